@@ -1,0 +1,58 @@
+"""The `equirec` command. Each subcommand is one thin module, whose heavy imports wait for a call."""
+
+import logging
+from importlib import import_module
+from typing import Any
+
+import click
+
+from equirec import __version__
+from equirec.errors import EquirecError
+
+COMMANDS = (
+    "demo",
+    "run",
+    "predict",
+    "recommend",
+    "audit",
+    "adjust",
+    "reproduce",
+    "serve",
+    "worker",
+)
+
+
+class _Mistake(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return getattr(import_module(f"equirec.cli.{cmd_name}"), cmd_name)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except EquirecError as error:
+            raise _Mistake(str(error)) from error
+        except BrokenPipeError:
+            raise  # Click ends quietly when a reader such as `head` stops listening.
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            raise _Mistake(f"{place}{error.strerror or error}") from error
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
+)
+@click.version_option(__version__, prog_name="equirec")
+def main() -> None:
+    """Find out whether some groups of users get worse predictions than others, close that gap,
+    and prove it on unseen ratings. Start with: equirec demo
+    """
+    logging.getLogger("equirec").setLevel(logging.INFO)

@@ -1,0 +1,1 @@
+"""Tables in, one Dataset out: reading, ids, scale, splits, groups and the sample."""

@@ -1,0 +1,67 @@
+"""Everything that was read, in the one form that the rest of the library works on."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from equirec.arrays import Floats, Ints
+from equirec.data.ratings import Ratings
+from equirec.storable import storable
+
+
+@storable
+class Scale:
+    """The lowest and highest rating. If it was not declared, it was read from the data."""
+
+    low: float
+    high: float
+    declared: bool = True
+
+    @property
+    def span(self) -> float:
+        return self.high - self.low
+
+    def clip(self, values: Floats) -> Floats:
+        return np.clip(values, self.low, self.high)
+
+
+@storable
+class Tags:
+    """Item i has the tags `codes[starts[i]:starts[i + 1]]`: ascending positions in `names`."""
+
+    names: tuple[str, ...]
+    starts: Ints
+    codes: Ints
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Ratings, users and items. Build one with `equirec.load`.
+
+    Ids are text, in an order that does not depend on the order of rows. A user's or item's
+    position in its ids addresses it everywhere else. Attributes are text, null where missing,
+    with one row for each id; an item's name is its attribute `name`.
+    """
+
+    user_ids: pl.Series
+    item_ids: pl.Series
+    ratings: Ratings
+    scale: Scale
+    tags: Tags
+    user_attributes: pl.DataFrame
+    item_attributes: pl.DataFrame
+    feedback: Ratings | None = None
+    """Ratings to judge predictions by. They share no pair with `ratings`."""
+    predictions: Floats | None = None
+    """An outside model's prediction for each row of `feedback`."""
+    notes: tuple[str, ...] = ()
+    """What was read and what was dropped, in sentences."""
+    counts: dict[str, int] = field(default_factory=dict)
+    """The same as numbers, such as `duplicates`."""
+
+    def __repr__(self) -> str:
+        return (
+            f"Dataset({len(self.ratings):,} ratings, {len(self.user_ids):,} users, "
+            f"{len(self.item_ids):,} items, scale {self.scale.low:g} to {self.scale.high:g})"
+        )

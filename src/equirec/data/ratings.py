@@ -1,0 +1,98 @@
+"""Ratings in sparse form, addressed by the positions of users and items."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.compiled import kernel
+from equirec.storable import storable
+
+
+class Rows(NamedTuple):
+    """Compressed rows: row r holds the entries from `starts[r]` to `starts[r + 1]`."""
+
+    starts: Ints
+    columns: Ints
+    values: Floats
+
+
+@storable
+class Ratings:
+    """Each (user, item) at most once, sorted by user and then by item.
+
+    Positions are int32, values float64, and times int64 where they are known.
+    """
+
+    users: Ints
+    items: Ints
+    values: Floats
+    n_users: int
+    n_items: int
+    times: Ints | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def user_counts(self) -> Ints:
+        return np.diff(self.by_user.starts)
+
+    @cached_property
+    def item_counts(self) -> Ints:
+        return np.bincount(self.items, minlength=self.n_items)
+
+    @cached_property
+    def by_user(self) -> Rows:
+        starts = np.searchsorted(self.users, np.arange(self.n_users + 1, dtype=self.users.dtype))
+        return Rows(starts, self.items, self.values)
+
+    @cached_property
+    def by_item(self) -> Rows:
+        starts = np.concatenate(([0], np.cumsum(self.item_counts)))
+        flipped = Rows(starts, np.empty_like(self.users), np.empty_like(self.values))
+        _transpose(self.users, self.items, self.values, starts.copy(), *flipped[1:])
+        return flipped
+
+    def take(self, chosen: Mask) -> "Ratings":
+        """The chosen ratings, with every user and item at its old position."""
+        rows = np.flatnonzero(chosen)
+        times = None if self.times is None else self.times[rows]
+        return Ratings(
+            self.users[rows], self.items[rows], self.values[rows], self.n_users, self.n_items, times
+        )
+
+    def keep_users(self, kept: Mask) -> "Ratings":
+        """The ratings of the kept users, whose positions close up."""
+        remaining = self.take(kept[self.users])
+        positions = np.cumsum(kept, dtype=np.int32) - 1
+        return replace(remaining, users=positions[remaining.users], n_users=int(kept.sum()))
+
+    def keys(self) -> Ints:
+        """One ascending number for each (user, item)."""
+        return self.users.astype(np.int64) * self.n_items + self.items
+
+    def merge(self, other: "Ratings") -> "Ratings":
+        """These ratings and `other`'s, which must share no pair with them. Times are dropped."""
+        order = np.argsort(np.concatenate((self.keys(), other.keys())), kind="stable")
+        return Ratings(
+            np.concatenate((self.users, other.users))[order],
+            np.concatenate((self.items, other.items))[order],
+            np.concatenate((self.values, other.values))[order],
+            self.n_users,
+            self.n_items,
+        )
+
+
+@kernel
+def _transpose(
+    users: Ints, items: Ints, values: Floats, next_slot: Ints, raters: Ints, ratings: Floats
+) -> None:
+    """A counting sort by item, which keeps each item's users in order."""
+    for entry in range(len(users)):
+        slot = next_slot[items[entry]]
+        next_slot[items[entry]] = slot + 1
+        raters[slot] = users[entry]
+        ratings[slot] = values[entry]

@@ -1,0 +1,1 @@
+"""The two methods, the assignment that both rest on, and the verdict."""

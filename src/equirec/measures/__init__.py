@@ -1,0 +1,1 @@
+"""Accuracy, fairness, list quality and uncertainty, as pure functions of arrays."""

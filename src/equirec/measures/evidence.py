@@ -1,0 +1,61 @@
+"""Whether groups' losses differ by more than the choice of their users explains."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from equirec.arrays import Floats, Ints
+from equirec.measures.losses import group_losses
+
+GAP_LEVEL = 0.025
+"""A gap counts as detected below this p-value."""
+
+
+@dataclass(frozen=True)
+class Heterogeneity:
+    """Cochran's test over groups, with the DerSimonian-Laird variance between them."""
+
+    means: Floats
+    variances: Floats
+    p_value: float
+    between: float
+
+
+def mean_variances(values: Floats, weights: Floats, codes: Ints, n_groups: int) -> Floats:
+    """v_g = max(s²_g, s²_all) / n_g: the variance of each group's weighted mean of `values`.
+
+    The floor keeps a few users who happen to agree from looking certain. With unequal weights,
+    s² is the sandwich estimate and n_g the effective size; with equal ones both are the usual.
+    """
+    counted = (codes >= 0) & (weights > 0)
+    values, weights, codes = values[counted], weights[counted], codes[counted]
+    if not len(values):
+        return np.full(n_groups, np.nan)
+    overall, _ = _scatter(values, weights, np.zeros_like(codes), 1)
+    own, sizes = _scatter(values, weights, codes, n_groups)
+    return np.maximum(own, overall) / sizes
+
+
+def heterogeneity(losses: Floats, weights: Floats, codes: Ints, n_groups: int) -> Heterogeneity:
+    """H = Σ (L_g − weighted mean)² / v_g against χ²(G − 1), over the groups that have ratings."""
+    means = group_losses(losses, weights, codes, n_groups)
+    variances = mean_variances(losses, weights, codes, n_groups)
+    known = variances > 0
+    freedom = int(known.sum()) - 1
+    if freedom < 1:
+        return Heterogeneity(means, variances, 1.0, 0.0)
+    precision = 1 / variances[known]
+    statistic = np.sum(precision * (means[known] - np.average(means[known], weights=precision)) ** 2)
+    between = (statistic - freedom) / (precision.sum() - np.sum(precision**2) / precision.sum())
+    return Heterogeneity(means, variances, float(chdtrc(freedom, statistic)), max(0.0, between))
+
+
+def _scatter(values: Floats, weights: Floats, codes: Ints, n_groups: int) -> tuple[Floats, Floats]:
+    """Each group's sample variance, and its effective size (NaN for an empty group)."""
+    deviations = values - group_losses(values, weights, codes, n_groups)[codes]
+    squares = np.bincount(codes, weights**2, n_groups)
+    squares = np.where(squares > 0, squares, np.nan)
+    sizes = np.bincount(codes, weights, n_groups) ** 2 / squares
+    biased = np.bincount(codes, (weights * deviations) ** 2, n_groups) / squares
+    return biased * sizes / np.maximum(sizes - 1, 1), sizes

@@ -1,0 +1,1 @@
+"""What users hold: FairRecommender, audit and adjust; saving and loading."""

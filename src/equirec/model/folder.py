@@ -1,0 +1,34 @@
+"""Writing a result so that an earlier one is replaced only by a complete new one."""
+
+import errno
+import os
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from equirec.errors import InputError
+
+
+def require_writable(folder: str | os.PathLike[str]) -> None:
+    """Refuse, before any long work, a folder that could not take the result."""
+    existing = next(path for path in (Path(folder), *Path(folder).parents) if path.exists())
+    if not existing.is_dir():
+        raise InputError(f"{existing} is a file, so {folder} cannot hold the result.")
+    if not os.access(existing, os.W_OK):
+        raise InputError(f"{existing} is not writable. Choose another folder for the result.")
+
+
+def write_files(folder: str | os.PathLike[str], files: Mapping[str, bytes | str]) -> None:
+    """Write every file in full, and only then move them into place. Other files stay."""
+    target = Path(folder)
+    target.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".equirec-", dir=target) as staging:
+        for name, content in files.items():
+            if (target / name).is_dir():
+                raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), str(target / name))
+            with Path(staging, name).open("wb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+        for name in files:
+            Path(staging, name).replace(target / name)

@@ -1,0 +1,93 @@
+"""Blocks of work on threads. Blocks never depend on the thread count, so neither do results."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from equirec.arrays import Ints
+from equirec.errors import InputError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_thread = threading.local()
+
+
+def thread_count() -> int:
+    """EQUIREC_THREADS, else NUMBA_NUM_THREADS, else the cores that this process may use."""
+    for variable in ("EQUIREC_THREADS", "NUMBA_NUM_THREADS"):
+        if setting := os.environ.get(variable):
+            if not setting.isdecimal() or int(setting) < 1:
+                raise InputError(f"{variable} must be a whole number above 0, not {setting!r}.")
+            return int(setting)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def map_threads(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+    """Apply `work` to every task, in order. Calls made from inside a task stay on its thread."""
+    if len(tasks) < 2 or getattr(_thread, "in_pool", False) or (threads := thread_count()) == 1:
+        return [work(task) for task in tasks]
+    return list(_pool(threads, os.getpid()).map(work, tasks))
+
+
+def map_blocks(work: Callable[[int, int], Result], count: int, size: int) -> list[Result]:
+    """Call `work(start, stop)` on threads, for blocks of `size` that cover range(count)."""
+    return map_threads(lambda start: work(start, min(start + size, count)), range(0, count, size))
+
+
+def map_rows(
+    work: Callable[[int, int], Result], starts: Ints, size: int = 50_000, row_cost: int = 0
+) -> list[Result]:
+    """As `map_blocks`, over sparse rows: about `size` entries a block, plus `row_cost` a row."""
+    rows = len(starts) - 1
+    cost = starts + row_cost * np.arange(rows + 1)
+    if cost[-1] <= size:
+        return [work(0, rows)]
+    cuts = np.searchsorted(cost, np.arange(size, cost[-1], size))
+    edges = sorted({0, *cuts.tolist(), rows})
+    return map_threads(lambda span: work(*span), list(pairwise(edges)))
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    # Keyed by process, since threads do not survive a fork.
+    return ThreadPoolExecutor(threads, "equirec", lambda: setattr(_thread, "in_pool", True))
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any caller needs it, as the setting is process-wide."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._callers = 0
+        self._controller: Any = None
+        self._limit: Any = None
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._callers:
+                self._controller = self._controller or ThreadpoolController()
+                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._callers += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._callers -= 1
+                if not self._callers:
+                    self._limit.restore_original_limits()
+
+
+# BLAS's own threads would fight ours, and their number would change the order of sums.
+serial_blas = _SerialBlas()

@@ -1,0 +1,45 @@
+"""What a recommender learns from, and what it leaves behind."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.data.dataset import Scale, Tags
+from equirec.data.ratings import Ratings
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """All that a recommender may see. User attributes are not among it."""
+
+    ratings: Ratings
+    tags: Tags
+    scale: Scale
+    seed: int = 0
+
+
+class Predictor(ABC):
+    """A trained model, addressed by positions. It never changes, so threads can share it."""
+
+    @abstractmethod
+    def predict(self, users: Ints, items: Ints) -> Floats:
+        """One float64 for each pair of int32 positions, and NaN where there is nothing to go on."""
+
+    @abstractmethod
+    def fold_in(self, newcomers: Ratings) -> "Predictor":
+        """A predictor whose users are those of `newcomers`, made without training again."""
+
+    @abstractmethod
+    def keep_users(self, kept: Mask) -> "Predictor":
+        """A predictor that holds nothing of the other users. Positions close up."""
+
+    def predict_rows(self, users: Ints, n_items: int) -> Floats:
+        """Every item's prediction for a block of users."""
+        items = np.tile(np.arange(n_items, dtype=np.int32), len(users))
+        return self.predict(np.repeat(users, n_items), items).reshape(len(users), n_items)
+
+    def list_sources(self) -> tuple["Predictor", ...]:
+        """The predictors whose lists are interleaved in a list by rating."""
+        return (self,)

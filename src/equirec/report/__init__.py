@@ -1,0 +1,1 @@
+"""One result object, and its text, JSON and HTML forms."""

@@ -1,0 +1,1 @@
+"""The experiment of Massolari & Santos (2024), on their data or on any other."""
