@@ -1,0 +1,1 @@
+"""Speed measurements, one script a topic. Run one as `python -m benchmarks.NAME`."""

@@ -1,0 +1,55 @@
+"""What the benchmarks share. It needs only the standard library, so the peers can import it."""
+
+import os
+import resource
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+Result = TypeVar("Result")
+
+
+def data_folder(name: str) -> Path:
+    """A data set under EQUIREC_TEST_DATA, such as `ml-1m`."""
+    root = os.environ.get("EQUIREC_TEST_DATA")
+    if not root or not (Path(root) / name).is_dir():
+        sys.exit(f"Set EQUIREC_TEST_DATA to a folder that holds {name}/.")
+    return (Path(root) / name).resolve()
+
+
+def timed(work: Callable[[], Result], repeats: int = 3, warm: bool = True) -> tuple[float, Result]:
+    """The median seconds of `repeats` calls (after an untimed one if `warm`), and the result."""
+    if warm:
+        work()
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds), result
+
+
+def peak_megabytes() -> float:
+    """The most memory that this process has held."""
+    status = Path("/proc/self/status")
+    if status.exists():
+        # Linux's ru_maxrss would start from the parent's figure.
+        return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def duration(seconds: float) -> str:
+    """Three significant digits, in seconds or milliseconds."""
+    return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print Markdown whose columns line up."""
+    lines = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        print("|", " | ".join(map(str.ljust, line, widths)), "|", flush=True)
