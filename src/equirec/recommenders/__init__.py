@@ -1,0 +1,1 @@
+"""Models that predict a rating for any user and item, and the lists made from them."""
