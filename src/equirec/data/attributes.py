@@ -1,0 +1,37 @@
+"""Attributes as people type them: `F`, `f` and ` F ` are one value, and `?` is none."""
+
+import unicodedata
+
+import polars as pl
+
+from equirec.data.ids import as_text
+
+MISSING = ("?", "n/a", "#n/a", "nan", "null")
+"""Beside the empty cell. `NA` and `None` stay values: North America, or no subscription."""
+
+
+def fold(text: str) -> str:
+    """The form in which two spellings of one value or header are equal."""
+    return " ".join(unicodedata.normalize("NFC", text).lower().split())
+
+
+def folded(text: pl.Expr) -> pl.Expr:
+    """`fold`, for a column."""
+    return text.str.normalize("NFC").str.to_lowercase().str.replace_all(r"\s+", " ")
+
+
+def attribute_text(values: pl.Series) -> pl.Series:
+    """A column as text, null where missing."""
+    if values.dtype == pl.List:
+        values = values.cast(pl.List(pl.String)).list.join("|")
+    text = as_text(values)
+    return text.set(text.str.to_lowercase().is_in(MISSING), None)
+
+
+def one_spelling(text: pl.Series) -> pl.Series:
+    """Write each value in its commonest spelling."""
+    spellings = text.rename("text").drop_nulls().value_counts()
+    chosen = pl.col("text").sort_by("count", "text", descending=[True, False]).first()
+    spellings = spellings.with_columns(chosen=chosen.over(folded(pl.col("text"))))
+    variants = spellings.filter(pl.col("text") != pl.col("chosen"))
+    return text.replace(variants["text"], variants["chosen"]) if len(variants) else text

@@ -1,0 +1,53 @@
+"""Which ratings are held out, and which fold each is in. Neither depends on a rating's value."""
+
+import numpy as np
+
+from equirec.arrays import Ints, Mask
+from equirec.data.ratings import Ratings
+from equirec.errors import InputError
+from equirec.options import Split
+
+# Separate streams, so that one seed gives unrelated held-out sets and folds.
+_HELD_OUT, _FOLDS = 1, 2
+
+
+def held_out_mask(ratings: Ratings, share: float, split: Split, seed: int) -> Mask:
+    """Mark `share` of the ratings: drawn at random from all, or the latest of each user."""
+    random = np.random.default_rng([seed, _HELD_OUT])
+    if split == "time":
+        return _latest(ratings, share, random)
+    held_out = np.zeros(len(ratings), dtype=bool)
+    held_out[: round(share * len(ratings))] = True
+    random.shuffle(held_out)
+    return held_out
+
+
+def fold_numbers(ratings: Ratings, folds: int, seed: int) -> Ints:
+    """A random fold for each rating. The sizes of the folds differ by one at most."""
+    rounds = -(-len(ratings) // folds)
+    numbers = np.tile(np.arange(folds, dtype=np.min_scalar_type(-folds)), rounds)[: len(ratings)]
+    np.random.default_rng([seed, _FOLDS]).shuffle(numbers)
+    return numbers
+
+
+def _latest(ratings: Ratings, share: float, random: np.random.Generator) -> Mask:
+    times = ratings.times
+    if times is None:
+        raise InputError(
+            "A time split needs a timestamp for every rating. Add a timestamp column, name it "
+            "with --timestamp-column, or use --split random."
+        )
+    same_user = ratings.users[1:] == ratings.users[:-1]
+    if not np.any(same_user & (times[1:] != times[:-1])):
+        raise InputError(
+            "A time split is impossible: all of each user's ratings have the same timestamp. "
+            "Use --split random."
+        )
+    # Ties break at random: in item order, the same items would always be the ones held out.
+    by_time = np.lexsort((random.random(len(ratings), dtype=np.float32), times, ratings.users))
+    counts = ratings.user_counts
+    kept = np.maximum(counts - np.rint(share * counts).astype(np.int64), 1)
+    first_held_out = ratings.by_user.starts[:-1] + kept
+    held_out = np.empty(len(ratings), dtype=bool)
+    held_out[by_time] = np.arange(len(ratings)) >= first_held_out[ratings.users]
+    return held_out
