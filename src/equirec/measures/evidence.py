@@ -46,7 +46,9 @@ def heterogeneity(losses: Floats, weights: Floats, codes: Ints, n_groups: int) -
     if freedom < 1:
         return Heterogeneity(means, variances, 1.0, 0.0)
     precision = 1 / variances[known]
-    statistic = np.sum(precision * (means[known] - np.average(means[known], weights=precision)) ** 2)
+    statistic = np.sum(
+        precision * (means[known] - np.average(means[known], weights=precision)) ** 2
+    )
     between = (statistic - freedom) / (precision.sum() - np.sum(precision**2) / precision.sum())
     return Heterogeneity(means, variances, float(chdtrc(freedom, statistic)), max(0.0, between))
 

@@ -1,0 +1,30 @@
+"""The part of every report that says what it was made from."""
+
+import numpy as np
+
+from equirec import __version__
+from equirec.data.dataset import Dataset
+from equirec.report.plain import Document
+
+FORMAT = 1
+
+
+def provenance(command: str, options: Document, data: Dataset, notes: list[str]) -> Document:
+    """No clock time is kept, so that equal runs give equal documents."""
+    tables = [table for table in (data.ratings, data.feedback) if table is not None]
+    return {
+        "command": command,
+        "format": FORMAT,
+        "version": __version__,
+        "options": options,
+        "data": {
+            "users": np.count_nonzero(sum(table.user_counts for table in tables)),
+            "items": np.count_nonzero(sum(table.item_counts for table in tables)),
+            "ratings": len(data.ratings),
+            "feedback": None if data.feedback is None else len(data.feedback),
+            "scale": [data.scale.low, data.scale.high],
+            "scale_declared": data.scale.declared,
+            "counts": data.counts,
+        },
+        "notes": list(dict.fromkeys((*data.notes, *notes))),
+    }

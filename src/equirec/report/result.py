@@ -1,0 +1,67 @@
+"""The result of a run, an adjustment or an audit."""
+
+import copy
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from equirec.report import page, text
+from equirec.report.layout import Page
+from equirec.report.plain import Document
+from equirec.report.run_page import run_page
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """Prints as text, shows as a page in a notebook, and is indexed like its JSON.
+
+    The document alone is enough to make every form.
+    """
+
+    document: Document
+
+    def __getitem__(self, key: str) -> Any:
+        return self.document[key]
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.document
+
+    @property
+    def verdict(self) -> str:
+        return self.document["verdict"]
+
+    def to_dict(self) -> Document:
+        return copy.deepcopy(self.document)
+
+    def to_json(self) -> str:
+        return json.dumps(self.document, indent=2, allow_nan=False) + "\n"
+
+    def to_html(self) -> str:
+        return page.to_html(self._page())
+
+    def without_users(self, ids: Iterable[str]) -> "Report":
+        """The report with no trace of these users. Only the grouping `user` names any."""
+        if not self.document.get("individual"):
+            return self
+        return Report(_without(self.document, frozenset(ids)))
+
+    def __repr__(self) -> str:
+        return text.to_text(self._page())
+
+    def _repr_html_(self) -> str:
+        return page.to_fragment(self._page())
+
+    def _page(self) -> Page:
+        return run_page(self.document)
+
+
+def _without(document: Document, ids: frozenset[str]) -> Document:
+    """Drop the ids from each mapping whose keys are names of groups."""
+    kept = dict(document)
+    for key, value in document.items():
+        if key in ("groups", "effects", "steps"):
+            kept[key] = {name: entry for name, entry in value.items() if name not in ids}
+        elif isinstance(value, dict) and key != "attributes":
+            kept[key] = _without(value, ids)
+    return kept
