@@ -1,0 +1,105 @@
+"""The built-in solver: find the losses that groups should have, then let each meet its own."""
+
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints
+from equirec.fairness.level import MOST_LISTED, best_level, combination_counts, reachable_losses
+from equirec.fairness.meeting import meet_targets
+from equirec.fairness.table import LossTable
+from equirec.fairness.targets import level_targets
+
+_ROUNDS = 8
+_HALVINGS = 12
+_MARGIN = 1e-7
+"""Targets keep this share of a tolerance in hand, since groups meet them only nearly."""
+
+
+class Solution(NamedTuple):
+    """A choice, its group losses, a lower bound on R_grp, and whether no choice is better."""
+
+    choice: Ints
+    losses: Floats
+    bound: float
+    optimal: bool
+
+
+def r_grp_slack(losses: Floats) -> float:
+    """Two values of R_grp that differ by less than this count as equal."""
+    return 1e-12 * float(np.mean(losses**2))
+
+
+def within_tolerance(losses: Floats, tolerance: float) -> bool:
+    """R_grp ≤ tolerance, but for the rounding of the losses themselves."""
+    return bool(losses.std() <= np.sqrt(tolerance) + 1e-15 * np.abs(losses).max())
+
+
+def least_r_grp(table: LossTable, relaxed: Floats) -> Solution:
+    """The least R_grp, then the least mean loss."""
+    level, bound = best_level(table, float(relaxed.mean()))
+    bound = max(bound, float(relaxed.var()))
+    best = _aim(table, np.full(len(relaxed), level), bound)
+    # Where groups fell short of the level, the mean of what they reached is a better one.
+    for _ in range(_ROUNDS):
+        if best.optimal:
+            break
+        gap = best.losses.var() - bound
+        trial = _aim(table, np.full(len(relaxed), best.losses.mean()), bound)
+        best = min(best, trial, key=lambda solution: solution.losses.var())
+        if best.losses.var() - bound > 0.99 * gap:
+            break
+    return best
+
+
+def least_loss_within(table: LossTable, relaxed: Floats, tolerance: float) -> Solution:
+    """The least mean loss with R_grp within the tolerance; failing that, the least R_grp."""
+    fairest = least_r_grp(table, relaxed)
+    if not within_tolerance(fairest.losses, tolerance):
+        return fairest
+    if np.log2(combination_counts(table)).sum() <= np.log2(MOST_LISTED):
+        targets = _cheapest_of_all(table, tolerance)
+        exact = _aim(table, targets, fairest.bound)
+        if within_tolerance(exact.losses, tolerance):
+            return exact._replace(optimal=True)
+
+    ideal = level_targets(table.low, table.high, table.sizes, tolerance * (1 - _MARGIN))
+    enough = table.mean_loss(ideal) + 1e-6 * table.mean_loss(np.abs(ideal))
+    # Walk from the fairest losses (0) through the ideal (1) to the lowest (2), while it holds.
+    level = np.clip(fairest.losses.mean(), table.low, table.high)
+    best, within, beyond = fairest, 0.0, 2.0
+    for _ in range(_HALVINGS):
+        if table.mean_loss(best.losses) <= enough:
+            break
+        step = (within + beyond) / 2
+        targets = ideal + abs(step - 1) * ((level if step < 1 else table.low) - ideal)
+        trial = _aim(table, targets, fairest.bound)
+        if within_tolerance(trial.losses, tolerance):
+            within = step
+            best = min(best, trial, key=lambda solution: table.mean_loss(solution.losses))
+        else:
+            beyond = step
+    return best._replace(optimal=table.mean_loss(best.losses) <= enough)
+
+
+def _aim(table: LossTable, targets: Floats, bound: float) -> Solution:
+    choice = meet_targets(table, targets)
+    losses = table.group_losses(choice)
+    return Solution(choice, losses, bound, bool(losses.var() - bound <= r_grp_slack(losses)))
+
+
+def _cheapest_of_all(table: LossTable, tolerance: float) -> Floats:
+    """The group losses of the best choice, out of every combination of reachable losses."""
+    menus = [reachable_losses(table, np.array([group]))[0] for group in range(len(table.names))]
+
+    def total(parts: list[Floats]) -> Floats:
+        return reduce(lambda sums, part: np.add.outer(sums, part).ravel(), parts)
+
+    centred = [menu - table.low.max() for menu in menus]
+    squares = total([menu**2 for menu in centred]) / len(menus)
+    r_grp = squares - (total(centred) / len(menus)) ** 2
+    costs = total([menu * size for menu, size in zip(menus, table.sizes, strict=True)])
+    costs[r_grp > tolerance + 2e-15 * (squares + table.low.max() ** 2)] = np.inf
+    picks = np.unravel_index(costs.argmin(), [len(menu) for menu in menus])
+    return np.array([menu[pick] for menu, pick in zip(menus, picks, strict=True)])
