@@ -1,8 +1,9 @@
-"""Vectors of 16 float32 lanes, for use inside kernels.
+"""Vectors of 16 lanes, for use inside kernels.
 
 Numba vectorises simple loops, but will not keep a tile of sums in registers. With these it does,
 and LLVM maps them to whatever the processor has. Nothing here checks bounds, and tables
-must be C-contiguous float32.
+must be C-contiguous. A vector loaded from a table has its type, float32 or float64; `splat`,
+`total` and `lanes_above` are for float32.
 """
 
 from typing import Any
@@ -19,7 +20,6 @@ LANES = 16
 
 _FLOAT = ir.FloatType()
 _INDEX = ir.IntType(32)
-_VECTOR = ir.VectorType(_FLOAT, LANES)
 
 
 class _VectorType(types.Type):
@@ -27,7 +27,13 @@ class _VectorType(types.Type):
 
 
 _vector = _VectorType("Vector")
-register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+_VECTORS = {types.float32: _vector, types.float64: _VectorType("WideVector")}
+
+
+@register_model(_VectorType)
+def _model(manager: Any, kind: Any) -> Any:
+    lane = _FLOAT if kind == _vector else ir.DoubleType()
+    return models.PrimitiveModel(manager, kind, ir.VectorType(lane, LANES))
 
 
 def padded(count: int) -> int:
@@ -35,10 +41,10 @@ def padded(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
-def aligned_zeros(rows: int, columns: int) -> Floats:
-    """A float32 table that starts on a cache line, so that no vector straddles two."""
-    spare = np.zeros(rows * columns + LANES, np.float32)
-    skip = -spare.ctypes.data % 64 // 4
+def aligned_zeros(rows: int, columns: int, dtype: type = np.float32) -> Floats:
+    """A table that starts on a cache line, so that no vector straddles two."""
+    spare: Floats = np.zeros(rows * columns + LANES, dtype)
+    skip = -spare.ctypes.data % 64 // spare.itemsize
     return spare[skip : skip + rows * columns].reshape(rows, columns)
 
 
@@ -49,11 +55,16 @@ def _address(context: Any, builder: Any, kind: Any, table: Any, row: Any, column
 
 
 def _is_table(kind: Any) -> bool:
-    return (kind.dtype, kind.ndim, kind.layout) == (types.float32, 2, "C")
+    return kind.dtype in _VECTORS and (kind.ndim, kind.layout) == (2, "C")
+
+
+def _as_vector(builder: Any, address: Any) -> Any:
+    return builder.bitcast(address, ir.VectorType(address.type.pointee, LANES).as_pointer())
 
 
 def _repeat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(ir.Constant(_VECTOR, None), value, _INDEX(0))
+    empty = ir.Constant(ir.VectorType(value.type, LANES), None)
+    first = builder.insert_element(empty, value, _INDEX(0))
     return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INDEX, LANES), None))
 
 
@@ -69,9 +80,10 @@ def load(typing: Any, table: Any, row: Any, column: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = _address(context, builder, table, *arguments)
-        return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+        return builder.load(_as_vector(builder, address), align=4)
 
-    return (_vector(table, types.intp, types.intp), generate) if _is_table(table) else None
+    signature = _VECTORS[table.dtype](table, types.intp, types.intp)
+    return (signature, generate) if _is_table(table) else None
 
 
 @intrinsic
@@ -81,7 +93,8 @@ def load_one(typing: Any, table: Any, row: Any, column: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return _repeat(builder, builder.load(_address(context, builder, table, *arguments)))
 
-    return (_vector(table, types.intp, types.intp), generate) if _is_table(table) else None
+    signature = _VECTORS[table.dtype](table, types.intp, types.intp)
+    return (signature, generate) if _is_table(table) else None
 
 
 @intrinsic
@@ -90,9 +103,9 @@ def store(typing: Any, table: Any, row: Any, column: Any, vector: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, table, *arguments[:3])
-        builder.store(arguments[3], builder.bitcast(address, _VECTOR.as_pointer()), align=4)
+        builder.store(arguments[3], _as_vector(builder, address), align=4)
 
-    signature = types.void(table, types.intp, types.intp, _vector)
+    signature = types.void(table, types.intp, types.intp, _VECTORS[table.dtype])
     return (signature, generate) if _is_table(table) else None
 
 
@@ -111,9 +124,10 @@ def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     """left · right + addend"""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _call(builder, "llvm.fmuladd.v16f32", _VECTOR, *arguments)
+        name = f"llvm.fmuladd.v16f{32 if left == _vector else 64}"
+        return _call(builder, name, arguments[0].type, *arguments)
 
-    return _vector(_vector, _vector, _vector), generate
+    return left(left, left, left), generate
 
 
 @intrinsic
@@ -154,7 +168,7 @@ def _lanewise(instruction: str) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             return getattr(builder, instruction)(*arguments)
 
-        return _vector(_vector, _vector), generate
+        return left(left, left), generate
 
     return apply
 
