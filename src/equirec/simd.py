@@ -10,13 +10,16 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
 from equirec.arrays import Floats
 
 LANES = 16
+
+# Numba's annotations would have callers pass the typing context too.
+intrinsic: Any = extending.intrinsic
 
 _FLOAT = ir.FloatType()
 _INDEX = ir.IntType(32)

@@ -1,0 +1,47 @@
+"""The weighted hybrid: a mean of the collaborative and the content prediction."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import ClassVar
+
+import numpy as np
+
+from equirec.arrays import Floats
+from equirec.errors import InputError
+from equirec.recommenders.book import round_as_published
+from equirec.recommenders.hybrid import Combination, Hybrid
+from equirec.recommenders.predictor import Predictor, Training
+from equirec.storable import storable
+
+
+@dataclass
+class Weighted(Hybrid):
+    """`weight` · collaborative + (1 − `weight`) · content, or the one that has a prediction."""
+
+    name: ClassVar[str] = "weighted"
+
+    weight: float = 0.5
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.weight, Real) or not 0 <= self.weight <= 1:
+            raise InputError(
+                "weight is the collaborative prediction's share, a number from 0 to 1, "
+                f"not {self.weight!r}."
+            )
+
+    def learn(self, training: Training) -> Predictor:
+        return WeightedMean(*self._learn_parts(training), float(self.weight), self.as_published)
+
+
+@storable
+class WeightedMean(Combination):
+    weight: float
+    as_published: bool
+
+    def combine(self, collaborative: Floats, content: Floats) -> Floats:
+        mean = content + self.weight * (collaborative - content)
+        if self.weight > 0:
+            mean = np.where(np.isnan(content), collaborative, mean)
+        if self.weight < 1:
+            mean = np.where(np.isnan(collaborative), content, mean)
+        return round_as_published(mean) if self.as_published else mean
