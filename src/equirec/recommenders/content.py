@@ -57,7 +57,9 @@ class TagValues(Predictor):
             block = asked.users[start:stop], asked.starts[start : stop + 1], asked.order, items
             model = rows.starts, rows.columns, rows.values, tags.starts, tags.codes
             scratch = np.zeros((3, n_tags)), np.zeros((2, n_tags), np.int32)
-            _predict_from_tags(*block, *model, self.unit, self.as_published, *scratch, predictions)
+            settings = self.unit, self.as_published
+            arguments = *block, *model, *settings, *scratch
+            _predict_from_tags(*arguments, predictions)
 
         map_rows(predict_users, asked.starts, row_cost=len(self.ratings) // len(rows.starts))
         return round_as_published(predictions) if self.as_published else predictions

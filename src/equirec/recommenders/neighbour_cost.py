@@ -8,10 +8,10 @@ from equirec.errors import TooLargeError
 from equirec.parallel import thread_count
 from equirec.simd import LANES
 
-MAX_STEPS = 5e11
+MAX_STEPS = 1e12
 MAX_PROFILE_VALUES = 100_000_000
 
-_STEPS_A_SECOND = 5e8
+_STEPS_A_SECOND = 1e9
 _BYTES_A_PROFILE_VALUE = 50
 
 
