@@ -101,7 +101,7 @@ def _studentise(
     if len(weights) > MAX_UNITS:
         bundles = random.permutation(len(weights)) % MAX_UNITS
         residuals = np.array([np.bincount(bundles, row) for row in residuals])
-        weights = np.bincount(bundles, weights)
+        weights = np.bincount(bundles, weights).astype(np.float64)
 
     terms = np.vstack((weights, weights**2, residuals, residuals * weights, residuals**2))
     terms = np.ascontiguousarray(terms)

@@ -48,13 +48,14 @@ LIST_MEASURES: dict[str, Callable[[Mask, Ints], Floats]] = {
 
 def user_auc(users: Ints, is_relevant: Mask, scores: Floats, n_users: int) -> Floats:
     """Each user's chance that a relevant item outscores another one; a tie counts half."""
-    sides = []
-    for chosen in (is_relevant, ~is_relevant):
-        owners = users[chosen]
-        starts = np.concatenate(([0], np.cumsum(np.bincount(owners, minlength=n_users))))
-        sides += [starts, scores[chosen].astype(np.float64)[np.argsort(owners, kind="stable")]]
+
+    def by_user(chosen: Mask) -> tuple[Ints, Floats]:
+        rows = np.flatnonzero(chosen)
+        rows = rows[np.argsort(users[rows], kind="stable")]
+        return np.searchsorted(users[rows], np.arange(n_users + 1)), scores[rows].astype(np.float64)
+
     result = np.empty(n_users)
-    _count_wins(*sides, result)
+    _count_wins(*by_user(is_relevant), *by_user(~is_relevant), result)
     return result
 
 

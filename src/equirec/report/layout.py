@@ -29,6 +29,7 @@ class Bullets:
     entries: Sequence[str]
 
 
+Tone = Literal["good", "warning", "neutral"]
 Part = str | Table | Chart | Bullets
 
 
@@ -57,6 +58,6 @@ class Page:
     subtitle: str = ""
     verdict: str
     summary: Sequence[str] = ()
-    tone: Literal["good", "warning", "neutral"] = "neutral"
+    tone: Tone = "neutral"
     headlines: Sequence[Headline] = ()
     sections: Sequence[Section] = ()

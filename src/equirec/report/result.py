@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from equirec.report import page, text
+from equirec.report.audit_page import audit_page
 from equirec.report.layout import Page
 from equirec.report.plain import Document
 from equirec.report.run_page import run_page
@@ -42,9 +43,15 @@ class Report:
 
     def without_users(self, ids: Iterable[str]) -> "Report":
         """The report with no trace of these users. Only the grouping `user` names any."""
-        if not self.document.get("individual"):
-            return self
-        return Report(_without(self.document, frozenset(ids)))
+        document, gone = dict(self.document), frozenset(ids)
+        if document.get("individual"):
+            document = _without(document, gone)
+        if "groupings" in document:
+            document["groupings"] = {
+                spec: _without(block, gone) if block["individual"] else block
+                for spec, block in document["groupings"].items()
+            }
+        return Report(document)
 
     def __repr__(self) -> str:
         return text.to_text(self._page())
@@ -53,7 +60,7 @@ class Report:
         return page.to_fragment(self._page())
 
     def _page(self) -> Page:
-        return run_page(self.document)
+        return (audit_page if self["command"] == "audit" else run_page)(self.document)
 
 
 def _without(document: Document, ids: frozenset[str]) -> Document:

@@ -1,0 +1,106 @@
+"""equirec audit"""
+
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from equirec.cli.output import json_option, notice, print_json
+from equirec.cli.reading import reading_options
+from equirec.options import GroupLoss
+
+
+class _SeveralGroups(click.Command):
+    """Reads `--group gender age` as `--group gender --group age`, once PREDICTIONS is given."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spelled: list[str] = []
+        for argument in args:
+            more = spelled[-2:-1] == ["--group"] and not argument.startswith("-")
+            spelled += ["--group", argument] if more and not args[0].startswith("-") else [argument]
+        return super().parse_args(ctx, spelled)
+
+
+@click.command(cls=_SeveralGroups)
+@click.argument("predictions")
+@click.option(
+    "--group",
+    "specs",
+    metavar="SPEC...",
+    multiple=True,
+    required=True,
+    help="One or more groupings: gender, gender+age, age:18,35,50, 50-50, 95-5, clusters:4, "
+    "item:COLUMN or user.",
+)
+@click.option("--users", metavar="FILE", help="A user column, and attributes to group by.")
+@click.option("--items", metavar="FILE", help="An item column, and attributes for item:COLUMN.")
+@click.option(
+    "--ratings",
+    metavar="FILE",
+    help="The model's training ratings, for 95-5, clusters and R_pol; or a MovieLens folder.",
+)
+@click.option("--out", metavar="DIR", help="Write report.json and report.html here.")
+@click.option(
+    "--user-losses",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write each user's loss and groups to this CSV file.",
+)
+@click.option(
+    "--fail-above",
+    metavar="PERCENT",
+    type=click.FloatRange(0),
+    help="Exit with 1 if a grouping's gap in RMSE is larger.",
+)
+@click.option(
+    "--group-loss",
+    type=click.Choice(get_args(GroupLoss)),
+    default="users",
+    help="Whether each user or each rating counts once in a group's loss.",
+)
+@click.option("--resamples", default=1000, help="How many resamples the intervals rest on.")
+@click.option("--seed", default=0, help="The same seed gives the same result.")
+@reading_options
+@json_option
+def audit(
+    predictions: str,
+    specs: tuple[str, ...],
+    out: str | None,
+    user_losses: Path | None,
+    fail_above: float | None,
+    as_json: bool,
+    reading: dict[str, Any],
+    **options: Any,
+) -> None:
+    """Measure how unequally any model's predictions serve groups.
+
+    PREDICTIONS has the columns user, item, rating and prediction, for ratings that the model
+    never saw.
+    """
+    from equirec.data.writing import csv_bytes
+    from equirec.model import audit as auditing
+    from equirec.model.folder import write_files
+    from equirec.report.words import gap_size
+
+    if out:
+        auditing.require_audit_folder(out)
+    inputs = (predictions, options["users"], options["items"], options["ratings"])
+    if user_losses and user_losses.resolve() in {Path(name).resolve() for name in inputs if name}:
+        raise click.BadParameter("that file is an input.", param_hint="--user-losses")
+    report = auditing.audit(predictions, group=specs, **options, **reading)
+    failed = [] if fail_above is None else report.above(fail_above)
+    if user_losses:
+        table = report.user_losses()
+        labels = [name for name in table.columns if name.startswith("group:")]
+        write_files(user_losses.parent, {user_losses.name: csv_bytes(table, text_columns=labels)})
+    if out:
+        report.save(out)
+        notice(f"The report is in {Path(out, 'report.html')}")
+    if as_json:
+        print_json(report.document)
+    else:
+        click.echo(report)
+    for spec in failed:
+        size = gap_size(report["groupings"][spec]["gap"])
+        notice(f"Failed: the gap by {spec} is {size}, above the limit of {fail_above:g}%.")
+    if failed:
+        raise click.exceptions.Exit(1)

@@ -1,0 +1,118 @@
+"""Auditing the predictions of any recommender."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from equirec.data.dataset import Dataset
+from equirec.data.groups import Groups, form_groups
+from equirec.data.loading import Source, load
+from equirec.errors import InputError
+from equirec.measures.intervals import RESAMPLES
+from equirec.model.folder import require_writable, write_files
+from equirec.options import MAX_SEED, GroupLoss, require_choice, require_number, require_whole
+from equirec.report.audit import audit_document
+from equirec.report.judging import Judged, Panel
+from equirec.report.result import Report
+
+MIN_RESAMPLES, MAX_RESAMPLES = 100, 20_000
+
+
+@dataclass(frozen=True, repr=False)
+class Audit(Report):
+    """A report that can also give each user's loss, and act as a gate in a pipeline."""
+
+    _user_ids: pl.Series = field(compare=False)
+    _judged: Judged = field(compare=False)
+    _groupings: Sequence[Groups] = field(compare=False)
+
+    def user_losses(self) -> pl.DataFrame:
+        """One row for each user with a prediction, with a column `group:SPEC` for each grouping."""
+        loss, mean_error, mae = self._judged.by_user
+        columns = {"user": self._user_ids, "ratings": self._judged.ratings.user_counts}
+        figures = {"loss": loss, "rmse": np.sqrt(loss), "mae": mae, "mean_error": mean_error}
+        labels = {
+            f"group:{groups.spec}": pl.Series([None, *groups.names]).gather(groups.codes + 1)
+            for groups in self._groupings
+            if not groups.of_items
+        }
+        return pl.DataFrame(columns | figures | labels).filter(pl.col("ratings") > 0)
+
+    def above(self, percent: float) -> list[str]:
+        """The groupings whose gap in RMSE is larger than `percent`."""
+        require_number("The limit on the gap", percent, 0)
+        gaps = {spec: block["gap"] for spec, block in self["groupings"].items()}
+        if None in gaps.values():
+            raise InputError("The grouping 'user' has no gap in percent to limit. Audit it apart.")
+        return [s for s, gap in gaps.items() if gap["percent"] is None or gap["percent"] > percent]
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write report.json and report.html."""
+        require_audit_folder(folder)
+        write_files(folder, {"report.json": self.to_json(), "report.html": self.to_html()})
+
+
+def audit(
+    predictions: Source | Dataset,
+    *,
+    group: str | Sequence[str],
+    users: Source | None = None,
+    items: Source | None = None,
+    ratings: Source | None = None,
+    group_loss: GroupLoss = "users",
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+    **reading: Any,
+) -> Audit:
+    """Measure how unequally predictions serve the groups of one or several groupings.
+
+    `predictions` has user, item, rating and prediction, for ratings that the model never saw.
+    `ratings` are its training ratings, from which activity groups and clusters are formed.
+    Other keywords, such as `scale`, `columns` and `missing`, are those of `equirec.load`.
+    """
+    specs = _specs(group)
+    require_choice("group_loss", group_loss, GroupLoss)
+    require_whole("resamples", resamples, MIN_RESAMPLES, MAX_RESAMPLES)
+    require_whole("seed", seed, 0, MAX_SEED)
+    if not isinstance(predictions, Dataset):
+        data = load(ratings, users, items, predictions=predictions, **reading)
+    elif reading or any(source is not None for source in (users, items, ratings)):
+        raise InputError("A Dataset is already read. Give the other tables to equirec.load.")
+    else:
+        data = predictions
+    if data.feedback is None or data.predictions is None:
+        raise InputError("There are no predictions to audit. Load them with predictions=...")
+
+    judged = Judged(data.feedback, data.predictions)
+    seen = data.ratings if len(data.ratings) else data.feedback
+    groupings = [form_groups(spec, data, seen, seed) for spec in specs]
+    panels = [Panel(data.feedback, groups, group_loss, seed, resamples) for groups in groupings]
+    options = {"group": specs, "group_loss": group_loss, "resamples": resamples, "seed": seed}
+    return Audit(audit_document(data, judged, panels, options), data.user_ids, judged, groupings)
+
+
+def require_audit_folder(folder: str | os.PathLike[str]) -> None:
+    """Refuse a folder that cannot be written, or whose report belongs to a model."""
+    require_writable(folder)
+    try:
+        command = json.loads(Path(folder, "report.json").read_bytes())["command"]
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        return
+    if command != "audit":
+        raise InputError(
+            f"{folder} holds the result of 'equirec {command}', whose report an audit would "
+            "replace. Choose another folder."
+        )
+
+
+def _specs(group: str | Sequence[str]) -> list[str]:
+    specs = list(group) if isinstance(group, list | tuple) else [group]
+    if not specs or not all(isinstance(spec, str) and spec.strip() for spec in specs):
+        raise InputError("group must name a grouping, such as 'gender', or be a list of them.")
+    return list(dict.fromkeys(map(str, specs)))

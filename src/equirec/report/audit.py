@@ -1,0 +1,63 @@
+"""The report of `audit`: how unequally someone's predictions serve each grouping."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from equirec.data.dataset import Dataset
+from equirec.errors import InputError
+from equirec.measures.evidence import GAP_LEVEL, heterogeneity
+from equirec.measures.polarisation import r_pol_of_cells
+from equirec.measures.yao_huang import yao_huang
+from equirec.report.judging import Judged, Panel, is_individual
+from equirec.report.plain import Document, plain
+from equirec.report.provenance import provenance
+
+
+def audit_document(
+    data: Dataset, judged: Judged, panels: Sequence[Panel], options: Document
+) -> Document:
+    r_pol = r_pol_of_cells(data.ratings, replace(judged.ratings, values=judged.predictions))
+    blocks = {panel.groups.spec: _block(panel, judged) | {"r_pol": r_pol} for panel in panels}
+    found = any(block["verdict"] == "gap" for block in blocks.values())
+    document = {"verdict": "gap" if found else "no_detectable_gap", "groupings": blocks}
+    notes = [note for panel in panels for note in panel.groups.notes]
+    return plain(document | provenance("audit", options, data, notes))
+
+
+def _block(panel: Panel, judged: Judged) -> Document:
+    if np.count_nonzero(panel.sizes) < 2:
+        raise InputError(
+            f"Under two groups of '{panel.groups.spec}' have a prediction, so there is nothing "
+            "to compare. Choose another grouping, or give predictions for more of them."
+        )
+    p_value = _gap_p_value(panel, judged)
+    return {
+        "verdict": "gap" if p_value <= GAP_LEVEL else "no_detectable_gap",
+        "gap_p_value": p_value,
+        "members": "items" if panel.groups.of_items else "users",
+        "individual": is_individual(panel.groups),
+        **panel.block(judged),
+        "yao_huang": _yao_huang(panel, judged),
+    }
+
+
+def _gap_p_value(panel: Panel, judged: Judged) -> float:
+    losses, weights, codes = panel.of_members(judged)[0], panel.weights, panel.groups.codes
+    if is_individual(panel.groups):
+        # A group of one has no spread of users, so its ratings stand in for them.
+        losses = (judged.predictions - judged.ratings.values) ** 2
+        weights, codes = np.ones(len(losses)), codes[judged.ratings.users]
+    return heterogeneity(losses, weights, codes, len(panel.sizes)).p_value
+
+
+def _yao_huang(panel: Panel, judged: Judged) -> Document | None:
+    """Between the worst- and best-served groups. Groups of items share no item to compare on."""
+    pair = None if panel.groups.of_items else panel.extremes(panel.means(judged.by_user[0]))
+    if pair is None:
+        return None
+    ratings, codes = judged.ratings, panel.groups.codes
+    sides = np.select([codes == pair[0], codes == pair[1]], [0, 1], 2)[ratings.users]
+    measures = yao_huang(ratings.items, ratings.values, judged.predictions, sides, ratings.n_items)
+    return {"pair": [panel.groups.names[code] for code in pair], **measures}

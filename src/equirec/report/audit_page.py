@@ -1,0 +1,167 @@
+"""What the report of an audit says."""
+
+from typing import Any
+
+from equirec.report import charts, shared_sections, words
+from equirec.report.layout import Bullets, Chart, Page, Section, Table
+from equirec.report.plain import Document
+
+_VERDICTS = {"gap": "gap", "no_detectable_gap": "no detectable gap"}
+_BY_GROUPING = ("r_grp", "gap_p_value")
+_YAO_HUANG = {
+    "value": "Value",
+    "absolute": "Absolute",
+    "under": "Underestimation",
+    "over": "Overestimation",
+    "non_parity": "Non-parity",
+}
+_LIMITS = (
+    "The predictions must be for ratings that the model never saw. An audit cannot check that, "
+    "and on training ratings its figures mean little.",
+    "Each grouping is tested alone. Among many, one may show a gap by chance: about 1 in 40 does.",
+)
+
+
+def audit_page(document: Document) -> Page:
+    groupings = document["groupings"]
+    # The strongest evidence leads, and among clear gaps the widest.
+    lead = max(groupings, key=lambda spec: _strength(groupings[spec]))
+    overall = {key: value for key, value in groupings[lead].items() if key not in _BY_GROUPING}
+    return Page(
+        title="Fairness audit",
+        subtitle=f"{overall['ratings']:,} predictions, by {words.listed(list(groupings))}",
+        verdict=_verdict(lead, groupings[lead]),
+        summary=_summary(document, lead),
+        tone="warning" if document["verdict"] == "gap" else "neutral",
+        sections=[
+            _overview(groupings),
+            *(_grouping(spec, block) for spec, block in groupings.items()),
+            _measures(overall),
+            shared_sections.data_section(document, ""),
+            shared_sections.settings_section(document),
+            Section("Limits", [Bullets([*_LIMITS, *shared_sections.LIMITS])], in_text=False),
+        ],
+    )
+
+
+def _strength(block: Document) -> tuple[bool, float, float]:
+    gap = block["gap"] or {"interval": None, "percent": -1}
+    return block["verdict"] == "gap", (gap["interval"] or [0])[0], gap["percent"] or 0
+
+
+def _verdict(spec: str, block: Document) -> str:
+    gap, found = block["gap"], block["verdict"] == "gap"
+    if gap is None:
+        opening = "Single users are served unequally" if found else "No gap was detected"
+        return f"{opening}: the variance of users' losses is {words.number(block['r_indv'])}."
+    size = words.gap_with_interval(gap, "95% interval ")
+    pair = f"{words.quoted(gap['worst'])} and {words.quoted(gap['best'])}"
+    if found:
+        return (
+            f"The predictions serve groups unequally: by {spec}, the gap between {pair} is {size}."
+        )
+    return f"No gap was detected, which does not rule one out: by {spec}, it measures {size}."
+
+
+def _summary(document: Document, lead: str) -> list[str]:
+    block = document["groupings"][lead]
+    paragraphs = []
+    if block["gap"]:
+        paragraphs.append(
+            "The gap is how much larger the typical error (RMSE) of the worst-served group is "
+            f"than that of the best-served. Here {shared_sections.extremes(block)}."
+        )
+    if block["verdict"] == "gap" and block["members"] == "users" and block["gap"]:
+        paragraphs.append("To close it, and see what that costs, run: equirec adjust")
+    return paragraphs
+
+
+def _overview(groupings: Document) -> Section:
+    rows = [
+        [
+            spec,
+            _VERDICTS[block["verdict"]],
+            f"{len(block['groups']):,}",
+            words.UNKNOWN if block["individual"] else words.gap_with_interval(block["gap"]),
+            words.number(block["r_grp"]),
+            words.p_value(block["gap_p_value"]),
+        ]
+        for spec, block in groupings.items()
+    ]
+    header = ["Grouping", "Verdict", "Groups", "Gap (95% interval)", "R_grp", "Evidence"]
+    caption = (
+        "R_grp is the variance of the groups' losses (mean squared errors); 0 is equal. p is the "
+        "chance of differences this large if the groups were served alike."
+    )
+    return Section("Overview", [Table(header, rows, caption, labels=2)])
+
+
+def _grouping(spec: str, block: Document) -> Section:
+    if block["individual"]:
+        return _single_users(block)
+    groups, members = block["groups"], block["members"]
+    names, others = words.shown_groups(groups)
+
+    def draw(figure: Any) -> None:
+        left, right = charts.row_axes(figure, names, 2, legend=False)
+        for axes, key, label in (
+            (left, "rmse", "Error, RMSE (left is better)"),
+            (right, "mean_error", "Mean error (right is too high)"),
+        ):
+            charts.draw_intervals(axes, {"fair": charts.points(groups, names, key)}, label)
+        charts.draw_zero(right)
+
+    rows = [
+        [
+            name,
+            f"{groups[name][members]:,}",
+            f"{groups[name]['ratings']:,}",
+            words.number(groups[name]["loss"]),
+            words.estimate(groups[name], "rmse"),
+            words.estimate(groups[name], "mean_error", words.signed),
+        ]
+        for name in names
+    ]
+    return Section(
+        f"By {spec}",
+        [
+            Chart(
+                draw,
+                "How far off each group's predictions are, and whether they run high or low.",
+                charts.rows_height(len(names), 1) - 0.15,
+            ),
+            Table(
+                ["Group", members.capitalize(), "Ratings", "Loss", "RMSE", "Mean error"],
+                rows,
+                f"In brackets: 95% intervals, from resampling {members}.{others}",
+            ),
+            shared_sections.small_groups(block, members),
+            _yao_huang(block["yao_huang"]),
+        ],
+    )
+
+
+def _single_users(block: Document) -> Section:
+    quantiles = block["user_rmse_quantiles"] or [None] * 5
+    header = ["5%", "25%", "Median", "75%", "95%"]
+    caption = "Users' own RMSE, from the best served to the worst. The JSON report has every user."
+    return Section("By user", [Table(header, [list(map(words.number, quantiles))], caption, 0)])
+
+
+def _yao_huang(measures: Document | None) -> Table | None:
+    if measures is None:
+        return None
+    return Table(
+        list(_YAO_HUANG.values()),
+        [[words.decimal(measures[key]) for key in _YAO_HUANG]],
+        f"Yao & Huang's measures for {words.listed(measures['pair'])}, in rating points: how their "
+        f"errors differ on the {measures['shared_items']:,} items that both rated, and "
+        "(non-parity) how their mean predictions do.",
+        labels=0,
+    )
+
+
+def _measures(overall: Document) -> Section:
+    caption = "R_pol needs a rating or a prediction for every user and item."
+    table = shared_sections.measures_table({"Value": overall}, caption * (overall["r_pol"] is None))
+    return Section("All users together", [table])

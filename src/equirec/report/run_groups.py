@@ -1,0 +1,146 @@
+"""The sections of a run's report that go group by group."""
+
+from typing import Any
+
+from equirec.report import charts, words
+from equirec.report.drawing import legend_above
+from equirec.report.layout import Chart, Section, Table
+from equirec.report.plain import Document
+from equirec.report.shared_sections import small_groups
+
+
+def losses_section(document: Document, names: list[str], others: str) -> Section:
+    held_out = document["held_out"]
+    base = held_out["base"]["groups"]
+
+    def draw(figure: Any) -> None:
+        (axes,) = charts.row_axes(figure, names)
+        series = {v: charts.points(block["groups"], names, "rmse") for v, block in held_out.items()}
+        charts.draw_intervals(axes, series, "Error on held-out ratings, RMSE (left is better)")
+        legend_above(axes)
+
+    def row(name: str) -> list[str]:
+        entries = [block["groups"][name] for block in held_out.values()]
+        cells = [words.estimate(entry, "rmse") for entry in entries[:2]]
+        cells += [words.number(entry["rmse"]) for entry in entries[2:]]
+        return [name, f"{base[name]['users']:,}", f"{base[name]['ratings']:,}", *cells]
+
+    best = '; "best" gives everyone the most accurate prediction found' * ("best" in held_out)
+    return Section(
+        "Each group's error, held out",
+        [
+            f'"base" is the recommender as it was; "fair" is the adjusted one{best}.',
+            Chart(
+                draw,
+                "Each group's error, with its 95% interval. Equal service would line up the marks "
+                f"of one shape.{others}",
+                charts.rows_height(len(names), len(held_out)),
+            ),
+            Table(
+                ["Group", "Users", "Ratings", *(f"RMSE, {variant}" for variant in held_out)],
+                [row(name) for name in names],
+                f"In brackets: 95% intervals, from resampling users.{others}",
+            ),
+            small_groups(held_out["base"]),
+        ],
+    )
+
+
+def effects_section(document: Document, names: list[str]) -> Section:
+    effects, steps = document["effects"], document["method"].get("steps")
+    titles = {"against_base": "Change from base", "against_best": "Denied, against best"}
+    keys = [key for key in titles if key in effects[names[0]]]
+
+    def draw(figure: Any) -> None:
+        for axes, key in zip(
+            charts.row_axes(figure, names, len(keys), legend=False), keys, strict=True
+        ):
+            series = {"fair": charts.points(effects, names, key)}
+            charts.draw_intervals(axes, series, f"{titles[key]} (% of RMSE)")
+            charts.draw_zero(axes)
+
+    def row(name: str) -> list[str]:
+        step = [words.share(steps.get(name))] if steps else []
+        return [name, *step, *(words.estimate(effects[name], key, words.change) for key in keys)]
+
+    caption = "A change below 0 is a gain: the group's error fell."
+    if "against_best" in keys:
+        caption += " Denied is how much larger its error is than it could have been."
+    header = ["Group", *(["Step towards best"] if steps else []), *(titles[key] for key in keys)]
+    return Section(
+        "What each group gains" + ", and what it is denied" * ("against_best" in keys),
+        [
+            Chart(draw, caption, charts.rows_height(len(names), 2) - 0.25),
+            Table(header, [row(name) for name in names], "Held-out RMSE, with 95% intervals."),
+        ],
+    )
+
+
+def spread_section(document: Document, names: list[str]) -> Section:
+    blocks = {variant: document["held_out"][variant] for variant in ("base", "fair")}
+    series = {
+        variant: [
+            block["user_rmse_quantiles"],
+            *(block["groups"][name]["rmse_quantiles"] for name in names),
+        ]
+        for variant, block in blocks.items()
+    }
+
+    def draw(figure: Any) -> None:
+        (axes,) = charts.row_axes(figure, ["All users", *names])
+        charts.draw_boxes(axes, series)
+        axes.set_xlabel("A user's own error on held-out ratings, RMSE")
+        legend_above(axes)
+
+    before, after = (block["r_indv"] for block in blocks.values())
+    return Section(
+        "How errors spread over users",
+        [
+            "A group's mean hides how much its members differ. R_indv, the variance of single "
+            f"users' losses, {words.movement(before, after)}: from {words.number(before)} to "
+            f"{words.number(after)}.",
+            Chart(
+                draw,
+                "The mark is the median user. The thick line spans the middle half of users, and "
+                "the thin one 90% of them.",
+                charts.rows_height(len(names) + 1, 2),
+            ),
+        ],
+        in_text=False,
+    )
+
+
+def lists_section(document: Document, names: list[str]) -> Section | None:
+    if not (lists := document["lists"]):
+        return None
+    entries = [("All users", lists["all"]), *((name, lists["groups"][name]) for name in names)]
+    keys = list(lists["all"]["fair"])
+    n = lists["n"]
+
+    def row(name: str, entry: Document, variant: str) -> list[str]:
+        mean = entry["relevant_per_user"]
+        liked = words.TOO_LITTLE if mean is None else f"{mean:,.1f}"
+        figures = [
+            (words.share if key == "coverage" else words.decimal)(entry[variant][key])
+            for key in keys
+        ]
+        if variant == "base":
+            return [name, variant, f"{entry['judged_users']:,}", liked, *figures, ""]
+        return ["", variant, "", "", *figures, words.share(entry["changed"])]
+
+    titles = [key.upper() if key in ("ndcg", "auc") else key.capitalize() for key in keys]
+    return Section(
+        f"Top-{n} lists, held out",
+        [
+            Table(
+                ["Group", "List", "Users", "Liked", *titles, "Changed"],
+                [row(*entry, variant) for entry in entries for variant in ("base", "fair")],
+                "Lists are measured, not equalised. Liked is the mean number of held-out items "
+                "that a user rated highly. NDCG, precision and recall say how many of those a list "
+                "found, and depend on that number; AUC, the chance that a liked item outranks an "
+                "unrated one, does not. Coverage is the share of items listed for anyone, and "
+                f"grows with a group's size. Changed is the share of a top {n} that is new.",
+                labels=2,
+            )
+        ],
+    )

@@ -1,0 +1,100 @@
+"""What the reports of runs and of audits both say."""
+
+from collections.abc import Mapping
+
+from equirec.measures.intervals import MIN_MEMBERS
+from equirec.report import words
+from equirec.report.layout import Bullets, Section, Table
+from equirec.report.plain import Document
+
+MEASURES = {
+    "rmse": ("RMSE", "typical error, in rating points"),
+    "mae": ("MAE", "mean absolute error"),
+    "pearson": ("Pearson", "correlation with the ratings; 1 is perfect"),
+    "spearman": ("Spearman", "the same, on ranks"),
+    "kendall": ("Kendall", "the same, on pairs in the right order"),
+    "r_grp": ("R_grp", "variance of groups' losses; 0 is equal"),
+    "r_indv": ("R_indv", "variance of users' losses; 0 is equal"),
+    "r_pol": ("R_pol", "how far users lie apart on an item"),
+}
+
+LIMITS = (
+    "Equal error is one kind of fairness. It does not make lists equally good, and says nothing "
+    "of which items get shown.",
+    "Only ratings that people chose to give can be judged. The intervals cover the chance in "
+    "which users were observed, and not that.",
+    "A gap shows that groups are served unequally, and not why. Some tastes are harder to predict.",
+)
+
+
+def measures_table(columns: Mapping[str, Document], caption: str = "") -> Table:
+    """One row for each measure that the first column's block holds."""
+    first = next(iter(columns.values()))
+    # Counts are whole numbers, so this finds a newly registered measure too.
+    extra = [key for key, value in first.items() if isinstance(value, float)]
+    rows = [
+        [*MEASURES.get(key, (key, "")), *(words.number(block[key]) for block in columns.values())]
+        for key in dict.fromkeys((*MEASURES, *extra))
+        if key in first
+    ]
+    return Table(["Measure", "Meaning", *columns], rows, caption, labels=2)
+
+
+def small_groups(block: Document, members: str = "users") -> str:
+    """Names the groups that have too little data, and says what follows from that."""
+    small = [name for name, group in block["groups"].items() if not group["enough_data"]]
+    if not small:
+        return ""
+    left_out = len(block["groups"]) - len(small) > 1
+    return (
+        f"Too little data (under {MIN_MEMBERS} {members} with a judged rating): "
+        f"{words.listed(small)}. Such a group has no interval"
+        + (" and is left out of the gap in percent, but counts in R_grp." if left_out else ".")
+    )
+
+
+def extremes(block: Document) -> str:
+    """Such as `"F" is served worst (RMSE 0.880) and "M" best (0.841)`."""
+    worst, best = (block["gap"][end] for end in ("worst", "best"))
+    high, low = (words.number(block["groups"][name]["rmse"]) for name in (worst, best))
+    if block["gap"]["percent"] == 0:
+        return f"the groups are served alike (RMSE {high})"
+    return (
+        f"{words.quoted(worst)} is served worst (RMSE {high}) and {words.quoted(best)} best ({low})"
+    )
+
+
+def data_section(document: Document, use: str) -> Section:
+    data = document["data"]
+    feedback = "feedback ratings" if document["command"] == "run" else "predictions"
+    tables = ((data["ratings"], "ratings"), (data["feedback"], feedback))
+    read = " and ".join(f"{count:,} {name}" for count, name in tables if count)
+    low, high = data["scale"]
+    source = "as declared" if data["scale_declared"] else "as found in the data"
+    return Section(
+        "What was read",
+        [
+            f"{read}, of {data['items']:,} items by {data['users']:,} users, on a scale of "
+            f"{low:g} to {high:g} ({source}). {use}",
+            Bullets(document["notes"]) if document["notes"] else None,
+        ],
+    )
+
+
+def settings_section(document: Document) -> Section:
+    settings = {**document["options"], "version": f"equirec {document['version']}"}
+    cells = [(name.replace("_", " "), _setting(value)) for name, value in settings.items()]
+    half = (len(cells) + 1) // 2
+    rows = [
+        (*left, *right)
+        for left, right in zip(cells[:half], [*cells[half:], ("", "")], strict=False)
+    ]
+    return Section("Settings", [Table(["Setting", "Value"] * 2, rows, labels=4)], in_text=False)
+
+
+def _setting(value: object) -> str:
+    if isinstance(value, list):
+        return "; ".join(value)
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)

@@ -1,0 +1,117 @@
+"""Figures in words. What could not be measured says so, and never shows as 0 or NaN."""
+
+from collections.abc import Callable, Sequence
+
+from equirec.report.plain import Document
+
+UNKNOWN = "n/a"
+TOO_LITTLE = "too little data"
+MAX_GROUPS_SHOWN = 40
+
+Style = Callable[[float | None], str]
+
+
+def number(value: float | None) -> str:
+    """Three decimals, or three significant digits for a value too small for that."""
+    if value is None:
+        return UNKNOWN
+    if abs(value) >= 100:
+        return f"{value:,.1f}"
+    return f"{value:.3f}" if abs(value) >= 0.1 or value == 0 else f"{value:#.3g}"
+
+
+def decimal(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:z.3f}"
+
+
+def signed(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:+z.3f}"
+
+
+def percent(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:z,.1f}%"
+
+
+def change(value: float | None) -> str:
+    if value is None:
+        return UNKNOWN
+    return "0.0%" if round(value, 1) == 0 else f"{value:+,.1f}%"
+
+
+def share(value: float | None) -> str:
+    return percent(None if value is None else 100 * value)
+
+
+def percent_change(before: float | None, after: float | None) -> float | None:
+    if before is None or after is None or (not before and after):
+        return None
+    return 100 * (after / before - 1) if before else 0.0
+
+
+def movement(before: float | None, after: float | None) -> str:
+    """Such as `fell by 84.0%`."""
+    moved = percent_change(before, after)
+    if moved is None:
+        return "could not be compared"
+    if round(moved, 1) == 0:
+        return "did not change"
+    return f"{'rose' if moved > 0 else 'fell'} by {percent(abs(moved))}"
+
+
+def span(bounds: Sequence[float], style: Style = number) -> str:
+    return f"{style(bounds[0])} to {style(bounds[1])}"
+
+
+def estimate(entry: Document, key: str, style: Style = number) -> str:
+    """A group's figure with its interval."""
+    value, bounds = entry[key], entry[f"{key}_interval"]
+    if value is None:
+        return TOO_LITTLE
+    return f"{style(value)} ({span(bounds, style) if bounds else TOO_LITTLE})"
+
+
+def gap_size(gap: Document | None) -> str:
+    return UNKNOWN if gap is None else "unbounded" if is_unbounded(gap) else percent(gap["percent"])
+
+
+def gap_with_interval(gap: Document | None, lead: str = "") -> str:
+    """Such as `4.6% (2.9% to 6.3%)`. `lead` goes before the interval."""
+    if gap is None:
+        return TOO_LITTLE
+    bounds = lead + span(gap["interval"], percent) if gap["interval"] else TOO_LITTLE
+    return gap_size(gap) if is_unbounded(gap) else f"{gap_size(gap)} ({bounds})"
+
+
+def is_unbounded(gap: Document) -> bool:
+    """Whether the best-served group has no error at all, so that no percentage exists."""
+    return gap["percent"] is None
+
+
+def p_value(value: float | None) -> str:
+    if value is None:
+        return "no test was possible"
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
+def quoted(name: str) -> str:
+    return f'"{name}"'
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    shown = [quoted(name) for name in names[:most]]
+    if len(names) > most:
+        shown.append(f"{len(names) - most:,} more")
+    return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
+
+
+def shown_groups(groups: Document) -> tuple[list[str], str]:
+    """The groups that fit on a page, and a sentence about any others."""
+    if len(groups) <= MAX_GROUPS_SHOWN:
+        return list(groups), ""
+    known = [name for name, group in groups.items() if group["enough_data"]] or list(groups)
+    ranked = sorted(known, key=lambda name: groups[name]["loss"] or 0, reverse=True)
+    del ranked[MAX_GROUPS_SHOWN // 2 : -MAX_GROUPS_SHOWN // 2]
+    return ranked, (
+        f" Of {len(groups):,} groups, these {len(ranked)} are the worst and the best served; "
+        "the JSON report has them all."
+    )
