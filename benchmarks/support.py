@@ -38,7 +38,16 @@ def peak_megabytes() -> float:
     if status.exists():
         # Linux's ru_maxrss would start from the parent's figure.
         return int(status.read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return _peak(resource.RUSAGE_SELF)
+
+
+def peak_megabytes_of_children() -> float:
+    """The most memory that any one finished child process held."""
+    return _peak(resource.RUSAGE_CHILDREN)
+
+
+def _peak(who: int) -> float:
+    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
 def duration(seconds: float) -> str:

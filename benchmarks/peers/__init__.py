@@ -1,0 +1,1 @@
+"""equirec beside Cornac, LensKit, implicit and Surprise: `python -m benchmarks.peers`."""

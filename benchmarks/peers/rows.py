@@ -1,0 +1,75 @@
+"""What is compared with what. An entry is (label, library, its function in with_LIBRARY.py)."""
+
+from typing import NamedTuple
+
+Entry = tuple[str, str, str]
+
+
+class Row(NamedTuple):
+    """Ratios are to the first entry, which is equirec's."""
+
+    title: str
+    entries: list[Entry]
+
+
+_LENSKIT_FIT = ("LensKit BiasedMF", "lenskit", "fit_factors")
+_IMPLICIT_TOP = ("implicit ALS", "implicit", "top_ten")
+
+ROWS = {
+    "factors": Row(
+        "Fit a factor model to RMSE ≤ 0.863",
+        [
+            ("equirec `als`, quickest setting", "equirec", "fit_quick_als"),
+            ("equirec `als`, defaults", "equirec", "fit_als"),
+            ("Cornac MF, quickest setting", "cornac", "fit_factors"),
+            ("Surprise SVD, the same setting", "surprise", "fit_factors"),
+            _LENSKIT_FIT,
+        ],
+    ),
+    "bayes": Row("Fit `bayes`", [("equirec `bayes`", "equirec", "fit_bayes"), _LENSKIT_FIT]),
+    "neighbours": Row(
+        "User neighbourhoods: fit, predict 200,000 pairs",
+        [
+            ("equirec `collaborative`, all neighbours", "equirec", "neighbours"),
+            ("Cornac UserKNN, top 40", "cornac", "neighbours"),
+            ("LensKit UserKNN, top 40", "lenskit", "neighbours"),
+        ],
+    ),
+    "predict": Row(
+        "Predict 200,000 pairs, factor model",
+        [
+            ("equirec `als`", "equirec", "predict"),
+            ("Cornac MF, `score` for each user", "cornac", "predict_by_user"),
+            ("Cornac MF, `rate` for each pair", "cornac", "predict_by_pair"),
+            ("Surprise SVD", "surprise", "predict"),
+            ("LensKit BiasedMF", "lenskit", "predict"),
+        ],
+    ),
+    "top": Row(
+        "Top 10 for all users, by one factor model",
+        [
+            ("equirec `als`, by rating", "equirec", "top_ten_by_rating"),
+            _IMPLICIT_TOP,
+            ("Cornac MF", "cornac", "top_ten"),
+            ("LensKit BiasedMF", "lenskit", "top_ten"),
+        ],
+    ),
+    "lists": Row(
+        "Top 10 for all users, default lists",
+        [("equirec `als` and ranker", "equirec", "top_ten"), _IMPLICIT_TOP],
+    ),
+    "ranker": Row(
+        "Fit the list ranker",
+        [
+            ("equirec ranker", "equirec", "fit_ranker"),
+            ("implicit ALS, quickest setting as good", "implicit", "fit_ranker"),
+        ],
+    ),
+    "run": Row(
+        "The whole job",
+        [
+            ("`equirec run`, with start-up, files and fairness", "equirec", "whole_job"),
+            ("LensKit fit, predict and top 10, without them", "lenskit", "whole_job"),
+        ],
+    ),
+}

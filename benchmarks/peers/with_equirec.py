@@ -1,0 +1,105 @@
+"""equirec, through its public calls; the ranker has none of its own."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+import equirec
+from benchmarks.peers.split import Split, Step
+from benchmarks.support import data_folder
+from equirec.data.dataset import Dataset
+from equirec.recommenders.ranker import Ranker, learn_ranker
+
+
+def _frame(rows: np.ndarray) -> pl.DataFrame:
+    return pl.DataFrame(rows, ["user", "item", "rating"], orient="row")
+
+
+def _dataset(split: Split) -> Dataset:
+    return equirec.load(_frame(split.train))
+
+
+def _fresh(data: Dataset) -> Dataset:
+    """The same data, without the indexes that an earlier fit has left on it."""
+    return replace(data, ratings=replace(data.ratings))
+
+
+def _rmse(split: Split, predictions: pl.DataFrame) -> str:
+    return split.rmse(predictions["prediction"])
+
+
+def _fitting(split: Split, recommender: Callable[[], Any]) -> Step:
+    data = _dataset(split)
+    return Step(
+        lambda: recommender().fit(_fresh(data)),
+        lambda model: _rmse(split, model.predict(_frame(split.test))),
+    )
+
+
+def fit_quick_als(split: Split) -> Step:
+    return _fitting(split, lambda: equirec.ALS(factors=7, sweeps=4, ridge=5))
+
+
+def fit_als(split: Split) -> Step:
+    return _fitting(split, equirec.ALS)
+
+
+def fit_bayes(split: Split) -> Step:
+    return _fitting(split, equirec.Bayes)
+
+
+def neighbours(split: Split) -> Step:
+    data, pairs = _dataset(split), _frame(split.test)
+    return Step(
+        lambda: equirec.Collaborative().fit(_fresh(data)).predict(pairs),
+        lambda predictions: _rmse(split, predictions),
+    )
+
+
+def predict(split: Split) -> Step:
+    model, pairs = equirec.ALS().fit(_dataset(split)), _frame(split.test)
+    return Step(lambda: model.predict(pairs), lambda predictions: _rmse(split, predictions))
+
+
+def top_ten(split: Split, rank_by: str = "relevance") -> Step:
+    model = equirec.ALS().fit(_dataset(split))
+    return Step(
+        lambda: model.recommend(n=10, rank_by=rank_by),
+        lambda lists: split.ndcg(lists.sort(pl.col("user").cast(int), "rank")["item"].cast(int)),
+    )
+
+
+def top_ten_by_rating(split: Split) -> Step:
+    return top_ten(split, "rating")
+
+
+def fit_ranker(split: Split) -> Step:
+    data = _dataset(split)
+
+    def judge(ranker: Ranker) -> str:
+        ratings = data.ratings
+        affinity = ranker.affinity_rows(np.arange(ratings.n_users, dtype=np.int32))
+        affinity[ratings.users, ratings.items] = -np.inf
+        lists = np.argsort(-affinity[:, : ratings.n_items])[:, :10]
+        return split.ndcg(data.item_ids.to_numpy()[lists[data.user_ids.cast(int).arg_sort()]])
+
+    return Step(lambda: learn_ranker(_fresh(data).ratings, 0), judge)
+
+
+def whole_job(split: Split) -> Step:
+    def work() -> dict[str, Any]:
+        with tempfile.TemporaryDirectory() as out:
+            arguments = ["run", data_folder("ml-1m"), "--group", "gender", "--out", out]
+            command = [sys.executable, "-m", "equirec", *arguments]
+            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            return json.loads(Path(out, "report.json").read_text())
+
+    return Step(work, lambda report: f"RMSE {report['held_out']['fair']['rmse']:.4f}")

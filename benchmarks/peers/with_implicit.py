@@ -1,0 +1,37 @@
+"""implicit. It predicts no ratings, and takes positions, so it is spared the mapping of ids."""
+
+import numpy as np
+from implicit.cpu.als import AlternatingLeastSquares
+from scipy.sparse import csr_matrix
+from threadpoolctl import threadpool_limits
+
+from benchmarks.peers.split import Split, Step
+
+# Its documentation asks for this: BLAS's threads would fight its own.
+threadpool_limits(1, "blas")
+
+
+def _who_rated_what(split: Split) -> csr_matrix:
+    return csr_matrix((np.ones(len(split.train), np.float32), tuple(split.train.T[:2])))
+
+
+def _fit(matrix: csr_matrix) -> AlternatingLeastSquares:
+    """The quickest setting found that reaches the NDCG of equirec's ranker."""
+    model = AlternatingLeastSquares(
+        factors=96, regularization=40, alpha=2, iterations=10, random_state=0
+    )
+    model.fit(matrix, show_progress=False)
+    return model
+
+
+def fit_ranker(split: Split) -> Step:
+    matrix, users = _who_rated_what(split), split.users
+    return Step(
+        lambda: _fit(matrix), lambda model: split.ndcg(model.recommend(users, matrix[users], 10)[0])
+    )
+
+
+def top_ten(split: Split) -> Step:
+    matrix, users = _who_rated_what(split), split.users
+    model, rated = _fit(matrix), matrix[users]
+    return Step(lambda: model.recommend(users, rated, 10)[0], split.ndcg)
