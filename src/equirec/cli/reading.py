@@ -49,6 +49,7 @@ _OPTIONS = (
     ),
     click.option("--sheet", metavar="NAME", help="The workbook's sheet that holds the ratings."),
     click.option("--encoding", help="The files' encoding, such as cp1252. By default, detected."),
+    click.option("--delimiter", help="What separates cells, such as ';'. By default, detected."),
     click.option(
         "--time-format",
         metavar="FORMAT",
@@ -62,7 +63,7 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(command)
     def with_reading(*arguments: Any, **options: Any) -> Any:
-        names = ("scale", "missing", "layout", "sheet", "encoding", "time_format")
+        names = ("scale", "missing", "layout", "sheet", "encoding", "delimiter", "time_format")
         reading = {name: options.pop(name) for name in names}
         headers = {role: options.pop(f"{role}_column") for role in _ROLES}
         reading["columns"] = {role: header for role, header in headers.items() if header}

@@ -1,6 +1,7 @@
 """Attributes as people type them: `F`, `f` and ` F ` are one value, and `?` is none."""
 
 import unicodedata
+from collections.abc import Sequence
 
 import polars as pl
 
@@ -20,12 +21,11 @@ def folded(text: pl.Expr) -> pl.Expr:
     return text.str.normalize("NFC").str.to_lowercase().str.replace_all(r"\s+", " ")
 
 
-def attribute_text(values: pl.Series) -> pl.Series:
-    """A column as text, null where missing."""
-    if values.dtype == pl.List:
-        values = values.cast(pl.List(pl.String)).list.join("|")
+def attribute_text(values: pl.Series, codes: Sequence[str] = ()) -> pl.Series:
+    """A column as text, null where missing. `codes` are further ways to say so, folded."""
     text = as_text(values)
-    return text.set(text.str.to_lowercase().is_in(MISSING), None)
+    floats = [f"{code}.0" for code in codes]
+    return text.set(text.str.to_lowercase().is_in([*MISSING, *codes, *floats]), None)
 
 
 def one_spelling(text: pl.Series) -> pl.Series:

@@ -83,7 +83,7 @@ def by_activity(rest: int, top: int, seen: Ratings) -> Labels:
         raise InputError(f"The shares in '{rest}-{top}' must add up to 100, as in 95-5 or 80-20.")
     _require_ratings(seen, f"{rest}-{top}")
     counts = seen.user_counts
-    size = max(1, (np.count_nonzero(counts) * top + 50) // 100)
+    size = max(1, (int(np.count_nonzero(counts)) * top + 50) // 100)
     most_active = np.argsort(-counts, kind="stable")[:size]
     least = int(counts[most_active[-1]])
     codes = np.zeros(len(counts), dtype=np.int32)

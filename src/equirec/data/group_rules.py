@@ -12,6 +12,7 @@ from equirec.data.attributes import fold, one_spelling
 from equirec.data.behaviour import Labels, Rule, by_activity, by_clusters, by_parity
 from equirec.data.dataset import Dataset
 from equirec.data.ids import as_text, cell_text, positions, sort_ids
+from equirec.data.numbers import to_numbers
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.storable import storable
@@ -32,7 +33,7 @@ class ColumnRule:
         text = cell_text(next(given, None))
         if text is None or not self.cuts:
             return text and text.strip()
-        number = _numbers(pl.Series([text]))[0]
+        number = to_numbers(pl.Series([text]))[0]
         return None if np.isnan(number) else self.ranges()[self.locate(number)]
 
     def locate(self, numbers: Floats) -> np.ndarray:
@@ -74,20 +75,20 @@ def _by_value(column: pl.Series) -> Labels:
     text = one_spelling(as_text(column))
     names = sort_ids(text.drop_nulls())
     suggestion = None
-    if len(names) and not np.isnan(_numbers(names)).any():
-        names = names.gather(np.argsort(_numbers(names), kind="stable"))
-        quartiles = np.unique(np.nanquantile(_numbers(text), [0.25, 0.5, 0.75], method="lower"))
+    if len(names) and not np.isnan(to_numbers(names)).any():
+        names = names.gather(np.argsort(to_numbers(names), kind="stable"))
+        quartiles = np.unique(np.nanquantile(to_numbers(text), [0.25, 0.5, 0.75], method="lower"))
         suggestion = f"{column.name}:{','.join(f'{cut:.12g}' for cut in quartiles)}"
     return Labels(ColumnRule(column.name), tuple(names), positions(text, names), (), suggestion)
 
 
 def _by_range(column: pl.Series, setting: str, ids: pl.Series) -> Labels:
-    cuts = _numbers(pl.Series(setting.split(",")))
+    cuts = to_numbers(pl.Series(setting.split(",")))
     if np.isnan(cuts).any() or np.any(np.diff(cuts) <= 0):
         raise InputError(
             f"The cut points '{setting}' must be rising numbers, as in {column.name}:18,35,50."
         )
-    numbers = _numbers(column)
+    numbers = to_numbers(column)
     if len(unread := np.flatnonzero(np.isnan(numbers) & column.is_not_null().to_numpy())):
         value = column[int(unread[0])]
         raise InputError(
@@ -100,11 +101,6 @@ def _by_range(column: pl.Series, setting: str, ids: pl.Series) -> Labels:
     empty = (name for name, size in zip(rule.ranges(), sizes, strict=True) if not size)
     notes = tuple(f"No {column.name} is {name}, so that is not a group." for name in empty)
     return Labels(rule, rule.ranges(), codes, notes)
-
-
-def _numbers(text: pl.Series) -> Floats:
-    numbers = text.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
-    return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
 def _unknown_column(name: str, columns: list[str], of_items: bool) -> InputError:

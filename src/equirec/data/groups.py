@@ -53,8 +53,7 @@ class Groups:
 def form_groups(spec: str, data: Dataset, seen: Ratings, seed: int = 0) -> Groups:
     """Apply a SPEC. Activity and clusters are worked out from the ratings in `seen` alone."""
     if fold(spec) == "user":
-        codes = np.arange(len(data.user_ids), dtype=np.int32)
-        groups = Groups(spec, tuple(data.user_ids), codes)
+        groups = Groups(spec, tuple(data.user_ids), np.arange(len(data.user_ids), dtype=np.int32))
         _require_two(groups, "users")
         return groups
     of_items, parts = parse_spec(spec, data, seen, seed)

@@ -8,6 +8,8 @@ import polars as pl
 from equirec.arrays import Ints
 
 _LARGEST_EXACT = 2**53
+ROUNDED_ID = r"^\d([.,]\d+[eE]\+?|[eE]\+)\d\d$"
+"""What a spreadsheet or a float makes of a long number."""
 
 
 def as_text(values: pl.Series) -> pl.Series:
@@ -19,6 +21,8 @@ def as_text(values: pl.Series) -> pl.Series:
         return whole.zip_with(is_whole, values.cast(pl.String))
     if values.dtype.is_integer():
         return values.cast(pl.String)
+    if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary, pl.Duration):
+        values = pl.Series(values.name, [cell_text(value) for value in values.to_list()], pl.String)
     return values.cast(pl.String).str.strip_chars().replace("", None)
 
 
@@ -32,12 +36,16 @@ def as_ids(values: Any) -> pl.Series:
 
 
 def cell_text(value: Any) -> str | None:
-    """One Python value as text, by the rules of `as_text`."""
+    """One Python value as text, by the rules of `as_text`. A list is joined by `|`."""
     if isinstance(value, float | np.floating):
         if np.isnan(value):
             return None
-        if abs(value) <= _LARGEST_EXACT and value == int(value):
+        if abs(float(value)) <= _LARGEST_EXACT and value == int(value):
             return str(int(value))
+    elif isinstance(value, list | tuple | np.ndarray):
+        return "|".join(str(part) for part in value if part is not None)
+    elif isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     return None if value is None else str(value)
 
 

@@ -1,0 +1,1 @@
+"""File formats and frames. Each gives cells, and knows nothing of what the columns mean."""

@@ -1,0 +1,122 @@
+"""The bytes of a file or an upload, unpacked within limits."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+from equirec.errors import InputError, TooLargeError
+
+MAX_COLUMNS = 20_000
+_BLOCK = 2**24
+_UNPACKERS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh9": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+
+
+class Limits(NamedTuple):
+    """The most bytes once unpacked, and the most cells (rows × columns)."""
+
+    size: int
+    cells: int
+    sheet_cells: int
+
+
+FILE_LIMITS = Limits(size=8 * 2**30, cells=2_000_000_000, sheet_cells=100_000_000)
+UPLOAD_LIMITS = Limits(size=512 * 2**20, cells=100_000_000, sheet_cells=20_000_000)
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A file that is already in memory. Its name is for messages, and is never opened."""
+
+    name: str
+    content: bytes = field(repr=False)
+    limits: Limits = UPLOAD_LIMITS
+
+    def require_size(self, size: int) -> None:
+        if size > self.limits.size:
+            raise TooLargeError(
+                f"{self.name} holds more than the limit of {self.limits.size / 2**20:,.0f} MiB, "
+                "unpacked. Leave out the columns that are not needed, or split it."
+            )
+
+    def require_shape(self, rows: int, columns: int, cells: int | None = None) -> None:
+        cells = cells or self.limits.cells
+        if columns > MAX_COLUMNS or rows * columns > cells:
+            raise TooLargeError(
+                f"{self.name} spans {rows:,} rows and {columns:,} columns. The limits are "
+                f"{MAX_COLUMNS:,} columns and {cells:,} cells: save only the columns that are "
+                "needed, as CSV with one rating a row."
+            )
+
+
+def read_file(path: str | os.PathLike[str]) -> Upload:
+    name = os.fspath(path)
+    try:
+        Upload(name, b"", FILE_LIMITS).require_size(Path(path).stat().st_size)
+        return Upload(name, Path(path).read_bytes(), FILE_LIMITS)
+    except FileNotFoundError:
+        raise InputError(f"{name} does not exist. Check the name and the folder.") from None
+    except IsADirectoryError:
+        raise InputError(f"{name} is a folder. Name the file in it that holds the table.") from None
+    except OSError as error:
+        raise InputError(f"{name} cannot be read: {error.strerror}.") from None
+
+
+def decompress(file: Upload) -> Upload:
+    """Undo gzip, bzip2 or xz. Anything else comes back as it is."""
+    file.require_size(len(file.content))
+    for signature, unpack in _UNPACKERS.items():
+        if file.content.startswith(signature):
+            with _damage(file), unpack(io.BytesIO(file.content)) as stream:
+                unpacked = io.BytesIO()
+                while unpacked.write(stream.read(_BLOCK)):
+                    file.require_size(unpacked.tell())
+                return Upload(file.name, unpacked.getvalue(), file.limits)
+    return file
+
+
+class Archive:
+    """A zip file. Its members are read into memory, and never written to disk."""
+
+    SIGNATURE = b"PK\x03\x04"
+
+    def __init__(self, file: Upload) -> None:
+        self.file = file
+        with _damage(file):
+            self._zip = zipfile.ZipFile(io.BytesIO(file.content))
+        file.require_size(sum(member.file_size for member in self._zip.infolist()))
+        self.names = [
+            name
+            for name in self._zip.namelist()
+            if not name.endswith("/") and not PurePosixPath(name).name.startswith(".")
+        ]
+
+    def read(self, name: str) -> Upload:
+        with _damage(self.file), self._zip.open(name) as member:
+            content = member.read(self._zip.getinfo(name).file_size + 1)
+        return Upload(f"{self.file.name}/{name}", content, self.file.limits)
+
+
+@contextmanager
+def _damage(file: Upload) -> Iterator[None]:
+    faults = (OSError, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError)
+    try:
+        yield
+    except InputError:
+        raise
+    except (*faults, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{file.name} cannot be unpacked ({error}). Fetch or save it again, with no password."
+        ) from None

@@ -1,0 +1,81 @@
+"""A users × items sheet, as a table with one rating a row."""
+
+from itertools import takewhile
+
+import polars as pl
+
+from equirec.data.headers import is_bare_id, is_known, rank
+from equirec.data.ids import as_text
+from equirec.data.reading import Reading
+from equirec.data.table import Table, is_number, shown
+from equirec.errors import InputError
+
+
+def is_matrix(table: Table, reading: Reading) -> bool:
+    """Ids down the first column, each once, and numbers under headers that name no role."""
+    if reading.layout or not table.has_header or {"item", "rating"} & set(reading.columns or {}):
+        return reading.layout == "matrix"
+    corner, *others = _columns(table)
+    headers = [table.headers[column] for column in others]
+    header, ids = table.headers[corner], table.sample(corner)
+    cells = [cell for column in others for cell in table.sample(column)]
+    # Among many titles, one may be called "Time" or "Stars".
+    named = sum(map(is_known, headers)) * 10 > len(headers) or any(
+        rank(header, role) == 0 for header in headers for role in ("user", "item", "rating")
+    )
+    return (
+        (not header or is_bare_id(header) or _names(header, "user") or _names(header, "item"))
+        and len(headers) >= (2 if all(map(is_number, headers)) else 3)
+        and not named
+        and len(set(ids)) == len(ids)
+        and sum(map(is_number, cells)) * 2 > len(cells)
+    )
+
+
+def unpivot(table: Table, reading: Reading) -> Table:
+    """Rows are users, unless the corner says that they are items."""
+    corner, *others = _columns(table)
+    if not others:
+        raise InputError(f"{table.label} is not a users × items sheet: it has only one column.")
+    header = table.headers[corner]
+    down, across = (
+        ("item", "user")
+        if _names(header, "item") and not _names(header, "user")
+        else ("user", "item")
+    )
+    wide = table.collect(pl.col(map(str, (corner, *others))))
+    cells = pl.concat(
+        pl.DataFrame({"rating": as_text(wide[str(column)])})
+        .with_row_index("row")
+        .drop_nulls()
+        .with_columns(column=pl.lit(column, pl.Int32))
+        for column in others
+    ).sort("row", "column")
+    long = {
+        "0": wide[str(corner)].gather(cells["row"]),
+        "1": pl.Series(table.headers).gather(cells["column"]),
+        "2": cells["rating"],
+    }
+    beside = any(table.headers[others[-1] + 1 :])
+    reading.notes.append(
+        f"{table.label} was read as a sheet with a row for each {down} and {len(others):,} "
+        f"{across} columns{', up to its first column without a header' if beside else ''}."
+    )
+
+    def place(cell: int) -> str:
+        row, _, column = cells.row(cell)
+        return f"{table.place(row)}, column {shown(table.headers[column])}"
+
+    return Table(table.label, [down, across, "rating"], True, pl.LazyFrame(long), [], place)
+
+
+def _columns(table: Table) -> list[int]:
+    """From the first column in use, to the last before a gap in the header."""
+    width = len(table.headers)
+    corner = next((n for n in range(width) if table.headers[n] or table.sample(n)), 0)
+    return [corner, *takewhile(lambda column: table.headers[column], range(corner + 1, width))]
+
+
+def _names(header: str, role: str) -> bool:
+    """A corner such as `user \\ item` names the rows first."""
+    return rank(header.replace("\\", "/").partition("/")[0], role) is not None
