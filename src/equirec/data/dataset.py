@@ -23,7 +23,7 @@ class Scale:
         return self.high - self.low
 
     def clip(self, values: Floats) -> Floats:
-        return np.clip(values, self.low, self.high)
+        return np.minimum(np.maximum(values, self.low), self.high)
 
 
 @storable

@@ -74,6 +74,13 @@ class Ratings:
         """One ascending number for each (user, item)."""
         return self.users.astype(np.int64) * self.n_items + self.items
 
+    def holds(self, users: Ints, items: Ints) -> Mask:
+        """Which of these pairs are rated. The position -1 never is."""
+        if not len(self):
+            return np.zeros(len(users), np.bool_)
+        keys, wanted = self.keys(), users.astype(np.int64) * self.n_items + items
+        return (keys.take(np.searchsorted(keys, wanted), mode="clip") == wanted) & (items >= 0)
+
     def merge(self, other: "Ratings") -> "Ratings":
         """These ratings and `other`'s, which must share no pair with them. Times are dropped."""
         order = np.argsort(np.concatenate((self.keys(), other.keys())), kind="stable")

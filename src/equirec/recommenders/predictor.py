@@ -35,6 +35,16 @@ class Predictor(ABC):
     def keep_users(self, kept: Mask) -> "Predictor":
         """A predictor that holds nothing of the other users. Positions close up."""
 
+    def predict_known(self, users: Ints, items: Ints) -> Floats:
+        """As `predict`, but the position -1 stands for a stranger, and gives NaN."""
+        known = (users | items) >= 0
+        if len(known) and known.all():
+            return self.predict(users, items)
+        values = np.full(len(users), np.nan)
+        if known.any():
+            values[known] = self.predict(users[known], items[known])
+        return values
+
     def predict_rows(self, users: Ints, n_items: int) -> Floats:
         """Every item's prediction for a block of users."""
         items = np.tile(np.arange(n_items, dtype=np.int32), len(users))

@@ -7,9 +7,8 @@ from equirec.arrays import Floats, Ints, Mask
 from equirec.data.dataset import Dataset
 from equirec.data.groups import Groups
 from equirec.data.ratings import Ratings
+from equirec.fairness.verdict import Verdict
 from equirec.options import RunOptions
-
-Verdict = Literal["reduced", "not_reduced", "no_detectable_gap"]
 
 
 @dataclass(frozen=True, eq=False)

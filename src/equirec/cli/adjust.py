@@ -1,0 +1,40 @@
+"""`equirec adjust`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from equirec.cli.output import json_option, progress_bar
+from equirec.cli.reading import reading_options
+from equirec.cli.repairing import repair_options, show_result
+
+
+@click.command(short_help="Repair the predictions of a model that you already have.")
+@click.argument("predictions")
+@repair_options
+@click.option(
+    "--ratings",
+    metavar="FILE",
+    help="The model's training ratings; they close far more of the gap.",
+)
+@reading_options
+@json_option
+def adjust(
+    predictions: str, out: Path, reading: dict[str, Any], as_json: bool, **options: Any
+) -> None:
+    """Learn to close the gap in an outside model's predictions. Afterwards, `predict` and
+    `recommend --candidates` repair that model's future predictions.
+
+    PREDICTIONS is a table of user, item, rating and prediction, for ratings that the model was
+    not trained on.
+    """
+    import equirec
+    from equirec.model.folder import require_writable
+
+    require_writable(out)
+    with progress_bar() as progress:
+        adjuster = equirec.adjust(predictions, progress=progress, **options, **reading)
+        progress("Writing", 0.9)
+        adjuster.save(out)
+    show_result(adjuster.report, out, as_json)

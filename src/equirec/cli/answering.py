@@ -1,0 +1,94 @@
+"""What `predict` and `recommend` share: opening a result, and handing over a table."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from equirec.cli.output import notice
+from equirec.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_ROWS_ON_A_TERMINAL = 200
+
+out_option = click.option(
+    "--out", type=Path, metavar="FILE", help="Write CSV here, or Parquet if the name ends so."
+)
+own_class_option = click.option(
+    "--recommender", metavar="MODULE:CLASS", help="Your own class, if the model is built on one."
+)
+
+
+def open_result(folder: Path, recommender: str | None) -> Any:
+    """The FairRecommender or Adjuster that is saved there."""
+    from equirec.model import adjust, fair, saving  # noqa: F401 (the two kinds of result)
+
+    return saving.Saveable.load(folder, recommender=recommender)
+
+
+def read_pairs_for(model: Any, source: str, reading: dict[str, Any]) -> "pl.DataFrame":
+    from equirec.data.tables import read_pairs
+
+    return read_pairs(source, with_prediction=model.kind == "Adjuster", **reading)
+
+
+def require_new_file(out: Path | None, folder: Path, source: str | None) -> None:
+    from equirec.model.archive import MODEL_FILE
+
+    for kept in (folder / MODEL_FILE, folder, Path(source or folder)):
+        if out is not None and out.exists() and kept.exists() and out.samefile(kept):
+            raise InputError(f"--out {out} would overwrite an input. Choose another file.")
+
+
+def hand_over(table: "pl.DataFrame", out: Path | None, as_json: bool) -> None:
+    """Write the file, if any. Else a terminal gets a table, and a pipe gets CSV."""
+    from equirec.data.writing import csv_bytes
+
+    if out is not None:
+        _write(table, out)
+        notice(f"Wrote {len(table):,} rows to {out}")
+    if as_json:
+        click.echo(table.write_json())
+    elif out is None and sys.stdout.isatty():
+        _show(table)
+    elif out is None:
+        click.echo(csv_bytes(table), nl=False)
+
+
+def _write(table: "pl.DataFrame", out: Path) -> None:
+    from io import BytesIO
+
+    from equirec.data.writing import csv_bytes
+    from equirec.model.folder import write_files
+
+    if out.suffix.lower() == ".parquet":
+        table.write_parquet(buffer := BytesIO())
+        content = buffer.getvalue()
+    else:
+        content = csv_bytes(table)
+    if out.exists() and not out.is_file():
+        out.write_bytes(content)  # A device or a pipe, which must not be replaced.
+    else:
+        write_files(out.resolve().parent, {out.resolve().name: content})
+
+
+def _show(table: "pl.DataFrame") -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    def cell(value: Any) -> Text:
+        text = f"{value:.2f}" if isinstance(value, float) else "" if value is None else str(value)
+        return Text("".join(letter if letter.isprintable() else " " for letter in text))
+
+    shown = Table(box=None, header_style="bold")
+    for column in table:
+        shown.add_column(column.name, justify="right" if column.dtype.is_numeric() else "left")
+    for row in table.head(_ROWS_ON_A_TERMINAL).iter_rows():
+        shown.add_row(*map(cell, row))
+    Console().print(shown)
+    if (more := len(table) - _ROWS_ON_A_TERMINAL) > 0:
+        notice(f"... and {more:,} more rows. Use --out FILE, or a pipe, to get them all.")

@@ -1,0 +1,80 @@
+"""The options and the ending that `run`, `adjust` and `demo` share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import click
+
+from equirec.cli.output import notice
+from equirec.options import GroupLoss, Objective, RunOptions, Split
+
+if TYPE_CHECKING:
+    from equirec.report.result import Report
+
+
+def choice_of(literal: Any) -> click.Choice[str]:
+    return click.Choice(get_args(literal), case_sensitive=False)
+
+
+scheduler_option = click.option(
+    "--scheduler", metavar="URL", help="Do the work on the Dask cluster with this scheduler."
+)
+
+_OPTIONS = (
+    click.option(
+        "--group",
+        required=True,
+        metavar="SPEC",
+        help="Who to compare: gender, gender+age, age:18,35,50, 95-5, clusters:4, ...",
+    ),
+    click.option(
+        "--out", required=True, type=Path, metavar="DIR", help="Where to write the result."
+    ),
+    click.option("--users", metavar="FILE", help="A table of user and any attributes."),
+    click.option("--items", metavar="FILE", help="A table of item, name and tags (a|b|c)."),
+    click.option(
+        "--objective",
+        type=choice_of(Objective),
+        default=RunOptions.objective,
+        help="Level the groups' losses, or give everyone the least loss.",
+    ),
+    click.option(
+        "--tolerance",
+        type=float,
+        metavar="R_GRP",
+        help="Accept this much R_grp, and spend the slack on accuracy.",
+    ),
+    click.option(
+        "--max-harm",
+        type=float,
+        metavar="PERCENT",
+        default=RunOptions.max_harm,
+        help="Let a better-served group's RMSE rise by this much, to close the gap further.",
+    ),
+    click.option(
+        "--group-loss",
+        type=choice_of(GroupLoss),
+        default=RunOptions.group_loss,
+        help="Count each user once in a group's loss, or each rating.",
+    ),
+    click.option(
+        "--split",
+        type=choice_of(Split),
+        default=RunOptions.split,
+        help="Hold out ratings at random, or each user's latest.",
+    ),
+    click.option("--folds", default=RunOptions.folds, help="Folds for out-of-fold predictions."),
+    click.option("--seed", default=RunOptions.seed, help="The same seed gives the same result."),
+)
+
+
+def repair_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def show_result(report: "Report", folder: Path, as_json: bool) -> None:
+    click.echo(report.to_json() if as_json else f"{report}\n", nl=False)
+    notice(f"\nSaved in {folder}. The full report: {folder / 'report.html'}")

@@ -1,0 +1,173 @@
+"""Method `calibrated` for a model that is known only by its predictions."""
+
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from equirec.arrays import Floats
+from equirec.data.dataset import Dataset, Scale
+from equirec.data.loading import load
+from equirec.data.ratings import Ratings
+from equirec.data.splits import fold_numbers, held_out_mask
+from equirec.data.tables import read_pairs
+from equirec.errors import InputError
+from equirec.fairness.advisers import Opinions, gather_folds, learn_advisers, learn_from_errors
+from equirec.fairness.calibrated import Calibration
+from equirec.model.repair import Sample, repair, repairable_groups, require_enough, visible_scale
+from equirec.model.saving import Saveable
+from equirec.options import GroupLoss, Objective, RankBy, RunOptions, Split
+from equirec.progress import Progress, silent
+from equirec.recommenders.predictor import Training
+from equirec.recommenders.serving.catalogue import Catalogue, prediction_table
+from equirec.recommenders.serving.query import Query, rank_candidates
+from equirec.report.run import run_report
+
+_NO_RATINGS = (
+    "The model's training ratings were not given, so the repair can only add user and item biases. "
+    "Give them with --ratings to close much more of the gap."
+)
+
+
+class Adjuster(Saveable):
+    """Repairs an outside model's predictions. `equirec.adjust` makes one."""
+
+    kind = "Adjuster"
+
+    def __init__(self, catalogue: Catalogue, calibration: Calibration, options: RunOptions) -> None:
+        self._catalogue, self._calibration, self.options = catalogue, calibration, options
+
+    def predict(self, pairs: Any) -> pl.DataFrame:
+        """`pairs` has user, item and the outside model's prediction, which comes back as `base`.
+
+        `source` is `fallback` for a user or item that the repair has seen no rating of.
+        """
+        table = read_pairs(pairs, with_prediction=True)
+        users, items = self._catalogue.locate(table)
+        base = table["prediction"].to_numpy(writable=True)
+        fair = self._calibration.apply(users, items, self._catalogue.scale.clip(base))
+        unseen = np.isnan(self._calibration.advisers.baseline.predict_known(users, items))
+        return prediction_table(table, base, fair, unseen)
+
+    def recommend(
+        self,
+        users: Any = None,
+        n: int = 10,
+        *,
+        candidates: Any = None,
+        rank_by: RankBy = "rating",
+        min_rating: float | None = None,
+        tag: str | None = None,
+    ) -> pl.DataFrame:
+        """Each user's unrated `candidates`, in the order of their repaired predictions."""
+        query = Query(n, rank_by, min_rating, tag)
+        if candidates is None:
+            raise InputError(
+                "This result repairs an outside model, so lists need that model's predictions: "
+                "give --candidates, a table of user, item and prediction."
+            )
+        if rank_by != "rating":
+            raise InputError("An outside model's candidates can only be ranked by 'rating'.")
+        predicted = self.predict(candidates)
+        scores = predicted["prediction"].to_numpy()
+        return rank_candidates(predicted, scores, users, query, self._catalogue)
+
+    def __repr__(self) -> str:
+        return f"Adjuster(group={self.options.group!r})"
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "options": asdict(self.options),
+            "catalogue": self._catalogue,
+            "calibration": self._calibration,
+        }
+
+    @classmethod
+    def _restore(cls, state: dict[str, Any], recommender: Any) -> Self:
+        return cls(state["catalogue"], state["calibration"], RunOptions(**state["options"]))
+
+
+def adjust(
+    predictions: Any,
+    *,
+    group: str,
+    users: Any = None,
+    ratings: Any = None,
+    items: Any = None,
+    objective: Objective = "fairness",
+    tolerance: float | None = None,
+    max_harm: float = 0.0,
+    group_loss: GroupLoss = "users",
+    split: Split = "random",
+    folds: int = 5,
+    seed: int = 0,
+    progress: Progress = silent,
+    **reading: Any,
+) -> Adjuster:
+    """Learn to repair a model from its `predictions` (user, item, rating, prediction).
+
+    The model must never have seen those ratings. Half of them choose the repair, and the other
+    half judge it. `ratings` are the ones that the model was trained on. Other keywords, such as
+    `scale`, go to `equirec.load`.
+    """
+    options = RunOptions(
+        group=group,
+        recommender="outside",
+        objective=objective,
+        tolerance=tolerance,
+        max_harm=max_harm,
+        group_loss=group_loss,
+        split=split,
+        folds=folds,
+        seed=seed,
+    )
+    progress("Reading", 0.0)
+    data = load(ratings, users=users, items=items, predictions=predictions, **reading)
+    return _adjust(data, options, progress)
+
+
+def _adjust(data: Dataset, options: RunOptions, progress: Progress) -> Adjuster:
+    assert data.feedback is not None
+    assert data.predictions is not None
+    table = data.feedback
+    require_enough(table, "predictions", options)
+    is_held_out = held_out_mask(table, 0.5, options.split, options.seed)
+    seen, unseen = table.take(~is_held_out), table.take(is_held_out)
+    visible = data.ratings.merge(seen)
+    groups, scale = repairable_groups(data, visible, options), visible_scale(data.scale, visible)
+    base = scale.clip(data.predictions)
+    notes = []
+    if off_scale := int(np.count_nonzero(base != data.predictions)):
+        notes.append(
+            f"{off_scale:,} predictions lay outside the scale, and were moved to its ends."
+        )
+
+    progress("Training", 0.1)
+    if len(data.ratings):
+        delivered = tested = learn_advisers(Training(data.ratings, data.tags, scale, options.seed))
+        opinions = tested.opinions(seen.users, seen.items, base[~is_held_out])
+    else:
+        notes.append(_NO_RATINGS)
+        delivered = learn_from_errors(table, base, scale)
+        tested = learn_from_errors(seen, base[~is_held_out], scale)
+        opinions = _cross_fit(seen, base[~is_held_out], scale, options)
+
+    progress("Closing the gap", 0.7)
+    held_out = Sample(unseen, tested.opinions(unseen.users, unseen.items, base[is_held_out]))
+    result = repair("adjust", data, groups, scale, options, Sample(seen, opinions), held_out)
+    calibration = result.adjustment(delivered, data.scale)
+    assert isinstance(calibration, Calibration)
+    adjuster = Adjuster(Catalogue.of(data), calibration, options)
+    progress("Measuring", 0.8)
+    adjuster._report = run_report(replace(result.outcome, notes=tuple(notes)))
+    return adjuster
+
+
+def _cross_fit(seen: Ratings, base: Floats, scale: Scale, options: RunOptions) -> Opinions:
+    folds, parts = fold_numbers(seen, options.folds, options.seed), []
+    for fold in range(options.folds):
+        own = folds == fold
+        advisers = learn_from_errors(seen.take(~own), base[~own], scale)
+        parts.append(advisers.opinions(seen.users[own], seen.items[own], base[own]))
+    return gather_folds(folds, parts)

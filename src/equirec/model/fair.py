@@ -1,0 +1,174 @@
+"""FairRecommender: any recommender, with the gap between groups measured and closed."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from equirec.data.groups import Groups
+from equirec.data.ids import as_ids
+from equirec.data.ratings import Ratings
+from equirec.errors import InputError
+from equirec.fairness.calibrated import Calibration
+from equirec.model.matrix import MAX_REPORTED_CELLS, adjusted_matrix, polarisation
+from equirec.model.saving import Saveable
+from equirec.model.training import train_fairly
+from equirec.options import RunOptions
+from equirec.progress import Progress, silent
+from equirec.recommenders import RECOMMENDERS, create
+from equirec.recommenders.base import as_dataset
+from equirec.recommenders.own import Own, OwnPredictor, import_own, is_native, reference_to
+from equirec.recommenders.serving.scorer import Scorer
+from equirec.recommenders.serving.trained import Serving
+from equirec.recommenders.serving.view import UserView
+from equirec.report.run import run_report
+from equirec.workers import connect
+
+
+class FairRecommender(Serving, Saveable):
+    """Trains `recommender`, closes the gap between the groups, and reports on held-out ratings.
+
+    `recommender` is a built-in one or its name, or an object of your own with `fit` and
+    `predict`. `group` is a SPEC such as "gender" or "95-5". The other options are those of
+    `equirec run`: see `equirec.options.RunOptions`.
+    """
+
+    kind = "FairRecommender"
+    groups: Groups
+
+    def __init__(self, recommender: Any = "als", *, group: str, **options: Any) -> None:
+        self.recommender = _resolve(recommender or "als", options.get("as_published", False))
+        native = is_native(self.recommender)
+        options["as_published"] = getattr(self.recommender, "as_published", False) and native
+        name = self.recommender.name if native else reference_to(self.recommender)
+        self.options = RunOptions(group=group, recommender=name, **options)
+
+    @classmethod
+    def from_options(cls, options: RunOptions) -> Self:
+        return cls(**asdict(options))
+
+    def fit(self, data: Any, *, progress: Progress = silent, scheduler: str | None = None) -> Self:
+        """Do the whole job on a Dataset from `equirec.load`; on a Dask cluster, if one is named."""
+        data, recommender = as_dataset(data), self.recommender
+        if is_native(recommender):
+            settings, recommender = asdict(recommender), replace(recommender)
+        else:
+            settings, recommender = {}, Own(recommender, data.user_ids, data.item_ids)
+        with connect(scheduler) as workers:
+            trained, outcome = train_fairly(recommender, data, self.options, workers, progress)
+        progress("Measuring", 0.9)
+        method = outcome.method | {"recommender": settings}
+        if len(data.user_ids) * len(data.item_ids) <= MAX_REPORTED_CELLS:
+            method["r_pol"] = polarisation(trained)
+        self._report = run_report(replace(outcome, method=method))
+        self._trained, self.groups = trained, outcome.groups
+        return self
+
+    def adjusted_matrix(self) -> pl.DataFrame:
+        """A row for each user and a column for each item: the rating, else the fair prediction."""
+        return adjusted_matrix(self.trained)
+
+    def knows(self, user: str) -> bool:
+        """Whether the model was trained on any rating of this user's."""
+        position = self.trained.catalogue.user_positions.get(user)
+        return position is not None and not np.isnan(self.trained.rater.baseline.users[position])
+
+    def for_user(
+        self,
+        user: str,
+        *,
+        ratings: Mapping[str, float] | None = None,
+        attributes: Mapping[str, str] | None = None,
+    ) -> UserView:
+        """One user's predictions and lists, quickly. Items in `ratings` leave their lists.
+
+        A user who is new to the model is folded in from `ratings`, and gets the step of the group
+        that `attributes` and those ratings put them in.
+        """
+        catalogue, scorer = self.trained.catalogue, self.trained.scorer()
+        position, known = catalogue.user_positions.get(user, -1), catalogue.item_positions
+        starts = catalogue.rated.by_user.starts
+        rated = catalogue.rated.items[starts[max(position, 0)] : starts[position + 1]]
+        given = sorted(
+            (known[item], value) for item, value in (ratings or {}).items() if item in known
+        )
+        if not given:
+            return UserView(catalogue, scorer, position, rated)
+        items = np.array([item for item, _ in given], np.int32)
+        if not self.knows(user):
+            values = np.array([value for _, value in given], np.float64)
+            newcomer = Ratings(np.zeros_like(items), items, values, 1, scorer.n_items)
+            if attributes is None and position >= 0:
+                code = int(self.groups.codes[position])
+            else:
+                code = self.groups.place(user, attributes or {}, values)
+            scorer, position = _fold_in(scorer, newcomer, code), 0
+        return UserView(catalogue, scorer, position, np.concatenate((rated, items)))
+
+    def without_users(self, users: Iterable[Any]) -> Self:
+        """A copy that holds neither the ids nor the ratings of these users."""
+        ids = as_ids([users] if isinstance(users, str) else users).to_list()
+        kept = ~self.trained.catalogue.user_ids.is_in(ids).to_numpy()
+        smaller = copy.copy(self)
+        smaller._trained, smaller.groups = (
+            self.trained.keep_users(kept),
+            self.groups.keep_users(kept),
+        )
+        smaller._report = self.report.without_users(ids)
+        return smaller
+
+    def __repr__(self) -> str:
+        options = self.options
+        return f"FairRecommender({options.recommender!r}, group={options.group!r}, method={options.method!r})"
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "options": asdict(self.options),
+            "settings": self.report["method"]["recommender"],
+            "trained": self.trained,
+            "groups": self.groups,
+        }
+
+    @classmethod
+    def _restore(cls, state: dict[str, Any], recommender: Any) -> Self:
+        options, trained = RunOptions(**state["options"]), state["trained"]
+        loaded = cls.__new__(cls)
+        loaded.options, loaded.groups = options, state["groups"]
+        if isinstance(trained.rater.model, OwnPredictor):
+            if recommender is None:
+                raise InputError(
+                    f"This model is built on the class {options.recommender}, and opening a model "
+                    "never runs code by itself. If you trust that class, name it: "
+                    f"--recommender {options.recommender}, or load(..., recommender=...)."
+                )
+            loaded.recommender = _resolve(recommender, as_published=False)
+            model = trained.rater.model.trained_by(loaded.recommender)
+            trained = replace(trained, rater=replace(trained.rater, model=model))
+        elif options.recommender in RECOMMENDERS:
+            loaded.recommender = replace(create(options.recommender), **state["settings"])
+        loaded._trained = trained
+        return loaded
+
+
+def _resolve(recommender: Any, as_published: bool) -> Any:
+    if isinstance(recommender, str):
+        recommender = import_own(recommender) if ":" in recommender else create(recommender)
+    elif isinstance(recommender, type):
+        recommender = recommender()
+    if not as_published:
+        return recommender
+    if not is_native(recommender):
+        raise InputError("as_published belongs to the book's five recommenders, not to your own.")
+    return recommender.published()
+
+
+def _fold_in(scorer: Scorer, newcomer: Ratings, code: int) -> Scorer:
+    """Under `perturb` a newcomer has no loss to be moved by, so they get the base prediction."""
+    adjustment = None
+    if isinstance(scorer.adjustment, Calibration):
+        adjustment = scorer.adjustment.fold_in(newcomer, np.array([code], np.int32))
+    ranker = scorer.ranker and scorer.ranker.fold_in(newcomer)
+    return Scorer(scorer.rater.fold_in(newcomer), adjustment, ranker)

@@ -1,0 +1,143 @@
+"""A run: train without the held-out ratings, choose and judge the repair, then train on all."""
+
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from equirec.arrays import Ints, Mask
+from equirec.data.dataset import Dataset, Scale
+from equirec.data.ratings import Ratings
+from equirec.data.splits import fold_numbers, held_out_mask
+from equirec.fairness.advisers import Advisers, Opinions, gather_folds, learn_advisers
+from equirec.fairness.perturb import require_table_fits
+from equirec.model.list_trial import try_lists
+from equirec.model.repair import Sample, repair, repairable_groups, require_enough, visible_scale
+from equirec.options import RunOptions
+from equirec.progress import Progress
+from equirec.recommenders.base import Recommender
+from equirec.recommenders.own import Own
+from equirec.recommenders.predictor import Training
+from equirec.recommenders.ranker import Ranker, learn_ranker
+from equirec.recommenders.rater import Rater, learn_rater
+from equirec.recommenders.serving.catalogue import Catalogue
+from equirec.recommenders.serving.scorer import Scorer
+from equirec.recommenders.serving.trained import Trained
+from equirec.report.outcome import Outcome
+from equirec.workers import Workers
+
+HELD_OUT_SHARE = 0.2
+# Trainings run side by side while their copies of the ratings stay under about a gigabyte.
+_RATINGS_AT_ONCE = 25_000_000
+_TRAINING_SHARE_OF_TIME = 0.8
+
+_Task = Literal["delivered", "judged"] | int
+
+
+class _Models(NamedTuple):
+    rater: Rater
+    advisers: Advisers | None
+    ranker: Ranker | None
+
+    def opinions(self, ratings: Ratings) -> Opinions:
+        base = self.rater.predict(ratings.users, ratings.items)
+        if self.advisers is None:
+            return Opinions(base, self.rater.baseline.item_means[ratings.items], {})
+        return self.advisers.opinions(ratings.users, ratings.items, base)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What every training shares. `folds` is -1 for a held-out rating."""
+
+    recommender: Recommender
+    everything: Training
+    visible_scale: Scale
+    calibrated: bool
+    folds: Ints | None = None
+
+    def learn(self, chosen: Mask | None, with_ranker: bool) -> _Models:
+        # A copy, so that the tables that training derives from the ratings are freed with it.
+        training = replace(self.everything, ratings=replace(self.everything.ratings))
+        if chosen is not None:
+            ratings = training.ratings.take(chosen)
+            training = replace(training, ratings=ratings, scale=self.visible_scale)
+        rater = learn_rater(self.recommender, training)
+        return _Models(
+            rater,
+            learn_advisers(training, rater.baseline) if self.calibrated else None,
+            learn_ranker(training.ratings, training.seed) if with_ranker else None,
+        )
+
+
+def _train(job: _Job, task: _Task) -> _Models | Opinions:
+    if task == "delivered" or job.folds is None:
+        return job.learn(None, with_ranker=True)
+    if task == "judged":
+        return job.learn(job.folds >= 0, with_ranker=True)
+    models = job.learn((job.folds >= 0) & (job.folds != task), with_ranker=False)
+    return models.opinions(job.everything.ratings.take(job.folds == task))
+
+
+def train_fairly(
+    recommender: Recommender,
+    data: Dataset,
+    options: RunOptions,
+    workers: Workers,
+    progress: Progress,
+) -> tuple[Trained, Outcome]:
+    """The model to deliver, and the evidence for it."""
+    everything = Training(data.ratings, data.tags, data.scale, options.seed)
+    recommender.check(everything)
+    if options.method == "perturb":
+        require_table_fits(len(data.user_ids), options.k)
+    has_feedback = data.feedback is not None
+    judged = data.ratings if data.feedback is None else data.feedback
+    require_enough(judged, "feedback ratings" if has_feedback else "ratings", options)
+    is_held_out = held_out_mask(
+        judged, 0.5 if has_feedback else HELD_OUT_SHARE, options.split, options.seed
+    )
+    seen, unseen = judged.take(~is_held_out), judged.take(is_held_out)
+    visible = data.ratings.merge(seen) if has_feedback else seen
+    groups = repairable_groups(data, visible, options)
+    scale = visible_scale(data.scale, visible)
+
+    job = _Job(recommender, everything, scale, options.method == "calibrated")
+    if has_feedback:
+        job = replace(job, everything=replace(everything, scale=scale))
+        delivered = tested = _train_all(job, ["delivered"], workers, progress)[0]
+        seen_opinions = tested.opinions(seen)
+    else:
+        seen_folds = fold_numbers(seen, options.folds, options.seed)
+        folds = np.full(len(judged), -1, np.int8)
+        folds[~is_held_out] = seen_folds
+        tasks: list[_Task] = ["delivered", "judged", *range(options.folds)]
+        delivered, tested, *parts = _train_all(replace(job, folds=folds), tasks, workers, progress)
+        seen_opinions = gather_folds(seen_folds, parts)
+        del parts
+
+    progress("Closing the gap", _TRAINING_SHARE_OF_TIME)
+    samples = Sample(seen, seen_opinions), Sample(unseen, tested.opinions(unseen))
+    result = repair("run", data, groups, scale, options, *samples)
+
+    progress("Judging the lists", 0.85)
+    scorer = Scorer(tested.rater, result.adjustment(tested.advisers, scale), tested.ranker)
+    lists = try_lists(scorer, visible, unseen, options.seed, workers)
+    adjustment = result.adjustment(delivered.advisers, data.scale)
+    trained = Trained(
+        Catalogue.of(data), delivered.rater, adjustment, delivered.ranker, options.seed
+    )
+    return trained, replace(result.outcome, lists=lists)
+
+
+def _train_all(job: _Job, tasks: list[_Task], workers: Workers, progress: Progress) -> list[Any]:
+    is_own = isinstance(job.recommender, Own)
+    at_once = 1 if is_own else _RATINGS_AT_ONCE // len(job.everything.ratings)
+    results = []
+    progress("Training", 0.0)
+    with closing(workers.map(_train, job, tasks, at_once)) as finished:
+        for result in finished:
+            results.append(result)
+            progress("Training", _TRAINING_SHARE_OF_TIME * len(results) / len(tasks))
+    return results

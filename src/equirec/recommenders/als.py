@@ -1,0 +1,55 @@
+"""Biased matrix factorisation by alternating least squares."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from equirec.arrays import Floats
+from equirec.options import require_number, require_whole
+from equirec.recommenders.base import Recommender
+from equirec.recommenders.biases import BIAS_RIDGE
+from equirec.recommenders.factors.model import FactorModel, Problem, evidence_of
+from equirec.recommenders.factors.regression import MAX_FACTORS, Prior, regress_rows
+from equirec.recommenders.predictor import Training
+
+
+@dataclass
+class ALS(Recommender):
+    """A vector's penalty is `ridge + ridge_per_rating · its count`, on standardised ratings."""
+
+    name: ClassVar[str] = "als"
+
+    factors: int = 30
+    sweeps: int = 8
+    ridge: float = 10.0
+    ridge_per_rating: float = 0.02
+
+    def __post_init__(self) -> None:
+        require_whole("factors", self.factors, 1, MAX_FACTORS)
+        require_whole("sweeps", self.sweeps, 1)
+        require_number("ridge", self.ridge, 0.01)
+        require_number("ridge_per_rating", self.ridge_per_rating, 0)
+
+    def learn(self, training: Training) -> FactorModel:
+        problem = Problem.of(training.ratings)
+        shape = (problem.active_items.sum(), self.factors)
+        start = np.random.default_rng(training.seed).normal(0, 0.1, shape)
+        return FactorModel.assemble(
+            problem, *self.alternate(problem, start), training.scale, self._prior()
+        )
+
+    def alternate(self, problem: Problem, item_factors: Floats) -> tuple[Floats, Floats]:
+        """The users' and the items' vectors, from a first guess at the items' factors."""
+        prior = self._prior()
+        items = np.pad(item_factors, ((0, 0), (0, 1))).astype(np.float32)
+        for _ in range(self.sweeps):
+            users = regress_rows(problem.by_user, evidence_of(items), prior).means
+            items = regress_rows(problem.by_item, evidence_of(users), prior).means
+        return users, items
+
+    def _prior(self) -> Prior:
+        return Prior(
+            np.diag([self.ridge] * self.factors + [BIAS_RIDGE]),
+            np.array([self.ridge_per_rating] * self.factors + [0.0]),
+        )

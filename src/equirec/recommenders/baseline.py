@@ -1,0 +1,24 @@
+"""The global mean plus a bias for the user and one for the item."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from equirec.options import require_number
+from equirec.recommenders.base import Recommender
+from equirec.recommenders.biases import BIAS_RIDGE, Biases, learn_biases
+from equirec.recommenders.predictor import Training
+
+
+@dataclass
+class Baseline(Recommender):
+    """`ridge` is the number of average ratings that each bias is shrunk by."""
+
+    name: ClassVar[str] = "baseline"
+
+    ridge: float = BIAS_RIDGE
+
+    def __post_init__(self) -> None:
+        require_number("ridge", self.ridge, 0.01)
+
+    def learn(self, training: Training) -> Biases:
+        return learn_biases(training.ratings, training.scale, self.ridge)

@@ -1,0 +1,1 @@
+"""The linear algebra that `als`, `bayes` and the list ranker share."""

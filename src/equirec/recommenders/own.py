@@ -1,0 +1,115 @@
+"""A user's own class as the base recommender: anything with `fit(ratings)` and `predict(pairs)`."""
+
+import copy
+import sys
+import threading
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.data.dataset import Scale
+from equirec.data.ratings import Ratings
+from equirec.errors import InputError
+from equirec.recommenders.base import Recommender
+from equirec.recommenders.predictor import Predictor, Training
+from equirec.storable import storable
+
+# Nothing says that the class is safe to call from several threads.
+_ONE_AT_A_TIME = threading.RLock()
+
+
+def import_own(reference: str) -> Any:
+    """An instance of `module:Class`, where the module may lie in the current folder."""
+    module, _, name = reference.partition(":")
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        found = getattr(import_module(module), name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"The recommender {reference!r} cannot be imported: {error}.") from error
+    return found()
+
+
+def is_native(recommender: Any) -> bool:
+    """Whether it is a Recommender that defines its behaviour by `learn` alone."""
+    kind = type(recommender)
+    inherits = getattr(kind, "fit", None) is Recommender.fit and kind.predict is Recommender.predict
+    return isinstance(recommender, Recommender) and inherits
+
+
+def reference_to(own: Any) -> str:
+    """`module:Class`, for an object that can serve as a recommender."""
+    reference = f"{type(own).__module__}:{type(own).__qualname__}"
+    if not all(callable(getattr(own, method, None)) for method in ("fit", "predict")):
+        raise InputError(
+            f"{reference} is no recommender: it needs fit(ratings) and predict(pairs)."
+        )
+    return reference
+
+
+@dataclass
+class Own(Recommender):
+    """Each training works on a deep copy of `prototype`, which sees the user's own ids."""
+
+    name = "own"
+
+    prototype: Any
+    user_ids: pl.Series
+    item_ids: pl.Series
+
+    def learn(self, training: Training) -> "OwnPredictor":
+        untrained = OwnPredictor(self.user_ids, self.item_ids, training.ratings, training.scale)
+        return untrained.trained_by(self.prototype)
+
+
+@storable
+class OwnPredictor(Predictor):
+    """The trained object is never saved, as that would take pickle. Its ratings are."""
+
+    user_ids: pl.Series
+    item_ids: pl.Series
+    ratings: Ratings
+    scale: Scale
+
+    def trained_by(self, prototype: Any) -> "OwnPredictor":
+        table = self._pairs(self.ratings.users, self.ratings.items)
+        table = table.with_columns(rating=self.ratings.values)
+        if self.ratings.times is not None:
+            table = table.with_columns(timestamp=self.ratings.times)
+        trained = replace(self)
+        trained.__dict__["own"] = copy.deepcopy(prototype)
+        trained.__dict__["own"].fit(table)
+        return trained
+
+    def predict(self, users: Ints, items: Ints) -> Floats:
+        values = np.full(len(users), np.nan)
+        # Most libraries raise on an id that they were not trained on.
+        seen = (self.ratings.user_counts[users] > 0) & (self.ratings.item_counts[items] > 0)
+        if "own" not in self.__dict__ or not seen.any():
+            return values
+        own = self.__dict__["own"]
+        with _ONE_AT_A_TIME:
+            answer = own.predict(self._pairs(users[seen], items[seen]))
+        answer = np.asarray(answer["prediction"] if hasattr(answer, "columns") else answer, float)
+        if answer.shape != (seen.sum(),):
+            raise InputError(
+                f"{reference_to(own)} gave {answer.size:,} predictions for {seen.sum():,} pairs. "
+                "Its predict must give one number a row, in order."
+            )
+        values[seen] = self.scale.clip(answer)
+        return values
+
+    def fold_in(self, newcomers: Ratings) -> "OwnPredictor":
+        """The class has no way to take in a newcomer, who therefore gets the fallback."""
+        return replace(self, ratings=newcomers)
+
+    def keep_users(self, kept: Mask) -> "OwnPredictor":
+        raise InputError("Users cannot be erased from a recommender of your own. Train it again.")
+
+    def _pairs(self, users: Ints, items: Ints) -> pl.DataFrame:
+        return pl.DataFrame({"user": self.user_ids[users], "item": self.item_ids[items]})

@@ -1,0 +1,1 @@
+"""From a trained predictor to what users ask for: predictions and lists, on their own ids."""

@@ -1,0 +1,104 @@
+"""The ids, names and tags that a model answers in, and who has rated what."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.data.attributes import fold
+from equirec.data.dataset import Dataset, Scale, Tags
+from equirec.data.ids import as_ids, positions
+from equirec.data.ratings import Ratings
+from equirec.storable import storable
+
+_SOURCES = pl.Series("source", ["model", "fallback"])
+
+
+@storable
+class Catalogue:
+    """`ratings` are those that the model learnt from."""
+
+    user_ids: pl.Series
+    item_ids: pl.Series
+    item_names: pl.Series | None
+    tags: Tags
+    ratings: Ratings
+    feedback: Ratings | None
+    scale: Scale
+
+    @classmethod
+    def of(cls, data: Dataset) -> "Catalogue":
+        ratings = replace(data.ratings, times=None)
+        feedback = None if data.feedback is None else replace(data.feedback, times=None)
+        names = data.item_attributes.get_column("name", default=None)
+        return cls(data.user_ids, data.item_ids, names, data.tags, ratings, feedback, data.scale)
+
+    def locate(self, pairs: pl.DataFrame) -> tuple[Ints, Ints]:
+        """The positions of a frame's users and items; -1 where unknown."""
+        return positions(pairs["user"], self.user_ids), positions(pairs["item"], self.item_ids)
+
+    def named_users(self, users: Any) -> pl.Series:
+        """One id, several, or None for everyone; each once, in the order given."""
+        if users is None:
+            return self.user_ids
+        several = isinstance(users, Iterable) and not isinstance(users, str)
+        return as_ids(users if several else [users]).drop_nulls().unique(maintain_order=True)
+
+    def has_tag(self, tag: str) -> Mask:
+        """Which items have this tag, in any letter case."""
+        marked = np.zeros(len(self.item_ids), np.bool_)
+        if (code := self._tag_codes.get(fold(tag))) is not None:
+            entries = np.flatnonzero(self.tags.codes == code)
+            marked[np.searchsorted(self.tags.starts, entries, "right") - 1] = True
+        return marked
+
+    def with_names(self, lists: pl.DataFrame, items: Ints) -> pl.DataFrame:
+        if self.item_names is None:
+            return lists
+        return lists.with_columns(name=self.item_names.gather(pl.Series(items).replace(-1, None)))
+
+    def keep_users(self, kept: Mask) -> "Catalogue":
+        return replace(
+            self,
+            user_ids=self.user_ids.filter(kept),
+            ratings=self.ratings.keep_users(kept),
+            feedback=None if self.feedback is None else self.feedback.keep_users(kept),
+        )
+
+    @cached_property
+    def rated(self) -> Ratings:
+        """Ratings and feedback: all that a list must not repeat."""
+        return self.ratings if self.feedback is None else self.ratings.merge(self.feedback)
+
+    @cached_property
+    def user_positions(self) -> dict[str, int]:
+        return {user: position for position, user in enumerate(self.user_ids.to_list())}
+
+    @cached_property
+    def item_positions(self) -> dict[str, int]:
+        return {item: position for position, item in enumerate(self.item_list)}
+
+    @cached_property
+    def item_list(self) -> list[str]:
+        return self.item_ids.to_list()
+
+    @cached_property
+    def _tag_codes(self) -> dict[str, int]:
+        return {fold(name): code for code, name in enumerate(self.tags.names)}
+
+
+def source_column(is_fallback: Mask) -> pl.Series:
+    return _SOURCES.gather(is_fallback.astype(np.uint32))
+
+
+def prediction_table(
+    pairs: pl.DataFrame, base: Floats, prediction: Floats, is_fallback: Mask
+) -> pl.DataFrame:
+    """What every `predict` returns."""
+    return pairs.select("user", "item").with_columns(
+        base=base, prediction=prediction, source=source_column(is_fallback)
+    )
