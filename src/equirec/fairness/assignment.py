@@ -1,7 +1,7 @@
 """The assignment: one candidate for each row, so that the groups' losses come out level."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
@@ -29,7 +29,9 @@ class Assignment:
     """An array of the groups' names: labels in sorted order, or lists of rows as given."""
     group_losses: Floats
     optimal: bool
-    """Whether the solver proved that no choice serves its objective better."""
+    """Whether the solver proved that no choice is better, by its measure of the `gap`."""
+    gap: Literal["r_grp", "range"]
+    """`range` for HiGHS past two groups: it levels the highest and lowest group loss instead."""
     tolerance_met: bool
     """False only if a tolerance was given and R_grp is above it."""
     solver: Solver
@@ -70,7 +72,8 @@ def assign(
     if solver != "auto":
         from equirec.fairness.general import solve_generally
 
-        solution = solve_generally(table, relaxed, objective, tolerance, solver, time_limit)
+        bound = float(relaxed.var())
+        solution = solve_generally(table, bound, objective, tolerance, solver, time_limit)
     elif (
         objective == "accuracy"
         or table.losses.shape[1] == 1
@@ -91,6 +94,7 @@ def assign(
         groups=table.names,
         group_losses=solution.losses,
         optimal=solution.optimal,
+        gap="range" if solver == "highs" and len(table.names) > 2 else "r_grp",
         tolerance_met=tolerance is None or within_tolerance(solution.losses, tolerance),
         solver=solver,
     )

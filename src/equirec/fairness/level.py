@@ -75,7 +75,7 @@ def best_level(table: LossTable, centre: float) -> tuple[float, float]:
 
 
 def _sweep(turns: _Turns, low: Floats, centre: float) -> tuple[float, float]:
-    order = np.argsort(turns.at, kind="stable")
+    order = np.argsort(turns.at)
     groups, sums, squares = (
         np.cumsum(np.concatenate(([start], changes[order])), dtype=np.longdouble).astype(float)
         for start, changes in zip((len(low), low.sum(), (low**2).sum()), turns[1:], strict=True)

@@ -137,7 +137,7 @@ def _settle_window(
 
 @kernel
 def _changes(losses: Floats, shares: Floats, rows: Ints, choice: Ints) -> Floats:
-    """How each combination changes the group's loss. Its index spells it in base k, lowest first."""
+    """How each combination changes the group's loss. Its index spells it in base k."""
     k, count = losses.shape[1], 1
     changes = np.zeros(k ** len(rows))
     for row in rows:

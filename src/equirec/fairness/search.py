@@ -12,7 +12,7 @@ from equirec.fairness.table import LossTable
 from equirec.fairness.targets import level_targets
 
 _ROUNDS = 8
-_HALVINGS = 12
+_STEPS = 12
 _MARGIN = 1e-7
 """Targets keep this share of a tolerance in hand, since groups meet them only nearly."""
 
@@ -43,9 +43,9 @@ def least_r_grp(table: LossTable, relaxed: Floats) -> Solution:
     best = _aim(table, np.full(len(relaxed), level), bound)
     # Where groups fell short of the level, the mean of what they reached is a better one.
     for _ in range(_ROUNDS):
-        if best.optimal:
-            break
         gap = best.losses.var() - bound
+        if best.optimal or gap < 1e-3 * bound:
+            break
         trial = _aim(table, np.full(len(relaxed), best.losses.mean()), bound)
         best = min(best, trial, key=lambda solution: solution.losses.var())
         if best.losses.var() - bound > 0.99 * gap:
@@ -63,23 +63,32 @@ def least_loss_within(table: LossTable, relaxed: Floats, tolerance: float) -> So
         exact = _aim(table, targets, fairest.bound)
         if within_tolerance(exact.losses, tolerance):
             return exact._replace(optimal=True)
+    return _spend_tolerance(table, fairest, tolerance)
 
+
+def _spend_tolerance(table: LossTable, fairest: Solution, tolerance: float) -> Solution:
+    """Walk from the fairest losses (0) past the relaxed optimum (1) towards the lowest (2).
+
+    The deviation of the losses grows about evenly on the way, so each step is interpolated.
+    """
     ideal = level_targets(table.low, table.high, table.sizes, tolerance * (1 - _MARGIN))
     enough = table.mean_loss(ideal) + 1e-6 * table.mean_loss(np.abs(ideal))
-    # Walk from the fairest losses (0) through the ideal (1) to the lowest (2), while it holds.
     level = np.clip(fairest.losses.mean(), table.low, table.high)
-    best, within, beyond = fairest, 0.0, 2.0
-    for _ in range(_HALVINGS):
-        if table.mean_loss(best.losses) <= enough:
-            break
-        step = (within + beyond) / 2
+    best, step = fairest, 1.0
+    within, beyond = (0.0, fairest.losses.std()), (2.0, table.low.std())
+    for attempt in range(_STEPS):
         targets = ideal + abs(step - 1) * ((level if step < 1 else table.low) - ideal)
         trial = _aim(table, targets, fairest.bound)
         if within_tolerance(trial.losses, tolerance):
-            within = step
+            within = (step, trial.losses.std())
             best = min(best, trial, key=lambda solution: table.mean_loss(solution.losses))
         else:
-            beyond = step
+            beyond = (step, trial.losses.std())
+        if table.mean_loss(best.losses) <= enough or within[1] ** 2 >= 0.999 * tolerance:
+            break
+        steps, deviations = zip(within, beyond, strict=True)
+        guess = np.interp(np.sqrt(0.9999 * tolerance), deviations, steps)
+        step = float(np.mean(steps) if attempt % 3 == 2 else guess)
     return best._replace(optimal=table.mean_loss(best.losses) <= enough)
 
 

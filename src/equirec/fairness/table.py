@@ -43,7 +43,7 @@ class LossTable:
     @cached_property
     def sizes(self) -> Floats:
         """Each group's total weight."""
-        return np.bincount(self.codes, self.weights, len(self.names))
+        return np.bincount(self.codes, self.weights, len(self.names)).astype(float)
 
     @cached_property
     def shares(self) -> Floats:
@@ -68,7 +68,7 @@ class LossTable:
         return starts, counted[np.argsort(codes, kind="stable")]
 
     def by_group(self, row_losses: Floats) -> Floats:
-        return np.bincount(self.codes, row_losses * self.shares, len(self.names))
+        return np.bincount(self.codes, row_losses * self.shares, len(self.names)).astype(float)
 
     def group_losses(self, choice: Ints) -> Floats:
         return self.by_group(self.losses[np.arange(len(choice)), choice])
@@ -99,7 +99,7 @@ def _as_table(losses: Any) -> Floats:
             "The losses have no column: k, the number of candidates, must be 1 or more."
         )
     # Another type or layout compiles the kernels again, which only a large table is worth.
-    return np.require(table, np.float64, "CW") if table.size < 10_000_000 else table
+    return np.require(table, np.float64, ["C", "W"]) if table.size < 10_000_000 else table
 
 
 def _as_weights(weights: Any, n_rows: int) -> Floats:

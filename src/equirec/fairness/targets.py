@@ -20,7 +20,7 @@ def level_targets(
     if tolerance is not None and low.var() <= tolerance:
         return low
     if low.max() <= high.min():
-        targets = np.full_like(low, low.max())
+        targets: Floats = np.full_like(low, low.max())
     else:
         targets = _balanced(low, high, np.zeros_like(low))
     if tolerance is None or targets.var() >= tolerance:
