@@ -1,0 +1,84 @@
+import re
+from dataclasses import replace
+
+import pytest
+
+from equirec.report import words
+from equirec.report.layout import Page, Section, Table
+from equirec.report.run import run_report
+from equirec.report.text import to_text
+from tests.report.support import outcome
+
+TEAMS = ["a"] * 40 + ["b"] * 60
+
+
+def prose(report):
+    return " ".join(str(report).split())
+
+
+@pytest.mark.parametrize(
+    ("verdict", "opening"),
+    [
+        ("reduced", "The gap between groups was reduced"),
+        ("not_reduced", "There is a gap between groups, and it was not"),
+        ("no_detectable_gap", "No gap between groups was detected, which does not rule one out"),
+    ],
+)
+def test_the_verdict_comes_first_with_the_gap_and_its_interval(verdict, opening):
+    report = run_report(replace(outcome(TEAMS), verdict=verdict))
+    gap = report["held_out"]["base"]["gap"]
+    low, high = gap["interval"]
+    first = prose(report).split(". ")[0]
+    assert first.startswith(opening)
+    assert f"{gap['percent']:.1f}% (95% interval {low:.1f}% to {high:.1f}%)" in first
+
+
+def test_the_price_of_equality_and_any_harm_are_stated():
+    run = outcome(TEAMS)
+    assert "the price of equality is +12.5% in RMSE. No group's error rose." in prose(
+        run_report(run)
+    )
+    predictions = run.held_out.predictions
+    predictions["base"], predictions["fair"] = predictions["fair"], predictions["base"]
+    assert 'The error rose for 2 groups, most for "a": +122.2%' in prose(run_report(run))
+
+
+def test_perturb_opens_with_both_samples():
+    second = " ".join(str(run_report(outcome(TEAMS, method="perturb"))).split("\n\n")[1].split())
+    assert re.match(r"In-sample, .* R_grp fell by [\d.]+%\. Held out, it fell by", second)
+
+
+def test_a_harm_budget_and_a_missed_tolerance_are_stated():
+    run = outcome(TEAMS)
+    method = run.method | {"steps": {"a": 1.0, "b": -0.25}, "tolerance_met": False}
+    options = replace(run.options, max_harm=2, tolerance=0.001)
+    text = prose(run_report(replace(run, method=method, options=options)))
+    assert 'budget of 2%, predictions for "b" were made less personal' in text
+    assert "The tolerance of 0.001 on R_grp could not be met" in text
+
+
+def test_of_many_groups_the_extremes_are_shown():
+    report = run_report(outcome([f"t{user % 60:02}" for user in range(360)]))
+    assert len(report["held_out"]["base"]["groups"]) == 60
+    assert "Of 60 groups, these 40 are the worst and the best served" in prose(report)
+    assert f"\n{report['held_out']['base']['gap']['best']} " in str(report)
+
+
+def test_names_cannot_steer_the_terminal_and_wide_ones_line_up():
+    table = Table(["Group", "Users"], [["\x1b[2J\nx", "1"], ["日本語", "22"]])
+    text = to_text(Page(title="", verdict="v", sections=[Section("s", [table])]))
+    assert text.splitlines()[-2:] == [" [2J x      1", "日本語     22"]
+
+
+def test_figures_keep_their_meaning_at_any_size():
+    values = (0.85, 1.65e-05, 0.0622, 1234.56, 0, None)
+    assert list(map(words.number, values)) == [
+        "0.850",
+        "1.65e-05",
+        "0.0622",
+        "1,234.6",
+        "0.000",
+        "n/a",
+    ]
+    assert list(map(words.change, (-0.01, 2.26))) == ["0.0%", "+2.3%"]
+    assert words.movement(0, 1) == "could not be compared"
