@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from equirec.data.ids import as_text
+from equirec.data.ids import WHOLE_FLOAT, as_text
 
-MISSING = ("?", "n/a", "#n/a", "nan", "null")
+MISSING = ("?", "n/a", "nan", "null", "#n/a", "#div/0!", "#value!", "#ref!", "#name?")
 """Beside the empty cell. `NA` and `None` stay values: North America, or no subscription."""
 
 
@@ -23,9 +23,13 @@ def folded(text: pl.Expr) -> pl.Expr:
 
 def attribute_text(values: pl.Series, codes: Sequence[str] = ()) -> pl.Series:
     """A column as text, null where missing. `codes` are further ways to say so, folded."""
-    text = as_text(values)
-    floats = [f"{code}.0" for code in codes]
-    return text.set(text.str.to_lowercase().is_in([*MISSING, *codes, *floats]), None)
+    text = as_text(values).str.normalize("NFC").str.replace(WHOLE_FLOAT, "$1")
+    return text.set(is_among(text, [*MISSING, *codes]), None)
+
+
+def is_among(text: pl.Series, codes: Sequence[str]) -> pl.Series:
+    """Whether each value is null, or a spelling of one of the folded `codes`."""
+    return pl.select(folded(pl.lit(text)).is_in(codes).fill_null(True)).to_series()
 
 
 def one_spelling(text: pl.Series) -> pl.Series:

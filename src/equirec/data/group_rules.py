@@ -9,15 +9,13 @@ import polars as pl
 
 from equirec.arrays import Floats
 from equirec.data.attributes import fold, one_spelling
-from equirec.data.behaviour import Labels, Rule, by_activity, by_clusters, by_parity
+from equirec.data.behaviour import Labels, by_activity, by_clusters, by_parity
 from equirec.data.dataset import Dataset
-from equirec.data.ids import as_text, cell_text, positions, sort_ids
-from equirec.data.numbers import to_numbers
+from equirec.data.ids import WHOLE_FLOAT, as_text, cell_text, positions, sort_ids
+from equirec.data.numbers import doubtful_mark, to_numbers
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.storable import storable
-
-__all__ = ["Labels", "Rule", "parse_spec"]
 
 
 @storable
@@ -30,9 +28,9 @@ class ColumnRule:
     def label(self, user: str, attributes: Mapping[str, str], values: Floats) -> str | None:
         wanted = fold(self.column)
         given = (value for name, value in attributes.items() if fold(name) == wanted)
-        text = cell_text(next(given, None))
-        if text is None or not self.cuts:
-            return text and text.strip()
+        text = (cell_text(next(given, None)) or "").strip()
+        if not self.cuts:
+            return re.sub(WHOLE_FLOAT, r"\1", text) or None
         number = to_numbers(pl.Series([text]))[0]
         return None if np.isnan(number) else self.ranges()[self.locate(number)]
 
@@ -94,6 +92,11 @@ def _by_range(column: pl.Series, setting: str, ids: pl.Series) -> Labels:
         raise InputError(
             f"'{column.name}' cannot be cut at numbers: it is {value!r} for {ids[int(unread[0])]!r}"
             f". Correct that, or declare it with --missing '{column.name}={value}'."
+        )
+    if (doubt := doubtful_mark(column, np.fmax.reduce(numbers, initial=cuts[-1]))) is not None:
+        raise InputError(
+            f"'{column.name}' is {column[doubt]!r} for {ids[doubt]!r}, where the mark could stand "
+            "for decimals or thousands. Save the numbers with no thousands separator."
         )
     rule = ColumnRule(column.name, tuple(cuts.tolist()))
     codes = np.where(np.isnan(numbers), -1, rule.locate(numbers))

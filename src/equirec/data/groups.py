@@ -8,8 +8,9 @@ import polars as pl
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.data.attributes import fold
+from equirec.data.behaviour import Labels, Rule
 from equirec.data.dataset import Dataset
-from equirec.data.group_rules import Labels, Rule, parse_spec
+from equirec.data.group_rules import parse_spec
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.storable import storable

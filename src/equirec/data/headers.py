@@ -58,6 +58,7 @@ _TIERS = {
     for role, tiers in _WORDS.items()
 }
 _ID_WORDS = {"id", "ids", "idx", "code", "codigo", "cod", "no", "nr", "number", "key"}
+_SUMMARIES = "total totals totais grandtotal sum soma mean average avg media moyenne count"
 _FILLERS = {"do", "da", "de", "del", "du", "of"}
 
 
@@ -80,6 +81,11 @@ def is_known(header: str) -> bool:
 
 def is_bare_id(header: str) -> bool:
     return _stem(header) == ("", True)
+
+
+def is_summary(label: str) -> bool:
+    """Whether it heads a row or column that sums the others up."""
+    return _stem(label)[0] in _SUMMARIES.split()
 
 
 @lru_cache(maxsize=4096)

@@ -8,8 +8,7 @@ import polars as pl
 from equirec.arrays import Ints
 
 _LARGEST_EXACT = 2**53
-ROUNDED_ID = r"^\d([.,]\d+[eE]\+?|[eE]\+)\d\d$"
-"""What a spreadsheet or a float makes of a long number."""
+WHOLE_FLOAT = r"^(0|-?[1-9][0-9]*)\.0$"
 
 
 def as_text(values: pl.Series) -> pl.Series:

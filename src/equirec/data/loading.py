@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from equirec.data.dataset import Dataset, Scale, Tags
-from equirec.data.entries import Coded, read_entries
+from equirec.data.entries import read_entries
 from equirec.data.formats.files import Upload
+from equirec.data.id_columns import Coded
 from equirec.data.ids import positions, sort_ids
 from equirec.data.members import Members, read_item_table, read_user_table
 from equirec.data.movielens import movielens_tables

@@ -1,10 +1,11 @@
 """A users × items sheet, as a table with one rating a row."""
 
+from collections.abc import Callable
 from itertools import takewhile
 
 import polars as pl
 
-from equirec.data.headers import is_bare_id, is_known, rank
+from equirec.data.headers import is_bare_id, is_known, is_summary, rank
 from equirec.data.ids import as_text
 from equirec.data.reading import Reading
 from equirec.data.table import Table, is_number, shown
@@ -37,13 +38,20 @@ def unpivot(table: Table, reading: Reading) -> Table:
     corner, *others = _columns(table)
     if not others:
         raise InputError(f"{table.label} is not a users × items sheet: it has only one column.")
-    header = table.headers[corner]
+    header, beside = table.headers[corner], any(table.headers[others[-1] + 1 :])
     down, across = (
         ("item", "user")
         if _names(header, "item") and not _names(header, "user")
         else ("user", "item")
     )
     wide = table.collect(pl.col(map(str, (corner, *others))))
+    ids = as_text(wide[str(corner)])
+    # Only the last rows and columns can be sums or means: further in, "Mean" is a song.
+    rows = list(ids.is_not_null().arg_true())
+    sums = _pop_summaries(rows, ids.__getitem__) + _pop_summaries(others, table.headers.__getitem__)
+    if sums:
+        reading.notes.append(f"{table.label}: left out as summaries: {', '.join(sums)}.")
+        wide = wide.head(max(rows, default=0) + 1)
     cells = pl.concat(
         pl.DataFrame({"rating": as_text(wide[str(column)])})
         .with_row_index("row")
@@ -56,7 +64,6 @@ def unpivot(table: Table, reading: Reading) -> Table:
         "1": pl.Series(table.headers).gather(cells["column"]),
         "2": cells["rating"],
     }
-    beside = any(table.headers[others[-1] + 1 :])
     reading.notes.append(
         f"{table.label} was read as a sheet with a row for each {down} and {len(others):,} "
         f"{across} columns{', up to its first column without a header' if beside else ''}."
@@ -67,6 +74,13 @@ def unpivot(table: Table, reading: Reading) -> Table:
         return f"{table.place(row)}, column {shown(table.headers[column])}"
 
     return Table(table.label, [down, across, "rating"], True, pl.LazyFrame(long), [], place)
+
+
+def _pop_summaries(positions: list[int], label: Callable[[int], str]) -> list[str]:
+    labels = []
+    while len(positions) > 1 and is_summary(label(positions[-1])):
+        labels.append(label(positions.pop()))
+    return labels
 
 
 def _columns(table: Table) -> list[int]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import polars as pl
 
 from equirec.data.attributes import attribute_text, fold, one_spelling
-from equirec.data.entries import require_whole_ids
+from equirec.data.id_columns import undo_floats
 from equirec.data.ids import as_text
 from equirec.data.reading import Reading
 from equirec.data.roles import find_roles
@@ -58,7 +58,7 @@ def _rows(
     roles = find_roles(table, kind, reading, main=main)
     member = kind.required[0]
     cells = table.collect(pl.col(map(str, range(len(table.headers)))))
-    columns = {member: as_text(cells[str(roles[member])])}
+    columns = {member: undo_floats(table, member, as_text(cells[str(roles[member])]))}
     names = {column: role for role, column in roles.items()}
     taken = {*kind.required, *kind.optional}
     for column, header in enumerate(table.headers):
@@ -77,7 +77,6 @@ def _rows(
             else attribute_text(values, codes)
         )
     rows = pl.DataFrame(columns)
-    require_whole_ids(table, member, rows[member])
     has_values = rows.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
     for row in (has_values & rows[member].is_null()).arg_true().head(1):
         title = shown(table.title(roles[member]))

@@ -4,13 +4,13 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats
-from equirec.data.attributes import folded
+from equirec.data.attributes import is_among
 from equirec.data.ids import as_text
 from equirec.data.reading import Reading
 from equirec.data.table import Table, shown
 
 LARGEST = 1e12
-_THOUSANDS = r"^-?[1-9]\d{0,2},\d{3}$"
+_USUAL_TOP = 100
 
 
 def plain_numbers(table: Table, column: int) -> pl.Expr:
@@ -23,10 +23,31 @@ def plain_numbers(table: Table, column: int) -> pl.Expr:
 
 
 def to_numbers(text: pl.Series) -> Floats:
-    """NaN for what is not a finite number. A comma is a decimal mark."""
-    plain = text.str.strip_chars().str.replace_many([",", "−", "–"], [".", "-", "-"])
-    numbers = plain.cast(pl.Float64, strict=False).to_numpy()
+    """NaN for what is not a finite number. The last point or comma is the decimal mark."""
+    plain = text.str.replace(",", ".", literal=True)
+    numbers = plain.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    if len(odd := np.flatnonzero(np.isnan(numbers))):
+        tidy = text.gather(odd).str.normalize("NFKC").str.strip_chars().str.replace("[−–]", "-")
+        grouped = r"^(-?\d{1,3}(?:(?:[ ']\d{3})+|(?:,\d{3})+|(?:\.\d{3})+))([.,]\d{1,2})?$"
+        whole, fraction = (tidy.str.extract(grouped, part) for part in (1, 2))
+        ungrouped = whole.str.replace_all("[ ',.]", "") + fraction.fill_null("")
+        as_written = tidy.str.replace(",", ".").cast(pl.Float64, strict=False)
+        regrouped = ungrouped.str.replace(",", ".").cast(pl.Float64, strict=False)
+        numbers[odd] = as_written.fill_null(regrouped).to_numpy()
     return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def doubtful_mark(text: pl.Series, largest: float) -> int | None:
+    """The first of values such as 1,234, if beside a number as large as `largest` their mark
+    more likely separates thousands than decimals.
+    """
+    for mark in ",." if largest > _USUAL_TOP else "":
+        rows = text.str.contains(mark, literal=True).arg_true()
+        marked = text.gather(rows)
+        fits = marked.str.contains(rf"^-?[1-9]\d{{0,2}}[{mark}]\d{{3}}$")
+        if len(rows) and fits.all() and largest > np.abs(to_numbers(marked)).max():
+            return int(rows[0])
+    return None
 
 
 def read_numbers(
@@ -36,35 +57,31 @@ def read_numbers(
     codes = reading.missing_codes(role, table.title(column))
     values = plain.to_numpy()
     if len(values) and not (values.min() >= -LARGEST and values.max() <= LARGEST):
-        rows = np.flatnonzero(~(np.abs(values) <= LARGEST))
-        cells = table.collect(pl.col(str(column))).to_series().gather(rows)
-        text = cells.cast(pl.String) if cells.dtype.is_float() else as_text(cells)
-        blank = pl.select(folded(pl.lit(text)).is_in(codes).fill_null(True)).to_series().to_numpy()
-        values = values.copy()
-        values[rows] = np.where(blank, np.nan, to_numbers(text))
-        if len(bad := np.flatnonzero(~blank & ~(np.abs(values[rows]) <= LARGEST))):
-            value = text[int(bad[0])]
-            raise table.fault(
-                rows[bad[0]],
-                f"the {role} {shown(value)} is not a number from -{LARGEST:g} to {LARGEST:g}. "
-                f"Correct it or, if it means 'none', add --missing {shown(f'{role}={value}')}.",
-            )
-        _require_decimal_commas(table, role, text, rows, values)
+        values = _closer_look(table, column, role, values.copy(), codes)
     if codes:
         values = np.where(np.isin(values, to_numbers(pl.Series(codes))), np.nan, values)
     return values
 
 
-def _require_decimal_commas(
-    table: Table, role: str, text: pl.Series, rows: np.ndarray, values: Floats
-) -> None:
-    """1,234 beside 800 is more likely a thousand and some than one and a bit."""
-    commas = text.str.contains(",", literal=True).fill_null(False)
-    if commas.any() and text.filter(commas).str.contains(_THOUSANDS).all():
-        with_comma = rows[commas.to_numpy()]
-        if np.nanmax(np.abs(values)) > 10 * np.nanmax(np.abs(values[with_comma]), initial=1):
-            raise table.fault(
-                with_comma[0],
-                f"the comma in the {role} {shown(text.filter(commas)[0])} could mark decimals or "
-                "thousands. Save the numbers with no thousands separator.",
-            )
+def _closer_look(table: Table, column: int, role: str, values: Floats, codes: list[str]) -> Floats:
+    rows = np.flatnonzero(~(np.abs(values) <= LARGEST))
+    cells = table.collect(pl.col(str(column))).to_series().gather(rows)
+    text = cells.cast(pl.String) if cells.dtype.is_float() else as_text(cells)
+    values[rows] = to_numbers(text)
+    unread = np.flatnonzero(~(np.abs(values[rows]) <= LARGEST))
+    values[rows[unread]] = np.nan
+    for bad in (~is_among(text.gather(unread), codes)).arg_true().head(1):
+        value = text[int(unread[bad])]
+        too_large = np.isfinite(to_numbers(pl.Series([value]))[0])
+        raise table.fault(
+            rows[unread[bad]],
+            f"the {role} {shown(value)} is {'too large' if too_large else 'not a number'}. Correct "
+            f"it or, if it means 'none', add --missing {shown(f'{role}={value}')}.",
+        )
+    if (doubt := doubtful_mark(text, np.fmax.reduce(values, initial=0))) is not None:
+        raise table.fault(
+            rows[doubt],
+            f"the comma in the {role} {shown(text[doubt])} could mark decimals or thousands. Save "
+            "the numbers with no thousands separator.",
+        )
+    return values

@@ -4,13 +4,15 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats
-from equirec.data.attributes import attribute_text
+from equirec.data.attributes import MISSING, is_among
+from equirec.data.ids import as_text
 from equirec.data.numbers import plain_numbers, to_numbers
 from equirec.data.reading import Reading
 from equirec.data.table import Table, shown
 from equirec.errors import InputError
 
 _LATEST_SECONDS = 1e11
+_SPREADSHEET_1970 = 25_569  # Spreadsheets count days.
 # Nearly every large file is in one of these, which are many times quicker to parse.
 _ISO = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d")
 _MONTHS = (
@@ -41,9 +43,15 @@ def read_times(table: Table, column: int, plain: pl.Series, reading: Reading) ->
     """Finish the first pass. NaN stands for an empty cell, or a code declared missing."""
     codes = reading.missing_codes("timestamp", table.title(column))
     seconds = plain.to_numpy()
+    earliest, latest = np.fmin.reduce(seconds, initial=np.inf), np.fmax.reduce(seconds, initial=0)
+    if _SPREADSHEET_1970 < earliest <= latest < 3 * _SPREADSHEET_1970:
+        seconds = (seconds - _SPREADSHEET_1970) * 86_400
     is_text = table.frame.collect_schema()[str(column)] == pl.String
     if plain.null_count() or codes or (reading.time_format and is_text):
-        text = attribute_text(table.collect(pl.col(str(column))).to_series(), codes)
+        text = as_text(table.collect(pl.col(str(column))).to_series())
+        # No date is as short as the words for "missing", so only short cells need comparing.
+        short = text if codes else text.set(text.str.len_bytes() > 8, None)
+        text = text.set(short.is_not_null() & is_among(short, [*MISSING, "nat", *codes]), None)
         if reading.time_format and is_text:
             seconds = _in_format(text, reading.time_format)
         else:
@@ -56,15 +64,12 @@ def read_times(table: Table, column: int, plain: pl.Series, reading: Reading) ->
                 f"the timestamp {shown(text[int(bad[0])])} cannot be read. Write it as "
                 "2024-12-31 23:59, or describe it with --time-format.",
             )
-    if not np.fmax.reduce(seconds, initial=0) < _LATEST_SECONDS:
-        for _ in ("milliseconds", "microseconds", "nanoseconds"):
-            seconds = np.where(seconds < _LATEST_SECONDS, seconds, seconds / 1000)
-    if (
-        max(np.fmax.reduce(seconds, initial=0), -np.fmin.reduce(seconds, initial=0))
-        > _LATEST_SECONDS
-    ):
-        row = int(np.nanargmax(np.abs(seconds)))
-        raise table.fault(row, f"the timestamp {plain[row]} is out of range. Correct it.")
+    if max(latest, -earliest) < _LATEST_SECONDS:
+        return seconds
+    for _ in ("milliseconds", "microseconds", "nanoseconds"):
+        seconds = np.where(np.abs(seconds) < _LATEST_SECONDS, seconds, seconds / 1000)
+    for row in np.flatnonzero(np.abs(seconds) > _LATEST_SECONDS)[:1]:
+        raise table.fault(row, f"the timestamp {plain[int(row)]} is out of range. Correct it.")
     return seconds
 
 

@@ -21,7 +21,7 @@ _LARGEST_HAND_MADE = 8 * 2**20
 
 def delimited_cells(file: Upload, delimiter: str | None, notes: tuple[str, ...]) -> Cells:
     """Every cell as text. `file` holds UTF-8."""
-    content = file.content
+    content = file.content.replace(b"\0", b"")  # Fixed-width exports pad with these.
     if b"\n" not in content[: 2**20]:
         content = content.replace(b"\r", b"\n")
     dialect = _dialect(content, delimiter)

@@ -1,0 +1,69 @@
+"""A column of ids as codes, so that each distinct id is held and checked once."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from equirec.arrays import Ints, Mask
+from equirec.data.ids import WHOLE_FLOAT, as_text
+from equirec.data.table import Table, shown
+
+# What a spreadsheet or a float makes of a long number: 1.23457E+19.
+_ROUNDED = r"^\d([.,]\d+[eE]\+?|[eE]\+)\d\d$"
+
+
+class Coded(NamedTuple):
+    """Row r has the id `ids[codes[r]]`. The last id is null, and is that of empty cells."""
+
+    codes: Ints
+    ids: pl.Series
+
+    def texts(self) -> pl.Series:
+        return self.ids.gather(self.codes)
+
+    def empty(self) -> Mask:
+        nulls = self.ids.is_null().to_numpy()
+        return self.codes == len(nulls) - 1 if nulls.sum() == 1 else nulls[self.codes]
+
+
+def plain_ids(table: Table, column: int) -> pl.Expr:
+    """The first pass. Coding text as it is parsed keeps four bytes a row, however long it is."""
+    cells = pl.col(str(column))
+    is_text = table.frame.collect_schema()[str(column)] == pl.String
+    return cells.cast(pl.Categorical(pl.Categories.random())) if is_text else cells
+
+
+def code_ids(plain: pl.Series) -> Coded:
+    if plain.dtype.is_integer() and len(plain) > plain.null_count():
+        low, high = plain.to_frame().select(low=pl.first().min(), high=pl.first().max()).row(0)
+        if 0 <= low <= high < min(2 * len(plain), 2**31 - 1):
+            ids = pl.int_range(high + 1, eager=True).cast(pl.String).extend_constant(None, 1)
+            return Coded(plain.cast(pl.UInt32).fill_null(high + 1).to_numpy(), ids)
+    if not isinstance(plain.dtype, pl.Categorical) or plain.dtype.categories.is_global():
+        plain = as_text(plain).cast(pl.Categorical(pl.Categories.random()))
+    assert isinstance(plain.dtype, pl.Categorical)
+    ids = as_text(plain.dtype.categories.to_series())
+    codes = plain.to_physical().cast(pl.UInt32).fill_null(len(ids)).to_numpy()
+    return Coded(codes, ids.extend_constant(None, 1))
+
+
+def keep_rows(table: Table, role: str, coded: Coded, kept: Mask) -> Coded:
+    """The kept rows. Ids that none of them has become null."""
+    codes = coded.codes if kept.all() else coded.codes[kept]
+    unused = np.ones(len(coded.ids), dtype=bool)
+    unused[codes] = False
+    ids = coded.ids.set(pl.Series(unused), None)
+    return Coded(codes, undo_floats(table, role, ids, coded.codes))
+
+
+def undo_floats(table: Table, role: str, ids: pl.Series, codes: Ints | None = None) -> pl.Series:
+    """Mend ids that passed through floats on their way to a file, or refuse if digits are lost."""
+    for found in ids.str.contains(_ROUNDED).arg_true().head(1):
+        raise table.fault(
+            found if codes is None else int(np.argmax(codes == found)),
+            f"the {role} id {shown(ids[found])} is a rounded number, which has lost digits. "
+            "Export the ids again, as text.",
+        )
+    all_floats = table.is_text and ids.str.contains(WHOLE_FLOAT).all()
+    return ids.str.strip_suffix(".0") if all_floats else ids
