@@ -1,0 +1,81 @@
+"""The experiment itself: `perturb` for every grouping, k and objective, repeated with new draws."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any, get_args
+
+import numpy as np
+import polars as pl
+
+from equirec.arrays import Floats, Ints
+from equirec.data.groups import Groups
+from equirec.fairness.perturb import Candidates, assign_users
+from equirec.measures.losses import group_losses, member_weights, spread, user_losses
+from equirec.options import MAX_SEED, Objective, RunOptions
+from equirec.study.cases import Case
+
+KEYS = ("group", "recommender", "objective", "k")
+HELD_OUT = "held_out_"
+"""Starts the name of every figure that is not in-sample."""
+
+
+def repetition_seed(seed: int, repetition: int) -> int:
+    """The first repetition draws as a run with this seed does, and no two seeds share one."""
+    return seed + (repetition - 1) * (MAX_SEED + 1)
+
+
+def run_once(
+    case: Case, ks: Sequence[int], repetition: int, options: RunOptions
+) -> list[dict[str, Any]]:
+    """A row of figures for each grouping, objective and k. They all share one set of draws."""
+    seed = repetition_seed(options.seed, repetition)
+    candidates = Candidates.against(*case.seen, case.scale, seed)
+    samples = {"": case.seen} | ({HELD_OUT: case.unseen} if case.unseen else {})
+    tables = {name: candidates.losses(*sample, max(ks)) for name, sample in samples.items()}
+    before = {
+        name: user_losses(ratings.users, base - ratings.values, ratings.n_users)
+        for name, (ratings, base) in samples.items()
+    }
+    rows = []
+    for groups, objective, k in product(case.groupings, get_args(Objective), ks):
+        choice, assignment = assign_users(
+            tables[""][:, :k],
+            case.seen.ratings.user_counts,
+            groups,
+            replace(options, objective=objective),
+        )
+        row = dict(zip(KEYS, (groups.spec, case.recommender, objective, k), strict=True))
+        row |= {"repetition": repetition, "optimal": assignment.optimal}
+        for name, (ratings, _) in samples.items():
+            after = tables[name][np.arange(len(choice)), choice]
+            for ending, losses in (("_base", before[name]), ("", after)):
+                figures = measure(losses, ratings.user_counts, groups, options)
+                row |= {name + key + ending: value for key, value in figures.items()}
+        rows.append(row)
+    return rows
+
+
+def measure(losses: Floats, counts: Ints, groups: Groups, options: RunOptions) -> dict[str, float]:
+    """R_grp and RMSE from users' losses. R_grp is NaN unless two groups have a rating."""
+    weights = member_weights(counts, options.group_loss)
+    by_group = group_losses(losses, weights, groups.codes, len(groups.names))
+    return {
+        "r_grp": spread(by_group) if np.isfinite(by_group).sum() > 1 else math.nan,
+        "rmse": math.sqrt(np.nansum(losses * counts) / counts.sum()),
+    }
+
+
+def summarise(runs: pl.DataFrame) -> pl.DataFrame:
+    """Each figure's start, its mean and deviation over repetitions, and its change in percent."""
+    columns = []
+    for name in (name.removesuffix("_base") for name in runs.columns if name.endswith("_base")):
+        base, mean = pl.col(f"{name}_base").mean(), pl.col(name).mean()
+        columns += [
+            base,
+            mean.alias(f"{name}_mean"),
+            pl.col(name).std(ddof=0).alias(f"{name}_sd"),
+            pl.when(base > 0).then(100 * (mean / base - 1)).alias(f"{name}_change"),
+        ]
+    return runs.group_by(KEYS, maintain_order=True).agg(columns)

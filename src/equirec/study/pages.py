@@ -1,0 +1,102 @@
+"""What a study says, in the order that a reader needs it."""
+
+from collections.abc import Iterator
+from itertools import count
+
+from equirec.report.layout import Bullets, Page, Part, Section
+from equirec.report.plain import Document
+from equirec.report.words import UNKNOWN
+from equirec.study.charts import figures
+from equirec.study.differences import DIFFERENCES
+from equirec.study.experiment import HELD_OUT
+from equirec.study.published import CITATION
+from equirec.study.rows import in_book, where
+from equirec.study.tables import changes_table, fine_change, measures_table, results_table
+from equirec.study.workbook import MEASURES
+
+_OBJECTIVES = (
+    "Objective fairness seeks the least R_grp (the variance of the groups' mean squared errors), "
+    "then the least mean loss. Objective accuracy seeks the least mean loss. Figures are means "
+    "over the repetitions, σ is their standard deviation, and a change is from the start."
+)
+
+
+def study_page(document: Document) -> Page:
+    settings, on_workbook = document["settings"], "measures" in document
+    largest = settings["k"][-1]
+    checked = document["halves"] if on_workbook else where(document["tables"], k=largest)
+    levelled = where(checked, objective="fairness")
+    protocol = (
+        "a random half of the feedback chose the candidates and the other half judged them, with "
+        "new halves in each repetition. So few ratings make R_grp noisy"
+        if on_workbook
+        else "the held-out ratings had no part in training, in the groups or in the choice"
+    )
+    held_out = changes_table(checked, f"The change at k = {largest}. Here {protocol}.")
+    data = "the authors' song ratings" if on_workbook else "your ratings"
+    return Page(
+        title="The book's study, reproduced" if on_workbook else "The book's study, on your data",
+        subtitle=(
+            f"Method perturb on {data} · recommenders "
+            f"{'as published' if settings['as_published'] else 'corrected'} · "
+            f"{settings['repetitions']} repetitions · seed {settings['seed']}"
+        ),
+        verdict=_in_sample_sentence(where(document["tables"], objective="fairness")),
+        summary=[
+            f"In-sample means: on the ratings that chose the candidates. On ratings that did not, "
+            f"at k = {largest}, R_grp changed by {_range(levelled, HELD_OUT + 'r_grp_change')}, "
+            f"and RMSE by {_range(levelled, HELD_OUT + 'rmse_change')}.",
+            *([_agreement(document["measures"])] if on_workbook else []),
+        ],
+        sections=[
+            Section("How to read the tables", [_OBJECTIVES]),
+            *_groupings(document),
+            Section("On ratings that had no part in the choice", [held_out]),
+            *(_against_the_authors(document) if on_workbook else []),
+            Section("Notes", [Bullets(document["notes"]) if document["notes"] else None]),
+            Section("Credit", [f"The method and the experiment are from {CITATION}."]),
+        ],
+    )
+
+
+def _range(rows: list[Document], key: str) -> str:
+    values = [row[key] for row in rows if row.get(key) is not None]
+    ends = dict.fromkeys(map(fine_change, (min(values), max(values)))) if values else [UNKNOWN]
+    return " to ".join(ends)
+
+
+def _in_sample_sentence(rows: list[Document]) -> str:
+    book = in_book(rows)
+    return (
+        f"In-sample, objective fairness changed R_grp by {_range(rows, 'r_grp_change')}."
+        + bool(book) * f" The book reports {_range(book, 'r_grp_change')}."
+    )
+
+
+def _agreement(measures: list[Document]) -> str:
+    same, total = (sum(row[key] for row in measures) for key in ("same_predictions", "predictions"))
+    largest = max(row["largest_difference"] for row in measures)
+    return (
+        f"As published, the five recommenders give {same} of the authors' {total} predictions to "
+        f"nine decimals. The largest difference is {largest:.2g}."
+    )
+
+
+def _groupings(document: Document) -> Iterator[Section]:
+    spare = count(1 + 6 * any(row.get("book_table") for row in document["tables"]))
+    kind = "All figures are" if "measures" in document else "Unmarked columns are"
+    for spec, (_, chart) in figures(document).items():
+        parts: list[Part] = [chart]
+        for name in document["settings"]["recommenders"]:
+            rows = where(document["tables"], group=spec, recommender=name)
+            number = next((row["table"] for row in in_book(rows)), None) or next(spare)
+            parts += [f"Table {number}. Grouping {spec}, {name}. {kind} in-sample."]
+            parts += [results_table(rows)]
+        yield Section(f"Grouping {spec}", parts)
+
+
+def _against_the_authors(document: Document) -> list[Section]:
+    return [
+        Section("The authors' measures", [measures_table(document["measures"], MEASURES)]),
+        Section("Where we differ from the book, and why", [Bullets(DIFFERENCES)]),
+    ]

@@ -1,0 +1,92 @@
+"""A study's tables, laid out as the book's are."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from equirec.report.layout import Table
+from equirec.report.plain import Document
+from equirec.report.words import UNKNOWN, Style, change
+from equirec.study.experiment import HELD_OUT
+from equirec.study.rows import in_book, where
+
+_NAMES = {"r_pol": "R_pol", "r_indv": "R_indv", "r_grp": "R_grp", "rmse": "RMSE"}
+_JUDGED = ("r_grp", "rmse")
+
+
+def figure(value: float | None, digits: int = 5) -> str:
+    if value is None:
+        return UNKNOWN
+    return f"{value:.1e}" if 0 < abs(value) < 1e-4 else f"{value:#.{digits}g}" if value else "0"
+
+
+def fine_change(value: float | None) -> str:
+    """Two decimals, as in the book."""
+    return UNKNOWN if value is None else f"{value:+z,.2f}%"
+
+
+_STYLES: dict[str, Style] = {"mean": figure, "sd": partial(figure, digits=2), "change": fine_change}
+
+
+def results_table(rows: list[Document]) -> Table:
+    """One grouping and recommender: the starting figures, then each k from every source."""
+    book = in_book(rows)
+    samples = ["", HELD_OUT] if f"{HELD_OUT}rmse_base" in rows[0] else [""]
+    columns = [
+        (sample, name, part)
+        for sample in samples
+        for name in _JUDGED
+        for part in (("mean", "change") if sample else ("mean", "sd", "change"))
+    ]
+
+    def heading(sample: str, name: str, part: str) -> str:
+        title = f"{'Held-out ' if sample else ''}{_NAMES[name]}"
+        return {"mean": title, "sd": "σ", "change": "Change"}[part]
+
+    def start(row: Document) -> list[str]:
+        return [
+            figure(row[f"{s}{name}_base"]) if part == "mean" else "" for s, name, part in columns
+        ]
+
+    def result(row: Document) -> list[str]:
+        return [_STYLES[part](row[f"{s}{name}_{part}"]) for s, name, part in columns]
+
+    blocks = {"start": [("book", start(row)) for row in book[:1]] + [("ours", start(rows[0]))]}
+    for k in dict.fromkeys(row["k"] for row in rows):
+        blocks[str(k)] = [("book", result(row)) for row in where(book, k=k)]
+        blocks[str(k)] += [(row["objective"], result(row)) for row in where(rows, k=k)]
+    lines = [
+        ["" if place else label, source, *cells]
+        for label, block in blocks.items()
+        for place, (source, cells) in enumerate(block)
+    ]
+    return Table(["k", "Source", *(heading(*column) for column in columns)], lines, labels=2)
+
+
+def changes_table(rows: list[Document], caption: str) -> Table:
+    """The change in each figure, in-sample beside held out."""
+    keys = ("group", "recommender", "objective")
+    columns = [(name, sample) for name in _JUDGED for sample in ("", HELD_OUT)]
+    header = [f"{_NAMES[name]} {'held out' if held else 'in-sample'}" for name, held in columns]
+    lines = [
+        [*(row[key] for key in keys), *(change(row[f"{s}{name}_change"]) for name, s in columns)]
+        for row in rows
+    ]
+    return Table(["Groups", "Recommender", "Objective", *header], lines, caption, len(keys))
+
+
+def measures_table(rows: list[Document], names: Sequence[str]) -> Table:
+    header = [title for name in names for title in (_NAMES[name], "Authors'")]
+    lines = [
+        [
+            row["recommender"],
+            *(f"{row[source + name]:.6f}" for name in names for source in ("", "authors_")),
+            f"{row['same_predictions']}/{row['predictions']}",
+        ]
+        for row in rows
+    ]
+    caption = (
+        "The five recommenders as published, before any adjustment, odd against even users. Each "
+        "measure stands beside the workbook's. The last column counts the predictions that equal "
+        "the authors' to nine decimals."
+    )
+    return Table(["Recommender", *header, "Same"], lines, caption)
