@@ -1,0 +1,66 @@
+"""`equirec serve`."""
+
+import os
+from typing import Any
+
+import click
+
+from equirec.cli.output import notice
+from equirec.cli.worker import require_service, worker_options
+from equirec.service.settings import MEBIBYTE, Settings
+
+_SHORT_KEY = 20
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65_535), default=8080, help="0 picks a free one.")
+@worker_options
+@click.option("--no-worker", is_flag=True, help="Leave training to `equirec worker`.")
+@click.option(
+    "--cors-origin",
+    "cors_origins",
+    metavar="ORIGIN",
+    multiple=True,
+    help="A site whose pages may call the API. Can be repeated.",
+)
+@click.option(
+    "--max-upload",
+    metavar="MIB",
+    type=click.IntRange(1),
+    default=Settings.max_upload // MEBIBYTE,
+    help="The largest upload.",
+)
+@click.option("--access-log", is_flag=True, help="Log every request, not only those that fail.")
+@click.option("--srh", is_flag=True, help="Also answer the clients of the book's service, SRH.")
+def serve(
+    host: str, port: int, no_worker: bool, max_upload: int, srh: bool, **options: Any
+) -> None:
+    """Serve fair recommendations over HTTP, with a console.
+
+    The first admin key is EQUIREC_ADMIN_KEY, or else is generated and shown once.
+    """
+    require_service()
+    from equirec.service import server
+    from equirec.service.app import create_app
+    from equirec.service.core import Service
+    from equirec.service.logs import configure_logs
+
+    configure_logs()
+    admin_key = os.environ.get("EQUIREC_ADMIN_KEY", "").strip() or None
+    if admin_key and len(admin_key) < _SHORT_KEY:
+        notice("EQUIREC_ADMIN_KEY is short enough to guess. Try: openssl rand -hex 32")
+    listener = server.listen(host, port)
+    service = Service(Settings(admin_key=admin_key, max_upload=max_upload * MEBIBYTE, **options))
+    service.migrate()
+    app = create_app(service)
+    if srh:
+        from equirec.srh import install
+
+        install(app)
+    if generated := service.ensure_admin_key():
+        notice(f"Your admin key, shown this once: {generated}")
+    address = f"[{host}]" if ":" in host else host
+    notice(f"Listening on http://{address}:{listener.getsockname()[1]}")
+    server.serve(app, listener, with_worker=not no_worker)
+    service.close()

@@ -1,0 +1,56 @@
+"""`equirec worker`, and the options that it shares with `equirec serve`."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any
+
+import click
+
+from equirec.errors import MissingExtraError
+from equirec.service.settings import Settings
+
+_OPTIONS = (
+    click.option(
+        "--database",
+        metavar="URL",
+        default=Settings.database,
+        envvar="EQUIREC_DATABASE",
+        show_envvar=True,
+        help="sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME.",
+    ),
+    click.option(
+        "--keep-models",
+        type=click.IntRange(1, 1_000),
+        default=Settings.keep_models,
+        help="How many of each project's newest models to keep, besides the live one.",
+    ),
+    click.option("--scheduler", metavar="URL", help="A Dask scheduler to train on."),
+    click.option(
+        "--worker-timeout",
+        metavar="SECONDS",
+        type=click.FloatRange(1, 3_600),
+        default=Settings.worker_timeout,
+        help="How long a worker may be silent before its run goes to another.",
+    ),
+)
+
+
+def worker_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def require_service() -> None:
+    if not all(map(find_spec, ("alembic", "dbos", "fastapi", "psycopg", "uvicorn"))):
+        raise MissingExtraError("The service", "service")
+
+
+@click.command()
+@worker_options
+def worker(**settings: Any) -> None:
+    """Train the runs of a service that uses the same database."""
+    require_service()
+    from equirec.service.jobs.worker import work
+
+    work(Settings(**settings))

@@ -1,0 +1,1 @@
+"""The web service: projects, durable runs and live models, on SQLite or PostgreSQL."""

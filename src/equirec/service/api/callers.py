@@ -1,0 +1,53 @@
+"""What routes depend on: the service, the caller's key, and paging."""
+
+from typing import Annotated, Any
+
+from fastapi import Depends, Path, Query, Request
+from fastapi.security import HTTPBearer
+
+from equirec.service import access
+from equirec.service.core import Service
+from equirec.service.settings import MAX_PAGE
+from equirec.service.store.keys import Key, Role
+
+_scheme = HTTPBearer(auto_error=False, scheme_name="key", description="An API key.")
+
+
+async def service_of(request: Request) -> Service:
+    return request.app.state.service
+
+
+def secret_of(request: Request) -> str | None:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
+
+def address_of(request: Request) -> str:
+    client = request.scope.get("client")
+    return client[0] if client else ""
+
+
+TheService = Annotated[Service, Depends(service_of)]
+
+
+def _caller(request: Request, service: TheService, _: Annotated[Any, Depends(_scheme)]) -> Key:
+    return access.authenticate(service, secret_of(request), address_of(request))
+
+
+Caller = Annotated[Key, Depends(_caller)]
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE, description="The most rows in the page.")]
+Cursor = Annotated[str | None, Query(description="The `next` of the previous page.")]
+
+
+def _permitted(role: Role) -> Any:
+    async def project_id(project: Annotated[str, Path(examples=["music"])], key: Caller) -> str:
+        access.authorize(key, role, project)
+        return project
+
+    return Depends(project_id)
+
+
+# The id of the project in the path, once the caller is known to hold that role in it.
+Readable = Annotated[str, _permitted("read")]
+Writable = Annotated[str, _permitted("write")]
+Administered = Annotated[str, _permitted("admin")]

@@ -1,0 +1,102 @@
+"""What every request passes through: its id, its limits, its measures and its line in the log."""
+
+import os
+import re
+import time
+from urllib.parse import unquote
+
+from starlette.convertors import StringConvertor, register_url_convertor
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from equirec.service.api.metrics import Metrics
+from equirec.service.api.problems import problem, problem_for
+from equirec.service.logs import log, log_failure
+from equirec.service.settings import MAX_BODY
+
+_REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
+_LIMIT = "equirec.body_limit"
+
+
+class _IdConvertor(StringConvertor):
+    def convert(self, value: str) -> str:
+        return unquote(value)
+
+
+# `{user:id}` in a route matches any id, with `/` and `%` too.
+register_url_convertor("id", _IdConvertor())
+
+
+def allow_upload(request: Request) -> None:
+    """Raise this request's limit to that of an upload. Call it once the caller is known."""
+    request.scope[_LIMIT] = request.app.state.service.settings.max_upload
+
+
+class Edge:
+    def __init__(self, app: ASGIApp, metrics: Metrics, access_log: bool) -> None:
+        self._app = app
+        self._metrics = metrics
+        self._access_log = access_log
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        started = time.perf_counter()
+        headers = dict(scope["headers"])
+        request_id = headers.get(b"x-request-id", b"")
+        if not _REQUEST_ID.fullmatch(request_id):
+            request_id = os.urandom(8).hex().encode()
+        status = received = 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            _require_within(scope, int(headers.get(b"content-length", 0)))
+            message = await receive()
+            received += len(message.get("body", b""))
+            _require_within(scope, received)
+            return message
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if not status:
+                status = message["status"]
+                ours = (b"x-request-id", request_id), (b"x-content-type-options", b"nosniff")
+                message["headers"] = [*message.get("headers", ()), *ours]
+            await send(message)
+
+        app = self._app
+        if b"%" in scope["raw_path"]:
+            scope["path"] = _path_with_ids_intact(scope["raw_path"])
+        if "\0" in scope["path"] or b"%00" in scope["query_string"]:
+            app = problem(422, "A URL cannot hold a NUL character.")
+        try:
+            await app(scope, receive_within_limit, send_with_id)
+        except ClientDisconnect:
+            status = 499
+        except Exception as error:
+            log_failure(f"request={request_id.decode()}", error)
+            if not status:
+                await problem_for(error)(scope, receive, send_with_id)
+
+        # The route's pattern, never the path or query, which hold ids.
+        route = getattr(scope.get("route"), "path_format", "other")
+        method, seconds = scope["method"], time.perf_counter() - started
+        self._metrics.observe(method, route, status, seconds)
+        if self._access_log or status >= 400:
+            line = "request=%s %s %s %d %.1fms"
+            log.info(line, request_id.decode(), method, route, status, seconds * 1e3)
+        return None
+
+
+def _require_within(scope: Scope, size: int) -> None:
+    if size > (limit := scope.get(_LIMIT, MAX_BODY)):
+        raise HTTPException(
+            413, f"The body is over the limit of {limit:,} bytes. Send it in parts."
+        )
+
+
+def _path_with_ids_intact(raw: bytes) -> str:
+    """The decoded path, but for `%2F` and `%25`, which `{name:id}` decodes after routing."""
+    parts = (unquote(part) for part in raw.split(b"/"))
+    return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)

@@ -1,0 +1,162 @@
+"""The shapes of replies. Whatever is not named here is never sent."""
+
+from datetime import datetime
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from equirec.report.outcome import Verdict
+from equirec.service.errors import Fault
+from equirec.service.store.keys import Role
+from equirec.service.store.runs import Status
+
+Row = TypeVar("Row")
+
+_FOR_WRITERS = "The prediction before the fair step. Never sent to a `read` key."
+
+
+def _example(**fields: Any) -> ConfigDict:
+    return ConfigDict(json_schema_extra={"examples": [fields]})
+
+
+class Problem(BaseModel):
+    """RFC 9457 problem details."""
+
+    model_config = _example(
+        type="about:blank",
+        title="Unprocessable Entity",
+        status=422,
+        detail="Row 2, field 'rating': 7.0 is outside the scale 1 to 5.",
+        errors=[{"row": 2, "field": "rating", "message": "7.0 is outside the scale 1 to 5"}],
+    )
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    errors: list[Fault] = []
+
+
+class Page(BaseModel, Generic[Row]):
+    data: list[Row]
+    total: int
+    next: str | None = Field(description="The `cursor` of the next page; null on the last.")
+
+
+class Project(BaseModel):
+    id: str
+    name: str | None
+    scale: tuple[float, float] | None
+    live_run: str | None
+    created_at: datetime
+
+
+class CountedProject(Project):
+    counts: dict[str, int] = Field(description="Its users, items, ratings and feedback.")
+
+
+class Written(BaseModel):
+    model_config = _example(written=1200, duplicates=3)
+
+    written: int
+    duplicates: int = Field(description="Rows that a later row of the request replaced.")
+
+
+class User(BaseModel):
+    user: str
+    attributes: dict[str, Any]
+
+
+class Item(BaseModel):
+    item: str
+    name: str | None
+    tags: list[str]
+    attributes: dict[str, Any]
+    available: bool
+
+
+class Rating(BaseModel):
+    user: str
+    item: str
+    rating: float
+    timestamp: float | None
+
+
+class Feedback(Rating):
+    """With the predictions that were live when the pair first came; null if none was."""
+
+    received: datetime | None
+    run: str | None
+    base: float | None
+    prediction: float | None
+    unseen: bool | None = Field(description="Whether the predictions were made without its rating.")
+
+
+class Run(BaseModel):
+    id: str
+    status: Status
+    stage: str | None
+    progress: float = Field(description="From 0 to 1.")
+    options: dict[str, Any]
+    error: str | None
+    verdict: Verdict | None
+    ratings: int | None = Field(description="How many ratings it saw.")
+    live: bool
+    held: str | None = Field(description="Why it waits for a person to activate it.")
+    has_model: bool
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+
+
+class ReportedRun(Run):
+    report: dict[str, Any] | None = Field(description="As `report.json`, once it has succeeded.")
+
+
+class Suggestion(BaseModel):
+    item: str
+    name: str | None
+    prediction: float
+    base: float | None = Field(None, description=_FOR_WRITERS)
+    source: Literal["model", "fallback"]
+
+
+class Recommendations(BaseModel):
+    model_config = _example(
+        data=[{"item": "42", "name": "Blue in Green", "prediction": 4.4, "source": "model"}],
+        run="5f1c0a9be2d47733",
+    )
+
+    data: list[Suggestion]
+    run: str
+
+
+class Prediction(BaseModel):
+    user: str
+    item: str
+    prediction: float
+    base: float | None = Field(None, description=_FOR_WRITERS)
+    source: Literal["model", "fallback"]
+
+
+class Predictions(BaseModel):
+    data: list[Prediction]
+    run: str
+
+
+class Key(BaseModel):
+    id: str
+    project: str | None
+    role: Role
+    name: str | None
+    created_at: datetime
+
+
+class CreatedKey(Key):
+    key: str = Field(description="Shown this once.")
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
+    version: str
+    workers: int

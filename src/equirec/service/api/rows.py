@@ -1,0 +1,131 @@
+"""Routes for users, items, ratings and feedback: the same operations on each."""
+
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+
+from equirec.data.loading import Upload
+from equirec.errors import InputError
+from equirec.service import erasure, uploads
+from equirec.service.api import replies
+from equirec.service.api.callers import Cursor, Limit, TheService, Writable
+from equirec.service.api.edge import allow_upload
+from equirec.service.api.openapi import upload_body
+from equirec.service.rows import ReadingOptions
+from equirec.service.store import reading, writing
+from equirec.service.store.projects import get_project
+from equirec.service.store.reading import Kind
+
+router = APIRouter(prefix="/v1/projects/{project}", tags=["data"])
+
+_ROWS: dict[Kind, Any] = {
+    "users": replies.User,
+    "items": replies.Item,
+    "ratings": replies.Rating,
+    "feedback": replies.Feedback,
+}
+
+
+async def _sent_rows(request: Request) -> bytes | Upload:
+    """JSON, a form's file, or a file as the whole body."""
+    allow_upload(request)
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type == "multipart/form-data":
+        async with request.form(max_files=1, max_fields=0) as form:
+            for file in form.values():
+                if isinstance(file, UploadFile):
+                    return Upload(file.filename or "upload", await file.read())
+        raise InputError("The form holds no file. With curl, write -F file=@ratings.csv.")
+    body = await request.body()
+    # Unless told otherwise, curl calls every body a form.
+    is_json = media_type == "application/json" or body.startswith(b"[{")
+    return body if is_json else Upload("upload", body)
+
+
+async def _no_filter() -> dict[str, str | None]:
+    return {}
+
+
+async def _pair_filter(user: str | None = None, item: str | None = None) -> dict[str, str | None]:
+    return {"user": user, "item": item}
+
+
+async def _user(user: str) -> dict[str, str]:
+    return {"user": user}
+
+
+async def _item(item: str) -> dict[str, str]:
+    return {"item": item}
+
+
+async def _pair(user: str, item: str) -> dict[str, str]:
+    return {"user": user, "item": item}
+
+
+def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
+    Key = Annotated[dict[str, str], Depends(key_of)]
+    row = _ROWS[kind]
+
+    @router.post(f"/{kind}", name=f"write_{kind}", openapi_extra=upload_body(kind))
+    async def write(
+        service: TheService,
+        project_id: Writable,
+        request: Request,
+        options: Annotated[ReadingOptions, Query()],
+    ) -> replies.Written:
+        """Upsert a JSON array or a file, all or nothing. The parameters apply to files."""
+        source = await _sent_rows(request)
+        counts = await run_in_threadpool(
+            uploads.upload, service, project_id, kind, source, **options.for_reader()
+        )
+        return replies.Written(**counts)
+
+    @router.get(
+        f"/{kind}",
+        name=f"list_{kind}",
+        response_model=replies.Page[row],  # type: ignore[valid-type]
+        responses={200: {"content": {"text/csv": {}}}},
+    )
+    def list_all(
+        service: TheService,
+        project_id: Writable,
+        request: Request,
+        only: Annotated[dict[str, str | None], Depends(filter_of)],
+        limit: Limit = 100,
+        cursor: Cursor = None,
+        format: Literal["json", "csv"] | None = None,
+    ) -> Any:
+        """A page; or every row as CSV, with `format=csv` or `Accept: text/csv`."""
+        if format == "csv" or (not format and request.headers.get("accept") == "text/csv"):
+            headers = {"Content-Disposition": f'attachment; filename="{kind}.csv"'}
+            return Response(
+                uploads.export(service, project_id, kind, **only), 200, headers, "text/csv"
+            )
+        with service.database.read() as connection:
+            project = get_project(connection, project_id)
+            return reading.list_rows(connection, project, kind, limit, cursor, **only)
+
+    @router.get(f"/{kind}/{one}", name=f"read_one_of_{kind}", response_model=row)
+    def read(service: TheService, project_id: Writable, key: Key) -> Any:
+        with service.database.read() as connection:
+            return reading.get_row(connection, get_project(connection, project_id), kind, **key)
+
+    @router.delete(f"/{kind}/{one}", name=f"delete_one_of_{kind}", status_code=204)
+    def delete(service: TheService, project_id: Writable, key: Key) -> None:
+        """A user or item takes its ratings and feedback along. A user also leaves every model."""
+        if kind == "users":
+            erasure.delete_user(service, project_id, **key)
+            return
+        with service.database.write() as connection:
+            if kind == "items":
+                writing.delete_item(connection, project_id, **key)
+            else:
+                writing.delete_rating(connection, project_id, kind, **key)
+
+
+_add_routes("users", "{user:id}", _user, _no_filter)
+_add_routes("items", "{item:id}", _item, _no_filter)
+_add_routes("ratings", "{user:id}/{item:id}", _pair, _pair_filter)
+_add_routes("feedback", "{user:id}/{item:id}", _pair, _pair_filter)

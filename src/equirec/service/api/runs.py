@@ -1,0 +1,82 @@
+"""Routes for runs, and for fairness on the feedback that came in."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import HTMLResponse
+
+from equirec.options import RunOptions
+from equirec.service import fairness, runs
+from equirec.service.api import replies
+from equirec.service.api.callers import Administered, Cursor, Limit, TheService, Writable
+from equirec.service.errors import Conflict
+from equirec.service.rows import NewRun
+from equirec.service.store import runs as stored
+from equirec.service.store.projects import get_project
+
+REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+router = APIRouter(prefix="/v1/projects/{project}", tags=["runs"])
+
+
+@router.post("/runs", status_code=202, response_model=replies.Run)
+def start_run(
+    service: TheService,
+    project_id: Writable,
+    new: NewRun,  # type: ignore[valid-type]
+    response: Response,
+) -> Any:
+    """Train in the background, on the ratings and feedback that are there when it starts."""
+    options: dict[str, Any] = dict(new)
+    activate = options.pop("activate")
+    run = runs.start_run(service, project_id, RunOptions(**options), activate)
+    response.headers["Location"] = f"/v1/projects/{project_id}/runs/{run.id}"
+    return run
+
+
+@router.get("/runs", response_model=replies.Page[replies.Run])
+def list_runs(
+    service: TheService, project_id: Writable, limit: Limit = 100, cursor: Cursor = None
+) -> Any:
+    """The newest first."""
+    with service.database.read() as connection:
+        return stored.list_runs(connection, get_project(connection, project_id), limit, cursor)
+
+
+@router.get("/runs/{run}", response_model=replies.ReportedRun)
+def read_run(service: TheService, project_id: Writable, run: str) -> Any:
+    found, report = runs.get_run(service, project_id, run)
+    return vars(found) | {"report": report and report.to_dict()}
+
+
+@router.get("/runs/{run}/report", response_class=HTMLResponse)
+def read_report(service: TheService, project_id: Writable, run: str) -> HTMLResponse:
+    """The report as one page that needs no other file."""
+    found, report = runs.get_run(service, project_id, run)
+    if report is None:
+        raise Conflict(f"The run's status is {found.status!r}, so it has no report.")
+    return HTMLResponse(report.to_html(), headers={"Content-Security-Policy": REPORT_POLICY})
+
+
+@router.post("/runs/{run}/cancel", response_model=replies.Run)
+def cancel_run(service: TheService, project_id: Writable, run: str) -> Any:
+    return runs.cancel_run(service, project_id, run)
+
+
+@router.post("/runs/{run}/activate", response_model=replies.Run)
+def activate_run(service: TheService, project_id: Administered, run: str) -> Any:
+    """Make a held run live, or go back to an earlier one."""
+    return runs.activate_run(service, project_id, run)
+
+
+@router.get("/fairness", tags=["fairness"])
+def read_fairness(
+    service: TheService,
+    project_id: Writable,
+    group: Annotated[
+        str | None, Query(description="By default, the live run's.", examples=["gender"])
+    ] = None,
+    period: fairness.Period = "day",
+) -> fairness.Fairness:
+    """R_grp, R_indv and RMSE of the predictions that were live when each feedback came."""
+    return fairness.measure(service, project_id, group, period)

@@ -1,0 +1,47 @@
+"""What one process of the service holds. The operations take it as their first argument."""
+
+import threading
+from pathlib import Path
+
+from alembic.util import CommandError
+
+from equirec.errors import InputError
+from equirec.service.jobs.queue import RunQueue
+from equirec.service.live import LiveModels
+from equirec.service.settings import Settings
+from equirec.service.store.database import UNAVAILABLE, Database
+from equirec.service.store.keys import ensure_admin_key
+from equirec.service.throttle import Throttle
+
+MIGRATIONS = Path(__file__).parent / "store" / "migrations" / "versions"
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.database = Database(settings.database)
+        self.queue = RunQueue(self.database)
+        self.live = LiveModels()
+        self.logins = Throttle()
+        self.scrubbing = threading.Lock()
+
+    def migrate(self) -> None:
+        """Create the tables, or bring them up to this version."""
+        try:
+            self.database.migrate(MIGRATIONS, "alembic_version")
+        except UNAVAILABLE as error:
+            reason = str(getattr(error, "orig", error)).splitlines()[0]
+            raise InputError(f"Cannot open the database {self.database.url}: {reason}") from None
+        except CommandError:
+            raise InputError(
+                f"The database {self.database.url} belongs to a later equirec, or another program."
+            ) from None
+        self.queue.migrate()
+
+    def ensure_admin_key(self) -> str | None:
+        """Make sure that someone can get in. Returns a key only if it had to generate one."""
+        with self.database.write() as connection:
+            return ensure_admin_key(connection, self.settings.admin_key)
+
+    def close(self) -> None:
+        self.database.close()

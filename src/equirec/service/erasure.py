@@ -1,0 +1,74 @@
+"""Deleting a user everywhere, stored models and reports included; and deleting a project."""
+
+from contextlib import suppress
+from typing import Any
+
+import sqlalchemy as sa
+
+from equirec.model.fair import FairRecommender
+from equirec.report.result import Report
+from equirec.service.core import Service
+from equirec.service.errors import NotFound
+from equirec.service.store import projects, runs, tables, writing
+from equirec.service.store.reading import batches
+
+
+def delete_user(service: Service, project_id: str, user: str) -> None:
+    """On return, nothing stored holds the user. After a crash midway, a worker finishes it."""
+    with service.database.write() as connection:
+        writing.delete_user(connection, project_id, user)
+    scrub_runs(service, project_id)
+    service.database.flush_deleted()
+
+
+def delete_project(service: Service, project_id: str) -> None:
+    with service.database.write() as connection:
+        number = projects.get_project(connection, project_id).number
+        projects.delete_project(connection, project_id)
+    service.live.forget(number)
+    service.database.flush_deleted()
+
+
+def scrub_runs(service: Service, project_id: str | None = None) -> bool:
+    """Take deleted users out of finished runs, and say if there were any.
+
+    A run in flight does so itself, before it stores anything.
+    """
+    waiting = sa.select(tables.runs.c.id).join(tables.projects)
+    waiting = waiting.where(
+        tables.runs.c.status == "succeeded", tables.runs.c.id.in_(sa.select(tables.erasures.c.run))
+    )
+    if project_id is not None:
+        waiting = waiting.where(tables.projects.c.id == project_id)
+    with service.database.read() as connection:
+        run_ids = connection.scalars(waiting).all()
+    for run_id in run_ids:
+        # One at a time in a process, so that deletions that arrive together share the work.
+        with service.scrubbing, suppress(NotFound):
+            while not _scrub(service, run_id):
+                pass
+    return bool(run_ids)
+
+
+def _scrub(service: Service, run_id: str) -> bool:
+    """The work is done outside the lock; it is false if another process got there first."""
+    with service.database.read() as connection:
+        users = sorted(runs.pending_erasures(connection, run_id))
+        if not users:
+            return True
+        revision = runs.get_run(connection, run_id).revision
+        document: Any = runs.read_report(connection, run_id)
+        content = runs.read_model(connection, run_id)
+    document = Report(document).without_users(users).to_dict()
+    content = content and FairRecommender.from_bytes(content).without_users(users).to_bytes()
+    with service.database.write() as connection:
+        run = runs.lock_run(connection, run_id)
+        if run.revision != revision:
+            return False
+        if run.has_model:
+            runs.write_model(connection, run_id, content)
+        runs.update_run(connection, run_id, report=document, revision=revision + 1)
+        notes = tables.erasures
+        for batch in batches(users):
+            connection.execute(notes.delete().where(notes.c.run == run_id, notes.c.user.in_(batch)))
+    return True

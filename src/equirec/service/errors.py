@@ -1,0 +1,56 @@
+"""Refusals. Each carries the HTTP status that it stands for."""
+
+from typing_extensions import TypedDict
+
+from equirec.errors import EquirecError, InputError
+
+
+class Refusal(EquirecError):
+    status = 400
+
+
+class Unauthorized(Refusal):
+    status = 401
+
+
+class Forbidden(Refusal):
+    status = 403
+
+
+class NotFound(Refusal):
+    status = 404
+
+
+class Conflict(Refusal):
+    status = 409
+
+
+class TooManyAttempts(Refusal):
+    status = 429
+
+    def __init__(self, seconds: int) -> None:
+        super().__init__(f"Too many failed log-ins. Try again in {seconds} seconds.")
+        self.seconds = seconds
+
+
+class Fault(TypedDict):
+    """One thing wrong with a request. Rows count from 1."""
+
+    row: int | None
+    field: str
+    message: str
+
+
+class InvalidFields(InputError):
+    """Names the first fault in its message, and lists the first twenty."""
+
+    def __init__(self, faults: list[Fault]) -> None:
+        row, field, message = faults[0]["row"], faults[0]["field"], faults[0]["message"]
+        place = ", ".join([f"Row {row}"] * bool(row) + [f"field '{field}'"] * bool(field))
+        place = place[:1].upper() + place[1:] or "The request"
+        super().__init__(f"{place}: {message.rstrip('.')}.")
+        self.faults = faults[:20]
+
+
+def status_of(error: EquirecError) -> int:
+    return error.status if isinstance(error, Refusal) else 422

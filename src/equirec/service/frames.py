@@ -1,0 +1,135 @@
+"""JSON rows and files as frames for the store; and stored frames as the library's tables."""
+
+import json
+from typing import Any
+
+import polars as pl
+from pydantic import TypeAdapter
+
+from equirec.data import tables as reader
+from equirec.data.ids import cell_text
+from equirec.errors import InputError, TooLargeError
+from equirec.service.errors import InvalidFields
+from equirec.service.rows import ItemRow, RatingRow, UserRow, parse
+from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_TEXT
+from equirec.service.store.database import to_json
+from equirec.service.store.reading import Kind
+
+Scale = tuple[float, float] | None
+
+_RATINGS: TypeAdapter[Any] = TypeAdapter(list[RatingRow])
+ROWS: dict[Kind, TypeAdapter[Any]] = {
+    "users": TypeAdapter(list[UserRow]),
+    "items": TypeAdapter(list[ItemRow]),
+    "ratings": _RATINGS,
+    "feedback": _RATINGS,
+}
+_RATING = {"user": pl.String, "item": pl.String, "rating": pl.Float64, "timestamp": pl.Float64}
+_SCHEMAS: dict[Kind, dict[str, Any]] = {
+    "users": dict.fromkeys(("user", "attributes"), pl.String),
+    "items": dict.fromkeys(("item", "name", "tags", "attributes"), pl.String)
+    | {"available": pl.Boolean},
+    "ratings": _RATING,
+    "feedback": _RATING,
+}
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def from_rows(kind: Kind, rows: bytes | list[Any], scale: Scale = None) -> pl.DataFrame:
+    """A JSON array, or a list of dicts, checked, in the columns of its table."""
+    parsed = parse(ROWS[kind], rows)
+    columns = {name: [row.get(name) for row in parsed] for name in _SCHEMAS[kind]}
+    for number, attributes in enumerate(columns.get("attributes", ()), 1):
+        if taken := (attributes or {}).keys() & (columns.keys() - {"attributes"}):
+            raise _fault(number, "attributes", f"{min(taken)!r} is a field, not an attribute")
+    for name in columns.keys() & {"attributes", "tags"}:
+        columns[name] = [None if value is None else to_json(value) for value in columns[name]]
+    frame = pl.DataFrame(columns, schema=_SCHEMAS[kind])
+    if scale and "rating" in columns:
+        outside = ~frame["rating"].is_between(*scale)
+        _refuse(frame["rating"], outside, f"is outside the scale {scale[0]:g} to {scale[1]:g}")
+    return frame
+
+
+def from_file(kind: Kind, source: Any, scale: Scale = None, **reading: Any) -> pl.DataFrame:
+    """A file or frame, through the reader that the commands use, in the columns of its table."""
+    if kind in ("ratings", "feedback"):
+        frame = reader.read_ratings(source, scale=scale, **reading)
+    else:
+        frame = (reader.read_users if kind == "users" else reader.read_items)(source, **reading)
+    _check_text(frame)
+    schema = _SCHEMAS[kind]
+    if "attributes" in schema:
+        others = [name for name in frame.columns if name == "attributes" or name not in schema]
+        if len(others) > MAX_FIELDS:
+            raise TooLargeError(f"The file has over {MAX_FIELDS} attribute columns.")
+        if others:
+            frame = frame.with_columns(attributes=pl.struct(frame[others]).struct.json_encode())
+    if kind == "items":
+        frame = _stored_items(frame)
+    absent = (
+        pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in frame
+    )
+    return frame.with_columns(absent).select(list(schema)).cast(pl.Schema(schema))
+
+
+def as_table(stored: pl.DataFrame) -> pl.DataFrame:
+    """Stored users or items as a file would hold them: tags as lists, a column an attribute."""
+    if "attributes" not in stored.columns:
+        return stored
+    rows = [attribute_texts(text) for text in stored["attributes"]]
+    names = dict.fromkeys(name for row in rows for name in row)
+    if len(names) > 5 * MAX_FIELDS:
+        raise InputError(f"The rows have over {5 * MAX_FIELDS:,} different attribute names.")
+    table = stored.drop("attributes")
+    if "tags" in table.columns:
+        tags = pl.col("tags").fill_null("[]").str.json_decode(pl.List(pl.String))
+        table = table.with_columns(tags, pl.col("available").fill_null(True))
+    return table.hstack(
+        [pl.Series(name, [row.get(name) for row in rows], pl.String) for name in names]
+    )
+
+
+def attribute_texts(stored: str | None) -> dict[str, str]:
+    texts = ((name, cell_text(value)) for name, value in json.loads(stored or "{}").items())
+    return {name: text for name, text in texts if text is not None}
+
+
+def _stored_items(frame: pl.DataFrame) -> pl.DataFrame:
+    if "available" in frame.columns:
+        written = frame["available"]
+        flags = written.str.to_lowercase().replace_strict(
+            _FLAGS, default=None, return_dtype=pl.Boolean
+        )
+        _refuse(written, flags.is_null() & written.is_not_null(), "is neither true nor false")
+        frame = frame.with_columns(flags)
+    # The reader gives empty tags to a file without that column, which must not erase any.
+    if not frame["tags"].list.len().sum():
+        return frame.drop("tags")
+    return frame.with_columns(tags=pl.Series([to_json(tags) for tags in frame["tags"].to_list()]))
+
+
+def _check_text(frame: pl.DataFrame) -> None:
+    for column in frame.select(pl.col(pl.String)):
+        longest = MAX_ID if column.name in ("user", "item") else MAX_TEXT
+        _refuse(column, column.str.len_chars() > longest, f"is over {longest:,} characters long")
+        _refuse(column, column.str.contains("\0", literal=True), "holds a NUL character")
+
+
+def _refuse(column: pl.Series, is_bad: pl.Series, problem: str) -> None:
+    if is_bad.any():
+        row = is_bad.arg_true()[0]
+        raise _fault(row + 1, column.name, f"{column[row]!r:.40} {problem}")
+
+
+def _fault(row: int, field: str, message: str) -> InvalidFields:
+    return InvalidFields([{"row": row, "field": field, "message": message}])
+
+
+def each_once(frame: pl.DataFrame) -> pl.DataFrame:
+    """Each key once, as `put_rows` needs: as if the rows had been written one by one."""
+    if "rating" not in frame.columns:
+        return frame.group_by(frame.columns[0]).agg(pl.all().drop_nulls().last())
+    if frame["timestamp"].null_count() < len(frame):
+        frame = frame.sort("timestamp", nulls_last=True, maintain_order=True)
+    return frame.unique(("user", "item"), keep="last")

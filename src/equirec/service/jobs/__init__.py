@@ -1,0 +1,1 @@
+"""Runs as durable background jobs."""

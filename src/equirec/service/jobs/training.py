@@ -1,0 +1,160 @@
+"""One run, from the queue to its model. Repeating it after a crash is harmless."""
+
+import logging
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+
+from equirec.errors import EquirecError
+from equirec.model.fair import FairRecommender
+from equirec.options import RunOptions
+from equirec.progress import Progress
+from equirec.service.core import Service
+from equirec.service.errors import NotFound
+from equirec.service.logs import log_failure
+from equirec.service.settings import MAX_ATTEMPTS
+from equirec.service.snapshot import read_snapshot
+from equirec.service.store import runs
+from equirec.service.store.database import UNAVAILABLE
+from equirec.service.store.projects import get_project, lock_project
+from equirec.service.store.runs import Run
+from equirec.service.store.tables import now
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+_PROGRESS_SECONDS = 0.5
+
+
+class _Superseded(BaseException):
+    """The run was cancelled, deleted or handed to another worker."""
+
+
+def execute_run(service: Service, run_id: str) -> None:
+    try:
+        run = _persist(service, lambda connection: _begin(connection, run_id))
+        try:
+            _train(service, run)
+        except Exception as error:
+            if isinstance(error, EquirecError):
+                reason = str(error)
+            else:
+                log_failure(f"run={run_id}", error)
+                reason = f"The run failed with {type(error).__name__}. The worker's log has more."
+            _persist(service, lambda connection: _fail(connection, run, reason))
+    except _Superseded:
+        log.info("run=%s dropped", run_id)
+
+
+def _train(service: Service, run: Run) -> None:
+    log.info("run=%s project=%s attempt=%d started", run.id, run.project, run.attempt)
+    if run.attempt > MAX_ATTEMPTS:
+        raise EquirecError(f"{MAX_ATTEMPTS} workers died in this run, perhaps for lack of memory.")
+    snapshot = _persist(service, lambda connection: read_snapshot(connection, run.project), False)
+    data = snapshot.dataset()
+    model = FairRecommender.from_options(RunOptions(**run.options))
+    model.fit(data, progress=_progress(service, run), scheduler=service.settings.scheduler)
+    facts: dict[str, Any] = {"ratings": len(data.ratings), "data_version": snapshot.project.version}
+    erased: set[str] = set()
+    while True:
+        content = model.to_bytes()
+        facts |= {"report": model.report.to_dict(), "verdict": model.report.verdict}
+        deleted = _persist(service, partial(_publish, service, run, content, facts, erased=erased))
+        if not deleted:
+            break
+        model = model.without_users(sorted(deleted))
+        erased |= deleted
+    log.info("run=%s project=%s succeeded", run.id, run.project)
+
+
+def _persist(
+    service: Service, work: Callable[[sa.Connection], Result], write: bool = True
+) -> Result:
+    """Do `work` in a transaction, waiting out a database that is down."""
+    while True:
+        try:
+            with service.database.write() if write else service.database.read() as connection:
+                return work(connection)
+        except NotFound:
+            raise _Superseded from None
+        except UNAVAILABLE:
+            time.sleep(1)
+
+
+def _begin(connection: sa.Connection, run_id: str) -> Run:
+    run = runs.lock_run(connection, run_id)
+    if run.status not in runs.UNFINISHED:
+        raise _Superseded
+    started = {"status": "running", "stage": "Reading", "progress": 0, "started_at": now()}
+    runs.update_run(connection, run_id, attempt=run.attempt + 1, **started)
+    return runs.get_run(connection, run_id)
+
+
+def _require_ours(run: Run, stored: Run) -> None:
+    if (stored.status, stored.started_at) != ("running", run.started_at):
+        raise _Superseded
+
+
+def _fail(connection: sa.Connection, run: Run, reason: str) -> None:
+    _require_ours(run, runs.lock_run(connection, run.id))
+    runs.end_run(connection, run.id, "failed", error=reason.replace("\0", ""))
+
+
+def _progress(service: Service, run: Run) -> Progress:
+    reported = 0.0
+
+    def report(stage: str, done: float) -> None:
+        nonlocal reported
+        if time.monotonic() - reported < _PROGRESS_SECONDS:
+            return
+        try:
+            with service.database.write() as connection:
+                _require_ours(run, runs.get_run(connection, run.id))
+                runs.note_progress(connection, run.id, stage, done)
+        except NotFound:
+            raise _Superseded from None
+        except UNAVAILABLE:
+            pass  # Training needs no database until it is done.
+        reported = time.monotonic()
+
+    return report
+
+
+def _publish(
+    service: Service,
+    run: Run,
+    content: bytes,
+    facts: dict[str, Any],
+    connection: sa.Connection,
+    *,
+    erased: set[str],
+) -> set[str]:
+    """Store the model and make it live; or return the deleted users whom it still holds."""
+    _require_ours(run, runs.lock_run(connection, run.id))
+    if deleted := runs.pending_erasures(connection, run.id) - erased:
+        return deleted
+    project = get_project(connection, run.project)
+    live = runs.get_run(connection, project.live_run) if project.live_run else None
+    held = _reason_to_wait(run, facts["ratings"], live)
+    runs.write_model(connection, run.id, content)
+    runs.end_run(connection, run.id, "succeeded", progress=1, held=held, **facts)
+    if not held:
+        project = lock_project(connection, project.id, live_run=run.id)
+    runs.drop_old_models(connection, project, service.settings.keep_models)
+    return set()
+
+
+def _reason_to_wait(run: Run, ratings: int, live: Run | None) -> str | None:
+    if not run.activate:
+        return "Its caller asked that it wait."
+    if run.options["method"] == "perturb":
+        return "Method perturb can widen the gap on unseen ratings. Read the report first."
+    if live and live.ratings and 2 * ratings < live.ratings:
+        return f"It saw {ratings:,} ratings, under half of the live run's {live.ratings:,}."
+    if live and live.number > run.number:
+        return "A later run is live already."
+    return None

@@ -1,0 +1,88 @@
+"""Each project's live model, held in memory for as long as the database says it is current."""
+
+import threading
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from equirec.model.fair import FairRecommender
+from equirec.service.errors import Conflict
+from equirec.service.store import runs
+from equirec.service.store.projects import Project
+from equirec.service.store.reading import matching
+from equirec.service.store.tables import items
+
+_PROJECTS_HELD = 32
+
+
+@dataclass(eq=False)
+class Live:
+    """A model, and the project's items as they were at `project.items_version`."""
+
+    project: Project
+    run: runs.Run
+    model: FairRecommender
+    names: dict[str, str]
+    withdrawn: frozenset[str]
+    """Items of the model that have been deleted or marked unavailable."""
+    replies: OrderedDict[Any, bytes] = field(default_factory=OrderedDict)
+    list_seconds: float = 1.0
+    """What a list costs lately. The first may have to compile."""
+
+    def is_current(self, run_id: str | None, revision: int | None, items_version: int) -> bool:
+        held = self.run.id, self.run.revision, self.project.items_version
+        return held == (run_id, revision, items_version)
+
+    def has_seen(self, version: int) -> bool:
+        """Whether a user last written at `version` is the same now as in training."""
+        return version <= (self.run.data_version or 0)
+
+
+class LiveModels:
+    def __init__(self) -> None:
+        self._held: dict[int, Live] = {}
+        self._loading = threading.Lock()
+
+    def held(self, project_number: int) -> Live | None:
+        return self._held.get(project_number)
+
+    def forget(self, project_number: int) -> None:
+        self._held.pop(project_number, None)
+
+    def current(self, connection: sa.Connection, project: Project) -> Live:
+        """The live model of the connection's snapshot, or a later one."""
+        if project.live_run is None:
+            raise Conflict(f"The project {project.id!r} has no live model yet. Start a run.")
+        run = runs.get_run(connection, project.live_run)
+        if live := self._usable(project, run):
+            return live
+        with self._loading:
+            live = self._usable(project, run) or self._load(connection, project, run)
+            self._held[project.number] = live
+            if len(self._held) > _PROJECTS_HELD:
+                self.forget(next(iter(self._held)))
+            return live
+
+    def _usable(self, project: Project, run: runs.Run) -> Live | None:
+        live = self.held(project.number)
+        if live and (
+            live.is_current(run.id, run.revision, project.items_version)
+            or live.project.version > project.version
+        ):
+            return live
+        return None
+
+    def _load(self, connection: sa.Connection, project: Project, run: runs.Run) -> Live:
+        old = self.held(project.number)
+        if old and (old.run.id, old.run.revision) == (run.id, run.revision):
+            model = old.model
+        else:
+            model = FairRecommender.from_bytes(runs.read_model(connection, run.id))
+        offered = sa.select(items.c.item, items.c.name).where(
+            matching(items, project), items.c.available.is_not(False)
+        )
+        names: dict[str, str] = dict(connection.execute(offered).all())
+        withdrawn = frozenset(model.trained.catalogue.item_list).difference(names)
+        return Live(project, run, model, names, withdrawn)

@@ -1,0 +1,182 @@
+"""Rows and options as callers send them, and what makes one valid."""
+
+from dataclasses import MISSING, fields
+from typing import Annotated, Any, Literal, NotRequired, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+    with_config,
+)
+from typing_extensions import TypedDict
+
+from equirec.data.ids import cell_text
+from equirec.options import RankBy, RunOptions
+from equirec.recommenders import RECOMMENDERS
+from equirec.service.errors import Fault, InvalidFields
+from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_LIST, MAX_TEXT
+
+Parsed = TypeVar("Parsed")
+
+NO_NUL = r"^[^\x00]*$"
+STRICT = ConfigDict(extra="forbid", strict=True)
+
+
+def _number_as_text(value: Any) -> Any:
+    return cell_text(value) if type(value) in (int, float) else value
+
+
+def _ascending(scale: list[float]) -> list[float]:
+    if scale[0] >= scale[1]:
+        raise ValueError("the lowest rating comes first, and must be below the highest")
+    return scale
+
+
+Text = Annotated[str, StringConstraints(max_length=MAX_TEXT, pattern=NO_NUL)]
+Label = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_ID, pattern=NO_NUL)
+]
+Id = Annotated[Label, BeforeValidator(_number_as_text)]
+Number = Annotated[float, Field(ge=-1e12, le=1e12, allow_inf_nan=False)]
+Scalar = Text | bool | int | Annotated[float, Field(allow_inf_nan=False)] | None
+Attributes = Annotated[dict[Label, Scalar], Field(max_length=MAX_FIELDS)]
+ProjectId = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+
+
+@with_config(STRICT)
+class UserRow(TypedDict):
+    """A field that is left out keeps its stored value."""
+
+    user: Id
+    attributes: NotRequired[Attributes]
+
+
+@with_config(STRICT)
+class ItemRow(TypedDict):
+    """A field that is left out keeps its stored value."""
+
+    item: Id
+    name: NotRequired[Text | None]
+    tags: NotRequired[Annotated[list[Label], Field(max_length=MAX_FIELDS)]]
+    attributes: NotRequired[Attributes]
+    available: NotRequired[bool]
+
+
+@with_config(STRICT)
+class Pair(TypedDict):
+    user: Id
+    item: Id
+
+
+@with_config(STRICT)
+class RatingRow(Pair):
+    """`timestamp` is in seconds since 1970. An older rating never replaces a newer one."""
+
+    rating: Number
+    timestamp: NotRequired[Number | None]
+
+
+class NewProject(BaseModel):
+    """Without a scale any rating is accepted, and each run reads the scale from the data."""
+
+    model_config = STRICT | {"json_schema_extra": {"examples": [{"id": "music", "scale": [1, 5]}]}}
+
+    id: ProjectId
+    scale: (
+        Annotated[list[Number], Field(min_length=2, max_length=2), AfterValidator(_ascending)]
+        | None
+    ) = None
+    name: Text | None = None
+
+
+class ListQuery(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    n: int = Field(10, ge=1, le=MAX_LIST, description="The most items to return.")
+    tag: Label | None = Field(None, description="Only items with this tag.")
+    exclude: tuple[Text, ...] = Field(
+        (), max_length=MAX_LIST, description="Items to leave out: repeat it, or use commas."
+    )
+    rank_by: RankBy = Field("relevance", description="`rating` sorts by prediction alone.")
+    min_rating: Number | None = Field(None, description="The lowest prediction to list.")
+
+
+class ReadingOptions(BaseModel):
+    """How to read a file: the options of the commands, with `_` for `-`."""
+
+    missing: list[Annotated[str, StringConstraints(pattern=r"^[^=]+=.+$")]] = Field(
+        [], description="A code that means 'no value', such as `age=-1`."
+    )
+    user_column: str | None = None
+    item_column: str | None = None
+    rating_column: str | None = None
+    timestamp_column: str | None = None
+    name_column: str | None = None
+    tags_column: str | None = None
+    layout: Literal["long", "matrix"] | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    time_format: str | None = None
+
+    def for_reader(self) -> dict[str, Any]:
+        reading: dict[str, Any] = {}
+        for name, value in self.model_dump(exclude={"missing"}, exclude_none=True).items():
+            if name.endswith("_column"):
+                reading.setdefault("columns", {})[name.removesuffix("_column")] = value
+            else:
+                reading[name] = value
+        for column, _, code in (setting.partition("=") for setting in self.missing):
+            reading.setdefault("missing", {}).setdefault(column.strip(), []).append(code)
+        return reading
+
+
+def _run_fields() -> dict[str, Any]:
+    # Only the built-in recommenders: a class named over HTTP would be code to run.
+    narrowed = {"group": Label, "recommender": Literal[tuple(RECOMMENDERS)]}
+    return {
+        field.name: (
+            narrowed.get(field.name, field.type),
+            ... if field.default is MISSING else field.default,
+        )
+        for field in fields(RunOptions)
+    }
+
+
+NewRun = create_model(
+    "NewRun",
+    __config__=STRICT | {"json_schema_extra": {"examples": [{"group": "gender"}]}},
+    __doc__="The options of `equirec run`. With `activate` false, it waits for a person.",
+    **_run_fields(),
+    activate=(bool, True),
+)
+
+
+def parse(adapter: TypeAdapter[Parsed], value: Any) -> Parsed:
+    """Validate JSON bytes or Python values, naming the row and field of each fault."""
+    try:
+        if isinstance(value, bytes):
+            return adapter.validate_json(value)
+        return adapter.validate_python(value)
+    except ValidationError as error:
+        raise invalid(error.errors(include_url=False, include_input=False)) from None
+
+
+def invalid(errors: Any) -> InvalidFields:
+    """Pydantic's errors as ours: one for each field."""
+    faults: dict[tuple[Any, ...], Fault] = {}
+    for error in errors[:100]:
+        place = list(error["loc"])
+        row = place.pop(0) + 1 if place and isinstance(place[0], int) else None
+        field = str(place[0]) if place else ""
+        message = error["msg"].removeprefix("Value error, ")
+        if error.get("ctx", {}).get("pattern") == NO_NUL:
+            message = "Text cannot hold a NUL character"
+        faults.setdefault((row, field), {"row": row, "field": field, "message": message})
+    return InvalidFields(list(faults.values()))

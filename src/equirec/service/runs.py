@@ -1,0 +1,57 @@
+"""Starting, cancelling and activating runs."""
+
+from equirec.options import RunOptions
+from equirec.recommenders import RECOMMENDERS
+from equirec.report.result import Report
+from equirec.service.core import Service
+from equirec.service.errors import Conflict, InvalidFields
+from equirec.service.store import runs
+from equirec.service.store.projects import lock_project
+from equirec.service.store.reading import has_ratings
+from equirec.service.store.runs import Run
+
+
+def start_run(service: Service, project_id: str, options: RunOptions, activate: bool = True) -> Run:
+    # Any other name would be a class to import: code that the caller chose.
+    if options.recommender not in RECOMMENDERS:
+        message = f"must be one of {', '.join(RECOMMENDERS)}"
+        raise InvalidFields([{"row": None, "field": "recommender", "message": message}])
+    with service.database.write() as connection:
+        project = lock_project(connection, project_id)
+        if not has_ratings(connection, project):
+            raise Conflict(f"The project {project_id!r} has no ratings yet. Upload some first.")
+        run = runs.create_run(connection, project, options, activate)
+        service.queue.add(connection, run.id)
+    return run
+
+
+def cancel_run(service: Service, project_id: str, run_id: str) -> Run:
+    """It is cancelled at once; its worker lets go at the next report of progress."""
+    with service.database.write() as connection:
+        run = runs.lock_run(connection, run_id, project_id)
+        if run.status in runs.UNFINISHED:
+            runs.end_run(connection, run_id, "cancelled")
+        elif run.status != "cancelled":
+            raise Conflict(f"The run has {run.status} already.")
+        return runs.get_run(connection, run_id)
+
+
+def activate_run(service: Service, project_id: str, run_id: str) -> Run:
+    """Serve from this run's model, whether it was held or is an earlier one."""
+    with service.database.write() as connection:
+        run = runs.lock_run(connection, run_id, project_id)
+        if run.status != "succeeded":
+            raise Conflict(f"The run's status is {run.status!r}, so it has no model.")
+        if not run.has_model:
+            raise Conflict("This run's model is no longer kept. Start a run with its options.")
+        lock_project(connection, project_id, live_run=run_id)
+        runs.update_run(connection, run_id, held=None)
+        return runs.get_run(connection, run_id)
+
+
+def get_run(service: Service, project_id: str, run_id: str) -> tuple[Run, Report | None]:
+    """A run, and its report once it has succeeded."""
+    with service.database.read() as connection:
+        run = runs.get_run(connection, run_id, project_id)
+        document = runs.read_report(connection, run_id)
+    return run, Report(document) if document else None

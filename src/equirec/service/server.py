@@ -1,0 +1,69 @@
+"""Serving an application, with a worker beside it."""
+
+import multiprocessing
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+
+import uvicorn
+from fastapi import FastAPI
+
+from equirec.errors import InputError
+from equirec.service.jobs.worker import work
+from equirec.service.logs import log
+from equirec.service.settings import Settings
+
+_DRAIN_SECONDS = 30
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        reason = f"Cannot listen on {host}:{port}: {error.strerror}."
+        raise InputError(f"{reason} Choose another --host or --port.") from None
+
+
+def serve(app: FastAPI, listener: socket.socket, *, with_worker: bool) -> None:
+    """Until SIGTERM or SIGINT; requests in progress are then given time to finish."""
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    # Uvicorn raises the signal again once it has drained, and both should end in a clean exit.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    worker = _supervised_worker(app.state.service.settings) if with_worker else nullcontext()
+    with suppress(KeyboardInterrupt), worker:
+        uvicorn.Server(config).run([listener])
+
+
+@contextmanager
+def _supervised_worker(settings: Settings) -> Iterator[None]:
+    """In a process of its own, so that training neither slows requests nor takes them down."""
+    stop = threading.Event()
+
+    def supervise() -> None:
+        while not stop.is_set():
+            process = multiprocessing.get_context("spawn").Process(target=work, args=(settings,))
+            process.start()
+            while process.is_alive() and not stop.wait(0.2):
+                pass
+            if not stop.wait(1):
+                log.warning("The worker ended with code %s. Starting another.", process.exitcode)
+        process.terminate()
+        process.join()
+
+    supervisor = threading.Thread(target=supervise)
+    supervisor.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        supervisor.join()

@@ -1,0 +1,32 @@
+"""What an operator can set, and the limits that callers meet."""
+
+from dataclasses import dataclass, field
+
+MEBIBYTE = 2**20
+
+MAX_BODY = 4 * MEBIBYTE
+"""For every request but an upload, which is allowed more once its key is checked."""
+MAX_ID = 255
+MAX_TEXT = 2_000
+MAX_FIELDS = 200
+"""Attributes, or tags, in one row."""
+MAX_PAGE = 1_000
+MAX_LIST = 1_000
+MAX_PAIRS = 10_000
+MAX_UNFINISHED_RUNS = 20
+MAX_ATTEMPTS = 3
+"""A run that has outlived this many workers is probably what kills them."""
+MAX_FAILED_LOGINS = 10
+LOGIN_WINDOW_SECONDS = 60
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    database: str = field(default="sqlite:///equirec.db", repr=False)
+    admin_key: str | None = field(default=None, repr=False)
+    cors_origins: tuple[str, ...] = ()
+    max_upload: int = 256 * MEBIBYTE
+    access_log: bool = False
+    keep_models: int = 5
+    scheduler: str | None = None
+    worker_timeout: float = 10.0

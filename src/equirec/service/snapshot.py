@@ -1,0 +1,50 @@
+"""A project's rows at one moment, as the library reads them."""
+
+from dataclasses import dataclass
+
+import polars as pl
+import sqlalchemy as sa
+
+from equirec.data.dataset import Dataset
+from equirec.data.loading import load
+from equirec.service.frames import as_table
+from equirec.service.store.projects import Project, get_project
+from equirec.service.store.reading import all_rows, known_ratings
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """`ratings` includes the feedback."""
+
+    project: Project
+    ratings: pl.DataFrame
+    users: pl.DataFrame
+    items: pl.DataFrame
+
+    def dataset(self) -> Dataset:
+        # A user without ratings stays out of the model, to be folded in once they have some.
+        raters = self.users.join(self.ratings, on="user", how="semi")
+        return load(
+            _timed(self.ratings),
+            users=as_table(raters),
+            items=as_table(self.items).drop("available"),
+            scale=self.project.scale,
+        )
+
+
+def read_snapshot(
+    connection: sa.Connection, project_id: str, ratings: pl.DataFrame | None = None
+) -> Snapshot:
+    """With every rating, unless some are given."""
+    project = get_project(connection, project_id)
+    users, items = all_rows(connection, project, "users"), all_rows(connection, project, "items")
+    return Snapshot(
+        project, known_ratings(connection, project) if ratings is None else ratings, users, items
+    )
+
+
+def _timed(ratings: pl.DataFrame) -> pl.DataFrame:
+    """Among ratings with a time, one without counts as the newest."""
+    if not ratings["timestamp"].count():
+        return ratings.drop("timestamp")
+    return ratings.with_columns(pl.col("timestamp").fill_null(pl.col("timestamp").max()))

@@ -1,0 +1,6 @@
+"""Run by Alembic, inside the transaction that `Database.migrate` opened."""
+
+from alembic import context
+
+context.configure(**context.config.attributes, render_as_batch=True)
+context.run_migrations()

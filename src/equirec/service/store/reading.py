@@ -1,0 +1,157 @@
+"""Users, items, ratings and feedback, read as pages of dicts or as whole frames."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import polars as pl
+import sqlalchemy as sa
+
+from equirec.service.errors import NotFound
+from equirec.service.store import tables
+from equirec.service.store.bulk import read_frame
+from equirec.service.store.paging import Page, page_of
+from equirec.service.store.projects import Project
+
+Kind = Literal["users", "items", "ratings", "feedback"]
+
+TABLES: dict[Kind, sa.Table] = {
+    "users": tables.users,
+    "items": tables.items,
+    "ratings": tables.ratings,
+    "feedback": tables.feedback,
+}
+
+_RATED = (tables.ratings, tables.feedback)
+_IDS_A_QUERY = 5_000
+_DECODERS = {
+    "attributes": lambda text: json.loads(text or "{}"),
+    "tags": lambda text: json.loads(text or "[]"),
+    "available": lambda flag: flag is not False,
+    "received": lambda seconds: seconds and datetime.fromtimestamp(seconds, UTC),
+}
+
+
+def matching(table: sa.Table, project: Project, **key: str | None) -> sa.ColumnElement[bool]:
+    """The project's rows of `table`, with the given `user` or `item` if that is not None."""
+    wanted = (table.c[name] == value for name, value in key.items() if value is not None)
+    return sa.and_(table.c.project == project.number, *wanted)
+
+
+def get_row(connection: sa.Connection, project: Project, kind: Kind, **key: str) -> dict[str, Any]:
+    row = connection.execute(_select(project, kind, key)).one_or_none()
+    if row is None:
+        raise NotFound(f"The project's {kind} have no such row.")
+    return _decoded(row._asdict())
+
+
+def list_rows(
+    connection: sa.Connection,
+    project: Project,
+    kind: Kind,
+    limit: int,
+    cursor: str | None = None,
+    **key: str | None,
+) -> Page:
+    page = page_of(connection, _select(project, kind, key), _order(kind), limit, cursor)
+    return Page([_decoded(row) for row in page.data], page.total, page.next)
+
+
+def all_rows(
+    connection: sa.Connection, project: Project, kind: Kind, **key: str | None
+) -> pl.DataFrame:
+    """Every row as it is stored, with `attributes` and `tags` as JSON text."""
+    return read_frame(connection, _select(project, kind, key)).sort(
+        column.name for column in _order(kind)
+    )
+
+
+def count_rows(connection: sa.Connection, project: Project) -> dict[str, int]:
+    return {
+        kind: connection.execute(
+            sa.select(sa.func.count()).where(matching(table, project))
+        ).scalar_one()
+        for kind, table in TABLES.items()
+    }
+
+
+def known_ratings(connection: sa.Connection, project: Project) -> pl.DataFrame:
+    """Ratings and feedback together, in the order of writing. A pair can be in both."""
+    return read_frame(connection, _both(project)).sort("version").drop("version")
+
+
+def ratings_of(
+    connection: sa.Connection, project: Project, users: list[str]
+) -> dict[str, dict[str, float]]:
+    """Each user's latest rating or feedback for each item. Users without any are left out."""
+    rated: dict[str, dict[str, float]] = {}
+    for batch in batches(users):
+        for user, item, rating, *_ in connection.execute(_both(project, batch).order_by("version")):
+            rated.setdefault(user, {})[item] = rating
+    return rated
+
+
+def has_ratings(connection: sa.Connection, project: Project) -> bool:
+    found = (sa.exists().where(matching(table, project)) for table in _RATED)
+    return bool(connection.scalar(sa.select(sa.or_(*found))))
+
+
+def stored_users(
+    connection: sa.Connection, project: Project, users: list[str]
+) -> dict[str, sa.Row[Any]]:
+    """The `attributes` and `version` of those who exist."""
+    query = tables.users.select().where(matching(tables.users, project))
+    return {
+        row.user: row
+        for batch in batches(users)
+        for row in connection.execute(query.where(tables.users.c.user.in_(batch)))
+    }
+
+
+def any_deleted(connection: sa.Connection, project: Project, absent: list[str]) -> str | None:
+    """One of these users who was deleted, rather than never seen."""
+    marks = tables.deleted_users
+    for batch in batches(absent):
+        digests = {user_digest(project, user): user for user in batch}
+        query = sa.select(marks.c.digest).where(
+            matching(marks, project), marks.c.digest.in_(digests)
+        )
+        if digest := connection.scalar(query):
+            return digests[digest]
+    return None
+
+
+def user_digest(project: Project, user: str) -> str:
+    return hashlib.sha256(f"{project.created_at.isoformat()} {user}".encode()).hexdigest()
+
+
+def batches(ids: list[str]) -> Iterator[list[str]]:
+    """As many at a time as a query can name."""
+    return (ids[first : first + _IDS_A_QUERY] for first in range(0, len(ids), _IDS_A_QUERY))
+
+
+def _both(project: Project, users: list[str] | None = None) -> sa.CompoundSelect:
+    return sa.union_all(
+        *(
+            sa.select(*table.c["user", "item", "rating", "timestamp", "version"]).where(
+                matching(table, project), sa.true() if users is None else table.c.user.in_(users)
+            )
+            for table in _RATED
+        )
+    )
+
+
+def _select(project: Project, kind: Kind, key: dict[str, Any]) -> sa.Select[Any]:
+    table = TABLES[kind]
+    shown = (column for column in table.c if column.name not in ("project", "version"))
+    return sa.select(*shown).where(matching(table, project, **key))
+
+
+def _order(kind: Kind) -> list[sa.Column[Any]]:
+    return list(TABLES[kind].primary_key.columns)[1:]
+
+
+def _decoded(row: dict[str, Any]) -> dict[str, Any]:
+    return row | {name: decode(row[name]) for name, decode in _DECODERS.items() if name in row}

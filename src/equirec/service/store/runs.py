@@ -1,0 +1,141 @@
+"""Runs, their reports, and their models."""
+
+import secrets
+from dataclasses import asdict, dataclass, fields
+from datetime import datetime
+from typing import Any, Literal
+
+import sqlalchemy as sa
+
+from equirec.options import RunOptions
+from equirec.service.errors import Conflict, NotFound
+from equirec.service.settings import MAX_UNFINISHED_RUNS, MEBIBYTE
+from equirec.service.store.paging import Page, page_of
+from equirec.service.store.projects import Project, lock_project
+from equirec.service.store.tables import erasures, models, now, projects, runs
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+UNFINISHED = ("queued", "running")
+
+# Both databases refuse a value of a gigabyte.
+_PART_BYTES = 16 * MEBIBYTE
+
+
+@dataclass(frozen=True)
+class Run:
+    """`held` says why it did not go live by itself. `revision` rises when users are erased."""
+
+    number: int
+    id: str
+    project: str
+    options: dict[str, Any]
+    activate: bool
+    status: Status
+    stage: str | None
+    progress: float
+    attempt: int
+    error: str | None
+    held: str | None
+    verdict: str | None
+    ratings: int | None
+    data_version: int | None
+    revision: int
+    created_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    live: bool
+    has_model: bool
+
+
+_COLUMNS: dict[str, Any] = dict(runs.c.items()) | {
+    "project": projects.c.id,
+    "live": sa.func.coalesce(projects.c.live_run, "") == runs.c.id,
+    "has_model": sa.exists().where(models.c.run == runs.c.id),
+}
+_RUNS = sa.select(*(_COLUMNS[field.name].label(field.name) for field in fields(Run))).select_from(
+    runs.join(projects)
+)
+
+
+def create_run(
+    connection: sa.Connection, project: Project, options: RunOptions, activate: bool
+) -> Run:
+    waiting = sa.select(sa.func.count()).where(
+        runs.c.project == project.number, runs.c.status.in_(UNFINISHED)
+    )
+    if connection.execute(waiting).scalar_one() >= MAX_UNFINISHED_RUNS:
+        raise Conflict(f"{MAX_UNFINISHED_RUNS} runs are unfinished. Wait for one, or cancel it.")
+    run_id = secrets.token_hex(8)
+    row = {"id": run_id, "project": project.number, "options": asdict(options)}
+    connection.execute(
+        runs.insert().values(**row, activate=activate, status="queued", created_at=now())
+    )
+    return get_run(connection, run_id)
+
+
+def get_run(connection: sa.Connection, run_id: str, project_id: str | None = None) -> Run:
+    row = connection.execute(_RUNS.where(runs.c.id == run_id)).one_or_none()
+    if row is None or project_id not in (None, row.project):
+        raise NotFound(f"There is no run {run_id!r}.")
+    return Run(**row._asdict())
+
+
+def lock_run(connection: sa.Connection, run_id: str, project_id: str | None = None) -> Run:
+    """The run, as it is once its project's other writers are done."""
+    lock_project(connection, project_id or get_run(connection, run_id).project)
+    return get_run(connection, run_id, project_id)
+
+
+def list_runs(
+    connection: sa.Connection, project: Project, limit: int, cursor: str | None = None
+) -> Page:
+    """The newest first."""
+    query = _RUNS.where(runs.c.project == project.number)
+    page = page_of(connection, query, [runs.c.number], limit, cursor, descending=True)
+    return Page([Run(**row) for row in page.data], page.total, page.next)
+
+
+def update_run(connection: sa.Connection, run_id: str, **changes: Any) -> None:
+    connection.execute(runs.update().where(runs.c.id == run_id).values(changes))
+
+
+def note_progress(connection: sa.Connection, run_id: str, stage: str, done: float) -> None:
+    running = runs.update().where(runs.c.id == run_id, runs.c.status == "running")
+    connection.execute(running.values(stage=stage, progress=float(done)))
+
+
+def end_run(connection: sa.Connection, run_id: str, status: Status, **changes: Any) -> None:
+    update_run(connection, run_id, status=status, stage=None, finished_at=now(), **changes)
+    connection.execute(erasures.delete().where(erasures.c.run == run_id))
+
+
+def read_report(connection: sa.Connection, run_id: str) -> dict[str, Any] | None:
+    return connection.scalar(sa.select(runs.c.report).where(runs.c.id == run_id))
+
+
+def read_model(connection: sa.Connection, run_id: str) -> bytes:
+    """The stored model; empty if there is none."""
+    parts = sa.select(models.c.content).where(models.c.run == run_id).order_by(models.c.part)
+    return b"".join(connection.scalars(parts))
+
+
+def write_model(connection: sa.Connection, run_id: str, content: bytes) -> None:
+    connection.execute(models.delete().where(models.c.run == run_id))
+    for part, first in enumerate(range(0, len(content), _PART_BYTES)):
+        piece = content[first : first + _PART_BYTES]
+        connection.execute(models.insert(), {"run": run_id, "part": part, "content": piece})
+
+
+def drop_old_models(connection: sa.Connection, project: Project, keep: int) -> None:
+    """Keep the newest `keep` models and the live one. Reports stay."""
+    succeeded = sa.select(runs.c.id).where(
+        runs.c.project == project.number, runs.c.status == "succeeded"
+    )
+    old = succeeded.order_by(runs.c.finished_at.desc()).offset(keep)
+    connection.execute(
+        models.delete().where(models.c.run.in_(old), models.c.run != (project.live_run or ""))
+    )
+
+
+def pending_erasures(connection: sa.Connection, run_id: str) -> set[str]:
+    return set(connection.scalars(sa.select(erasures.c.user).where(erasures.c.run == run_id)))

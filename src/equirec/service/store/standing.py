@@ -1,0 +1,122 @@
+"""The one question that a request for a list must put to the database.
+
+It is asked on the event loop, through the drivers themselves: a hop to a thread, or SQLAlchemy,
+would each cost more than the rest of the request.
+"""
+
+import asyncio
+import sqlite3
+from typing import NamedTuple
+
+import psycopg
+
+from equirec.service.store.database import POSTGRES_OPTIONS, Database, to_json
+from equirec.service.store.keys import Role
+
+Question = tuple[str, str, str]
+"""A key's digest, a project and a user."""
+
+_TIMEOUT_SECONDS = 10
+_QUERY = """
+SELECT keys.role, keys.project, projects.number, projects.items_version, projects.live_run,
+    (SELECT revision FROM runs WHERE runs.id = projects.live_run),
+    (SELECT version FROM users WHERE users.project = projects.number AND users."user" = asked.who)
+FROM {asked}
+LEFT JOIN keys ON keys.digest = asked.digest AND keys.revoked_at IS NULL
+LEFT JOIN projects ON projects.id = asked.project
+"""
+_ONE = _QUERY.format(asked="(SELECT ? AS digest, ? AS project, ? AS who) AS asked")
+_MANY = (
+    _QUERY.format(
+        asked="(SELECT q->>0 AS digest, q->>1 AS project, q->>2 AS who, place "
+        "FROM jsonb_array_elements(%s::jsonb) WITH ORDINALITY AS questions (q, place)) AS asked"
+    )
+    + "ORDER BY asked.place"
+)
+
+
+class Standing(NamedTuple):
+    """The key's role and project, and the versions that say what is still current.
+
+    What does not exist is None, the role included.
+    """
+
+    role: Role
+    project: str | None
+    project_number: int
+    items_version: int
+    live_run: str | None
+    revision: int | None
+    user_version: int | None
+
+
+class SqliteStandings:
+    """A reader of the log never waits, and this lookup takes microseconds."""
+
+    def __init__(self, database: Database) -> None:
+        self._connection = sqlite3.connect(str(database.url.database), check_same_thread=False)
+
+    async def ask(self, question: Question) -> Standing:
+        return Standing(*self._connection.execute(_ONE, question).fetchall()[0])
+
+    async def close(self) -> None:
+        self._connection.close()
+
+
+class PostgresStandings:
+    """Requests that arrive during one query share the next, so no answer predates its request."""
+
+    def __init__(self, database: Database) -> None:
+        self._url = database.url.set(drivername="postgresql").render_as_string(hide_password=False)
+        self._connection: psycopg.AsyncConnection | None = None
+        self._waiting: list[tuple[Question, asyncio.Future[Standing]]] = []
+        self._asking: asyncio.Task[None] | None = None
+
+    async def ask(self, question: Question) -> Standing:
+        answer = asyncio.get_running_loop().create_future()
+        self._waiting.append((question, answer))
+        if self._asking is None or self._asking.done():
+            self._asking = asyncio.create_task(self._answer_all())
+        return await answer
+
+    async def close(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection:
+            await connection.close()
+
+    async def _answer_all(self) -> None:
+        while self._waiting:
+            batch, self._waiting = self._waiting, []
+            try:
+                async with asyncio.timeout(_TIMEOUT_SECONDS):
+                    rows = await self._query(to_json([question for question, _ in batch]))
+            except Exception as error:
+                await self.close()
+                late = isinstance(error, TimeoutError)
+                for _, answer in batch:
+                    if not answer.done():
+                        answer.set_exception(psycopg.OperationalError() if late else error)
+            else:
+                for (_, answer), row in zip(batch, rows, strict=True):
+                    if not answer.done():
+                        answer.set_result(Standing(*row))
+
+    async def _query(self, questions: str) -> list[tuple]:
+        if self._connection:
+            try:
+                return await _fetch(self._connection, questions)
+            except psycopg.OperationalError:
+                await self.close()  # It may date from before a restart of the server.
+        self._connection = await psycopg.AsyncConnection.connect(
+            self._url, autocommit=True, **POSTGRES_OPTIONS
+        )
+        return await _fetch(self._connection, questions)
+
+
+async def _fetch(connection: psycopg.AsyncConnection, questions: str) -> list[tuple]:
+    cursor = await connection.execute(_MANY, (questions,), prepare=True)
+    return await cursor.fetchall()
+
+
+def standings(database: Database) -> SqliteStandings | PostgresStandings:
+    return SqliteStandings(database) if database.is_sqlite else PostgresStandings(database)

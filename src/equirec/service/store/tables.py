@@ -1,0 +1,171 @@
+"""The schema. A change here needs a migration; a test compares the two."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+# Byte order on both databases, which is also the cheapest for an index.
+Id = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
+
+class Instant(sa.TypeDecorator[datetime]):
+    """A time in UTC. SQLite keeps no zone, so neither database is asked to."""
+
+    impl = sa.DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Any) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: Any) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def _owner(column: str, target: str, **options: Any) -> sa.Column[Any]:
+    return sa.Column(column, sa.ForeignKey(target, ondelete="CASCADE"), **options)
+
+
+def _required(name: str, kind: Any, default: str | None = None) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False, server_default=default)
+
+
+def _rating_columns() -> list[sa.Column[Any]]:
+    # No foreign keys: checking three for each row would triple the time of an upload.
+    return [
+        sa.Column("project", sa.Integer, primary_key=True),
+        sa.Column("user", Id, primary_key=True),
+        sa.Column("item", Id, primary_key=True),
+        _required("rating", sa.Double),
+        sa.Column("timestamp", sa.Double),
+        _required("version", sa.BigInteger, "0"),
+    ]
+
+
+# Every write to a project raises its `version`, and stamps the rows that it touches with it.
+projects = sa.Table(
+    "projects",
+    metadata,
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("id", Id, nullable=False, unique=True),
+    sa.Column("name", sa.Text),
+    sa.Column("low", sa.Double),
+    sa.Column("high", sa.Double),
+    _required("created_at", Instant),
+    _required("version", sa.BigInteger, "0"),
+    _required("items_version", sa.BigInteger, "0"),
+    sa.Column("live_run", Id),
+    sqlite_autoincrement=True,
+)
+
+# `attributes` and `tags` are JSON text, and null until they are first given.
+users = sa.Table(
+    "users",
+    metadata,
+    _owner("project", "projects.number", primary_key=True),
+    sa.Column("user", Id, primary_key=True),
+    sa.Column("attributes", sa.Text),
+    _required("version", sa.BigInteger, "0"),
+    sqlite_with_rowid=False,
+)
+
+items = sa.Table(
+    "items",
+    metadata,
+    _owner("project", "projects.number", primary_key=True),
+    sa.Column("item", Id, primary_key=True),
+    sa.Column("name", sa.Text),
+    sa.Column("tags", sa.Text),
+    sa.Column("attributes", sa.Text),
+    sa.Column("available", sa.Boolean),
+    sqlite_with_rowid=False,
+)
+
+ratings = sa.Table("ratings", metadata, *_rating_columns(), sqlite_with_rowid=False)
+
+feedback = sa.Table(
+    "feedback",
+    metadata,
+    *_rating_columns(),
+    sa.Column("received", sa.BigInteger),
+    sa.Column("run", Id),
+    sa.Column("base", sa.Double),
+    sa.Column("prediction", sa.Double),
+    sa.Column("unseen", sa.Boolean),
+    sqlite_with_rowid=False,
+)
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("id", Id, nullable=False, unique=True),
+    _owner("project", "projects.number", nullable=False, index=True),
+    _required("options", sa.JSON),
+    _required("activate", sa.Boolean),
+    _required("status", sa.Text),
+    sa.Column("stage", sa.Text),
+    _required("progress", sa.Double, "0"),
+    _required("attempt", sa.Integer, "0"),
+    sa.Column("error", sa.Text),
+    sa.Column("held", sa.Text),
+    sa.Column("verdict", sa.Text),
+    sa.Column("report", sa.JSON(none_as_null=True)),
+    sa.Column("ratings", sa.BigInteger),
+    sa.Column("data_version", sa.BigInteger),
+    _required("revision", sa.Integer, "0"),
+    _required("created_at", Instant),
+    sa.Column("started_at", Instant),
+    sa.Column("finished_at", Instant),
+    sqlite_autoincrement=True,
+)
+
+models = sa.Table(
+    "models",
+    metadata,
+    _owner("run", "runs.id", primary_key=True),
+    sa.Column("part", sa.Integer, primary_key=True),
+    _required("content", sa.LargeBinary),
+)
+
+# A deleted user whom a run's model or report may still hold.
+erasures = sa.Table(
+    "erasures",
+    metadata,
+    _owner("run", "runs.id", primary_key=True),
+    sa.Column("user", Id, primary_key=True),
+)
+
+# Tells a deleted user, who is served nothing, from a stranger, who gets the fallback.
+deleted_users = sa.Table(
+    "deleted_users",
+    metadata,
+    _owner("project", "projects.number", primary_key=True),
+    sa.Column("digest", Id, primary_key=True),
+)
+
+keys = sa.Table(
+    "keys",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    sa.Column("digest", Id, nullable=False, unique=True),
+    _owner("project", "projects.id"),
+    _required("role", sa.Text),
+    sa.Column("name", sa.Text),
+    _required("configured", sa.Boolean),
+    _required("created_at", Instant),
+    sa.Column("revoked_at", Instant),
+)
+
+workers = sa.Table(
+    "workers",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    _required("seen_at", Instant),
+)

@@ -1,0 +1,156 @@
+"""Databases, services and clients for the tests of the service and of what is built on it."""
+
+import os
+import re
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from functools import cache
+
+import httpx
+import polars as pl
+import psycopg
+import sqlalchemy as sa
+from fastapi.testclient import TestClient
+
+from equirec.data.sample import sample_tables
+from equirec.data.writing import csv_bytes
+from equirec.service.core import Service
+from equirec.service.jobs.training import execute_run
+from equirec.service.settings import Settings
+
+ADMIN_KEY = "an-admin-key-for-tests-only"
+MUSIC = "/v1/projects/music"
+
+
+def bearer(key):
+    return {"Authorization": f"Bearer {key}"}
+
+
+@contextmanager
+def new_database(server_url, folder, template=None):
+    """The URL of an empty database, or a copy of `template`. No server means SQLite."""
+    name = f"equirec_test_{secrets.token_hex(6)}"
+    source = template and sa.make_url(template).database
+    if server_url is None:
+        if source:
+            shutil.copy(source, folder / name)
+        yield f"sqlite:///{folder / name}"
+        return
+    with psycopg.connect(server_url, autocommit=True) as server:
+        server.execute(f"CREATE DATABASE {name} TEMPLATE {source or 'template0'}")
+        try:
+            yield sa.make_url(server_url).set(database=name).render_as_string(False)
+        finally:
+            server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@contextmanager
+def open_service(url, **settings):
+    """A service on a database that is migrated already."""
+    service = Service(Settings(database=url, admin_key=ADMIN_KEY, **settings))
+    try:
+        yield service
+    finally:
+        service.close()
+
+
+def open_client(app):
+    """Use it in a `with`. It sends the admin key unless a call gives other headers."""
+    return TestClient(app, headers=bearer(ADMIN_KEY))
+
+
+@cache
+def small_sample(users=200):
+    """The made-up sample, cut to its first users (u1, u2...); items are s1 to s600."""
+    tables = sample_tables()
+    kept = pl.col("user").is_in(tables["users"]["user"].head(users).to_list())
+    return tables | {name: tables[name].filter(kept) for name in ("users", "ratings")}
+
+
+def add_sample(client, project="music"):
+    ok(client.post("/v1/projects", json={"id": project, "scale": [1, 5]}), 201)
+    for kind, table in small_sample().items():
+        ok(client.post(f"/v1/projects/{project}/{kind}", files={"file": csv_bytes(table)}))
+
+
+def train(client, project="music", **options):
+    """Start a run and do a worker's part here, with no queue. Returns the finished run."""
+    runs = f"/v1/projects/{project}/runs"
+    run = ok(client.post(runs, json={"group": "gender"} | options), 202)
+    execute_run(client.app.state.service, run["id"])
+    return ok(client.get(f"{runs}/{run['id']}"))
+
+
+def new_key(client, role, project="music"):
+    """The headers of a new key."""
+    return bearer(ok(client.post("/v1/keys", json={"project": project, "role": role}), 201)["key"])
+
+
+def ok(response, status=200):
+    assert response.status_code == status, response.text
+    is_json = response.content and "json" in response.headers["content-type"]
+    return response.json() if is_json else response
+
+
+def wait_for(condition, seconds=90):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited too long"
+        time.sleep(0.05)
+    return value
+
+
+class Process:
+    """`equirec serve` or `equirec worker`, for real, in a process group of its own."""
+
+    def __init__(self, folder, *arguments, env=None):
+        self._log = folder / f"{secrets.token_hex(4)}.log"
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "equirec", *arguments],
+                cwd=folder,
+                env=os.environ | {"EQUIREC_ADMIN_KEY": ADMIN_KEY} | (env or {}),
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    def await_log(self, pattern):
+        wait_for(lambda: re.search(pattern, self.log) or self.process.poll() is not None)
+        found = re.search(pattern, self.log)
+        assert found, self.log
+        return found
+
+    def kill(self):
+        """`kill -9` it, with its worker."""
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.kill()
+
+
+@contextmanager
+def serving(database_url, folder, *options, env=None):
+    """A real server on a free port, with `.url`, and `.client` that sends the admin key."""
+    arguments = "serve", "--database", database_url, "--port", "0", *options
+    with Process(folder, *arguments, env=env) as server:
+        server.url = server.await_log(r"Listening on (\S+)\n")[1]
+        with httpx.Client(
+            base_url=server.url, headers=bearer(ADMIN_KEY), timeout=60, trust_env=False
+        ) as server.client:
+            yield server
