@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from equirec.measures.evidence import GAP_LEVEL, heterogeneity
+from equirec.measures.evidence import GAP_LEVEL, heterogeneity, rank_p_value
 
 
 def test_matches_the_formulas_in_plain_numpy():
@@ -28,6 +28,15 @@ def test_random_groups_rarely_show_a_gap(weighted):
     weights = random.geometric(0.05, 900) * 1.0 if weighted else np.ones(900)
     tests = [heterogeneity(losses, weights, random.integers(3, size=900), 3) for _ in range(400)]
     assert np.mean([test.p_value <= GAP_LEVEL for test in tests]) < 0.05
+
+
+def test_the_rank_test_matches_scipy_with_ties():
+    random = np.random.default_rng(0)
+    owners = 2 * random.integers(20, size=200)
+    values = random.poisson(2 + owners / 40) * 1.0
+    expected = stats.kruskal(*(values[owners == owner] for owner in set(owners))).pvalue
+    assert rank_p_value(values, owners) == pytest.approx(expected)
+    assert rank_p_value(np.ones(200), owners) == 1
 
 
 def test_one_group_with_ratings_is_no_evidence():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from equirec.measures.intervals import MAX_UNITS, resample_means
+from equirec.measures.intervals import MAX_UNITS, normal_range, resample_means
 
 
 def simulate_losses(random, users, spread=0.5):
@@ -49,6 +49,12 @@ def test_normal_values_give_students_interval(size):
     error = stats.sem(values)
     expected = stats.t.interval(0.95, size - 1, values.mean(), error)
     assert resampled.intervals(1)[0, 0] == pytest.approx(expected, abs=0.12 * error)
+
+
+@pytest.mark.parametrize("count", [2, 7, 300])
+def test_the_normal_range_matches_scipy(count):
+    expected = stats.studentized_range.ppf(0.95, count, np.inf)
+    assert normal_range(count) == pytest.approx(expected, abs=1e-3)
 
 
 def test_the_seed_decides_and_threads_do_not(monkeypatch):

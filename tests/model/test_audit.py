@@ -115,6 +115,7 @@ def test_everyone_alone(predictions, users):
     report = equirec.audit(predictions, users=users, group=["user", "gender"])
     block = report["groupings"]["user"]
     assert block["r_grp"] == pytest.approx(block["r_indv"])
+    assert block["verdict"] == "gap"
     assert "By user" in report.to_html()
     erased = report.without_users(["7", "F"])["groupings"]
     assert set(block["groups"]) - set(erased["user"]["groups"]) == {"7"}
@@ -132,12 +133,13 @@ def test_user_losses(predictions, users):
 
 
 def test_activity_comes_from_the_training_ratings(predictions):
-    busy = [(user, item, 3) for user in range(285, 300) for item in range(100, 160)]
-    ratings = pd.DataFrame([*busy, *((user, 0, 3) for user in range(300))])
+    busy = [(user, item, 3) for user in range(285, 300) for item in range(60)]
+    ratings = pd.DataFrame([*busy, *((user, 60, 3) for user in range(300))])
     ratings.columns = ["user", "item", "rating"]
     table = equirec.audit(predictions, ratings=ratings, group="95-5").user_losses()
     smaller = table.filter(pl.len().over("group:95-5") == 15)
     assert sorted(map(int, smaller["user"])) == list(range(285, 300))
+    assert "from the predictions table" in equirec.audit(predictions, group="95-5")["notes"][-1]
 
 
 def test_a_group_served_without_error_has_an_unbounded_gap(predictions, users):
@@ -166,7 +168,7 @@ def test_mistakes_are_named(predictions, users, options, message):
 def test_one_group_with_predictions_is_refused(predictions, users):
     women = predictions.user < 100
     ratings = predictions.drop(columns="prediction")
-    with pytest.raises(equirec.InputError, match="Under two groups"):
+    with pytest.raises(equirec.InputError, match="Fewer than two groups"):
         equirec.audit(predictions[women], users=users, ratings=ratings, group="gender")
 
 

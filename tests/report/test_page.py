@@ -83,4 +83,4 @@ def test_a_notebook_keeps_its_own_styles(browser, report):
     alone = page.evaluate(styles)
     page.set_content(f"<div id='cell'>{cell}</div>{report._repr_html_()}")
     assert page.evaluate(styles) == alone
-    assert page.inner_text(".sentence").startswith("The gap between groups was reduced")
+    assert page.inner_text(".sentence").startswith("The gap in error between groups was reduced")

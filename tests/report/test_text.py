@@ -19,9 +19,12 @@ def prose(report):
 @pytest.mark.parametrize(
     ("verdict", "opening"),
     [
-        ("reduced", "The gap between groups was reduced"),
-        ("not_reduced", "There is a gap between groups, and it was not"),
-        ("no_detectable_gap", "No gap between groups was detected, which does not rule one out"),
+        ("reduced", "The gap in error between groups was reduced"),
+        ("not_reduced", "There is a gap in error between groups, and it was not"),
+        (
+            "no_detectable_gap",
+            "No gap in error between groups was detected, which does not rule one out",
+        ),
     ],
 )
 def test_the_verdict_comes_first_with_the_gap_and_its_interval(verdict, opening):
@@ -74,7 +77,7 @@ def test_figures_keep_their_meaning_at_any_size():
     values = (0.85, 1.65e-05, 0.0622, 1234.56, 0, None)
     assert list(map(words.number, values)) == [
         "0.850",
-        "1.65e-05",
+        "0.0000165",
         "0.0622",
         "1,234.6",
         "0.000",

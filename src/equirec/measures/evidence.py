@@ -53,6 +53,20 @@ def heterogeneity(losses: Floats, weights: Floats, codes: Ints, n_groups: int) -
     return Heterogeneity(means, variances, float(chdtrc(freedom, statistic)), max(0.0, between))
 
 
+def rank_p_value(values: Floats, owners: Ints) -> float:
+    """Kruskal and Wallis's test that all owners' values come from one distribution.
+
+    It serves where every user is a group, and so has no spread of users to be judged by.
+    """
+    _, levels, ties = np.unique(values, return_inverse=True, return_counts=True)
+    ranks = (np.cumsum(ties) - (ties + len(values)) / 2)[levels]
+    sizes = np.bincount(owners)
+    if len(ties) < 2 or np.count_nonzero(sizes) < 2:
+        return 1.0
+    between = np.sum(np.bincount(owners, ranks)[sizes > 0] ** 2 / sizes[sizes > 0])
+    return float(chdtrc(np.count_nonzero(sizes) - 1, between / ranks.var(ddof=1)))
+
+
 def _scatter(values: Floats, weights: Floats, codes: Ints, n_groups: int) -> tuple[Floats, Floats]:
     """Each group's sample variance, and its effective size (NaN for an empty group)."""
     deviations = values - group_losses(values, weights, codes, n_groups)[codes]

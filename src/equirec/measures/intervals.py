@@ -5,8 +5,10 @@ are skewed, which the plain percentile interval handles badly; these are student
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
+from scipy.special import ndtr
 
 from equirec.arrays import Floats, Ints
 from equirec.compiled import fast_kernel
@@ -28,35 +30,35 @@ class Resampled:
 
     groups: Ints
     means: Floats
-    errors: Floats
-    pivots: Floats
-    """(resampled mean − mean) / resampled standard error, along a last axis of resamples."""
+    bounds: Floats
+    """(low, high) along a last axis."""
 
     def intervals(self, n_groups: int) -> Floats:
         """Quantity × group code × (low, high); NaN for a group that is too small."""
         bounds = np.full((len(self.means), n_groups, 2), np.nan)
-        if len(self.groups):
-            tails = np.moveaxis(np.quantile(self.pivots, (0.975, 0.025), axis=2), 0, 2)
-            bounds[:, self.groups] = self.means[..., None] - tails * self.errors[..., None]
+        bounds[:, self.groups] = self.bounds
         return bounds
 
     def ratio_interval(self, quantity: int) -> tuple[float, float]:
         """The interval for the largest group mean over the smallest, of a positive quantity.
 
         Resampling that ratio itself could never give 1, even with no true gap. So this bounds
-        all pairs at once (Tukey-Kramer, on logs), with the critical value from the resamples.
+        all pairs at once: it joins the two groups' own intervals on the log scale, and widens the
+        result by Tukey's factor for that many groups.
         """
         means = self.means[quantity]
         if len(means) < 2 or means.min() <= 0:
             return np.nan, np.nan
-        critical = np.quantile(np.ptp(self.pivots[quantity], axis=0), 0.95) / np.sqrt(2)
-        logs, errors = np.log(means), self.errors[quantity] / means
+        # A handful of users can give a lower bound under 0, which has no logarithm.
+        relative = np.maximum(self.bounds[quantity] / means[:, None], 0.01)
+        down, up = np.abs(np.log(relative)).T * normal_range(len(means)) / normal_range(2)
+        logs = np.log(means)
         low = high = 0.0
-        for group in range(len(logs) - 1):
-            distances = np.abs(logs[group + 1 :] - logs[group])
-            margins = critical * np.hypot(errors[group + 1 :], errors[group])
-            low = max(low, np.max(distances - margins))
-            high = max(high, np.max(distances + margins))
+        for group in range(len(logs)):
+            others = np.arange(len(logs)) != group
+            distances = logs[group] - logs[others]
+            low = max(low, np.max(distances - np.hypot(down[group], up[others])))
+            high = max(high, np.max(distances + np.hypot(up[group], down[others])))
         return float(np.exp(low)), float(np.exp(high))
 
 
@@ -77,24 +79,37 @@ def resample_means(
     counted = counted[np.argsort(codes[counted], kind="stable")]
     starts = np.searchsorted(codes[counted], np.arange(n_groups + 1))
     groups = np.flatnonzero(np.diff(starts) >= MIN_MEMBERS)
-    means, errors = np.empty((2, len(values), len(groups)))
-    pivots = np.empty((len(values), len(groups), resamples), np.float32)
+    means = np.empty((len(values), len(groups)))
+    bounds = np.empty((*means.shape, 2))
 
     def resample_group(place: int) -> None:
         members = counted[starts[groups[place]] : starts[groups[place] + 1]]
         random = np.random.default_rng((seed, groups[place]))
-        means[:, place], errors[:, place], pivots[:, place] = _studentise(
+        means[:, place], bounds[:, place] = _studentise(
             values[:, members], weights[members], resamples, random
         )
 
     map_threads(resample_group, range(len(groups)))
-    return Resampled(groups, means, errors, pivots)
+    return Resampled(groups, means, bounds)
+
+
+@cache
+def normal_range(count: int) -> float:
+    """The 95th percentile of the range of `count` standard normal draws.
+
+    P(range ≤ w) = count · ∫ φ(z) (Φ(z + w) − Φ(z))^(count − 1) dz, here on a grid.
+    """
+    lowest, step = np.linspace(-8, 8, 161, retstep=True)
+    widths = np.arange(2, 12, 0.05)
+    density = np.exp(-(lowest**2) / 2) / np.sqrt(2 * np.pi)
+    within = (ndtr(lowest + widths[:, None]) - ndtr(lowest)) ** (count - 1)
+    return float(np.interp(0.95, count * step * np.sum(density * within, axis=1), widths))
 
 
 def _studentise(
     values: Floats, weights: Floats, resamples: int, random: np.random.Generator
-) -> tuple[Floats, Floats, Floats]:
-    """One group's means, their sandwich standard errors, and the pivots of each resample."""
+) -> tuple[Floats, Floats]:
+    """One group's means and their bounds: mean − t · error, for the tails of the resamples' t."""
     means = np.average(values, axis=1, weights=weights)
     residuals = (values - means[:, None]) * weights
     errors = np.sqrt(np.sum(residuals**2, axis=1)) / weights.sum()
@@ -114,7 +129,11 @@ def _studentise(
     variances = (squares - 2 * shifts * crosses + shifts**2 * sums[1]) / sums[0] ** 2
     # A resample of few users can repeat just one; a trace of the full variance keeps it finite.
     scales = np.sqrt(np.maximum(variances, errors[:, None] ** 2 / 25))
-    return means, errors, np.divide(shifts, scales, out=np.zeros_like(shifts), where=scales > 0)
+    pivots = np.divide(shifts, scales, out=np.zeros_like(shifts), where=scales > 0)
+    # The k-th of r resamples stands for the quantile k / (r + 1).
+    tail = (resamples + 1) // 40 - 1
+    tails = np.sort(pivots)[:, [-1 - tail, tail]]
+    return means, means[:, None] - tails * errors[:, None]
 
 
 @fast_kernel

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from equirec.data.behaviour import ActivityRule, ClusterRule
 from equirec.data.dataset import Dataset
 from equirec.errors import InputError
-from equirec.measures.evidence import GAP_LEVEL, heterogeneity
+from equirec.measures.evidence import GAP_LEVEL, heterogeneity, rank_p_value
 from equirec.measures.polarisation import r_pol_of_cells
 from equirec.measures.yao_huang import yao_huang
 from equirec.report.judging import Judged, Panel, is_individual
@@ -23,13 +24,19 @@ def audit_document(
     found = any(block["verdict"] == "gap" for block in blocks.values())
     document = {"verdict": "gap" if found else "no_detectable_gap", "groupings": blocks}
     notes = [note for panel in panels for note in panel.groups.notes]
+    rules = [rule for panel in panels for rule in panel.groups.rules]
+    if not len(data.ratings) and any(isinstance(r, ActivityRule | ClusterRule) for r in rules):
+        notes.append(
+            "Users' activity and habits were taken from the predictions table. To take them from "
+            "the training ratings, give those with --ratings."
+        )
     return plain(document | provenance("audit", options, data, notes))
 
 
 def _block(panel: Panel, judged: Judged) -> Document:
     if np.count_nonzero(panel.sizes) < 2:
         raise InputError(
-            f"Under two groups of '{panel.groups.spec}' have a prediction, so there is nothing "
+            f"Fewer than two groups of '{panel.groups.spec}' have a prediction, so there is nothing "
             "to compare. Choose another grouping, or give predictions for more of them."
         )
     p_value = _gap_p_value(panel, judged)
@@ -44,12 +51,12 @@ def _block(panel: Panel, judged: Judged) -> Document:
 
 
 def _gap_p_value(panel: Panel, judged: Judged) -> float:
-    losses, weights, codes = panel.of_members(judged)[0], panel.weights, panel.groups.codes
     if is_individual(panel.groups):
-        # A group of one has no spread of users, so its ratings stand in for them.
-        losses = (judged.predictions - judged.ratings.values) ** 2
-        weights, codes = np.ones(len(losses)), codes[judged.ratings.users]
-    return heterogeneity(losses, weights, codes, len(panel.sizes)).p_value
+        return rank_p_value(
+            np.abs(judged.predictions - judged.ratings.values), judged.ratings.users
+        )
+    losses = panel.of_members(judged)[0]
+    return heterogeneity(losses, panel.weights, panel.groups.codes, len(panel.sizes)).p_value
 
 
 def _yao_huang(panel: Panel, judged: Judged) -> Document | None:

@@ -35,10 +35,10 @@ def audit_page(document: Document) -> Page:
         tone="warning" if document["verdict"] == "gap" else "neutral",
         sections=[
             _overview(groupings),
-            *(_grouping(spec, block) for spec, block in groupings.items()),
+            *(_grouping(document, spec) for spec in groupings),
             _measures(overall),
             shared_sections.data_section(document, ""),
-            shared_sections.settings_section(document),
+            shared_sections.settings_section(document["options"], document["version"]),
             Section("Limits", [Bullets([*_LIMITS, *shared_sections.LIMITS])], in_text=False),
         ],
     )
@@ -70,6 +70,7 @@ def _summary(document: Document, lead: str) -> list[str]:
         paragraphs.append(
             "The gap is how much larger the typical error (RMSE) of the worst-served group is "
             f"than that of the best-served. Here {shared_sections.extremes(block)}."
+            + shared_sections.caveat(block, block["verdict"] == "gap")
         )
     if block["verdict"] == "gap" and block["members"] == "users" and block["gap"]:
         paragraphs.append("To close it, and see what that costs, run: equirec adjust")
@@ -96,7 +97,8 @@ def _overview(groupings: Document) -> Section:
     return Section("Overview", [Table(header, rows, caption, labels=2)])
 
 
-def _grouping(spec: str, block: Document) -> Section:
+def _grouping(document: Document, spec: str) -> Section:
+    block = document["groupings"][spec]
     if block["individual"]:
         return _single_users(block)
     groups, members = block["groups"], block["members"]
@@ -133,7 +135,8 @@ def _grouping(spec: str, block: Document) -> Section:
             Table(
                 ["Group", members.capitalize(), "Ratings", "Loss", "RMSE", "Mean error"],
                 rows,
-                f"In brackets: 95% intervals, from resampling {members}.{others}",
+                f"In brackets: 95% intervals, from resampling {members}."
+                f"{shared_sections.weighting(document, members)}{others}",
             ),
             shared_sections.small_groups(block, members),
             _yao_huang(block["yao_huang"]),

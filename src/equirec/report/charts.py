@@ -17,7 +17,7 @@ Point = tuple[float | None, Sequence[float] | None]
 
 def rows_height(rows: int, series: int) -> float:
     """Inches for a chart with one row a group."""
-    return 0.9 + rows * (0.1 + 0.12 * series if rows <= 12 else 0.14 + 0.05 * series)
+    return 0.9 + min(8, rows * (0.1 + 0.12 * series if rows <= 5 else 0.12 + 0.07 * series))
 
 
 def row_axes(figure: Any, names: Sequence[str], panels: int = 1, *, legend: bool = True) -> Any:
@@ -25,7 +25,7 @@ def row_axes(figure: Any, names: Sequence[str], panels: int = 1, *, legend: bool
     labels = [_shorten(name) for name in names]
     left = 0.3 + 0.085 * max(map(cell_len, labels))
     set_margins(figure, left=left, top=0.35 if legend else 0.1)
-    found = figure.subplots(1, panels, squeeze=False, gridspec_kw={"wspace": 0.08})[0]
+    found = figure.subplots(1, panels, squeeze=False, gridspec_kw={"wspace": 0.14})[0]
     for axes in found:
         axes.set(ylim=(len(names) - 0.5, -0.5), yticks=[])
         axes.spines["left"].set_visible(False)
@@ -100,7 +100,7 @@ def draw_trade_off(figure: Any, blocks: Document, others: Sequence[Document]) ->
     axes.margins(0.08, 0.14)
     axes.set_ylim(bottom=-0.04 * axes.get_ylim()[1])
     _label_budgets(axes, budgets)
-    axes.locator_params(nbins=5)
+    axes.locator_params(axis="y", nbins=5)
     axes.set_xlabel("Overall error, RMSE (left is more accurate)")
     axes.set_ylabel("R_grp (lower is more equal)")
     axes.grid()

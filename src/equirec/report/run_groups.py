@@ -6,7 +6,7 @@ from equirec.report import charts, words
 from equirec.report.drawing import legend_above
 from equirec.report.layout import Chart, Section, Table
 from equirec.report.plain import Document
-from equirec.report.shared_sections import small_groups
+from equirec.report.shared_sections import small_groups, weighting
 
 
 def losses_section(document: Document, names: list[str], others: str) -> Section:
@@ -39,7 +39,7 @@ def losses_section(document: Document, names: list[str], others: str) -> Section
             Table(
                 ["Group", "Users", "Ratings", *(f"RMSE, {variant}" for variant in held_out)],
                 [row(name) for name in names],
-                f"In brackets: 95% intervals, from resampling users.{others}",
+                f"In brackets: 95% intervals, from resampling users.{weighting(document)}{others}",
             ),
             small_groups(held_out["base"]),
         ],

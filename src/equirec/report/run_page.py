@@ -5,10 +5,15 @@ from equirec.report.layout import Bullets, Chart, Page, Section, Table, Tone
 from equirec.report.plain import Document
 
 _TONES: dict[str, Tone] = {"reduced": "good", "not_reduced": "warning"}
+_UNUSED_OPTIONS = {
+    "calibrated": ("k", "solver", "time_limit"),
+    "perturb": ("max_harm",),
+    "adjust": ("recommender", "as_published"),
+}
 _LIMITS = {
     "calibrated": (
-        '"No group is worse off" holds on average, not in every sample. With a thousand ratings '
-        "or so, some group often loses over 1% by chance.",
+        '"No group is worse off" holds on average, not in every sample. On small data, some group '
+        "often loses a little by chance.",
         "The gap is closed with spare accuracy. A recommender that is already the best available "
         "has none, and then only a harm budget closes it.",
         "Where everyone gets the best prediction, R_grp can rise although every group gains.",
@@ -37,7 +42,7 @@ def run_page(document: Document) -> Page:
         run_groups.lists_section(document, names),
         _measures(document),
         shared_sections.data_section(document, use),
-        shared_sections.settings_section(document),
+        shared_sections.settings_section(_settings(document), document["version"]),
         _limits(options["method"]),
     ]
     base = words.quoted(options["recommender"]) if document["command"] == "run" else "your own"
@@ -68,17 +73,17 @@ def _trade_off(document: Document) -> Section | None:
         if other["kind"] == "budget"
     ]
     budgets = Table(
-        ["Harm budget", "R_grp", "Overall RMSE", "Least favoured group's RMSE"],
+        ["Harm budget", "R_grp", "Overall RMSE", "Largest rise for a group"],
         rows,
         "What a harm budget (--max-harm) would buy, held out and against base. It lets a "
         "well-served group's error rise by up to that much, and helps nobody else.",
     )
     chart = Chart(
         lambda figure: charts.draw_trade_off(figure, held_out, others),
-        "Each choice, on held-out ratings. The ideal lies at the bottom left.",
+        "Each choice, on held-out ratings. The ideal, accurate and equal, is at the bottom left.",
         3.3,
     )
-    return Section("Equality against accuracy", [chart, budgets if rows else None])
+    return Section("Equality against accuracy", [chart, budgets if rows else None], in_text=False)
 
 
 def _samples(document: Document) -> Section:
@@ -98,8 +103,10 @@ def _samples(document: Document) -> Section:
     header = ["Measure", "Held out: base", "fair", "change", "In-sample: base", "fair", "change"]
     caption = (
         "In-sample ratings chose the adjustment, so their figures flatter it; only held-out ones "
-        f"count. The test for a gap under base gave {words.p_value(document['gap_p_value'])}."
+        "count."
     )
+    if not document["individual"]:
+        caption += f" The test for a gap under base gave {words.p_value(document['gap_p_value'])}."
     return Section("Held out against in-sample", [Table(header, rows, caption)])
 
 
@@ -119,7 +126,7 @@ def _attributes(document: Document) -> Section | None:
         "Closing one gap can widen another. These are the same held-out predictions, grouped by "
         "the users' other attributes, with 95% intervals.",
     )
-    return Section("The effect on other attributes", [table]) if rows else None
+    return Section("The effect on other attributes", [table], in_text=False) if rows else None
 
 
 def _measures(document: Document) -> Section:
@@ -131,6 +138,16 @@ def _measures(document: Document) -> Section:
         )
     table = shared_sections.measures_table(document["held_out"], caption)
     return Section("All measures, held out", [table], in_text=False)
+
+
+def _settings(document: Document) -> Document:
+    """The options that had an effect, and the recommender's own settings."""
+    options = document["options"]
+    unused = _UNUSED_OPTIONS[options["method"]] + _UNUSED_OPTIONS.get(document["command"], ())
+    own = document["method"].get("recommender") or {}
+    return {name: value for name, value in options.items() if name not in unused} | {
+        f"{options['recommender']} {name}": value for name, value in own.items()
+    }
 
 
 def _limits(method: str) -> Section:

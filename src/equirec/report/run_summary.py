@@ -1,14 +1,16 @@
 """The opening of a run's report: the verdict, what was done, and what it cost."""
 
+import math
+
 from equirec.report import words
 from equirec.report.layout import Headline
 from equirec.report.plain import Document
-from equirec.report.shared_sections import extremes
+from equirec.report.shared_sections import caveat, extremes
 
 _VERDICTS = {
-    "reduced": "The gap between groups was reduced",
-    "not_reduced": "There is a gap between groups, and it was not demonstrably reduced",
-    "no_detectable_gap": "No gap between groups was detected, which does not rule one out",
+    "reduced": "The gap in error between groups was reduced",
+    "not_reduced": "There is a gap in error between groups, and it was not demonstrably reduced",
+    "no_detectable_gap": "No gap in error between groups was detected, which does not rule one out",
 }
 
 
@@ -18,7 +20,9 @@ def verdict(document: Document) -> str:
         moved = words.movement(base["r_indv"], fair["r_indv"])
         return f"On held-out ratings, inequality between single users (R_indv) {moved}."
     if base["gap"] is None:
-        return "There is too little data for a verdict: under two groups have a held-out rating."
+        return (
+            "There is too little data for a verdict: fewer than two groups have a held-out rating."
+        )
     return (
         f"{_VERDICTS[document['verdict']]}: on held-out ratings it went from "
         f"{words.gap_with_interval(base['gap'], '95% interval ')} to "
@@ -27,7 +31,7 @@ def verdict(document: Document) -> str:
 
 
 def summary(document: Document) -> list[str]:
-    paragraphs = [_meaning(document), _done(document), _cost(document)]
+    paragraphs = [_meaning(document), _done(document), _cost(document), _side_effects(document)]
     if document["options"]["method"] == "perturb":
         paragraphs.insert(0, _overfit(document))
     return [paragraph for paragraph in paragraphs if paragraph]
@@ -44,12 +48,12 @@ def headlines(document: Document) -> list[Headline]:
         return f"{words.number(blocks['base'][key])} → {words.number(blocks['fair'][key])}"
 
     found = [
-        Headline("Inequality (R_grp), held out", moved(held_out, "r_grp"), both(held_out, "r_grp")),
-        Headline("Error (RMSE), held out", moved(held_out, "rmse"), both(held_out, "rmse")),
+        Headline("R_grp, held out", moved(held_out, "r_grp"), both(held_out, "r_grp")),
+        Headline("RMSE, held out", moved(held_out, "rmse"), both(held_out, "rmse")),
     ]
     if base["gap"]:
-        sizes = f"{words.gap_size(base['gap'])} → {words.gap_size(fair['gap'])}"
-        found.insert(0, Headline("Gap, held out", sizes, "worst against best group"))
+        before, after = words.gap_size(base["gap"]), words.gap_size(fair["gap"])
+        found.insert(0, Headline("Gap, held out", after, f"was {before}"))
     if "best" in held_out:
         price = words.change(words.percent_change(held_out["best"]["rmse"], fair["rmse"]))
         return [*found, Headline("Price of equality", price, "RMSE, fair against best")]
@@ -65,6 +69,7 @@ def _meaning(document: Document) -> str:
         f"that of the best-served. Without adjustment, {extremes(base)}. With it, R_grp, which "
         f"measures inequality over all groups, {words.movement(base['r_grp'], fair['r_grp'])}. "
         "Held-out ratings had no part in training or in choosing the adjustment."
+        + caveat(base, document["verdict"] != "no_detectable_gap")
     )
 
 
@@ -92,7 +97,7 @@ def _done(document: Document) -> str:
     elif method.get("by_group"):
         done = (
             "A more accurate prediction was built. The worst-served group gets the most of that "
-            "improvement, and each other group as much as keeps the errors level."
+            "improvement, and each other group only as much as keeps the errors level."
         )
         if lowered := [name for name, step in method["steps"].items() if step < 0]:
             done += (
@@ -107,10 +112,24 @@ def _done(document: Document) -> str:
     return f"What was done: {done[0].lower()}{done[1:]}"
 
 
+def _side_effects(document: Document) -> str:
+    """Names other attributes that now show a gap, at least a point wider than it was."""
+    widened = []
+    for spec, blocks in document["attributes"].items():
+        before, after = blocks["base"]["gap"], blocks["fair"]["gap"]
+        detected = after and after["interval"] and after["interval"][0] > 0
+        if detected and after["percent"] > (before["percent"] or math.inf) + 1:
+            widened.append(f"by {spec}, from {words.gap_size(before)} to {words.gap_size(after)}")
+    return f"A side effect: the gap widened {'; '.join(widened)}." if widened else ""
+
+
 def _cost(document: Document) -> str:
     held_out = document["held_out"]
     base, fair = held_out["base"]["rmse"], held_out["fair"]["rmse"]
-    cost = f"What it cost: overall RMSE went from {words.number(base)} to {words.number(fair)}."
+    cost = (
+        f"What it cost: overall RMSE {words.movement(base, fair)}, from {words.number(base)} to "
+        f"{words.number(fair)}."
+    )
     if "best" in held_out and (best := held_out["best"]["rmse"]) == fair:
         cost += " That equals the best available, so no accuracy was given up for equality."
     elif "best" in held_out:

@@ -21,8 +21,8 @@ MEASURES = {
 LIMITS = (
     "Equal error is one kind of fairness. It does not make lists equally good, and says nothing "
     "of which items get shown.",
-    "Only ratings that people chose to give can be judged. The intervals cover the chance in "
-    "which users were observed, and not that.",
+    "Only ratings that people chose to give can be judged. If they differ from the ratings that "
+    "people would give to other items, no interval shows it.",
     "A gap shows that groups are served unequally, and not why. Some tastes are harder to predict.",
 )
 
@@ -64,6 +64,16 @@ def extremes(block: Document) -> str:
     )
 
 
+def caveat(block: Document, detected: bool) -> str:
+    """Explains a verdict that seems to contradict the interval beside it."""
+    bounds = block["gap"]["interval"]
+    if not bounds or detected == (bounds[0] > 0):
+        return ""
+    if detected:
+        return " The verdict draws on more evidence than this one interval, which starts at 0."
+    return " The verdict rests on a test of its own, which is stricter than this interval."
+
+
 def data_section(document: Document, use: str) -> Section:
     data = document["data"]
     feedback = "feedback ratings" if document["command"] == "run" else "predictions"
@@ -81,8 +91,15 @@ def data_section(document: Document, use: str) -> Section:
     )
 
 
-def settings_section(document: Document) -> Section:
-    settings = {**document["options"], "version": f"equirec {document['version']}"}
+def weighting(document: Document, members: str = "users") -> str:
+    """Why groups' RMSEs need not lie around the overall one."""
+    if document["options"]["group_loss"] == "ratings":
+        return ""
+    return f" Here each {members[:-1]} counts once; in the overall RMSE, each rating does."
+
+
+def settings_section(options: Document, version: str) -> Section:
+    settings = {**options, "version": f"equirec {version}"}
     cells = [(name.replace("_", " "), _setting(value)) for name, value in settings.items()]
     half = (len(cells) + 1) // 2
     rows = [
@@ -94,7 +111,7 @@ def settings_section(document: Document) -> Section:
 
 def _setting(value: object) -> str:
     if isinstance(value, list):
-        return "; ".join(value)
+        return "; ".join(map(str, value))
     if isinstance(value, bool):
         return "yes" if value else "no"
     return f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)

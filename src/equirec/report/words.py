@@ -1,5 +1,6 @@
 """Figures in words. What could not be measured says so, and never shows as 0 or NaN."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from equirec.report.plain import Document
@@ -17,7 +18,9 @@ def number(value: float | None) -> str:
         return UNKNOWN
     if abs(value) >= 100:
         return f"{value:,.1f}"
-    return f"{value:.3f}" if abs(value) >= 0.1 or value == 0 else f"{value:#.3g}"
+    if value and abs(value) < 1e-6:
+        return f"{value:.2e}"
+    return f"{value:.{max(3, 2 - math.floor(math.log10(abs(value) or 1)))}f}"
 
 
 def decimal(value: float | None) -> str:
@@ -67,6 +70,8 @@ def estimate(entry: Document, key: str, style: Style = number) -> str:
     value, bounds = entry[key], entry[f"{key}_interval"]
     if value is None:
         return TOO_LITTLE
+    if bounds == [value, value]:
+        return style(value)
     return f"{style(value)} ({span(bounds, style) if bounds else TOO_LITTLE})"
 
 
