@@ -12,7 +12,8 @@ _MOST_SUMS = 10_000
 _SUMS_IN_ALL = 2_000_000
 """Shared between the groups, so that many groups cost no more than a few."""
 _WINDOWS = 8
-_PRECISION = 1e-9
+_PRECISION = 1e-7
+"""A group stops searching when it is within this share of its rise from its target."""
 
 
 def half_window(table: LossTable) -> int:

@@ -70,5 +70,5 @@ def _draw_panel(axes: Any, rows: list[Document]) -> None:
     line(in_book(rows), "", "book", **LOOKS["base"])
     for objective, look in _OBJECTIVE_LOOKS.items():
         points = where(rows, objective=objective)
-        line(points, "", f"ours: {objective}", **look)
+        line(points, "", objective, **look)
         line(points, HELD_OUT, f"{objective}, held out", ls="--", mfc="white", **look)

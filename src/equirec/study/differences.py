@@ -15,8 +15,8 @@ DIFFERENCES = (
     "The deviations. Most of the book's σ for RMSE have the size of the square of ours, so they "
     "may be variances.",
     "Two rows. Table 2 at k = 100 and Table 6 at k = 10 have an RMSE well below the trend of their "
-    "other rows, with a σ thousands of times as large. We do not reach Table 2's value under either "
-    "objective, and cannot explain it.",
+    "other rows, with a σ thousands of times as large. We do not reach Table 2's value under "
+    "either objective, and cannot explain it.",
     "The 95-5 split. The ratings that each user revealed for Tables 4 to 6 are not published. "
     "Here three users drawn by the seed reveal 8 ratings, the others 5, and the rest is feedback. "
     "The starting figures therefore differ, and change with the seed.",

@@ -27,10 +27,13 @@ def fetch_workbook() -> Path:
             pooch.retrieve(url, f"sha256:{SHA256}", FILE_NAME, folder, downloader=downloader)
         )
     except OSError as error:
-        cause, problem = error, f"could not be downloaded from {url} ({type(error).__name__})"
+        raise _failure(f"could not be downloaded from {url} ({type(error).__name__}).") from error
     except ValueError as error:
-        cause, problem = error, f"at {url} does not have the expected SHA-256, and was not kept"
-    raise InputError(
-        f"The authors' workbook {problem}.\nGet it from\n  {URL}\n"
+        raise _failure(f"from {url} was refused: {error}") from error
+
+
+def _failure(problem: str) -> InputError:
+    return InputError(
+        f"The authors' workbook {problem}\nGet it from\n  {URL}\n"
         f"and run: equirec reproduce --data {FILE_NAME}"
-    ) from cause
+    )

@@ -16,6 +16,8 @@ from equirec.measures.losses import group_losses, member_weights, spread, user_l
 from equirec.options import MAX_SEED, Objective, RunOptions
 from equirec.study.cases import Case
 
+Row = dict[str, Any]
+
 KEYS = ("group", "recommender", "objective", "k")
 HELD_OUT = "held_out_"
 """Starts the name of every figure that is not in-sample."""
@@ -26,9 +28,7 @@ def repetition_seed(seed: int, repetition: int) -> int:
     return seed + (repetition - 1) * (MAX_SEED + 1)
 
 
-def run_once(
-    case: Case, ks: Sequence[int], repetition: int, options: RunOptions
-) -> list[dict[str, Any]]:
+def run_once(case: Case, ks: Sequence[int], repetition: int, options: RunOptions) -> list[Row]:
     """A row of figures for each grouping, objective and k. They all share one set of draws."""
     seed = repetition_seed(options.seed, repetition)
     candidates = Candidates.against(*case.seen, case.scale, seed)

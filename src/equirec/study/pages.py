@@ -5,19 +5,18 @@ from itertools import count
 
 from equirec.report.layout import Bullets, Page, Part, Section
 from equirec.report.plain import Document
-from equirec.report.words import UNKNOWN
 from equirec.study.charts import figures
 from equirec.study.differences import DIFFERENCES
 from equirec.study.experiment import HELD_OUT
 from equirec.study.published import CITATION
 from equirec.study.rows import in_book, where
 from equirec.study.tables import changes_table, fine_change, measures_table, results_table
-from equirec.study.workbook import MEASURES
 
 _OBJECTIVES = (
     "Objective fairness seeks the least R_grp (the variance of the groups' mean squared errors), "
     "then the least mean loss. Objective accuracy seeks the least mean loss. Figures are means "
-    "over the repetitions, σ is their standard deviation, and a change is from the start."
+    "over the repetitions, σ is their standard deviation, and a percentage is the change from the "
+    "start."
 )
 
 
@@ -25,7 +24,8 @@ def study_page(document: Document) -> Page:
     settings, on_workbook = document["settings"], "measures" in document
     largest = settings["k"][-1]
     checked = document["halves"] if on_workbook else where(document["tables"], k=largest)
-    levelled = where(checked, objective="fairness")
+    findings = _findings(document["tables"], checked)
+    sentences = [*findings, _agreement(document["measures"])] if on_workbook else findings[::-1]
     protocol = (
         "a random half of the feedback chose the candidates and the other half judged them, with "
         "new halves in each repetition. So few ratings make R_grp noisy"
@@ -41,13 +41,8 @@ def study_page(document: Document) -> Page:
             f"{'as published' if settings['as_published'] else 'corrected'} · "
             f"{settings['repetitions']} repetitions · seed {settings['seed']}"
         ),
-        verdict=_in_sample_sentence(where(document["tables"], objective="fairness")),
-        summary=[
-            f"In-sample means: on the ratings that chose the candidates. On ratings that did not, "
-            f"at k = {largest}, R_grp changed by {_range(levelled, HELD_OUT + 'r_grp_change')}, "
-            f"and RMSE by {_range(levelled, HELD_OUT + 'rmse_change')}.",
-            *([_agreement(document["measures"])] if on_workbook else []),
-        ],
+        verdict=sentences[0],
+        summary=sentences[1:],
         sections=[
             Section("How to read the tables", [_OBJECTIVES]),
             *_groupings(document),
@@ -59,18 +54,32 @@ def study_page(document: Document) -> Page:
     )
 
 
-def _range(rows: list[Document], key: str) -> str:
-    values = [row[key] for row in rows if row.get(key) is not None]
-    ends = dict.fromkeys(map(fine_change, (min(values), max(values)))) if values else [UNKNOWN]
-    return " to ".join(ends)
-
-
-def _in_sample_sentence(rows: list[Document]) -> str:
-    book = in_book(rows)
-    return (
-        f"In-sample, objective fairness changed R_grp by {_range(rows, 'r_grp_change')}."
-        + bool(book) * f" The book reports {_range(book, 'r_grp_change')}."
+def _findings(tables: list[Document], checked: list[Document]) -> list[str]:
+    """What objective fairness did: in-sample, then held out."""
+    tables, checked = (where(rows, objective="fairness") for rows in (tables, checked))
+    in_sample = (
+        "In-sample (on the ratings that chose the candidates), under objective fairness, R_grp "
+        f"{_moved(tables, 'r_grp')}."
     )
+    if book := in_book(tables):
+        in_sample += f" In the book it {_moved(book, 'r_grp')}."
+    held_out = (
+        f"On held-out ratings, under objective fairness at k = {checked[0]['k']}, R_grp "
+        f"{_moved(checked, HELD_OUT + 'r_grp')}, and RMSE {_moved(checked, HELD_OUT + 'rmse')}."
+    )
+    return [in_sample, held_out]
+
+
+def _moved(rows: list[Document], name: str) -> str:
+    """Such as `fell by between 23.82% and 99.96%`."""
+    changes = [row[f"{name}_change"] for row in rows if row[f"{name}_change"] is not None]
+    if not changes:
+        return "could not be compared"
+    verb = "fell" if max(changes) < 0 else "rose" if min(changes) > 0 else "changed"
+    sizes = sorted(changes if verb == "changed" else map(abs, changes))
+    style = fine_change if verb == "changed" else "{:,.2f}%".format
+    least, most = style(sizes[0]), style(sizes[-1])
+    return f"{verb} by {least}" if least == most else f"{verb} by between {least} and {most}"
 
 
 def _agreement(measures: list[Document]) -> str:
@@ -97,6 +106,6 @@ def _groupings(document: Document) -> Iterator[Section]:
 
 def _against_the_authors(document: Document) -> list[Section]:
     return [
-        Section("The authors' measures", [measures_table(document["measures"], MEASURES)]),
+        Section("The authors' measures", [measures_table(document["measures"])]),
         Section("Where we differ from the book, and why", [Bullets(DIFFERENCES)]),
     ]

@@ -23,9 +23,9 @@ from equirec.study import published
 from equirec.study.authors import compare_measures
 from equirec.study.cases import Case, book_case, held_out_case
 from equirec.study.download import fetch_workbook
-from equirec.study.experiment import repetition_seed, run_once, summarise
+from equirec.study.experiment import Row, repetition_seed, run_once, summarise
 from equirec.study.result import Plan, Study
-from equirec.study.workbook import Workbook, read_workbook
+from equirec.study.workbook import FIVE, Workbook, read_workbook
 
 MAX_REPETITIONS = 10_000
 
@@ -93,7 +93,7 @@ def _listed(name: str, given: Any) -> list[Any]:
 
 
 def _on_workbook(workbook: Workbook, plan: Plan, progress: Progress) -> Study:
-    options, runs, halves, notes = plan.options, [], [], []
+    options, runs, halves, notes = plan.options, list[Row](), list[Row](), list[str]()
     even, uneven = workbook.authors_split(), workbook.uneven_split(options.seed)
     _check(even, plan)
     todo = list(product(plan.groups, plan.recommenders))
@@ -119,7 +119,7 @@ def _on_workbook(workbook: Workbook, plan: Plan, progress: Progress) -> Study:
 
 def _on_own_data(data: Dataset, plan: Plan, progress: Progress) -> Study:
     _check(data, plan)
-    runs, notes = [], list(data.notes)
+    runs, notes = list[Row](), list(data.notes)
     for done, name in enumerate(plan.recommenders):
         progress(f"Training {name}", 0.9 * done / len(plan.recommenders))
         case = held_out_case(data, plan.groups, replace(plan.options, recommender=name))
@@ -133,15 +133,22 @@ def _on_own_data(data: Dataset, plan: Plan, progress: Progress) -> Study:
 def _check(data: Dataset, plan: Plan) -> None:
     require_table_fits(len(data.user_ids), plan.k[-1])
     for name in plan.recommenders:
-        recommender = create(name, as_published=plan.options.as_published)
+        recommender = create(name)
+        if plan.options.as_published:
+            if name not in FIVE:
+                raise InputError(
+                    f"'{name}' is not one of the book's recommenders, so it cannot run as "
+                    "published. Add --corrected (in Python, as_published=False)."
+                )
+            recommender = recommender.published()
         recommender.check(Training(data.ratings, data.tags, data.scale))
 
 
-def _repeat(case: Case, plan: Plan) -> Iterable[dict[str, Any]]:
+def _repeat(case: Case, plan: Plan) -> Iterable[Row]:
     return chain(*map_threads(partial(run_once, case, plan.k, options=plan.options), plan.numbers))
 
 
-def _frame(rows: list[dict[str, Any]], plan: Plan) -> pl.DataFrame:
+def _frame(rows: list[Row], plan: Plan) -> pl.DataFrame:
     """In the order of the book's tables: by grouping, then as the rows were made."""
     rows = sorted(rows, key=lambda row: plan.groups.index(row["group"]))
     return pl.DataFrame(rows).fill_nan(None)

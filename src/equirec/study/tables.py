@@ -1,6 +1,5 @@
 """A study's tables, laid out as the book's are."""
 
-from collections.abc import Sequence
 from functools import partial
 
 from equirec.report.layout import Table
@@ -8,6 +7,7 @@ from equirec.report.plain import Document
 from equirec.report.words import UNKNOWN, Style, change
 from equirec.study.experiment import HELD_OUT
 from equirec.study.rows import in_book, where
+from equirec.study.workbook import MEASURES
 
 _NAMES = {"r_pol": "R_pol", "r_indv": "R_indv", "r_grp": "R_grp", "rmse": "RMSE"}
 _JUDGED = ("r_grp", "rmse")
@@ -30,25 +30,19 @@ _STYLES: dict[str, Style] = {"mean": figure, "sd": partial(figure, digits=2), "c
 def results_table(rows: list[Document]) -> Table:
     """One grouping and recommender: the starting figures, then each k from every source."""
     book = in_book(rows)
-    samples = ["", HELD_OUT] if f"{HELD_OUT}rmse_base" in rows[0] else [""]
-    columns = [
-        (sample, name, part)
-        for sample in samples
-        for name in _JUDGED
-        for part in (("mean", "change") if sample else ("mean", "sd", "change"))
-    ]
-
-    def heading(sample: str, name: str, part: str) -> str:
-        title = f"{'Held-out ' if sample else ''}{_NAMES[name]}"
-        return {"mean": title, "sd": "σ", "change": "Change"}[part]
+    held_out = [name for name in _JUDGED if f"{HELD_OUT}{name}_base" in rows[0]]
+    header = [title for name in _JUDGED for title in (_NAMES[name], "σ", "Change")]
+    header += [f"Held-out {_NAMES[name]}" for name in held_out]
 
     def start(row: Document) -> list[str]:
-        return [
-            figure(row[f"{s}{name}_base"]) if part == "mean" else "" for s, name, part in columns
-        ]
+        cells = [cell for name in _JUDGED for cell in (figure(row[f"{name}_base"]), "", "")]
+        return cells + [figure(row[f"{HELD_OUT}{name}_base"]) for name in held_out]
 
     def result(row: Document) -> list[str]:
-        return [_STYLES[part](row[f"{s}{name}_{part}"]) for s, name, part in columns]
+        cells = [
+            style(row[f"{name}_{part}"]) for name in _JUDGED for part, style in _STYLES.items()
+        ]
+        return cells + [fine_change(row[f"{HELD_OUT}{name}_change"]) for name in held_out]
 
     blocks = {"start": [("book", start(row)) for row in book[:1]] + [("ours", start(rows[0]))]}
     for k in dict.fromkeys(row["k"] for row in rows):
@@ -59,7 +53,7 @@ def results_table(rows: list[Document]) -> Table:
         for label, block in blocks.items()
         for place, (source, cells) in enumerate(block)
     ]
-    return Table(["k", "Source", *(heading(*column) for column in columns)], lines, labels=2)
+    return Table(["k", "Source", *header], lines, labels=2)
 
 
 def changes_table(rows: list[Document], caption: str) -> Table:
@@ -74,12 +68,12 @@ def changes_table(rows: list[Document], caption: str) -> Table:
     return Table(["Groups", "Recommender", "Objective", *header], lines, caption, len(keys))
 
 
-def measures_table(rows: list[Document], names: Sequence[str]) -> Table:
-    header = [title for name in names for title in (_NAMES[name], "Authors'")]
+def measures_table(rows: list[Document]) -> Table:
+    header = [title for name in MEASURES for title in (_NAMES[name], "Authors'")]
     lines = [
         [
             row["recommender"],
-            *(f"{row[source + name]:.6f}" for name in names for source in ("", "authors_")),
+            *(f"{row[source + name]:.6f}" for name in MEASURES for source in ("", "authors_")),
             f"{row['same_predictions']}/{row['predictions']}",
         ]
         for row in rows
