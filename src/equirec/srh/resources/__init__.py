@@ -1,0 +1,1 @@
+"""The protocol's kinds of record: how each is shown, and what writing one involves."""

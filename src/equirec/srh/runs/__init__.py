@@ -1,0 +1,1 @@
+"""Running the library's recommenders and measures over one project."""

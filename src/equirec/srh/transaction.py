@@ -1,0 +1,111 @@
+"""One write, across the adapter's tables and the service's."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from equirec.service import frames
+from equirec.service.core import Service
+from equirec.service.errors import NotFound, Refusal
+from equirec.service.store import tables as core
+from equirec.service.store.reading import Kind
+from equirec.service.store.writing import put_rows
+from equirec.srh.adoption import BEHIND, PROJECTS, adopt
+from equirec.srh.tables import projects
+
+_PROJECT = sa.select(
+    projects.c["id", "situation", "visible", "adopted_version"],
+    core.projects.c["number", "version", "items_version"],
+    core.projects.c.id.label("key"),
+).select_from(PROJECTS)
+_ADOPTION_LOCK = int.from_bytes(b"srh")
+
+
+@dataclass
+class Transaction:
+    service: Service
+    connection: sa.Connection
+    afterwards: list[Callable[[], object]] = field(default_factory=list)
+    """What to do once it is committed."""
+    locked: set[int] = field(default_factory=set)
+
+    def lock(self, project_id: int) -> sa.Row:
+        """Wait for the project's other writers, and catch up with what they wrote."""
+        self._hold(projects.c.id == project_id)
+        project = find_project(self.connection, project_id)
+        if project_id not in self.locked and project.version != project.adopted_version:
+            if not self.service.database.is_sqlite:
+                # Two projects could bring the same new tag.
+                self.connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADOPTION_LOCK)))
+            adopt(self.connection, project)
+        self.locked.add(project_id)
+        return project
+
+    def lock_all(self) -> dict[int, sa.Row]:
+        """For a change to something that projects share."""
+        return {project_id: self.lock(project_id) for project_id in self._hold(sa.true())}
+
+    def put(self, project: sa.Row, kind: Kind, rows: list[dict[str, Any]]) -> None:
+        put_rows(self.connection, project.key, kind, frames.from_rows(kind, rows))
+
+    def _hold(self, which: sa.ColumnElement[bool]) -> list[int]:
+        held = sa.select(projects.c.id).select_from(PROJECTS).where(which).order_by(projects.c.id)
+        return list(self.connection.scalars(held.with_for_update(of=core.projects, key_share=True)))
+
+
+@contextmanager
+def writing(service: Service) -> Iterator[Transaction]:
+    with service.database.write() as connection:
+        yield (transaction := Transaction(service, connection))
+        if transaction.locked:
+            version = sa.select(core.projects.c.version)
+            version = version.where(core.projects.c.number == projects.c.project)
+            caught_up = projects.update().values(adopted_version=version.scalar_subquery())
+            connection.execute(caught_up.where(projects.c.id.in_(transaction.locked)))
+    for step in transaction.afterwards:
+        step()
+
+
+def catch_up(service: Service) -> None:
+    """Take in whatever was written through /v1."""
+    with service.database.read() as connection:
+        behind = connection.scalars(BEHIND).all()
+    for project_id in behind:
+        try:
+            with writing(service) as transaction:
+                transaction.lock(project_id)
+        except NotFound:
+            continue
+
+
+def find_project(connection: sa.Connection, project_id: int) -> sa.Row:
+    """`id` is the protocol's, `key` the one under /v1, and `number` the store's."""
+    project = connection.execute(_PROJECT.where(projects.c.id == project_id)).one_or_none()
+    if project is None:
+        raise NotFound(f"There is no project {project_id}.")
+    return project
+
+
+def require_open(project: sa.Row) -> None:
+    if project.situation == "CLOSED":
+        raise Refusal(f"Project {project.id} is closed.")
+
+
+def require_writable(project: sa.Row) -> None:
+    require_open(project)
+    if not project.visible:
+        raise Refusal(f"Project {project.id} must be visible before its items can change.")
+
+
+def free_key(
+    connection: sa.Connection, column: sa.Column[str], wanted: str, *scope: sa.ColumnElement[bool]
+) -> str:
+    """An id for a new row of the service's, which never takes over one that /v1 made."""
+    key, attempt = wanted, 1
+    while connection.scalar(sa.select(column).where(column == key, *scope)) is not None:
+        attempt += 1
+        key = f"{wanted}-{attempt}"
+    return key
