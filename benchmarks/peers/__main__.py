@@ -65,8 +65,8 @@ def main() -> None:
         f"\nMovieLens 1M, one random 80/20 split (`equirec run` draws its own); {thread_count()} "
         f"threads on {platform.machine()}, Python {platform.python_version()}; "
         f"{', '.join(peers).replace('==', ' ')}. Each step has a process of its own, with its data "
-        "already loaded, and the time is the least of two to eight runs. Memory is the peak of "
-        "its largest process, imports, data and any compiling included."
+        "already loaded, and the time is the least of two to eight runs (one, for a peer that "
+        "takes over 15 s). Memory is the peak of its largest process, imports and data included."
     )
 
 

@@ -13,7 +13,6 @@ class Row(NamedTuple):
 
 
 _LENSKIT_FIT = ("LensKit BiasedMF", "lenskit", "fit_factors")
-_IMPLICIT_TOP = ("implicit ALS", "implicit", "top_ten")
 
 ROWS = {
     "factors": Row(
@@ -49,14 +48,17 @@ ROWS = {
         "Top 10 for all users, by one factor model",
         [
             ("equirec `als`, by rating", "equirec", "top_ten_by_rating"),
-            _IMPLICIT_TOP,
+            ("implicit ALS, 32 factors", "implicit", "top_ten_as_small"),
             ("Cornac MF", "cornac", "top_ten"),
             ("LensKit BiasedMF", "lenskit", "top_ten"),
         ],
     ),
     "lists": Row(
         "Top 10 for all users, default lists",
-        [("equirec `als` and ranker", "equirec", "top_ten"), _IMPLICIT_TOP],
+        [
+            ("equirec `als` and ranker", "equirec", "top_ten"),
+            ("implicit ALS, 96 factors", "implicit", "top_ten"),
+        ],
     ),
     "ranker": Row(
         "Fit the list ranker",

@@ -12,6 +12,8 @@ from benchmarks.support import peak_megabytes, peak_megabytes_of_children, timed
 
 _MOST_RUNS = 8
 _ENOUGH_SECONDS = 3
+# The peers compile nothing, so warming up makes no difference to a step this long.
+_SLOW_SECONDS = 15
 
 
 def main(folder: Path, library: str, function: str) -> None:
@@ -23,6 +25,8 @@ def main(folder: Path, library: str, function: str) -> None:
         result = None
         seconds, result = timed(step.work, repeats=1, warm=False)
         times.append(seconds)
+        if library != "equirec" and seconds > _SLOW_SECONDS:
+            break
     megabytes = max(peak_megabytes(), peak_megabytes_of_children())
     figures = {"seconds": min(times), "megabytes": megabytes, "accuracy": step.judge(result)}
     (folder / "figures.json").write_text(json.dumps(figures))

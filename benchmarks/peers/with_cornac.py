@@ -63,9 +63,13 @@ def predict_by_user(split: Split) -> Step:
 
 
 def top_ten(split: Split) -> Step:
-    data, users = _dataset(split), split.users.tolist()
-    model = _factor_model().fit(data)
-    return Step(
-        lambda: [model.recommend(user, k=10, remove_seen=True, train_set=data) for user in users],
-        split.ndcg,
-    )
+    data = _dataset(split)
+    model, rated, item_ids = _factor_model().fit(data), data.csr_matrix, np.array(data.item_ids)
+
+    def best(user: int) -> np.ndarray:
+        # `recommend` would sort every item; `rank` sorts only the best k.
+        unrated = np.ones(data.num_items, bool)
+        unrated[rated.indices[rated.indptr[user] : rated.indptr[user + 1]]] = False
+        return item_ids[model.rank(user, np.flatnonzero(unrated), k=10)[0][:10]]
+
+    return Step(lambda: [best(data.uid_map[user]) for user in split.users.tolist()], split.ndcg)

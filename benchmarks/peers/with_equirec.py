@@ -99,7 +99,9 @@ def whole_job(split: Split) -> Step:
         with tempfile.TemporaryDirectory() as out:
             arguments = ["run", data_folder("ml-1m"), "--group", "gender", "--out", out]
             command = [sys.executable, "-m", "equirec", *arguments]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+            finished = subprocess.run(command, capture_output=True, text=True)
+            if finished.returncode:
+                sys.exit(finished.stderr)
             return json.loads(Path(out, "report.json").read_text())
 
     return Step(work, lambda report: f"RMSE {report['held_out']['fair']['rmse']:.4f}")

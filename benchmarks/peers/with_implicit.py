@@ -10,15 +10,17 @@ from benchmarks.peers.split import Split, Step
 # Its documentation asks for this: BLAS's threads would fight its own.
 threadpool_limits(1, "blas")
 
+# With the settings in `_fit`, the quickest way found to the NDCG of equirec's ranker.
+_FACTORS = 96
+
 
 def _who_rated_what(split: Split) -> csr_matrix:
     return csr_matrix((np.ones(len(split.train), np.float32), tuple(split.train.T[:2])))
 
 
-def _fit(matrix: csr_matrix) -> AlternatingLeastSquares:
-    """The quickest setting found that reaches the NDCG of equirec's ranker."""
+def _fit(matrix: csr_matrix, factors: int = _FACTORS) -> AlternatingLeastSquares:
     model = AlternatingLeastSquares(
-        factors=96, regularization=40, alpha=2, iterations=10, random_state=0
+        factors=factors, regularization=40, alpha=2, iterations=10, random_state=0
     )
     model.fit(matrix, show_progress=False)
     return model
@@ -31,7 +33,12 @@ def fit_ranker(split: Split) -> Step:
     )
 
 
-def top_ten(split: Split) -> Step:
+def top_ten(split: Split, factors: int = _FACTORS) -> Step:
     matrix, users = _who_rated_what(split), split.users
-    model, rated = _fit(matrix), matrix[users]
+    model, rated = _fit(matrix, factors), matrix[users]
     return Step(lambda: model.recommend(users, rated, 10)[0], split.ndcg)
+
+
+def top_ten_as_small(split: Split) -> Step:
+    """With vectors as long as those of equirec's `als`: 30 factors and two biases."""
+    return top_ten(split, 32)
