@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Mask
+from equirec.data.dataset import Scale
 from equirec.data.headers import is_summary
 from equirec.data.id_columns import Coded, code_ids, keep_rows, plain_ids
 from equirec.data.matrix import is_matrix, unpivot
@@ -41,13 +42,17 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, main: bool = T
         roles = {role: column for column, role in enumerate(table.headers)}
     else:
         roles = find_roles(table, kind, reading, main=main)
-    plain = table.collect(*(_first_pass(table, role, n) for role, n in roles.items()))
-    users, items = code_ids(plain.drop_in_place("user")), code_ids(plain.drop_in_place("item"))
+    plain = table.collect(*(_first_pass(table, role, n, reading) for role, n in roles.items()))
+    users, items = (code_ids(table, roles[r], plain.drop_in_place(r)) for r in ("user", "item"))
     numbers = {
         role: read_numbers(table, roles[role], role, plain.drop_in_place(role), reading)
         for role in kind.required[2:]
     }
-    kept = _complete_rows(table, roles, users, items, numbers, reading)
+    kept = None
+    if users.has_empty() or items.has_empty() or any(np.isnan(n.sum()) for n in numbers.values()):
+        kept = _complete_rows(table, roles, users, items, numbers, reading)
+    if "rating" in numbers:
+        _require_ratings(table, numbers["rating"], kept, reading.scale)
     time_fault = None
     if "timestamp" in roles:
         try:
@@ -58,15 +63,16 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, main: bool = T
             if reading.time_format:
                 raise
             time_fault = str(error)
-    if not kept.all():
+    if kept is not None:
         numbers = {role: values[kept] for role, values in numbers.items()}
     users, items = keep_rows(table, "user", users, kept), keep_rows(table, "item", items, kept)
     return Entries(table.label, users, items, numbers, time_fault)
 
 
-def _first_pass(table: Table, role: str, column: int) -> pl.Expr:
-    passes = {"user": plain_ids, "item": plain_ids, "timestamp": plain_times}
-    return passes.get(role, plain_numbers)(table, column).alias(role)
+def _first_pass(table: Table, role: str, column: int, reading: Reading) -> pl.Expr:
+    if role == "timestamp":
+        return plain_times(table, column, reading.time_format).alias(role)
+    return (plain_ids if role in ("user", "item") else plain_numbers)(table, column).alias(role)
 
 
 def _complete_rows(
@@ -91,14 +97,9 @@ def _complete_rows(
                 f"the {role} ({shown(table.title(roles[role]))}) is empty. Fill it in, or "
                 "delete the row.",
             )
-    if "rating" in numbers:
-        unrated = int(np.count_nonzero(~kept & ~blank))
-        reading.count(
-            "unrated", unrated, f"{table.label}: {unrated:,} row(s) with no rating were left out."
-        )
-        if not kept.any():
-            raise InputError(f"{table.label} has no ratings. It needs at least one row with one.")
-        _require_on_scale(table, numbers["rating"], kept, reading)
+    unrated = int(np.count_nonzero(~kept & ~blank))
+    note = f"{table.label}: {unrated:,} row(s) with no rating were left out."
+    reading.count("unrated", unrated, note)
     return kept
 
 
@@ -113,12 +114,16 @@ def _totals(users: Coded, items: Coded, empty: dict[str, Mask]) -> list[int]:
     ]
 
 
-def _require_on_scale(table: Table, ratings: Floats, kept: Mask, reading: Reading) -> None:
-    scale = reading.scale
-    if scale and (outside := kept & ((ratings < scale.low) | (ratings > scale.high))).any():
-        value = f"{ratings[outside.argmax()]:.12g}"
+def _require_ratings(table: Table, values: Floats, kept: Mask | None, scale: Scale | None) -> None:
+    if not (len(values) if kept is None else kept.any()):
+        raise InputError(f"{table.label} has no ratings. It needs at least one row with one.")
+    if scale is None:
+        return
+    outside = (values < scale.low) | (values > scale.high)
+    for row in np.flatnonzero(outside if kept is None else outside & kept)[:1]:
+        value = f"{values[row]:.12g}"
         raise table.fault(
-            int(outside.argmax()),
+            row,
             f"the rating {value} is outside the scale {scale.low:g}:{scale.high:g}. Correct it, "
             f"widen the scale or, if it means 'not rated', add --missing rating={value}.",
         )

@@ -16,7 +16,7 @@ from equirec.errors import InputError
 from equirec.storable import storable
 
 _JOINER = "+"
-_FEW_GROUPS = 20
+_FEW_GROUPS = 8
 _LEAST_MEAN_SIZE = 3
 
 

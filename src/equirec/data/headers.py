@@ -45,6 +45,7 @@ _WORDS = {
         "name",
         "title nome titulo nom titre nombre titel itemname",
         "movietitle booktitle songtitle songname trackname productname",
+        "song musica track movie film filme book livro product produto",
     ),
     "tags": (
         "tags",
@@ -62,9 +63,14 @@ _SUMMARIES = "total totals totais grandtotal sum soma mean average avg media moy
 _FILLERS = {"do", "da", "de", "del", "du", "of"}
 
 
-def rank(header: str, role: str) -> int | None:
-    """How surely a header names a role: 0 is the surest, and None is not at all."""
+def rank(header: str, role: str, *, alone: bool = False) -> float | None:
+    """How surely a header names a role: 0 is the surest, and None is not at all.
+
+    Where a table has one kind of id `alone`, a header such as `id` is enough.
+    """
     word, says_id = _stem(header)
+    if alone and says_id and not word and role in ("user", "item"):
+        return 1.5
     tier = _TIERS[role].get(word)
     if role in ("user", "item"):
         # `song_id` is a surer id than `song`, which may be a name.
@@ -90,9 +96,12 @@ def is_summary(label: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _stem(header: str) -> tuple[str, bool]:
-    """`ID do Usuário`, `usuarioId` and `usuario_id:token` all give ("usuario", True)."""
+    """`ID do Usuário`, `usuarioId` and `usuario_id:token` all give ("usuario", True).
+
+    What follows a slash is dropped: a corner such as `user/item` names the rows first.
+    """
     plain = unicodedata.normalize("NFKD", header[:100])
-    plain = re.sub(r"[\u0300-\u036f]|[(\[].*|:\w+$", "", plain)
+    plain = re.sub(r"[\u0300-\u036f]|[(\[/\\].*|:\w+$", "", plain)
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).lower())
     stem = "".join(word for word in words if word not in _ID_WORDS | _FILLERS)
     for bare in (stem.removesuffix("id"), stem.removeprefix("id")):

@@ -1,5 +1,6 @@
 """A column of ids as codes, so that each distinct id is held and checked once."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,12 @@ import polars as pl
 from equirec.arrays import Ints, Mask
 from equirec.data.ids import WHOLE_FLOAT, as_text
 from equirec.data.table import Table, shown
+from equirec.parallel import map_blocks
 
+BLOCK_ROWS = 2**17
+"""Few enough that a block's temporary arrays stay in the cache."""
+_SMALL_NUMBER = re.compile("0|[1-9][0-9]{0,6}")
+_NOT_A_SMALL_NUMBER = 2**32 - 1
 # What a spreadsheet or a float makes of a long number: 1.23457E+19.
 _ROUNDED = r"^\d([.,]\d+[eE]\+?|[eE]\+)\d\d$"
 
@@ -23,36 +29,49 @@ class Coded(NamedTuple):
         return self.ids.gather(self.codes)
 
     def empty(self) -> Mask:
-        nulls = self.ids.is_null().to_numpy()
-        return self.codes == len(nulls) - 1 if nulls.sum() == 1 else nulls[self.codes]
+        return self.ids.is_null().to_numpy()[self.codes]
+
+    def has_empty(self) -> bool:
+        return self.ids.null_count() > 1 or self.codes.max(initial=0) == len(self.ids) - 1
 
 
 def plain_ids(table: Table, column: int) -> pl.Expr:
-    """The first pass. Coding text as it is parsed keeps four bytes a row, however long it is."""
+    """The first pass. Ids are coded as they are parsed: four bytes a row, however long they are."""
     cells = pl.col(str(column))
-    is_text = table.frame.collect_schema()[str(column)] == pl.String
-    return cells.cast(pl.Categorical(pl.Categories.random())) if is_text else cells
+    if table.frame.collect_schema()[str(column)] != pl.String:
+        return cells
+    if not all(_SMALL_NUMBER.fullmatch(text) for text in table.sample(column)):
+        return _categories(cells)
+    # A small number is its own code, unless a sign or a zero in front makes it another id.
+    number = pl.when((cells >= "1") | (cells == "0")).then(cells.cast(pl.UInt32, strict=False))
+    return pl.when(cells.is_not_null()).then(number.fill_null(_NOT_A_SMALL_NUMBER))
 
 
-def code_ids(plain: pl.Series) -> Coded:
+def code_ids(table: Table, column: int, plain: pl.Series) -> Coded:
     if plain.dtype.is_integer() and len(plain) > plain.null_count():
         low, high = plain.to_frame().select(low=pl.first().min(), high=pl.first().max()).row(0)
-        if 0 <= low <= high < min(2 * len(plain), 2**31 - 1):
+        if 0 <= low <= high < max(len(plain) // 2, 10_000):
             ids = pl.int_range(high + 1, eager=True).cast(pl.String).extend_constant(None, 1)
             return Coded(plain.cast(pl.UInt32).fill_null(high + 1).to_numpy(), ids)
+        if high == _NOT_A_SMALL_NUMBER:
+            plain = table.collect(_categories(pl.col(str(column)).cast(pl.String))).to_series()
     if not isinstance(plain.dtype, pl.Categorical) or plain.dtype.categories.is_global():
-        plain = as_text(plain).cast(pl.Categorical(pl.Categories.random()))
+        plain = as_text(plain).to_frame().select(_categories(pl.first())).to_series()
     assert isinstance(plain.dtype, pl.Categorical)
     ids = as_text(plain.dtype.categories.to_series())
     codes = plain.to_physical().cast(pl.UInt32).fill_null(len(ids)).to_numpy()
     return Coded(codes, ids.extend_constant(None, 1))
 
 
-def keep_rows(table: Table, role: str, coded: Coded, kept: Mask) -> Coded:
-    """The kept rows. Ids that none of them has become null."""
-    codes = coded.codes if kept.all() else coded.codes[kept]
+def _categories(text: pl.Expr) -> pl.Expr:
+    return text.cast(pl.Categorical(pl.Categories.random()))
+
+
+def keep_rows(table: Table, role: str, coded: Coded, kept: Mask | None) -> Coded:
+    """The kept rows, or all. Ids that none of them has become null."""
+    codes = coded.codes if kept is None else coded.codes[kept]
     unused = np.ones(len(coded.ids), dtype=bool)
-    unused[codes] = False
+    map_blocks(lambda start, stop: unused.put(codes[start:stop], False), len(codes), BLOCK_ROWS)
     ids = coded.ids.set(pl.Series(unused), None)
     return Coded(codes, undo_floats(table, role, ids, coded.codes))
 

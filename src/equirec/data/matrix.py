@@ -8,7 +8,7 @@ import polars as pl
 from equirec.data.headers import is_bare_id, is_known, is_summary, rank
 from equirec.data.ids import as_text
 from equirec.data.reading import Reading
-from equirec.data.table import Table, is_number, shown
+from equirec.data.table import Table, could_be_ratings, is_number, shown
 from equirec.errors import InputError
 
 
@@ -29,7 +29,7 @@ def is_matrix(table: Table, reading: Reading) -> bool:
         and len(headers) >= (2 if all(map(is_number, headers)) else 3)
         and not named
         and len(set(ids)) == len(ids)
-        and sum(map(is_number, cells)) * 2 > len(cells)
+        and could_be_ratings(cells)
     )
 
 
@@ -91,5 +91,4 @@ def _columns(table: Table) -> list[int]:
 
 
 def _names(header: str, role: str) -> bool:
-    """A corner such as `user \\ item` names the rows first."""
-    return rank(header.replace("\\", "/").partition("/")[0], role) is not None
+    return rank(header, role) is not None

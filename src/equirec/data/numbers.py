@@ -7,10 +7,9 @@ from equirec.arrays import Floats
 from equirec.data.attributes import is_among
 from equirec.data.ids import as_text
 from equirec.data.reading import Reading
-from equirec.data.table import Table, shown
+from equirec.data.table import USUAL_TOP, Table, shown
 
 LARGEST = 1e12
-_USUAL_TOP = 100
 
 
 def plain_numbers(table: Table, column: int) -> pl.Expr:
@@ -41,7 +40,7 @@ def doubtful_mark(text: pl.Series, largest: float) -> int | None:
     """The first of values such as 1,234, if beside a number as large as `largest` their mark
     more likely separates thousands than decimals.
     """
-    for mark in ",." if largest > _USUAL_TOP else "":
+    for mark in ",." if largest > USUAL_TOP else "":
         rows = text.str.contains(mark, literal=True).arg_true()
         marked = text.gather(rows)
         fits = marked.str.contains(rf"^-?[1-9]\d{{0,2}}[{mark}]\d{{3}}$")

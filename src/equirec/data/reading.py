@@ -15,6 +15,17 @@ from equirec.options import require_choice
 Role = Literal["user", "item", "rating", "timestamp", "prediction", "name", "tags"]
 Layout = Literal["long", "matrix"]
 
+_COUNTS = (
+    "duplicates",
+    "overlap",
+    "unrated",
+    "untimed",
+    "unlisted_users",
+    "unlisted_items",
+    "conflicting_users",
+    "conflicting_items",
+)
+
 
 @dataclass(kw_only=True)
 class Reading:
@@ -30,7 +41,7 @@ class Reading:
     time_format: str | None = None
 
     notes: list[str] = field(default_factory=list, init=False)
-    counts: dict[str, int] = field(default_factory=dict, init=False)
+    counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_COUNTS, 0), init=False)
     _columns_seen: dict[str, None] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -44,7 +55,7 @@ class Reading:
 
     def count(self, what: str, number: int, note: str) -> None:
         """Report `note`, unless it would be about nothing."""
-        self.counts[what] = self.counts.get(what, 0) + int(number)
+        self.counts[what] += number
         if number:
             self.notes.append(note)
 

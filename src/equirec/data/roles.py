@@ -1,16 +1,14 @@
 """Which column is which. A guess is reported, and a doubt names the option that settles it."""
 
 from equirec.data.attributes import fold
-from equirec.data.headers import is_bare_id, is_known, rank
+from equirec.data.headers import is_known, rank
 from equirec.data.reading import Reading
 from equirec.data.sources import ITEMS, SCORED_PAIRS, Kind
-from equirec.data.table import Table, is_number, shown
+from equirec.data.table import Table, could_be_ratings, shown
 from equirec.errors import InputError
 
 Roles = dict[str, int]
 """The position of each role's column."""
-
-_LARGEST_GUESSED_RATING = 100
 
 
 def find_roles(table: Table, kind: Kind, reading: Reading, *, main: bool = True) -> Roles:
@@ -22,8 +20,6 @@ def find_roles(table: Table, kind: Kind, reading: Reading, *, main: bool = True)
     lacking = [role for role in kind.required if role not in roles]
     free = [n for n in range(len(table.headers)) if n not in roles.values() and table.sample(n)]
     if len(kind.required) == 1 and lacking:
-        if bare := [column for column in free if is_bare_id(table.headers[column])]:
-            return roles | {lacking[0]: bare[0]}
         free = [n for n in free[:1] if len(set(table.sample(n))) == len(table.sample(n))]
     else:
         free = [column for column in free if table.headers[column]]
@@ -35,9 +31,11 @@ def find_roles(table: Table, kind: Kind, reading: Reading, *, main: bool = True)
         return roles | {lacking[0]: free[0]}
     if lacking:
         headers = ", ".join(shown(header) for header in table.headers[:12] if header)
+        sheet = "rating" in lacking and "prediction" not in kind.required
         raise InputError(
             f"{table.label} has no {' and no '.join(lacking)} column. Its columns are: {headers}. "
-            f"Name the right one with {_options(lacking)}."
+            f"Choose with {_options(lacking)}"
+            f"{'; or, if it has a column for each item, add --layout matrix' if sheet else ''}."
         )
     return roles
 
@@ -71,7 +69,7 @@ def _recognised(table: Table, kind: Kind, named: Roles) -> Roles:
         (tier, order, role, column)
         for order, role in enumerate((*kind.required, *kind.optional))
         for column, header in enumerate(table.headers)
-        if (tier := rank(header, role)) is not None
+        if (tier := rank(header, role, alone=len(kind.required) == 1)) is not None
     )
     roles = dict(named)
     for tier, order, role, column in matches:
@@ -102,7 +100,7 @@ def _by_position(table: Table, kind: Kind, named: Roles, reading: Reading) -> Ro
     guessed = dict(zip(lacking if named and kind != ITEMS else wanted, free, strict=False))
     too_few = not set(lacking) <= set(guessed)
     too_many = len(kind.required) > 2 and len(free) > len(wanted) and lacking
-    doubtful = "rating" in guessed and not _could_be_ratings(table.sample(guessed["rating"]))
+    doubtful = "rating" in guessed and not could_be_ratings(table.sample(guessed["rating"]))
     if too_few or too_many or doubtful:
         raise InputError(
             f"{table.label} has no header, and its {len(table.headers)} column(s) are not plainly "
@@ -114,11 +112,6 @@ def _by_position(table: Table, kind: Kind, named: Roles, reading: Reading) -> Ro
         order = ", ".join(f"{role} in column {column + 1}" for role, column in guessed.items())
         reading.notes.append(f"{table.label} has no header. It was read with {order}.")
     return named | guessed
-
-
-def _could_be_ratings(values: list[str]) -> bool:
-    numbers = [float(v.replace(",", ".").replace("−", "-")) for v in values if is_number(v)]
-    return bool(numbers) and max(map(abs, numbers)) <= _LARGEST_GUESSED_RATING
 
 
 def _options(roles: list[str]) -> str:

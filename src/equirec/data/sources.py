@@ -12,9 +12,10 @@ from equirec.data.formats.delimited import delimited_cells
 from equirec.data.formats.files import Archive, Upload, decompress, read_file
 from equirec.data.formats.text import as_utf8
 from equirec.data.headers import rank
+from equirec.data.heading import find_table
 from equirec.data.matrix import is_matrix
 from equirec.data.reading import Reading
-from equirec.data.table import Table, find_table
+from equirec.data.table import Table
 from equirec.errors import InputError
 
 Source = Any
@@ -62,7 +63,10 @@ def _fit(table: Table, kind: Kind, reading: Reading) -> float:
         return 1
     if kind in (USERS, ITEMS) and any(rank(header, "rating") == 0 for header in table.headers):
         return 0.5
-    named = [any(rank(h, role) is not None for h in table.headers) for role in kind.required]
+    named = [
+        any(rank(h, role, alone=kind in (USERS, ITEMS)) is not None for h in table.headers)
+        for role in kind.required
+    ]
     return sum(named) / len(named)
 
 

@@ -41,8 +41,8 @@ def delimited_cells(file: Upload, delimiter: str | None, notes: tuple[str, ...])
     width = max(map(len, preview), default=0)
     if len(content) * width > file.limits.cells or width > 1000:
         file.require_shape(content.count(b"\n"), width)
-    # Spare columns catch the rows that are longer than the header.
-    schema = dict.fromkeys(map(str, range(width + 2)), pl.String)
+    # A spare column catches the rows that are longer than the header.
+    schema = dict.fromkeys(map(str, range(width + 1)), pl.String)
     if _is_regular(content, dialect):
         frame = pl.scan_csv(
             content,
@@ -91,13 +91,22 @@ def _is_regular(content: bytes, dialect: dict[str, Any]) -> bool:
 
 def _records(name: str, content: bytes, dialect: dict[str, Any]) -> Iterator[tuple[int, list[str]]]:
     """Each row, with the line on which it starts."""
-    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
-    reader = csv.reader(lines, skipinitialspace=True, strict=True, **dialect)
+    pending: list[str] = []
+
+    def lines() -> Iterator[str]:
+        for text in io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=""):
+            pending.append(text)
+            yield text
+
     line = 1
     try:
-        for row in reader:
+        for row in csv.reader(lines(), skipinitialspace=True, **dialect):
+            if len(pending) > 1:
+                # A stray quote within a line is harmless, but an open one swallows rows.
+                next(csv.reader(pending, skipinitialspace=True, strict=True, **dialect))
             yield line, row
-            line = reader.line_num + 1
+            line += len(pending)
+            pending.clear()
     except csv.Error as error:
         raise InputError(
             f"{name}, line {line}: a cell is too long, or its quotes do not pair up ({error}). "

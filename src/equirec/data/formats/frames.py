@@ -60,9 +60,13 @@ def parquet_cells(file: Upload) -> Cells:
 
 def json_array_cells(file: Upload) -> Cells:
     records = _parse(file.name, file.content, 1)
-    if records and isinstance(records[0], dict):
-        keys = {key for record in records if isinstance(record, dict) for key in record}
-        file.require_shape(len(records), len(keys))
+    objects = [record for record in records if isinstance(record, dict)]
+    for record in objects:
+        if isinstance(record.get("attributes"), dict):
+            record |= record.pop("attributes") | record
+    widths = (len(record) for record in records if isinstance(record, list))
+    width = len({key for record in objects for key in record}) or max(widths, default=0)
+    file.require_shape(len(records), width)
     return object_cells(records, file.name)
 
 
