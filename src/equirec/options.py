@@ -54,6 +54,11 @@ class RunOptions:
             require_number("tolerance", self.tolerance, 0)
         if self.max_harm and self.method == "perturb":
             raise InputError("A harm budget belongs to method 'calibrated', not to 'perturb'.")
+        if self.solver != "auto" and self.method == "calibrated":
+            raise InputError(
+                f"The solver '{self.solver}' assigns the candidates of method 'perturb'. Add "
+                "--method perturb, or leave the solver out: 'calibrated' needs none."
+            )
         if self.objective == "accuracy" and (self.max_harm or self.tolerance is not None):
             raise InputError("A tolerance or a harm budget needs objective 'fairness'.")
 

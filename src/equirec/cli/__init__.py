@@ -1,4 +1,4 @@
-"""The `equirec` command. Each subcommand is one thin module, whose heavy imports wait for a call."""
+"""The `equirec` command. Each subcommand is a thin module whose heavy imports wait for a call."""
 
 import logging
 from importlib import import_module

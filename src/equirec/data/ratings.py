@@ -76,10 +76,10 @@ class Ratings:
 
     def holds(self, users: Ints, items: Ints) -> Mask:
         """Which of these pairs are rated. The position -1 never is."""
-        if not len(self):
-            return np.zeros(len(users), np.bool_)
-        keys, wanted = self.keys(), users.astype(np.int64) * self.n_items + items
-        return (keys.take(np.searchsorted(keys, wanted), mode="clip") == wanted) & (items >= 0)
+        found = np.zeros(len(users), np.bool_)
+        users, items = (np.require(positions, np.int32, "CW") for positions in (users, items))
+        _find(self.by_user.starts, self.items, users, items, found)
+        return found
 
     def merge(self, other: "Ratings") -> "Ratings":
         """These ratings and `other`'s, which must share no pair with them. Times are dropped."""
@@ -103,3 +103,14 @@ def _transpose(
         next_slot[items[entry]] = slot + 1
         raters[slot] = users[entry]
         ratings[slot] = values[entry]
+
+
+@kernel
+def _find(starts: Ints, rated: Ints, users: Ints, items: Ints, found: Mask) -> None:
+    """A binary search for each pair's item among its user's."""
+    for pair in range(len(users)):
+        low, high = starts[max(users[pair], 0)], starts[users[pair] + 1]
+        while low < high:
+            middle = (low + high) // 2
+            found[pair] |= rated[middle] == items[pair]
+            low, high = (middle + 1, high) if rated[middle] < items[pair] else (low, middle)

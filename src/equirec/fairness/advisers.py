@@ -35,7 +35,7 @@ class Advisers:
 
     def opinions(self, users: Ints, items: Ints, base: Floats) -> Opinions:
         baseline = self.baseline.guess(users, items)
-        corrections = {"baseline": baseline - base}
+        corrections: dict[str, Floats] = {"baseline": baseline - base}
         if self.bayes is not None:
             bayes = self.bayes.predict_known(users, items)
             corrections["bayes"] = np.where(np.isnan(bayes), baseline, bayes) - base

@@ -83,7 +83,7 @@ def choose_steps(
     no_worse = gains <= gains[:, :1]
     harmless = table.within_budget(max_harm / 100)[judged]
     ceilings = np.maximum(gains[:, 0], np.where(harmless, harms, -np.inf).max(axis=1))
-    sizes = np.bincount(codes[codes >= 0], weights[codes >= 0], n_groups)[judged]
+    sizes = np.bincount(codes[codes >= 0], weights[codes >= 0], n_groups)[judged].astype(float)
     targets = level_targets(gains.min(axis=1), ceilings, sizes, tolerance)[:, None]
 
     # Harm is open only to a group that is still too well served with no gain at all.

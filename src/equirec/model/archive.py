@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from importlib import import_module
 from typing import Any
 
@@ -34,7 +34,8 @@ def pack(content: dict[str, Any]) -> bytes:
             return {type(value).__name__: [encode(each) for each in value]}
         if isinstance(value, dict):
             return {"dict": {key: encode(each) for key, each in value.items()}}
-        if STORABLE.get(kind := type(value).__name__) is type(value):
+        kind = type(value).__name__
+        if is_dataclass(value) and STORABLE.get(kind) is type(value):
             parts = {field.name: encode(getattr(value, field.name)) for field in fields(value)}
             return {"class": kind, "fields": parts}
         if value is None or isinstance(value, str | int | float | np.generic):

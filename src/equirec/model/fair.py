@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -40,6 +40,9 @@ class FairRecommender(Serving, Saveable):
     groups: Groups
 
     def __init__(self, recommender: Any = "als", *, group: str, **options: Any) -> None:
+        allowed = [field.name for field in fields(RunOptions)]
+        if unknown := options.keys() - allowed:
+            raise InputError(f"There is no option {min(unknown)!r}. Use {', '.join(allowed)}.")
         self.recommender = _resolve(recommender or "als", options.get("as_published", False))
         native = is_native(self.recommender)
         options["as_published"] = getattr(self.recommender, "as_published", False) and native
@@ -96,7 +99,7 @@ class FairRecommender(Serving, Saveable):
             (known[item], value) for item, value in (ratings or {}).items() if item in known
         )
         if not given:
-            return UserView(catalogue, scorer, position, rated)
+            return UserView(catalogue, scorer, position, rated, self._unavailable)
         items = np.array([item for item, _ in given], np.int32)
         if not self.knows(user):
             values = np.array([value for _, value in given], np.float64)
@@ -106,7 +109,8 @@ class FairRecommender(Serving, Saveable):
             else:
                 code = self.groups.place(user, attributes or {}, values)
             scorer, position = _fold_in(scorer, newcomer, code), 0
-        return UserView(catalogue, scorer, position, np.concatenate((rated, items)))
+        rated = np.concatenate((rated, items))
+        return UserView(catalogue, scorer, position, rated, self._unavailable)
 
     def without_users(self, users: Iterable[Any]) -> Self:
         """A copy that holds neither the ids nor the ratings of these users."""
@@ -121,8 +125,7 @@ class FairRecommender(Serving, Saveable):
         return smaller
 
     def __repr__(self) -> str:
-        options = self.options
-        return f"FairRecommender({options.recommender!r}, group={options.group!r}, method={options.method!r})"
+        return f"FairRecommender({self.options.recommender!r}, group={self.options.group!r})"
 
     def _state(self) -> dict[str, Any]:
         return {

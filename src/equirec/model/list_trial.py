@@ -21,7 +21,7 @@ _RIVALS_PER_USER = 30
 def try_lists(
     scorer: Scorer, seen: Ratings, unseen: Ratings, seed: int, workers: Workers
 ) -> ListTrial | None:
-    """Base and fair top 10s for the users who have a relevant held-out item, or a sample of them."""
+    """Base and fair top 10s for the users who have a relevant held-out item, or for a sample."""
     random, scale = np.random.default_rng([seed, 3]), scorer.rater.baseline.scale
     relevant = unseen.take(unseen.values >= scale.low + (RELEVANT_FROM - 1e-9) * scale.span)
     users = np.flatnonzero(relevant.user_counts).astype(np.int32)

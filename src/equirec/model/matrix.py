@@ -23,8 +23,8 @@ def adjusted_matrix(trained: Trained) -> pl.DataFrame:
     users, items = len(catalogue.user_ids), len(catalogue.item_ids)
     if users * items > MAX_MATRIX_CELLS:
         raise TooLargeError(
-            f"{users:,} users × {items:,} items is past the {MAX_MATRIX_CELLS:,} cells that a whole "
-            "matrix may have. Use predict for the pairs that you need."
+            f"{users:,} users × {items:,} items is past the {MAX_MATRIX_CELLS:,} cells that a "
+            "whole matrix may have. Use predict for the pairs that you need."
         )
     cells = np.vstack(list(_blocks(trained.scorer(), trained.catalogue.ratings)))
     # An item may itself be called `user`.

@@ -40,7 +40,7 @@ class Saveable(ABC):
         )
 
     def save(self, folder: str | os.PathLike[str], also: Mapping[str, bytes] | None = None) -> None:
-        """Write the model, report.json, report.html and the files in `also`: all of them or none."""
+        """Write the model, report.json, report.html and the files in `also`: all, or none."""
         reports = {"report.json": self.report.to_json(), "report.html": self.report.to_html()}
         write_files(folder, {**reports, **(also or {}), MODEL_FILE: self.to_bytes()})
 
@@ -63,6 +63,8 @@ class Saveable(ABC):
     def _open(cls, file: Any, label: str, recommender: Any) -> Self:
         state = unpack(file, label)
         kinds: dict[str, Any] = {each.kind: each for each in Saveable.__subclasses__()}
+        if state.get("kind") not in kinds:
+            raise InputError(f"{label} is damaged: it does not say what kind of result it holds.")
         if cls is not Saveable and state["kind"] != cls.kind:
             raise InputError(f"{label} holds a {state['kind']}. Use equirec.{state['kind']}.load.")
         loaded = (kinds[state["kind"]] if cls is Saveable else cls)._restore(state, recommender)

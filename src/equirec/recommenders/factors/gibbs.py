@@ -14,7 +14,7 @@ from equirec.recommenders.factors.regression import Prior, regress_rows
 _RELAXATION = -0.6
 # The priors' own priors, on standardised ratings.
 _TYPICAL_RIDGE = 150.0
-_SCATTER = 5.0
+_MOST_SCATTER = 5.0
 _RATINGS_TO_TRUST_OWN_NOISE = 100.0
 
 
@@ -59,14 +59,14 @@ class Chain:
             (1 - _RELAXATION - fresh) * means + _RELAXATION * self.vectors + fresh * draws
         )
         # One imagined rating of unit error keeps the precision finite when the fit is perfect.
-        noise_precision = (len(self._rows.values) + 1) / (errors @ self.weights + 1)
+        noise_precision = (len(self._rows.values) + 1) / (float(errors @ self.weights) + 1)
         trust = _RATINGS_TO_TRUST_OWN_NOISE
         self.weights = (trust + self._counts) / (trust + noise_precision * errors)
         if record:
             self._recorded += 1
             for position, term in enumerate((means, slopes, precision)):
                 self._sums[position] += term
-        return float(noise_precision)
+        return noise_precision
 
     def average(self) -> Floats:
         return self._sums[0] / self._recorded
@@ -87,7 +87,8 @@ class Chain:
         shake = np.linalg.cholesky(normal) @ self._random.standard_normal(cross.shape)
         slopes, wobble = np.hsplit(np.linalg.solve(normal, np.hstack((cross, shake))), 2)
         scatter = self.vectors.T @ self.vectors - cross.T @ slopes
-        covariance = (scatter + _SCATTER * np.eye(width)) / (count + 1)
+        imagined = min(_MOST_SCATTER, 0.3 + count / 100)
+        covariance = (scatter + imagined * np.eye(width)) / (count + 1)
         precision = np.linalg.inv(covariance)
         slopes = slopes + wobble @ np.linalg.cholesky(covariance).T
         sizes = np.sum(slopes @ precision * slopes, axis=1)

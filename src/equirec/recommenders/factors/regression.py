@@ -6,7 +6,7 @@ factorisation does the forward substitution on its way.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +14,12 @@ from equirec.arrays import Floats, Ints
 from equirec.compiled import kernel
 from equirec.data.ratings import Rows
 from equirec.parallel import map_rows
+from equirec.recommenders.factors.cholesky import factorise, new_systems, put_system, substitute
 from equirec.recommenders.factors.products import add_products, widen
 from equirec.simd import (
     LANES,
     aligned_zeros,
     load,
-    load_one,
     multiply,
     multiply_add,
     padded,
@@ -32,7 +32,6 @@ from equirec.storable import storable
 MAX_FACTORS = 510
 
 _BATCH = 64
-_LEAST_PIVOT = 1e-6
 _NONE = np.zeros((0, 0), np.float32)
 
 
@@ -80,7 +79,7 @@ def regress_rows(
     precision = widen(prior.precision, width)
     per_entry = np.zeros(unknowns) if prior.per_entry is None else prior.per_entry
     weights = np.ones(count) if weights is None else weights
-    constants = [
+    constants: list[Any] = [
         np.ascontiguousarray(table, np.float32)
         for table in (
             evidence.gain,
@@ -96,8 +95,11 @@ def regress_rows(
     errors = np.zeros(count)
 
     def solve(start: int, stop: int) -> None:
-        scratch = aligned_zeros(_BATCH, width), aligned_zeros(width, width)
-        _regress(*rows, design, precision, *constants, start, stop, *scratch, means, draws, errors)
+        scratch = aligned_zeros(_BATCH, width), aligned_zeros(width, width), new_systems(width)
+        span: list[Any] = [start, stop, *scratch, means, draws]
+        _regress(*rows, design, precision, *constants, *span)
+        if noise is not None:
+            _squared_errors(*rows, design, constants[0], constants[1], start, stop, draws, errors)
 
     map_rows(solve, rows.starts, 100_000, row_cost=80)
     return Solution(means[:, :unknowns], draws[:, :unknowns], errors)
@@ -120,71 +122,70 @@ def _regress(
     stop: int,
     batch: Floats,
     system: Floats,
+    systems: Floats,
     means: Floats,
     draws: Floats,
-    errors: Floats,
 ) -> None:
-    """With A = w·XᵀX + precision = UᵀU: mean = A⁻¹(w·Xᵀy + pull), and draw = mean + U⁻¹·noise."""
+    """With A = w·XᵀX + precision = UᵀU: mean = A⁻¹(w·Xᵀy + pull), and draw = mean + U⁻¹·noise.
+
+    Each system is divided by its row's weight w, so that entries need no scaling.
+    """
     width, unknowns = design.shape[1], len(per_entry)
     target = width - 1
-    for row in range(start, stop):
-        first, last = starts[row], starts[row + 1]
-        # The whole system is divided by the row's weight, so that entries need no scaling.
-        looseness = np.float32(1.0) / weights[row]
-        for unknown in range(unknowns):
-            for lane in range(unknown - unknown % LANES, width, LANES):
-                prior = multiply(load(precision, unknown, lane), splat(looseness))
-                store(system, unknown, lane, prior)
-            system[unknown, unknown] += per_entry[unknown] * np.float32(last - first) * looseness
-            if len(pull):
-                system[unknown, target] = pull[row, unknown] * looseness
-        for head in range(first, last, _BATCH):
-            depth = min(_BATCH, last - head)
-            for slot in range(depth):
-                column = columns[head + slot]
-                for lane in range(0, width, LANES):
-                    store(batch, slot, lane, load(design, column, lane))
-                batch[slot, target] = values[head + slot] * gain[column] - offset[column]
-            add_products(batch, batch, depth, True, system)
-        _factorise(system, unknowns)
-        _substitute(system, unknowns, means, row)
-        if len(noise):
+    for lowest in range(start, stop, LANES):
+        highest = min(lowest + LANES, stop)
+        for row in range(lowest, highest):
+            first, last = starts[row], starts[row + 1]
+            looseness = np.float32(1.0) / weights[row]
             for unknown in range(unknowns):
-                system[unknown, target] += noise[row, unknown] * np.sqrt(looseness)
-            _substitute(system, unknowns, draws, row)
-            squares = 0.0
-            for entry in range(first, last):
-                column, sums = columns[entry], splat(0.0)
-                for lane in range(0, width, LANES):
-                    sums = multiply_add(load(design, column, lane), load(draws, row, lane), sums)
-                error = values[entry] * gain[column] - offset[column] - total(sums)
-                squares += error * error
-            errors[row] = squares
+                for lane in range(unknown - unknown % LANES, width, LANES):
+                    prior = multiply(load(precision, unknown, lane), splat(looseness))
+                    store(system, unknown, lane, prior)
+                system[unknown, unknown] += (
+                    per_entry[unknown] * np.float32(last - first) * looseness
+                )
+                if len(pull):
+                    system[unknown, target] = pull[row, unknown] * looseness
+            for head in range(first, last, _BATCH):
+                depth = min(_BATCH, last - head)
+                for slot in range(np.uint64(depth)):
+                    entry = np.uint64(head) + slot
+                    column = np.uint32(columns[entry])
+                    for lane in range(0, width, LANES):
+                        store(batch, slot, lane, load(design, column, lane))
+                    batch[slot, target] = values[entry] * gain[column] - offset[column]
+                add_products(batch, batch, depth, True, system)
+            put_system(system, unknowns, systems, row - lowest)
+        factorise(systems, unknowns, width)
+        substitute(systems, unknowns, width, means[lowest:highest])
+        if len(noise):
+            for row in range(lowest, highest):
+                spread = np.float32(1.0) / np.sqrt(weights[row])
+                for unknown in range(unknowns):
+                    cell = unknown * (width + 1) + target
+                    systems[cell, row - lowest] += noise[row, unknown] * spread
+            substitute(systems, unknowns, width, draws[lowest:highest])
 
 
 @kernel
-def _factorise(system: Floats, unknowns: int) -> None:
-    """Replace the upper triangle of A by U, where A = UᵀU, with 1/U on the diagonal."""
-    width = system.shape[1]
-    for pivot in range(unknowns):
-        inverse = np.float32(1.0) / np.sqrt(max(system[pivot, pivot], np.float32(_LEAST_PIVOT)))
-        leftmost = pivot - pivot % LANES
-        for lane in range(leftmost, width, LANES):
-            store(system, pivot, lane, multiply(load(system, pivot, lane), splat(inverse)))
-        for lane in range(leftmost, width, LANES):
-            negated = multiply(load(system, pivot, lane), splat(-1.0))
-            for row in range(pivot + 1, min(lane + LANES, unknowns)):
-                share = load_one(system, pivot, row)
-                store(system, row, lane, multiply_add(share, negated, load(system, row, lane)))
-        system[pivot, pivot] = inverse
-
-
-@kernel
-def _substitute(system: Floats, unknowns: int, out: Floats, row: int) -> None:
-    """Solve U·x = the last column, into out[row], which holds zeros."""
-    width = system.shape[1]
-    for unknown in range(unknowns - 1, -1, -1):
-        sums = splat(0.0)
-        for lane in range(unknown - unknown % LANES, width, LANES):
-            sums = multiply_add(load(system, unknown, lane), load(out, row, lane), sums)
-        out[row, unknown] = (system[unknown, width - 1] - total(sums)) * system[unknown, unknown]
+def _squared_errors(
+    starts: Ints,
+    columns: Ints,
+    values: Floats,
+    design: Floats,
+    gain: Floats,
+    offset: Floats,
+    start: int,
+    stop: int,
+    vectors: Floats,
+    errors: Floats,
+) -> None:
+    for row in range(start, stop):
+        squares = 0.0
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column, sums = np.uint32(columns[entry]), splat(0.0)
+            for lane in range(0, design.shape[1], LANES):
+                sums = multiply_add(load(design, column, lane), load(vectors, row, lane), sums)
+            error = values[entry] * gain[column] - offset[column] - total(sums)
+            squares += error * error
+        errors[row] = squares

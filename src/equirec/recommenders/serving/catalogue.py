@@ -30,6 +30,18 @@ class Catalogue:
     feedback: Ratings | None
     scale: Scale
 
+    def __post_init__(self) -> None:
+        # Kernels trust these positions, and a saved model may come from anywhere.
+        sizes = len(self.user_ids), len(self.item_ids)
+        for table in filter(None, (self.ratings, self.feedback)):
+            ends = (table.users[0], table.items.min()), (table.users[-1], table.items.max())
+            if (
+                (table.n_users, table.n_items) != sizes
+                or min(ends[0]) < 0
+                or any(np.greater_equal(ends[1], sizes))
+            ):
+                raise ValueError("its ratings do not fit its ids")
+
     @classmethod
     def of(cls, data: Dataset) -> "Catalogue":
         ratings = replace(data.ratings, times=None)
@@ -55,6 +67,12 @@ class Catalogue:
             entries = np.flatnonzero(self.tags.codes == code)
             marked[np.searchsorted(self.tags.starts, entries, "right") - 1] = True
         return marked
+
+    def closed_items(self, unavailable: Ints, tag: str | None) -> Ints:
+        """The items that no list may hold: the unavailable ones, and those that lack the tag."""
+        if tag is None:
+            return unavailable
+        return np.append(unavailable, np.flatnonzero(~self.has_tag(tag)).astype(np.int32))
 
     def with_names(self, lists: pl.DataFrame, items: Ints) -> pl.DataFrame:
         if self.item_names is None:

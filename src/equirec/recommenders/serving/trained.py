@@ -1,13 +1,15 @@
 """A trained model, and the methods through which users reach it."""
 
+import copy
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from equirec.arrays import Mask
-from equirec.data.ids import positions
+from equirec.arrays import Ints, Mask
+from equirec.data.ids import as_ids, positions
 from equirec.data.tables import read_pairs
 from equirec.errors import InputError, TooLargeError
 from equirec.options import RankBy
@@ -50,12 +52,20 @@ class Serving:
     """`predict` and `recommend`, for every class that ends its `fit` with a Trained."""
 
     _trained: Trained | None = None
+    _unavailable: Ints = NO_ITEMS
 
     @property
     def trained(self) -> Trained:
         if self._trained is None:
             raise InputError(f"This {type(self).__name__} is not trained yet. Call fit first.")
         return self._trained
+
+    def without_items(self, items: Iterable[Any]) -> Self:
+        """A light copy whose lists never hold these items. That is not saved with it."""
+        found = positions(as_ids(items), self.trained.catalogue.item_ids)
+        limited = copy.copy(self)
+        limited._unavailable = np.union1d(self._unavailable, found[found >= 0])
+        return limited
 
     def predict(self, pairs: Any) -> pl.DataFrame:
         """A row for each row of `pairs`, in order: user, item, base, prediction and source.
@@ -89,7 +99,8 @@ class Serving:
             self._trained = replace(self.trained, ranker=ranker)
         catalogue, scorer = self.trained.catalogue, self.trained.scorer(fair)
         if candidates is not None:
-            table = read_pairs(candidates)
+            unavailable = catalogue.item_ids.gather(self._unavailable).to_list()
+            table = read_pairs(candidates).filter(~pl.col("item").is_in(unavailable))
             pair = catalogue.locate(table)
             base, scores, is_fallback = scorer.predict(*pair)
             predicted = prediction_table(table, base, scores, is_fallback)
@@ -104,8 +115,7 @@ class Serving:
                 "Ask for fewer users at a time, or a smaller n."
             )
         located = positions(named, catalogue.user_ids)
-        closed = NO_ITEMS if tag is None else np.flatnonzero(~catalogue.has_tag(tag))
-        lister = Lister(scorer, query, closed.astype(np.int32))
+        lister = Lister(scorer, query, catalogue.closed_items(self._unavailable, tag))
         with connect(scheduler) as workers:
             lists = lister.top_on(workers, located, Barred.rated_by(located, catalogue.rated))
         listed = lists.items >= 0

@@ -30,6 +30,7 @@ class UserView:
     scorer: Scorer
     position: int
     rated: Ints
+    unavailable: Ints
 
     def predict(self, items: Sequence[str]) -> list[Suggestion]:
         known = self.catalogue.item_positions
@@ -49,9 +50,9 @@ class UserView:
     ) -> list[Suggestion]:
         """As the model's `recommend`, and without the items in `exclude`."""
         catalogue, known = self.catalogue, self.catalogue.item_positions
-        closed = np.array([known[item] for item in exclude if item in known], np.int32)
-        if tag is not None:
-            closed = np.append(closed, np.flatnonzero(~catalogue.has_tag(tag)).astype(np.int32))
+        closed = catalogue.closed_items(self.unavailable, tag)
+        if excluded := [known[item] for item in exclude if item in known]:
+            closed = np.append(closed, np.array(excluded, np.int32))
         scorer = self.scorer if fair else Scorer(self.scorer.rater, None, self.scorer.ranker)
         barred = Barred(np.zeros(1, np.int64), np.array([len(self.rated)]), self.rated)
         lister = Lister(scorer, Query(n, rank_by, min_rating), closed)

@@ -1,0 +1,72 @@
+"""Held-out fairness, accuracy and list quality on MovieLens, as means of three seeds."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+import equirec
+from benchmarks.support import data_folder, print_table
+
+SEEDS = (0, 1, 2)
+CASES = (
+    ("collaborative", "gender", 0),
+    ("collaborative", "age", 0),
+    ("als", "gender", 0),
+    ("als", "age", 0),
+    ("als", "95-5", 0),
+    ("als", "gender", 2),
+    ("bayes", "gender", 0),
+)
+
+
+def figures(report) -> list[float]:
+    """R_grp's change, the three RMSEs, the least favoured group's change, and NDCG@10."""
+    base, fair, best = (report["held_out"][name] for name in ("base", "fair", "best"))
+    worst = max(fair["groups"][name]["loss"] / old["loss"] for name, old in base["groups"].items())
+    ndcg = report["lists"]["all"]["fair"]["ndcg"] if report["lists"] else np.nan
+    change = fair["r_grp"] / base["r_grp"] - 1
+    return [change, base["rmse"], fair["rmse"], best["rmse"], worst**0.5 - 1, ndcg]
+
+
+def row(labels: list[str], reports: list) -> list[str]:
+    table = np.array([figures(report) for report in reports])
+    change, base, fair, best, _, ndcg = table.mean(axis=0)
+    return [
+        *labels,
+        f"{change:+.1%}",
+        f"{base:.4f} → {fair:.4f} ({best:.4f})",
+        f"{table[:, 4].max():+.2%}",
+        "" if np.isnan(ndcg) else f"{ndcg:.3f}",
+    ]
+
+
+def random_group_verdicts(draws: int = 200) -> Counter:
+    """Two to five groups of uneven sizes, drawn anew with each split."""
+    data, verdicts = equirec.load(data_folder("ml-100k")), Counter()
+    for seed in range(draws):
+        random = np.random.default_rng(seed)
+        shares = random.dirichlet(np.full(2 + seed % 4, 4.0))
+        labels = random.choice(len(shares), len(data.user_ids), p=shares).astype(str)
+        labelled = replace(data, user_attributes=pl.DataFrame({"lot": labels}))
+        verdicts[equirec.FairRecommender(group="lot", seed=seed).fit(labelled).report.verdict] += 1
+    return verdicts
+
+
+def main() -> None:
+    data, rows = equirec.load(data_folder("ml-1m")), []
+    for base, group, max_harm in CASES:
+        models = (
+            equirec.FairRecommender(base, group=group, max_harm=max_harm, seed=seed)
+            for seed in SEEDS
+        )
+        reports = [model.fit(data).report for model in models]
+        rows.append(row([base, group, f"{max_harm}%"], reports))
+    header = ["Base", "Groups", "Harm budget", "R_grp", "RMSE base → fair (best)"]
+    print_table([*header, "Most harm to a group, any seed", "NDCG@10"], rows)
+    print("Random groups on MovieLens 100K:", dict(random_group_verdicts()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,122 @@
+"""The kernels behind `baseline`, `als`, `bayes` and the ranker, against plain NumPy."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import equirec
+from equirec.data.dataset import Scale
+from equirec.recommenders.biases import learn_biases
+from equirec.recommenders.factors.model import Problem
+from equirec.recommenders.factors.products import (
+    all_products,
+    as_columns,
+    pair_products,
+    row_sums,
+    widen,
+)
+from equirec.recommenders.factors.regression import Evidence, Prior, regress_rows
+from equirec.recommenders.factors.side import find_patterns
+from equirec.recommenders.ranker import learn_ranker
+from tests.examples import random_ratings
+
+seeds = st.integers(0, 10_000)
+
+
+def dense(ratings, values=1.0):
+    matrix = np.zeros((ratings.n_users, ratings.n_items))
+    matrix[ratings.users, ratings.items] = values
+    return matrix
+
+
+@given(seeds, st.integers(1, 70))
+def test_products(seed, width):
+    ratings, random = random_ratings(seed), np.random.default_rng(seed)
+    left, right = random.normal(size=(30, width)), random.normal(size=(20, width))
+    expected = left @ right.T
+    table = all_products(widen(left), as_columns(widen(right)))
+    pairs = pair_products(widen(left), widen(right), ratings.users, ratings.items)
+    np.testing.assert_allclose(table[:, :20], expected, atol=1e-4)
+    np.testing.assert_allclose(pairs, expected[ratings.users, ratings.items], atol=1e-4)
+    np.testing.assert_allclose(row_sums(ratings.by_user, right), dense(ratings) @ right, atol=1e-4)
+
+
+@given(seeds, st.integers(1, 50), st.sampled_from([0.01, 0.3, 0.95]))
+def test_each_row_gets_its_posterior_mean_and_a_draw(seed, width, density):
+    ratings, random = random_ratings(seed, 4, 150, density), np.random.default_rng(seed)
+    rows = ratings.by_user._replace(values=ratings.values.astype(np.float32))
+    design, (gain, offset) = random.normal(size=(150, width)), random.random((2, 150))
+    root, per_entry = random.normal(size=(width, width)), random.random(width)
+    precision = root @ root.T + np.eye(width)
+    (pull, noise), weights = random.normal(size=(2, 4, width)), random.uniform(0.5, 2, 4)
+
+    solved = regress_rows(
+        rows, Evidence(design, gain, offset), Prior(precision, per_entry, pull), weights, noise
+    )
+
+    for user in range(4):
+        own = ratings.users == user
+        items = ratings.items[own]
+        x, y = design[items], ratings.values[own] * gain[items] - offset[items]
+        system = weights[user] * x.T @ x + precision + np.diag(per_entry * own.sum())
+        mean = np.linalg.solve(system, weights[user] * x.T @ y + pull[user])
+        draw = mean + np.linalg.solve(np.linalg.cholesky(system).T, noise[user])
+        np.testing.assert_allclose(solved.means[user], mean, atol=1e-3)
+        np.testing.assert_allclose(solved.draws[user], draw, atol=1e-3)
+        assert solved.squared_errors[user] == pytest.approx(np.sum((y - x @ draw) ** 2), 1e-2, 1e-3)
+
+
+@given(seeds)
+def test_baseline_is_the_ridge_solution(seed):
+    ratings = random_ratings(seed)
+    design = np.hstack((np.eye(30)[ratings.users], np.eye(20)[ratings.items]))
+    centred = ratings.values - ratings.values.mean()
+    expected = np.linalg.solve(design.T @ design + 5 * np.eye(50), design.T @ centred)
+    biases = learn_biases(ratings, Scale(1, 5))
+    np.testing.assert_allclose(np.nan_to_num([*biases.users, *biases.items]), expected, atol=1e-4)
+
+
+def test_als_ends_on_each_items_ridge_solution():
+    ratings = random_ratings(0, density=0.8)
+    start = np.random.default_rng(0).normal(size=(20, 3))
+    users, items = equirec.ALS(3, ridge=1).alternate(Problem.of(ratings), start)
+    standard = (ratings.values - ratings.values.mean()) / ratings.values.std()
+    for item, vector in enumerate(items):
+        raters = users[ratings.users[ratings.items == item]]
+        x = np.column_stack((raters[:, :3], np.ones(len(raters))))
+        ridge = np.diag([1 + 0.02 * len(raters)] * 3 + [5])
+        targets = standard[ratings.items == item] - raters[:, 3]
+        np.testing.assert_allclose(
+            vector, np.linalg.solve(x.T @ x + ridge, x.T @ targets), atol=1e-4
+        )
+
+
+def test_patterns_are_singular_vectors_of_the_damped_matrix():
+    ratings = random_ratings(0)
+    rated = dense(ratings)
+    damped = rated * rated.sum(1, keepdims=True) ** -0.3 * rated.sum(0) ** -0.25
+    found = find_patterns(ratings.by_user, ratings.by_item, 20, np.random.default_rng(0))
+    strengths = np.linalg.svd(damped, compute_uv=False)
+    np.testing.assert_allclose(np.linalg.norm(found.users, axis=0)[:5], strengths[:5], rtol=1e-2)
+
+
+def test_the_rankers_users_solve_weighted_least_squares():
+    ratings = random_ratings(0, 60, 40)
+    ranker, rated = learn_ranker(ratings), dense(ratings)
+    items = ranker.items.astype(float)
+    ridge = 1.5 * (np.sqrt(len(ratings) / 60) + np.sqrt(len(ratings) / 40)) * np.eye(items.shape[1])
+    for user, row in enumerate(rated):
+        weighted = items.T * (1 + row)
+        expected = np.linalg.solve(weighted @ items + ridge, weighted @ row)
+        np.testing.assert_allclose(ranker.users[user], expected, atol=1e-4)
+    np.testing.assert_allclose(ranker.fold_in(ratings).users, ranker.users, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [("ALS", {"factors": 0}), ("ALS", {"ridge": -1}), ("Bayes", {"sweeps": 3, "burn_in": 3})],
+)
+def test_bad_settings_are_refused(kind, settings):
+    with pytest.raises(equirec.InputError, match=list(settings)[-1]):
+        getattr(equirec, kind)(**settings)
