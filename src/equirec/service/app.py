@@ -79,6 +79,9 @@ class _Extensions:
         for claims, extension in self._extensions:
             if scope["type"] == "http" and claims(scope["path"]):
                 return await extension(scope, receive, send)
+        if scope["type"] == "http" and ("\0" in scope["path"] or b"%00" in scope["query_string"]):
+            refusal = problems.problem(422, "A URL cannot hold a NUL character.")
+            return await refusal(scope, receive, send)
         return await self._app(scope, receive, send)
 
 

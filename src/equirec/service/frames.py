@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from equirec.data import tables as reader
 from equirec.data.ids import cell_text
+from equirec.data.writing import FORMULA_START
 from equirec.errors import InputError, TooLargeError
 from equirec.service.errors import InvalidFields
 from equirec.service.rows import ItemRow, RatingRow, UserRow, parse
@@ -64,7 +65,9 @@ def from_file(kind: Kind, source: Any, scale: Scale = None, **reading: Any) -> p
         if len(others) > MAX_FIELDS:
             raise TooLargeError(f"The file has over {MAX_FIELDS} attribute columns.")
         if others:
-            frame = frame.with_columns(attributes=pl.struct(frame[others]).struct.json_encode())
+            # An export puts an apostrophe before whatever a spreadsheet would run.
+            texts = frame[others].select(pl.all().str.replace(f"^'({FORMULA_START})", "$1"))
+            frame = frame.with_columns(attributes=texts.to_struct().struct.json_encode())
     if kind == "items":
         frame = _stored_items(frame)
     absent = (

@@ -27,7 +27,7 @@ def upload(
         frame = frames.from_file(kind, source, project.scale, **reading)
     rows = frames.each_once(frame)
     if kind == "feedback":
-        rows = _with_predictions(service, project_id, rows)
+        rows = with_predictions(service, project_id, rows)
     with service.database.write() as connection:
         put_rows(connection, project_id, kind, rows)
     return {"written": len(rows), "duplicates": len(frame) - len(rows)}
@@ -39,14 +39,20 @@ def export(service: Service, project_id: str, kind: Kind, **key: str | None) -> 
         stored = all_rows(connection, get_project(connection, project_id), kind, **key)
     table = frames.as_table(stored)
     if kind in ("users", "items"):
-        return csv_bytes(table, text_columns=table.columns[1:])
+        # A negative number starts like a formula, but must stay a number.
+        texts = [column.name for column in table.drop(table.columns[0]) if not _is_numeric(column)]
+        return csv_bytes(table, text_columns=texts)
     times = table["timestamp"]
     return csv_bytes(
         table.with_columns(as_text(times)) if times.count() else table.drop(times.name)
     )
 
 
-def _with_predictions(service: Service, project_id: str, rows: pl.DataFrame) -> pl.DataFrame:
+def _is_numeric(column: pl.Series) -> bool:
+    return column.dtype == pl.String and column.cast(float, strict=False).count() == column.count()
+
+
+def with_predictions(service: Service, project_id: str, rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(received=pl.lit(int(tables.now().timestamp()), pl.Int64))
     with service.database.read() as connection:
         project = get_project(connection, project_id)

@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from equirec.service.api.metrics import Metrics
-from equirec.service.api.problems import problem, problem_for
+from equirec.service.api.problems import problem_for
 from equirec.service.logs import log, log_failure
 from equirec.service.settings import MAX_BODY
 
@@ -65,13 +65,10 @@ class Edge:
                 message["headers"] = [*message.get("headers", ()), *ours]
             await send(message)
 
-        app = self._app
         if b"%" in scope["raw_path"]:
             scope["path"] = _path_with_ids_intact(scope["raw_path"])
-        if "\0" in scope["path"] or b"%00" in scope["query_string"]:
-            app = problem(422, "A URL cannot hold a NUL character.")
         try:
-            await app(scope, receive_within_limit, send_with_id)
+            await self._app(scope, receive_within_limit, send_with_id)
         except ClientDisconnect:
             status = 499
         except Exception as error:

@@ -27,7 +27,9 @@ TABLES: dict[Kind, sa.Table] = {
 _RATED = (tables.ratings, tables.feedback)
 _IDS_A_QUERY = 5_000
 _DECODERS = {
-    "attributes": lambda text: json.loads(text or "{}"),
+    "attributes": lambda text: {
+        name: value for name, value in json.loads(text or "{}").items() if value is not None
+    },
     "tags": lambda text: json.loads(text or "[]"),
     "available": lambda flag: flag is not False,
     "received": lambda seconds: seconds and datetime.fromtimestamp(seconds, UTC),

@@ -163,6 +163,15 @@ keys = sa.Table(
     sa.Column("revoked_at", Instant),
 )
 
+# The console's cookies.
+sign_ins = sa.Table(
+    "sign_ins",
+    metadata,
+    sa.Column("digest", Id, primary_key=True),
+    _owner("key", "keys.id", nullable=False, index=True),
+    _required("expires_at", Instant),
+)
+
 workers = sa.Table(
     "workers",
     metadata,

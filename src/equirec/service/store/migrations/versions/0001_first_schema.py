@@ -143,3 +143,12 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run"], ["runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run", "part"),
     )
+    op.create_table(
+        "sign_ins",
+        sa.Column("digest", Id, nullable=False),
+        sa.Column("key", Id, nullable=False),
+        sa.Column("expires_at", sa.DateTime(), nullable=False),
+        sa.ForeignKeyConstraint(["key"], ["keys.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("digest"),
+    )
+    op.create_index(op.f("ix_sign_ins_key"), "sign_ins", ["key"], unique=False)
