@@ -1,14 +1,17 @@
 """An audit with intervals, against Fairlearn's MetricFrame without: python -m benchmarks.audit
 
 Both start from pandas frames of MovieLens 1M ratings, with each item's mean as the prediction.
+It also counts how often the intervals cover the truth, with MovieLens' users as the population.
 """
 
+import numpy as np
 import pandas as pd
 from fairlearn.metrics import MetricFrame
 from sklearn.metrics import mean_absolute_error, mean_squared_error
 
 import equirec
 from benchmarks.support import data_folder, duration, print_table, timed
+from equirec.measures.intervals import resample_means
 
 GROUPINGS = ["gender", "age", "occupation"]
 
@@ -49,11 +52,31 @@ def compare(predictions: pd.DataFrame, users: pd.DataFrame) -> list[str]:
     return [f"{len(predictions):,}", *times, f"{difference:.0e}"]
 
 
+def coverage(predictions: pd.DataFrame, size: int, trials: int = 4_000) -> list[str]:
+    """Of loss and of mean error, with users and then ratings counting once."""
+    errors = predictions.prediction - predictions.rating
+    by_user = pd.DataFrame({"loss": errors**2, "error": errors}).groupby(predictions.user)
+    values, counts = by_user.mean().to_numpy().T, by_user.size().to_numpy(float)
+    drawn = np.random.default_rng(0).integers(len(counts), size=size * trials)
+    codes = np.arange(len(drawn)) % trials
+    shares = []
+    for weights in (np.ones(len(counts)), counts):
+        truths = np.average(values, axis=1, weights=weights)[:, None]
+        bounds = resample_means(values[:, drawn], weights[drawn], codes, trials).bounds
+        shares += np.mean((bounds[..., 0] <= truths) & (truths <= bounds[..., 1]), axis=1).tolist()
+    return [f"{size:,}", *(f"{share:.1%}" for share in shares)]
+
+
 def main() -> None:
     ratings, users = movielens()
     print_table(
         ["Predictions", "equirec.audit", "MetricFrame", "Speed-up", "Largest difference"],
         [compare(ratings.sample(size, random_state=0), users) for size in (200_000, 1_000_000)],
+    )
+    print()
+    print_table(
+        ["Users in the group", "Loss", "Mean error", "Loss, pooled", "Mean error, pooled"],
+        [coverage(ratings.sample(200_000, random_state=0), size) for size in (10, 30, 100, 1_000)],
     )
 
 

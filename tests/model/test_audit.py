@@ -142,6 +142,16 @@ def test_activity_comes_from_the_training_ratings(predictions):
     assert "from the predictions table" in equirec.audit(predictions, group="95-5")["notes"][-1]
 
 
+def test_signs_of_a_wrong_table_are_noted(predictions, users):
+    ratings = predictions[:40].drop(columns="prediction")
+    ratings.loc[0, "item"] = 99
+    notes = " ".join(
+        equirec.audit(predictions, users=users, ratings=ratings, group="gender")["notes"]
+    )
+    assert "trained on the 39 rating(s)" in notes
+    assert f"{(~predictions.prediction.between(1, 5)).sum():,} prediction(s) lie outside" in notes
+
+
 def test_a_group_served_without_error_has_an_unbounded_gap(predictions, users):
     exact = predictions.prediction.where(predictions.user < 100, predictions.rating)
     report = equirec.audit(predictions.assign(prediction=exact), users=users, group="gender")

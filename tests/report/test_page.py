@@ -12,7 +12,7 @@ import pytest
 from equirec.report.run import run_report
 from tests.report.support import outcome
 
-NAMES = ["<script>alert(1)</script>", r"$5 to $\oops", '=1+1 & "x"', "_日本語\x01"]
+NAMES = ["<script>alert(1)</script>", r"$5 to $\oops", '=1+1 & "x"', "_日本語\x01", "w" * 120]
 
 
 @pytest.fixture(scope="module")

@@ -5,6 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from equirec.data.groups import Groups
+from equirec.data.ratings import Ratings
+from equirec.report.judging import Panel
 from equirec.report.result import Report
 from equirec.report.run import run_report
 from tests.report.support import outcome
@@ -64,7 +67,19 @@ def test_gains_and_denials(report):
     a, b = report["effects"].values()
     assert (a["against_base"], b["against_base"]) == pytest.approx((-55, -10))
     assert (a["against_best"], b["against_best"]) == pytest.approx((12.5, 12.5))
-    assert a["against_base_interval"][0] < -55 < a["against_base_interval"][1] < 0
+    # Every user gains the same share, so there is no doubt about it.
+    assert a["against_base_interval"] == pytest.approx([-55, -55])
+
+
+def test_the_interval_of_a_change_covers_the_truth():
+    trials, random = 1000, np.random.default_rng(0)
+    users = np.arange(200 * trials, dtype=np.int32)
+    before = random.lognormal(0, 0.7, len(users))
+    after = before * random.gamma(10, 0.064, len(users))  # On average 0.8²: RMSE −20%.
+    groups = Groups("trial", tuple(map(str, range(trials))), users % trials)
+    panel = Panel(Ratings(users, 0 * users, before, len(users), 1), groups)
+    low, high = panel.change(before, after)[1].T
+    assert 0.93 <= np.mean((low <= -20) & (high >= -20)) <= 0.97
 
 
 def test_alternatives_are_measured_like_the_choice(run, report):

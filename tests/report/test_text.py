@@ -46,6 +46,15 @@ def test_the_price_of_equality_and_any_harm_are_stated():
     assert 'The error rose for 2 groups, most for "a": +122.2%' in prose(run_report(run))
 
 
+def test_a_gap_that_widens_elsewhere_is_stated():
+    run = outcome(TEAMS)
+    assert "side effect" not in prose(run_report(run))
+    ratings = run.held_out.ratings
+    by_night = (run.data.user_attributes["shift"] == "night").to_numpy()[ratings.users]
+    run.held_out.predictions["fair"] += by_night
+    assert "A side effect: the gap widened by shift, from" in prose(run_report(run))
+
+
 def test_perturb_opens_with_both_samples():
     second = " ".join(str(run_report(outcome(TEAMS, method="perturb"))).split("\n\n")[1].split())
     assert re.match(r"In-sample, .* R_grp fell by [\d.]+%\. Held out, it fell by", second)

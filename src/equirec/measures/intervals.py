@@ -112,7 +112,8 @@ def _studentise(
     """One group's means and their bounds: mean − t · error, for the tails of the resamples' t."""
     means = np.average(values, axis=1, weights=weights)
     residuals = (values - means[:, None]) * weights
-    errors = np.sqrt(np.sum(residuals**2, axis=1)) / weights.sum()
+    # The jackknife's standard error: a heavy user pulls the mean close, and hides their own error.
+    errors = np.sqrt(np.sum((residuals / (weights.sum() - weights)) ** 2, axis=1))
     if len(weights) > MAX_UNITS:
         bundles = random.permutation(len(weights)) % MAX_UNITS
         residuals = np.array([np.bincount(bundles, row) for row in residuals])

@@ -23,14 +23,25 @@ def audit_document(
     blocks = {panel.groups.spec: _block(panel, judged) | {"r_pol": r_pol} for panel in panels}
     found = any(block["verdict"] == "gap" for block in blocks.values())
     document = {"verdict": "gap" if found else "no_detectable_gap", "groupings": blocks}
+    return plain(document | provenance("audit", options, data, _notes(data, judged, panels)))
+
+
+def _notes(data: Dataset, judged: Judged, panels: Sequence[Panel]) -> list[str]:
     notes = [note for panel in panels for note in panel.groups.notes]
+    if overlap := data.counts.get("overlap"):
+        notes.append(
+            f"If the model was trained on the {overlap:,} rating(s) that are in both tables, this "
+            "audit flatters it."
+        )
+    if outside := np.count_nonzero(data.scale.clip(judged.predictions) != judged.predictions):
+        notes.append(f"{outside:,} prediction(s) lie outside the scale, and were not clipped.")
     rules = [rule for panel in panels for rule in panel.groups.rules]
     if not len(data.ratings) and any(isinstance(r, ActivityRule | ClusterRule) for r in rules):
         notes.append(
             "Users' activity and habits were taken from the predictions table. To take them from "
             "the training ratings, give those with --ratings."
         )
-    return plain(document | provenance("audit", options, data, notes))
+    return notes
 
 
 def _block(panel: Panel, judged: Judged) -> Document:
@@ -52,9 +63,8 @@ def _block(panel: Panel, judged: Judged) -> Document:
 
 def _gap_p_value(panel: Panel, judged: Judged) -> float:
     if is_individual(panel.groups):
-        return rank_p_value(
-            np.abs(judged.predictions - judged.ratings.values), judged.ratings.users
-        )
+        errors = judged.predictions - judged.ratings.values
+        return rank_p_value(np.abs(errors), judged.ratings.users)
     losses = panel.of_members(judged)[0]
     return heterogeneity(losses, panel.weights, panel.groups.codes, len(panel.sizes)).p_value
 

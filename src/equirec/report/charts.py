@@ -97,8 +97,8 @@ def draw_trade_off(figure: Any, blocks: Document, others: Sequence[Document]) ->
     if budgets := of_kind("budget"):
         look = {"linestyle": "", "markersize": 5.5, "label": "with a harm budget"}
         axes.plot(*places(budgets), **look, **LOOKS["budget"])
-    axes.margins(0.08, 0.14)
-    axes.set_ylim(bottom=-0.04 * axes.get_ylim()[1])
+    highest = axes.dataLim.y1 or 1
+    axes.set(xmargin=0.08, ylim=(-0.05 * highest, 1.12 * highest))
     _label_budgets(axes, budgets)
     axes.locator_params(axis="y", nbins=5)
     axes.set_xlabel("Overall error, RMSE (left is more accurate)")

@@ -120,8 +120,25 @@ class Panel:
             "best": self.groups.names[best],
         }
 
+    def change(self, before: Floats, after: Floats) -> tuple[Floats, Floats]:
+        """The percent by which each group's RMSE moves between two sets of members' losses, and
+        its interval. That comes from after − ratio · before, the linear form of the ratio's error.
+        """
+        old, new = self.means(before), self.means(after)
+        ratios = np.divide(new, old, out=np.ones(len(old)), where=old > 0)
+        residuals = after - ratios[self.groups.codes] * before
+        (slack,) = self.resample(residuals[None]).intervals(len(old))
+        return rmse_change(old, new), rmse_change(old[:, None], new[:, None] + slack)
+
     def _entries(self, members: Floats, resampled: Resampled) -> Document:
         losses, errors, absolute_errors = (self.means(row) for row in members)
+        basics = {
+            **self._headcounts(),
+            "ratings": self.totals(self.counts).tolist(),
+            "loss": losses.tolist(),
+        }
+        if is_individual(self.groups):
+            return by_group(self.groups, basics)  # There can be a million entries.
         loss_bounds, error_bounds = resampled.intervals(len(losses))
         loss_bounds = np.maximum(loss_bounds, 0)
         quantiles: list[Floats | None] = [None] * len(losses)
@@ -130,10 +147,7 @@ class Panel:
         for code in resampled.groups:
             quantiles[code] = _rmse_quantiles(members[0][order[starts[code] : starts[code + 1]]])
         columns = {
-            **self._headcounts(),
-            "ratings": self.totals(self.counts).tolist(),
             "enough_data": (self.sizes >= MIN_MEMBERS).tolist(),
-            "loss": losses.tolist(),
             "loss_interval": map(interval, loss_bounds.tolist()),
             "rmse": np.sqrt(losses).tolist(),
             "rmse_interval": map(interval, np.sqrt(loss_bounds).tolist()),
@@ -142,7 +156,7 @@ class Panel:
             "mean_error_interval": map(interval, error_bounds.tolist()),
             "rmse_quantiles": quantiles,
         }
-        return by_group(self.groups, columns)
+        return by_group(self.groups, basics | columns)
 
     def _headcounts(self) -> Document:
         if not self.groups.of_items:

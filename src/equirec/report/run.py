@@ -56,16 +56,12 @@ def _judge(scored: Scored) -> dict[str, Judged]:
 
 def _effects(panel: Panel, judged: dict[str, Judged]) -> Document:
     """The percent by which each group's RMSE under `fair` differs from that under the others."""
-    fair = judged["fair"].by_user[0]
-    others = {name: other.by_user[0] for name, other in judged.items() if name != "fair"}
-    differences = np.array([fair - losses for losses in others.values()])
-    bounds = panel.resample(differences).intervals(len(panel.sizes))
     columns: Document = {}
-    for (name, losses), changes in zip(others.items(), bounds, strict=True):
-        reference = panel.means(losses)
-        percents = rmse_change(reference[:, None], reference[:, None] + changes)
-        columns[f"against_{name}"] = rmse_change(reference, panel.means(fair)).tolist()
-        columns[f"against_{name}_interval"] = map(interval, percents.tolist())
+    for name, other in judged.items():
+        if name != "fair":
+            percents, bounds = panel.change(other.by_user[0], judged["fair"].by_user[0])
+            columns[f"against_{name}"] = percents.tolist()
+            columns[f"against_{name}_interval"] = map(interval, bounds.tolist())
     return by_group(panel.groups, columns)
 
 
@@ -84,7 +80,7 @@ def _other_attributes(panel: Panel, judged: dict[str, Judged], data: Dataset) ->
     """The same predictions, seen through each other column of the users file."""
     found: Document = {}
     for column in data.user_attributes:
-        spec = _spec_for(column)
+        spec = spec_for(column)
         if spec is None or spec.casefold() == panel.groups.spec.strip().casefold():
             continue
         try:
@@ -97,7 +93,7 @@ def _other_attributes(panel: Panel, judged: dict[str, Judged], data: Dataset) ->
     return found
 
 
-def _spec_for(column: pl.Series) -> str | None:
+def spec_for(column: pl.Series) -> str | None:
     """The column itself if it has few values, or its quartiles if they are numbers."""
     values = column.drop_nulls()
     if values.n_unique() <= MAX_ATTRIBUTE_VALUES:

@@ -66,12 +66,15 @@ def effects_section(document: Document, names: list[str]) -> Section:
     caption = "A change below 0 is a gain: the group's error fell."
     if "against_best" in keys:
         caption += " Denied is how much larger its error is than it could have been."
+    legend = "Held-out RMSE, with 95% intervals."
+    if steps:
+        legend += " A step of 0% is base and 100% is best; below 0, predictions are less personal."
     header = ["Group", *(["Step towards best"] if steps else []), *(titles[key] for key in keys)]
     return Section(
         "What each group gains" + ", and what it is denied" * ("against_best" in keys),
         [
             Chart(draw, caption, charts.rows_height(len(names), 2) - 0.25),
-            Table(header, [row(name) for name in names], "Held-out RMSE, with 95% intervals."),
+            Table(header, [row(name) for name in names], legend),
         ],
     )
 

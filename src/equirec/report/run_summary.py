@@ -130,7 +130,7 @@ def _cost(document: Document) -> str:
         f"What it cost: overall RMSE {words.movement(base, fair)}, from {words.number(base)} to "
         f"{words.number(fair)}."
     )
-    if "best" in held_out and (best := held_out["best"]["rmse"]) == fair:
+    if "best" in held_out and math.isclose(best := held_out["best"]["rmse"], fair):
         cost += " That equals the best available, so no accuracy was given up for equality."
     elif "best" in held_out:
         price = words.change(words.percent_change(best, fair))

@@ -70,7 +70,7 @@ def estimate(entry: Document, key: str, style: Style = number) -> str:
     value, bounds = entry[key], entry[f"{key}_interval"]
     if value is None:
         return TOO_LITTLE
-    if bounds == [value, value]:
+    if bounds and style(bounds[0]) == style(bounds[1]):
         return style(value)
     return f"{style(value)} ({span(bounds, style) if bounds else TOO_LITTLE})"
 
