@@ -163,3 +163,8 @@ def add_world(srh):
         srh.post("/itens", item(f"Film {film}", projectId=2))
         srh.join(evaluator, 2)
         srh.rate(evaluator, film, score)
+
+
+def shape(path):
+    """The path, with every id as 1."""
+    return "/".join("1" if part[:1] == "{" or part.isdigit() else part for part in path.split("/"))

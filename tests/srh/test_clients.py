@@ -14,6 +14,7 @@ from tests.srh.support import (
     person,
     project,
     records,
+    shape,
 )
 
 
@@ -222,8 +223,3 @@ def test_each_list_holds_what_it_should(srh):
         page = srh.get(f"{path}?size=100")
         assert [row[field] for row in records(page)] == expected, path
         assert page.get("page", page)["totalElements"] == len(expected), path
-
-
-def shape(path):
-    """With every id as 1."""
-    return "/".join("1" if part[:1] == "{" or part.isdigit() else part for part in path.split("/"))

@@ -1,7 +1,7 @@
 """One write, across the adapter's tables and the service's."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,23 +30,26 @@ class Transaction:
     connection: sa.Connection
     afterwards: list[Callable[[], object]] = field(default_factory=list)
     """What to do once it is committed."""
-    locked: set[int] = field(default_factory=set)
+    locked: dict[int, sa.Row] = field(default_factory=dict)
 
     def lock(self, project_id: int) -> sa.Row:
         """Wait for the project's other writers, and catch up with what they wrote."""
+        if project_id in self.locked:
+            return self.locked[project_id]
         self._hold(projects.c.id == project_id)
         project = find_project(self.connection, project_id)
-        if project_id not in self.locked and project.version != project.adopted_version:
+        if project.version != project.adopted_version:
             if not self.service.database.is_sqlite:
                 # Two projects could bring the same new tag.
                 self.connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_ADOPTION_LOCK)))
             adopt(self.connection, project)
-        self.locked.add(project_id)
+        self.locked[project_id] = project
         return project
 
-    def lock_all(self) -> dict[int, sa.Row]:
+    def lock_all(self) -> None:
         """For a change to something that projects share."""
-        return {project_id: self.lock(project_id) for project_id in self._hold(sa.true())}
+        for project_id in self._hold(sa.true()):
+            self.lock(project_id)
 
     def put(self, project: sa.Row, kind: Kind, rows: list[dict[str, Any]]) -> None:
         put_rows(self.connection, project.key, kind, frames.from_rows(kind, rows))
@@ -74,11 +77,8 @@ def catch_up(service: Service) -> None:
     with service.database.read() as connection:
         behind = connection.scalars(BEHIND).all()
     for project_id in behind:
-        try:
-            with writing(service) as transaction:
-                transaction.lock(project_id)
-        except NotFound:
-            continue
+        with suppress(NotFound), writing(service) as transaction:
+            transaction.lock(project_id)
 
 
 def find_project(connection: sa.Connection, project_id: int) -> sa.Row:

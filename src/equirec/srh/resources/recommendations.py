@@ -6,7 +6,7 @@ from equirec.service import frames
 from equirec.service.errors import Refusal
 from equirec.service.store import tables as core
 from equirec.service.store.writing import delete_rating, put_rows
-from equirec.service.uploads import _with_predictions as with_predictions
+from equirec.service.uploads import with_predictions
 from equirec.srh import bodies
 from equirec.srh.envelopes import Record
 from equirec.srh.resources import blockers
