@@ -172,3 +172,20 @@ def test_every_form_of_groups_gives_the_same(groups):
 def test_bad_input_names_its_cause(change, message):
     with pytest.raises(InputError, match=message):
         assign(**{"losses": np.ones((3, 2)), "groups": ["a", "a", "b"], **change})
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_groups_too_large_to_list_steer_round_their_holes(seed, monkeypatch):
+    """Heavy tails leave wide stretches that a group of four rows cannot reach."""
+    random = np.random.default_rng(seed)
+    losses, labels = (
+        random.gamma(0.5, 1, (12, 12)) ** 3 + 9 * random.random((12, 1)),
+        np.arange(12) % 3,
+    )
+    exact = assign(losses, labels)
+    monkeypatch.setattr(level, "MOST_LISTED", 1)
+    monkeypatch.setattr(level, "_MOST_LISTED_IN_PART", 1)
+    result = assign(losses, labels)
+    assert exact.optimal
+    assert result.bound - 1e-12 <= exact.r_grp
+    assert result.r_grp <= exact.r_grp + 1e-6 * exact.mean_loss**2

@@ -10,7 +10,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints
 from equirec.compiled import kernel
-from equirec.fairness.meeting import half_window
+from equirec.fairness.reach import combination_counts, reachable_losses, widest_holes
 from equirec.fairness.table import LossTable
 from equirec.parallel import map_blocks
 
@@ -18,6 +18,9 @@ MOST_LISTED = 2**20
 """The most reachable losses listed, where that settles the whole problem."""
 _MOST_LISTED_IN_PART = 2**14
 _BINS = 2**16
+_MOST_ROWS_WITH_HOLES = 24
+_FEWEST_HOLES, _MOST_HOLES = 16, 256
+_HOLE_WORK, _LEAST_WORK_A_ROW = 4_000_000, 100
 _ROUNDING = 4e-15
 
 
@@ -30,25 +33,7 @@ class _Turns(NamedTuple):
     squares: Floats
 
 
-def reachable_losses(table: LossTable, groups: Ints) -> Floats:
-    """Every loss of each of some groups with equally many rows, ascending."""
-    starts, rows = table.members
-    sums = np.zeros((len(groups), 1))
-    for member in range(starts[groups[0] + 1] - starts[groups[0]]):
-        row = rows[starts[groups] + member]
-        parts = table.losses[row] * table.shares[row, None]
-        sums = (sums[:, :, None] + parts[:, None, :]).reshape(len(groups), -1)
-    sums.sort()
-    return sums
-
-
-def combination_counts(table: LossTable) -> Floats:
-    """The number of choices within each group, or infinity if they cannot all be searched."""
-    counts, most = np.diff(table.members[0]), 2 * half_window(table)
-    return np.where(counts <= most, float(table.losses.shape[1]) ** counts.clip(0, most), np.inf)
-
-
-def best_level(table: LossTable, centre: float) -> tuple[float, float]:
+def best_level(table: LossTable, centre: float, with_holes: bool = False) -> tuple[float, float]:
     """The lowest best λ, and a lower bound on R_grp. A `centre` near λ keeps the sums precise."""
     counts, combinations = np.diff(table.members[0]), combination_counts(table)
     budget = MOST_LISTED if combinations.sum() <= MOST_LISTED else _MOST_LISTED_IN_PART
@@ -66,10 +51,16 @@ def best_level(table: LossTable, centre: float) -> tuple[float, float]:
             binned, blur = _binned_turns(table, groups, centre)
             turns.append(binned)
 
-    # A larger group counts as able to follow λ anywhere from its lowest loss to its highest.
+    # A larger group counts as able to follow λ from its lowest loss to its highest, holes aside.
     low = table.low - centre
-    for edge, sign in ((low[~listed], -1), (table.high[~listed] - centre, 1)):
-        turns.append(_Turns(edge, np.full(len(edge), sign), sign * edge, sign * edge**2))
+    turns += _span_turns(low[~listed], table.high[~listed] - centre)
+    small = np.flatnonzero(~listed & (counts <= _MOST_ROWS_WITH_HOLES) & with_holes)
+    work = counts[small].sum() * max(table.losses.shape[1], _LEAST_WORK_A_ROW)
+    if 0 < work <= _HOLE_WORK // _FEWEST_HOLES:
+        for group in small.tolist():
+            holes = np.array(widest_holes(table, group, min(_MOST_HOLES, _HOLE_WORK // work)))
+            begins, ends = holes - centre
+            turns += [*_span_turns(ends, begins), _listed_turns(holes.T - centre)]
     level, r_grp = _sweep(_Turns(*map(np.concatenate, zip(*turns, strict=True))), low, centre)
     return centre + level, r_grp - blur
 
@@ -86,6 +77,14 @@ def _sweep(turns: _Turns, low: Floats, centre: float) -> tuple[float, float]:
     noise = _ROUNDING * (centre**2 + np.maximum.accumulate(squares) / len(low))
     best = np.argmax(costs - noise <= (costs + noise).min())
     return float(levels[best]), float(costs[best])
+
+
+def _span_turns(lows: Floats, highs: Floats) -> list[_Turns]:
+    """A group starts to follow λ at a low, and stays behind at a high."""
+    return [
+        _Turns(edges, np.full(len(edges), sign), sign * edges, sign * edges**2)
+        for edges, sign in ((lows, -1), (highs, 1))
+    ]
 
 
 def _listed_turns(reachable: Floats) -> _Turns:

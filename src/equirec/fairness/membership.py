@@ -37,20 +37,23 @@ def _from_labels(labels: Any, n_rows: int) -> tuple[Any, Ints]:
             f"{labels.shape}. Give one label for each row."
         )
     try:
-        names = (
-            np.array(sorted(set(labels)), object) if labels.dtype == object else np.unique(labels)
-        )
-        if any(name is None for name in names[:1]) or (names != names).any():
+        names, codes = _distinct(labels)
+        if names[0] is None or (names != names).any():
             raise TypeError("a label is missing")
     except TypeError as error:
         raise InputError(
             "Every row needs a group label, all text or all numbers, and none None or NaN. "
             "Leave out rows that have no group."
         ) from error
-    if labels.dtype == object:
-        positions = {name: code for code, name in enumerate(names)}
-        return names, np.fromiter(map(positions.__getitem__, labels), np.int64, n_rows)
-    return names, np.searchsorted(names, labels)
+    return names, codes
+
+
+def _distinct(labels: Any) -> tuple[Any, Ints]:
+    if labels.dtype != object:
+        return np.unique(labels, return_inverse=True)
+    # Hashing Python's objects is many times faster than sorting them.
+    codes = {name: code for code, name in enumerate(sorted(set(labels)))}
+    return np.fromiter(codes, object), np.fromiter(map(codes.__getitem__, labels), np.int64)
 
 
 def _from_members(groups: Mapping[Any, Any], n_rows: int) -> tuple[Any, Ints]:

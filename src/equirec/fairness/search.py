@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from equirec.arrays import Floats, Ints
-from equirec.fairness.level import MOST_LISTED, best_level, combination_counts, reachable_losses
+from equirec.fairness.level import MOST_LISTED, best_level
 from equirec.fairness.meeting import meet_targets
+from equirec.fairness.reach import combination_counts, reachable_losses
 from equirec.fairness.table import LossTable
 from equirec.fairness.targets import level_targets
 
@@ -26,7 +27,7 @@ class Solution(NamedTuple):
     optimal: bool
 
 
-def r_grp_slack(losses: Floats) -> float:
+def _slack(losses: Floats) -> float:
     """Two values of R_grp that differ by less than this count as equal."""
     return 1e-12 * float(np.mean(losses**2))
 
@@ -41,15 +42,27 @@ def least_r_grp(table: LossTable, relaxed: Floats) -> Solution:
     level, bound = best_level(table, float(relaxed.mean()))
     bound = max(bound, float(relaxed.var()))
     best = _aim(table, np.full(len(relaxed), level), bound)
-    # Where groups fell short of the level, the mean of what they reached is a better one.
+
+    # A wide miss means that the level fell into a hole between some group's reachable losses.
+    if best.losses.var() - bound > max(1e3 * _slack(best.losses), 1e-3 * bound):
+        other, tighter = best_level(table, level, with_holes=True)
+        bound = max(bound, tighter)
+        best = _judged(best.choice, best.losses, bound)
+        if (other - level) ** 2 > _slack(best.losses):
+            trial = _aim(table, np.full(len(relaxed), other), bound)
+            if trial.losses.var() < best.losses.var():
+                best, level = trial, other
+
+    # The mean of what the groups reached is a better level still, by the square of the shift.
     for _ in range(_ROUNDS):
-        gap = best.losses.var() - bound
-        if best.optimal or gap < 1e-3 * bound:
+        gap, shift = best.losses.var() - bound, best.losses.mean() - level
+        if best.optimal or gap < 1e-3 * bound or shift**2 < 1e-3 * gap:
             break
-        trial = _aim(table, np.full(len(relaxed), best.losses.mean()), bound)
-        best = min(best, trial, key=lambda solution: solution.losses.var())
-        if best.losses.var() - bound > 0.99 * gap:
+        level += shift
+        trial = _aim(table, np.full(len(relaxed), level), bound)
+        if trial.losses.var() >= best.losses.var():
             break
+        best = trial
     return best
 
 
@@ -94,8 +107,11 @@ def _spend_tolerance(table: LossTable, fairest: Solution, tolerance: float) -> S
 
 def _aim(table: LossTable, targets: Floats, bound: float) -> Solution:
     choice = meet_targets(table, targets)
-    losses = table.group_losses(choice)
-    return Solution(choice, losses, bound, bool(losses.var() - bound <= r_grp_slack(losses)))
+    return _judged(choice, table.group_losses(choice), bound)
+
+
+def _judged(choice: Ints, losses: Floats, bound: float) -> Solution:
+    return Solution(choice, losses, bound, bool(losses.var() - bound <= _slack(losses)))
 
 
 def _cheapest_of_all(table: LossTable, tolerance: float) -> Floats:
