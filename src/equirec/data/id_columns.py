@@ -13,7 +13,7 @@ from equirec.parallel import map_blocks
 
 BLOCK_ROWS = 2**17
 """Few enough that a block's temporary arrays stay in the cache."""
-_SMALL_NUMBER = re.compile("0|[1-9][0-9]{0,6}")
+_SMALL_NUMBER = re.compile("0|[1-9][0-9]{0,5}")
 _NOT_A_SMALL_NUMBER = 2**32 - 1
 # What a spreadsheet or a float makes of a long number: 1.23457E+19.
 _ROUNDED = r"^\d([.,]\d+[eE]\+?|[eE]\+)\d\d$"
@@ -52,14 +52,14 @@ def code_ids(table: Table, column: int, plain: pl.Series) -> Coded:
         low, high = plain.to_frame().select(low=pl.first().min(), high=pl.first().max()).row(0)
         if 0 <= low <= high < max(len(plain) // 2, 10_000):
             ids = pl.int_range(high + 1, eager=True).cast(pl.String).extend_constant(None, 1)
-            return Coded(plain.cast(pl.UInt32).fill_null(high + 1).to_numpy(), ids)
+            return Coded(plain.cast(pl.UInt32).fill_null(high + 1).to_numpy(writable=True), ids)
         if high == _NOT_A_SMALL_NUMBER:
             plain = table.collect(_categories(pl.col(str(column)).cast(pl.String))).to_series()
     if not isinstance(plain.dtype, pl.Categorical) or plain.dtype.categories.is_global():
         plain = as_text(plain).to_frame().select(_categories(pl.first())).to_series()
     assert isinstance(plain.dtype, pl.Categorical)
     ids = as_text(plain.dtype.categories.to_series())
-    codes = plain.to_physical().cast(pl.UInt32).fill_null(len(ids)).to_numpy()
+    codes = plain.to_physical().cast(pl.UInt32).fill_null(len(ids)).to_numpy(writable=True)
     return Coded(codes, ids.extend_constant(None, 1))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from itertools import takewhile
 
+import numpy as np
 import polars as pl
 
 from equirec.data.headers import is_bare_id, is_known, is_summary, rank
@@ -52,17 +53,15 @@ def unpivot(table: Table, reading: Reading) -> Table:
     if sums:
         reading.notes.append(f"{table.label}: left out as summaries: {', '.join(sums)}.")
         wide = wide.head(max(rows, default=0) + 1)
-    cells = pl.concat(
-        pl.DataFrame({"rating": as_text(wide[str(column)])})
-        .with_row_index("row")
-        .drop_nulls()
-        .with_columns(column=pl.lit(column, pl.Int32))
-        for column in others
-    ).sort("row", "column")
+    columns = (wide[str(column)].alias("") for column in others)
+    texts = pl.concat(c if c.dtype == pl.String else as_text(c) for c in columns)
+    filled = texts.is_not_null().to_numpy().reshape(len(others), len(wide))
+    cell_rows, cell_columns = np.nonzero(filled.T)
+    headers = pl.Series([table.headers[column] for column in others])
     long = {
-        "0": wide[str(corner)].gather(cells["row"]),
-        "1": pl.Series(table.headers).gather(cells["column"]),
-        "2": cells["rating"],
+        "0": wide[str(corner)].gather(cell_rows),
+        "1": headers.gather(cell_columns),
+        "2": texts.gather(cell_columns * len(wide) + cell_rows),
     }
     reading.notes.append(
         f"{table.label} was read as a sheet with a row for each {down} and {len(others):,} "
@@ -70,8 +69,8 @@ def unpivot(table: Table, reading: Reading) -> Table:
     )
 
     def place(cell: int) -> str:
-        row, _, column = cells.row(cell)
-        return f"{table.place(row)}, column {shown(table.headers[column])}"
+        header = headers[int(cell_columns[cell])]
+        return f"{table.place(int(cell_rows[cell]))}, column {shown(header)}"
 
     return Table(table.label, [down, across, "rating"], True, pl.LazyFrame(long), [], place)
 

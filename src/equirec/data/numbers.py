@@ -1,5 +1,7 @@
 """Ratings and predictions, however they are spelt."""
 
+import re
+
 import numpy as np
 import polars as pl
 
@@ -16,6 +18,9 @@ def plain_numbers(table: Table, column: int) -> pl.Expr:
     """The quick first pass: null wherever a cell needs a closer look."""
     cells = pl.col(str(column))
     dtype = table.frame.collect_schema()[str(column)]
+    sample = table.sample(column)
+    if dtype == pl.String and any(re.search(r",(?!\d{3}$)", text) for text in sample):
+        return cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
     if dtype.is_numeric() or dtype in (pl.String, pl.Boolean):
         return cells.cast(pl.Float64, strict=False)
     return pl.repeat(None, pl.len(), dtype=pl.Float64)
@@ -54,9 +59,9 @@ def read_numbers(
 ) -> Floats:
     """Finish the first pass. NaN stands for an empty cell, or a code declared missing."""
     codes = reading.missing_codes(role, table.title(column))
-    values = plain.to_numpy()
+    values = plain.to_numpy(writable=True)
     if len(values) and not (values.min() >= -LARGEST and values.max() <= LARGEST):
-        values = _closer_look(table, column, role, values.copy(), codes)
+        values = _closer_look(table, column, role, values, codes)
     if codes:
         values = np.where(np.isin(values, to_numbers(pl.Series(codes))), np.nan, values)
     return values

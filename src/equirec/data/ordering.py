@@ -1,4 +1,8 @@
-"""Rows in any order, perhaps repeated, as `Ratings`."""
+"""Rows in any order, perhaps repeated, as `Ratings`.
+
+Each step writes over an array that an earlier one has finished with: on large data, fresh memory
+costs more than the sort does.
+"""
 
 import numpy as np
 import polars as pl
@@ -19,69 +23,82 @@ _OLDEST = -1e12
 def to_ratings(
     entries: Entries, user_ids: pl.Series, item_ids: pl.Series, reading: Reading
 ) -> tuple[Ratings, Floats | None]:
-    """The ratings, and any predictions in the same order. This empties `entries.numbers`."""
-    item_bits = len(item_ids).bit_length()
-    keys, rows = _sorted_keys(entries, user_ids, item_ids, item_bits)
-    if (repeats := keys[1:] == keys[:-1]).any():
+    """The ratings, and any predictions in the same order. This uses `entries` up."""
+    users, items, rows, spare = _sort(entries, user_ids, item_ids)
+    if (repeats := (items[1:] == items[:-1]) & (users[1:] == users[:-1])).any():
         kept = _latest(entries, rows, repeats, reading)
-        keys, rows = keys[kept], rows[kept]
+        users, items, rows = users[kept], items[kept], rows[kept]
     if entries.time_fault:
         reading.notes.append(f"The timestamps were not used. {entries.time_fault}")
-    seconds = entries.numbers.pop("timestamp", None)
-    users, items = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
-    ordered = {role: np.empty(len(keys)) for role in entries.numbers}
-
-    def unpack(start: int, stop: int) -> int:
-        """Times, in microseconds, take the place of the keys. Returns how many are unknown."""
-        block, sources = slice(start, stop), rows[start:stop].astype(np.intp)
-        users[block], items[block] = keys[block] >> item_bits, keys[block] & (1 << item_bits) - 1
-        for role, values in entries.numbers.items():
-            values.take(sources, out=ordered[role][block], mode="clip")
-        if seconds is None:
-            return len(sources)
-        times = seconds.take(sources)
-        keys[block] = np.rint(np.fmax(times, _OLDEST) * 1e6)
-        return int(np.count_nonzero(np.isnan(times)))
-
-    untimed = sum(map_blocks(unpack, len(keys), BLOCK_ROWS))
-    entries.numbers.clear()
-    if is_timed := untimed < len(keys):
-        note = f"{entries.label}: {untimed:,} rating(s) have no timestamp, and count as the oldest."
-        reading.count("untimed", untimed, note)
-    shape = len(user_ids), len(item_ids)
-    ratings = Ratings(users, items, ordered["rating"], *shape, keys if is_timed else None)
+    ordered = {}
+    while entries.numbers:
+        role, values = entries.numbers.popitem()
+        ordered[role], spare = _gather(values, rows, spare[: len(rows)]), values
+    times = (
+        _microseconds(ordered["timestamp"], entries.label, reading)
+        if "timestamp" in ordered
+        else None
+    )
+    ratings = Ratings(users, items, ordered["rating"], len(user_ids), len(item_ids), times)
     return ratings, ordered.get("prediction")
 
 
-def _sorted_keys(
-    entries: Entries, user_ids: pl.Series, item_ids: pl.Series, item_bits: int
-) -> tuple[Ints, Ints]:
-    """One number for each row's pair, in a stable order, and the row that each came from."""
-    count = len(entries.users.codes)
+def _sort(
+    entries: Entries, user_ids: pl.Series, item_ids: pl.Series
+) -> tuple[Ints, Ints, Ints, Floats]:
+    """Users and items in a stable order, the row that each came from, and a spare array."""
+    users, items = entries.users.codes.view(np.int32), entries.items.codes.view(np.int32)
+    count, item_bits = len(users), len(item_ids).bit_length()
     # With the row in a key's low bits, NumPy's vectorised sort does the work of a slow argsort.
     row_bits = count.bit_length()
     if len(user_ids).bit_length() + item_bits + row_bits > _KEY_BITS:
         row_bits = 0
     user_keys = positions(entries.users.ids, user_ids).astype(np.int64) << item_bits + row_bits
     item_keys = positions(entries.items.ids, item_ids).astype(np.int64) << row_bits
-    keys, rows = np.empty(count, np.int64), np.empty(count, np.uint32)
+    keys = np.empty(count, np.int64)
 
     def pack(start: int, stop: int) -> None:
-        block = user_keys.take(entries.users.codes[start:stop], out=keys[start:stop], mode="clip")
-        block |= item_keys.take(entries.items.codes[start:stop])
+        block = user_keys.take(users[start:stop], out=keys[start:stop], mode="clip")
+        block |= item_keys.take(items[start:stop])
         block |= np.arange(start, stop) if row_bits else 0
 
-    def split(start: int, stop: int) -> None:
-        rows[start:stop] = keys[start:stop] & (1 << row_bits) - 1
-        keys[start:stop] >>= row_bits
+    def unpack(start: int, stop: int) -> None:
+        block = keys[start:stop]
+        for target, bits in ((rows, row_bits), (items, item_bits)):
+            if bits:
+                np.bitwise_and(block, (1 << bits) - 1, out=target[start:stop], casting="unsafe")
+                block >>= bits
+        users[start:stop] = block
 
     map_blocks(pack, count, BLOCK_ROWS)
-    if not row_bits:
-        order = np.argsort(keys, kind="stable")
-        return keys[order], order
+    rows: Ints = np.empty(count, np.uint32) if row_bits else np.argsort(keys, kind="stable")
     keys.sort()
-    map_blocks(split, count, BLOCK_ROWS)
-    return keys, rows
+    map_blocks(unpack, count, BLOCK_ROWS)
+    return users, items, rows, keys.view(np.float64)
+
+
+def _gather(values: Floats, rows: Ints, out: Floats) -> Floats:
+    map_blocks(
+        lambda a, b: values.take(rows[a:b], out=out[a:b], mode="clip"), len(rows), BLOCK_ROWS
+    )
+    return out
+
+
+def _microseconds(seconds: Floats, label: str, reading: Reading) -> Ints | None:
+    times = seconds.view(np.int64)
+
+    def convert(start: int, stop: int) -> int:
+        unknown = np.count_nonzero(np.isnan(seconds[start:stop]))
+        block = np.fmax(seconds[start:stop], _OLDEST)
+        times[start:stop] = np.rint(np.multiply(block, 1e6, out=block), out=block)
+        return int(unknown)
+
+    untimed = sum(map_blocks(convert, len(times), BLOCK_ROWS))
+    if untimed == len(times):
+        return None
+    note = f"{label}: {untimed:,} rating(s) have no timestamp, and count as the oldest."
+    reading.count("untimed", untimed, note)
+    return times
 
 
 def _latest(entries: Entries, rows: Ints, repeats: Mask, reading: Reading) -> Mask:

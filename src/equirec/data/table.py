@@ -57,7 +57,7 @@ class Table:
                     f"{shown(value)} lies beyond the table's {len(self.headers)} columns. Put "
                     "quotes around a cell that holds the delimiter, such as a decimal comma.",
                 )
-        return found.drop("_spills").rechunk()
+        return found.drop("_spills")
 
 
 def shown(value: object) -> str:

@@ -14,15 +14,18 @@ from equirec.errors import InputError
 
 _LATEST_SECONDS = 1e11
 _SPREADSHEET_1970 = 25_569  # Spreadsheets count days.
-# Nearly every large file is in one of these, which are many times quicker to parse.
-_ISO = (
-    "%Y-%m-%d %H:%M:%S%.f",
-    "%Y-%m-%dT%H:%M:%S%.f",
-    "%Y-%m-%dT%H:%M:%S%.f%#z",
-    "%Y-%m-%d",
-    "%Y%m%d",
-    "%Y%m%d%H%M%S",
+_YEAR_1000 = -3e10
+_CLOCKS = (
+    "",
+    " %H:%M",
+    " %H:%M:%S%.f",
+    "T%H:%M:%S%.f",
+    "T%H:%M:%S%.f%#z",
+    " %I:%M %p",
+    " %I:%M:%S %p",
 )
+_DAYS = ("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m.%d.%Y")
+_COMPACT = {8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}
 
 
 def plain_times(table: Table, column: int, time_format: str | None) -> pl.Expr:
@@ -30,38 +33,50 @@ def plain_times(table: Table, column: int, time_format: str | None) -> pl.Expr:
     cells, dtype = pl.col(str(column)), table.frame.collect_schema()[str(column)]
     if dtype in (pl.Datetime, pl.Date):
         return cells.dt.epoch("us") / 1e6
-    sample = pl.Series([t for t in table.sample(column) if t[0].isdigit()], dtype=pl.String)
+    sample = [text for text in table.sample(column) if text[0].isdigit()]
     if dtype == pl.String and time_format:
         try:
-            pl.select(_in_format(pl.lit(sample), time_format))
+            pl.select(_in_format(pl.lit(""), time_format))
         except pl.exceptions.PolarsError:
             raise InputError(
                 f"--time-format {time_format!r} is not a format such as %d/%m/%Y."
             ) from None
         return _in_format(cells.str.strip_chars(), time_format)
-    if len(sample) and sample.str.contains(r"^(19|20)\d\d(-|\d{4}$|\d{10}$)").all():
-        for pattern in _ISO:
-            if not pl.select(_in_format(pl.lit(sample), pattern)).to_series().has_nulls():
-                return _in_format(cells.cast(pl.String), pattern)
+    if pattern := _usual_format(sample):
+        return _in_format(cells.cast(pl.String), pattern)
     return plain_numbers(table, column)
+
+
+def _usual_format(sample: list[str]) -> str | None:
+    """The one common format that fits, if any. It is many times quicker than reading each date."""
+    if all(map(is_number, sample)):
+        is_compact = sample and all(text.startswith(("19", "20")) for text in sample)
+        patterns = [_COMPACT[len(sample[0])]] if is_compact and len(sample[0]) in _COMPACT else []
+    else:
+        patterns = [day + clock for day in _DAYS for clock in _CLOCKS]
+    texts = pl.lit(pl.Series(sample, dtype=pl.String))
+    tried = pl.select(_in_format(texts, p).is_not_null().all().alias(p) for p in patterns)
+    fitting = [column.name for column in tried if column.item()]
+    return fitting[0] if len(fitting) == 1 else None
 
 
 def read_times(table: Table, column: int, plain: pl.Series, reading: Reading) -> Floats:
     """Finish the first pass. NaN stands for an empty cell, or a code declared missing."""
     codes = reading.missing_codes("timestamp", table.title(column))
-    seconds = plain.to_numpy()
+    seconds = plain.to_numpy(writable=True)
     if not reading.time_format and any(map(is_number, table.sample(column))):
         seconds = _in_seconds(seconds)
     if codes:
         seconds = np.where(np.isin(plain, to_numbers(pl.Series(codes))), np.nan, seconds)
     if plain.has_nulls():
-        rows = plain.is_null().arg_true()
-        text = as_text(table.collect(pl.col(str(column))).to_series().gather(rows))
-        written = ~is_among(text, [*MISSING, "nat", *codes])
-        seconds = seconds.copy()
-        seconds[rows.filter(written)] = _spelt(
-            table, text.filter(written), rows.filter(written), reading
-        )
+        cells = table.collect(pl.col(str(column))).to_series()
+        blanks = [*MISSING, "nat", *codes]
+        if not is_among(as_text(cells.filter(plain.is_null())), blanks).all():
+            text = as_text(cells)
+            rows = (
+                ~is_among(text, blanks) & (plain.is_null() | (not reading.time_format))
+            ).arg_true()
+            seconds[rows] = _spelt(table, text.gather(rows), rows, reading)
     if _largest(seconds) > _LATEST_SECONDS:
         row = int(np.nanargmax(np.abs(seconds)))
         raise table.fault(row, f"the timestamp {plain[row]} is out of range. Correct it.")
@@ -70,7 +85,8 @@ def read_times(table: Table, column: int, plain: pl.Series, reading: Reading) ->
 
 def _in_format(text: pl.Expr, pattern: str) -> pl.Expr:
     times = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-    return times.dt.epoch("us") / 1e6
+    seconds = times.dt.epoch("us") / 1e6
+    return pl.when(seconds > _YEAR_1000).then(seconds)  # %Y would take 24 for the year 24.
 
 
 def _largest(seconds: Floats) -> float:
