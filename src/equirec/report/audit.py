@@ -30,11 +30,11 @@ def _notes(data: Dataset, judged: Judged, panels: Sequence[Panel]) -> list[str]:
     notes = [note for panel in panels for note in panel.groups.notes]
     if overlap := data.counts.get("overlap"):
         notes.append(
-            f"If the model was trained on the {overlap:,} rating(s) that are in both tables, this "
+            f"If the model was trained on the {overlap:,} rating(s) in both tables, this "
             "audit flatters it."
         )
     if outside := np.count_nonzero(data.scale.clip(judged.predictions) != judged.predictions):
-        notes.append(f"{outside:,} prediction(s) lie outside the scale, and were not clipped.")
+        notes.append(f"{outside:,} prediction(s) lie outside the scale; none was clipped.")
     rules = [rule for panel in panels for rule in panel.groups.rules]
     if not len(data.ratings) and any(isinstance(r, ActivityRule | ClusterRule) for r in rules):
         notes.append(
