@@ -47,8 +47,8 @@ def _notes(data: Dataset, judged: Judged, panels: Sequence[Panel]) -> list[str]:
 def _block(panel: Panel, judged: Judged) -> Document:
     if np.count_nonzero(panel.sizes) < 2:
         raise InputError(
-            f"Fewer than two groups of '{panel.groups.spec}' have a prediction, so there is nothing "
-            "to compare. Choose another grouping, or give predictions for more of them."
+            f"Fewer than two groups of '{panel.groups.spec}' have a prediction, so there is "
+            "nothing to compare. Choose another grouping, or give predictions for more of them."
         )
     p_value = _gap_p_value(panel, judged)
     return {
