@@ -29,11 +29,10 @@ def command(*arguments):
 
 
 def test_the_authors_predictions_and_measures_are_matched(study):
-    assert study.measures["same_predictions"].to_list() == [118, 118, 116, 118, 118]
+    assert study.measures["same_predictions"].to_list() == [118] * 5
     for row in study.measures.iter_rows(named=True):
-        within = 3e-4 if row["recommender"] == "weighted" else 1e-5
         for name in ("r_pol", "r_indv", "r_grp"):
-            assert row[name] == pytest.approx(row[f"authors_{name}"], abs=within)
+            assert row[name] == pytest.approx(row[f"authors_{name}"], abs=1e-9)
 
 
 def test_on_50_50_every_row_closes_the_gap_in_sample(study):
@@ -138,3 +137,11 @@ def test_a_mistake_exits_with_2_and_writes_nothing(workbook_file, tmp_path, argu
     assert result.exit_code == 2
     assert message in result.stderr
     assert not (tmp_path / "study").exists()
+
+
+def test_a_group_with_no_held_out_rating_gives_no_r_grp(real_data):
+    """With eight ratings each, the most active users are those who had none held out."""
+    study = reproduce(real_data / "songs" / "ratings.csv", groups="95-5", k=3, repetitions=1)
+    assert study.tables["held_out_r_grp_mean"].is_null().all()
+    assert "too little data" in str(study)
+    assert "R_grp could not be compared" in study.to_html()

@@ -36,14 +36,16 @@ def figures(document: Document) -> dict[str, tuple[int, Chart]]:
 
 
 def _draw(rows: list[Document], settings: Document, figure: Any) -> None:
-    names = settings["recommenders"]
+    names, ks = settings["recommenders"], settings["k"]
     grid = figure.subplots(
         ceil(len(names) / _COLUMNS), min(len(names), _COLUMNS), sharey=True, squeeze=False
     )
     for axes, name in zip(grid.flat, names, strict=False):
-        _draw_panel(axes, where(rows, recommender=name))
+        _draw_panel(axes, where(rows, recommender=name), ks)
         axes.set(title=name, xlabel="Candidates, k")
-        axes.set_xticks(settings["k"][:: ceil(len(settings["k"]) / _MOST_TICKS)])
+        # The values of k stand evenly apart, so that 10, 100 and 1,000 can all be read.
+        every = ceil(len(ks) / _MOST_TICKS)
+        axes.set_xticks(range(0, len(ks), every), map(str, ks[::every]))
     for axes in grid.flat[len(names) :]:
         axes.remove()
     for axes in grid[:, 0]:
@@ -58,12 +60,14 @@ def _draw(rows: list[Document], settings: Document, figure: Any) -> None:
     figure.legend(keys.values(), keys, loc="upper center", ncols=4, borderaxespad=0.2)
 
 
-def _draw_panel(axes: Any, rows: list[Document]) -> None:
+def _draw_panel(axes: Any, rows: list[Document], ks: list[int]) -> None:
     def line(points: list[Document], sample: str, label: str, **look: Any) -> None:
         known = [point for point in points if point.get(f"{sample}r_grp_change") is not None]
         if known:
             falls = [-point[f"{sample}r_grp_change"] for point in known]
-            axes.plot([point["k"] for point in known], falls, label=label, markersize=5, **look)
+            axes.plot(
+                [ks.index(point["k"]) for point in known], falls, label=label, markersize=5, **look
+            )
 
     axes.grid(axis="y")
     axes.axhline(0, color=MUTED, linewidth=0.8)

@@ -5,8 +5,8 @@ DIFFERENCES = (
     "The objective. Equations 10 and 11 minimise R_grp, which is objective fairness. The code in "
     "the appendix minimises a function of the total loss, with no term for groups, which is "
     "objective accuracy. Both are shown.",
-    "The direction. The authors' code moves a user's predictions against the error on their last "
-    "item. Here they move against the user's mean error.",
+    "The direction. The authors' code takes it from the error on a user's last item. Here "
+    "predictions move against the user's mean error.",
     "The starting RMSE. That of Tables 1 to 3 is the workbook's times √(118/120), as if two more "
     "ratings had been counted than the 118 there are. Ours is the workbook's.",
     "The starting R_grp. That of Tables 1 to 3 (5.00, 3.50, 5.53) does not follow from equation "
@@ -20,5 +20,4 @@ DIFFERENCES = (
     "The 95-5 split. The ratings that each user revealed for Tables 4 to 6 are not published. "
     "Here three users drawn by the seed reveal 8 ratings, the others 5, and the rest is feedback. "
     "The starting figures therefore differ, and change with the seed.",
-    "Two predictions of weighted. They lie on a rounding tie, and come out 0.01 from the authors'.",
 )

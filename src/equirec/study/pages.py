@@ -39,7 +39,7 @@ def study_page(document: Document) -> Page:
         subtitle=(
             f"Method perturb on {data} · recommenders "
             f"{'as published' if settings['as_published'] else 'corrected'} · "
-            f"{settings['repetitions']} repetitions · seed {settings['seed']}"
+            f"repetitions: {settings['repetitions']} · seed: {settings['seed']}"
         ),
         verdict=sentences[0],
         summary=sentences[1:],

@@ -1,6 +1,8 @@
 """What `reproduce` returns, and the files that it writes."""
 
+import base64
 import os
+import re
 from dataclasses import dataclass
 
 import polars as pl
@@ -9,11 +11,11 @@ from equirec.data.writing import csv_bytes
 from equirec.model.folder import write_files
 from equirec.options import RunOptions
 from equirec.report import page, text
-from equirec.report.drawing import svg
 from equirec.report.plain import Document, plain
 from equirec.study.charts import figures
 from equirec.study.pages import study_page
 
+_IMAGE = re.compile(r'src="data:image/svg\+xml;base64,([^"]+)"')
 _SETTINGS = ("as_published", "group_loss", "split", "solver", "seed")
 
 
@@ -67,11 +69,14 @@ class Study:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write study.html, each frame as CSV, and each chart as SVG. Other files stay."""
-        files: dict[str, bytes | str] = {"study.html": self.to_html()}
+        html = self.to_html()
+        files: dict[str, bytes | str] = {"study.html": html}
         for name, frame in (self._summaries() | {"runs": self.runs}).items():
             files[f"{name}.csv"] = csv_bytes(frame, text_columns=("group",))
-        for number, chart in figures(self.to_dict()).values():
-            files[f"figure-{number}.svg"] = svg(chart)
+        # Drawing is the slowest step, so the charts are taken from the page.
+        charts = figures(self.to_dict()).values()
+        for (number, _), image in zip(charts, _IMAGE.findall(html), strict=True):
+            files[f"figure-{number}.svg"] = base64.b64decode(image)
         write_files(folder, files)
 
     def __repr__(self) -> str:

@@ -4,7 +4,7 @@ from functools import partial
 
 from equirec.report.layout import Table
 from equirec.report.plain import Document
-from equirec.report.words import UNKNOWN, Style, change
+from equirec.report.words import TOO_LITTLE, UNKNOWN, Style, change
 from equirec.study.experiment import HELD_OUT
 from equirec.study.rows import in_book, where
 from equirec.study.workbook import MEASURES
@@ -15,7 +15,7 @@ _JUDGED = ("r_grp", "rmse")
 
 def figure(value: float | None, digits: int = 5) -> str:
     if value is None:
-        return UNKNOWN
+        return TOO_LITTLE
     return f"{value:.1e}" if 0 < abs(value) < 1e-4 else f"{value:#.{digits}g}" if value else "0"
 
 
