@@ -4,10 +4,10 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -70,15 +70,13 @@ class _SerialBlas:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._callers = 0
-        self._controller: Any = None
-        self._limit: Any = None
+        self._limits = ExitStack()
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
+        # Some builds keep the setting for each thread, so every caller makes it.
         with self._lock:
-            if not self._callers:
-                self._controller = self._controller or ThreadpoolController()
-                self._limit = self._controller.limit(limits=1, user_api="blas")
+            self._limits.enter_context(_blas().limit(limits=1))
             self._callers += 1
         try:
             yield
@@ -86,7 +84,12 @@ class _SerialBlas:
             with self._lock:
                 self._callers -= 1
                 if not self._callers:
-                    self._limit.restore_original_limits()
+                    self._limits.close()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 # BLAS's own threads would fight ours, and their number would change the order of sums.

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from equirec.errors import InputError, MissingExtraError
-from equirec.parallel import thread_count
+from equirec.parallel import serial_blas, thread_count
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -37,7 +37,7 @@ class Workers:
         elif (threads := min(at_once, thread_count())) <= 1:
             yield from (work(shared, task) for task in tasks)
         else:
-            with ThreadPoolExecutor(threads, "equirec-task") as pool:
+            with serial_blas(), ThreadPoolExecutor(threads, "equirec-task") as pool:
                 yield from pool.map(partial(work, shared), tasks)
 
     def _map_on_cluster(self, work: Any, shared: Any, tasks: Sequence[Any]) -> Iterator[Any]:

@@ -61,7 +61,8 @@ def test_recommend_takes_its_options(result):
     model = equirec.FairRecommender.load(result)
     assert_frame_equal(
         printed(
-            "recommend result --user u005 --user u001 -n 3 --rank-by rating --min-rating 3 --tag old"
+            "recommend result --user u005 --user u001 -n 3 "
+            "--rank-by rating --min-rating 3 --tag old"
         ),
         model.recommend(["u005", "u001"], 3, rank_by="rating", min_rating=3, tag="old"),
     )

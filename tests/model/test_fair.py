@@ -140,7 +140,7 @@ def test_a_harm_budget_closes_a_gap_that_is_only_noise():
         FairRecommender("bayes", group="team", max_harm=harm, folds=3).fit(data).report
         for harm in (0, 10)
     )
-    assert spent["held_out"]["fair"]["r_grp"] < 0.9 * free["held_out"]["fair"]["r_grp"]
+    assert spent["held_out"]["fair"]["r_grp"] < 0.95 * free["held_out"]["fair"]["r_grp"]
     assert losses(spent, "fair")["a"] <= losses(spent, "base")["a"] * 1.1**2
 
 

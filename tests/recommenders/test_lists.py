@@ -35,12 +35,14 @@ def test_a_shortlist_is_the_head_of_a_stable_sort(seed, size, n_items):
 
 
 @pytest.mark.parametrize("rank_by", ["relevance", "rating"])
-def test_lists_match_scoring_every_item(model, rank_by):
+def test_lists_match_plain_numpy(model, rank_by):
     lists = model.recommend(n=10, rank_by=rank_by)
     scores = model.predict(all_pairs(DATA))["prediction"].to_numpy().reshape(700, 400).copy()
     if rank_by == "relevance":
-        ranker = model.trained.ranker
-        scores = np.maximum(ranker.users[:-1] @ ranker.items.T, 0) * norm.cdf((scores - 3.5) / 0.9)
+        affinity = model.trained.ranker.users[:-1] @ model.trained.ranker.items.T
+        affinity[DATA.ratings.users, DATA.ratings.items] = 0
+        affinity[affinity < np.sort(affinity)[:, [-100]]] = 0
+        scores = affinity * norm.cdf((scores - 3.5) / 0.9)
     scores[DATA.ratings.users, DATA.ratings.items] = -np.inf
     listed = scores[model.trained.catalogue.locate(lists)].reshape(700, 10)
     np.testing.assert_allclose(listed, -np.sort(-scores)[:, :10], atol=1e-5)

@@ -31,7 +31,7 @@ class Problem:
 
     @classmethod
     def of(cls, ratings: Ratings) -> "Problem":
-        mean, deviation = float(ratings.values.mean()), float(ratings.values.std()) or 1.0
+        mean, deviation = float(ratings.values.mean()), float(ratings.values.std())
         users, items = ratings.user_counts > 0, ratings.item_counts > 0
 
         def compact(rows: Rows, active_columns: Mask) -> Rows:
@@ -46,7 +46,7 @@ class Problem:
 
 def standardise(values: Floats, mean: float, deviation: float) -> Floats:
     centred = np.subtract(values, mean, out=np.empty(len(values), np.float32))
-    return np.divide(centred, deviation, out=centred)
+    return np.divide(centred, deviation or 1.0, out=centred)
 
 
 def evidence_of(others: Floats, weights: Floats | None = None) -> Evidence:
