@@ -1,0 +1,35 @@
+"""The groupings that a form offers. Any other can be typed."""
+
+import polars as pl
+
+from equirec.report.run import spec_for
+from equirec.service.console.visit import Visit
+from equirec.service.frames import as_table
+from equirec.service.store.reading import all_rows
+
+_MOST_OFFERED = 12
+_WITHOUT_ATTRIBUTES = {
+    "95-5": "The most active 5% against the rest",
+    "clusters:4": "Four clusters of rating habits",
+}
+
+
+def groupings(visit: Visit) -> dict[str, str]:
+    """Each grouping, with a few words on its groups: the users' attributes come first."""
+    project = visit.project()
+    with visit.service.database.read() as connection:
+        stored = all_rows(connection, project, "users")
+    # Users who are alike add nothing to the choice, and so most of a large project is skipped.
+    described = stored.drop_nulls("attributes").unique("attributes", maintain_order=True)
+    offered = {}
+    for column in as_table(described.head(5_000)).drop("user"):
+        if column.drop_nulls().n_unique() > 1 and (spec := spec_for(column)):
+            offered[spec] = (
+                _values(column) if spec == column.name else "Cut into ranges of about equal size"
+            )
+    return dict(list(offered.items())[:_MOST_OFFERED]) | _WITHOUT_ATTRIBUTES
+
+
+def _values(column: pl.Series) -> str:
+    values = column.drop_nulls().unique().sort()
+    return ", ".join(values.head(4)) + (f" and {len(values) - 4} more" if len(values) > 4 else "")

@@ -1,0 +1,41 @@
+"""Errors as pages: the API's status and words, and what to do next."""
+
+import json
+from urllib.parse import urlencode
+
+from fastapi import Request, Response
+
+from equirec.service.api.problems import problem_for
+from equirec.service.console.rendering import render
+from equirec.service.console.visit import Visit, go_to
+from equirec.service.errors import Unauthorized
+
+_PAGES = {
+    403: ("Not allowed", "To do more, sign in with another key. An admin can create one."),
+    404: ("Nothing here", "It may have been deleted, or the address may be mistyped."),
+    413: ("Too large", "Files can be zipped, and the operator can raise --max-upload."),
+    500: ("Something went wrong", ""),
+    503: ("The database is unavailable", "The service reconnects by itself once it is back."),
+}
+
+
+def show_error(request: Request, error: Exception) -> Response:
+    is_page = request.method == "GET"
+    if isinstance(error, Unauthorized):
+        wanted = request.url.path + "?" * bool(request.url.query) + request.url.query
+        return go_to(f"/?{urlencode({'next': wanted})}" if is_page else "/")
+    reply = problem_for(error)
+    status = reply.status_code
+    title, advice = _PAGES.get(status, ("That did not work", "Go back, and change the request."))
+    page = render(
+        "error",
+        status,
+        visit=getattr(request.state, "visit", Visit(request)),
+        title=title,
+        detail="" if status == 503 else json.loads(bytes(reply.body))["detail"],
+        advice=advice,
+        retries=status == 503 and is_page,
+    )
+    if wait := reply.headers.get("retry-after"):
+        page.headers["Retry-After"] = wait
+    return page

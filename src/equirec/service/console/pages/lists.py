@@ -1,0 +1,53 @@
+"""One user's list, before and after the adjustment."""
+
+from contextlib import suppress
+from typing import Any
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel
+
+from equirec.service import serving
+from equirec.service.console.visit import Reader, Visit
+from equirec.service.errors import NotFound
+from equirec.service.rows import Label, ListQuery
+from equirec.service.store.reading import get_row, list_rows, ratings_of
+
+_SUGGESTED = 8
+
+router = APIRouter(prefix="/console/projects/{project}")
+
+
+class _Asked(BaseModel):
+    user: Label
+
+
+@router.get("/lists")
+def show_lists(visit: Reader) -> Response:
+    """A `read` key gets the fair list alone: anything else could give away the user's group."""
+    context: dict[str, Any] = dict.fromkeys(("after", "before", "profile", "suggested"))
+    is_live = visit.project().live_run is not None
+    if is_live and visit.holds("write"):
+        context["suggested"] = _some_users(visit)
+    if is_live and "user" in visit.fields:
+        with visit.keeping_refusal():
+            user, query = visit.parse(_Asked).user, visit.parse(ListQuery)
+            asked = visit.service, visit.project_id, user, query
+            context["after"] = serving.recommend(*asked)
+            if visit.holds("write"):
+                context["before"] = serving.recommend(*asked, fair=False)
+                context["profile"] = _profile(visit, user)
+    return visit.show("lists", is_live=is_live, **context)
+
+
+def _some_users(visit: Visit) -> list[str]:
+    project = visit.project()
+    with visit.service.database.read() as connection:
+        return [row["user"] for row in list_rows(connection, project, "users", _SUGGESTED).data]
+
+
+def _profile(visit: Visit, user: str) -> dict[str, Any] | None:
+    project = visit.project()
+    with visit.service.database.read() as connection, suppress(NotFound):
+        rated = ratings_of(connection, project, [user]).get(user, {})
+        return get_row(connection, project, "users", user=user) | {"ratings": len(rated)}
+    return None

@@ -1,0 +1,89 @@
+"""Starting runs, watching them, and reading their reports."""
+
+from typing import Literal
+
+from fastapi import APIRouter, Response
+
+from equirec.options import RunOptions
+from equirec.recommenders import RECOMMENDERS
+from equirec.report.run_page import run_page
+from equirec.service import runs
+from equirec.service.api.metrics import count_workers
+from equirec.service.console.groupings import groupings
+from equirec.service.console.rendering import download
+from equirec.service.console.visit import PAGE_SIZE, Admin, Writer, go_to
+from equirec.service.errors import Conflict
+from equirec.service.rows import NewRun
+from equirec.service.store.reading import has_ratings
+from equirec.service.store.runs import list_runs
+
+router = APIRouter(prefix="/console/projects/{project}/runs")
+
+
+@router.get("")
+def show_runs(visit: Writer) -> Response:
+    project = visit.project()
+    with visit.service.database.read() as connection:
+        page = list_runs(connection, project, PAGE_SIZE, visit.fields.get("cursor"))
+    return visit.show("runs", page=page)
+
+
+@router.get("/new")
+def show_form(visit: Writer) -> Response:
+    project = visit.project()
+    with visit.service.database.read() as connection:
+        is_ready = has_ratings(connection, project)
+    return visit.show(
+        "new_run",
+        is_ready=is_ready,
+        groupings=groupings(visit),
+        recommenders=RECOMMENDERS,
+        defaults=RunOptions,
+    )
+
+
+@router.post("/new")
+def start_run(visit: Writer) -> Response:
+    with visit.keeping_refusal():
+        group = visit.fields.get("group") or visit.fields.get("other_group", "")
+        options = dict(visit.parse(NewRun, group=group, activate="hold" not in visit.fields))
+        activate = options.pop("activate")
+        run = runs.start_run(visit.service, visit.project_id, RunOptions(**options), activate)
+        return go_to(visit.url(f"/runs/{run.id}"))
+    return show_form(visit)
+
+
+@router.get("/{run}")
+def show_run(visit: Writer, run: str) -> Response:
+    found, report = runs.get_run(visit.service, visit.project_id, run)
+    with visit.service.database.read() as connection:
+        workers = count_workers(visit.service, connection)
+    return visit.show(
+        "run", run=found, report=report and run_page(report.document), workers=workers
+    )
+
+
+@router.get("/{run}/report.{form}")
+def save_report(visit: Writer, run: str, form: Literal["html", "json"]) -> Response:
+    found, report = runs.get_run(visit.service, visit.project_id, run)
+    if report is None:
+        raise Conflict(f"The run's status is {found.status!r}, so it has no report.")
+    if form == "html":
+        return download(report.to_html(), f"report-{found.id}.html", "text/html")
+    return download(report.to_json(), f"report-{found.id}.json", "application/json")
+
+
+@router.post("/{run}/cancel")
+def cancel_run(visit: Writer, run: str) -> Response:
+    with visit.keeping_refusal():
+        runs.cancel_run(visit.service, visit.project_id, run)
+        return go_to(visit.url(f"/runs/{run}"))
+    return show_run(visit, run)
+
+
+@router.post("/{run}/activate")
+def activate_run(visit: Admin, run: str) -> Response:
+    with visit.keeping_refusal():
+        runs.activate_run(visit.service, visit.project_id, run)
+        return go_to(visit.url(f"/runs/{run}", done="activated"))
+    return show_run(visit, run)

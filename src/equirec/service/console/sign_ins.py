@@ -1,0 +1,47 @@
+"""Who is signed in. A cookie holds a random token, and the database only that token's digest."""
+
+import hmac
+import secrets
+from dataclasses import fields
+from datetime import timedelta
+
+import sqlalchemy as sa
+
+from equirec.service.core import Service
+from equirec.service.store.keys import Key, key_digest
+from equirec.service.store.tables import keys, now, sign_ins
+
+LIFETIME = timedelta(hours=12)
+
+
+def begin(service: Service, key: Key) -> str:
+    """The token for a new cookie."""
+    token = secrets.token_urlsafe(32)
+    row = {"digest": key_digest(token), "key": key.id, "expires_at": now() + LIFETIME}
+    with service.database.write() as connection:
+        connection.execute(sign_ins.delete().where(sign_ins.c.expires_at < now()))
+        connection.execute(sign_ins.insert().values(row))
+    return token
+
+
+def key_of(service: Service, token: str) -> Key | None:
+    """The key behind a token, unless the token has expired or the key was revoked."""
+    query = sa.select(*(keys.c[field.name] for field in fields(Key))).where(
+        sign_ins.c.digest == key_digest(token),
+        sign_ins.c.expires_at > now(),
+        sign_ins.c.key == keys.c.id,
+        keys.c.revoked_at.is_(None),
+    )
+    with service.database.read() as connection:
+        row = connection.execute(query).one_or_none()
+    return Key(*row) if row else None
+
+
+def end(service: Service, token: str) -> None:
+    with service.database.write() as connection:
+        connection.execute(sign_ins.delete().where(sign_ins.c.digest == key_digest(token)))
+
+
+def form_token(token: str) -> str:
+    """What a form must send back. Another site cannot work it out, nor can it give the cookie."""
+    return hmac.new(token.encode(), b"form", "sha256").hexdigest()

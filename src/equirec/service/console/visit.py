@@ -1,0 +1,168 @@
+"""One request for a page: who makes it, what they sent, and whether they may."""
+
+import hmac
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Annotated, Any, TypeVar
+from urllib.parse import urlencode
+
+from fastapi import Depends, Request, Response
+from fastapi.responses import RedirectResponse
+from pydantic import BaseModel, ValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+
+from equirec.data.loading import Upload
+from equirec.errors import EquirecError, InputError
+from equirec.service import access
+from equirec.service.api.edge import allow_upload
+from equirec.service.console import sign_ins
+from equirec.service.console.rendering import render
+from equirec.service.core import Service
+from equirec.service.errors import Forbidden, Unauthorized, status_of
+from equirec.service.rows import invalid
+from equirec.service.store.keys import Key, Role
+from equirec.service.store.projects import Project, get_project
+
+Model = TypeVar("Model", bound=BaseModel)
+
+COOKIE = "equirec_console"
+PAGE_SIZE = 25
+
+_FORGED = "This form is out of date, or came from another site. Reload its page and try again."
+
+
+@dataclass
+class Visit:
+    """`fields` holds the filled-in fields of the form that was posted, or else of the query."""
+
+    request: Request
+    token: str = ""
+    key: Key | None = None
+    project_id: str = ""
+    fields: dict[str, str] = field(default_factory=dict)
+    file: Upload | None = None
+    refusal: EquirecError | None = None
+
+    @property
+    def service(self) -> Service:
+        return self.request.app.state.service
+
+    @property
+    def caller(self) -> Key:
+        if self.key is None:
+            raise Unauthorized("Sign in first.")
+        return self.key
+
+    @property
+    def form_token(self) -> str:
+        return sign_ins.form_token(self.token)
+
+    def holds(self, role: Role) -> bool:
+        return self.key is not None and access.holds(self.key, role)
+
+    def project(self) -> Project:
+        with self.service.database.read() as connection:
+            return get_project(connection, self.project_id)
+
+    def url(self, path: str = "", **query: Any) -> str:
+        """A page of this project."""
+        # As a form sends them, with nothing for an empty field or an unticked box.
+        given = urlencode(
+            {name: value for name, value in query.items() if not (value is None or value is False)}
+        )
+        return f"/console/projects/{self.project_id}{path}{'?' * bool(given)}{given}"
+
+    def parse(self, model: type[Model], **replaced: Any) -> Model:
+        """The fields as one of the API's models, which a form can only fill with text."""
+        given = {name: text for name, text in self.fields.items() if name in model.model_fields}
+        try:
+            return model.model_validate(given | replaced, strict=False)
+        except ValidationError as error:
+            raise invalid(error.errors()) from None
+
+    @contextmanager
+    def keeping_refusal(self) -> Iterator[None]:
+        """Keep a mistake for `show`, which puts it above the form as it was filled in."""
+        try:
+            yield
+        except Forbidden:
+            raise
+        except EquirecError as error:
+            self.refusal = error
+
+    def show(self, template: str, **context: Any) -> Response:
+        status = status_of(self.refusal) if self.refusal else 200
+        return render(template, status, visit=self, **context)
+
+
+def go_to(url: str) -> RedirectResponse:
+    return RedirectResponse(url, 303)
+
+
+def _identify(request: Request) -> Visit:
+    visit = request.state.visit = Visit(request, request.cookies.get(COOKIE, ""))
+    visit.fields = _filled(request.query_params.items())
+    if visit.token:
+        visit.key = sign_ins.key_of(visit.service, visit.token)
+    if "\0" in request.scope["path"] or b"%00" in request.scope["query_string"]:
+        raise InputError("An address cannot hold a NUL character.")
+    return visit
+
+
+async def _read_form(visit: Visit) -> None:
+    _require_own_site(visit.request)
+    async with visit.request.form(max_files=1, max_fields=50) as form:
+        visit.fields = _filled(form.items())
+        if isinstance(file := form.get("file"), UploadFile) and file.filename:
+            visit.file = Upload(file.filename, await file.read())
+
+
+def _filled(entries: Any) -> dict[str, str]:
+    return {name: text.strip() for name, text in entries if isinstance(text, str) and text.strip()}
+
+
+def _require_own_site(request: Request) -> None:
+    """Also guards signing in, which has no token yet. Plain HTTP may carry `Origin` alone."""
+    site, origin = request.headers.get("sec-fetch-site"), request.headers.get("origin")
+    if site:
+        is_own = site in ("same-origin", "none")
+    else:
+        is_own = not origin or origin.partition("://")[2] == request.headers.get("host")
+    if not is_own:
+        raise Forbidden(_FORGED)
+
+
+async def _anyone(request: Request) -> Visit:
+    visit = await run_in_threadpool(_identify, request)
+    if request.method == "POST":
+        await _read_form(visit)
+    return visit
+
+
+def _holding(role: Role, *, uploading: bool = False) -> Any:
+    """The role is needed in the path's project or, where there is none, in the key's own."""
+
+    async def permitted(request: Request) -> Visit:
+        visit = await run_in_threadpool(_identify, request)
+        project_id = request.path_params.get("project", "")
+        access.authorize(visit.caller, role, project_id or visit.caller.project)
+        visit.project_id = project_id
+        if uploading:
+            allow_upload(request)
+        if request.method == "POST":
+            await _read_form(visit)
+            sent = visit.fields.get("form_token", "").encode(errors="replace")
+            if not hmac.compare_digest(sent, visit.form_token.encode()):
+                raise Forbidden(_FORGED)
+        return visit
+
+    return Depends(permitted)
+
+
+Anyone = Annotated[Visit, Depends(_anyone)]
+Reader = Annotated[Visit, _holding("read")]
+Writer = Annotated[Visit, _holding("write")]
+Uploader = Annotated[Visit, _holding("write", uploading=True)]
+Admin = Annotated[Visit, _holding("admin")]

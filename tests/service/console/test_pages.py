@@ -1,0 +1,176 @@
+"""What pages do with mistakes, odd text and a database that is away."""
+
+import html
+import re
+from dataclasses import asdict, fields
+
+import psycopg
+import pytest
+import sqlalchemy as sa
+
+from equirec.options import RunOptions
+from equirec.service.app import create_app
+from equirec.service.settings import MAX_BODY
+from tests.service import support
+from tests.service.console.support import MUSIC, Visitor
+from tests.service.support import ok, open_service, small_sample, train
+
+ODD = "<script>alert('a/b')</script> 100%"
+
+
+def _alert(reply, status):
+    assert reply.status_code == status
+    return html.unescape(re.search(r'role="alert">(.*?)</p>', reply.text, re.DOTALL)[1])
+
+
+def test_the_console_has_a_policy_and_stays_out_of_the_api(admin, music):
+    assert not [
+        path for path in ok(music.get("/openapi.json"))["paths"] if path == "/" or "console" in path
+    ]
+    assert admin.get("/v1/nothing").headers["content-type"] == "application/problem+json"
+    for path, status in ((MUSIC, 200), ("/console/nothing", 404), (f"{MUSIC}/data/songs", 422)):
+        reply = admin.get(path)
+        assert (reply.status_code, reply.headers["cache-control"]) == (status, "no-store")
+        assert reply.headers["content-security-policy"].startswith("default-src 'none'")
+        assert "unsafe" not in reply.headers["content-security-policy"]
+
+
+def test_users_text_stays_text(admin, music):
+    api = support.MUSIC
+    users = [
+        {"user": f"u{number}", "attributes": {ODD: ODD[number % 2 :]}} for number in range(200)
+    ]
+    ok(music.post(f"{api}/users", json=[*users, {"user": ODD, "attributes": {ODD: ODD}}]))
+    items = small_sample()["items"]["item"]
+    ok(music.post(f"{api}/items", json=[{"item": i, "name": ODD, "tags": [ODD]} for i in items]))
+    ok(music.post(f"{api}/ratings", json=[{"user": ODD, "item": ODD, "rating": 5}]))
+    first = ok(music.get(api))["live_run"]
+    run = train(music, group=ODD, recommender="baseline", folds=2)
+    ok(music.post(f"{api}/feedback", json=[{"user": ODD, "item": "s1", "rating": 5}]))
+    ok(music.post("/v1/projects", json={"id": "odd", "name": ODD}), 201)
+    ok(music.post("/v1/keys", json={"project": "odd", "role": "read", "name": ODD}), 201)
+
+    link = re.search(r'href="([^"]*user=%3Cscript[^"]*)"', admin.get(f"{MUSIC}/data/users").text)[1]
+    parts = ["", "/runs", "/runs/new", f"/runs/{run['id']}", "/fairness"]
+    parts += [f"/compare?run={first}&run={run['id']}"]
+    parts += [f"/data/{kind}" for kind in ("users", "items", "ratings", "feedback")]
+    for url in (link, "/console/keys", "/console/projects", *(MUSIC + part for part in parts)):
+        page = ok(admin.get(url)).text
+        assert "<script>" not in page, url
+        assert ODD in html.unescape(page), url
+    assert ">2 rated<" in admin.get(link).text
+
+
+def test_the_run_form_offers_the_attributes_and_every_option(admin, music):
+    page = admin.get(f"{MUSIC}/runs/new").text
+    offered = re.findall(r'name="group" value="([^"]+)"', page)
+    assert [spec.partition(":")[0] for spec in offered[:4]] == ["gender", "age", "region", "plan"]
+    assert re.fullmatch(r"age:\d+,\d+,\d+", offered[1])
+    assert all(f'name="{field.name}"' in page for field in fields(RunOptions))
+
+    options = {"method": "perturb", "k": 7, "tolerance": 0.0, "as_published": True, "seed": 3}
+    reply = admin.submit(f"{MUSIC}/runs/new", group="", other_group="gender+plan", **options)
+    run = ok(music.get(reply.headers["location"].replace("/console", "/v1")))
+    assert run["options"] == asdict(RunOptions(group="gender+plan", **options))
+
+    page = admin.get(reply.headers["location"]).text
+    assert "equirec worker" in page
+    again = admin.get(html.unescape(_after_cancelling(admin, reply.headers["location"]))).text
+    for kept in ('value="gender+plan"', 'name="tolerance" value="0.0"', 'value="true" checked'):
+        assert kept in again
+
+
+def _after_cancelling(admin, url):
+    admin.submit(f"{url}/cancel")
+    return re.search(r'href="([^"]*)">Run again', admin.get(url).text)[1]
+
+
+def test_a_mistake_is_named_above_the_form_as_it_was_filled_in(admin, music):
+    reply = admin.submit(f"{MUSIC}/runs/new", group="gender", folds="1", seed="42")
+    assert "folds must be" in _alert(reply, 422)
+    assert 'name="seed" value="42"' in reply.text
+    own_class = admin.submit(f"{MUSIC}/runs/new", group="gender", recommender="module:Class")
+    assert "recommender" in _alert(own_class, 422)
+    assert "exists already" in _alert(admin.submit("/console/projects", id="music"), 409)
+    assert "scale" in _alert(admin.submit("/console/projects", id="films", low="1"), 422)
+    assert "project" in _alert(admin.submit("/console/keys", role="admin"), 422)
+    assert "Choose a file" in _alert(admin.submit(f"{MUSIC}/data/users"), 422)
+    assert "empty project" in _alert(admin.submit(f"{MUSIC}/sample"), 409)
+    assert "just the sample" in _alert(admin.submit(f"{MUSIC}/fairness/sample"), 409)
+    assert "Tick from 2" in _alert(admin.get(f"{MUSIC}/compare"), 422)
+    assert "'n'" in _alert(admin.get(f"{MUSIC}/lists?user=u1&n=0"), 422)
+    failed = train(music, group="height")
+    assert "no column 'height'" in _alert(admin.get(f"{MUSIC}/runs/{failed['id']}"), 200)
+
+
+def test_a_nul_character_is_refused_before_it_reaches_the_database(admin):
+    for url in (f"{MUSIC}%00", f"{MUSIC}/runs/a%00", f"{MUSIC}/fairness?group=%00"):
+        assert "NUL" in _alert(admin.get(url), 422)
+    assert "NUL" in _alert(admin.submit("/console/projects", id="films", name="a\0b"), 422)
+    assert admin.get("/console/static/a%00").status_code == 404
+
+
+def test_a_stranger_gets_a_marked_fallback_and_a_deleted_user_nothing(admin, music):
+    assert "fallback" in admin.get(f"{MUSIC}/lists?user=nobody").text
+    assert "fallback" not in admin.get(f"{MUSIC}/lists?user=u1").text
+    ok(music.delete(f"{support.MUSIC}/users/u1"), 204)
+    assert "was deleted" in _alert(admin.get(f"{MUSIC}/lists?user=u1"), 404)
+
+
+def test_uploads_take_reading_options_and_export_as_the_api_does(admin, music):
+    file = {"file": ("people.csv", b"age;who\n-1;x1\n30;x2\n")}
+    reply = admin.submit(f"{MUSIC}/data/users", file, user_column="who", missing="age=-1; age=0")
+    assert "Rows stored: 2." in admin.get(reply.headers["location"]).text
+    assert not ok(music.get(f"{support.MUSIC}/users/x1"))["attributes"].get("age")
+    exported = music.get(f"{support.MUSIC}/users?format=csv").content
+    assert admin.get(f"{MUSIC}/data/users/export").content == exported
+
+
+def test_only_an_upload_may_pass_the_limit_on_bodies(trained_url):
+    with open_service(trained_url, max_upload=2 * MAX_BODY) as service:
+        admin = Visitor(create_app(service))
+        row = b"u1,s1,4," + b"x" * 1_015 + b"\n"
+        for url, size, status in (
+            (f"{MUSIC}/data/ratings", MAX_BODY, 303),
+            (f"{MUSIC}/data/ratings", 2 * MAX_BODY, 413),
+            ("/console/projects", MAX_BODY, 413),
+        ):
+            content = b"user,item,rating,note\n" + row * (size // len(row))
+            assert admin.submit(url, {"file": ("ratings.csv", content)}).status_code == status
+
+
+def test_paging_shows_every_row_once(admin):
+    seen, query = [], ""
+    while query is not None:
+        page = admin.get(f"{MUSIC}/data/users{query}").text
+        seen += re.findall(r"lists\?user=(\w+)", page)
+        query = (found := re.search(r'\?cursor=[^"]+', page)) and found[0]
+    assert seen == sorted(small_sample()["users"]["user"])
+
+
+def test_deleting_a_project_needs_its_id(admin, music):
+    assert "Nothing was deleted" in _alert(admin.submit(f"{MUSIC}/delete", confirmation="x"), 409)
+    ok(music.get(support.MUSIC))
+    assert admin.submit(f"{MUSIC}/delete", confirmation="music").status_code == 303
+    ok(music.get(support.MUSIC), 404)
+
+
+def test_every_page_of_an_empty_project_says_what_to_do(service):
+    admin = Visitor(create_app(service))
+    admin.submit("/console/projects", id="music")
+    for part in ("", "/data/items", "/runs", "/runs/new", "/lists", "/fairness"):
+        assert 'class="card empty"' in ok(admin.get(MUSIC + part)).text
+
+
+@pytest.mark.parametrize("database_server", ["postgresql"], indirect=True)
+def test_pages_say_that_the_database_is_away_until_it_is_back(service, database_url, postgres_url):
+    admin, name = Visitor(create_app(service)), sa.make_url(database_url).database
+    with psycopg.connect(postgres_url, autocommit=True) as server:
+        server.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+        service.database.close()
+        for reply in (admin.get("/console/projects"), admin.post("/", data={"key": "any"})):
+            assert (reply.status_code, reply.headers["retry-after"]) == (503, "2")
+            assert "<h1>The database is unavailable" in reply.text
+        assert admin.get("/console/static/console.css").status_code == 200
+        server.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+    assert admin.get("/console/projects").status_code == 200
