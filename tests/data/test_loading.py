@@ -73,7 +73,9 @@ def test_ids_come_back_unchanged_and_in_a_natural_order():
     assert data.user_ids.to_list() == data.item_ids.to_list() == ids
 
 
-@pytest.mark.parametrize("late", ["007", "+7", "-0", "7.0", "x", "4294967295", "123456789", " 8"])
+@pytest.mark.parametrize(
+    "late", ["007", "+7", "-0", "7.0", "x", "4294967295", "123456789", " 08", "\t09"]
+)
 def test_an_odd_id_after_many_plain_ones_is_kept_apart(late):
     pairs = read_pairs(file("user,item\n" + "7,0\n" * 500 + f"{late},0\n"))
     assert pairs["user"].to_list() == ["7"] * 500 + [late.strip()]

@@ -1,6 +1,7 @@
 """Tables of (user, item) rows: ratings, feedback, predictions and pairs."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -18,6 +19,7 @@ from equirec.data.sources import FEEDBACK, RATINGS, Kind, Source, open_table
 from equirec.data.table import Table, shown
 from equirec.data.timestamps import plain_times, read_times
 from equirec.errors import InputError
+from equirec.parallel import map_threads
 
 _FOOT_ROWS = 20
 
@@ -42,10 +44,12 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, main: bool = T
         roles = {role: column for column, role in enumerate(table.headers)}
     else:
         roles = find_roles(table, kind, reading, main=main)
-    plain = table.collect(*(_first_pass(table, role, n, reading) for role, n in roles.items()))
-    users, items = (code_ids(table, roles[r], plain.drop_in_place(r)) for r in ("user", "item"))
+    plain = _first_pass(table, roles, reading)
+    users, items = map_threads(
+        lambda role: code_ids(table, roles[role], plain.pop(role)), ("user", "item")
+    )
     numbers = {
-        role: read_numbers(table, roles[role], role, plain.drop_in_place(role), reading)
+        role: read_numbers(table, roles[role], role, plain.pop(role), reading)
         for role in kind.required[2:]
     }
     kept = None
@@ -57,7 +61,7 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, main: bool = T
     if "timestamp" in roles:
         try:
             numbers["timestamp"] = read_times(
-                table, roles["timestamp"], plain["timestamp"], reading
+                table, roles["timestamp"], plain.pop("timestamp"), reading
             )
         except InputError as error:
             if reading.time_format:
@@ -69,10 +73,29 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, main: bool = T
     return Entries(table.label, users, items, numbers, time_fault)
 
 
-def _first_pass(table: Table, role: str, column: int, reading: Reading) -> pl.Expr:
+def _first_pass(table: Table, roles: Roles, reading: Reading) -> dict[str, pl.Series]:
+    """Each role's column, with nulls for the cells that need a closer look."""
+    if table.parse:
+        types = {str(n): t for role, n in roles.items() if (t := _type_of(table, role, n, reading))}
+        table = replace(table, frame=table.parse(types))
+
+    def cells(role: str, column: int) -> pl.Expr:
+        if role == "timestamp":
+            return plain_times(table, column, reading.time_format)
+        return (plain_ids if role in ("user", "item") else plain_numbers)(table, column)
+
+    return table.collect(*(cells(role, n).alias(role) for role, n in roles.items())).to_dict()
+
+
+def _type_of(table: Table, role: str, column: int, reading: Reading) -> type[pl.DataType] | None:
+    """The type of number that a column's first cells have, if they are plain ones."""
+    sample = table.sample(column)
+    if role in ("user", "item"):
+        return pl.UInt32 if all(re.fullmatch("[0-9]{1,6}", text) for text in sample) else None
     if role == "timestamp":
-        return plain_times(table, column, reading.time_format).alias(role)
-    return (plain_ids if role in ("user", "item") else plain_numbers)(table, column).alias(role)
+        is_whole = not reading.time_format and all(map(str.isdecimal, sample))
+        return pl.Int64 if is_whole else None
+    return None if any("," in text for text in sample) else pl.Float64
 
 
 def _complete_rows(

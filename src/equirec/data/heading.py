@@ -31,7 +31,7 @@ def find_table(cells: Cells, reading: Reading) -> Table:
     if titles := sum(map(any, rows[:start])):
         notes += (f"{cells.label}: {titles} line(s) above the table were skipped as a title.",)
     headers = rows[start] if has_header else [""] * len(rows[start])
-    below = start + has_header
+    below, parse = start + has_header, cells.parse
     return Table(
         cells.label,
         headers,
@@ -41,6 +41,7 @@ def find_table(cells: Cells, reading: Reading) -> Table:
         lambda row: cells.place(below + row),
         cells.is_text,
         notes,
+        parse and (lambda types: parse(types).slice(below)),
     )
 
 

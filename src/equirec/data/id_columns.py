@@ -1,6 +1,5 @@
 """A column of ids as codes, so that each distinct id is held and checked once."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +12,6 @@ from equirec.parallel import map_blocks
 
 BLOCK_ROWS = 2**17
 """Few enough that a block's temporary arrays stay in the cache."""
-_SMALL_NUMBER = re.compile("0|[1-9][0-9]{0,5}")
-_NOT_A_SMALL_NUMBER = 2**32 - 1
 # What a spreadsheet or a float makes of a long number: 1.23457E+19.
 _ROUNDED = r"^\d([.,]\d+[eE]\+?|[eE]\+)\d\d$"
 
@@ -38,29 +35,28 @@ class Coded(NamedTuple):
 def plain_ids(table: Table, column: int) -> pl.Expr:
     """The first pass. Ids are coded as they are parsed: four bytes a row, however long they are."""
     cells = pl.col(str(column))
-    if table.frame.collect_schema()[str(column)] != pl.String:
-        return cells
-    if not all(_SMALL_NUMBER.fullmatch(text) for text in table.sample(column)):
-        return _categories(cells)
-    # A small number is its own code, unless a sign or a zero in front makes it another id.
-    number = pl.when((cells >= "1") | (cells == "0")).then(cells.cast(pl.UInt32, strict=False))
-    return pl.when(cells.is_not_null()).then(number.fill_null(_NOT_A_SMALL_NUMBER))
+    return _categories(cells) if _is_text(table, column) else cells
 
 
 def code_ids(table: Table, column: int, plain: pl.Series) -> Coded:
+    """A small number is its own code."""
+    if plain.dtype.is_integer() and plain.has_nulls() and _is_text(table, column):
+        plain = table.collect(plain_ids(table, column)).to_series()
     if plain.dtype.is_integer() and len(plain) > plain.null_count():
         low, high = plain.to_frame().select(low=pl.first().min(), high=pl.first().max()).row(0)
         if 0 <= low <= high < max(len(plain) // 2, 10_000):
             ids = pl.int_range(high + 1, eager=True).cast(pl.String).extend_constant(None, 1)
             return Coded(plain.cast(pl.UInt32).fill_null(high + 1).to_numpy(writable=True), ids)
-        if high == _NOT_A_SMALL_NUMBER:
-            plain = table.collect(_categories(pl.col(str(column)).cast(pl.String))).to_series()
     if not isinstance(plain.dtype, pl.Categorical) or plain.dtype.categories.is_global():
         plain = as_text(plain).to_frame().select(_categories(pl.first())).to_series()
     assert isinstance(plain.dtype, pl.Categorical)
     ids = as_text(plain.dtype.categories.to_series())
     codes = plain.to_physical().cast(pl.UInt32).fill_null(len(ids)).to_numpy(writable=True)
     return Coded(codes, ids.extend_constant(None, 1))
+
+
+def _is_text(table: Table, column: int) -> bool:
+    return table.frame.collect_schema()[str(column)] == pl.String
 
 
 def _categories(text: pl.Expr) -> pl.Expr:

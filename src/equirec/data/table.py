@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from equirec.data.formats.cells import first_line
+from equirec.data.formats.cells import Parser, first_line
 from equirec.data.formats.frames import POLARS_FAULTS
 from equirec.errors import InputError
 
@@ -26,6 +26,7 @@ class Table:
     place: Callable[[int], str]
     is_text: bool = False
     notes: tuple[str, ...] = ()
+    parse: Parser | None = None
 
     def sample(self, column: int) -> list[str]:
         """The first values of a column that are not empty."""

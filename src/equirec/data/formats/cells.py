@@ -1,6 +1,6 @@
 """What every format gives: cells, and a way to say where a row came from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -8,6 +8,11 @@ import polars as pl
 from equirec.data.ids import as_text
 
 PREVIEW_ROWS = 200
+
+Parser = Callable[[Mapping[str, type[pl.DataType]]], pl.LazyFrame]
+"""Gives a text frame again, but parses columns straight to the types asked for, where that loses
+nothing. It is quicker than casting. A cell that does not fit its type is null.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,7 @@ class Cells:
     headers: Sequence[str] | None = None
     is_text: bool = False
     notes: tuple[str, ...] = ()
+    parse: Parser | None = None
 
 
 def frame_cells(

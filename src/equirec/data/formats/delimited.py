@@ -2,19 +2,22 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 import clevercsv
+import numpy as np
 import polars as pl
 
 from equirec.data.formats.cells import PREVIEW_ROWS, Cells
 from equirec.data.formats.files import Upload
 from equirec.errors import InputError
+from equirec.parallel import map_blocks
 
 _DELIMITERS = [",", ";", "\t", "|", ":", " "]
 _UNIT_SEPARATOR = "\x1f"
+_PADDING = list(b"+ \t")
 _SAMPLE_LINES, _SAMPLE_BYTES = 60, 8_000
 _LARGEST_HAND_MADE = 8 * 2**20
 
@@ -29,13 +32,13 @@ def delimited_cells(file: Upload, delimiter: str | None, notes: tuple[str, ...])
         content = content.replace(dialect["delimiter"].encode(), _UNIT_SEPARATOR.encode())
         dialect |= {"delimiter": _UNIT_SEPARATOR, "quotechar": None}
 
+    has_quotes = bool(dialect["quotechar"]) and dialect["quotechar"].encode() in content
+
     def records() -> Iterator[tuple[int, list[str]]]:
         return _records(file.name, content, dialect)
 
     def place(row: int) -> str:
-        if b'"' not in content:
-            return f"line {row + 1}"
-        return f"line {next(islice(records(), row, None))[0]}"
+        return f"line {next(islice(records(), row, None))[0] if has_quotes else row + 1}"
 
     preview = [[cell.strip() for cell in row] for _, row in islice(records(), PREVIEW_ROWS)]
     width = max(map(len, preview), default=0)
@@ -43,26 +46,46 @@ def delimited_cells(file: Upload, delimiter: str | None, notes: tuple[str, ...])
         file.require_shape(content.count(b"\n"), width)
     # A spare column catches the rows that are longer than the header.
     schema = dict.fromkeys(map(str, range(width + 1)), pl.String)
-    if _is_regular(content, dialect):
-        frame = pl.scan_csv(
+    if not _is_regular(content, dialect, has_quotes):
+        rows = pl.Series([row for _, row in records()], dtype=pl.List(pl.String)).to_frame()
+        cells = (pl.first().list.get(int(n), null_on_oob=True).alias(n) for n in schema)
+        frame = rows.select(cells).with_columns(pl.all().replace("", None)).lazy()
+        return Cells(file.name, frame, preview, place, is_text=True, notes=notes)
+
+    def parse(types: Mapping[str, type[pl.DataType]]) -> pl.LazyFrame:
+        if pl.UInt32 in types.values() and _has_padded_numbers(content, dialect["delimiter"]):
+            types = {column: dtype for column, dtype in types.items() if dtype != pl.UInt32}
+        return pl.scan_csv(
             content,
             has_header=False,
-            schema=schema,
+            schema={**schema, **types},
             separator=dialect["delimiter"],
-            quote_char=dialect["quotechar"],
+            quote_char=dialect["quotechar"] if has_quotes else None,
             missing_columns="insert",
             extra_columns="ignore",
             truncate_ragged_lines=True,
+            ignore_errors=bool(types),
         )
-    else:
-        rows = pl.Series([row for _, row in records()], dtype=pl.List(pl.String))
-        cell = pl.first().list.get
-        frame = (
-            rows.to_frame()
-            .lazy()
-            .select(cell(int(n), null_on_oob=True).replace("", None).alias(n) for n in schema)
-        )
-    return Cells(file.name, frame, preview, place, is_text=True, notes=notes)
+
+    # Ignoring errors would hide unpaired quotes too.
+    quicker = None if has_quotes else parse
+    return Cells(file.name, parse({}), preview, place, is_text=True, notes=notes, parse=quicker)
+
+
+def _has_padded_numbers(content: bytes, delimiter: str) -> bool:
+    """Whether any cell starts as `007`, `+7` or ` 7` do, which an integer would not remember."""
+    data = np.frombuffer(content, np.uint8)
+
+    def search(start: int, stop: int) -> bool:
+        before, first, second = (data[start + shift : stop + shift] for shift in range(3))
+        starts = ((before == ord(delimiter)) | (before == ord("\n"))) & (first <= ord("0"))
+        if not starts.any():
+            return False
+        first, second = first[starts], second[starts]
+        zero_padded = (first == ord("0")) & (second >= ord("0")) & (second <= ord("9"))
+        return bool(np.any(zero_padded | np.isin(first, _PADDING) & (first != ord(delimiter))))
+
+    return content[:1] in b"0+ \t" or any(map_blocks(search, len(data) - 2, 2**19))
 
 
 def _dialect(content: bytes, delimiter: str | None) -> dict[str, Any]:
@@ -82,11 +105,11 @@ def _dialect(content: bytes, delimiter: str | None) -> dict[str, Any]:
     }
 
 
-def _is_regular(content: bytes, dialect: dict[str, Any]) -> bool:
+def _is_regular(content: bytes, dialect: dict[str, Any], has_quotes: bool) -> bool:
     """Whether Polars can parse it. The slower `csv` also takes 12" unquoted, and padding."""
     if dialect["escapechar"] or (dialect["delimiter"] == " " and b"  " in content):
         return False
-    return len(content) > _LARGEST_HAND_MADE or not (b'"' in content or dialect["delimiter"] == " ")
+    return len(content) > _LARGEST_HAND_MADE or not (has_quotes or dialect["delimiter"] == " ")
 
 
 def _records(name: str, content: bytes, dialect: dict[str, Any]) -> Iterator[tuple[int, list[str]]]:
