@@ -118,8 +118,7 @@ def test_as_published_gives_the_authors_predictions(kind, real_data):
     errors = np.abs(predictor.predict(users, items) - authors[kind.name].to_numpy())
 
     assert len(errors) == 118
-    # The authors' floating point put two exact halves of `weighted` on the lower side.
-    assert errors[~(errors < 1e-9)] == pytest.approx([0.01, 0.01] if kind is Weighted else [])
+    assert errors.max() < 1e-9
 
 
 @each_of_five

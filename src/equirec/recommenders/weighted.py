@@ -8,7 +8,6 @@ import numpy as np
 
 from equirec.arrays import Floats
 from equirec.errors import InputError
-from equirec.recommenders.book import round_as_published
 from equirec.recommenders.hybrid import Combination, Hybrid
 from equirec.recommenders.predictor import Predictor, Training
 from equirec.storable import storable
@@ -39,9 +38,14 @@ class WeightedMean(Combination):
     as_published: bool
 
     def combine(self, collaborative: Floats, content: Floats) -> Floats:
+        if self.as_published:
+            # The authors round the mean's shortest decimal form, so a hair below a half goes down.
+            mean = self.weight * collaborative + (1 - self.weight) * content
+            cents = np.floor(np.abs(mean) * 100)
+            return np.copysign(cents + (np.abs(mean) >= (2 * cents + 1) / 200), mean) / 100
         mean = content + self.weight * (collaborative - content)
         if self.weight > 0:
             mean = np.where(np.isnan(content), collaborative, mean)
         if self.weight < 1:
             mean = np.where(np.isnan(collaborative), content, mean)
-        return round_as_published(mean) if self.as_published else mean
+        return mean
