@@ -103,6 +103,15 @@ def test_measures_cover_one_project_and_the_newest_run(srh):
     srh.post("/rgrps/test", GROUPS | {"Groups": [[1, 2], [2]]}, 400)
 
 
+def test_each_evaluator_has_one_loss_however_large_their_id(srh):
+    srh.v1("POST", "/v1/projects/srh-1/users", [{"user": f"u{number}"} for number in range(200)])
+    scores = {(200, 1): 1, (200, 2): 5, (200, 3): 2, (201, 1): 4}
+    judge_all(srh, recommendations := listed(srh.run(1)), scores)
+    errors = np.array([weights(recommendations)[pair] - score for pair, score in scores.items()])
+    expected = np.var([np.mean(errors[:3] ** 2), errors[3] ** 2])
+    assert measures(srh, 1, [[200], [201]])[1:] == pytest.approx((expected, expected))
+
+
 def test_getx1_narrows_the_gap_on_the_feedback_that_it_saw(srh):
     def adjusted(**fields):
         return np.array(srh.post("/rgrps/getx1", GROUPS | {"ListNumber": 50} | fields, 200))

@@ -74,6 +74,8 @@ def test_bad_ids_and_bodies_are_refused_and_change_nothing(srh):
             assert reply.is_client_error or "matrices" in route.path
     assert srh.send("POST", "/tags", content=b" " * 5_000_000).json()["status"] == 413
     assert srh.stored() == before
+    for host in (b"[", b"a:b:c", b"\xff", b""):
+        check(srh.send("GET", "/tags/1", headers=srh.headers | {"Host": host}))
 
 
 def test_no_value_of_any_field_or_query_gives_a_server_error(srh):
@@ -87,5 +89,6 @@ def test_no_value_of_any_field_or_query_gives_a_server_error(srh):
             # The reply to an empty body names the fields that this route needs.
             needed = [fault["error"] for fault in srh.send(route.method, path, {}).json()]
             for name in needed + OPTIONAL.get(route.name, []):
-                for value in VALUES:
+                # A PUT shares its rules with the POST, which gets every value.
+                for value in VALUES if route.method == "POST" else VALUES[1::3]:
                     check(srh.send(route.method, path, content=json.dumps(BODY | {name: value})))

@@ -20,6 +20,8 @@ from equirec.srh.tables import (
     take_ids,
 )
 
+_MANY = 200
+
 PROJECTS = projects.join(core.projects)
 BEHIND = (
     sa.select(projects.c.id)
@@ -31,24 +33,14 @@ BEHIND = (
 
 def adopt(connection: sa.Connection, project: sa.Row) -> None:
     """The project must be locked."""
-    _adopt_users(connection, project)
+    adopted = _adopt_users(connection, project)
     if project.items_version > project.adopted_version:
-        strays = read_frame(connection, _strays(core.items.c.item, items, project))
-        strays = strays.with_columns(
-            id=take_ids(connection, items, len(strays)) + pl.int_range(pl.len())
-        )
-        insert_frame(connection, items, strays, constants={"project_id": project.id})
+        adopted += _adopt_items(connection, project)
         _adopt_tags(connection, project)
-    rated = sa.exists().where(
-        items.c.id == skips.c.item_id,
-        items.c.project_id == project.id,
-        raters.c.project_id == project.id,
-        raters.c.evaluator_id == skips.c.evaluator_id,
-        core.ratings.c.project == project.number,
-        core.ratings.c.user == raters.c.user,
-        core.ratings.c.item == items.c.item,
-    )
-    connection.execute(skips.delete().where(rated))
+    if adopted > _MANY and connection.dialect.name == "postgresql":
+        # Until it knows these tables' sizes, it joins every user to every item.
+        connection.exec_driver_sql("ANALYZE (SKIP_LOCKED) ratings, srh_raters, srh_items")
+    _drop_rated_skips(connection, project)
 
 
 def _strays(key: sa.Column[str], ours: sa.Table, project: sa.Row) -> sa.Select:
@@ -60,19 +52,27 @@ def _strays(key: sa.Column[str], ours: sa.Table, project: sa.Row) -> sa.Select:
     return query.order_by(sa.func.length(key), key)
 
 
-def _adopt_users(connection: sa.Connection, project: sa.Row) -> None:
+def _adopt_users(connection: sa.Connection, project: sa.Row) -> int:
     # Always a new evaluator: a user called "7" need not be the person who signed up as number 7.
     strays = _strays(core.users.c.user, raters, project)
-    connection.execute(evaluators.insert().from_select(["project", "user"], strays))
-    members = sa.select(evaluators.c["id", "project", "user"], sa.literal(project.id), sa.true())
-    members = members.where(
-        evaluators.c.project == project.number,
-        ~sa.exists().where(
-            raters.c.project_id == project.id, raters.c.evaluator_id == evaluators.c.id
-        ),
+    added = evaluators.insert().from_select(["project", "user"], strays)
+    members = pl.DataFrame(
+        [(*row, True) for row in connection.execute(added.returning(*evaluators.c["id", "user"]))],
+        schema=["evaluator_id", "user", "member"],
+        orient="row",
     )
-    columns = ["evaluator_id", "project", "user", "project_id", "member"]
-    connection.execute(raters.insert().from_select(columns, members))
+    constants = {"project_id": project.id, "project": project.number}
+    insert_frame(connection, raters, members, constants=constants)
+    return len(members)
+
+
+def _adopt_items(connection: sa.Connection, project: sa.Row) -> int:
+    strays = read_frame(connection, _strays(core.items.c.item, items, project))
+    ids = take_ids(connection, items, len(strays)) + pl.int_range(pl.len())
+    insert_frame(
+        connection, items, strays.with_columns(id=ids), constants={"project_id": project.id}
+    )
+    return len(strays)
 
 
 def _adopt_tags(connection: sa.Connection, project: sa.Row) -> None:
@@ -92,3 +92,21 @@ def _adopt_tags(connection: sa.Connection, project: sa.Row) -> None:
     own_items = sa.select(items.c.id).where(ours)
     connection.execute(item_tags.delete().where(item_tags.c.item_id.in_(own_items)))
     insert_frame(connection, item_tags, links.select("item_id", tag_id="id"))
+
+
+def _drop_rated_skips(connection: sa.Connection, project: sa.Row) -> None:
+    user, item = (
+        sa.select(key)
+        .filter_by(project_id=project.id)
+        .where(own)
+        .correlate(skips)
+        .scalar_subquery()
+        for key, own in (
+            (raters.c.user, raters.c.evaluator_id == skips.c.evaluator_id),
+            (items.c.item, items.c.id == skips.c.item_id),
+        )
+    )
+    rating = sa.select(core.ratings.c.rating).filter_by(
+        project=project.number, user=user, item=item
+    )
+    connection.execute(skips.delete().where(rating.scalar_subquery().is_not(None)))

@@ -42,7 +42,7 @@ def ensure_first_api_user(service: Service, settings: Settings) -> None:
     with service.database.write() as connection:
         # Servers that start together take turns.
         connection.execute(counters.select().filter_by(name=projects.name).with_for_update())
-        known = dict(connection.execute(sa.select(api_users.c["login", "password"])).all())
+        known = {user.login: user.password for user in connection.execute(api_users.select())}
         if known:
             if settings.password and not matches(known.get(settings.login), settings.password):
                 log.warning("EQUIREC_SRH_LOGIN and _PASSWORD are ignored, because API users exist.")

@@ -24,7 +24,7 @@ class Listing:
     resource: Resource
     owner: Resource | None = None
     where: Callable[[int], Condition] | None = None
-    first_by: sa.ColumnElement[Any] | None = None
+    first_by: tuple[sa.ColumnElement[Any], ...] = ()
     """Orders the list ahead of the records' own key."""
     plain: bool = False
     """A Page, where the others are Hal."""
@@ -32,7 +32,7 @@ class Listing:
     def __call__(self, call: Call) -> Response:
         resource, paging = self.resource, call.paging
         query = resource.view.select()
-        order = [resource.view.c[name] for name in resource.key]
+        order: list[sa.ColumnElement[Any]] = [resource.view.c[name] for name in resource.key]
         if self.where is None:
             order = [*_sorting(resource, paging.sort), *order]
         else:
@@ -48,7 +48,7 @@ class Listing:
             )
             if self.where:
                 paging.require_within(total)
-            query = query.order_by(*[] if self.first_by is None else [self.first_by], *order)
+            query = query.order_by(*self.first_by, *order)
             rows = connection.execute(query.limit(paging.size).offset(min(paging.offset, total)))
             records = [resource.show(dict(row)) for row in rows.mappings()]
         if self.plain:

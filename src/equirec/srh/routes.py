@@ -80,7 +80,9 @@ def _among(
 
 def _for_each_item(resource: Resource, owned: Condition) -> Listing:
     """A project's tags or types, repeated for each item that has them."""
-    return Listing(resource, PROJECTS, lambda key: owned & (items.c.project_id == key), items.c.id)
+    return Listing(
+        resource, PROJECTS, lambda key: owned & (items.c.project_id == key), (items.c.id,)
+    )
 
 
 def _tagged(tag_id: int) -> sa.Select:
@@ -100,7 +102,7 @@ _LISTS = {
     "/users/evaluators/{id}/recommendations": _by(RECOMMENDATIONS, EVALUATORS, "evaluatorId"),
     "/projects/{id}/itens": _by(ITEMS, PROJECTS, "projectId"),
     "/projects/{id}/recommendations": _among(
-        RECOMMENDATIONS, PROJECTS, "itemId", items_of, first_by=RECOMMENDATIONS.view.c.itemId
+        RECOMMENDATIONS, PROJECTS, "itemId", items_of, first_by=(RECOMMENDATIONS.view.c.itemId,)
     ),
     "/projects/{id}/itemratings": _among(ITEM_RATINGS, PROJECTS, "itemId", items_of),
     "/projects/{id}/tags": _for_each_item(

@@ -31,9 +31,9 @@ def _required(name: str, kind: Any = sa.Text, **options: Any) -> sa.Column[Any]:
     return sa.Column(name, kind, nullable=False, **options)
 
 
-def _owner(name: str, table: sa.Table, **options: Any) -> sa.Column[Any]:
+def _owner(name: str, table: sa.Table, index: bool = True, **options: Any) -> sa.Column[Any]:
     key = sa.ForeignKey(table.c.id, ondelete="CASCADE")
-    return sa.Column(name, Number, key, nullable=False, **{"index": True} | options)
+    return sa.Column(name, Number, key, nullable=False, index=index, **options)
 
 
 def _part_of(table: sa.Table, *, unique: bool = True, nullable: bool = False) -> list[Any]:

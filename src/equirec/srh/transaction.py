@@ -17,8 +17,8 @@ from equirec.srh.adoption import BEHIND, PROJECTS, adopt
 from equirec.srh.tables import projects
 
 _PROJECT = sa.select(
-    projects.c["id", "situation", "visible", "adopted_version"],
-    core.projects.c["number", "version", "items_version"],
+    *projects.c["id", "situation", "visible", "adopted_version"],
+    *core.projects.c["number", "version", "items_version"],
     core.projects.c.id.label("key"),
 ).select_from(PROJECTS)
 _ADOPTION_LOCK = int.from_bytes(b"srh")

@@ -13,9 +13,9 @@ _ON_DELETE = {
     "srh_items": "DELETE FROM srh_recommendations WHERE item_id = OLD.id;",
     "srh_raters": """
         DELETE FROM srh_recommendations WHERE evaluator_id = OLD.evaluator_id
-            AND matrix_id IN (SELECT id FROM srh_matrices WHERE project_id = OLD.project_id);
+            AND OLD.project_id = (SELECT project_id FROM srh_matrices WHERE id = matrix_id);
         DELETE FROM srh_skips WHERE evaluator_id = OLD.evaluator_id
-            AND item_id IN (SELECT id FROM srh_items WHERE project_id = OLD.project_id);
+            AND OLD.project_id = (SELECT project_id FROM srh_items WHERE id = item_id);
     """,
 }
 

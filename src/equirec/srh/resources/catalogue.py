@@ -71,8 +71,8 @@ def item_key(connection: sa.Connection, item_id: int) -> str:
 def publish_tags(
     transaction: Transaction, links: sa.ColumnElement[bool], without: int | None = None
 ) -> None:
-    """Give the service the tags of the items that have one of these links, less the tag `without`."""
-    query = sa.select(items.c["project_id", "item"], tags.c["id", "name"])
+    """Give the service the tags of each item with one of these links, less the tag `without`."""
+    query = sa.select(*items.c["project_id", "item"], *tags.c["id", "name"])
     query = query.select_from(items.join(item_tags).join(tags)).order_by(tags.c.id)
     chosen = sa.select(item_tags.c.item_id).where(links).correlate(None)
     names: dict[int, dict[str, list[str]]] = defaultdict(dict)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from equirec.arrays import Floats
 from equirec.recommenders import create
 from equirec.recommenders.predictor import Training
 from equirec.recommenders.rater import learn_rater
@@ -47,7 +48,8 @@ def compute(algorithm_id: int, run: Run, grid: Grid, training: Training) -> Matr
     unrated = np.full(grid.shape, len(rated) > 0)
     unrated[rated.users, rated.items] = False
     users, items = (axis.astype(np.int32) for axis in np.nonzero(unrated))
-    weights, fallback = np.empty(0), np.empty(0, np.bool_)
+    weights: Floats = np.empty(0)
+    fallback = np.empty(0, np.bool_)
     if len(users):
         if algorithm_id != 1 and not len(training.tags.codes):
             raise Refusal(f"Algorithm {run.algorithm_id} needs tags, and no item here has any.")

@@ -21,7 +21,7 @@ from equirec.srh.transaction import find_project
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """`members` and `items` are ascending ids. Rows of anyone else are left out of what it reads."""
+    """`members` and `items` are ascending ids. What it reads leaves out former members."""
 
     project: sa.Row
     members: Ints
@@ -43,9 +43,9 @@ class Grid:
         members, n_items = self.shape
         if (rows := members * n_items * matrices) > MAX_ROWS:
             raise TooLargeError(
-                f"{members:,} members and {n_items:,} items need up to {rows:,} rows, and the limit "
-                f"is {MAX_ROWS:,}. Use POST /v1/projects/{self.project.key}/runs, which stores a "
-                "model instead of rows."
+                f"{members:,} members and {n_items:,} items need up to {rows:,} rows, and the "
+                f"limit is {MAX_ROWS:,}. Use POST /v1/projects/{self.project.key}/runs, which "
+                "stores a model instead of rows."
             )
 
     def ratings(self, connection: sa.Connection, *, with_skips: bool) -> Ratings:
@@ -60,7 +60,7 @@ class Grid:
 
     def weights(self, connection: sa.Connection, matrix: sa.Row) -> Floats:
         """NaN where the matrix holds no recommendation."""
-        stored = sa.select(recommendations.c["evaluator_id", "item_id", "weight"])
+        stored = sa.select(*recommendations.c["evaluator_id", "item_id", "weight"])
         stored = stored.where(recommendations.c.id.between(matrix.first_id, matrix.last_id))
         cells, weights = self._placed(read_frame(connection, stored)), np.full(self.shape, np.nan)
         weights[cells.users, cells.items] = cells.values
@@ -76,7 +76,7 @@ class Grid:
     def _scores(self, connection: sa.Connection, table: sa.Table) -> pl.DataFrame:
         # Polars joins these several times faster than SQLite does.
         scores, users, own_items = (
-            read_frame(connection, sa.select(part.c[names]).filter_by(project=self.project.number))
+            read_frame(connection, sa.select(*part.c[names]).filter_by(project=self.project.number))
             for part, names in (
                 (table, ("user", "item", "rating")),
                 (raters, ("user", "evaluator_id")),

@@ -61,7 +61,7 @@ def lists(
 ) -> dict[int, list[Record]]:
     """The recommendations of these members, who are in ascending order, from the weight `least`."""
     query = sa.select(
-        recommendations.c["id", "weight", "evaluator_id", "item_id", "fallback"]
+        *recommendations.c["id", "weight", "evaluator_id", "item_id", "fallback"]
     ).where(
         recommendations.c.id.between(matrix.first_id, matrix.last_id),
         recommendations.c.evaluator_id.in_(members),
