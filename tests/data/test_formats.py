@@ -180,6 +180,20 @@ TOO_LARGE = {
     "json lines nesting": lambda: b'{"a":' * 50_000 + b"1" + b"}" * 50_000,
     "json array nesting": lambda: b"[" * 100_000,
     "far cell": far_cell,
+    "repeated text in parquet": lambda: parquet(pl.select(user=pl.repeat("u" * 999, 2_000))),
+    "repeated text in a workbook": lambda: zipped(
+        {
+            "xl/workbook.xml": "",
+            "xl/sharedStrings.xml": f"<sst><si><t>{'u' * 999}</t></si></sst>",
+            "xl/sheet.xml": "<sheetData>" + '<c r="A1" t="s"><v>0</v></c>' * 2_000,
+        }
+    ),
+    "far cell with no reference": lambda: zipped(
+        {
+            "xl/workbook.xml": "",
+            "xl/sheet.xml": '<sheetData><row r="1000000">' + "<c><v>1</v></c>" * 999 + "</row>",
+        }
+    ),
 }
 
 

@@ -101,3 +101,15 @@ def test_csv_output_starts_no_formula_and_reads_back_unchanged(rows):
     for _, *cells in csv.reader(io.StringIO(content.decode())):
         assert not any(cell.startswith(("=", "+", "-", "@")) for cell in cells)
     assert read_items(file(content)).rows() == rows
+
+
+def test_attributes_may_stand_beside_the_ratings():
+    table = file("user,item,rating,gender,genre\n1,a,1,F,Pop\n1,b,2,F,Ska\n2,a,3,M,Pop\n")
+    data = load(table, users=table, items=table)
+    assert data.user_attributes.to_dict(as_series=False) == {"gender": ["F", "M"]}
+    assert data.item_attributes.to_dict(as_series=False) == {"genre": ["Pop", "Ska"]}
+    assert data.notes == ()
+
+
+def test_an_uploaded_movielens_file_is_known_by_its_name():
+    assert read_users(file("1::F::1::10::48067\n", "users.dat"))["gender"].to_list() == ["F"]

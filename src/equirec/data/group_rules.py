@@ -111,7 +111,8 @@ def _unknown_column(name: str, columns: list[str], of_items: bool) -> InputError
     known = (
         f"The {members} have the columns: {', '.join(columns)}."
         if columns
-        else f"The {members} have no attributes: give a file of them with --{members}."
+        else f"The {members} have no attributes: give a file of them with --{members}. If they "
+        "are beside the ratings, that same file will do."
     )
     others = "" if of_items else " 50-50, 95-5 and clusters:4 need no column."
     return InputError(f"There is no column '{name}' to group by. {known}{others}")

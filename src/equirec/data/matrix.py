@@ -1,7 +1,7 @@
 """A users × items sheet, as a table with one rating a row."""
 
 from collections.abc import Callable
-from itertools import takewhile
+from itertools import islice, takewhile
 
 import numpy as np
 import polars as pl
@@ -20,7 +20,7 @@ def is_matrix(table: Table, reading: Reading) -> bool:
     corner, *others = _columns(table)
     headers = [table.headers[column] for column in others]
     header, ids = table.headers[corner], table.sample(corner)
-    cells = [cell for column in others for cell in table.sample(column)]
+    cells = list(islice((cell for column in others for cell in table.sample(column)), 5_000))
     # Among many titles, one may be called "Time" or "Stars".
     named = sum(map(is_known, headers)) * 10 > len(headers) or any(
         rank(header, role) == 0 for header in headers for role in ("user", "item", "rating")

@@ -5,11 +5,12 @@ from typing import NamedTuple
 import polars as pl
 
 from equirec.data.attributes import attribute_text, fold, one_spelling
+from equirec.data.headers import rank
 from equirec.data.id_columns import undo_floats
 from equirec.data.ids import as_text
 from equirec.data.reading import Reading
 from equirec.data.roles import find_roles
-from equirec.data.sources import ITEMS, USERS, Kind, Source, open_table
+from equirec.data.sources import ITEMS, RATINGS, USERS, Kind, Source, open_table
 from equirec.data.table import Table, shown
 from equirec.data.writing import FORMULA_START
 
@@ -62,7 +63,8 @@ def _rows(
     names = {column: role for role, column in roles.items()}
     taken = {*kind.required, *kind.optional}
     for column, header in enumerate(table.headers):
-        if column == roles[member] or not (header or not table.has_header or column in names):
+        is_attribute = header or not table.has_header
+        if column == roles[member] or not (is_attribute or column in names):
             continue
         name = names.get(column, table.title(column))
         if column not in names and fold(name) in taken:
@@ -88,6 +90,10 @@ def _rows(
     )
 
 
+def _holds_ratings(table: Table) -> bool:
+    return all(any(rank(h, role) is not None for h in table.headers) for role in RATINGS.required)
+
+
 def _merged(table: Table, rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     """One row for each id, with the last value given in each column."""
     member = rows.columns[0]
@@ -95,6 +101,12 @@ def _merged(table: Table, rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
         return rows
     by_id = rows.group_by(member, maintain_order=True)
     variety = by_id.agg(pl.all().drop_nulls().str.to_lowercase().n_unique()).drop(member)
+    if _holds_ratings(table):
+        # What varies from rating to rating is no attribute.
+        varying = [
+            column.name for column in variety if (column > 1).any() and column.name != "name"
+        ]
+        return by_id.agg(pl.exclude(varying).drop_nulls().last())
     conflicts = int((variety.max_horizontal() > 1).sum()) if variety.width else 0
     reading.count(
         f"conflicting_{member}s",

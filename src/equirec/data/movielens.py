@@ -58,6 +58,8 @@ def _listing(source: Source) -> tuple[dict[str, str], Callable[[str], Source]]:
             return {path.name: str(path)}, str
         if os.path.isfile(path) and zipfile.is_zipfile(path):  # noqa: PTH113
             source = read_file(path)
+    if isinstance(source, Upload) and source.name in _LAYOUTS:
+        return {source.name: source.name}, lambda _: source
     if isinstance(source, Upload) and source.content.startswith(Archive.SIGNATURE):
         archive = Archive(source)
         return {PurePosixPath(name).name: name for name in archive.names}, archive.read
@@ -68,6 +70,7 @@ def _table(name: str, source: str | Upload) -> Source:
     if name not in _LAYOUTS:
         return source
     file = source if isinstance(source, Upload) else read_file(source)
+    file.require_size(len(file.content))
     delimiter, headers = _LAYOUTS[name]
     first = file.content[:200].partition(b"\n")[0]
     if not (first[:1].isdigit() and delimiter.encode() in first):
@@ -77,5 +80,7 @@ def _table(name: str, source: str | Upload) -> Source:
         flags = enumerate(_GENRES_100K.split(), start=5)
         genres = (pl.when(pl.col(str(n)) == "1").then(pl.lit(genre)) for n, genre in flags)
         tags = pl.concat_str(genres, separator="|", ignore_nulls=True)
-        cells = replace(cells, frame=cells.frame.select("0", "1", "2", tags.alias("3")))
-    return Table(file.name, headers.split(), True, cells.frame, cells.preview, cells.place)
+        cells = replace(cells, frame=cells.frame.select("0", "1", "2", tags.alias("3")), parse=None)
+    return Table(
+        file.name, headers.split(), True, cells.frame, cells.preview, cells.place, parse=cells.parse
+    )

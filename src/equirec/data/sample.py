@@ -1,15 +1,14 @@
 """A small, made-up music data set with a gap between groups."""
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Ints
+from equirec.data.dataset import Dataset
+from equirec.data.loading import load
 from equirec.data.synthetic import synthetic
-
-if TYPE_CHECKING:
-    from equirec.data.dataset import Dataset
 
 __all__ = ["sample", "sample_tables", "synthetic"]
 
@@ -31,12 +30,12 @@ _NOUNS = (
 )
 
 
-def sample(seed: int = 0) -> "Dataset":
+def sample(seed: int = 0) -> Dataset:
     """Made-up ratings of songs, in which `gender` F is served worse than M."""
-    from equirec.data.loading import load
-
     tables = sample_tables(seed)
-    return load(tables["ratings"], tables["users"], tables["items"], scale=(1, 5))
+    data = load(tables["ratings"], tables["users"], tables["items"], scale=(1, 5))
+    notes = ("This data is synthetic: no real person gave these ratings.", *data.notes)
+    return replace(data, notes=notes, counts=data.counts | {"synthetic": 1})
 
 
 def sample_tables(seed: int = 0) -> dict[str, pl.DataFrame]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from polars import selectors
 
 from equirec.data.formats.cells import Cells, first_line, frame_cells
 from equirec.data.formats.files import Upload
@@ -51,6 +52,8 @@ def parquet_cells(file: Upload) -> Cells:
     try:
         frame = pl.scan_parquet(file.content)
         file.require_shape(frame.select(pl.len()).collect().item(), len(frame.collect_schema()))
+        lengths = selectors.string().str.len_bytes().cast(pl.Int64).sum()
+        file.require_size(sum(map(sum, frame.select(lengths).collect(engine="streaming").rows())))
         return frame_cells(file.name, frame, _numbered)
     except (*POLARS_FAULTS, OSError) as error:
         raise InputError(
@@ -82,8 +85,8 @@ def json_lines_cells(file: Upload) -> Cells:
             "flat object a line."
         )
     try:
-        frame = pl.scan_ndjson(file.content, infer_schema_length=None)
-        schema = frame.collect_schema()
+        schema = pl.scan_ndjson(file.content, infer_schema_length=None).collect_schema()
+        frame = pl.scan_ndjson(file.content, schema=schema)
         file.require_shape(file.content.count(b"\n"), len(schema))
         if schema.get("attributes") == pl.Struct:
             frame = frame.unnest("attributes")

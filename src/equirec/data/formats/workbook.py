@@ -44,14 +44,30 @@ def _require_bounded(file: Upload) -> None:
         if file.limits != FILE_LIMITS:
             raise InputError(f"{file.name}: to upload a workbook, save it as xlsx.")
         return
-    for name in archive.names:
+    text_sizes: list[int] = []
+    for name in sorted(archive.names, key=lambda name: "sharedstrings" not in name.lower()):
         xml = archive.read(name).content
-        if b"sheetData" in xml:
-            # Cells that hold only formatting close themselves, and are never loaded.
-            cells = re.findall(rb"""\sr=["']([A-Za-z]{1,9})(\d{1,12})["'][^<>]*(?<!/)>""", xml)
-            columns = {letters.upper() for letters, _ in cells}
-            rows = max(map(int, {row for _, row in cells}), default=0)
-            file.require_shape(rows, max(map(_column, columns), default=0), file.limits.sheet_cells)
+        if "sharedstrings" in name.lower():
+            text_sizes = [len(text) for text in xml.split(b"si>")[1::2]]
+        elif b"sheetData" in xml:
+            file.require_shape(*_extent(xml), file.limits.sheet_cells)
+            # A text is stored once, but loaded once for each cell that holds it.
+            uses = map(int, re.findall(rb"""t=["']s["'][^<>]*>\s*<[\w:]+>(\d{1,9})""", xml))
+            file.require_size(sum(text_sizes[text] for text in uses if text < len(text_sizes)))
+
+
+def _extent(sheet: bytes) -> tuple[int, int]:
+    """At least the rows and columns that a sheet's values span."""
+    # Cells that hold only formatting close themselves, and are never loaded.
+    cells = re.findall(rb"""\sr=["']([A-Za-z]{1,9})(\d{1,12})["'][^<>]*(?<!/)>""", sheet)
+    rows = max(map(int, {row for _, row in cells}), default=0)
+    columns = max(map(_column, {letters.upper() for letters, _ in cells}), default=0)
+    if sheet.count(b"</c>") + sheet.count(b":c>") > len(cells):
+        # A cell without a reference follows the one before it.
+        lines = sheet.split(b"row>")
+        rows += max([len(lines), *map(int, re.findall(rb"""\sr=["'](\d{1,12})""", sheet))])
+        columns += max(line.count(b"c>") for line in lines)
+    return rows, columns
 
 
 def _column(letters: bytes) -> int:
