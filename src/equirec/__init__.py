@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from equirec.recommenders.content import Content
     from equirec.recommenders.mixed import Mixed
     from equirec.recommenders.weighted import Weighted
+    from equirec.study.reproduction import reproduce
 
 __all__ = [
     "ALS",
@@ -41,6 +42,7 @@ __all__ = [
     "assign",
     "audit",
     "load",
+    "reproduce",
     "sample",
 ]
 
@@ -55,6 +57,7 @@ _MODULES = {
     "assign": "fairness.assignment",
     "audit": "model.audit",
     "load": "data.loading",
+    "reproduce": "study.reproduction",
     "sample": "data.sample",
 }
 

@@ -165,6 +165,26 @@ def first_lane(typing: Any, lanes: Any) -> Any:
     return types.int64(types.int64), generate
 
 
+@intrinsic
+def count_lanes(typing: Any, lanes: Any) -> Any:
+    """The number of bits that are set."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.int64), generate
+
+
+@intrinsic
+def larger(typing: Any, left: Any, right: Any) -> Any:
+    """The larger of each two lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+
+    return left(left, left), generate
+
+
 def _lanewise(instruction: str) -> Any:
     @intrinsic
     def apply(typing: Any, left: Any, right: Any) -> Any:

@@ -19,19 +19,21 @@ def model():
     return equirec.ALS().fit(DATA)
 
 
-@given(st.integers(0, 10_000), st.integers(1, 60), st.integers(1, 70))
-def test_a_shortlist_is_the_head_of_a_stable_sort(seed, size, n_items):
+@given(
+    st.integers(0, 10_000), st.integers(1, 60), st.integers(1, 300), st.sampled_from([3, 10_000])
+)
+def test_a_shortlist_is_the_head_of_a_stable_sort(seed, size, n_items, levels):
     rated = random_ratings(seed, 5, n_items)
-    keys = np.random.default_rng(seed).integers(-4, 5, (5, n_items)).astype(float)
-    columns, best = np.full((5, size), -1, np.int32), np.full((5, size), -np.inf, np.float32)
+    keys = np.random.default_rng(seed).integers(-levels, levels, (5, n_items)).astype(float)
+    columns = np.full((5, size), -1, np.int32)
     barred, closed = Barred.rated_by(np.arange(5), rated), np.array([n_items - 1], np.int32)
 
-    shortlist(widen(keys), n_items, *barred, closed, columns, best)
+    shortlist(widen(keys), n_items, *barred, closed, columns)
 
     keys[rated.users, rated.items] = keys[:, -1] = -np.inf
     for found, row in zip(columns, keys, strict=True):
         expected = [item for item in np.argsort(-row, kind="stable")[:size] if row[item] > -np.inf]
-        assert sorted(found[found >= 0]) == sorted(expected)
+        assert found[found >= 0].tolist() == sorted(expected)
 
 
 @pytest.mark.parametrize("rank_by", ["relevance", "rating"])

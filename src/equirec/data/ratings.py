@@ -77,7 +77,7 @@ class Ratings:
     def holds(self, users: Ints, items: Ints) -> Mask:
         """Which of these pairs are rated. The position -1 never is."""
         found = np.zeros(len(users), np.bool_)
-        users, items = (np.require(positions, np.int32, "CW") for positions in (users, items))
+        users, items = (np.require(positions, np.int32, ["C", "W"]) for positions in (users, items))
         _find(self.by_user.starts, self.items, users, items, found)
         return found
 

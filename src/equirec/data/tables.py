@@ -7,25 +7,38 @@ from typing import Any
 
 import polars as pl
 
-from equirec.data.entries import read_entries
+from equirec.arrays import Ints
+from equirec.data.entries import Entries, read_entries
 from equirec.data.formats.files import Upload
+from equirec.data.ids import positions
 from equirec.data.members import read_item_table, read_user_table
 from equirec.data.movielens import movielens_tables
 from equirec.data.reading import Reading
-from equirec.data.sources import PAIRS, RATINGS, SCORED_PAIRS, Kind, Source
+from equirec.data.sources import PAIRS, RATINGS, SCORED_PAIRS, Source
 from equirec.errors import InputError
 
-__all__ = ["Source", "Upload", "read_items", "read_pairs", "read_ratings", "read_users"]
+__all__ = [
+    "Source",
+    "Upload",
+    "locate_pairs",
+    "read_items",
+    "read_pairs",
+    "read_ratings",
+    "read_users",
+]
 
 
 def read_ratings(source: Source, **options: Any) -> pl.DataFrame:
     """user, item, rating and any timestamp, in seconds since 1970. Repeated pairs are kept."""
-    return _entries(movielens_tables(source).get("ratings", source), RATINGS, Reading(**options))
+    ratings = movielens_tables(source).get("ratings", source)
+    return _frame(read_entries(ratings, RATINGS, Reading(**options)))
 
 
 def read_pairs(source: Source, *, with_prediction: bool = False, **options: Any) -> pl.DataFrame:
     """user, item and, if it is asked for, prediction."""
-    return _entries(source, SCORED_PAIRS if with_prediction else PAIRS, Reading(**options))
+    return _frame(
+        read_entries(source, SCORED_PAIRS if with_prediction else PAIRS, Reading(**options))
+    )
 
 
 def read_users(source: Source, **options: Any) -> pl.DataFrame:
@@ -38,8 +51,17 @@ def read_items(source: Source, **options: Any) -> pl.DataFrame:
     return read_item_table(movielens_tables(source).get("items", source), Reading(**options)).frame
 
 
-def _entries(source: Source, kind: Kind, reading: Reading) -> pl.DataFrame:
-    entries = read_entries(source, kind, reading)
+def locate_pairs(
+    source: Source, user_ids: pl.Series, item_ids: pl.Series, *, with_prediction: bool = False
+) -> tuple[pl.DataFrame, Ints, Ints]:
+    """As `read_pairs`, with each user's and item's position among known ids, or -1."""
+    entries = read_entries(source, SCORED_PAIRS if with_prediction else PAIRS, Reading())
+    sides = (entries.users, user_ids), (entries.items, item_ids)
+    users, items = (positions(coded.ids, known).take(coded.codes) for coded, known in sides)
+    return _frame(entries), users, items
+
+
+def _frame(entries: Entries) -> pl.DataFrame:
     if entries.time_fault:
         raise InputError(entries.time_fault)
     columns = {"user": entries.users.texts(), "item": entries.items.texts(), **entries.numbers}

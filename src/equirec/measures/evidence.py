@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
 
 from equirec.arrays import Floats, Ints
 from equirec.measures.losses import group_losses
@@ -39,6 +38,8 @@ def mean_variances(values: Floats, weights: Floats, codes: Ints, n_groups: int) 
 
 def heterogeneity(losses: Floats, weights: Floats, codes: Ints, n_groups: int) -> Heterogeneity:
     """H = Σ (L_g − weighted mean)² / v_g against χ²(G − 1), over the groups that have ratings."""
+    from scipy.special import chdtrc  # slow to import, and predicting never needs it
+
     means = group_losses(losses, weights, codes, n_groups)
     variances = mean_variances(losses, weights, codes, n_groups)
     known = variances > 0

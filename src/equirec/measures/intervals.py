@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.special import ndtr
 
 from equirec.arrays import Floats, Ints
 from equirec.compiled import fast_kernel
@@ -99,6 +98,8 @@ def normal_range(count: int) -> float:
 
     P(range ≤ w) = count · ∫ φ(z) (Φ(z + w) − Φ(z))^(count − 1) dz, here on a grid.
     """
+    from scipy.special import ndtr  # slow to import, and predicting never needs it
+
     lowest, step = np.linspace(-8, 8, 161, retstep=True)
     widths = np.arange(2, 12, 0.05)
     density = np.exp(-(lowest**2) / 2) / np.sqrt(2 * np.pi)

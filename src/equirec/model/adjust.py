@@ -11,7 +11,7 @@ from equirec.data.dataset import Dataset, Scale
 from equirec.data.loading import load
 from equirec.data.ratings import Ratings
 from equirec.data.splits import fold_numbers, held_out_mask
-from equirec.data.tables import read_pairs
+from equirec.data.tables import locate_pairs
 from equirec.errors import InputError
 from equirec.fairness.advisers import Opinions, gather_folds, learn_advisers, learn_from_errors
 from equirec.fairness.calibrated import Calibration
@@ -43,8 +43,8 @@ class Adjuster(Saveable):
 
         `source` is `fallback` for a user or item that the repair has seen no rating of.
         """
-        table = read_pairs(pairs, with_prediction=True)
-        users, items = self._catalogue.locate(table)
+        known = self._catalogue.user_ids, self._catalogue.item_ids
+        table, users, items = locate_pairs(pairs, *known, with_prediction=True)
         base = table["prediction"].to_numpy(writable=True)
         fair = self._calibration.apply(users, items, self._catalogue.scale.clip(base))
         unseen = np.isnan(self._calibration.advisers.baseline.predict_known(users, items))

@@ -16,6 +16,7 @@ _RELAXATION = -0.6
 _TYPICAL_RIDGE = 150.0
 _MOST_SCATTER = 5.0
 _RATINGS_TO_TRUST_OWN_NOISE = 100.0
+_WINDOWS = 50_000
 
 
 class Chain:
@@ -40,6 +41,7 @@ class Chain:
         self._gram = (features.T @ features).astype(np.float64)
         self._ridge = np.full(features.shape[1], _TYPICAL_RIDGE)
         self.weights = np.ones(len(self._counts))
+        self._pool: Floats | None = None
         self._recorded = 0
         self._sums: list[Any] = [0.0, 0.0, 0.0]
 
@@ -52,7 +54,7 @@ class Chain:
             evidence_of(other.vectors, other.weights),
             prior,
             self.weights * noise_precision,
-            self._random.standard_normal(self.vectors.shape, np.float32),
+            self._noise(),
         )
         fresh = (1 - _RELAXATION**2) ** 0.5
         self.vectors = (
@@ -78,6 +80,14 @@ class Chain:
 
     def average_precision(self) -> Floats:
         return self._sums[2] / self._recorded
+
+    def _noise(self) -> Floats:
+        """A random window on one pool of normal numbers: drawing them afresh takes a tenth of
+        the sweep, and a row still meets new ones each time."""
+        if self._pool is None:
+            self._pool = self._random.standard_normal(self.vectors.size + _WINDOWS, np.float32)
+        start = self._random.integers(_WINDOWS)
+        return self._pool[start : start + self.vectors.size].reshape(self.vectors.shape)
 
     def _draw_prior(self) -> tuple[Floats, Floats]:
         """Ridge regression of the vectors on the features, with a ridge learnt for each feature."""

@@ -10,14 +10,15 @@ from equirec.arrays import Floats, Ints, Mask
 from equirec.parallel import map_blocks
 from equirec.recommenders.factors.products import widen
 from equirec.recommenders.serving.query import Query
-from equirec.recommenders.serving.scorer import LEAST_AFFINITY, Scorer
+from equirec.recommenders.serving.scorer import Scorer
 from equirec.recommenders.serving.shortlist import Barred, shortlist
 from equirec.workers import Workers
 
 NO_ITEMS = np.empty(0, np.int32)
 
+_LEAST_SHORTLIST = 100
 _KEYS_IN_CACHE = 160_000
-_PAIRS_AT_ONCE = 30_000
+_PAIRS_AT_ONCE = 40_000
 _USERS_IN_A_TASK = 20_000
 
 
@@ -41,8 +42,7 @@ class Lister:
     def top(self, users: Ints, barred: Barred) -> Lists:
         if self.query.rank_by == "rating":
             return self._in_blocks(self._by_rating, users, barred, self._length)
-        # For a few users, a second round would cost more than a wide first one.
-        size = 3 * self._length + 2 if len(users) > 8 else self._wide
+        size = max(_LEAST_SHORTLIST, 10 * self._length)
         return self._in_blocks(self._by_relevance, users, barred, size)
 
     def top_on(self, workers: Workers, users: Ints, barred: Barred) -> Lists:
@@ -60,11 +60,6 @@ class Lister:
     @property
     def _length(self) -> int:
         return min(self.query.n, self.scorer.n_items)
-
-    @property
-    def _wide(self) -> int:
-        """Past this many items by affinity, a shortlist grows only until the list is full."""
-        return max(100, 10 * self._length)
 
     def _in_blocks(
         self, rank: Callable[[Ints, Barred, int], Lists], users: Ints, barred: Barred, size: int
@@ -85,32 +80,30 @@ class Lister:
 
     def _by_relevance(self, users: Ints, barred: Barred, size: int) -> Lists:
         assert self.scorer.ranker is not None
-        items, floors = self._shortlist(self.scorer.ranker.affinity_rows, users, barred, size)
-        lists, last_scores = self._order(self.scorer, users, items, self.scorer.relevance)
-        # No item scores above its affinity, so nothing outside a shortlist beats its floor.
-        to_beat = np.maximum(floors, LEAST_AFFINITY) if size < self._wide else 0.0
-        unsettled = np.flatnonzero((last_scores < to_beat) & (floors > -np.inf))
-        if len(unsettled) and size < self.scorer.n_items:
-            wider = self._wide if size < self._wide else 4 * size
+        items = self._shortlist(self.scorer.ranker.affinity_rows, users, barred, size)
+        lists = self._order(self.scorer, users, items, self.scorer.relevance)
+        # A pass mark can leave a list short, although items remain beyond its shortlist.
+        short = np.flatnonzero((lists.items[:, -1] < 0) & (items[:, -1] >= 0))
+        if len(short) and size < self.scorer.n_items:
             again = self._in_blocks(
-                self._by_relevance, users[unsettled], barred.of_rows(unsettled), wider
+                self._by_relevance, users[short], barred.of_rows(short), 4 * size
             )
             for column, better in zip(lists, again, strict=True):
-                column[unsettled] = better
+                column[short] = better
         return lists
 
     def _by_rating(self, users: Ints, barred: Barred, size: int) -> Lists:
         sources = self.scorer.rater.list_sources()
         if len(sources) == 1:
-            items, _ = self._shortlist(self._rating_keys, users, barred, size)
-            return self._order(self.scorer, users, items, _by_prediction)[0]
+            items = self._shortlist(self._rating_keys, users, barred, size)
+            return self._order(self.scorer, users, items, _by_prediction)
         parts = [replace(self.scorer, rater=source) for source in sources]
         turns = np.stack([self._source_list(part, users, barred, size) for part in parts], axis=2)
         items = np.full((len(users), size), -1, np.int32)
         for row, offered in zip(items, turns, strict=True):
             distinct = list(dict.fromkeys(offered[offered >= 0].tolist()))[:size]
             row[: len(distinct)] = distinct
-        return self._order(self.scorer, users, items, _as_given)[0]
+        return self._order(self.scorer, users, items, _as_given)
 
     def _rating_keys(self, users: Ints) -> Floats:
         return widen(self.scorer.predict_rows(users))
@@ -124,27 +117,25 @@ class Lister:
                 rows[self.scorer.predict_rows(block) < self.query.min_rating] = -np.inf
             return widen(rows)
 
-        items, _ = self._shortlist(keys, users, barred, size)
-        return self._order(source, users, items, _by_prediction)[0].items
+        items = self._shortlist(keys, users, barred, size)
+        return self._order(source, users, items, _by_prediction).items
 
     def _shortlist(
         self, keys: Callable[[Ints], Floats], users: Ints, barred: Barred, size: int
-    ) -> tuple[Ints, Floats]:
+    ) -> Ints:
         n_items = self.scorer.n_items
         items = np.full((len(users), size), -1, np.int32)
-        best = np.full((len(users), size), -np.inf, np.float32)
         step = max(_KEYS_IN_CACHE // n_items // 8 * 8, 32)
         for start in range(0, len(users), step):
             rows = slice(start, start + step)
             table = keys(users[rows])
-            shortlist(table, n_items, *barred.of_rows(rows), self.closed, items[rows], best[rows])
-        items.sort()
-        return items, best[:, 0]
+            shortlist(table, n_items, *barred.of_rows(rows), self.closed, items[rows])
+        return items
 
     def _order(
         self, scorer: Scorer, users: Ints, items: Ints, score: Callable[..., Floats]
-    ) -> tuple[Lists, Floats]:
-        """The best of each row of `items`, and the score of each list's last place."""
+    ) -> Lists:
+        """The best of each row of `items`."""
         pair_users, pair_items = users.repeat(items.shape[1]), items.ravel()
         base, predictions, is_fallback = scorer.predict(pair_users, pair_items)
         scores = score(pair_users, pair_items, predictions)
@@ -153,9 +144,8 @@ class Lister:
             scores[predictions < self.query.min_rating] = -np.inf
         order = (-scores).reshape(items.shape).argsort(kind="stable")[:, : self._length]
         order += np.arange(0, items.size, items.shape[1])[:, None]
-        scores = scores[order]
-        listed = np.where(scores > -np.inf, pair_items[order], -1)
-        return Lists(listed, base[order], predictions[order], is_fallback[order]), scores[:, -1]
+        listed = np.where(scores[order] > -np.inf, pair_items[order], -1)
+        return Lists(listed, base[order], predictions[order], is_fallback[order])
 
 
 def _by_prediction(users: Ints, items: Ints, predictions: Floats) -> Floats:

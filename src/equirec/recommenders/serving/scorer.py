@@ -14,7 +14,7 @@ from equirec.recommenders.rater import Rater
 # An item is liked from 0.625 of the way up the scale, give or take 0.225 of it.
 _LIKED, _DOUBT = 0.625, 0.225
 # Above 0, so that predictions still order the items for which a user shows no affinity.
-LEAST_AFFINITY = 1e-9
+_LEAST_AFFINITY = 1e-9
 
 
 class Adjustment(Protocol):
@@ -64,5 +64,5 @@ class Scorer:
 @kernel
 def _weigh(scores: Floats, items: Ints, predictions: Floats, like: float, doubt: float) -> None:
     for pair in range(len(scores)):
-        affinity = max(scores[pair], LEAST_AFFINITY) if items[pair] >= 0 else LEAST_AFFINITY
+        affinity = max(scores[pair], _LEAST_AFFINITY) if items[pair] >= 0 else _LEAST_AFFINITY
         scores[pair] = affinity * math.erfc((like - predictions[pair]) / doubt * 0.5**0.5) / 2

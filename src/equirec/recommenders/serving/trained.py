@@ -10,7 +10,7 @@ import polars as pl
 
 from equirec.arrays import Ints, Mask
 from equirec.data.ids import as_ids, positions
-from equirec.data.tables import read_pairs
+from equirec.data.tables import locate_pairs, read_pairs
 from equirec.errors import InputError, TooLargeError
 from equirec.options import RankBy
 from equirec.recommenders.ranker import Ranker, learn_ranker
@@ -73,8 +73,9 @@ class Serving:
         `pairs` is a frame or file with `user` and `item`. `source` is `model`, or `fallback`
         where the model has nothing to go on.
         """
-        trained, table = self.trained, read_pairs(pairs)
-        return prediction_table(table, *trained.scorer().predict(*trained.catalogue.locate(table)))
+        catalogue = self.trained.catalogue
+        table, users, items = locate_pairs(pairs, catalogue.user_ids, catalogue.item_ids)
+        return prediction_table(table, *self.trained.scorer().predict(users, items))
 
     def recommend(
         self,
