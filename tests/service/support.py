@@ -19,9 +19,11 @@ from fastapi.testclient import TestClient
 
 from equirec.data.sample import sample_tables
 from equirec.data.writing import csv_bytes
+from equirec.model.fair import FairRecommender
 from equirec.service.core import Service
 from equirec.service.jobs.training import execute_run
 from equirec.service.settings import Settings
+from equirec.service.store.tables import metadata
 
 ADMIN_KEY = "an-admin-key-for-tests-only"
 MUSIC = "/v1/projects/music"
@@ -52,7 +54,7 @@ def new_database(server_url, folder, template=None):
 @contextmanager
 def open_service(url, **settings):
     """A service on a database that is migrated already."""
-    service = Service(Settings(database=url, admin_key=ADMIN_KEY, **settings))
+    service = Service(Settings(database=url, **{"admin_key": ADMIN_KEY} | settings))
     try:
         yield service
     finally:
@@ -78,12 +80,48 @@ def add_sample(client, project="music"):
         ok(client.post(f"/v1/projects/{project}/{kind}", files={"file": csv_bytes(table)}))
 
 
+def start(client, project="music", **options):
+    runs = f"/v1/projects/{project}/runs"
+    return ok(client.post(runs, json={"group": "gender"} | options), 202)["id"]
+
+
 def train(client, project="music", **options):
     """Start a run and do a worker's part here, with no queue. Returns the finished run."""
-    runs = f"/v1/projects/{project}/runs"
-    run = ok(client.post(runs, json={"group": "gender"} | options), 202)
-    execute_run(client.app.state.service, run["id"])
-    return ok(client.get(f"{runs}/{run['id']}"))
+    run_id = start(client, project, **options)
+    execute_run(client.app.state.service, run_id)
+    return ok(client.get(f"/v1/projects/{project}/runs/{run_id}"))
+
+
+def await_run(client, run_id, status, seconds=90):
+    """A run of `music`, once a real worker has brought it to `status`."""
+
+    def reached():
+        run = ok(client.get(f"{MUSIC}/runs/{run_id}"))
+        assert run["status"] in ("queued", "running", status), run["error"]
+        return run["status"] == status and run
+
+    return wait_for(reached, seconds)
+
+
+def during_training(monkeypatch, action):
+    """Call `action` once a run has read its data, and before it has stored anything."""
+    fit = FairRecommender.fit
+
+    def interrupted(self, data, *, progress, scheduler):
+        progress("Halfway", 0.5)
+        action()
+        return fit(self, data, progress=progress, scheduler=scheduler)
+
+    monkeypatch.setattr(FairRecommender, "fit", interrupted)
+
+
+def stored_text(service):
+    """Everything in the service's tables, models included."""
+    with service.database.read() as connection:
+        rows = (
+            row for table in metadata.sorted_tables for row in connection.execute(table.select())
+        )
+        return "\n".join(str(tuple(row)) for row in rows)
 
 
 def new_key(client, role, project="music"):

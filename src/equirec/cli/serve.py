@@ -25,6 +25,13 @@ _SHORT_KEY = 20
     help="A site whose pages may call the API. Can be repeated.",
 )
 @click.option(
+    "--trusted-proxy",
+    "trusted_proxies",
+    metavar="ADDRESS",
+    multiple=True,
+    help="A proxy, or its network, whose X-Forwarded headers are believed. Can be repeated.",
+)
+@click.option(
     "--max-upload",
     metavar="MIB",
     type=click.IntRange(1),
@@ -46,7 +53,6 @@ def serve(
     from equirec.service.core import Service
     from equirec.service.logs import configure_logs
 
-    configure_logs()
     admin_key = os.environ.get("EQUIREC_ADMIN_KEY", "").strip() or None
     if admin_key and len(admin_key) < _SHORT_KEY:
         notice("EQUIREC_ADMIN_KEY is short enough to guess. Try: openssl rand -hex 32")
@@ -58,6 +64,7 @@ def serve(
         from equirec.srh import install
 
         install(app)
+    configure_logs()
     if generated := service.ensure_admin_key():
         notice(f"Your admin key, shown this once: {generated}")
     address = f"[{host}]" if ":" in host else host

@@ -42,7 +42,7 @@ def worker_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def require_service() -> None:
-    if not all(map(find_spec, ("alembic", "dbos", "fastapi", "psycopg", "uvicorn"))):
+    if not all(map(find_spec, ("alembic", "dbos", "fastapi_offline", "psycopg", "uvicorn"))):
         raise MissingExtraError("The service", "service")
 
 

@@ -7,12 +7,12 @@ from functools import cache, partial
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.middleware.cors import CORSMiddleware
-from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from equirec import __version__
 from equirec.service.api import keys, openapi, operations, problems, projects, rows, runs, serving
 from equirec.service.api.edge import Edge
+from equirec.service.api.lists import ListsFirst
 from equirec.service.api.metrics import Metrics
 from equirec.service.core import Service
 from equirec.service.store.standing import standings
@@ -44,11 +44,16 @@ def create_app(service: Service) -> FastAPI:
     app.state.extensions = []
     app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
 
-    app.router.routes.insert(0, Route(serving.LIST_PATH, serving.recommendations))
     for module in (serving, projects, rows, runs, keys, operations):
         app.include_router(module.router)
 
+    # Imported here, as the console is an extension, and so imports this module.
+    from equirec.service import console
+
+    console.install(app)
+
     # The last one added is the outermost.
+    app.add_middleware(ListsFirst)
     if origins := service.settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -3,6 +3,7 @@
 import threading
 from pathlib import Path
 
+import sqlalchemy as sa
 from alembic.util import CommandError
 
 from equirec.errors import InputError
@@ -29,7 +30,7 @@ class Service:
         """Create the tables, or bring them up to this version."""
         try:
             self.database.migrate(MIGRATIONS, "alembic_version")
-        except UNAVAILABLE as error:
+        except (sa.exc.DatabaseError, *UNAVAILABLE) as error:
             reason = str(getattr(error, "orig", error)).splitlines()[0]
             raise InputError(f"Cannot open the database {self.database.url}: {reason}") from None
         except CommandError:

@@ -1,10 +1,10 @@
 """JSON rows and files as frames for the store; and stored frames as the library's tables."""
 
 import json
-from typing import Any
+from typing import Annotated, Any
 
 import polars as pl
-from pydantic import TypeAdapter
+from pydantic import FailFast, TypeAdapter
 
 from equirec.data import tables as reader
 from equirec.data.ids import cell_text
@@ -18,10 +18,16 @@ from equirec.service.store.reading import Kind
 
 Scale = tuple[float, float] | None
 
-_RATINGS: TypeAdapter[Any] = TypeAdapter(list[RatingRow])
+
+def _rows_of(row: Any) -> TypeAdapter[Any]:
+    # A million bad rows are refused at the first.
+    return TypeAdapter(Annotated[list[row], FailFast()])
+
+
+_RATINGS = _rows_of(RatingRow)
 ROWS: dict[Kind, TypeAdapter[Any]] = {
-    "users": TypeAdapter(list[UserRow]),
-    "items": TypeAdapter(list[ItemRow]),
+    "users": _rows_of(UserRow),
+    "items": _rows_of(ItemRow),
     "ratings": _RATINGS,
     "feedback": _RATINGS,
 }

@@ -23,10 +23,10 @@ class Live:
 
     project: Project
     run: runs.Run
+    stored: FairRecommender
     model: FairRecommender
+    """The stored one, whose lists leave out what has been deleted or marked unavailable."""
     names: dict[str, str]
-    withdrawn: frozenset[str]
-    """Items of the model that have been deleted or marked unavailable."""
     replies: OrderedDict[Any, bytes] = field(default_factory=OrderedDict)
     list_seconds: float = 1.0
     """What a list costs lately. The first may have to compile."""
@@ -77,12 +77,12 @@ class LiveModels:
     def _load(self, connection: sa.Connection, project: Project, run: runs.Run) -> Live:
         old = self.held(project.number)
         if old and (old.run.id, old.run.revision) == (run.id, run.revision):
-            model = old.model
+            model = old.stored
         else:
             model = FairRecommender.from_bytes(runs.read_model(connection, run.id))
         offered = sa.select(items.c.item, items.c.name).where(
             matching(items, project), items.c.available.is_not(False)
         )
         names: dict[str, str] = dict(connection.execute(offered).all())
-        withdrawn = frozenset(model.trained.catalogue.item_list).difference(names)
-        return Live(project, run, model, names, withdrawn)
+        withdrawn = [item for item in model.trained.catalogue.item_list if item not in names]
+        return Live(project, run, model, model.without_items(withdrawn), names)

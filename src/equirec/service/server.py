@@ -29,17 +29,20 @@ def listen(host: str, port: int) -> socket.socket:
 
 def serve(app: FastAPI, listener: socket.socket, *, with_worker: bool) -> None:
     """Until SIGTERM or SIGINT; requests in progress are then given time to finish."""
+    settings: Settings = app.state.service.settings
     config = uvicorn.Config(
         app,
         log_config=None,
         access_log=False,
         server_header=False,
         ws="none",
+        proxy_headers=bool(settings.trusted_proxies),
+        forwarded_allow_ips=list(settings.trusted_proxies),
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
     # Uvicorn raises the signal again once it has drained, and both should end in a clean exit.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    worker = _supervised_worker(app.state.service.settings) if with_worker else nullcontext()
+    worker = _supervised_worker(settings) if with_worker else nullcontext()
     with suppress(KeyboardInterrupt), worker:
         uvicorn.Server(config).run([listener])
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
+from pydantic_core import to_json
 
 from equirec.recommenders.serving.view import UserView
 from equirec.service.core import Service
@@ -18,10 +19,12 @@ from equirec.service.store.reading import any_deleted, ratings_of, stored_users
 
 @dataclass(frozen=True)
 class Served:
-    """Rows hold `base`, which gives away the user's group: take it out for a `read` key."""
-
     data: list[dict[str, Any]]
     run: str
+
+    def to_json(self, with_base: bool) -> bytes:
+        """`base` beside the fair prediction gives away the user's group."""
+        return to_json(self, exclude=None if with_base else {"data": {"__all__": {"base"}}})
 
 
 def recommend(
@@ -30,7 +33,7 @@ def recommend(
     """A user's list; with `fair` false, as the base recommender alone would make it."""
     with service.database.read() as connection:
         live = service.live.current(connection, get_project(connection, project_id))
-        return Served(list_from(live, view_of(connection, live, user), query, fair), live.run.id)
+        return Served(list_from(live, _view_of(connection, live, user), query, fair), live.run.id)
 
 
 def predict(service: Service, project_id: str, pairs: pl.DataFrame) -> Served:
@@ -40,7 +43,7 @@ def predict(service: Service, project_id: str, pairs: pl.DataFrame) -> Served:
         return Served(predict_pairs(connection, live, pairs).drop("unseen").to_dicts(), live.run.id)
 
 
-def view_of(connection: sa.Connection, live: Live, user: str) -> UserView:
+def _view_of(connection: sa.Connection, live: Live, user: str) -> UserView:
     stored = stored_users(connection, live.project, [user]).get(user)
     if stored is None:
         _refuse_deleted(connection, live, [user])
@@ -53,15 +56,14 @@ def list_from(
     live: Live, view: UserView, query: ListQuery, fair: bool = True
 ) -> list[dict[str, Any]]:
     asked = [*query.exclude, *(item for text in query.exclude for item in text.split(","))]
-    options: dict[str, Any] = {
-        "tag": query.tag,
-        "rank_by": query.rank_by,
-        "min_rating": query.min_rating,
-    }
-    found = view.recommend(query.n, exclude=asked, fair=fair, **options)
-    # Most lists hold no withdrawn item, and those can be many.
-    if not live.withdrawn.isdisjoint(suggestion.item for suggestion in found):
-        found = view.recommend(query.n, exclude=[*asked, *live.withdrawn], fair=fair, **options)
+    found = view.recommend(
+        query.n,
+        exclude=asked,
+        tag=query.tag,
+        rank_by=query.rank_by,
+        min_rating=query.min_rating,
+        fair=fair,
+    )
     return [
         {
             "item": suggestion.item,
@@ -76,8 +78,7 @@ def list_from(
 
 def predict_pairs(connection: sa.Connection, live: Live, pairs: pl.DataFrame) -> pl.DataFrame:
     """The library's columns, in order; and `unseen`, if no rating of the pair went into it."""
-    catalogue = live.model.trained.catalogue
-    predicted = live.model.predict(pairs)
+    catalogue, predicted = live.model.trained.catalogue, live.model.predict(pairs)
     predicted = predicted.with_columns(unseen=~catalogue.rated.holds(*catalogue.locate(pairs)))
     strangers = [user for user in pairs["user"].unique() if not live.model.knows(user)]
     rated = ratings_of(connection, live.project, strangers)

@@ -25,6 +25,7 @@ class Settings:
     database: str = field(default="sqlite:///equirec.db", repr=False)
     admin_key: str | None = field(default=None, repr=False)
     cors_origins: tuple[str, ...] = ()
+    trusted_proxies: tuple[str, ...] = ()
     max_upload: int = 256 * MEBIBYTE
     access_log: bool = False
     keep_models: int = 5

@@ -46,7 +46,7 @@ class Page(BaseModel, Generic[Row]):
 class Project(BaseModel):
     id: str
     name: str | None
-    scale: tuple[float, float] | None
+    scale: list[float] | None
     live_run: str | None
     created_at: datetime
 

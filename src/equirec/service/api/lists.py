@@ -1,0 +1,95 @@
+"""The request for a user's list, which is most of what the service is asked.
+
+FastAPI's routing and parameters would cost more than the list, so this answers ahead of them.
+One lookup in the database says whether the key, the model and a remembered reply still hold.
+"""
+
+import time
+from functools import lru_cache
+
+from pydantic import TypeAdapter
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import QueryParams
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Match, Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from equirec.errors import EquirecError
+from equirec.service import access, serving
+from equirec.service.api import edge  # noqa: F401 (registers `:id`)
+from equirec.service.api.callers import address_of, secret_of
+from equirec.service.api.problems import problem_for
+from equirec.service.live import Live
+from equirec.service.rows import ListQuery, parse
+from equirec.service.store.database import UNAVAILABLE
+
+PATH = "/v1/projects/{project}/users/{user:id}/recommendations"
+
+_QUERY = TypeAdapter(ListQuery)
+_REPLIES_HELD = 20_000
+_LONGEST_HELD = 4_000
+_INLINE_SECONDS = 0.002
+
+
+class ListsFirst:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+        self._route = Route(PATH, answer)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        match, found = self._route.matches(scope)
+        if match is not Match.FULL:
+            return await self._app(scope, receive, send)
+        scope.update(found, route=self._route)
+        try:
+            response = await answer(Request(scope))
+        except (EquirecError, *UNAVAILABLE) as error:
+            response = problem_for(error)
+        return await response(scope, receive, send)
+
+
+async def answer(request: Request) -> Response:
+    state, project_id, user = request.app.state, *request.path_params.values()
+    service, query_text = state.service, request.scope["query_string"]
+    digest = access.digest_of(secret_of(request))
+    standing = await state.standings.ask((digest, project_id, user))
+    access.admit(service, digest, address_of(request), is_known=standing.role is not None)
+    access.authorize(standing, "read", project_id)
+    with_base, version = access.holds(standing, "write"), standing.user_version
+
+    live = service.live.held(standing.project_number)
+    if live and not live.is_current(standing.live_run, standing.revision, standing.items_version):
+        live = None
+    asked = user, version, query_text, with_base
+    if live and (reply := live.replies.get(asked)):
+        return Response(reply, media_type="application/json")
+
+    query = _parse_query(query_text)
+    if not live or version is None or not live.has_seen(version):
+        served = await run_in_threadpool(serving.recommend, service, project_id, user, query)
+    elif live.list_seconds < _INLINE_SECONDS:
+        served = _from_model(live, user, query)
+    else:
+        served = await run_in_threadpool(_from_model, live, user, query)
+    reply = served.to_json(with_base)
+    # Someone with no row has no version: nothing would tell when their reply went stale.
+    if live and version is not None and len(reply) + len(query_text) <= _LONGEST_HELD:
+        live.replies[asked] = reply
+        if len(live.replies) > _REPLIES_HELD:
+            live.replies.popitem(last=False)
+    return Response(reply, media_type="application/json")
+
+
+@lru_cache(maxsize=256)
+def _parse_query(text: bytes) -> ListQuery:
+    given = QueryParams(text)
+    return parse(_QUERY, {**given, "exclude": given.getlist("exclude")})
+
+
+def _from_model(live: Live, user: str, query: ListQuery) -> serving.Served:
+    """Timed, since a quick list is best made on the event loop, and a slow one must not be."""
+    started = time.thread_time()
+    rows = serving.list_from(live, live.model.for_user(user), query)
+    live.list_seconds = (live.list_seconds + time.thread_time() - started) / 2
+    return serving.Served(rows, live.run.id)

@@ -1,0 +1,65 @@
+"""Many callers at once, through two instances on one database."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from equirec.service.app import create_app
+from tests.service.support import (
+    MUSIC,
+    bearer,
+    new_database,
+    new_key,
+    ok,
+    open_client,
+    open_service,
+)
+
+WRITERS, ROUNDS = 16, 4
+
+
+def test_sixteen_writers_lose_nothing(music, trained_url):
+    before = ok(music.get(MUSIC))["counts"]
+
+    def write(writer):
+        client, user = clients[writer % 2], f"writer{writer}"
+        for turn in range(ROUNDS):
+            # The same rows in opposite orders: what deadlocks a careless upsert.
+            shared = [
+                {"user": "all", "item": f"i{n}", "rating": 1 + writer % 5} for n in range(300)
+            ]
+            own = {"user": user, "item": f"i{turn}", "rating": 4}
+            ok(client.post(f"{MUSIC}/ratings", json=[own, *shared[:: 1 if writer % 2 else -1]]))
+            ok(client.post(f"{MUSIC}/feedback", json=[own | {"item": f"s{turn + 1}"}]))
+            ok(client.post(f"{MUSIC}/users", json=[{"user": user, "attributes": {"turn": turn}}]))
+            ok(client.get(f"{MUSIC}/users/{user}/recommendations"))
+
+    with open_service(trained_url) as service, open_client(create_app(service)) as other:
+        clients = music, other
+        with ThreadPoolExecutor(WRITERS) as pool:
+            list(pool.map(write, range(WRITERS)))
+    added = {kind: count - before[kind] for kind, count in ok(music.get(MUSIC))["counts"].items()}
+    own = WRITERS * ROUNDS
+    assert added == {"users": WRITERS + 1, "items": 300, "ratings": own + 300, "feedback": own}
+    last = ok(music.get(f"{MUSIC}/ratings?user=all&limit=300"))["data"]
+    assert len({row["rating"] for row in last}) == 1
+
+
+def test_requests_for_lists_never_get_each_others_answers(music):
+    callers = [(music.headers, 200), (new_key(music, "read"), 200), (bearer("wrong"), 401)]
+    asked = [(f"u{n % 7 + 1}", *callers[n % 3]) for n in range(105)]
+
+    def ask(question):
+        user, headers, status = question
+        return ok(music.get(f"{MUSIC}/users/{user}/recommendations", headers=headers), status)
+
+    with ThreadPoolExecutor(WRITERS) as pool:
+        assert list(pool.map(ask, asked)) == list(map(ask, asked))
+
+
+def test_instances_that_start_together_make_one_schema_and_one_key(database_server, tmp_path):
+    def boot(_):
+        with open_service(url, admin_key=None) as service:
+            service.migrate()
+            return service.ensure_admin_key()
+
+    with new_database(database_server, tmp_path) as url, ThreadPoolExecutor(3) as pool:
+        assert len([key for key in pool.map(boot, range(3)) if key]) == 1

@@ -1,0 +1,219 @@
+"""Projects and their rows: writing, reading, paging, exporting and refusing."""
+
+import gzip
+import json
+from urllib.parse import quote
+
+import polars as pl
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from equirec.service.store import tables
+from tests.service.support import MUSIC, add_sample, ok, small_sample
+
+ODD_IDS = [
+    "007",
+    "7",
+    "a/b",
+    "100%",
+    "%2F",
+    "NA",
+    "x y?#",
+    "é☃",
+    "=1+1",
+    "<b>",
+    '"',
+    "\\.",
+    "9" * 20,
+]
+
+
+@pytest.fixture
+def api(client):
+    ok(client.post("/v1/projects", json={"id": "music", "scale": [0, 5]}), 201)
+    return client
+
+
+def rating(user, item, value=3, **more):
+    return {"user": user, "item": item, "rating": value} | more
+
+
+def everything(api, kind, project=MUSIC, **query):
+    rows, cursor = [], ""
+    while cursor is not None:
+        page = ok(api.get(f"{project}/{kind}", params={"limit": 1000, "cursor": cursor} | query))
+        rows, cursor = rows + page["data"], page["next"]
+    assert len(rows) == page["total"]
+    return rows
+
+
+def test_the_migrations_give_the_declared_schema(service):
+    def ours(name, kind, parents):
+        return kind != "table" or name in tables.metadata.tables
+
+    service.migrate()
+    with service.database.read() as connection:
+        context = MigrationContext.configure(connection, opts={"include_name": ours})
+        assert compare_metadata(context, tables.metadata) == []
+
+
+def test_projects(api):
+    assert "exists already" in ok(api.post("/v1/projects", json={"id": "music"}), 409)["detail"]
+    for bad in ({"id": "a/b"}, {"id": "x", "scale": [5, 1]}, {"id": "x", "scael": [1, 5]}):
+        assert ok(api.post("/v1/projects", json=bad), 422)["errors"][0]["field"] == list(bad)[-1]
+    add_sample(api, "other")
+    ok(api.post(f"{MUSIC}/ratings", json=[rating("a", "b")]))
+    assert [row["id"] for row in everything(api, "projects", "/v1", limit=1)] == ["music", "other"]
+    ok(api.delete("/v1/projects/other"), 204)
+    ok(api.get("/v1/projects/other/ratings"), 404)
+    ok(api.post("/v1/projects", json={"id": "other"}), 201)
+    assert not any(ok(api.get("/v1/projects/other"))["counts"].values())
+    project = ok(api.get(MUSIC))
+    assert project["scale"] == [0, 5]
+    assert project["counts"] == {"users": 1, "items": 1, "ratings": 1, "feedback": 0}
+
+
+@pytest.mark.parametrize("padding", [0, 600], ids=["few rows", "bulk"])
+def test_ids_come_back_unchanged(api, padding):
+    rows = [rating(id, id, 0) for id in ODD_IDS] + [rating("p", f"i{n}") for n in range(padding)]
+    for _ in range(2):
+        ok(api.post(f"{MUSIC}/ratings", json=rows))
+    assert len(everything(api, "ratings", limit=97)) == len(rows)
+    for id in ODD_IDS:
+        path = quote(id, safe="")
+        assert ok(api.get(f"{MUSIC}/ratings/{path}/{path}")) == rating(id, id, 0, timestamp=None)
+        assert len(everything(api, "ratings", user=id)) == 1
+        ok(api.delete(f"{MUSIC}/users/{path}"), 204)
+        ok(api.get(f"{MUSIC}/users/{path}"), 404)
+    assert len(everything(api, "ratings")) == padding
+
+
+def test_numbers_as_ids_match_their_text(api):
+    rows = [rating(7, 1.0, 1), rating("7", " 1 ", 2), rating(10**20, 1)]
+    assert ok(api.post(f"{MUSIC}/ratings", json=rows)) == {"written": 2, "duplicates": 1}
+    assert ok(api.get(f"{MUSIC}/ratings/7/1"))["rating"] == 2
+    ok(api.get(f"{MUSIC}/users/{10**20}"))
+
+
+def test_the_latest_time_wins_else_the_last_row(api):
+    def stored_after(*rows):
+        ok(api.post(f"{MUSIC}/ratings", json=[rating("u", "i", v, timestamp=t) for v, t in rows]))
+        return ok(api.get(f"{MUSIC}/ratings/u/i"))["rating"]
+
+    assert stored_after((1, 200), (2, 100)) == 1
+    assert stored_after((3, 150)) == 1
+    assert stored_after((4, 200)) == 4
+    assert stored_after((5, None), (0, None)) == 0
+
+
+def test_a_field_that_is_left_out_keeps_its_value(api):
+    song = {"item": "s", "name": "So What", "tags": ["jazz"], "attributes": {"year": 1959}}
+    ok(api.post(f"{MUSIC}/items", json=[song, {"item": "s", "available": False}]))
+    ok(api.post(f"{MUSIC}/items", content="item,name\ns,So What\n"))
+    ok(api.post(f"{MUSIC}/users", json=[{"user": "u", "attributes": {"age": 31, "vip": True}}]))
+    ok(api.post(f"{MUSIC}/users", json=[{"user": "u"}]))
+    ok(api.post(f"{MUSIC}/ratings", json=[rating("u", "s")]))
+    assert ok(api.get(f"{MUSIC}/items/s")) == song | {"available": False}
+    assert ok(api.get(f"{MUSIC}/users/u"))["attributes"] == {"age": 31, "vip": True}
+    for kind in ("users", "items", "ratings", "feedback"):
+        assert ok(api.post(f"{MUSIC}/{kind}", json=[]))["written"] == 0
+        ok(api.get(f"{MUSIC}/{kind}?format=csv"))
+
+
+def test_a_bad_row_refuses_the_request_and_is_named(api):
+    bad_ratings = [
+        ("rating", rating("u", "i", 5.5)),
+        ("rating", rating("u", "i", "good")),
+        ("rating", rating("u", "i", True)),
+        ("rating", rating("u", "i", float("nan"))),
+        ("rating", {"user": "u", "item": "i"}),
+        ("user", rating(" ", "i")),
+        ("user", rating("u\0", "i")),
+        ("item", rating("u", "i" * 256)),
+        ("item", rating("u", None)),
+        ("stars", rating("u", "i", stars=4)),
+    ]
+    cases = [("ratings", rating("a", "b"), *case) for case in bad_ratings] + [
+        ("users", {"user": "a"}, "attributes", {"user": "u", "attributes": {"a": {"b": 1}}}),
+        ("users", {"user": "a"}, "attributes", {"user": "u", "attributes": {"user": "x"}}),
+        ("items", {"item": "a"}, "tags", {"item": "i", "tags": "jazz"}),
+    ]
+    for kind, good, field, bad in cases:
+        response = api.post(f"{MUSIC}/{kind}", content=json.dumps([good, bad]))
+        problem = ok(response, 422)
+        assert response.headers["content-type"] == "application/problem+json"
+        assert (problem["errors"][0]["row"], problem["errors"][0]["field"]) == (2, field)
+        assert problem["detail"].startswith(f"Row 2, field '{field}'")
+    as_json = {"Content-Type": "application/json"}
+    for body in ("", "{}", "[1", "[" * 10_000, '[{"user": "\\ud800"}]'):
+        ok(api.post(f"{MUSIC}/users", content=body, headers=as_json), 422)
+    assert not any(ok(api.get(MUSIC))["counts"].values())
+
+
+def test_a_bad_file_refuses_the_request_and_names_the_place(api):
+    for kind, text, words in (
+        ("ratings", "user,item,rating\na,b,3\nc,d,9\n", ["line 3", "9"]),
+        ("ratings", f"user,item,rating\na,b,3\n{'c' * 300},d,2\n", ["Row 2", "user"]),
+        ("items", "item,available\na,true\nb,perhaps\n", ["Row 2", "available", "perhaps"]),
+        ("users", "", ["empty"]),
+    ):
+        detail = ok(api.post(f"{MUSIC}/{kind}", files={"file": ("f.csv", text)}), 422)["detail"]
+        assert all(word in detail for word in words), detail
+    assert not any(ok(api.get(MUSIC))["counts"].values())
+
+
+def test_files_as_people_save_them(api):
+    expected = [rating("ana", "canção", 4.5, timestamp=None)]
+    for content, query in (
+        ("usuário;música;nota\r\nana;canção;4,5\r\n".encode("cp1252"), {}),
+        (gzip.compress("userId\tmovieId\trating\nana\tcanção\t4.5\n".encode()), {}),
+        (
+            "what,who,a,b\ncanção,ana,1,4.5\nfado,ana,1,-1\n".encode(),
+            {"user_column": "who", "item_column": "what", "rating_column": "b", "missing": "b=-1"},
+        ),
+    ):
+        ok(api.post(f"{MUSIC}/ratings", content=content, params=query))
+        assert everything(api, "ratings") == expected
+        ok(api.delete(f"{MUSIC}/ratings/ana/canção"), 204)
+    ok(api.delete(f"{MUSIC}/ratings/ana/canção"), 404)
+
+
+def test_an_export_reads_back_the_same(client):
+    add_sample(client)
+    risky = {"item": "007", "name": "=1+1", "tags": ["@x", "y"], "available": False}
+    ok(client.post(f"{MUSIC}/items", json=[risky | {"attributes": {"decade": "+cmd"}}]))
+    ok(
+        client.post(
+            f"{MUSIC}/users", json=[{"user": "n", "attributes": {"age": "-1", "plan": "=A1"}}]
+        )
+    )
+    ok(client.post(f"{MUSIC}/ratings", json=[rating("n", "007")]))
+    ok(client.post(f"{MUSIC}/feedback", json=[rating("n", "s1")]))
+    ok(client.post("/v1/projects", json={"id": "copy"}), 201)
+    for kind in ("users", "items", "ratings", "feedback"):
+        exported = client.get(f"{MUSIC}/{kind}", headers={"Accept": "text/csv"}).content
+        assert not any(start in exported for start in (b",=", b",@", b",+"))
+        ok(client.post(f"/v1/projects/copy/{kind}", content=exported))
+        copy, original = (everything(client, kind, path) for path in ("/v1/projects/copy", MUSIC))
+        assert [row | {"received": 0} for row in copy] == [
+            row | {"received": 0} for row in original
+        ]
+    exported = pl.read_csv(client.get(f"{MUSIC}/ratings?format=csv&user=u1").content)
+    assert exported.sort("item").equals(small_sample()["ratings"].filter(user="u1").sort("item"))
+
+
+def test_deleting_an_item_takes_its_ratings(api):
+    for kind in ("ratings", "feedback"):
+        ok(api.post(f"{MUSIC}/{kind}", json=[rating("u", "a"), rating("u", "b")]))
+    ok(api.delete(f"{MUSIC}/items/a"), 204)
+    assert ok(api.get(MUSIC))["counts"] == {"users": 1, "items": 1, "ratings": 1, "feedback": 1}
+    ok(api.delete(f"{MUSIC}/items/a"), 404)
+
+
+def test_bad_paging_and_paths(api):
+    for query in ("limit=0", "limit=1001", "cursor=x", "cursor=WzEsMl0", "user=%00"):
+        ok(api.get(f"{MUSIC}/ratings?{query}"), 422)
+    ok(api.get(f"{MUSIC}/users/a%00"), 422)
+    ok(api.get(f"{MUSIC}/users/%FF"), 404)
+    assert ok(api.get("/nothing"), 404)["title"] == "Not Found"

@@ -1,0 +1,202 @@
+"""Runs, the models that they leave, and fairness on feedback."""
+
+import numpy as np
+import pytest
+
+from equirec.recommenders import RECOMMENDERS
+from equirec.service.app import create_app
+from equirec.service.jobs.training import execute_run
+from equirec.service.settings import MAX_ATTEMPTS, MAX_UNFINISHED_RUNS
+from equirec.service.store import runs, tables
+from tests.service.support import (
+    MUSIC,
+    during_training,
+    ok,
+    open_client,
+    open_service,
+    small_sample,
+    start,
+    train,
+)
+
+
+def serving_run(client):
+    return ok(client.get(f"{MUSIC}/users/u1/recommendations"))["run"]
+
+
+def read(client, run_id):
+    return ok(client.get(f"{MUSIC}/runs/{run_id}"))
+
+
+def test_every_recommender_and_method_trains_serves_and_forgets(music):
+    ok(music.post(f"{MUSIC}/ratings", json=[{"user": "u1", "item": "s1", "rating": 4}]))
+    for number, name in enumerate(RECOMMENDERS):
+        # The two databases share the work, and each sees both methods.
+        is_sqlite = music.app.state.service.database.is_sqlite
+        method = ("calibrated", "perturb")[(number + is_sqlite) % 2]
+        run = train(music, recommender=name, method=method, k=5, folds=2)
+        assert run["status"] == "succeeded", run["error"]
+        assert run["live"] == (method == "calibrated") == (run["held"] is None)
+        assert run["report"]["held_out"]["fair"]["rmse"] > 0
+        assert ok(music.post(f"{MUSIC}/runs/{run['id']}/activate"))["live"]
+        ok(music.post(f"{MUSIC}/ratings", json=[{"user": name, "item": "s1", "rating": 5}]))
+        for user in ("u1", name, "stranger"):
+            reply = ok(music.get(f"{MUSIC}/users/{user}/recommendations"))
+            assert (reply["run"], len(reply["data"])) == (run["id"], 10)
+    ok(music.delete(f"{MUSIC}/users/u2"), 204)
+    page = music.get(f"{MUSIC}/runs/{run['id']}/report")
+    assert "<html" in page.text
+    assert "default-src 'none'" in page.headers["Content-Security-Policy"]
+
+
+def test_a_run_can_wait_for_a_person_and_an_earlier_one_can_return(music):
+    first = serving_run(music)
+    asked = train(music, activate=False)
+    assert (asked["live"], serving_run(music)) == (False, first)
+    assert "asked" in asked["held"]
+    ok(music.post(f"{MUSIC}/runs/{asked['id']}/activate"))
+    assert (serving_run(music), read(music, asked["id"])["held"]) == (asked["id"], None)
+    ok(music.post(f"{MUSIC}/runs/{first}/activate"))
+    assert serving_run(music) == first
+
+    slow, quick = start(music), train(music)
+    execute_run(music.app.state.service, slow)
+    assert "later run" in read(music, slow)["held"]
+
+    with music.app.state.service.database.write() as connection:
+        connection.execute(tables.ratings.delete().where(tables.ratings.c.item < "s4"))
+    assert "under half" in train(music)["held"]
+    assert serving_run(music) == quick["id"]
+
+
+def test_the_newest_models_and_the_live_one_are_kept(trained_url):
+    with (
+        open_service(trained_url, keep_models=1) as service,
+        open_client(create_app(service)) as music,
+    ):
+        dropped, _ = (train(music, activate=False, folds=2) for _ in range(2))
+        page = ok(music.get(f"{MUSIC}/runs?limit=2"))
+        rest = ok(music.get(f"{MUSIC}/runs", params={"cursor": page["next"]}))
+        assert [run["has_model"] for run in page["data"] + rest["data"]] == [True, False, True]
+        assert read(music, dropped["id"])["report"]
+        ok(music.post(f"{MUSIC}/runs/{dropped['id']}/activate"), 409)
+
+
+def test_a_bad_run_is_refused_or_fails_and_changes_nothing(music):
+    first = serving_run(music)
+    for options, word in (
+        ({"recommender": "collections:OrderedDict"}, "recommender"),
+        ({"scheduler": "anything"}, "scheduler"),
+        ({"k": 0}, "k must"),
+        ({"method": "perturb", "max_harm": 1}, "harm"),
+    ):
+        refusal = music.post(f"{MUSIC}/runs", json={"group": "gender"} | options)
+        assert word in ok(refusal, 422)["detail"]
+    failed = train(music, group="colour")
+    assert (failed["status"], failed["report"]) == ("failed", None)
+    assert "colour" in failed["error"]
+    for action in ("cancel", "activate"):
+        ok(music.post(f"{MUSIC}/runs/{failed['id']}/{action}"), 409)
+
+    deadly = start(music)
+    with music.app.state.service.database.write() as connection:
+        runs.update_run(connection, deadly, status="running", attempt=MAX_ATTEMPTS)
+    execute_run(music.app.state.service, deadly)
+    assert "workers died" in read(music, deadly)["error"]
+    assert serving_run(music) == first
+
+    for _ in range(MAX_UNFINISHED_RUNS):
+        start(music)
+    ok(music.post(f"{MUSIC}/runs", json={"group": "gender"}), 409)
+    ok(music.post("/v1/projects", json={"id": "new"}), 201)
+    assert (
+        "no ratings" in ok(music.post("/v1/projects/new/runs", json={"group": "x"}), 409)["detail"]
+    )
+
+
+def test_cancelling(music, monkeypatch):
+    first, queued, running = serving_run(music), start(music), start(music)
+    assert ok(music.post(f"{MUSIC}/runs/{queued}/cancel"))["status"] == "cancelled"
+    seen = []
+
+    def cancel():
+        seen.append(read(music, running))
+        ok(music.post(f"{MUSIC}/runs/{running}/cancel"))
+
+    during_training(monkeypatch, cancel)
+    for run_id in (queued, running):
+        execute_run(music.app.state.service, run_id)
+        run = read(music, run_id)
+        assert (run["status"], run["has_model"]) == ("cancelled", False)
+    assert [(run["status"], run["stage"], run["progress"]) for run in seen] == [
+        ("running", "Halfway", 0.5)
+    ]
+    assert serving_run(music) == first
+
+
+def test_deleting_the_project_ends_its_run(music, monkeypatch):
+    run_id = start(music)
+    during_training(monkeypatch, lambda: ok(music.delete(MUSIC), 204))
+    execute_run(music.app.state.service, run_id)
+    with music.app.state.service.database.read() as connection:
+        assert not connection.execute(tables.models.select()).first()
+
+
+def send_feedback(client, seed):
+    """One or two unrated items for most users. Returns them with the live predictions."""
+    random = np.random.default_rng(seed)
+    rated = set(small_sample()["ratings"]["user", "item"].iter_rows())
+    pairs = [(f"u{n % 150 + 1}", f"s{seed * 200 + n + 1}") for n in range(200)]
+    pairs = [{"user": user, "item": item} for user, item in pairs if (user, item) not in rated]
+    predicted = ok(client.post(f"{MUSIC}/predictions", json=pairs))["data"]
+    ratings = [{"rating": int(random.integers(1, 6))} for _ in pairs]
+    ok(client.post(f"{MUSIC}/feedback", json=list(map(dict.__or__, pairs, ratings))))
+    return list(map(dict.__or__, predicted, ratings))
+
+
+def by_hand(rows, column):
+    gender = dict(small_sample()["users"]["user", "gender"].iter_rows())
+    errors = {}
+    for row in rows:
+        errors.setdefault(row["user"], []).append((row[column] - row["rating"]) ** 2)
+    losses = {user: np.mean(squares) for user, squares in errors.items()}
+    groups = [np.mean([losses[u] for u in losses if gender[u] == value]) for value in "FM"]
+    rmse = np.sqrt(np.mean(np.concatenate(list(errors.values()))))
+    return pytest.approx([np.var(groups), np.var(list(losses.values())), rmse, len(rows)])
+
+
+def test_fairness_judges_the_predictions_that_were_live(music):
+    assert ok(music.get(f"{MUSIC}/fairness"))["r_grp"] is None
+    first, early = read(music, serving_run(music)), send_feedback(music, 0)
+    with music.app.state.service.database.write() as connection:
+        connection.execute(tables.feedback.update().values(received=86_400 * 365))
+    second = train(music, recommender="baseline")
+    assert second["ratings"] == first["ratings"] + len(early)
+    late = send_feedback(music, 1)
+    # Sent again, a pair keeps its first prediction; and one that the model learnt is not judged.
+    learnt = small_sample()["ratings"].drop("timestamp").row(0, named=True)
+    again = {name: early[0][name] for name in learnt}
+    ok(music.post(f"{MUSIC}/feedback", json=[learnt, again]))
+    stored = ok(music.get(f"{MUSIC}/feedback/{again['user']}/{again['item']}"))
+    assert (stored["run"], stored["prediction"]) == (first["id"], early[0]["prediction"])
+
+    result = ok(music.get(f"{MUSIC}/fairness?period=month"))
+    assert (result["group"], result["not_judged"]) == ("gender", 1)
+    assert [block["run"] for block in result["runs"]] == [first["id"], second["id"]]
+    assert result["periods"][0]["start"] == "1971-01-01"
+    blocks = [result, *result["runs"], *result["periods"]]
+    for block, rows in zip(blocks, [early + late, early, late, early, late], strict=True):
+        for figures, column in ((block, "prediction"), (block["base"], "base")):
+            names = "r_grp", "r_indv", "rmse", "ratings"
+            assert [figures[name] for name in names] == by_hand(rows, column)
+
+    for spec, count in (("age:30", 2), ("80-20", 2), ("clusters:3", 3), ("item:decade", 6)):
+        assert len(ok(music.get(f"{MUSIC}/fairness", params={"group": spec}))["groups"]) == count
+    assert "colour" in ok(music.get(f"{MUSIC}/fairness?group=colour"), 422)["detail"]
+
+
+def test_feedback_from_one_group_gives_no_r_grp(music):
+    ok(music.post(f"{MUSIC}/items", json=[{"item": "new"}]))
+    ok(music.post(f"{MUSIC}/feedback", json=[{"user": "u1", "item": "new", "rating": 5}]))
+    result = ok(music.get(f"{MUSIC}/fairness"))
+    assert (result["ratings"], result["r_grp"], set(result["groups"])) == (1, None, {"F", "M"})
