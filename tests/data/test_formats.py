@@ -174,7 +174,7 @@ TOO_LARGE = {
     "gzip": lambda: gzip.compress(b"0" * 10**7),
     "zip": lambda: zipped({"a.csv": b"0" * 10**7}),
     "columns": lambda: b"user,item,rating" + b",x" * 20_000 + b"\n1,2,3\n",
-    "empty cells": lambda: b"user,item,rating" + b",x" * 500 + b"\n" * 5_000,
+    "empty cells": lambda: b"user,item,rating" + b",x" * 500 + b"\n1" * 5_000,
     "parquet rows": lambda: parquet(pl.select(user=pl.repeat(1, 10**6), item=1, rating=1)),
     "json keys": lambda: "\n".join(f'{{"k{n}": 1}}' for n in range(2_000)).encode(),
     "json lines nesting": lambda: b'{"a":' * 50_000 + b"1" + b"}" * 50_000,

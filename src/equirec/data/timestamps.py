@@ -15,15 +15,9 @@ from equirec.errors import InputError
 _LATEST_SECONDS = 1e11
 _SPREADSHEET_1970 = 25_569  # Spreadsheets count days.
 _YEAR_1000 = -3e10
-_CLOCKS = (
-    "",
-    " %H:%M",
-    " %H:%M:%S%.f",
-    "T%H:%M:%S%.f",
-    "T%H:%M:%S%.f%#z",
-    " %I:%M %p",
-    " %I:%M:%S %p",
-)
+# Those of a fixed width come first, since Polars parses them the fastest.
+_SECONDS = [f"{gap}%H:%M:%S{end}" for end in ("", "%.3f", "%.6f", "%.f", "%.f%#z") for gap in " T"]
+_CLOCKS = ("", " %H:%M", *_SECONDS, " %I:%M %p", " %I:%M:%S %p")
 _DAYS = ("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%m.%d.%Y")
 _COMPACT = {8: "%Y%m%d", 14: "%Y%m%d%H%M%S"}
 
@@ -48,16 +42,17 @@ def plain_times(table: Table, column: int, time_format: str | None) -> pl.Expr:
 
 
 def _usual_format(sample: list[str]) -> str | None:
-    """The one common format that fits, if any. It is many times quicker than reading each date."""
+    """A common format that fits beyond doubt: many times quicker than reading each date."""
     if all(map(is_number, sample)):
         is_compact = sample and all(text.startswith(("19", "20")) for text in sample)
         patterns = [_COMPACT[len(sample[0])]] if is_compact and len(sample[0]) in _COMPACT else []
     else:
-        patterns = [day + clock for day in _DAYS for clock in _CLOCKS]
+        patterns = [day + clock for day in _DAYS if day[2] in sample[0] for clock in _CLOCKS]
     texts = pl.lit(pl.Series(sample, dtype=pl.String))
     tried = pl.select(_in_format(texts, p).is_not_null().all().alias(p) for p in patterns)
     fitting = [column.name for column in tried if column.item()]
-    return fitting[0] if len(fitting) == 1 else None
+    orders = {pattern[:8] for pattern in fitting}
+    return fitting[0] if len(orders) == 1 else None
 
 
 def read_times(table: Table, column: int, plain: pl.Series, reading: Reading) -> Floats:

@@ -27,6 +27,8 @@ def delimited_cells(file: Upload, delimiter: str | None, notes: tuple[str, ...])
     content = file.content.replace(b"\0", b"")  # Fixed-width exports pad with these.
     if b"\n" not in content[: 2**20]:
         content = content.replace(b"\r", b"\n")
+    if content.endswith((b"\n\n", b"\n\r\n")):
+        content = content.rstrip(b"\r\n")  # Empty cells would call for a second pass.
     dialect = _dialect(content, delimiter)
     if len(dialect["delimiter"].encode()) > 1:
         content = content.replace(dialect["delimiter"].encode(), _UNIT_SEPARATOR.encode())
