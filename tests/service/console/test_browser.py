@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+import sqlalchemy as sa
 from playwright.sync_api import expect
 
 from equirec.data.writing import csv_bytes
@@ -173,7 +174,7 @@ def _activate(page, api, run):
 
 def _see_fairness_over_time(page, api, service, first, second):
     with service.database.write() as connection:
-        days_ago = 1 + feedback.c.timestamp % 6
+        days_ago = 1 + feedback.c.timestamp.cast(sa.BigInteger) % 6
         connection.execute(
             feedback.update().values(received=feedback.c.received - 86_400 * days_ago)
         )

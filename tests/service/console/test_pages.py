@@ -96,6 +96,9 @@ def test_a_mistake_is_named_above_the_form_as_it_was_filled_in(admin, music):
     assert "project" in _alert(admin.submit("/console/keys", role="admin"), 422)
     assert "Choose a file" in _alert(admin.submit(f"{MUSIC}/data/users"), 422)
     assert "empty project" in _alert(admin.submit(f"{MUSIC}/sample"), 409)
+    admin.submit("/console/projects", id="likes", low="0", high="1")
+    assert "1 to 5" in _alert(admin.submit("/console/projects/likes/sample"), 409)
+    assert not any(ok(music.get("/v1/projects/likes"))["counts"].values())
     assert "just the sample" in _alert(admin.submit(f"{MUSIC}/fairness/sample"), 409)
     assert "Tick from 2" in _alert(admin.get(f"{MUSIC}/compare"), 422)
     assert "'n'" in _alert(admin.get(f"{MUSIC}/lists?user=u1&n=0"), 422)
@@ -108,6 +111,14 @@ def test_a_nul_character_is_refused_before_it_reaches_the_database(admin):
         assert "NUL" in _alert(admin.get(url), 422)
     assert "NUL" in _alert(admin.submit("/console/projects", id="films", name="a\0b"), 422)
     assert admin.get("/console/static/a%00").status_code == 404
+
+
+def test_fairness_shows_any_grouping_even_on_one_rating(admin, music):
+    item = ok(music.get(f"{support.MUSIC}/users/u1/recommendations"))["data"][0]["item"]
+    ok(music.post(f"{support.MUSIC}/feedback", json=[{"user": "u1", "item": item, "rating": 1}]))
+    for group in ("gender", "user", "95-5", "item:decade"):
+        assert "do not give one" in ok(admin.get(f"{MUSIC}/fairness?group={group}")).text
+    assert "no column 'height'" in _alert(admin.get(f"{MUSIC}/fairness?group=height"), 422)
 
 
 def test_a_stranger_gets_a_marked_fallback_and_a_deleted_user_nothing(admin, music):

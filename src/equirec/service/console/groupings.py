@@ -8,6 +8,7 @@ from equirec.service.frames import as_table
 from equirec.service.store.reading import all_rows
 
 _MOST_OFFERED = 12
+_MOST_READ = 10_000
 _WITHOUT_ATTRIBUTES = {
     "95-5": "The most active 5% against the rest",
     "clusters:4": "Four clusters of rating habits",
@@ -19,10 +20,11 @@ def groupings(visit: Visit) -> dict[str, str]:
     project = visit.project()
     with visit.service.database.read() as connection:
         stored = all_rows(connection, project, "users")
-    # Users who are alike add nothing to the choice, and so most of a large project is skipped.
-    described = stored.drop_nulls("attributes").unique("attributes", maintain_order=True)
+    described = stored.drop_nulls("attributes")
+    if len(described) > _MOST_READ:
+        described = described.sample(_MOST_READ, seed=0)
     offered = {}
-    for column in as_table(described.head(5_000)).drop("user"):
+    for column in as_table(described).drop("user"):
         if column.drop_nulls().n_unique() > 1 and (spec := spec_for(column)):
             offered[spec] = (
                 _values(column) if spec == column.name else "Cut into ranges of about equal size"

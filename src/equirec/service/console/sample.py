@@ -5,6 +5,7 @@ from functools import cache
 import polars as pl
 
 from equirec.data.sample import sample_tables
+from equirec.errors import InputError
 from equirec.service import uploads
 from equirec.service.core import Service
 from equirec.service.errors import Conflict
@@ -19,8 +20,11 @@ _LOADED: tuple[Kind, ...] = ("ratings", "users", "items")
 def load_sample(service: Service, project_id: str) -> None:
     if any(_counts(service, project_id).values()):
         raise Conflict("The sample goes only into an empty project, so that it spoils no data.")
-    for kind in _LOADED:
-        uploads.upload(service, project_id, kind, _tables()[kind])
+    try:
+        for kind in _LOADED:
+            uploads.upload(service, project_id, kind, _tables()[kind])
+    except InputError:
+        raise Conflict("The sample needs a project whose scale runs from 1 to 5.") from None
 
 
 def awaits_feedback(service: Service, project_id: str) -> bool:

@@ -31,10 +31,14 @@ def show_fairness(visit: Writer, period: Period = "day") -> Response:
             measured = fairness.measure(visit.service, visit.project_id, group, period)
     context: dict[str, Any] = {"groupings": groupings(visit) if is_live else {}}
     if measured and measured.ratings:
-        names, others = words.shown_groups(measured.groups)
+        # Under the grouping `user`, each group is one person, with no figures to compare.
+        compared = {
+            name: group for name, group in measured.groups.items() if "rmse_interval" in group
+        }
+        names, others = words.shown_groups(compared)
         context |= {
             "names": names,
-            "by_group": _group_chart(measured, names, others),
+            "by_group": _group_chart(measured, names, others) if names else None,
             "over_time": _time_chart(measured) if len(measured.periods) > 1 else None,
         }
     elif measured:
