@@ -8,6 +8,7 @@ import polars as pl
 
 import equirec
 from benchmarks.support import data_folder, print_table
+from equirec.data.tables import read_items, read_ratings, read_users
 
 SEEDS = (0, 1, 2)
 CASES = (
@@ -42,6 +43,24 @@ def row(labels: list[str], reports: list) -> list[str]:
     ]
 
 
+def outside_reports(seed: int) -> list:
+    """`adjust` on Surprise's SVD, with and without the ratings that it was trained on."""
+    import surprise
+
+    folder = data_folder("ml-1m")
+    ratings = read_ratings(folder).drop("timestamp", strict=False)
+    is_unseen = np.random.default_rng(seed).random(len(ratings)) < 0.2
+    training, unseen = ratings.filter(~is_unseen), ratings.filter(is_unseen)
+    trainset = surprise.Dataset.load_from_df(training.to_pandas(), surprise.Reader())
+    svd = surprise.SVD(random_state=seed).fit(trainset.build_full_trainset())
+    table = unseen.with_columns(prediction=np.array([each.est for each in svd.test(unseen.rows())]))
+    common = {"users": read_users(folder), "items": read_items(folder), "group": "gender"}
+    return [
+        equirec.adjust(table, ratings=given, seed=seed, **common).report
+        for given in (training, None)
+    ]
+
+
 def random_group_verdicts(draws: int = 200) -> Counter:
     """Two to five groups of uneven sizes, drawn anew with each split."""
     data, verdicts = equirec.load(data_folder("ml-100k")), Counter()
@@ -63,6 +82,9 @@ def main() -> None:
         )
         reports = [model.fit(data).report for model in models]
         rows.append(row([base, group, f"{max_harm}%"], reports))
+    outside = zip(*map(outside_reports, SEEDS), strict=True)
+    for label, reports in zip(("with", "without"), outside, strict=True):
+        rows.append(row([f"Surprise SVD, {label} its ratings", "gender", "0%"], list(reports)))
     header = ["Base", "Groups", "Harm budget", "R_grp", "RMSE base → fair (best)"]
     print_table([*header, "Most harm to a group, any seed", "NDCG@10"], rows)
     print("Random groups on MovieLens 100K:", dict(random_group_verdicts()))

@@ -3,6 +3,7 @@
 import os
 import resource
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -30,6 +31,29 @@ def timed(work: Callable[[], Result], repeats: int = 3, warm: bool = True) -> tu
         result = work()
         seconds.append(time.perf_counter() - start)
     return statistics.median(seconds), result
+
+
+def time_command(
+    arguments: Sequence[str], folder: str | None = None, **variables: str
+) -> tuple[float, float]:
+    """The seconds and the peak megabytes of one `equirec` command, start-up included."""
+    program = (
+        "import atexit, sys; from benchmarks.support import peak_megabytes; "
+        "atexit.register(lambda: print(peak_megabytes(), file=sys.stderr)); "
+        "from equirec.cli import main; main()"
+    )
+    variables["PYTHONPATH"] = str(Path(__file__).parents[1])
+    start = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-c", program, *arguments],
+        cwd=folder,
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        sys.exit(done.stderr)
+    return time.perf_counter() - start, float(done.stderr.split()[-1])
 
 
 def peak_megabytes() -> float:

@@ -38,8 +38,6 @@ def mean_variances(values: Floats, weights: Floats, codes: Ints, n_groups: int) 
 
 def heterogeneity(losses: Floats, weights: Floats, codes: Ints, n_groups: int) -> Heterogeneity:
     """H = Σ (L_g − weighted mean)² / v_g against χ²(G − 1), over the groups that have ratings."""
-    from scipy.special import chdtrc  # slow to import, and predicting never needs it
-
     means = group_losses(losses, weights, codes, n_groups)
     variances = mean_variances(losses, weights, codes, n_groups)
     known = variances > 0
@@ -51,7 +49,7 @@ def heterogeneity(losses: Floats, weights: Floats, codes: Ints, n_groups: int) -
         precision * (means[known] - np.average(means[known], weights=precision)) ** 2
     )
     between = (statistic - freedom) / (precision.sum() - np.sum(precision**2) / precision.sum())
-    return Heterogeneity(means, variances, float(chdtrc(freedom, statistic)), max(0.0, between))
+    return Heterogeneity(means, variances, _chi_square_tail(freedom, statistic), max(0.0, between))
 
 
 def rank_p_value(values: Floats, owners: Ints) -> float:
@@ -65,7 +63,13 @@ def rank_p_value(values: Floats, owners: Ints) -> float:
     if len(ties) < 2 or np.count_nonzero(sizes) < 2:
         return 1.0
     between = np.sum(np.bincount(owners, ranks)[sizes > 0] ** 2 / sizes[sizes > 0])
-    return float(chdtrc(np.count_nonzero(sizes) - 1, between / ranks.var(ddof=1)))
+    return _chi_square_tail(int(np.count_nonzero(sizes)) - 1, between / ranks.var(ddof=1))
+
+
+def _chi_square_tail(freedom: int, statistic: float) -> float:
+    from scipy.special import chdtrc  # slow to import, and predicting never needs it
+
+    return float(chdtrc(freedom, statistic))
 
 
 def _scatter(values: Floats, weights: Floats, codes: Ints, n_groups: int) -> tuple[Floats, Floats]:

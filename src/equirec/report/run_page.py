@@ -47,9 +47,10 @@ def run_page(document: Document) -> Page:
     ]
     base = words.quoted(options["recommender"]) if document["command"] == "run" else "your own"
     source = "Synthetic data. " if document["data"]["counts"].get("synthetic") else ""
+    method = words.quoted(options["method"])
     return Page(
         title=f"Fairness report: {options['group']}",
-        subtitle=f"{source}Recommender {base}, adjusted by method {words.quoted(options['method'])}",
+        subtitle=f"{source}Recommender {base}, adjusted by method {method}",
         verdict=run_summary.verdict(document),
         summary=run_summary.summary(document),
         tone=_TONES.get(document["verdict"], "neutral"),

@@ -1,0 +1,96 @@
+"""Every recommender on data of every shape, and every command with its start-up."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import polars as pl
+
+import equirec
+from benchmarks.support import data_folder, duration, print_table, time_command, timed
+from equirec.data.synthetic import synthetic
+from equirec.recommenders import RECOMMENDERS
+
+SHAPES = {
+    "tiny": (2_000, 100, 60),
+    "usual": (300_000, 3_000, 2_000),
+    "many users": (300_000, 30_000, 100),
+    "many items": (300_000, 300, 40_000),
+    "dense": (300_000, 800, 500),
+    "long ids": (300_000, 3_000, 2_000),
+}
+
+
+def dataset(shape: str) -> equirec.Dataset:
+    tables = synthetic(*SHAPES[shape])
+    if shape == "long ids":
+        long = pl.lit("urn:example:3f2504e0-4f89-11d3-9a0c-0305e82c3301:")
+        tables = {
+            name: table.with_columns(
+                (long + pl.col(id_).cast(pl.String)).alias(id_)
+                for id_ in ("user", "item")
+                if id_ in table
+            )
+            for name, table in tables.items()
+        }
+    return equirec.load(**tables)
+
+
+def calls(name: str, data: equirec.Dataset) -> list[str]:
+    fitting, model = timed(
+        lambda: equirec.FairRecommender(name, group="gender").fit(data), 1, warm=False
+    )
+    users = data.user_ids.sample(100_000, with_replacement=True, seed=0)
+    items = data.item_ids.sample(100_000, with_replacement=True, seed=1)
+    pairs = pl.DataFrame({"user": users, "item": items})
+    seconds = [
+        timed(work, 1, warm=False)[0]
+        for work in (
+            lambda: model.predict(pairs),
+            model.recommend,
+            lambda: model.recommend(rank_by="rating"),
+        )
+    ]
+    one = timed(lambda: model.for_user(users[0]).recommend(), 21)[0]
+    return [duration(each) for each in (fitting, *seconds, one)]
+
+
+def python_calls() -> None:
+    for name in RECOMMENDERS:
+        calls(name, dataset("tiny"))  # so that nothing timed compiles
+    rows = []
+    for shape in SHAPES:
+        data = dataset(shape)
+        rows += [[shape, name, *calls(name, data)] for name in RECOMMENDERS]
+    header = ["Fair fit", "100,000 pairs", "All lists", "All, by rating", "One list"]
+    print_table(["Shape", "Recommender", *header], rows)
+
+
+def commands() -> None:
+    rows = []
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "pair.csv").write_text("user,item\n1,1\n")
+        Path(scratch, "ml-1m").symlink_to(data_folder("ml-1m"))
+        given = "demo/predictions.csv --users demo/users.csv --group gender"
+        for line in (
+            "--help",
+            "demo --out demo",
+            f"audit {given}",
+            f"adjust {given} --ratings demo/ratings.csv --out repair",
+            "run ml-1m --group gender --recommender collaborative --out result",
+            "run ml-1m --group gender --method perturb --out result",
+            "run ml-1m --group gender --out result",
+            "predict result pair.csv",
+            "recommend result --user 1",
+            "recommend result",
+        ):
+            seconds, megabytes = min(time_command(line.split(), scratch) for _ in range(3))
+            rows.append([f"`{line}`", duration(seconds), f"{megabytes:,.0f} MB"])
+        cold = time_command(["demo", "--out", "demo"], scratch, NUMBA_CACHE_DIR=f"{scratch}/cache")
+        rows.append(["`demo`, the first time", duration(cold[0]), f"{cold[1]:,.0f} MB"])
+    print_table(["Command", "Time", "Peak memory"], rows)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ("commands", "python"):
+        {"commands": commands, "python": python_calls}[part]()
