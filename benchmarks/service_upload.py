@@ -40,8 +40,9 @@ def bulk_load(url: str, file: Path) -> None:
 
 
 def one_round(server_url: str | None, folder: Path) -> dict[str, float]:
-    """Each figure starts from an empty table, but for the repeated upload."""
+    """The bulk load and the first upload of each form start from an empty table."""
     file, rows = (folder / "ratings.csv").read_bytes(), (folder / "ratings.json").read_bytes()
+    more = (folder / "more.csv").read_bytes()
     with new_database(server_url, folder) as url, serving(url, folder, "--no-worker") as server:
         ok(server.client.post("/v1/projects", json={"id": "music", "scale": [1, 5]}), 201)
 
@@ -61,7 +62,10 @@ def one_round(server_url: str | None, folder: Path) -> dict[str, float]:
         empty()
         figures["CSV upload"] = send(file, "text/csv")
         figures["the same again"] = send(file, "text/csv")
-        figures["CSV export"] = seconds(lambda: server.client.get(f"{MUSIC}/ratings?format=csv"))
+        figures["a million more, mostly new pairs"] = send(more, "text/csv")
+        figures["CSV export of both"] = seconds(
+            lambda: server.client.get(f"{MUSIC}/ratings?format=csv")
+        )
         empty()
         figures["JSON upload"] = send(rows, "application/json")
     return figures
@@ -73,6 +77,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         ratings.write_csv(folder / "ratings.csv")
+        ratings.with_columns(item=ratings["item"].shuffle(0)).write_csv(folder / "more.csv")
         ratings.write_json(folder / "ratings.json")
         stored = ratings.with_columns(project=1, version=1)
         stored = stored.select("project", *ratings.columns, "version")

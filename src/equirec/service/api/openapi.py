@@ -19,7 +19,7 @@ _EXAMPLES = {
     "feedback": _RATINGS,
 }
 _REFUSALS = {
-    "400": "The body cannot be parsed.",
+    "400": "The request cannot be parsed, or its URL is over 64 KiB.",
     "401": "No key, or one that is unknown or revoked.",
     "403": "The key has too low a role, or is for another project.",
     "404": "No such project, row, run or key.",
@@ -58,9 +58,11 @@ def document(app: FastAPI) -> dict[str, Any]:
     content = {MEDIA_TYPE: {"schema": {"$ref": _COMPONENT.format(model="Problem")}}}
     for operations in spec["paths"].values():
         for operation in operations.values():
-            for status in _REFUSALS if "security" in operation else ("422", "503"):
+            for status in _REFUSALS if "security" in operation else ("400", "422", "503"):
                 operation["responses"][status] = {
                     "description": _REFUSALS[status],
                     "content": content,
                 }
+            # The HTTP server itself refuses these, in plain text.
+            operation["responses"]["400"]["content"] = content | {"text/plain": {}}
     return spec

@@ -13,6 +13,16 @@ from equirec.service.store.projects import Project, lock_project
 from equirec.service.store.reading import TABLES, Kind, batches, matching, user_digest
 from equirec.service.store.tables import items, projects, runs, users
 
+# A pair that comes again changes its rating alone, so feedback keeps its first prediction.
+# An older row is not written, nor is the same one: files are often sent again whole.
+_LATEST = """
+DO UPDATE SET rating = excluded.rating, "timestamp" = excluded."timestamp",
+    version = excluded.version
+WHERE (excluded."timestamp" < {old}."timestamp") IS NOT TRUE
+    AND (excluded.rating, coalesce(excluded."timestamp", -1))
+        <> ({old}.rating, coalesce({old}."timestamp", -1))
+"""
+
 
 def put_rows(connection: sa.Connection, project_id: str, kind: Kind, frame: pl.DataFrame) -> None:
     """Upsert rows. A null in a user or item keeps what is stored; ratings create what they name."""
@@ -104,12 +114,7 @@ def _put_ratings(
     if len(new_items):
         _put_items(connection, project, new_items.to_frame())
 
-    # A pair that comes again changes its rating alone: feedback keeps its first prediction.
-    latest = (
-        'DO UPDATE SET rating = excluded.rating, "timestamp" = excluded."timestamp", '
-        "version = excluded.version "
-        f'WHERE (excluded."timestamp" < {table.name}."timestamp") IS NOT TRUE'
-    )
+    latest = _LATEST.format(old=table.name)
     constants = {"project": project.number, "version": project.version}
     frame = frame.sort("user", "item")
     is_new = frame["user"].is_in(new_users.implode()) | frame["item"].is_in(new_items.implode())
