@@ -25,7 +25,14 @@ ROWS = {
             _LENSKIT_FIT,
         ],
     ),
-    "bayes": Row("Fit `bayes`", [("equirec `bayes`", "equirec", "fit_bayes"), _LENSKIT_FIT]),
+    "bayes": Row(
+        "Fit `bayes` to RMSE ≤ 0.828",
+        [
+            ("equirec `bayes`, 30 factors and 12 sweeps", "equirec", "fit_quick_bayes"),
+            ("equirec `bayes`, defaults", "equirec", "fit_bayes"),
+            _LENSKIT_FIT,
+        ],
+    ),
     "neighbours": Row(
         "User neighbourhoods: fit, predict 200,000 pairs",
         [

@@ -52,6 +52,10 @@ def fit_als(split: Split) -> Step:
     return _fitting(split, equirec.ALS)
 
 
+def fit_quick_bayes(split: Split) -> Step:
+    return _fitting(split, lambda: equirec.Bayes(factors=30, sweeps=12, burn_in=2))
+
+
 def fit_bayes(split: Split) -> Step:
     return _fitting(split, equirec.Bayes)
 

@@ -1,5 +1,7 @@
 """The `equirec` command. Each subcommand is a thin module whose heavy imports wait for a call."""
 
+import atexit
+import gc
 import logging
 from importlib import import_module
 from typing import Any
@@ -56,3 +58,7 @@ def main() -> None:
     and prove it on unseen ratings. Start with: equirec demo
     """
     logging.getLogger("equirec").setLevel(logging.INFO)
+    # Numba's imports make a million objects that live to the end. Sweeping them for garbage, along
+    # the way and again at exit, would take a third of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)

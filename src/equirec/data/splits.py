@@ -1,14 +1,42 @@
 """Which ratings are held out, and which fold each is in. Neither depends on a rating's value."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from equirec.arrays import Ints, Mask
+from equirec.data.dataset import Dataset
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
-from equirec.options import Split
+from equirec.options import RunOptions, Split
+
+MIN_RATINGS = 10
 
 # Separate streams, so that one seed gives unrelated held-out sets and folds.
 _HELD_OUT, _FOLDS = 1, 2
+
+
+class Parts(NamedTuple):
+    """`seen` chooses an adjustment and `unseen` judges it. All but `unseen` is `visible`."""
+
+    seen: Ratings
+    unseen: Ratings
+    visible: Ratings
+    is_held_out: Mask
+
+
+def split_for_judging(data: Dataset, options: RunOptions) -> Parts:
+    """Hold out half of the feedback or, where there is none, a fifth of the ratings."""
+    judged, share = (data.ratings, 0.2) if data.feedback is None else (data.feedback, 0.5)
+    if len(judged) < (needed := max(MIN_RATINGS, 2 * options.folds)):
+        raise InputError(
+            f"{len(judged)} ratings are too few to set some aside and judge by them. "
+            f"At least {needed} are needed."
+        )
+    is_held_out = held_out_mask(judged, share, options.split, options.seed)
+    seen = judged.take(~is_held_out)
+    visible = seen if data.feedback is None else data.ratings.merge(seen)
+    return Parts(seen, judged.take(is_held_out), visible, is_held_out)
 
 
 def held_out_mask(ratings: Ratings, share: float, split: Split, seed: int) -> Mask:

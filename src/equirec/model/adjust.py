@@ -10,12 +10,12 @@ from equirec.arrays import Floats
 from equirec.data.dataset import Dataset, Scale
 from equirec.data.loading import load
 from equirec.data.ratings import Ratings
-from equirec.data.splits import fold_numbers, held_out_mask
+from equirec.data.splits import fold_numbers, split_for_judging
 from equirec.data.tables import locate_pairs
 from equirec.errors import InputError
 from equirec.fairness.advisers import Opinions, gather_folds, learn_advisers, learn_from_errors
 from equirec.fairness.calibrated import Calibration
-from equirec.model.repair import Sample, repair, repairable_groups, require_enough, visible_scale
+from equirec.model.repair import Sample, repair, repairable_groups, visible_scale
 from equirec.model.saving import Saveable
 from equirec.options import GroupLoss, Objective, RankBy, RunOptions, Split
 from equirec.progress import Progress, silent
@@ -130,11 +130,7 @@ def adjust(
 def _adjust(data: Dataset, options: RunOptions, progress: Progress) -> Adjuster:
     assert data.feedback is not None
     assert data.predictions is not None
-    table = data.feedback
-    require_enough(table, "predictions", options)
-    is_held_out = held_out_mask(table, 0.5, options.split, options.seed)
-    seen, unseen = table.take(~is_held_out), table.take(is_held_out)
-    visible = data.ratings.merge(seen)
+    seen, unseen, visible, is_held_out = split_for_judging(data, options)
     groups, scale = repairable_groups(data, visible, options), visible_scale(data.scale, visible)
     base = scale.clip(data.predictions)
     notes = []
@@ -149,7 +145,7 @@ def _adjust(data: Dataset, options: RunOptions, progress: Progress) -> Adjuster:
         opinions = tested.opinions(seen.users, seen.items, base[~is_held_out])
     else:
         notes.append(_NO_RATINGS)
-        delivered = learn_from_errors(table, base, scale)
+        delivered = learn_from_errors(data.feedback, base, scale)
         tested = learn_from_errors(seen, base[~is_held_out], scale)
         opinions = _cross_fit(seen, base[~is_held_out], scale, options)
 

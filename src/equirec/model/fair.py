@@ -24,7 +24,7 @@ from equirec.recommenders.own import Own, OwnPredictor, import_own, is_native, r
 from equirec.recommenders.serving.scorer import Scorer
 from equirec.recommenders.serving.trained import Serving
 from equirec.recommenders.serving.view import UserView
-from equirec.report.run import run_report
+from equirec.report.plain import plain
 from equirec.workers import connect
 
 
@@ -61,13 +61,13 @@ class FairRecommender(Serving, Saveable):
         else:
             settings, recommender = {}, Own(recommender, data.user_ids, data.item_ids)
         with connect(scheduler) as workers:
-            trained, outcome = train_fairly(recommender, data, self.options, workers, progress)
-        progress("Measuring", 0.9)
-        method = outcome.method | {"recommender": settings}
+            trained, groups, report = train_fairly(
+                recommender, data, self.options, workers, progress
+            )
+        report["method"]["recommender"] = plain(settings)
         if len(data.user_ids) * len(data.item_ids) <= MAX_REPORTED_CELLS:
-            method["r_pol"] = polarisation(trained)
-        self._report = run_report(replace(outcome, method=method))
-        self._trained, self.groups = trained, outcome.groups
+            report["method"]["r_pol"] = plain(polarisation(trained))
+        self._trained, self.groups, self._report = trained, groups, report
         return self
 
     def adjusted_matrix(self) -> pl.DataFrame:

@@ -21,7 +21,6 @@ from equirec.measures.losses import member_weights, user_losses
 from equirec.options import RunOptions
 from equirec.report.outcome import Alternative, Outcome, Scored
 
-MIN_RATINGS = 10
 _SHOWN_BUDGETS = (1.0, 2.0, 5.0)
 
 
@@ -48,14 +47,6 @@ class Repair:
         return Calibration(advisers, replace(blend, scale=scale), steps, self.outcome.groups.codes)
 
 
-def require_enough(ratings: Ratings, what: str, options: RunOptions) -> None:
-    if len(ratings) < (needed := max(MIN_RATINGS, 2 * options.folds)):
-        raise InputError(
-            f"{len(ratings)} {what} are too few to set some aside and judge by them. "
-            f"At least {needed} are needed."
-        )
-
-
 def repairable_groups(data: Dataset, seen: Ratings, options: RunOptions) -> Groups:
     groups = form_groups(options.group, data, seen, options.seed)
     if groups.of_items:
@@ -68,12 +59,11 @@ def repairable_groups(data: Dataset, seen: Ratings, options: RunOptions) -> Grou
     return groups
 
 
-def visible_scale(scale: Scale, *seen: Ratings) -> Scale:
-    """The declared scale, or that of the ratings in `seen`, so held-out ones cannot move it."""
+def visible_scale(scale: Scale, visible: Ratings) -> Scale:
+    """The declared scale, or that of the `visible` ratings, so held-out ones cannot move it."""
     if scale.declared:
         return scale
-    values = [ratings.values for ratings in seen if len(ratings)]
-    return Scale(float(min(map(np.min, values))), float(max(map(np.max, values))), False)
+    return Scale(float(visible.values.min()), float(visible.values.max()), False)
 
 
 def repair(

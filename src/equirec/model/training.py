@@ -8,12 +8,13 @@ import numpy as np
 
 from equirec.arrays import Ints, Mask
 from equirec.data.dataset import Dataset, Scale
+from equirec.data.groups import Groups
 from equirec.data.ratings import Ratings
-from equirec.data.splits import fold_numbers, held_out_mask
+from equirec.data.splits import fold_numbers, split_for_judging
 from equirec.fairness.advisers import Advisers, Opinions, gather_folds, learn_advisers
 from equirec.fairness.perturb import require_table_fits
 from equirec.model.list_trial import try_lists
-from equirec.model.repair import Sample, repair, repairable_groups, require_enough, visible_scale
+from equirec.model.repair import Sample, repair, repairable_groups, visible_scale
 from equirec.options import RunOptions
 from equirec.progress import Progress
 from equirec.recommenders.base import Recommender
@@ -24,10 +25,10 @@ from equirec.recommenders.rater import Rater, learn_rater
 from equirec.recommenders.serving.catalogue import Catalogue
 from equirec.recommenders.serving.scorer import Scorer
 from equirec.recommenders.serving.trained import Trained
-from equirec.report.outcome import Outcome
+from equirec.report.result import Report
+from equirec.report.run import run_report
 from equirec.workers import Workers
 
-HELD_OUT_SHARE = 0.2
 # Trainings run side by side while their copies of the ratings stay under about a gigabyte.
 _RATINGS_AT_ONCE = 25_000_000
 _TRAINING_SHARE_OF_TIME = 0.8
@@ -86,58 +87,50 @@ def train_fairly(
     options: RunOptions,
     workers: Workers,
     progress: Progress,
-) -> tuple[Trained, Outcome]:
-    """The model to deliver, and the evidence for it."""
+) -> tuple[Trained, Groups, Report]:
+    """The model to deliver, its groups, and the evidence for it."""
     everything = Training(data.ratings, data.tags, data.scale, options.seed)
     recommender.check(everything)
     if options.method == "perturb":
         require_table_fits(len(data.user_ids), options.k)
-    has_feedback = data.feedback is not None
-    judged = data.ratings if data.feedback is None else data.feedback
-    require_enough(judged, "feedback ratings" if has_feedback else "ratings", options)
-    is_held_out = held_out_mask(
-        judged, 0.5 if has_feedback else HELD_OUT_SHARE, options.split, options.seed
-    )
-    seen, unseen = judged.take(~is_held_out), judged.take(is_held_out)
-    visible = data.ratings.merge(seen) if has_feedback else seen
-    groups = repairable_groups(data, visible, options)
-    scale = visible_scale(data.scale, visible)
+    parts = split_for_judging(data, options)
+    groups = repairable_groups(data, parts.visible, options)
+    scale = visible_scale(data.scale, parts.visible)
 
     job = _Job(recommender, everything, scale, options.method == "calibrated")
-    if has_feedback:
-        job = replace(job, everything=replace(everything, scale=scale))
-        delivered = tested = _train_all(job, ["delivered"], workers, progress)[0]
-        seen_opinions = tested.opinions(seen)
+    tasks: list[_Task] = ["delivered"]
+    if data.feedback is None:
+        seen_folds = fold_numbers(parts.seen, options.folds, options.seed)
+        folds = np.full(len(data.ratings), -1, np.int8)
+        folds[~parts.is_held_out] = seen_folds
+        # The delivered model comes last, so that it trains while the report is being made.
+        job, tasks = replace(job, folds=folds), ["judged", *range(options.folds), "delivered"]
     else:
-        seen_folds = fold_numbers(seen, options.folds, options.seed)
-        folds = np.full(len(judged), -1, np.int8)
-        folds[~is_held_out] = seen_folds
-        tasks: list[_Task] = ["delivered", "judged", *range(options.folds)]
-        delivered, tested, *parts = _train_all(replace(job, folds=folds), tasks, workers, progress)
-        seen_opinions = gather_folds(seen_folds, parts)
-        del parts
+        job = replace(job, everything=replace(everything, scale=scale))
 
-    progress("Closing the gap", _TRAINING_SHARE_OF_TIME)
-    samples = Sample(seen, seen_opinions), Sample(unseen, tested.opinions(unseen))
-    result = repair("run", data, groups, scale, options, *samples)
+    at_once = 1 if isinstance(recommender, Own) else _RATINGS_AT_ONCE // len(data.ratings)
+    with closing(workers.map(_train, job, tasks, at_once)) as results:
 
-    progress("Judging the lists", 0.85)
-    scorer = Scorer(tested.rater, result.adjustment(tested.advisers, scale), tested.ranker)
-    lists = try_lists(scorer, visible, unseen, options.seed, workers)
+        def wait_for(number: int) -> Any:
+            progress("Training", _TRAINING_SHARE_OF_TIME * number / len(tasks))
+            return next(results)
+
+        tested = wait_for(0)
+        if data.feedback is None:
+            opinions = gather_folds(seen_folds, [wait_for(1 + n) for n in range(options.folds)])
+        else:
+            opinions = tested.opinions(parts.seen)
+        progress("Closing the gap", _TRAINING_SHARE_OF_TIME)
+        samples = Sample(parts.seen, opinions), Sample(parts.unseen, tested.opinions(parts.unseen))
+        result = repair("run", data, groups, scale, options, *samples)
+
+        progress("Judging on held-out ratings", 0.85)
+        scorer = Scorer(tested.rater, result.adjustment(tested.advisers, scale), tested.ranker)
+        lists = try_lists(scorer, parts.visible, parts.unseen, options.seed, workers)
+        report = run_report(replace(result.outcome, lists=lists))
+        delivered = next(results, tested)
+
     adjustment = result.adjustment(delivered.advisers, data.scale)
-    trained = Trained(
-        Catalogue.of(data), delivered.rater, adjustment, delivered.ranker, options.seed
-    )
-    return trained, replace(result.outcome, lists=lists)
-
-
-def _train_all(job: _Job, tasks: list[_Task], workers: Workers, progress: Progress) -> list[Any]:
-    is_own = isinstance(job.recommender, Own)
-    at_once = 1 if is_own else _RATINGS_AT_ONCE // len(job.everything.ratings)
-    results = []
-    progress("Training", 0.0)
-    with closing(workers.map(_train, job, tasks, at_once)) as finished:
-        for result in finished:
-            results.append(result)
-            progress("Training", _TRAINING_SHARE_OF_TIME * len(results) / len(tasks))
-    return results
+    catalogue = Catalogue.of(data)
+    trained = Trained(catalogue, delivered.rater, adjustment, delivered.ranker, options.seed)
+    return trained, groups, report

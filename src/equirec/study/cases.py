@@ -10,10 +10,9 @@ from equirec.arrays import Floats, Mask
 from equirec.data.dataset import Dataset, Scale
 from equirec.data.groups import Groups
 from equirec.data.ratings import Ratings
-from equirec.data.splits import fold_numbers, held_out_mask
+from equirec.data.splits import fold_numbers, held_out_mask, split_for_judging
 from equirec.fairness.perturb import BOOK_SCALE, perturbed_scale
-from equirec.model.repair import repairable_groups, require_enough, visible_scale
-from equirec.model.training import HELD_OUT_SHARE
+from equirec.model.repair import repairable_groups, visible_scale
 from equirec.options import RunOptions
 from equirec.recommenders import create
 from equirec.recommenders.predictor import Training
@@ -63,13 +62,8 @@ def book_case(data: Dataset, specs: Sequence[str], options: RunOptions) -> Case:
 
 def held_out_case(data: Dataset, specs: Sequence[str], options: RunOptions) -> Case:
     """As a run does it: half of the feedback is held out, or else a fifth of the ratings."""
-    judged, share = (
-        (data.ratings, HELD_OUT_SHARE) if data.feedback is None else (data.feedback, 0.5)
-    )
-    require_enough(judged, "ratings" if data.feedback is None else "feedback ratings", options)
-    held_out = held_out_mask(judged, share, options.split, options.seed)
-    seen = judged.take(~held_out)
-    visible = seen if data.feedback is None else data.ratings.merge(seen)
+    seen, _, visible, held_out = split_for_judging(data, options)
+    judged = data.ratings if data.feedback is None else data.feedback
     groupings = [repairable_groups(data, visible, replace(options, group=spec)) for spec in specs]
     data = replace(data, scale=visible_scale(data.scale, visible))
 
