@@ -128,7 +128,7 @@ def train_fairly(
         scorer = Scorer(tested.rater, result.adjustment(tested.advisers, scale), tested.ranker)
         lists = try_lists(scorer, parts.visible, parts.unseen, options.seed, workers)
         report = run_report(replace(result.outcome, lists=lists))
-        delivered = next(results, tested)
+        delivered: Any = next(results, tested)
 
     adjustment = result.adjustment(delivered.advisers, data.scale)
     catalogue = Catalogue.of(data)
