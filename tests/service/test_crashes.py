@@ -3,7 +3,6 @@
 import itertools
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import tempfile
@@ -18,6 +17,7 @@ import httpx
 import psutil
 import pytest
 
+from equirec.data.writing import csv_bytes
 from equirec.service.store import writing
 from tests.service.support import (
     MUSIC,
@@ -27,6 +27,7 @@ from tests.service.support import (
     ok,
     open_service,
     serving,
+    small_sample,
     start,
     stored_text,
     wait_for,
@@ -34,7 +35,12 @@ from tests.service.support import (
 
 LIST = f"{MUSIC}/users/u1/recommendations"
 UPLOAD_ROWS = 5_000
-SLOW_RUN = {"recommender": "bayes", "folds": 12}
+SLOW_RUN = {"recommender": "bayes", "folds": 20}
+
+
+def worker_of(server):
+    children = psutil.Process(server.process.pid).children()
+    return next(child for child in children if "spawn_main" in " ".join(child.cmdline()))
 
 
 def write_until_killed(client, writer, acknowledged):
@@ -81,8 +87,11 @@ def test_a_stopped_server_finishes_its_requests_and_hands_its_run_to_a_worker(
     trained_url, tmp_path
 ):
     with serving(trained_url, tmp_path, "--worker-timeout", "3600") as server:
+        # Enough that the run outlasts the server by a wide margin.
+        ok(server.client.post(f"{MUSIC}/ratings", content=csv_bytes(small_sample(700)["ratings"])))
         run_id = start(server.client, **SLOW_RUN)
         await_run(server.client, run_id, "running")
+        own_worker = worker_of(server)
 
         def slow_body():
             yield b"user,item,rating\n"
@@ -93,8 +102,7 @@ def test_a_stopped_server_finishes_its_requests_and_hands_its_run_to_a_worker(
 
         assert ok(server.client.post(f"{MUSIC}/ratings", content=slow_body()))["written"] == 1
         assert server.process.wait(30) == 0
-        with pytest.raises(ProcessLookupError):
-            wait_for(lambda: os.killpg(server.process.pid, 0), 5)
+        assert not own_worker.is_running()
 
     with Process(tmp_path, "worker", "--database", trained_url) as worker:
         worker.await_log(f"run={run_id} .*succeeded")
@@ -150,9 +158,12 @@ def test_the_service_outlasts_its_database_and_its_worker(cluster, tmp_path):
         await_run(client, interrupted, "succeeded")
         assert ok(client.get(LIST))["run"] == interrupted
 
-        for child in psutil.Process(server.process.pid).children():
-            if "spawn_main" in " ".join(child.cmdline()):
-                child.send_signal(signal.SIGKILL)
+        worker_of(server).kill()
         server.await_log("Starting another")
         await_run(client, start(client), "succeeded")
         assert ok(client.get("/health"))["workers"] == 1
+
+        orphan = worker_of(server)
+        server.process.kill()
+        with suppress(psutil.NoSuchProcess):
+            wait_for(lambda: orphan.status() == psutil.STATUS_ZOMBIE)

@@ -62,6 +62,7 @@ def test_projects(api):
     assert "exists already" in ok(api.post("/v1/projects", json={"id": "music"}), 409)["detail"]
     for bad in ({"id": "a/b"}, {"id": "x", "scale": [5, 1]}, {"id": "x", "scael": [1, 5]}):
         assert ok(api.post("/v1/projects", json=bad), 422)["errors"][0]["field"] == list(bad)[-1]
+    assert "Content-Type" in ok(api.post("/v1/projects", data={"id": "x"}), 422)["detail"]
     add_sample(api, "other")
     ok(api.post(f"{MUSIC}/ratings", json=[rating("a", "b")]))
     assert [row["id"] for row in everything(api, "projects", "/v1", limit=1)] == ["music", "other"]
@@ -132,6 +133,7 @@ def test_a_bad_row_refuses_the_request_and_is_named(api):
         ("user", rating("u\0", "i")),
         ("item", rating("u", "i" * 256)),
         ("item", rating("u", None)),
+        ("item", rating("u", 1.2345e19)),
         ("stars", rating("u", "i", stars=4)),
     ]
     cases = [("ratings", rating("a", "b"), *case) for case in bad_ratings] + [
@@ -155,7 +157,7 @@ def test_a_bad_file_refuses_the_request_and_names_the_place(api):
     for kind, text, words in (
         ("ratings", "user,item,rating\na,b,3\nc,d,9\n", ["line 3", "9"]),
         ("ratings", f"user,item,rating\na,b,3\n{'c' * 300},d,2\n", ["Row 2", "user"]),
-        ("items", "item,available\na,true\nb,perhaps\n", ["Row 2", "available", "perhaps"]),
+        ("items", "item,Available\na,true\nb,perhaps\n", ["Row 2", "available", "perhaps"]),
         ("users", "", ["empty"]),
     ):
         detail = ok(api.post(f"{MUSIC}/{kind}", files={"file": ("f.csv", text)}), 422)["detail"]

@@ -200,3 +200,38 @@ def test_feedback_from_one_group_gives_no_r_grp(music):
     ok(music.post(f"{MUSIC}/feedback", json=[{"user": "u1", "item": "new", "rating": 5}]))
     result = ok(music.get(f"{MUSIC}/fairness"))
     assert (result["ratings"], result["r_grp"], set(result["groups"])) == (1, None, {"F", "M"})
+
+
+def test_whatever_can_be_stored_can_be_trained_on(music):
+    ids = ["007", "7", "7.0", "NA", "null", "Total", "a/b", "=1+1", "'=1", "a\nb", "9" * 20]
+    names = [
+        "id",
+        "user_id",
+        "item",
+        "rating",
+        "title",
+        "genres",
+        "Name",
+        "GENDER",
+        "0",
+        "^.*$",
+        "*",
+        "=A1",
+    ]
+    attributes = dict.fromkeys(names, "x")
+    ok(music.post(f"{MUSIC}/users", json=[{"user": id, "attributes": attributes} for id in ids]))
+    del attributes["item"]
+    items = [{"item": id, "tags": ["a|b", "N/A"], "attributes": attributes} for id in ids]
+    ok(music.post(f"{MUSIC}/items", json=items))
+    ratings = [{"user": id, "item": id, "rating": 4, "timestamp": -1e12} for id in ids]
+    ok(music.post(f"{MUSIC}/ratings", json=ratings))
+    run = train(music, recommender="baseline", folds=2)
+    assert run["live"], run["error"]
+    pairs = [{"user": id, "item": id} for id in ids]
+    predicted = ok(music.post(f"{MUSIC}/predictions", json=pairs))["data"]
+    assert [(row["user"], row["source"]) for row in predicted] == [(id, "model") for id in ids]
+    listed = ok(music.get(f"{MUSIC}/users/u1/recommendations?n=1000"))["data"]
+    assert set(ids) <= {row["item"] for row in listed}
+    for kind in ("users", "items"):
+        header = ok(music.get(f"{MUSIC}/{kind}?format=csv")).text.partition("\n")[0]
+        assert ",^.*$,*,'=A1" in header

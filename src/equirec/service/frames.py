@@ -1,12 +1,15 @@
 """JSON rows and files as frames for the store; and stored frames as the library's tables."""
 
 import json
+from functools import cache
 from typing import Annotated, Any
 
 import polars as pl
 from pydantic import FailFast, TypeAdapter
 
 from equirec.data import tables as reader
+from equirec.data.attributes import fold
+from equirec.data.id_columns import _ROUNDED
 from equirec.data.ids import cell_text
 from equirec.data.writing import FORMULA_START
 from equirec.errors import InputError, TooLargeError
@@ -52,6 +55,9 @@ def from_rows(kind: Kind, rows: bytes | list[Any], scale: Scale = None) -> pl.Da
     for name in columns.keys() & {"attributes", "tags"}:
         columns[name] = [None if value is None else to_json(value) for value in columns[name]]
     frame = pl.DataFrame(columns, schema=_SCHEMAS[kind])
+    # The reader refuses these, so one that got in would fail every later run.
+    for ids in frame.select(pl.col("^(user|item)$")):
+        _refuse(ids, ids.str.contains(_ROUNDED), "is a rounded number. Send long ids as text")
     if scale and "rating" in columns:
         outside = ~frame["rating"].is_between(*scale)
         _refuse(frame["rating"], outside, f"is outside the scale {scale[0]:g} to {scale[1]:g}")
@@ -65,6 +71,10 @@ def from_file(kind: Kind, source: Any, scale: Scale = None, **reading: Any) -> p
     else:
         frame = (reader.read_users if kind == "users" else reader.read_items)(source, **reading)
     _check_text(frame)
+    if kind == "items":
+        frame.columns = [
+            "available" if fold(name) == "available" else name for name in frame.columns
+        ]
     schema = _SCHEMAS[kind]
     if "attributes" in schema:
         others = [name for name in frame.columns if name == "attributes" or name not in schema]
@@ -86,8 +96,13 @@ def as_table(stored: pl.DataFrame) -> pl.DataFrame:
     """Stored users or items as a file would hold them: tags as lists, a column an attribute."""
     if "attributes" not in stored.columns:
         return stored
-    rows = [attribute_texts(text) for text in stored["attributes"]]
-    names = dict.fromkeys(name for row in rows for name in row)
+    # `Gender` in one upload and `gender` in the next are one column.
+    names: dict[str, str] = {}
+    spelling = cache(lambda name: names.setdefault(fold(name), name))
+    rows = [
+        {spelling(name): value for name, value in attribute_texts(text).items()}
+        for text in stored["attributes"]
+    ]
     if len(names) > 5 * MAX_FIELDS:
         raise InputError(f"The rows have over {5 * MAX_FIELDS:,} different attribute names.")
     table = stored.drop("attributes")
@@ -95,7 +110,7 @@ def as_table(stored: pl.DataFrame) -> pl.DataFrame:
         tags = pl.col("tags").fill_null("[]").str.json_decode(pl.List(pl.String))
         table = table.with_columns(tags, pl.col("available").fill_null(True))
     return table.hstack(
-        [pl.Series(name, [row.get(name) for row in rows], pl.String) for name in names]
+        [pl.Series(name, [row.get(name) for row in rows], pl.String) for name in names.values()]
     )
 
 

@@ -16,6 +16,8 @@ from equirec.service.rows import ListQuery
 from equirec.service.store.projects import get_project
 from equirec.service.store.reading import any_deleted, ratings_of, stored_users
 
+_PREDICTED = {"base": float, "prediction": float, "source": str, "unseen": bool}
+
 
 @dataclass(frozen=True)
 class Served:
@@ -77,26 +79,24 @@ def list_from(
 
 
 def predict_pairs(connection: sa.Connection, live: Live, pairs: pl.DataFrame) -> pl.DataFrame:
-    """The library's columns, in order; and `unseen`, if no rating of the pair went into it."""
-    catalogue, predicted = live.model.trained.catalogue, live.model.predict(pairs)
-    predicted = predicted.with_columns(unseen=~catalogue.rated.holds(*catalogue.locate(pairs)))
-    strangers = [user for user in pairs["user"].unique() if not live.model.knows(user)]
-    rated = ratings_of(connection, live.project, strangers)
-    if not rated:
-        return predicted
-    stored = stored_users(connection, live.project, list(rated))
-    predicted = predicted.with_row_index("row")
-    newcomers = predicted.filter(pl.col("user").is_in(list(rated))).group_by("user")
-    folded = []
-    for user, rows, items in newcomers.agg("row", "item").iter_rows():
-        suggestions = _with_ratings(live, stored[user], rated[user]).predict(items)
-        folded += [
-            (row, found.base, found.prediction, found.source, found.item not in rated[user])
-            for row, found in zip(rows, suggestions, strict=True)
-        ]
-    schema = predicted["row", "base", "prediction", "source", "unseen"].schema
-    changes = pl.DataFrame(folded, schema=schema, orient="row")
-    return predicted.update(changes, on="row").sort("row").drop("row")
+    """The columns of `equirec predict`; and `unseen`, if the pair's rating had no part."""
+    asked: dict[str, list[int]] = {}
+    for row, user in enumerate(pairs["user"].to_list()):
+        asked.setdefault(user, []).append(row)
+    rated = ratings_of(connection, live.project, [u for u in asked if not live.model.knows(u)])
+    newcomers = stored_users(connection, live.project, list(rated))
+    items = pairs["item"].to_list()
+    predicted: list[Any] = [None] * len(pairs)
+    for user, rows in asked.items():
+        if user in newcomers:
+            view = _with_ratings(live, newcomers[user], rated[user])
+        else:
+            view = live.model.for_user(user)
+        seen, positions = set(view.rated.tolist()), view.catalogue.item_positions
+        for row, found in zip(rows, view.predict([items[row] for row in rows]), strict=True):
+            unseen = positions.get(found.item) not in seen
+            predicted[row] = found.base, found.prediction, found.source, unseen
+    return pairs.hstack(pl.DataFrame(predicted, schema=_PREDICTED, orient="row"))
 
 
 def _with_ratings(live: Live, stored: sa.Row[Any], ratings: dict[str, float] | None) -> UserView:

@@ -29,6 +29,7 @@ class Snapshot:
             users=as_table(raters),
             items=as_table(self.items).drop("available"),
             scale=self.project.scale,
+            columns={"user": "user", "item": "item"},
         )
 
 

@@ -27,6 +27,8 @@ def problem(
 
 def problem_for(error: Exception) -> JSONResponse:
     if isinstance(error, RequestValidationError):
+        if isinstance(error.body, bytes):
+            return problem(422, "Send the body as JSON, with Content-Type: application/json.")
         error = invalid([fault | {"loc": _place(fault)} for fault in error.errors()[:100]])
     if isinstance(error, InvalidFields):
         return problem(422, str(error), errors=error.faults)

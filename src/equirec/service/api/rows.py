@@ -66,7 +66,7 @@ async def _pair(user: str, item: str) -> dict[str, str]:
 
 def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
     Key = Annotated[dict[str, str], Depends(key_of)]
-    row = _ROWS[kind]
+    row, singular = _ROWS[kind], kind.removesuffix("s")
 
     @router.post(f"/{kind}", name=f"write_{kind}", openapi_extra=upload_body(kind))
     async def write(
@@ -107,12 +107,12 @@ def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
             project = get_project(connection, project_id)
             return reading.list_rows(connection, project, kind, limit, cursor, **only)
 
-    @router.get(f"/{kind}/{one}", name=f"read_one_of_{kind}", response_model=row)
+    @router.get(f"/{kind}/{one}", name=f"read_{singular}", response_model=row)
     def read(service: TheService, project_id: Writable, key: Key) -> Any:
         with service.database.read() as connection:
             return reading.get_row(connection, get_project(connection, project_id), kind, **key)
 
-    @router.delete(f"/{kind}/{one}", name=f"delete_one_of_{kind}", status_code=204)
+    @router.delete(f"/{kind}/{one}", name=f"delete_{singular}", status_code=204)
     def delete(service: TheService, project_id: Writable, key: Key) -> None:
         """A user or item takes its ratings and feedback along. A user also leaves every model."""
         if kind == "users":

@@ -69,7 +69,7 @@ def activate_run(service: TheService, project_id: Administered, run: str) -> Any
     return runs.activate_run(service, project_id, run)
 
 
-@router.get("/fairness", tags=["fairness"])
+@router.get("/fairness")
 def read_fairness(
     service: TheService,
     project_id: Writable,
