@@ -13,7 +13,7 @@ from equirec.parallel import map_blocks
 BLOCK_ROWS = 2**17
 """Few enough that a block's temporary arrays stay in the cache."""
 # What a spreadsheet or a float makes of a long number: 1.23457E+19.
-_ROUNDED = r"^\d([.,]\d+[eE]\+?|[eE]\+)\d\d$"
+ROUNDED_NUMBER = r"^\d([.,]\d+[eE]\+?|[eE]\+)\d\d$"
 
 
 class Coded(NamedTuple):
@@ -74,7 +74,7 @@ def keep_rows(table: Table, role: str, coded: Coded, kept: Mask | None) -> Coded
 
 def undo_floats(table: Table, role: str, ids: pl.Series, codes: Ints | None = None) -> pl.Series:
     """Mend ids that passed through floats on their way to a file, or refuse if digits are lost."""
-    for found in ids.str.contains(_ROUNDED).arg_true().head(1):
+    for found in ids.str.contains(ROUNDED_NUMBER).arg_true().head(1):
         raise table.fault(
             found if codes is None else int(np.argmax(codes == found)),
             f"the {role} id {shown(ids[found])} is a rounded number, which has lost digits. "

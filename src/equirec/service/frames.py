@@ -9,7 +9,7 @@ from pydantic import FailFast, TypeAdapter
 
 from equirec.data import tables as reader
 from equirec.data.attributes import fold
-from equirec.data.id_columns import _ROUNDED
+from equirec.data.id_columns import ROUNDED_NUMBER
 from equirec.data.ids import cell_text
 from equirec.data.writing import FORMULA_START
 from equirec.errors import InputError, TooLargeError
@@ -57,7 +57,7 @@ def from_rows(kind: Kind, rows: bytes | list[Any], scale: Scale = None) -> pl.Da
     frame = pl.DataFrame(columns, schema=_SCHEMAS[kind])
     # The reader refuses these, so one that got in would fail every later run.
     for ids in frame.select(pl.col("^(user|item)$")):
-        _refuse(ids, ids.str.contains(_ROUNDED), "is a rounded number. Send long ids as text")
+        _refuse(ids, ids.str.contains(ROUNDED_NUMBER), "is a rounded number. Send long ids as text")
     if scale and "rating" in columns:
         outside = ~frame["rating"].is_between(*scale)
         _refuse(frame["rating"], outside, f"is outside the scale {scale[0]:g} to {scale[1]:g}")
