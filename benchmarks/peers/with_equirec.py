@@ -45,7 +45,7 @@ def _fitting(split: Split, recommender: Callable[[], Any]) -> Step:
 
 
 def fit_quick_als(split: Split) -> Step:
-    return _fitting(split, lambda: equirec.ALS(factors=7, sweeps=4, ridge=5))
+    return _fitting(split, lambda: equirec.ALS(factors=7, sweeps=4, ridge=5, ridge_per_rating=0.02))
 
 
 def fit_als(split: Split) -> Step:
@@ -53,7 +53,7 @@ def fit_als(split: Split) -> Step:
 
 
 def fit_quick_bayes(split: Split) -> Step:
-    return _fitting(split, lambda: equirec.Bayes(factors=30, sweeps=12, burn_in=2))
+    return _fitting(split, lambda: equirec.Bayes(factors=30, sweeps=12, burn_in=4))
 
 
 def fit_bayes(split: Split) -> Step:

@@ -58,6 +58,11 @@ def map_rows(
     return map_threads(lambda span: work(*span), list(pairwise(edges)))
 
 
+def share_of(work: int, least: int = 100_000) -> int:
+    """A block size that gives each thread a few blocks. Only for results that ignore the edges."""
+    return max(least, work // (3 * thread_count()) + 1)
+
+
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     # Keyed by process, since threads do not survive a fork.

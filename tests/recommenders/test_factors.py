@@ -85,7 +85,7 @@ def test_als_ends_on_each_items_ridge_solution():
     for item, vector in enumerate(items):
         raters = users[ratings.users[ratings.items == item]]
         x = np.column_stack((raters[:, :3], np.ones(len(raters))))
-        ridge = np.diag([1 + 0.02 * len(raters)] * 3 + [5])
+        ridge = np.diag([1 + 0.03 * len(raters)] * 3 + [5])
         targets = standard[ratings.items == item] - raters[:, 3]
         np.testing.assert_allclose(
             vector, np.linalg.solve(x.T @ x + ridge, x.T @ targets), atol=1e-4

@@ -13,8 +13,8 @@ from equirec.recommenders.biases import Biases, learn_biases
 from equirec.recommenders.predictor import Predictor, Training
 from equirec.storable import storable
 
-# A run trains it seven times, so it is about a third of the work of `Bayes()`.
-_QUICK_BAYES = Bayes(factors=30, sweeps=20, burn_in=4)
+# A run trains it seven times, so it is about a quarter of the work of `Bayes()`.
+_QUICK_BAYES = Bayes(factors=30, sweeps=14, burn_in=4)
 
 
 class Opinions(NamedTuple):

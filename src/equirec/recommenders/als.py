@@ -21,9 +21,9 @@ class ALS(Recommender):
     name: ClassVar[str] = "als"
 
     factors: int = 30
-    sweeps: int = 8
-    ridge: float = 10.0
-    ridge_per_rating: float = 0.02
+    sweeps: int = 6
+    ridge: float = 8.0
+    ridge_per_rating: float = 0.03
 
     def __post_init__(self) -> None:
         require_whole("factors", self.factors, 1, MAX_FACTORS)
@@ -34,7 +34,7 @@ class ALS(Recommender):
     def learn(self, training: Training) -> FactorModel:
         problem = Problem.of(training.ratings)
         shape = (problem.active_items.sum(), self.factors)
-        start = np.random.default_rng(training.seed).normal(0, 0.1, shape)
+        start = np.random.default_rng(training.seed).normal(0, 0.03, shape)
         return FactorModel.assemble(
             problem, *self.alternate(problem, start), training.scale, self._prior()
         )

@@ -33,7 +33,7 @@ class Bayes(Recommender):
 
     factors: int = 46
     sweeps: int = 36
-    burn_in: int = 5
+    burn_in: int = 8
     patterns: int = 128
 
     def __post_init__(self) -> None:

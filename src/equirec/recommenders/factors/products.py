@@ -8,7 +8,7 @@ import numpy as np
 from equirec.arrays import Floats, Ints
 from equirec.compiled import kernel
 from equirec.data.ratings import Rows
-from equirec.parallel import map_blocks, map_rows
+from equirec.parallel import map_blocks, map_rows, share_of
 from equirec.simd import (
     LANES,
     add,
@@ -107,7 +107,7 @@ def row_sums(rows: Rows, vectors: Floats) -> Floats:
     map_rows(
         lambda start, stop: _row_sums(rows.starts, rows.columns, table, start, stop, out),
         rows.starts,
-        200_000,
+        share_of(len(rows.columns)),
     )
     return out[:, : vectors.shape[1]]
 
@@ -117,8 +117,6 @@ def _row_sums(
     starts: Ints, columns: Ints, vectors: Floats, start: int, stop: int, out: Floats
 ) -> None:
     for row in range(start, stop):
-        for lane in range(0, vectors.shape[1], LANES):
-            sums = splat(0.0)
-            for entry in range(starts[row], starts[row + 1]):
-                sums = add(sums, load(vectors, columns[entry], lane))
-            store(out, row, lane, sums)
+        for column in columns[starts[row] : starts[row + 1]]:
+            for lane in range(0, vectors.shape[1], LANES):
+                store(out, row, lane, add(load(out, row, lane), load(vectors, column, lane)))

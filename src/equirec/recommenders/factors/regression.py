@@ -13,7 +13,7 @@ import numpy as np
 from equirec.arrays import Floats, Ints
 from equirec.compiled import kernel
 from equirec.data.ratings import Rows
-from equirec.parallel import map_rows
+from equirec.parallel import map_rows, share_of
 from equirec.recommenders.factors.cholesky import factorise, new_systems, put_system, substitute
 from equirec.recommenders.factors.products import add_products, widen
 from equirec.simd import (
@@ -32,6 +32,8 @@ from equirec.storable import storable
 MAX_FACTORS = 510
 
 _BATCH = 64
+# Solving a row's system takes about as long as adding this many entries to it.
+_ROW_COST = 50
 _NONE = np.zeros((0, 0), np.float32)
 
 
@@ -101,7 +103,7 @@ def regress_rows(
         if noise is not None:
             _squared_errors(*rows, design, constants[0], constants[1], start, stop, draws, errors)
 
-    map_rows(solve, rows.starts, 100_000, row_cost=80)
+    map_rows(solve, rows.starts, share_of(len(rows.values) + _ROW_COST * count), _ROW_COST)
     return Solution(means[:, :unknowns], draws[:, :unknowns], errors)
 
 
