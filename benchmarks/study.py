@@ -12,7 +12,7 @@ from benchmarks.support import data_folder, duration, peak_megabytes, print_tabl
 from equirec import FairRecommender, load
 from equirec.report.words import change
 
-SEEDS = (0, 1, 2)
+SEEDS = (3, 4, 5)
 FIGURES = (("in_sample", "r_grp"), ("held_out", "r_grp"), ("held_out", "rmse"))
 
 

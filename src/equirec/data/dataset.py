@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Ints
@@ -23,7 +22,7 @@ class Scale:
         return self.high - self.low
 
     def clip(self, values: Floats) -> Floats:
-        return np.minimum(np.maximum(values, self.low), self.high)
+        return values.clip(self.low, self.high)
 
 
 @storable

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Ints, Mask
+from equirec.data.attributes import FORMULA_ERRORS
 from equirec.data.ids import WHOLE_FLOAT, as_text
 from equirec.data.table import Table, shown
 from equirec.parallel import map_blocks
@@ -23,7 +24,7 @@ class Coded(NamedTuple):
     ids: pl.Series
 
     def texts(self) -> pl.Series:
-        return self.ids.gather(self.codes)
+        return self.ids.rechunk()[self.codes]
 
     def empty(self) -> Mask:
         return self.ids.is_null().to_numpy()[self.codes]
@@ -73,12 +74,18 @@ def keep_rows(table: Table, role: str, coded: Coded, kept: Mask | None) -> Coded
 
 
 def undo_floats(table: Table, role: str, ids: pl.Series, codes: Ints | None = None) -> pl.Series:
-    """Mend ids that passed through floats on their way to a file, or refuse if digits are lost."""
-    for found in ids.str.contains(ROUNDED_NUMBER).arg_true().head(1):
-        raise table.fault(
-            found if codes is None else int(np.argmax(codes == found)),
-            f"the {role} id {shown(ids[found])} is a rounded number, which has lost digits. "
-            "Export the ids again, as text.",
-        )
+    """Mend ids that passed through floats on their way to a file, or refuse those that are lost."""
+
+    def refuse(is_lost: pl.Series, problem: str) -> None:
+        for found in is_lost.arg_true().head(1):
+            row = found if codes is None else int(np.argmax(codes == found))
+            raise table.fault(row, f"the {role} id {shown(ids[found])} {problem}")
+
+    refuse(
+        ids.str.contains(ROUNDED_NUMBER),
+        "is a rounded number, which has lost digits. Export the ids again, as text.",
+    )
+    if table.has_errors:
+        refuse(ids.is_in(FORMULA_ERRORS), "is a formula's error. Correct it, or delete the row.")
     all_floats = table.is_text and ids.str.contains(WHOLE_FLOAT).all()
     return ids.str.strip_suffix(".0") if all_floats else ids

@@ -99,8 +99,9 @@ def _transpose(
 ) -> None:
     """A counting sort by item, which keeps each item's users in order."""
     for entry in range(len(users)):
-        slot = next_slot[items[entry]]
-        next_slot[items[entry]] = slot + 1
+        item = np.uint32(items[entry])
+        slot = np.uint64(next_slot[item])
+        next_slot[item] += 1
         raters[slot] = users[entry]
         ratings[slot] = values[entry]
 

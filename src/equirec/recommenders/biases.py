@@ -93,10 +93,11 @@ def _sweep_users(
 ) -> None:
     """b_u = Σ (r − mean − b_i) / (count + ridge); then add r − mean − b_u to each item's sum."""
     for user in range(len(users)):
-        first, last = starts[user], starts[user + 1]
+        # Unsigned, which spares Numba a check for negative positions at every step.
+        first, last = np.uint64(starts[user]), np.uint64(starts[user + 1])
         total = 0.0
         for entry in range(first, last):
-            total += values[entry] - mean - items[columns[entry]]
+            total += values[entry] - mean - items[np.uint32(columns[entry])]
         users[user] = bias = total / (last - first + ridge)
         for entry in range(first, last):
-            residuals[columns[entry]] += values[entry] - mean - bias
+            residuals[np.uint32(columns[entry])] += values[entry] - mean - bias

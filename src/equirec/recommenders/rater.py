@@ -1,5 +1,6 @@
 """A predictor that always answers: from `baseline`, where the model has nothing to go on."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -55,4 +56,7 @@ class Rater(Predictor):
 
 
 def learn_rater(recommender: "Recommender", training: Training) -> Rater:
-    return Rater(recommender.learn(training), learn_biases(training.ratings, training.scale))
+    """The fallback takes one thread, beside the recommender's own start, which mostly does too."""
+    with ThreadPoolExecutor(1) as spare:
+        baseline = spare.submit(learn_biases, training.ratings, training.scale)
+        return Rater(recommender.learn(training), baseline.result())

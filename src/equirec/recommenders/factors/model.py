@@ -11,6 +11,7 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Mask
 from equirec.data.dataset import Scale
 from equirec.data.ratings import Ratings, Rows
+from equirec.parallel import map_threads
 from equirec.recommenders.factors.products import all_products, as_columns, pair_products, widen
 from equirec.recommenders.factors.regression import Evidence, Prior, regress_rows
 from equirec.recommenders.factors.side import SideEffects
@@ -34,13 +35,14 @@ class Problem:
         mean, deviation = float(ratings.values.mean()), float(ratings.values.std())
         users, items = ratings.user_counts > 0, ratings.item_counts > 0
 
-        def compact(rows: Rows, active_columns: Mask) -> Rows:
+        def compact(flipped: bool) -> Rows:
+            rows, active = (ratings.by_item, users) if flipped else (ratings.by_user, items)
             columns = rows.columns
-            if not active_columns.all():
-                columns = (np.cumsum(active_columns, dtype=np.int32) - 1)[columns]
+            if not active.all():
+                columns = (np.cumsum(active, dtype=np.int32) - 1).take(columns)
             return Rows(np.unique(rows.starts), columns, standardise(rows.values, mean, deviation))
 
-        by_user, by_item = compact(ratings.by_user, items), compact(ratings.by_item, users)
+        by_user, by_item = map_threads(compact, (False, True))
         return cls(by_user, by_item, users, items, mean, deviation)
 
 

@@ -32,7 +32,7 @@ def add_products(left: Floats, right: Floats, depth: int, upper: bool, out: Floa
     Eight independent sums are what it takes to keep two multiply-add units busy.
     """
     for column in range(0, out.shape[1], LANES):
-        for row in range(0, column + LANES if upper else out.shape[0], TILE_ROWS):
+        for row in range(0, min(column + LANES, len(out)) if upper else len(out), TILE_ROWS):
             s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
             for level in range(depth):
                 across = load(right, level, column)

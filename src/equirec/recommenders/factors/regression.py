@@ -15,7 +15,7 @@ from equirec.compiled import kernel
 from equirec.data.ratings import Rows
 from equirec.parallel import map_rows, share_of
 from equirec.recommenders.factors.cholesky import factorise, new_systems, put_system, substitute
-from equirec.recommenders.factors.products import add_products, widen
+from equirec.recommenders.factors.products import TILE_ROWS, add_products, widen
 from equirec.simd import (
     LANES,
     aligned_zeros,
@@ -97,7 +97,8 @@ def regress_rows(
     errors = np.zeros(count)
 
     def solve(start: int, stop: int) -> None:
-        scratch = aligned_zeros(_BATCH, width), aligned_zeros(width, width), new_systems(width)
+        system = aligned_zeros(-(-unknowns // TILE_ROWS) * TILE_ROWS, width)
+        scratch = aligned_zeros(_BATCH, width), system, new_systems(width)
         span: list[Any] = [start, stop, *scratch, means, draws]
         _regress(*rows, design, precision, *constants, *span)
         if noise is not None:

@@ -1,7 +1,7 @@
 """The ids, names and tags that a model answers in, and who has rated what."""
 
-from collections.abc import Iterable
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +11,9 @@ import polars as pl
 from equirec.arrays import Floats, Ints, Mask
 from equirec.data.attributes import fold
 from equirec.data.dataset import Dataset, Scale, Tags
-from equirec.data.ids import as_ids, positions
+from equirec.data.ids import Index, as_ids, one_form, positions
 from equirec.data.ratings import Ratings
+from equirec.errors import InputError
 from equirec.storable import storable
 
 _SOURCES = pl.Series("source", ["model", "fallback"])
@@ -57,16 +58,24 @@ class Catalogue:
         """One id, several, or None for everyone; each once, in the order given."""
         if users is None:
             return self.user_ids
-        several = isinstance(users, Iterable) and not isinstance(users, str)
-        return as_ids(users if several else [users]).drop_nulls().unique(maintain_order=True)
+        return one_form(as_ids(users).drop_nulls()).unique(maintain_order=True)
 
     def has_tag(self, tag: str) -> Mask:
         """Which items have this tag, in any letter case."""
         marked = np.zeros(len(self.item_ids), np.bool_)
-        if (code := self._tag_codes.get(fold(tag))) is not None:
+        if (code := self._tag_codes.get(fold(str(tag)))) is not None:
             entries = np.flatnonzero(self.tags.codes == code)
             marked[np.searchsorted(self.tags.starts, entries, "right") - 1] = True
         return marked
+
+    def require_tag(self, tag: str | None) -> None:
+        """A misspelt tag would give empty lists, as if nothing were left to recommend."""
+        if tag is None or (folded := fold(str(tag))) in self._tag_codes:
+            return
+        remedy = "Tags come from the --items that the model was trained with."
+        for near in get_close_matches(folded, self._tag_codes, 1):
+            remedy = f"Did you mean {self.tags.names[self._tag_codes[near]]!r}?"
+        raise InputError(f"No item has the tag {tag!r}. {remedy}")
 
     def closed_items(self, unavailable: Ints, tag: str | None) -> Ints:
         """The items that no list may hold: the unavailable ones, and those that lack the tag."""
@@ -93,12 +102,12 @@ class Catalogue:
         return self.ratings if self.feedback is None else self.ratings.merge(self.feedback)
 
     @cached_property
-    def user_positions(self) -> dict[str, int]:
-        return {user: position for position, user in enumerate(self.user_ids.to_list())}
+    def user_positions(self) -> Index:
+        return Index.of(self.user_ids)
 
     @cached_property
-    def item_positions(self) -> dict[str, int]:
-        return {item: position for position, item in enumerate(self.item_list)}
+    def item_positions(self) -> Index:
+        return Index.of(self.item_ids)
 
     @cached_property
     def item_list(self) -> list[str]:
@@ -110,7 +119,7 @@ class Catalogue:
 
 
 def source_column(is_fallback: Mask) -> pl.Series:
-    return _SOURCES.gather(is_fallback.astype(np.uint32))
+    return _SOURCES[is_fallback.astype(np.uint32)]
 
 
 def prediction_table(
