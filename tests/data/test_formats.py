@@ -162,6 +162,21 @@ def test_a_fault_in_a_workbook_names_its_row():
     assert "row 5: the rating 'good'" in refusal(file(content))
 
 
+@pytest.mark.parametrize("error", ["#N/A", "#DIV/0!"])
+def test_a_formulas_error_is_no_rating_and_no_id(error):
+    def book(*rows):
+        return file(workbook(Data=rows))
+
+    rated = book(COLUMNS, (1, 1, 2), (1, 2, error), (2, 1, 3))
+    assert f"row 3: the rating '{error}' is not a number" in refusal(rated)
+    assert load(rated, missing={"rating": error}).counts["unrated"] == 1
+    sheet = book(["user", "a", "b", "c"], (1, 2, 3, 4), (2, 5, error, 1))
+    assert f"row 3, column 'b': the rating '{error}'" in refusal(sheet)
+    assert f"row 3: the user id '{error}'" in refusal(book(COLUMNS, (1, 1, 2), (error, 2, 3)))
+    items = book(["item", "name", "year"], (1, error, error), (2, "Fado", 1970))
+    assert read_items(items).select("name", "year").rows() == [(None, None), ("Fado", "1970")]
+
+
 def far_cell():
     book = openpyxl.Workbook()
     book.active["A1"], book.active["ZZZ1000000"] = "user", 1

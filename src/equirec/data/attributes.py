@@ -7,7 +7,8 @@ import polars as pl
 
 from equirec.data.ids import WHOLE_FLOAT, as_text
 
-MISSING = ("?", "n/a", "nan", "null", "#n/a", "#div/0!", "#value!", "#ref!", "#name?")
+FORMULA_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+MISSING = ("?", "n/a", "nan", "null", *map(str.lower, FORMULA_ERRORS))
 """Beside the empty cell. `NA` and `None` stay values: North America, or no subscription."""
 
 

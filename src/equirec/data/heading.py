@@ -42,6 +42,7 @@ def find_table(cells: Cells, reading: Reading) -> Table:
         cells.is_text,
         notes,
         parse and (lambda types: parse(types).slice(below)),
+        cells.has_errors,
     )
 
 

@@ -72,7 +72,8 @@ def unpivot(table: Table, reading: Reading) -> Table:
         header = headers[int(cell_columns[cell])]
         return f"{table.place(int(cell_rows[cell]))}, column {shown(header)}"
 
-    return Table(table.label, [down, across, "rating"], True, pl.LazyFrame(long), [], place)
+    roles, frame = [down, across, "rating"], pl.LazyFrame(long)
+    return Table(table.label, roles, True, frame, [], place, has_errors=table.has_errors)
 
 
 def _pop_summaries(positions: list[int], label: Callable[[int], str]) -> list[str]:

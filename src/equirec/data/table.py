@@ -27,6 +27,7 @@ class Table:
     is_text: bool = False
     notes: tuple[str, ...] = ()
     parse: Parser | None = None
+    has_errors: bool = False
 
     def sample(self, column: int) -> list[str]:
         """The first values of a column that are not empty."""

@@ -31,6 +31,8 @@ class Cells:
     is_text: bool = False
     notes: tuple[str, ...] = ()
     parse: Parser | None = None
+    has_errors: bool = False
+    """Whether it is from a workbook in which formulas failed."""
 
 
 def frame_cells(

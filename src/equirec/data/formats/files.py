@@ -97,11 +97,8 @@ class Archive:
         with _damage(file):
             self._zip = zipfile.ZipFile(io.BytesIO(file.content))
         file.require_size(sum(member.file_size for member in self._zip.infolist()))
-        self.names = [
-            name
-            for name in self._zip.namelist()
-            if not name.endswith("/") and not PurePosixPath(name).name.startswith(".")
-        ]
+        self.parts = [name for name in self._zip.namelist() if not name.endswith("/")]
+        self.names = [name for name in self.parts if not PurePosixPath(name).name.startswith(".")]
 
     def read(self, name: str) -> Upload:
         with _damage(self.file), self._zip.open(name) as member:

@@ -1,7 +1,10 @@
 """Sheets of a workbook."""
 
+import io
 import re
+import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 
 import fastexcel
 
@@ -10,6 +13,7 @@ from equirec.data.formats.files import FILE_LIMITS, Archive, Upload
 from equirec.errors import InputError
 
 XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
+_ERROR_TYPE = re.compile(rb"""(<(?:\w+:)?c\s[^<>]{0,200}?\bt=["'])e(?=["'])""")
 
 
 def is_workbook(archive: Archive) -> bool:
@@ -19,8 +23,9 @@ def is_workbook(archive: Archive) -> bool:
 def sheet_cells(file: Upload, sheet: str | None, preferred: str) -> Iterator[Cells]:
     """The sheet named `sheet`, or else the visible ones, from any that is named `preferred`."""
     _require_bounded(file)
+    content, has_errors = _errors_as_text(file)
     try:
-        book = fastexcel.read_excel(file.content)
+        book = fastexcel.read_excel(content)
         names = sorted(book.sheet_names, key=lambda name: name.strip().lower() != preferred)
         if sheet is not None and sheet not in names:
             raise InputError(f"{file.name} has no sheet {sheet!r}. It has: {', '.join(names)}.")
@@ -29,12 +34,27 @@ def sheet_cells(file: Upload, sheet: str | None, preferred: str) -> Iterator[Cel
             if loaded.height and (sheet or loaded.visible == "visible"):
                 label = f"{file.name}, sheet {name!r}" if len(names) > 1 else file.name
                 frame = loaded.to_polars().lazy()
-                yield frame_cells(label, frame, lambda row: f"row {row + 1}", named=False)
+                cells = frame_cells(label, frame, lambda row: f"row {row + 1}", named=False)
+                yield replace(cells, has_errors=has_errors)
     except fastexcel.FastExcelError as error:
         raise InputError(
             f"{file.name} cannot be read as a workbook ({first_line(error)}). Save it again as "
             "xlsx, with no password."
         ) from None
+
+
+def _errors_as_text(file: Upload) -> tuple[bytes, bool]:
+    """The library reads an error such as #N/A as an empty cell, which would drop its row."""
+    if not file.content.startswith(Archive.SIGNATURE):
+        return file.content, False
+    archive = Archive(file)
+    parts = {name: archive.read(name).content for name in archive.parts}
+    if not any(b't="e"' in part or b"t='e'" in part for part in parts.values()):
+        return file.content, False
+    with zipfile.ZipFile(retyped := io.BytesIO(), "w") as copy:
+        for name, part in parts.items():
+            copy.writestr(name, _ERROR_TYPE.sub(rb"\1str", part))
+    return retyped.getvalue(), True
 
 
 def _require_bounded(file: Upload) -> None:
@@ -45,7 +65,7 @@ def _require_bounded(file: Upload) -> None:
             raise InputError(f"{file.name}: to upload a workbook, save it as xlsx.")
         return
     text_sizes: list[int] = []
-    for name in sorted(archive.names, key=lambda name: "sharedstrings" not in name.lower()):
+    for name in sorted(archive.parts, key=lambda name: "sharedstrings" not in name.lower()):
         xml = archive.read(name).content
         if "sharedstrings" in name.lower():
             text_sizes = [len(text) for text in xml.split(b"si>")[1::2]]
