@@ -38,6 +38,7 @@ class RunOptions:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        use_plain_numbers(self)
         if not isinstance(self.group, str) or not self.group.strip():
             raise InputError("group must name a grouping, such as 'gender' or '95-5'.")
         require_choice("method", self.method, Method)
@@ -63,6 +64,13 @@ class RunOptions:
             raise InputError("A tolerance or a harm budget needs objective 'fairness'.")
 
 
+def use_plain_numbers(settings: Any) -> None:
+    """Turn a dataclass's NumPy scalars into Python's, which cannot overflow."""
+    for name, value in vars(settings).items():
+        if isinstance(value, Real) and not isinstance(value, bool):
+            vars(settings)[name] = int(value) if isinstance(value, Integral) else float(value)
+
+
 def require_choice(name: str, value: object, choices: Any) -> None:
     """Refuse a value that is not among those of a Literal type."""
     if value not in get_args(choices):
@@ -74,7 +82,8 @@ def require_number(name: str, value: Any, low: float, high: float = math.inf) ->
     is_number = isinstance(value, Real) and not isinstance(value, bool)
     if not (is_number and low <= value <= high and abs(value) != math.inf):
         allowed = f"of at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
-        raise InputError(f"{name} must be a number {allowed}, not {value!r}.")
+        kind = "a finite number" if low == -math.inf else f"a number {allowed}"
+        raise InputError(f"{name} must be {kind}, not {value!r}.")
 
 
 def require_whole(name: str, value: Any, low: int, high: float = math.inf) -> None:

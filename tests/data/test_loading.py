@@ -206,3 +206,16 @@ def test_a_movielens_zip_is_the_same_as_its_folder(real_data, tmp_path):
     assert triples(zipped) == triples(unpacked)
     assert zipped.user_attributes.equals(unpacked.user_attributes)
     assert zipped.item_attributes.equals(unpacked.item_attributes)
+
+
+@pytest.mark.parametrize(("rated", "listed"), [("Zo\xeb", "Zoe\u0308"), ("Zoe\u0308", "Zo\xeb")])
+def test_an_accent_matches_however_it_is_stored(rated, listed):
+    data = load(
+        {"user": [rated, "Zof"], "item": [rated, rated], "rating": [1, 2]},
+        users={"user": [listed, "Zof", rated], "team": ["a", "b", None]},
+        items={"item": [listed], "tags": ["old"]},
+    )
+    assert triples(data) == [("Zof", rated, 2), (rated, rated, 1)]
+    assert (data.user_attributes["team"].to_list(), data.tags.names) == (["b", "a"], ("old",))
+    twice = load({"user": [rated, listed, "x"], "item": [1, 1, 1], "rating": [1, 2, 3]})
+    assert triples(twice) == [("Zo\xeb", "1", 2), ("x", "1", 3)]

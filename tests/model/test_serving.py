@@ -90,3 +90,41 @@ def test_an_erased_user_leaves_neither_id_nor_rating(base, method, group):
 def test_a_model_with_everyone_erased_still_answers(model):
     empty = FairRecommender.from_bytes(model.without_users(DATA.user_ids).to_bytes())
     assert len(empty.for_user("u001").recommend(3)) == len(empty.recommend("u001", 3)) == 3
+
+
+@pytest.mark.parametrize(
+    ("stored", "asked"),
+    [("{}".format, int), ("{}".format, np.float64), ("e\u0301{}".format, "\xe9{}".format)],
+)
+def test_every_call_matches_ids_as_the_reader_does(stored, asked):
+    ids = pl.col("user", "item").str.slice(1).cast(int).map_elements(stored, pl.String)
+    model = FairRecommender(group="50-50", folds=2).fit(tables()["ratings"].with_columns(ids))
+    listed = model.recommend(stored(7), 3)["item"].to_list()
+    first = asked(int(listed[0].lstrip("e\u0301")))
+    assert model.knows(asked(7))
+    assert not model.without_users(asked(7)).knows(stored(7))
+    assert model.without_items(first).recommend(asked(7), 2)["item"].to_list() == listed[1:]
+    view = model.for_user(asked(7))
+    assert [each.item for each in view.recommend(2, exclude=[first])] == listed[1:]
+    assert [each.item for each in view.recommend(2, exclude=listed[0])] == listed[1:]
+    assert view.predict([first])[0].source == "model"
+    assert model.predict({"user": [asked(7)], "item": [first]})["source"][0] == "model"
+    assert model.for_user(asked(999), ratings={first: 5}).recommend(1)[0].source == "model"
+
+
+@pytest.mark.parametrize("rating", [float("nan"), float("inf"), "good", None])
+def test_a_newcomers_rating_must_be_a_number(model, rating):
+    with pytest.raises(equirec.InputError, match="The rating of 'i001' must be a number"):
+        model.for_user("new", ratings={"i001": rating})
+
+
+def test_a_table_is_not_taken_for_ids(model):
+    with pytest.raises(equirec.InputError, match="not a table"):
+        model.recommend(tables()["users"].to_pandas())
+
+
+def test_items_stay_unavailable_after_training_on_other_ids():
+    ratings = tables()["ratings"]
+    limited = equirec.Baseline().fit(ratings).without_items(["i000", "i049"])
+    limited.fit(ratings.filter(pl.col("item") > "i046"))
+    assert set(limited.recommend("new")["item"]) == {"i047", "i048"}

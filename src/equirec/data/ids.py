@@ -1,11 +1,17 @@
-"""Ids are text. Numbers become the text that a person would write for them."""
+"""Ids are text. Numbers become the text that a person would write for them.
 
+An accent can be stored as part of its letter or after it. The two look alike, so they are one id.
+"""
+
+import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from equirec.arrays import Ints
+from equirec.errors import InputError
 
 _LARGEST_EXACT = 2**53
 WHOLE_FLOAT = r"^(0|-?[1-9][0-9]*)\.0$"
@@ -26,7 +32,11 @@ def as_text(values: pl.Series) -> pl.Series:
 
 
 def as_ids(values: Any) -> pl.Series:
-    """A series, array or iterable of integers, whole floats or text, as ids."""
+    """One integer, whole float or text, or a series, array or iterable of them, as ids."""
+    if hasattr(values, "columns"):
+        raise InputError("Give one id or a list of ids, not a table: take its column of ids.")
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        values = [values]
     if isinstance(values, pl.Series):
         return as_text(values)
     if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
@@ -50,13 +60,45 @@ def cell_text(value: Any) -> str | None:
 
 def positions(ids: pl.Series, known: pl.Series) -> Ints:
     """Where each id stands among the distinct ids `known`, or -1."""
-    found = ids.cast(pl.Enum(known), strict=False).to_physical()
+    found = composed(ids).cast(pl.Enum(composed(known)), strict=False).to_physical()
     return found.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
+
+
+class Index(dict[str, int]):
+    """`positions`, for one id at a time: `index[id]`."""
+
+    @classmethod
+    def of(cls, known: pl.Series) -> "Index":
+        return cls(zip(composed(known).to_list(), range(len(known)), strict=True))
+
+    def __missing__(self, value: Any) -> int:
+        return self.get(unicodedata.normalize("NFC", cell_text(value) or "").strip(), -1)
+
+
+def composed(ids: pl.Series) -> pl.Series:
+    """The form in which ids are compared."""
+    return ids if _is_ascii(ids) else ids.str.normalize("NFC")
+
+
+def one_form(ids: pl.Series) -> pl.Series:
+    """Where an id is stored in several ways, write them all in one."""
+    if _is_ascii(ids):
+        return ids
+    forms = pl.DataFrame({"id": ids, "key": composed(ids)})
+    return forms.select(pl.col("id").max().over("key").alias(ids.name)).to_series()
+
+
+def _is_ascii(ids: pl.Series) -> bool:
+    return ids.str.len_bytes().sum() == ids.str.len_chars().sum()
 
 
 def sort_ids(ids: pl.Series) -> pl.Series:
     """The distinct ids: whole numbers first, by value, and then the others, by text."""
-    text = pl.col(ids.name)
+    ids, text = one_form(ids).unique(), pl.col("text")
     digits = pl.when(text.str.contains(r"^[0-9]+$")).then(text.str.strip_chars_start("0"))
     order = (digits.str.len_bytes(), digits, text)
-    return ids.unique().to_frame().sort(order, nulls_last=True).to_series()
+    return (
+        pl.DataFrame({"id": ids, "text": composed(ids)})
+        .sort(order, nulls_last=True)["id"]
+        .alias(ids.name)
+    )

@@ -10,7 +10,7 @@ from equirec.data.dataset import Dataset, Scale, Tags
 from equirec.data.entries import read_entries
 from equirec.data.formats.files import Upload
 from equirec.data.id_columns import Coded
-from equirec.data.ids import positions, sort_ids
+from equirec.data.ids import composed, positions, sort_ids
 from equirec.data.members import Members, read_item_table, read_user_table
 from equirec.data.movielens import movielens_tables
 from equirec.data.ordering import to_ratings
@@ -113,21 +113,23 @@ def _members(
     role: str, coded: list[Coded], table: Members | None, reading: Reading
 ) -> tuple[pl.Series, pl.DataFrame]:
     """All ids in order, and a row of the table for each."""
-    rated = pl.concat(column.ids for column in coded).drop_nulls().unique().rename(role)
+    rated = sort_ids(pl.concat(column.ids for column in coded).drop_nulls().unique().rename(role))
     if table is None:
-        return sort_ids(rated), pl.DataFrame(height=len(rated))
+        return rated, pl.DataFrame(height=len(rated))
     listed = table.frame[role]
     _require_match(role, table.label, listed, rated)
-    ids = sort_ids(pl.concat((rated, listed)))
+    unrated = listed.filter(positions(listed, rated) < 0)
+    ids = sort_ids(pl.concat((rated, unrated))) if len(unrated) else rated
     unlisted = len(ids) - len(listed)
     note = f"{unlisted:,} of the {len(rated):,} {role}s in the ratings are not in {table.label}."
     reading.count(f"unlisted_{role}s", unlisted, note)
-    rows = ids.to_frame().join(table.frame, role, "left", maintain_order="left")
+    frame = table.frame.with_columns(composed(listed))
+    rows = composed(ids).to_frame().join(frame, role, "left", maintain_order="left")
     return ids, rows.drop(role)
 
 
 def _require_match(role: str, label: str, listed: pl.Series, rated: pl.Series) -> None:
-    if not listed.is_in(rated.drop_nulls().implode()).any():
+    if not composed(listed).is_in(composed(rated).drop_nulls().implode()).any():
         theirs, ours = (
             ", ".join(map(shown, sort_ids(ids.drop_nulls()).head(4))) for ids in (listed, rated)
         )

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from equirec.data.attributes import attribute_text, fold, one_spelling
+from equirec.data.attributes import FORMULA_ERRORS, attribute_text, fold, one_spelling
 from equirec.data.headers import rank
 from equirec.data.id_columns import undo_floats
-from equirec.data.ids import as_text
+from equirec.data.ids import as_text, one_form
 from equirec.data.reading import Reading
 from equirec.data.roles import find_roles
 from equirec.data.sources import ITEMS, RATINGS, USERS, Kind, Source, open_table
@@ -59,7 +59,7 @@ def _rows(
     roles = find_roles(table, kind, reading, main=main)
     member = kind.required[0]
     cells = table.collect(pl.col(map(str, range(len(table.headers)))))
-    columns = {member: undo_floats(table, member, as_text(cells[str(roles[member])]))}
+    columns = {member: one_form(undo_floats(table, member, as_text(cells[str(roles[member])])))}
     names = {column: role for role, column in roles.items()}
     taken = {*kind.required, *kind.optional}
     for column, header in enumerate(table.headers):
@@ -74,7 +74,7 @@ def _rows(
         values = cells[str(column)]
         # "?" and "Null" are fine names for a song.
         columns[name] = (
-            as_text(values)
+            as_text(values).replace(FORMULA_ERRORS, None)
             if names.get(column) == "name" and not codes
             else attribute_text(values, codes)
         )

@@ -62,6 +62,7 @@ class Adjuster(Saveable):
     ) -> pl.DataFrame:
         """Each user's unrated `candidates`, in the order of their repaired predictions."""
         query = Query(n, rank_by, min_rating, tag)
+        self._catalogue.require_tag(tag)
         if candidates is None:
             raise InputError(
                 "This result repairs an outside model, so lists need that model's predictions: "

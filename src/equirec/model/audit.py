@@ -80,6 +80,7 @@ def audit(
     require_choice("group_loss", group_loss, GroupLoss)
     require_whole("resamples", resamples, MIN_RESAMPLES, MAX_RESAMPLES)
     require_whole("seed", seed, 0, MAX_SEED)
+    resamples, seed = int(resamples), int(seed)
     if not isinstance(predictions, Dataset):
         data = load(ratings, users, items, predictions=predictions, **reading)
     elif reading or any(source is not None for source in (users, items, ratings)):

@@ -9,14 +9,15 @@ import numpy as np
 import polars as pl
 
 from equirec.data.groups import Groups
-from equirec.data.ids import as_ids
+from equirec.data.ids import as_ids, cell_text, positions
+from equirec.data.numbers import LARGEST
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.fairness.calibrated import Calibration
 from equirec.model.matrix import MAX_REPORTED_CELLS, adjusted_matrix, polarisation
 from equirec.model.saving import Saveable
 from equirec.model.training import train_fairly
-from equirec.options import RunOptions
+from equirec.options import RunOptions, require_number
 from equirec.progress import Progress, silent
 from equirec.recommenders import RECOMMENDERS, create
 from equirec.recommenders.base import as_dataset
@@ -43,7 +44,9 @@ class FairRecommender(Serving, Saveable):
         allowed = [field.name for field in fields(RunOptions)]
         if unknown := options.keys() - allowed:
             raise InputError(f"There is no option {min(unknown)!r}. Use {', '.join(allowed)}.")
-        self.recommender = _resolve(recommender or "als", options.get("as_published", False))
+        self.recommender = _resolve(
+            "als" if recommender is None else recommender, options.get("as_published", False)
+        )
         native = is_native(self.recommender)
         options["as_published"] = getattr(self.recommender, "as_published", False) and native
         name = self.recommender.name if native else reference_to(self.recommender)
@@ -67,7 +70,8 @@ class FairRecommender(Serving, Saveable):
         report["method"]["recommender"] = plain(settings)
         if len(data.user_ids) * len(data.item_ids) <= MAX_REPORTED_CELLS:
             report["method"]["r_pol"] = plain(polarisation(trained))
-        self._trained, self.groups, self._report = trained, groups, report
+        self._take(trained)
+        self.groups, self._report = groups, report
         return self
 
     def adjusted_matrix(self) -> pl.DataFrame:
@@ -76,8 +80,8 @@ class FairRecommender(Serving, Saveable):
 
     def knows(self, user: str) -> bool:
         """Whether the model was trained on any rating of this user's."""
-        position = self.trained.catalogue.user_positions.get(user)
-        return position is not None and not np.isnan(self.trained.rater.baseline.users[position])
+        position = self.trained.catalogue.user_positions[user]
+        return position >= 0 and not np.isnan(self.trained.rater.baseline.users[position])
 
     def for_user(
         self,
@@ -92,36 +96,42 @@ class FairRecommender(Serving, Saveable):
         that `attributes` and those ratings put them in.
         """
         catalogue, scorer = self.trained.catalogue, self.trained.scorer()
-        position, known = catalogue.user_positions.get(user, -1), catalogue.item_positions
+        position, known = catalogue.user_positions[user], catalogue.item_positions
         starts = catalogue.rated.by_user.starts
         rated = catalogue.rated.items[starts[max(position, 0)] : starts[position + 1]]
-        given = sorted(
-            (known[item], value) for item, value in (ratings or {}).items() if item in known
-        )
+        given = {} if ratings is None else {known[item]: value for item, value in ratings.items()}
+        given.pop(-1, None)
         if not given:
             return UserView(catalogue, scorer, position, rated, self._unavailable)
-        items = np.array([item for item, _ in given], np.int32)
+        items = np.array(sorted(given), np.int32)
         if not self.knows(user):
-            values = np.array([value for _, value in given], np.float64)
+            ends = (
+                (catalogue.scale.low, catalogue.scale.high)
+                if catalogue.scale.declared
+                else (-LARGEST, LARGEST)
+            )
+            for item, value in given.items():
+                require_number(f"The rating of {catalogue.item_list[item]!r}", value, *ends)
+            values = np.array([given[item] for item in items.tolist()], np.float64)
             newcomer = Ratings(np.zeros_like(items), items, values, 1, scorer.n_items)
             if attributes is None and position >= 0:
                 code = int(self.groups.codes[position])
             else:
-                code = self.groups.place(user, attributes or {}, values)
+                code = self.groups.place(cell_text(user) or "", attributes or {}, values)
             scorer, position = _fold_in(scorer, newcomer, code), 0
         rated = np.concatenate((rated, items))
         return UserView(catalogue, scorer, position, rated, self._unavailable)
 
     def without_users(self, users: Iterable[Any]) -> Self:
         """A copy that holds neither the ids nor the ratings of these users."""
-        ids = as_ids([users] if isinstance(users, str) else users).to_list()
-        kept = ~self.trained.catalogue.user_ids.is_in(ids).to_numpy()
+        known = self.trained.catalogue.user_ids
+        kept = positions(known, self.trained.catalogue.named_users(as_ids(users))) < 0
         smaller = copy.copy(self)
         smaller._trained, smaller.groups = (
             self.trained.keep_users(kept),
             self.groups.keep_users(kept),
         )
-        smaller._report = self.report.without_users(ids)
+        smaller._report = self.report.without_users(known.filter(~kept))
         return smaller
 
     def __repr__(self) -> str:
@@ -148,8 +158,17 @@ class FairRecommender(Serving, Saveable):
                     f"--recommender {options.recommender}, or load(..., recommender=...)."
                 )
             loaded.recommender = _resolve(recommender, as_published=False)
+            # The module may differ: a class of a script is saved as one of __main__.
+            built_on, named = options.recommender, reference_to(loaded.recommender)
+            if built_on.partition(":")[2] != named.partition(":")[2]:
+                raise InputError(f"This model is built on the class {built_on}, not on {named}.")
             model = trained.rater.model.trained_by(loaded.recommender)
             trained = replace(trained, rater=replace(trained.rater, model=model))
+        elif recommender not in (None, options.recommender) and isinstance(recommender, str):
+            raise InputError(
+                f"This model is built on {options.recommender!r}. For {recommender!r}, train "
+                "another one with `equirec run`."
+            )
         elif options.recommender in RECOMMENDERS:
             loaded.recommender = replace(create(options.recommender), **state["settings"])
         loaded._trained = trained

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from equirec.arrays import Floats
-from equirec.options import require_number, require_whole
+from equirec.options import require_number, require_whole, use_plain_numbers
 from equirec.recommenders.base import Recommender
 from equirec.recommenders.biases import BIAS_RIDGE
 from equirec.recommenders.factors.model import FactorModel, Problem, evidence_of
@@ -26,6 +26,7 @@ class ALS(Recommender):
     ridge_per_rating: float = 0.03
 
     def __post_init__(self) -> None:
+        use_plain_numbers(self)
         require_whole("factors", self.factors, 1, MAX_FACTORS)
         require_whole("sweeps", self.sweeps, 1)
         require_number("ridge", self.ridge, 0.01)

@@ -33,7 +33,7 @@ class Recommender(Serving, ABC):
         data = as_dataset(data)
         training = Training(data.ratings, data.tags, data.scale, seed)
         self.check(training)
-        self._trained = Trained(Catalogue.of(data), learn_rater(self, training), seed=seed)
+        self._take(Trained(Catalogue.of(data), learn_rater(self, training), seed=seed))
         return self
 
     def published(self) -> Self:

@@ -7,7 +7,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Mask
 from equirec.data.dataset import Tags
-from equirec.options import require_whole
+from equirec.options import require_whole, use_plain_numbers
 from equirec.parallel import serial_blas
 from equirec.recommenders.als import ALS
 from equirec.recommenders.base import Recommender
@@ -37,6 +37,7 @@ class Bayes(Recommender):
     patterns: int = 128
 
     def __post_init__(self) -> None:
+        use_plain_numbers(self)
         require_whole("factors", self.factors, 1, MAX_FACTORS)
         require_whole("sweeps", self.sweeps, 1)
         require_whole("burn_in", self.burn_in, 0, self.sweeps - 1)

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats
-from equirec.data.ids import positions
-from equirec.options import RankBy, require_choice, require_number, require_whole
+from equirec.data.ids import composed, positions
+from equirec.options import RankBy, require_choice, require_number, require_whole, use_plain_numbers
 from equirec.recommenders.serving.catalogue import Catalogue
 
 
@@ -23,6 +23,7 @@ class Query:
     tag: str | None = None
 
     def __post_init__(self) -> None:
+        use_plain_numbers(self)
         require_whole("n", self.n, 1)
         require_choice("rank_by", self.rank_by, RankBy)
         if self.min_rating is not None:
@@ -42,10 +43,12 @@ def rank_candidates(
     named = catalogue.named_users(predicted["user"] if users is None else users)
     order = positions(predicted["user"], named)
     ranked = (
-        predicted.with_columns(order=order, score=scores, position=items)
+        predicted.with_columns(
+            order=order, score=scores, position=items, key=composed(predicted["item"])
+        )
         .filter(listed & (order >= 0))
-        .unique(["order", "item"], keep="last")
-        .sort("order", "score", "position", "item", descending=[False, True, False, False])
+        .unique(["order", "key"], keep="last")
+        .sort("order", "score", "position", "key", descending=[False, True, False, False])
         .with_columns(rank=pl.int_range(1, pl.len() + 1).over("order"))
         .filter(pl.col("rank") <= min(query.n, len(predicted)))
     )

@@ -60,6 +60,13 @@ class Serving:
             raise InputError(f"This {type(self).__name__} is not trained yet. Call fit first.")
         return self._trained
 
+    def _take(self, trained: Trained) -> None:
+        """Answer from a new training, in which the unavailable items have other positions."""
+        old, self._trained = self._trained, trained
+        if old is not None:
+            found = positions(old.catalogue.item_ids[self._unavailable], trained.catalogue.item_ids)
+            self._unavailable = found[found >= 0]
+
     def without_items(self, items: Iterable[Any]) -> Self:
         """A light copy whose lists never hold these items. That is not saved with it."""
         found = positions(as_ids(items), self.trained.catalogue.item_ids)
@@ -95,13 +102,16 @@ class Serving:
         and `fair=False` gives the base recommender's.
         """
         query = Query(n, rank_by, min_rating, tag)
+        self.trained.catalogue.require_tag(tag)
         if rank_by == "relevance" and self.trained.ranker is None:
             ranker = learn_ranker(self.trained.catalogue.rated, self.trained.seed)
             self._trained = replace(self.trained, ranker=ranker)
         catalogue, scorer = self.trained.catalogue, self.trained.scorer(fair)
         if candidates is not None:
-            unavailable = catalogue.item_ids.gather(self._unavailable).to_list()
-            table = read_pairs(candidates).filter(~pl.col("item").is_in(unavailable))
+            table = read_pairs(candidates)
+            table = table.filter(
+                positions(table["item"], catalogue.item_ids[self._unavailable]) < 0
+            )
             pair = catalogue.locate(table)
             base, scores, is_fallback = scorer.predict(*pair)
             predicted = prediction_table(table, base, scores, is_fallback)
@@ -110,7 +120,7 @@ class Serving:
             return rank_candidates(predicted, scores, users, query, catalogue)
 
         named = catalogue.named_users(users)
-        if (rows := len(named) * min(n, scorer.n_items)) > MAX_LIST_ROWS:
+        if (rows := len(named) * min(query.n, scorer.n_items)) > MAX_LIST_ROWS:
             raise TooLargeError(
                 f"These lists would hold {rows:,} rows, and the limit is {MAX_LIST_ROWS:,}. "
                 "Ask for fewer users at a time, or a smaller n."

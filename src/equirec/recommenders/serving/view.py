@@ -33,8 +33,8 @@ class UserView:
     unavailable: Ints
 
     def predict(self, items: Sequence[str]) -> list[Suggestion]:
-        known = self.catalogue.item_positions
-        located = np.array([known.get(item, -1) for item in items], np.int32)
+        known, items = self.catalogue.item_positions, [items] if isinstance(items, str) else items
+        located = np.array([known[item] for item in items], np.int32)
         users = np.full(len(items), self.position, np.int32)
         return _suggestions(items, *self.scorer.predict(users, located))
 
@@ -51,7 +51,8 @@ class UserView:
         """As the model's `recommend`, and without the items in `exclude`."""
         catalogue, known = self.catalogue, self.catalogue.item_positions
         closed = catalogue.closed_items(self.unavailable, tag)
-        if excluded := [known[item] for item in exclude if item in known]:
+        located = (known[item] for item in ([exclude] if isinstance(exclude, str) else exclude))
+        if excluded := [item for item in located if item >= 0]:
             closed = np.append(closed, np.array(excluded, np.int32))
         scorer = self.scorer if fair else Scorer(self.scorer.rater, None, self.scorer.ranker)
         barred = Barred(np.zeros(1, np.int64), np.array([len(self.rated)]), self.rated)
