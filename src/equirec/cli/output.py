@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from typing import Any
 
 import click
@@ -23,6 +23,11 @@ def notice(message: str) -> None:
     click.echo(message, err=True)
 
 
+def prints_aside() -> AbstractContextManager[Any]:
+    """Whatever a user's own recommender prints must not end up among the results."""
+    return redirect_stdout(sys.stderr)
+
+
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     """A bar on a terminal; in a log or a pipe, one line for each stage."""
@@ -34,7 +39,8 @@ def progress_bar() -> Iterator[Progress]:
                 announced.add(stage)
                 notice(f"{done:4.0%} {stage}")
 
-        yield announce
+        with prints_aside():
+            yield announce
         return
 
     from rich import progress
@@ -47,7 +53,6 @@ def progress_bar() -> Iterator[Progress]:
         progress.TimeElapsedColumn(),
         console=Console(stderr=True),
         transient=True,
-        redirect_stdout=False,
     ) as bar:
         task = bar.add_task("Starting", total=1)
         yield lambda stage, done: bar.update(task, description=stage, completed=done)

@@ -13,7 +13,7 @@ from equirec.cli.answering import (
     read_pairs_for,
     require_new_file,
 )
-from equirec.cli.output import json_option
+from equirec.cli.output import json_option, prints_aside
 from equirec.cli.reading import reading_options
 
 
@@ -38,5 +38,7 @@ def predict(
     prediction.
     """
     require_new_file(out, folder, pairs)
-    model = open_result(folder, recommender)
-    hand_over(model.predict(read_pairs_for(model, pairs, reading)), out, as_json)
+    with prints_aside():
+        model = open_result(folder, recommender)
+        predicted = model.predict(read_pairs_for(model, pairs, reading))
+    hand_over(predicted, out, as_json)

@@ -13,7 +13,7 @@ from equirec.cli.answering import (
     read_pairs_for,
     require_new_file,
 )
-from equirec.cli.output import json_option, notice
+from equirec.cli.output import json_option, notice, prints_aside
 from equirec.cli.reading import reading_options
 from equirec.cli.repairing import choice_of
 from equirec.options import RankBy
@@ -52,10 +52,11 @@ def recommend(
     predictions.
     """
     require_new_file(out, folder, candidates)
-    model = open_result(folder, recommender)
-    pairs = None if candidates is None else read_pairs_for(model, candidates, reading)
     given = {name: value for name, value in query.items() if value is not None}
-    lists = model.recommend(users or None, candidates=pairs, **given)
+    with prints_aside():
+        model = open_result(folder, recommender)
+        pairs = None if candidates is None else read_pairs_for(model, candidates, reading)
+        lists = model.recommend(users or None, candidates=pairs, **given)
     if lists.is_empty():
         notice("No unrated item passes these conditions.")
     hand_over(lists, out, as_json)

@@ -1,6 +1,7 @@
 """A user's own class as the base recommender: anything with `fit(ratings)` and `predict(pairs)`."""
 
 import copy
+import inspect
 import sys
 import threading
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ import polars as pl
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.data.dataset import Scale
+from equirec.data.ids import as_ids
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.recommenders.base import Recommender
@@ -30,8 +32,12 @@ def import_own(reference: str) -> Any:
         sys.path.append(str(Path.cwd()))
     try:
         found = getattr(import_module(module), name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"The recommender {reference!r} cannot be imported: {error}.") from error
+        inspect.signature(found).bind()
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The recommender {reference!r} cannot be imported: {error}. For a class Model in "
+            "mine.py, write mine:Model. It must need no arguments."
+        ) from error
     return found()
 
 
@@ -92,16 +98,8 @@ class OwnPredictor(Predictor):
         seen = (self.ratings.user_counts[users] > 0) & (self.ratings.item_counts[items] > 0)
         if "own" not in self.__dict__ or not seen.any():
             return values
-        own = self.__dict__["own"]
-        with _ONE_AT_A_TIME:
-            answer = own.predict(self._pairs(users[seen], items[seen]))
-        answer = np.asarray(answer["prediction"] if hasattr(answer, "columns") else answer, float)
-        if answer.shape != (seen.sum(),):
-            raise InputError(
-                f"{reference_to(own)} gave {answer.size:,} predictions for {seen.sum():,} pairs. "
-                "Its predict must give one number a row, in order."
-            )
-        values[seen] = self.scale.clip(answer)
+        pairs = self._pairs(users[seen], items[seen])
+        values[seen] = self.scale.clip(_ask(self.__dict__["own"], pairs))
         return values
 
     def fold_in(self, newcomers: Ratings) -> "OwnPredictor":
@@ -113,3 +111,25 @@ class OwnPredictor(Predictor):
 
     def _pairs(self, users: Ints, items: Ints) -> pl.DataFrame:
         return pl.DataFrame({"user": self.user_ids[users], "item": self.item_ids[items]})
+
+
+def _ask(own: Any, pairs: pl.DataFrame) -> Floats:
+    def fault(problem: str) -> InputError:
+        return InputError(
+            f"{reference_to(own)} gave {problem}. Its predict must give one number a row, in "
+            "order, or a frame with those in a column 'prediction'."
+        )
+
+    with _ONE_AT_A_TIME:
+        answer = own.predict(pairs.clone())
+    columns = list(getattr(answer, "columns", ()))
+    try:
+        values = np.asarray(answer["prediction"] if "prediction" in columns else answer, float)
+    except (TypeError, ValueError):
+        raise fault(f"a {type(answer).__name__} that does not hold just numbers") from None
+    if values.shape not in ((len(pairs),), (len(pairs), 1)):
+        raise fault(f"{values.size:,} predictions for {len(pairs):,} pairs")
+    # A join need not keep the order, and the predictions would then belong to other pairs.
+    if any(ids.name in columns and not as_ids(answer[ids.name]).equals(ids) for ids in pairs):
+        raise fault("its rows in another order than they were asked in")
+    return values.ravel()
