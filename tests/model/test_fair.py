@@ -192,6 +192,12 @@ def test_the_adjusted_matrix_keeps_known_ratings():
     assert model.report["method"]["r_pol"]["fair"] == pytest.approx(expected.var(axis=0).mean())
 
 
+def test_a_gap_between_single_users_is_detected():
+    report = FairRecommender(group="user", method="perturb", k=5).fit(DATA).report
+    assert report["gap_p_value"] < 0.001
+    assert report.verdict != "no_detectable_gap"
+
+
 def test_progress_only_grows_and_can_cancel():
     shares = []
     FairRecommender(group="team").fit(DATA, progress=lambda stage, done: shares.append(done))
@@ -225,6 +231,16 @@ def test_progress_only_grows_and_can_cancel():
 def test_bad_options_name_the_cause(options, message):
     with pytest.raises(InputError, match=message):
         FairRecommender(**{"group": "team"} | options).fit(DATA)
+
+
+@pytest.mark.parametrize("method", ["calibrated", "perturb"])
+def test_numpy_numbers_are_as_good_as_pythons(method):
+    def answers(whole):
+        base, options = equirec.ALS(factors=whole(127)), {"k": whole(99), "folds": whole(2)}
+        model = FairRecommender(base, group="team", method=method, **options).fit(DATA)
+        return model.to_bytes(), model.recommend(n=whole(20)).rows()
+
+    assert answers(np.int8) == answers(int)
 
 
 def test_too_few_ratings_are_refused():

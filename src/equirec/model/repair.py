@@ -16,7 +16,7 @@ from equirec.fairness.calibrated import Calibration, take_steps, user_steps
 from equirec.fairness.perturb import Perturbation, choose_perturbation
 from equirec.fairness.steps import Curves, Steps, choose_steps
 from equirec.fairness.verdict import give_verdict
-from equirec.measures.evidence import heterogeneity
+from equirec.measures.evidence import heterogeneity, rank_p_value
 from equirec.measures.losses import member_weights, user_losses
 from equirec.options import RunOptions
 from equirec.report.outcome import Alternative, Outcome, Scored
@@ -89,6 +89,10 @@ def repair(
         member_weights(sample.ratings.user_counts, options.group_loss) for sample in (seen, unseen)
     )
     gap = heterogeneity(losses(in_sample, "base"), seen_weights, groups.codes, len(groups.names))
+    if not groups.rules:
+        # A group of one has no spread of users to be judged by, so the usual test finds nothing.
+        errors = np.abs(seen.opinions.base - seen.ratings.values)
+        gap = replace(gap, p_value=rank_p_value(errors, seen.ratings.users))
     before, after = losses(held_out, "base"), losses(held_out, "fair")
     outcome = Outcome(
         command=command,
