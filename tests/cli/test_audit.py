@@ -50,6 +50,8 @@ def test_user_losses_keep_ids_and_start_no_formula():
     row = pl.read_csv("losses.csv", infer_schema=False).row(7, named=True)
     assert (row["user"], row["group:team"]) == ("007", "'=A")
     assert float(row["loss"]) == pytest.approx(0.36)
+    audit("--group team --user-losses losses.parquet")
+    assert pl.read_parquet("losses.parquet")["group:team"][7] == "=A"
 
 
 @pytest.mark.parametrize(

@@ -99,6 +99,8 @@ def test_a_class_of_your_own_runs_only_when_named(result):
         (None, "predict absent pairs.csv", "holds no model"),
         (None, "predict result pairs.csv --out pairs.csv", "overwrite"),
         (None, "recommend result --out result/model.zip", "overwrite"),
+        (None, "recommend result --out lists.xlsx", ".csv or .parquet"),
+        (None, "recommend result --tag lod", "No item has the tag 'lod'. Did you mean 'loud'?"),
         (None, "recommend result -n 0", "n must"),
         (None, "demo --out .", "overwritten"),
     ],

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from equirec.cli.output import notice
-from equirec.errors import InputError
+from equirec.cli.table_file import require_table_file, write_table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -38,9 +38,7 @@ def read_pairs_for(model: Any, source: str, reading: dict[str, Any]) -> "pl.Data
 def require_new_file(out: Path | None, folder: Path, source: str | None) -> None:
     from equirec.model.archive import MODEL_FILE
 
-    for kept in (folder / MODEL_FILE, folder, Path(source or folder)):
-        if out is not None and out.exists() and kept.exists() and out.samefile(kept):
-            raise InputError(f"--out {out} would overwrite an input. Choose another file.")
+    require_table_file(out, (folder / MODEL_FILE, folder, source))
 
 
 def hand_over(table: "pl.DataFrame", out: Path | None, as_json: bool) -> None:
@@ -48,7 +46,7 @@ def hand_over(table: "pl.DataFrame", out: Path | None, as_json: bool) -> None:
     from equirec.data.writing import csv_bytes
 
     if out is not None:
-        _write(table, out)
+        write_table(table, out)
         notice(f"Wrote {len(table):,} rows to {out}")
     if as_json:
         click.echo(table.write_json())
@@ -56,23 +54,6 @@ def hand_over(table: "pl.DataFrame", out: Path | None, as_json: bool) -> None:
         _show(table)
     elif out is None:
         click.echo(csv_bytes(table), nl=False)
-
-
-def _write(table: "pl.DataFrame", out: Path) -> None:
-    from io import BytesIO
-
-    from equirec.data.writing import csv_bytes
-    from equirec.model.folder import write_files
-
-    if out.suffix.lower() == ".parquet":
-        table.write_parquet(buffer := BytesIO())
-        content = buffer.getvalue()
-    else:
-        content = csv_bytes(table)
-    if out.exists() and not out.is_file():
-        out.write_bytes(content)  # A device or a pipe, which must not be replaced.
-    else:
-        write_files(out.resolve().parent, {out.resolve().name: content})
 
 
 def _show(table: "pl.DataFrame") -> None:

@@ -7,6 +7,7 @@ import click
 
 from equirec.cli.output import json_option, notice, print_json
 from equirec.cli.reading import reading_options
+from equirec.cli.table_file import require_table_file, write_table
 from equirec.options import GroupLoss
 
 
@@ -43,7 +44,7 @@ class _SeveralGroups(click.Command):
 @click.option(
     "--user-losses",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Write each user's loss and groups to this CSV file.",
+    help="Write each user's loss and groups to this CSV or Parquet file.",
 )
 @click.option(
     "--fail-above",
@@ -76,22 +77,19 @@ def audit(
     PREDICTIONS has the columns user, item, rating and prediction, for ratings that the model
     never saw.
     """
-    from equirec.data.writing import csv_bytes
     from equirec.model import audit as auditing
-    from equirec.model.folder import write_files
     from equirec.report.words import gap_size
 
     if out:
         auditing.require_audit_folder(out)
     inputs = (predictions, options["users"], options["items"], options["ratings"])
-    if user_losses and user_losses.resolve() in {Path(name).resolve() for name in inputs if name}:
-        raise click.BadParameter("that file is an input.", param_hint="--user-losses")
+    require_table_file(user_losses, inputs)
     report = auditing.audit(predictions, group=specs, **options, **reading)
     failed = [] if fail_above is None else report.above(fail_above)
     if user_losses:
         table = report.user_losses()
         labels = [name for name in table.columns if name.startswith("group:")]
-        write_files(user_losses.parent, {user_losses.name: csv_bytes(table, text_columns=labels)})
+        write_table(table, user_losses, text_columns=labels)
     if out:
         report.save(out)
         notice(f"The report is in {Path(out, 'report.html')}")
