@@ -66,6 +66,13 @@ def music(trained_url):
         yield client
 
 
+@pytest.fixture
+def gate(tmp_path):
+    """Until this file is deleted, the runs of a `gated` process in `tmp_path` do not finish."""
+    (file := tmp_path / "gate").touch()
+    return file
+
+
 @contextmanager
 def _client_of(url):
     with open_service(url) as service, open_client(create_app(service)) as client:

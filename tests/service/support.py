@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from functools import cache
+from pathlib import Path
 
 import httpx
 import polars as pl
@@ -27,6 +28,8 @@ from equirec.service.store.tables import metadata
 
 ADMIN_KEY = "an-admin-key-for-tests-only"
 MUSIC = "/v1/projects/music"
+# In seconds. A worker yields the processor to other tests, and its first run compiles.
+PATIENCE = 600
 
 
 def bearer(key):
@@ -92,7 +95,7 @@ def train(client, project="music", **options):
     return ok(client.get(f"/v1/projects/{project}/runs/{run_id}"))
 
 
-def await_run(client, run_id, status, seconds=90):
+def await_run(client, run_id, status, seconds=PATIENCE):
     """A run of `music`, once a real worker has brought it to `status`."""
 
     def reached():
@@ -135,7 +138,7 @@ def ok(response, status=200):
     return response.json() if is_json else response
 
 
-def wait_for(condition, seconds=90):
+def wait_for(condition, seconds=PATIENCE):
     """The first true value of `condition()`."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
@@ -147,11 +150,12 @@ def wait_for(condition, seconds=90):
 class Process:
     """`equirec serve` or `equirec worker`, for real, in a process group of its own."""
 
-    def __init__(self, folder, *arguments, env=None):
+    def __init__(self, folder, *arguments, env=None, gated=False):
+        program = ("-P", Path(__file__).with_name("gated.py")) if gated else ("-m", "equirec")
         self._log = folder / f"{secrets.token_hex(4)}.log"
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "equirec", *arguments],
+                [sys.executable, *program, *arguments],
                 cwd=folder,
                 env=os.environ | {"EQUIREC_ADMIN_KEY": ADMIN_KEY} | (env or {}),
                 stdout=log,
@@ -183,12 +187,12 @@ class Process:
 
 
 @contextmanager
-def serving(database_url, folder, *options, env=None):
+def serving(database_url, folder, *options, env=None, gated=False):
     """A real server on a free port, with `.url`, and `.client` that sends the admin key."""
     arguments = "serve", "--database", database_url, "--port", "0", *options
-    with Process(folder, *arguments, env=env) as server:
+    with Process(folder, *arguments, env=env, gated=gated) as server:
         server.url = server.await_log(r"Listening on (\S+)\n")[1]
         with httpx.Client(
-            base_url=server.url, headers=bearer(ADMIN_KEY), timeout=60, trust_env=False
+            base_url=server.url, headers=bearer(ADMIN_KEY), timeout=PATIENCE, trust_env=False
         ) as server.client:
             yield server

@@ -6,7 +6,6 @@ import shutil
 import socket
 import subprocess
 import tempfile
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -17,17 +16,16 @@ import httpx
 import psutil
 import pytest
 
-from equirec.data.writing import csv_bytes
 from equirec.service.store import writing
 from tests.service.support import (
     MUSIC,
+    PATIENCE,
     Process,
     add_sample,
     await_run,
     ok,
     open_service,
     serving,
-    small_sample,
     start,
     stored_text,
     wait_for,
@@ -35,12 +33,23 @@ from tests.service.support import (
 
 LIST = f"{MUSIC}/users/u1/recommendations"
 UPLOAD_ROWS = 5_000
-SLOW_RUN = {"recommender": "bayes", "folds": 20}
 
 
 def worker_of(server):
     children = psutil.Process(server.process.pid).children()
     return next(child for child in children if "spawn_main" in " ".join(child.cmdline()))
+
+
+def start_and_hold(client, gate):
+    """A run that a worker has taken, and has read its data for."""
+    run_id = start(client)
+    wait_for(gate.with_name("at the gate").exists)
+    return run_id
+
+
+def is_listening(server):
+    sockets = psutil.Process(server.process.pid).net_connections()
+    return any(each.status == psutil.CONN_LISTEN for each in sockets)
 
 
 def write_until_killed(client, writer, acknowledged):
@@ -53,17 +62,15 @@ def write_until_killed(client, writer, acknowledged):
             acknowledged.append(user)
 
 
-def test_kill_9_during_writes_and_a_run(trained_url, tmp_path):
+def test_kill_9_during_writes_and_a_run(trained_url, tmp_path, gate):
     acknowledged = []
-    with ThreadPoolExecutor(4) as pool, serving(trained_url, tmp_path) as server:
+    with ThreadPoolExecutor(4) as pool, serving(trained_url, tmp_path, gated=True) as server:
         ok(server.client.post("/v1/projects", json={"id": "busy"}), 201)
-        server.await_log("worker=.* ready")
+        run_id = start_and_hold(server.client, gate)
         writers = [
             pool.submit(write_until_killed, server.client, n, acknowledged) for n in range(4)
         ]
         wait_for(lambda: "w0-1" in acknowledged)
-        run_id = start(server.client, **SLOW_RUN)
-        await_run(server.client, run_id, "running")
         server.kill()
         for writer in writers:
             writer.result()
@@ -84,30 +91,27 @@ def test_kill_9_during_writes_and_a_run(trained_url, tmp_path):
 
 
 def test_a_stopped_server_finishes_its_requests_and_hands_its_run_to_a_worker(
-    trained_url, tmp_path
+    trained_url, tmp_path, gate
 ):
-    with serving(trained_url, tmp_path, "--worker-timeout", "3600") as server:
-        # Enough that the run outlasts the server by a wide margin.
-        ok(server.client.post(f"{MUSIC}/ratings", content=csv_bytes(small_sample(700)["ratings"])))
-        run_id = start(server.client, **SLOW_RUN)
-        await_run(server.client, run_id, "running")
+    with serving(trained_url, tmp_path, "--worker-timeout", "3600", gated=True) as server:
+        run_id = start_and_hold(server.client, gate)
         own_worker = worker_of(server)
 
         def slow_body():
             yield b"user,item,rating\n"
             ok(server.client.get("/health"))
             server.process.terminate()
-            time.sleep(0.3)
+            wait_for(lambda: not is_listening(server))
             yield b"late,s1,5\n"
 
         assert ok(server.client.post(f"{MUSIC}/ratings", content=slow_body()))["written"] == 1
-        assert server.process.wait(30) == 0
+        assert server.process.wait(PATIENCE) == 0
         assert not own_worker.is_running()
 
     with Process(tmp_path, "worker", "--database", trained_url) as worker:
         worker.await_log(f"run={run_id} .*succeeded")
         worker.process.terminate()
-        assert worker.process.wait(30) == 0
+        assert worker.process.wait(PATIENCE) == 0
 
 
 @pytest.fixture
@@ -137,31 +141,30 @@ def cluster(postgres_url):
             run("pg_ctl", "stop", "-m", "immediate", check=False)
 
 
-def test_the_service_outlasts_its_database_and_its_worker(cluster, tmp_path):
+def test_the_service_outlasts_its_database_and_its_worker(cluster, tmp_path, gate):
     cluster.start()
-    with serving(cluster.url, tmp_path, "--worker-timeout", "1") as server:
+    with serving(cluster.url, tmp_path, "--worker-timeout", "1", gated=True) as server:
         client = server.client
         add_sample(client)
-        await_run(client, start(client), "succeeded")
-        ok(client.get(LIST))
-        interrupted = start(client, **SLOW_RUN)
-        await_run(client, interrupted, "running")
+        ok(client.get(LIST), 409)
+        interrupted = start_and_hold(client, gate)
 
         cluster.stop()
         for response in (client.get(LIST), client.get("/health"), client.post(f"{MUSIC}/users")):
             assert ok(response, 503)["title"] == "Service Unavailable"
             assert response.headers["Retry-After"]
         assert "equirec_database_up 0" in client.get("/metrics").text
-        time.sleep(1.5)
+        gate.unlink()
+        wait_for(gate.with_name("trained").exists)
         cluster.start()
-        ok(client.get(LIST))
+        ok(client.get("/health"))
         await_run(client, interrupted, "succeeded")
         assert ok(client.get(LIST))["run"] == interrupted
 
         worker_of(server).kill()
         server.await_log("Starting another")
         await_run(client, start(client), "succeeded")
-        assert ok(client.get("/health"))["workers"] == 1
+        wait_for(lambda: ok(client.get("/health"))["workers"] == 1)
 
         orphan = worker_of(server)
         server.process.kill()

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from tests.service.support import ADMIN_KEY, MUSIC, ok, serving
+from tests.service.support import ADMIN_KEY, MUSIC, PATIENCE, ok, serving
 
 # For a deeper search, set it to something like "--max-examples 50", which runs every phase.
 DEPTH = os.environ.get("EQUIREC_TEST_SCHEMATHESIS", "--phases examples,fuzzing --max-examples 4")
@@ -24,7 +24,7 @@ def test_generated_requests(trained_url, tmp_path):
             f'[parameters]\n"path.project" = "music"\n"path.run" = "{run}"\n"path.user" = "u2"\n'
         )
         (tmp_path / "schemathesis.toml").write_text(config)
-        options = f"--checks {CHECKS} {DEPTH} --seed 0"
+        options = f"--checks {CHECKS} {DEPTH} --seed 0 --request-timeout {PATIENCE}"
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{server.url}/openapi.json"]
         command += [*options.split(), "-H", f"Authorization: Bearer {ADMIN_KEY}"]
         command += ["--exclude-operation-id", "delete_project", "--suppress-health-check", "all"]

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from equirec.cli import main
 from equirec.data.sample import sample_tables
 from equirec.data.writing import csv_bytes
-from tests.service.support import Process
+from tests.service.support import PATIENCE, Process
 
 PAGE = Path(__file__).parents[2] / "docs" / "service.md"
 
@@ -29,7 +29,7 @@ def test_the_walk_through(tmp_path):
             env=os.environ | {"KEY": shown[1], "URL": shown[2], "no_proxy": "127.0.0.1"},
             capture_output=True,
             text=True,
-            timeout=300,
+            timeout=PATIENCE,
         )
         assert result.returncode == 0, result.stdout + result.stderr + server.log
     assert '"verdict": "reduced"' in result.stdout

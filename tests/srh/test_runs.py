@@ -7,6 +7,7 @@ import pytest
 from equirec import load
 from equirec.recommenders import create
 from equirec.srh.runs import grid, recommending
+from tests.service.support import PATIENCE
 from tests.srh.support import SCORES, TAGS_OF_ITEMS, V1, item, listed, project, records, weights
 
 UNRATED = [(1, 3), (1, 4), (2, 2), (2, 4), (3, 5), (4, 1), (4, 2)]
@@ -122,14 +123,14 @@ def test_a_run_blocks_nobody_and_keeps_nothing_of_what_is_deleted_meanwhile(srh,
 
     def slowly(*arguments):
         started.release()
-        assert resume.wait(30)
+        assert resume.wait(PATIENCE)
         return compute(*arguments)
 
     monkeypatch.setattr(recommending, "compute", slowly)
     with ThreadPoolExecutor(6) as pool:
         runs = [pool.submit(srh.run, 1) for _ in range(6)]
         try:
-            assert started.acquire(timeout=30)
+            assert started.acquire(timeout=PATIENCE)
             srh.rate(1, 1, 4)
             srh.v1("DELETE", f"{V1}/users/2", status=204)
             srh.v1("DELETE", f"{V1}/items/3", status=204)
