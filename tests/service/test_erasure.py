@@ -8,8 +8,17 @@ import pytest
 
 from equirec.model.fair import FairRecommender
 from equirec.service import erasure
+from equirec.service.jobs.training import execute_run
 from equirec.service.store import runs, writing
-from tests.service.support import MUSIC, during_training, ok, open_service, stored_text, train
+from tests.service.support import (
+    MUSIC,
+    during_training,
+    ok,
+    open_service,
+    start,
+    stored_text,
+    train,
+)
 
 USER, SECRET = "someone-to-forget", "their-secret-faith"
 PATH = f"{MUSIC}/users/{USER}"
@@ -65,6 +74,29 @@ def test_a_run_in_flight_forgets_the_user(music, service, monkeypatch):
     assert run["live"]
     assert len(stored_model(service, run).trained.catalogue.rated) == run["ratings"] - 30
     assert USER not in stored_text(service)
+
+
+def test_the_error_of_a_failed_run_forgets_the_user(music, service, monkeypatch):
+    ok(music.post(f"{MUSIC}/users", json=[{"user": USER, "attributes": {"age": SECRET}}]))
+    unrelated = train(music, group="colour")
+    assert USER in train(music, group="age:30")["error"]
+    during_training(monkeypatch, lambda: ok(music.delete(PATH), 204))
+    assert "deleted" in train(music, group="age:30")["error"]
+    assert USER not in stored_text(service)
+    assert SECRET not in stored_text(service)
+    assert ok(music.get(f"{MUSIC}/runs/{unrelated['id']}")) == unrelated
+
+
+def test_a_run_that_starts_again_keeps_a_user_who_came_back(music, service):
+    run_id = start(music)
+    with service.database.write() as connection:
+        runs.update_run(connection, run_id, status="running", attempt=1)
+    ok(music.delete(PATH), 204)
+    ok(music.post(f"{MUSIC}/ratings", json=[{"user": USER, "item": "s1", "rating": 5}]))
+    execute_run(service, run_id)
+    reply = ok(music.get(f"{PATH}/recommendations?n=1000"))
+    assert reply["run"] == run_id
+    assert "s1" not in [row["item"] for row in reply["data"]]
 
 
 def test_an_erasure_that_a_crash_cut_short_is_finished(music, service):

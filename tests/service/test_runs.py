@@ -1,6 +1,7 @@
 """Runs, the models that they leave, and fairness on feedback."""
 
 import numpy as np
+import polars as pl
 import pytest
 
 from equirec.recommenders import RECOMMENDERS
@@ -112,6 +113,16 @@ def test_a_bad_run_is_refused_or_fails_and_changes_nothing(music):
     assert (
         "no ratings" in ok(music.post("/v1/projects/new/runs", json={"group": "x"}), 409)["detail"]
     )
+
+
+def test_a_panic_in_polars_fails_the_run_instead_of_leaving_it_running(music, monkeypatch):
+    def panic():
+        raise pl.exceptions.PanicException("which may quote a row")
+
+    during_training(monkeypatch, panic)
+    run = train(music)
+    assert run["status"] == "failed"
+    assert "quote" not in run["error"]
 
 
 def test_cancelling(music, monkeypatch):

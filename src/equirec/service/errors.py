@@ -1,8 +1,12 @@
 """Refusals. Each carries the HTTP status that it stands for."""
 
+from polars.exceptions import PanicException
 from typing_extensions import TypedDict
 
 from equirec.errors import EquirecError, InputError
+
+FAILURES = (Exception, PanicException)
+"""Whatever work can end in. A panic in Polars is no Exception."""
 
 
 class Refusal(EquirecError):

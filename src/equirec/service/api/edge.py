@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from equirec.service.api.metrics import Metrics
 from equirec.service.api.problems import problem_for
+from equirec.service.errors import FAILURES
 from equirec.service.logs import log, log_failure
 from equirec.service.settings import MAX_BODY
 
@@ -71,7 +72,7 @@ class Edge:
             await self._app(scope, receive_within_limit, send_with_id)
         except ClientDisconnect:
             status = 499
-        except Exception as error:
+        except FAILURES as error:
             log_failure(f"request={request_id.decode()}", error)
             if not status:
                 await problem_for(error)(scope, receive, send_with_id)

@@ -25,7 +25,7 @@ def problem(
     return JSONResponse(body | {"detail": detail} | members, status, headers, MEDIA_TYPE)
 
 
-def problem_for(error: Exception) -> JSONResponse:
+def problem_for(error: BaseException) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         if isinstance(error.body, bytes):
             return problem(422, "Send the body as JSON, with Content-Type: application/json.")

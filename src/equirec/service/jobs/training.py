@@ -13,7 +13,7 @@ from equirec.model.fair import FairRecommender
 from equirec.options import RunOptions
 from equirec.progress import Progress
 from equirec.service.core import Service
-from equirec.service.errors import NotFound
+from equirec.service.errors import FAILURES, NotFound
 from equirec.service.logs import log_failure
 from equirec.service.settings import MAX_ATTEMPTS
 from equirec.service.snapshot import read_snapshot
@@ -39,7 +39,7 @@ def execute_run(service: Service, run_id: str) -> None:
         run = _persist(service, lambda connection: _begin(connection, run_id))
         try:
             _train(service, run)
-        except Exception as error:
+        except FAILURES as error:
             if isinstance(error, EquirecError):
                 reason = str(error)
             else:
@@ -91,6 +91,8 @@ def _begin(connection: sa.Connection, run_id: str) -> Run:
         raise _Superseded
     started = {"status": "running", "stage": "Reading", "progress": 0, "started_at": now()}
     runs.update_run(connection, run_id, attempt=run.attempt + 1, **started)
+    # This attempt reads afresh, so a user who was deleted during an earlier one may be back.
+    runs.drop_erasures(connection, run_id)
     return runs.get_run(connection, run_id)
 
 
@@ -101,7 +103,10 @@ def _require_ours(run: Run, stored: Run) -> None:
 
 def _fail(connection: sa.Connection, run: Run, reason: str) -> None:
     _require_ours(run, runs.lock_run(connection, run.id))
+    deleted = runs.pending_erasures(connection, run.id)
     runs.end_run(connection, run.id, "failed", error=reason.replace("\0", ""))
+    for user in deleted:
+        runs.drop_errors_naming(connection, get_project(connection, run.project), user)
 
 
 def _progress(service: Service, run: Run) -> Progress:

@@ -16,7 +16,7 @@ from dbos import DBOS, DBOSPortableJSONSerializer
 
 from equirec.service.core import Service
 from equirec.service.erasure import scrub_runs
-from equirec.service.errors import NotFound
+from equirec.service.errors import FAILURES, NotFound
 from equirec.service.jobs import queue
 from equirec.service.jobs.training import execute_run
 from equirec.service.logs import configure_logs, log, log_failure
@@ -103,7 +103,7 @@ class _Worker:
             except UNAVAILABLE:
                 # Nobody could beat, so everybody gets a full timeout to be heard again.
                 self._last_change = {}
-            except Exception as error:
+            except FAILURES as error:
                 log_failure(f"worker={self._id}", error)
             stop.wait(seconds)
 

@@ -106,7 +106,15 @@ def note_progress(connection: sa.Connection, run_id: str, stage: str, done: floa
 
 def end_run(connection: sa.Connection, run_id: str, status: Status, **changes: Any) -> None:
     update_run(connection, run_id, status=status, stage=None, finished_at=now(), **changes)
-    connection.execute(erasures.delete().where(erasures.c.run == run_id))
+    drop_erasures(connection, run_id)
+
+
+def drop_errors_naming(connection: sa.Connection, project: Project, user: str) -> None:
+    """A message about a bad attribute quotes it, with the id of its user."""
+    failed = sa.select(runs.c.id, runs.c.error).filter_by(project=project.number, status="failed")
+    for run_id, error in connection.execute(failed).all():
+        if repr(user) in error:
+            update_run(connection, run_id, error="It failed on a user who has since been deleted.")
 
 
 def read_report(connection: sa.Connection, run_id: str) -> dict[str, Any] | None:
@@ -139,3 +147,7 @@ def drop_old_models(connection: sa.Connection, project: Project, keep: int) -> N
 
 def pending_erasures(connection: sa.Connection, run_id: str) -> set[str]:
     return set(connection.scalars(sa.select(erasures.c.user).where(erasures.c.run == run_id)))
+
+
+def drop_erasures(connection: sa.Connection, run_id: str) -> None:
+    connection.execute(erasures.delete().where(erasures.c.run == run_id))

@@ -11,6 +11,7 @@ from equirec.service.store import tables
 from equirec.service.store.bulk import insert_frame
 from equirec.service.store.projects import Project, lock_project
 from equirec.service.store.reading import TABLES, Kind, batches, matching, user_digest
+from equirec.service.store.runs import drop_errors_naming
 from equirec.service.store.tables import items, projects, runs, users
 
 # A pair that comes again changes its rating alone, so feedback keeps its first prediction.
@@ -65,6 +66,7 @@ def delete_user(connection: sa.Connection, project_id: str, user: str) -> None:
     _delete(connection, project, "users", user=user)
     for table in (tables.ratings, tables.feedback):
         connection.execute(table.delete().where(matching(table, project, user=user)))
+    drop_errors_naming(connection, project, user)
     exposed = sa.select(runs.c.id).where(
         runs.c.project == project.number, runs.c.status.in_(("running", "succeeded"))
     )
