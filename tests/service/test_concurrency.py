@@ -2,15 +2,19 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+from equirec.service.api import rows
 from equirec.service.app import create_app
+from equirec.service.store.projects import lock_project
 from tests.service.support import (
     MUSIC,
+    PATIENCE,
     bearer,
     new_database,
     new_key,
     ok,
     open_client,
     open_service,
+    wait_for,
 )
 
 WRITERS, ROUNDS = 16, 4
@@ -41,6 +45,37 @@ def test_sixteen_writers_lose_nothing(music, trained_url):
     assert added == {"users": WRITERS + 1, "items": 300, "ratings": own + 300, "feedback": own}
     last = ok(music.get(f"{MUSIC}/ratings?user=all&limit=300"))["data"]
     assert len({row["rating"] for row in last}) == 1
+
+
+def test_writers_who_wait_for_a_long_upload_hold_up_no_reader(music, monkeypatch):
+    crowd, arrived = 50, []  # More than the server has threads, or connections.
+    monkeypatch.setattr(rows, "allow_upload", arrived.append)
+
+    def write(number):
+        ok(music.post(f"{MUSIC}/users", json=[{"user": f"late{number}"}]))
+
+    with ThreadPoolExecutor(crowd + 1) as pool:
+        with music.app.state.service.database.write() as connection:
+            lock_project(connection, "music")
+            writers = [pool.submit(write, number) for number in range(crowd)]
+            wait_for(lambda: len(arrived) == crowd)
+            for path in ("/health", f"{MUSIC}/users/u1/recommendations", MUSIC):
+                ok(pool.submit(music.get, path).result(PATIENCE))
+            assert not any(writer.done() for writer in writers)
+        for writer in writers:
+            writer.result()
+
+
+def test_an_upload_never_lands_in_a_later_project_of_the_same_id(client, monkeypatch):
+    def replace_project(frame):
+        ok(client.delete(MUSIC), 204)
+        ok(client.post("/v1/projects", json={"id": "music", "scale": [0, 1]}), 201)
+        return frame
+
+    ok(client.post("/v1/projects", json={"id": "music", "scale": [1, 5]}), 201)
+    monkeypatch.setattr("equirec.service.frames.each_once", replace_project)
+    ok(client.post(f"{MUSIC}/ratings", json=[{"user": "u", "item": "i", "rating": 5}]), 404)
+    assert not any(ok(client.get(MUSIC))["counts"].values())
 
 
 def test_requests_for_lists_never_get_each_others_answers(music):

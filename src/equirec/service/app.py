@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import cache, partial
+from weakref import WeakValueDictionary
 
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
@@ -42,6 +43,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.state.metrics = Metrics(service)
     app.state.extensions = []
+    app.state.lanes = WeakValueDictionary()
     app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
 
     for module in (serving, projects, rows, runs, keys, operations):

@@ -10,7 +10,7 @@ from equirec.service import frames
 from equirec.service.core import Service
 from equirec.service.serving import predict_pairs
 from equirec.service.store import tables
-from equirec.service.store.projects import get_project
+from equirec.service.store.projects import get_project, lock_project, no_project
 from equirec.service.store.reading import Kind, all_rows
 from equirec.service.store.writing import put_rows
 
@@ -29,6 +29,8 @@ def upload(
     if kind == "feedback":
         rows = with_predictions(service, project_id, rows)
     with service.database.write() as connection:
+        if lock_project(connection, project_id).number != project.number:
+            raise no_project(project_id)
         put_rows(connection, project_id, kind, rows)
     return {"written": len(rows), "duplicates": len(frame) - len(rows)}
 

@@ -1,9 +1,11 @@
 """Routes for users, items, ratings and feedback: the same operations on each."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, Query, Request, Response
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from equirec.data.loading import Upload
@@ -13,6 +15,7 @@ from equirec.service.api import replies
 from equirec.service.api.callers import Cursor, Limit, TheService, Writable
 from equirec.service.api.edge import allow_upload
 from equirec.service.api.openapi import upload_body
+from equirec.service.core import Service
 from equirec.service.rows import ReadingOptions
 from equirec.service.store import reading, writing
 from equirec.service.store.projects import get_project
@@ -20,6 +23,7 @@ from equirec.service.store.reading import Kind
 
 router = APIRouter(prefix="/v1/projects/{project}", tags=["data"])
 
+_WRITERS_AT_ONCE = 4
 _ROWS: dict[Kind, Any] = {
     "users": replies.User,
     "items": replies.Item,
@@ -42,6 +46,27 @@ async def _sent_rows(request: Request) -> bytes | Upload:
     # Unless told otherwise, curl calls every body a form.
     is_json = media_type == "application/json" or body.startswith(b"[{")
     return body if is_json else Upload("upload", body)
+
+
+async def _in_turn(request: Request, project_id: str, write: Callable[[], Any]) -> Any:
+    """Writers who queue behind a large upload must not take the readers' threads and connections.
+
+    Deletions can be slow, so they queue apart.
+    """
+    lanes, lane = request.app.state.lanes, (project_id, request.method)
+    limiter = lanes.setdefault(lane, CapacityLimiter(_WRITERS_AT_ONCE))
+    return await to_thread.run_sync(write, limiter=limiter)
+
+
+def _delete_row(service: Service, project_id: str, kind: Kind, key: dict[str, str]) -> None:
+    if kind == "users":
+        erasure.delete_user(service, project_id, **key)
+        return
+    with service.database.write() as connection:
+        if kind == "items":
+            writing.delete_item(connection, project_id, **key)
+        else:
+            writing.delete_rating(connection, project_id, kind, **key)
 
 
 async def _no_filter() -> dict[str, str | None]:
@@ -77,10 +102,8 @@ def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
     ) -> replies.Written:
         """Upsert a JSON array or a file, all or nothing. The parameters apply to files."""
         source = await _sent_rows(request)
-        counts = await run_in_threadpool(
-            uploads.upload, service, project_id, kind, source, **options.for_reader()
-        )
-        return replies.Written(**counts)
+        upload = partial(uploads.upload, service, project_id, kind, source, **options.for_reader())
+        return replies.Written(**await _in_turn(request, project_id, upload))
 
     @router.get(
         f"/{kind}",
@@ -113,16 +136,9 @@ def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
             return reading.get_row(connection, get_project(connection, project_id), kind, **key)
 
     @router.delete(f"/{kind}/{one}", name=f"delete_{singular}", status_code=204)
-    def delete(service: TheService, project_id: Writable, key: Key) -> None:
+    async def delete(service: TheService, project_id: Writable, request: Request, key: Key) -> None:
         """A user or item takes its ratings and feedback along. A user also leaves every model."""
-        if kind == "users":
-            erasure.delete_user(service, project_id, **key)
-            return
-        with service.database.write() as connection:
-            if kind == "items":
-                writing.delete_item(connection, project_id, **key)
-            else:
-                writing.delete_rating(connection, project_id, kind, **key)
+        await _in_turn(request, project_id, partial(_delete_row, service, project_id, kind, key))
 
 
 _add_routes("users", "{user:id}", _user, _no_filter)
