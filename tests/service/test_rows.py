@@ -1,6 +1,7 @@
 """Projects and their rows: writing, reading, paging, exporting and refusing."""
 
 import gzip
+import io
 import json
 from urllib.parse import quote
 
@@ -37,6 +38,11 @@ def api(client):
 
 def rating(user, item, value=3, **more):
     return {"user": user, "item": item, "rating": value} | more
+
+
+def parquet(**columns):
+    pl.DataFrame(columns).write_parquet(file := io.BytesIO())
+    return file.getvalue()
 
 
 def everything(api, kind, project=MUSIC, **query):
@@ -142,7 +148,7 @@ def test_a_bad_row_refuses_the_request_and_is_named(api):
         ("items", {"item": "a"}, "tags", {"item": "i", "tags": "jazz"}),
     ]
     for kind, good, field, bad in cases:
-        response = api.post(f"{MUSIC}/{kind}", content=json.dumps([good, bad]))
+        response = api.post(f"{MUSIC}/{kind}", content=json.dumps([good, bad], indent=1))
         problem = ok(response, 422)
         assert response.headers["content-type"] == "application/problem+json"
         assert (problem["errors"][0]["row"], problem["errors"][0]["field"]) == (2, field)
@@ -155,14 +161,36 @@ def test_a_bad_row_refuses_the_request_and_is_named(api):
 
 def test_a_bad_file_refuses_the_request_and_names_the_place(api):
     for kind, text, words in (
-        ("ratings", "user,item,rating\na,b,3\nc,d,9\n", ["line 3", "9"]),
+        (
+            "ratings",
+            "user,item,rating\na,b,3\nc,d,9\n",
+            ["line 3", "9", "project with a wider", " missing=rating=9"],
+        ),
+        ("ratings", "a,b,c,d\nu,i,1,2\n", [" user_column and item_column"]),
         ("ratings", f"user,item,rating\na,b,3\n{'c' * 300},d,2\n", ["Row 2", "user"]),
         ("items", "item,Available\na,true\nb,perhaps\n", ["Row 2", "available", "perhaps"]),
+        ("items", f"item,tags\na,b\nc,{'d' * 256}\n", ["Row 2", "tags", "255"]),
+        ("items", f"item,tags\na,{'|'.join(map(str, range(201)))}\n", ["Row 1", "tags", "200"]),
+        ("items", parquet(item=["a"], tags=["b\0"]), ["Row 1", "tags", "NUL"]),
+        ("users", f"user,{'h' * 256}\na,b\n", ["header", "255"]),
         ("users", "", ["empty"]),
     ):
         detail = ok(api.post(f"{MUSIC}/{kind}", files={"file": ("f.csv", text)}), 422)["detail"]
         assert all(word in detail for word in words), detail
     assert not any(ok(api.get(MUSIC))["counts"].values())
+
+
+def test_an_option_that_would_be_ignored_is_refused(api):
+    text, path = "user,item,rating\nu,i,0\n", f"{MUSIC}/ratings"
+    assert "mising" in ok(api.post(f"{path}?mising=rating=0", content=text), 422)["detail"]
+    in_form = api.post(path, files={"file": text}, data={"missing": "rating=0"})
+    assert "query" in ok(in_form, 422)["detail"]
+    assert not any(ok(api.get(MUSIC))["counts"].values())
+
+
+def test_headers_are_never_patterns(api):
+    ok(api.post(f"{MUSIC}/users?delimiter=!", content="user!^a$!*!^.*$\nu!1!2!3\n"))
+    assert ok(api.get(f"{MUSIC}/users/u"))["attributes"] == {"^a$": "1", "*": "2", "^.*$": "3"}
 
 
 def test_files_as_people_save_them(api):

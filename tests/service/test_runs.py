@@ -115,6 +115,20 @@ def test_a_bad_run_is_refused_or_fails_and_changes_nothing(music):
     )
 
 
+def test_a_failed_run_names_no_option_of_the_commands(client):
+    ok(client.post("/v1/projects", json={"id": "music"}), 201)
+    rows = [{"user": u, "item": i, "rating": u % 2 + i % 3} for u in range(9) for i in range(9)]
+    ok(client.post(f"{MUSIC}/ratings", json=rows))
+    for options, words in (
+        ({"group": "gender"}, "as the project's users"),
+        ({"group": "50-50", "recommender": "content"}, "as the project's items"),
+        ({"group": "50-50", "split": "time"}, "split=random"),
+    ):
+        error = train(client, **options)["error"]
+        assert words in error
+        assert "--" not in error
+
+
 def test_a_panic_in_polars_fails_the_run_instead_of_leaving_it_running(music, monkeypatch):
     def panic():
         raise pl.exceptions.PanicException("which may quote a row")
@@ -204,6 +218,7 @@ def test_fairness_judges_the_predictions_that_were_live(music):
     for spec, count in (("age:30", 2), ("80-20", 2), ("clusters:3", 3), ("item:decade", 6)):
         assert len(ok(music.get(f"{MUSIC}/fairness", params={"group": spec}))["groups"]) == count
     assert "colour" in ok(music.get(f"{MUSIC}/fairness?group=colour"), 422)["detail"]
+    ok(music.get(f"{MUSIC}/fairness?group=clusters:{'9' * 5_000}"), 422)
 
 
 def test_feedback_from_one_group_gives_no_r_grp(music):

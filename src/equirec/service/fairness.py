@@ -19,10 +19,12 @@ from equirec.report.judging import Judged, Panel
 from equirec.report.plain import plain
 from equirec.service.core import Service
 from equirec.service.errors import InvalidFields
+from equirec.service.settings import MAX_ID
 from equirec.service.snapshot import read_snapshot
 from equirec.service.store.projects import Project, get_project
 from equirec.service.store.reading import all_rows
 from equirec.service.store.runs import get_run
+from equirec.service.wording import in_service_words
 
 Period = Literal["day", "week", "month"]
 
@@ -66,6 +68,7 @@ class Fairness(Compared):
     periods: list[OfPeriod] = Field([], description=f"The last {MAX_SLICES}, oldest first.")
 
 
+@in_service_words()
 def measure(
     service: Service, project_id: str, group: str | None = None, period: Period = "day"
 ) -> Fairness:
@@ -114,6 +117,9 @@ def _options(connection: sa.Connection, project: Project, group: str | None) -> 
         message = "name a grouping, since there is no live run to take one from"
         raise InvalidFields([{"row": None, "field": "group", "message": message}])
     live["group"] = group or live["group"]
+    if len(live["group"]) > MAX_ID:
+        message = f"must have at most {MAX_ID} characters"
+        raise InvalidFields([{"row": None, "field": "group", "message": message}])
     return RunOptions(**live)
 
 

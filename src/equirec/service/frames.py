@@ -18,6 +18,7 @@ from equirec.service.rows import ItemRow, RatingRow, UserRow, parse
 from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_TEXT
 from equirec.service.store.database import to_json
 from equirec.service.store.reading import Kind
+from equirec.service.wording import in_service_words
 
 Scale = tuple[float, float] | None
 
@@ -64,6 +65,7 @@ def from_rows(kind: Kind, rows: bytes | list[Any], scale: Scale = None) -> pl.Da
     return frame
 
 
+@in_service_words()
 def from_file(kind: Kind, source: Any, scale: Scale = None, **reading: Any) -> pl.DataFrame:
     """A file or frame, through the reader that the commands use, in the columns of its table."""
     if kind in ("ratings", "feedback"):
@@ -78,12 +80,8 @@ def from_file(kind: Kind, source: Any, scale: Scale = None, **reading: Any) -> p
     schema = _SCHEMAS[kind]
     if "attributes" in schema:
         others = [name for name in frame.columns if name == "attributes" or name not in schema]
-        if len(others) > MAX_FIELDS:
-            raise TooLargeError(f"The file has over {MAX_FIELDS} attribute columns.")
         if others:
-            # An export puts an apostrophe before whatever a spreadsheet would run.
-            texts = frame[others].select(pl.all().str.replace(f"^'({FORMULA_START})", "$1"))
-            frame = frame.with_columns(attributes=texts.to_struct().struct.json_encode())
+            frame = frame.with_columns(attributes=_stored_attributes(frame, others))
     if kind == "items":
         frame = _stored_items(frame)
     absent = (
@@ -119,6 +117,21 @@ def attribute_texts(stored: str | None) -> dict[str, str]:
     return {name: text for name, text in texts if text is not None}
 
 
+def _stored_attributes(frame: pl.DataFrame, names: list[str]) -> pl.Series:
+    if len(names) > MAX_FIELDS:
+        raise TooLargeError(f"The file has over {MAX_FIELDS} attribute columns.")
+    for name in names:
+        if len(name) > MAX_ID or "\0" in name:
+            raise InputError(
+                f"The header {name!r:.40} is over {MAX_ID} characters, or holds a NUL."
+            )
+    # Polars would take a header such as `^a$` for a pattern.
+    texts = pl.DataFrame({str(number): frame[name] for number, name in enumerate(names)})
+    # An export puts an apostrophe before whatever a spreadsheet would run.
+    texts = texts.select(pl.all().str.replace(f"^'({FORMULA_START})", "$1"))
+    return texts.to_struct().struct.rename_fields(names).struct.json_encode()
+
+
 def _stored_items(frame: pl.DataFrame) -> pl.DataFrame:
     if "available" in frame.columns:
         written = frame["available"]
@@ -130,14 +143,16 @@ def _stored_items(frame: pl.DataFrame) -> pl.DataFrame:
     # The reader gives empty tags to a file without that column, which must not erase any.
     if not frame["tags"].list.len().sum():
         return frame.drop("tags")
-    return frame.with_columns(tags=pl.Series([to_json(tags) for tags in frame["tags"].to_list()]))
+    tagged = [{"item": item, "tags": tags} for item, tags in frame["item", "tags"].iter_rows()]
+    return frame.with_columns(from_rows("items", tagged)["tags"])
 
 
 def _check_text(frame: pl.DataFrame) -> None:
     for column in frame.select(pl.col(pl.String)):
         longest = MAX_ID if column.name in ("user", "item") else MAX_TEXT
-        _refuse(column, column.str.len_chars() > longest, f"is over {longest:,} characters long")
-        _refuse(column, column.str.contains("\0", literal=True), "holds a NUL character")
+        text = column.alias("text")
+        _refuse(column, text.str.len_chars() > longest, f"is over {longest:,} characters long")
+        _refuse(column, text.str.contains("\0", literal=True), "holds a NUL character")
 
 
 def _refuse(column: pl.Series, is_bad: pl.Series, problem: str) -> None:

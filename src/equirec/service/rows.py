@@ -111,6 +111,9 @@ class ListQuery(BaseModel):
 class ReadingOptions(BaseModel):
     """How to read a file: the options of the commands, with `_` for `-`."""
 
+    # A misspelt one would leave the file read wrongly, with no word of it.
+    model_config = ConfigDict(extra="forbid")
+
     missing: list[Annotated[str, StringConstraints(pattern=r"^[^=]+=.+$")]] = Field(
         [], description="A code that means 'no value', such as `age=-1`."
     )
@@ -123,6 +126,7 @@ class ReadingOptions(BaseModel):
     layout: Literal["long", "matrix"] | None = None
     sheet: str | None = None
     encoding: str | None = None
+    delimiter: str | None = None
     time_format: str | None = None
 
     def for_reader(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Routes for users, items, ratings and feedback: the same operations on each."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -24,6 +25,7 @@ from equirec.service.store.reading import Kind
 router = APIRouter(prefix="/v1/projects/{project}", tags=["data"])
 
 _WRITERS_AT_ONCE = 4
+_JSON_ROWS = re.compile(rb"\s*\[\s*[{\]]")
 _ROWS: dict[Kind, Any] = {
     "users": replies.User,
     "items": replies.Item,
@@ -37,14 +39,17 @@ async def _sent_rows(request: Request) -> bytes | Upload:
     allow_upload(request)
     media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if media_type == "multipart/form-data":
-        async with request.form(max_files=1, max_fields=0) as form:
-            for file in form.values():
-                if isinstance(file, UploadFile):
-                    return Upload(file.filename or "upload", await file.read())
-        raise InputError("The form holds no file. With curl, write -F file=@ratings.csv.")
+        async with request.form(max_files=1, max_fields=10) as form:
+            parts = [part for _, part in form.multi_items()]
+            if len(parts) == 1 and isinstance(file := parts[0], UploadFile):
+                return Upload(file.filename or "upload", await file.read())
+        raise InputError(
+            "The form must hold one file and nothing else: with curl, -F file=@ratings.csv. "
+            "Reading options go in the query."
+        )
     body = await request.body()
     # Unless told otherwise, curl calls every body a form.
-    is_json = media_type == "application/json" or body.startswith(b"[{")
+    is_json = media_type == "application/json" or _JSON_ROWS.match(body)
     return body if is_json else Upload("upload", body)
 
 

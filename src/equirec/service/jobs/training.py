@@ -22,6 +22,7 @@ from equirec.service.store.database import UNAVAILABLE
 from equirec.service.store.projects import get_project, lock_project
 from equirec.service.store.runs import Run
 from equirec.service.store.tables import now
+from equirec.service.wording import in_service_words
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ def execute_run(service: Service, run_id: str) -> None:
         log.info("run=%s dropped", run_id)
 
 
+@in_service_words()
 def _train(service: Service, run: Run) -> None:
     log.info("run=%s project=%s attempt=%d started", run.id, run.project, run.attempt)
     if run.attempt > MAX_ATTEMPTS:
