@@ -1,7 +1,7 @@
 FROM python:3.11-slim
 
 COPY . /src
-RUN pip install --no-cache-dir "/src[service]" \
+RUN pip install --no-cache-dir --constraint /src/constraints.txt "/src[service]" \
     && useradd --create-home equirec \
     && install --directory --owner equirec /data
 
