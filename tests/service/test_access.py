@@ -99,12 +99,15 @@ def test_a_key_is_stored_hashed_and_stops_at_once_when_revoked(music, trained_ur
     assert "last admin key" in ok(music.delete(f"/v1/keys/{last['id']}"), 409)["detail"]
 
 
-def test_a_new_configured_key_replaces_the_old_one(client, database_url):
+def test_a_new_configured_key_replaces_the_old_one(client, database_url, caplog):
     with open_service(database_url, admin_key=None) as service:
         assert service.ensure_admin_key() is None
     ok(client.get("/v1/keys"))
     with open_service(database_url, admin_key="its successor") as service:
         service.ensure_admin_key()
+    assert "revoked" not in caplog.text
+    client.app.state.service.ensure_admin_key()
+    assert "EQUIREC_ADMIN_KEY was revoked" in caplog.text
     ok(client.get("/v1/keys"), 401)
     ok(client.get("/v1/keys", headers=bearer("its successor")))
 

@@ -9,6 +9,7 @@ from typing import Literal
 import sqlalchemy as sa
 
 from equirec.service.errors import Conflict, NotFound
+from equirec.service.logs import log
 from equirec.service.store.paging import Page, page_of
 from equirec.service.store.projects import lock_project
 from equirec.service.store.tables import keys, now
@@ -91,4 +92,6 @@ def ensure_admin_key(connection: sa.Connection, chosen: str | None) -> str | Non
         replaced = keys.update().where(keys.c.configured, keys.c.revoked_at.is_(None))
         connection.execute(replaced.values(revoked_at=now()))
         create_key(connection, None, "admin", "EQUIREC_ADMIN_KEY", chosen=chosen)
+    elif not find_key(connection, key_digest(chosen)):
+        log.warning("EQUIREC_ADMIN_KEY was revoked, so it lets nobody in. Set a new value.")
     return None
