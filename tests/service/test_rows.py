@@ -7,10 +7,7 @@ from urllib.parse import quote
 
 import polars as pl
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 
-from equirec.service.store import tables
 from tests.service.support import MUSIC, add_sample, ok, small_sample
 
 ODD_IDS = [
@@ -52,16 +49,6 @@ def everything(api, kind, project=MUSIC, **query):
         rows, cursor = rows + page["data"], page["next"]
     assert len(rows) == page["total"]
     return rows
-
-
-def test_the_migrations_give_the_declared_schema(service):
-    def ours(name, kind, parents):
-        return kind != "table" or name in tables.metadata.tables
-
-    service.migrate()
-    with service.database.read() as connection:
-        context = MigrationContext.configure(connection, opts={"include_name": ours})
-        assert compare_metadata(context, tables.metadata) == []
 
 
 def test_projects(api):

@@ -46,6 +46,7 @@ def test_every_recommender_and_method_trains_serves_and_forgets(music):
             assert (reply["run"], len(reply["data"])) == (run["id"], 10)
     ok(music.delete(f"{MUSIC}/users/u2"), 204)
     page = music.get(f"{MUSIC}/runs/{run['id']}/report")
+    assert "ynthetic" not in page.text
     assert "<html" in page.text
     assert "default-src 'none'" in page.headers["Content-Security-Policy"]
 

@@ -140,5 +140,7 @@ def test_the_migrations_build_the_declared_tables(srh):
         return kind != "table" or name in tables.metadata.tables
 
     with srh.service.database.read() as connection:
-        context = MigrationContext.configure(connection, opts={"include_name": is_ours})
+        context = MigrationContext.configure(
+            connection, opts={"include_name": is_ours, "compare_server_default": True}
+        )
         assert compare_metadata(context, tables.metadata) == []

@@ -1,6 +1,6 @@
 """A project's rows at one moment, as the library reads them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 import sqlalchemy as sa
@@ -10,6 +10,8 @@ from equirec.data.loading import load
 from equirec.service.frames import as_table
 from equirec.service.store.projects import Project, get_project
 from equirec.service.store.reading import all_rows, known_ratings
+
+_SYNTHETIC = "This project holds the sample, which is synthetic: no real person gave its ratings."
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +26,16 @@ class Snapshot:
     def dataset(self) -> Dataset:
         # A user without ratings stays out of the model, to be folded in once they have some.
         raters = self.users.join(self.ratings, on="user", how="semi")
-        return load(
+        data = load(
             _timed(self.ratings),
             users=as_table(raters),
             items=as_table(self.items).drop("available"),
             scale=self.project.scale,
             columns={"user": "user", "item": "item"},
         )
+        if not self.project.synthetic:
+            return data
+        return replace(data, notes=(_SYNTHETIC, *data.notes), counts=data.counts | {"synthetic": 1})
 
 
 def read_snapshot(

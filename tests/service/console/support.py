@@ -10,7 +10,7 @@ import pytest
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 
-from tests.service.support import ADMIN_KEY
+from tests.service.support import ADMIN_KEY, PATIENCE
 
 MUSIC = "/console/projects/music"
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
@@ -36,17 +36,18 @@ def browsing(url):
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
         pytest.skip("install Chromium")
-    expect.set_options(timeout=30_000)
+    expect.set_options(timeout=PATIENCE * 1_000)
     faults = []
 
     def note_message(message):
-        # Refusals are meant to have a 4xx status, which Chromium also logs.
-        if message.type == "error" and not re.search(r"status of 4\d\d", message.text):
+        # Refusals are meant to have a 4xx status or 503, which Chromium also logs.
+        if message.type == "error" and not re.search(r"status of (4\d\d|503)", message.text):
             faults.append(message.text)
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)
         page = browser.new_page(base_url=url, viewport=DESKTOP)
+        page.set_default_timeout(PATIENCE * 1_000)
         page.on("console", note_message)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda sent: sent.url.startswith((url, "data:")) or faults.append(sent))

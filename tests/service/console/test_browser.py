@@ -3,6 +3,7 @@
 import json
 import re
 
+import psycopg
 import pytest
 import sqlalchemy as sa
 from playwright.sync_api import expect
@@ -13,32 +14,56 @@ from equirec.service.store.tables import feedback
 from tests.service.console.support import browsing, check_layout
 from tests.service.support import ADMIN_KEY, MUSIC, ok, serving, small_sample
 
-# The first run on a machine compiles.
-TRAINING = 120_000
 ODD_ID = "a/b <script>alert(1)</script> 100% " + "w" * 60
 
 
 @pytest.fixture
 def server(database_url, tmp_path):
-    with serving(database_url, tmp_path) as server:
+    with serving(database_url, tmp_path, gated=True) as server:
         yield server
 
 
-def test_from_signing_in_to_live_fairness(server, service):
+def test_from_signing_in_to_live_fairness(server, service, gate):
     with browsing(server.url) as page:
         _sign_in_after_a_mistake(page)
         _create_project(page, "music")
         _load_sample(page)
-        first = _run_and_read_report(page, server.client)
+        first = _run_and_read_report(page, server.client, gate)
         _see_lists(page, server.client)
         _send_feedback(page)
-        held = _cancel_then_hold(page)
+        held = _cancel_then_hold(page, gate)
         _compare(page, server.client, first, held)
         _activate(page, server.client, held)
         _see_fairness_over_time(page, server.client, service, first, held)
         _activate(page, server.client, first)
         _upload_to_another_project(page)
         _use_a_read_key(page, server.client)
+
+
+@pytest.mark.parametrize("database_server", ["postgresql"], indirect=True)
+def test_opening_a_project_by_its_id_and_waiting_out_the_database(
+    trained_url, postgres_url, tmp_path
+):
+    name = sa.make_url(trained_url).database
+    with (
+        serving(trained_url, tmp_path, "--no-worker") as server,
+        browsing(server.url) as page,
+        psycopg.connect(postgres_url, autocommit=True) as postgres,
+    ):
+        reader = ok(server.client.post("/v1/keys", json={"project": None, "role": "read"}), 201)
+        page.goto("/")
+        _sign_in(page, reader["key"])
+        page.get_by_label("Project id").fill("music")
+        check_layout(page, "open-a-project")
+        postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+        postgres.execute(
+            "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = %s",
+            [name],
+        )
+        _click(page, "Open")
+        expect(page.get_by_role("heading", name="The database is unavailable")).to_be_visible()
+        postgres.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+        expect(page.get_by_label("User id")).to_be_visible()
 
 
 def _click(page, name):
@@ -83,7 +108,7 @@ def _start(page):
     return page.url.rpartition("/")[2]
 
 
-def _run_and_read_report(page, api):
+def _run_and_read_report(page, api, gate):
     _click(page, "Start a run")
     expect(page.get_by_role("radio", name="gender F, M")).to_be_checked()
     page.get_by_text("More options").click()
@@ -91,9 +116,11 @@ def _run_and_read_report(page, api):
     run = _start(page)
     expect(page.get_by_role("progressbar")).to_be_visible()
     check_layout(page, "progress")
-    expect(page.locator("#status")).to_have_text("Live", timeout=TRAINING)
+    gate.unlink()
+    expect(page.locator("#status")).to_have_text("Live")
     expect(page.locator(".verdict")).to_contain_text("was reduced")
     expect(page.locator(".verdict")).to_have_css("border-left-width", "5px")
+    expect(page.locator(".report")).to_contain_text("Synthetic data.")
     check_layout(page, "report")
     with page.expect_download() as saved:
         _click(page, "Save JSON")
@@ -132,15 +159,16 @@ def _send_feedback(page):
     expect(page.locator("#groups tbody td:first-child")).to_have_text(["F", "M"])
 
 
-def _cancel_then_hold(page):
+def _cancel_then_hold(page, gate):
+    gate.touch()
     _click(page, "Runs")
     _click(page, "Start a run")
     page.get_by_label("Recommender").select_option("bayes")
-    page.get_by_text("More options").click()
-    page.get_by_label("Folds").fill("20")
     _start(page)
     _click(page, "Cancel run")
     expect(page.locator("#status")).to_have_text("Cancelled")
+    check_layout(page, "cancelled")
+    gate.unlink()
 
     _click(page, "Run again…")
     expect(page.get_by_label("Recommender")).to_have_value("bayes")
@@ -150,7 +178,7 @@ def _cancel_then_hold(page):
     page.get_by_label("Hold it for review").check()
     run = _start(page)
     _click(page, "Runs")
-    expect(page.locator(".badge")).to_have_text(["Held", "Cancelled", "Live"], timeout=TRAINING)
+    expect(page.locator(".badge")).to_have_text(["Held", "Cancelled", "Live"])
     check_layout(page, "runs")
     return run
 

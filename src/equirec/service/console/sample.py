@@ -5,43 +5,43 @@ from functools import cache
 import polars as pl
 
 from equirec.data.sample import sample_tables
-from equirec.errors import InputError
-from equirec.service import uploads
+from equirec.service import frames, uploads
 from equirec.service.core import Service
 from equirec.service.errors import Conflict
-from equirec.service.store.projects import get_project
+from equirec.service.store.projects import get_project, lock_project
 from equirec.service.store.reading import Kind, count_rows
+from equirec.service.store.writing import put_rows
 
 _FEEDBACK_SHARE = 0.1
-# Ratings first: they are what a project's scale can refuse.
 _LOADED: tuple[Kind, ...] = ("ratings", "users", "items")
 
 
 def load_sample(service: Service, project_id: str) -> None:
-    if any(_counts(service, project_id).values()):
-        raise Conflict("The sample goes only into an empty project, so that it spoils no data.")
-    try:
-        for kind in _LOADED:
-            uploads.upload(service, project_id, kind, _tables()[kind])
-    except InputError:
-        raise Conflict("The sample needs a project whose scale runs from 1 to 5.") from None
+    rows = {kind: frames.from_file(kind, _tables()[kind]) for kind in _LOADED}
+    with service.database.write() as connection:
+        project = lock_project(connection, project_id, synthetic=True)
+        if any(count_rows(connection, project).values()):
+            raise Conflict("The sample goes only into an empty project, so that it spoils no data.")
+        if project.scale and not rows["ratings"]["rating"].is_between(*project.scale).all():
+            raise Conflict("The sample needs a project whose scale runs from 1 to 5.")
+        for kind, frame in rows.items():
+            put_rows(connection, project_id, kind, frame)
 
 
 def awaits_feedback(service: Service, project_id: str) -> bool:
     """Whether the project holds the sample, and nothing else."""
     loaded = {kind: len(_tables()[kind]) for kind in _LOADED}
-    return _counts(service, project_id) == loaded | {"feedback": 0}
+    with service.database.read() as connection:
+        project = get_project(connection, project_id)
+        return bool(project.synthetic) and count_rows(connection, project) == loaded | {
+            "feedback": 0
+        }
 
 
 def send_feedback(service: Service, project_id: str) -> None:
     if not awaits_feedback(service, project_id):
         raise Conflict("The sample's feedback goes only into a project that holds just the sample.")
     uploads.upload(service, project_id, "feedback", _tables()["feedback"])
-
-
-def _counts(service: Service, project_id: str) -> dict[str, int]:
-    with service.database.read() as connection:
-        return count_rows(connection, get_project(connection, project_id))
 
 
 @cache

@@ -26,6 +26,8 @@ class Project:
     version: int
     items_version: int
     live_run: str | None
+    synthetic: bool | None
+    """Whether it was loaded with the sample."""
 
     @property
     def scale(self) -> tuple[float, float] | None:

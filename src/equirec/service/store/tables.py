@@ -61,6 +61,7 @@ projects = sa.Table(
     _required("version", sa.BigInteger, "0"),
     _required("items_version", sa.BigInteger, "0"),
     sa.Column("live_run", Id),
+    sa.Column("synthetic", sa.Boolean),
     sqlite_autoincrement=True,
 )
 
