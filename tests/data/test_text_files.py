@@ -81,6 +81,13 @@ def test_short_files_keep_their_accents(name, encoding):
     assert read_items(file(f"item,name\n1,{name}\n".encode(encoding)))["name"][0] == name
 
 
+@pytest.mark.parametrize("name", ["João", "Inês", "Muñoz", "Conceição", "Søren", "Müller"])
+def test_a_few_accents_among_many_numbers_are_read(name):
+    rows = "".join(f"{user};i{n};{n % 5},5\r\n" for user in (name, *range(99)) for n in range(12))
+    data = load(file(f"usuário;música;nota\r\n{rows}".encode("cp1252")))
+    assert data.user_ids[-1] == name
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_an_accent_far_into_a_file_is_read(encoding):
     content = "user,item\n" + "1,2\n" * 100_000 + "José,3\n"
