@@ -177,6 +177,26 @@ def test_a_formulas_error_is_no_rating_and_no_id(error):
     assert read_items(items).select("name", "year").rows() == [(None, None), ("Fado", "1970")]
 
 
+@pytest.mark.parametrize(
+    ("source", "rows"),
+    [
+        ([("u1", "s1")], [("u1", "s1")]),
+        (file("u1,s1\n"), [("u1", "s1")]),
+        ([("ana", "pie"), ("rui", "soup")], [("ana", "pie"), ("rui", "soup")]),
+        ([("item", "user"), ("pie", "ana")], [("ana", "pie")]),
+    ],
+)
+def test_the_first_pair_is_not_taken_for_a_header(source, rows):
+    assert read_pairs(source).rows() == rows
+
+
+def test_a_series_and_an_array_serve_where_pandas_users_expect():
+    teams = pd.Series({"7": "a", "007": "b"}, name="team").rename_axis("user")
+    data = load(FRAME, users=teams, missing={"rating": np.array([-1, 4.5])})
+    assert (data.user_attributes["team"].to_list(), len(data.ratings)) == (["b", "a"], 2)
+    assert "must be a dict" in refusal(FRAME, columns=COLUMNS)
+
+
 def far_cell():
     book = openpyxl.Workbook()
     book.active["A1"], book.active["ZZZ1000000"] = "user", 1

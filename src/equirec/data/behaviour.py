@@ -106,7 +106,7 @@ def by_clusters(setting: str, seen: Ratings, seed: int) -> Labels:
     _require_ratings(seen, "clusters")
     raters = np.flatnonzero(seen.user_counts)
     most = min(MAX_CLUSTERS, len(raters))
-    if not setting.strip().isdecimal() or not 2 <= int(setting) <= most:
+    if setting.strip() not in map(str, range(2, most + 1)):
         raise InputError(f"clusters:N needs a whole number from 2 to {most}, not '{setting}'.")
     habits = _habits(seen, raters)
     centre, spread = habits.mean(axis=0), habits.std(axis=0)

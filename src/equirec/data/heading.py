@@ -25,7 +25,7 @@ def find_table(cells: Cells, reading: Reading) -> Table:
     has_header = (
         reading.layout == "matrix"
         or bool(_roles_named(rows[start], named))
-        or _looks_like_header(rows[start:])
+        or (_looks_like_header(rows[start:]) and not (cells.is_listed and len(rows[start]) <= 2))
     )
     notes = cells.notes
     if titles := sum(map(any, rows[:start])):
@@ -78,6 +78,8 @@ def _has_empty_corner(row: list[str]) -> bool:
 def _looks_like_header(rows: list[list[str]]) -> bool:
     """For headers that are not known: none is shaped like a value of its column."""
     first, *below = rows
+    if not below:
+        return not re.search(r"\d", "".join(first))
     if _has_empty_corner(first) and any(row and row[0] for row in below):
         return True
     for column, cell in enumerate(first):

@@ -10,7 +10,7 @@ from equirec.data.dataset import Dataset, Scale, Tags
 from equirec.data.entries import read_entries
 from equirec.data.formats.files import Upload
 from equirec.data.id_columns import Coded
-from equirec.data.ids import composed, positions, sort_ids
+from equirec.data.ids import composed, one_form, positions, sort_ids
 from equirec.data.members import Members, read_item_table, read_user_table
 from equirec.data.movielens import movielens_tables
 from equirec.data.ordering import to_ratings
@@ -113,13 +113,12 @@ def _members(
     role: str, coded: list[Coded], table: Members | None, reading: Reading
 ) -> tuple[pl.Series, pl.DataFrame]:
     """All ids in order, and a row of the table for each."""
-    rated = sort_ids(pl.concat(column.ids for column in coded).drop_nulls().unique().rename(role))
+    rated = one_form(pl.concat(column.ids for column in coded).drop_nulls()).unique().rename(role)
     if table is None:
-        return rated, pl.DataFrame(height=len(rated))
+        return sort_ids(rated), pl.DataFrame(height=len(rated))
     listed = table.frame[role]
-    _require_match(role, table.label, listed, rated)
-    unrated = listed.filter(positions(listed, rated) < 0)
-    ids = sort_ids(pl.concat((rated, unrated))) if len(unrated) else rated
+    is_rated = _require_match(role, table.label, listed, rated)
+    ids = sort_ids(pl.concat((rated, listed.filter(~is_rated))))
     unlisted = len(ids) - len(listed)
     note = f"{unlisted:,} of the {len(rated):,} {role}s in the ratings are not in {table.label}."
     reading.count(f"unlisted_{role}s", unlisted, note)
@@ -128,8 +127,10 @@ def _members(
     return ids, rows.drop(role)
 
 
-def _require_match(role: str, label: str, listed: pl.Series, rated: pl.Series) -> None:
-    if not composed(listed).is_in(composed(rated).drop_nulls().implode()).any():
+def _require_match(role: str, label: str, listed: pl.Series, rated: pl.Series) -> pl.Series:
+    """Which of the listed ids are rated."""
+    is_rated = composed(listed).is_in(composed(rated).drop_nulls().implode())
+    if not is_rated.any():
         theirs, ours = (
             ", ".join(map(shown, sort_ids(ids.drop_nulls()).head(4))) for ids in (listed, rated)
         )
@@ -137,6 +138,7 @@ def _require_match(role: str, label: str, listed: pl.Series, rated: pl.Series) -
             f"No {role} id in {label} matches the ratings. It has {theirs or 'none'}; the ratings "
             f"have {ours}. Ids are compared as text: check the file, and --{role}-column."
         )
+    return is_rated
 
 
 def _scale_of(*tables: Ratings | None) -> Scale:

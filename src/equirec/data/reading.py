@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -46,6 +46,9 @@ class Reading:
 
     def __post_init__(self) -> None:
         self.scale = _parse_scale(self.scale)
+        for name, example in (("columns", {"user": "who"}), ("missing", {"age": [-1]})):
+            if not isinstance(getattr(self, name), Mapping | None):
+                raise InputError(f"{name} must be a dict, such as {example}.")
         for role in self.columns or {}:
             require_choice("A key of columns", role, Role)
         if self.layout is not None:
@@ -67,7 +70,9 @@ class Reading:
         return [
             fold(cell_text(code) or "nan")
             for codes in declared
-            for code in (codes if isinstance(codes, list | tuple | set) else [codes])
+            for code in (
+                codes if isinstance(codes, Collection) and not isinstance(codes, str) else [codes]
+            )
         ]
 
     def require_missing_used(self) -> None:

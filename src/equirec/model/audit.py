@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -113,7 +113,7 @@ def require_audit_folder(folder: str | os.PathLike[str]) -> None:
 
 
 def _specs(group: str | Sequence[str]) -> list[str]:
-    specs = list(group) if isinstance(group, list | tuple) else [group]
+    specs = list(group) if isinstance(group, Collection) and not isinstance(group, str) else [group]
     if not specs or not all(isinstance(spec, str) and spec.strip() for spec in specs):
         raise InputError("group must name a grouping, such as 'gender', or be a list of them.")
     return list(dict.fromkeys(map(str, specs)))

@@ -31,6 +31,8 @@ class Cells:
     is_text: bool = False
     notes: tuple[str, ...] = ()
     parse: Parser | None = None
+    is_listed: bool = False
+    """Whether it is a list of rows, in which pairs of words are not taken for a header."""
     has_errors: bool = False
     """Whether it is from a workbook in which formulas failed."""
 

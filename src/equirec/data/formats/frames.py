@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -22,6 +23,8 @@ _MOST_BRACKETS = 100
 
 def object_cells(source: Any, label: str) -> Cells:
     """A Polars or pandas frame, a dict of columns, or a list of dicts or of rows."""
+    if hasattr(source, "to_frame") and not hasattr(source, "columns"):
+        source = source.to_frame()
     named = True
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         frame = source
@@ -38,8 +41,8 @@ def object_cells(source: Any, label: str) -> Cells:
         names = dict.fromkeys(name for row in source for name in row)
         frame = pl.DataFrame({str(n): _texts(row.get(n) for row in source) for n in names})
     elif isinstance(source, list | tuple | np.ndarray) and _all_rows(source):
-        named = False
         frame = pl.DataFrame({str(n): _texts(c) for n, c in enumerate(zip_longest(*source))})
+        return replace(frame_cells(label, frame.lazy(), _numbered, named=False), is_listed=True)
     else:
         raise InputError(
             f"{label} must be a path, a pandas or Polars frame, or a list of rows, "
