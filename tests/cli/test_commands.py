@@ -69,6 +69,20 @@ def test_recommend_takes_its_options(result):
     assert set(printed("recommend result --candidates pairs.csv")["item"]) <= {"i009", "i001"}
 
 
+def test_predict_says_what_it_guessed(result):
+    assert "'team' was taken as the item column" in command("predict result users.csv").stderr
+
+
+def test_a_pipe_with_a_narrow_code_page_takes_any_name(result):
+    tables()["users"].with_columns(pl.col("team").replace("a", "女")).write_csv("users.csv")
+    tables()["items"].with_columns(name=pl.lit("歌")).write_csv("items.csv")
+    runner = CliRunner(charset="cp1252")
+    assert "\\u5973" in runner.invoke(main, RUN).stdout
+    assert (
+        json.loads(runner.invoke(main, "recommend result --json").stdout_bytes)[0]["name"] == "歌"
+    )
+
+
 def test_names_cannot_start_a_formula(result):
     tables()["items"].with_columns(name=pl.lit("=1+1")).write_csv("items.csv")
     command(RUN)
@@ -102,6 +116,14 @@ def test_a_class_of_your_own_runs_only_when_named(result):
         (None, "recommend result --out lists.xlsx", ".csv or .parquet"),
         (None, "recommend result --tag lod", "No item has the tag 'lod'. Did you mean 'loud'?"),
         (None, "recommend result -n 0", "n must"),
+        (None, "recommend result --user Jo\udce3o", "not utf-8 text"),
+        (None, f"{RUN} --encoding punycode", "--encoding"),
+        (
+            "user,item,rating,time"
+            + "".join(f"\nu{n // 2:03},i00{n % 2},{n % 5},{n}" for n in range(40)),
+            f"{RUN} --split time",
+            "no user has enough",
+        ),
         (None, "demo --out .", "overwritten"),
     ],
 )

@@ -76,3 +76,9 @@ def test_strangers_are_marked(adjuster):
     predicted = adjuster.predict(pl.DataFrame({"user": "new", "item": "new", "prediction": 3.5}))
     assert predicted["source"].to_list() == ["fallback"]
     assert 1 <= predicted["prediction"][0] <= 5
+
+
+def test_ranking_scores_are_not_taken_for_ratings(outside):
+    scores = outside[0]["predictions"].with_columns(pl.col("prediction") / 6)
+    with pytest.raises(equirec.InputError, match="not ranking scores"):
+        equirec.adjust(scores, group="50-50")

@@ -2,7 +2,9 @@
 
 import atexit
 import gc
+import io
 import logging
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -42,6 +44,8 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except EquirecError as error:
             raise _Mistake(str(error)) from error
+        except UnicodeEncodeError as error:
+            raise _Mistake(f"{error.object[:80]!r} is not {error.encoding} text.") from error
         except BrokenPipeError:
             raise  # Click ends quietly when a reader such as `head` stops listening.
         except OSError as error:
@@ -58,6 +62,9 @@ def main() -> None:
     and prove it on unseen ratings. Start with: equirec demo
     """
     logging.getLogger("equirec").setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # On Windows, a pipe takes only the local code page, and a group's name may not be in it.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Numba's imports make a million objects that live to the end. Sweeping them for garbage, along
     # the way and again at exit, would take a third of a short command's time.
     gc.set_threshold(50_000)

@@ -32,7 +32,11 @@ def open_result(folder: Path, recommender: str | None) -> Any:
 def read_pairs_for(model: Any, source: str, reading: dict[str, Any]) -> "pl.DataFrame":
     from equirec.data.tables import read_pairs
 
-    return read_pairs(source, with_prediction=model.kind == "Adjuster", **reading)
+    notes: list[str] = []
+    pairs = read_pairs(source, with_prediction=model.kind == "Adjuster", notes=notes, **reading)
+    for note in notes:
+        notice(note)
+    return pairs
 
 
 def require_new_file(out: Path | None, folder: Path, source: str | None) -> None:
@@ -49,7 +53,7 @@ def hand_over(table: "pl.DataFrame", out: Path | None, as_json: bool) -> None:
         write_table(table, out)
         notice(f"Wrote {len(table):,} rows to {out}")
     if as_json:
-        click.echo(table.write_json())
+        click.echo(table.write_json().encode())
     elif out is None and sys.stdout.isatty():
         _show(table)
     elif out is None:

@@ -75,6 +75,11 @@ def _latest(ratings: Ratings, share: float, random: np.random.Generator) -> Mask
     by_time = np.lexsort((random.random(len(ratings), dtype=np.float32), times, ratings.users))
     counts = ratings.user_counts
     kept = np.maximum(counts - np.rint(share * counts).astype(np.int64), 1)
+    if np.all(kept >= counts):
+        raise InputError(
+            f"A time split is impossible: no user has enough ratings to hold out {share:.0%} of "
+            "them. Use --split random."
+        )
     first_held_out = ratings.by_user.starts[:-1] + kept
     held_out = np.empty(len(ratings), dtype=bool)
     held_out[by_time] = np.arange(len(ratings)) >= first_held_out[ratings.users]

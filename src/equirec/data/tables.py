@@ -34,11 +34,15 @@ def read_ratings(source: Source, **options: Any) -> pl.DataFrame:
     return _frame(read_entries(ratings, RATINGS, Reading(**options)))
 
 
-def read_pairs(source: Source, *, with_prediction: bool = False, **options: Any) -> pl.DataFrame:
-    """user, item and, if it is asked for, prediction."""
-    return _frame(
-        read_entries(source, SCORED_PAIRS if with_prediction else PAIRS, Reading(**options))
-    )
+def read_pairs(
+    source: Source, *, with_prediction: bool = False, notes: list[str] | None = None, **options: Any
+) -> pl.DataFrame:
+    """user, item and, if it is asked for, prediction. What was guessed is added to `notes`."""
+    reading = Reading(**options)
+    entries = read_entries(source, SCORED_PAIRS if with_prediction else PAIRS, reading)
+    if notes is not None:
+        notes += reading.notes
+    return _frame(entries)
 
 
 def read_users(source: Source, **options: Any) -> pl.DataFrame:

@@ -135,7 +135,13 @@ def _adjust(data: Dataset, options: RunOptions, progress: Progress) -> Adjuster:
     groups, scale = repairable_groups(data, visible, options), visible_scale(data.scale, visible)
     base = scale.clip(data.predictions)
     notes = []
-    if off_scale := int(np.count_nonzero(base != data.predictions)):
+    off_scale = int(np.count_nonzero(base != data.predictions))
+    if off_scale > 0.9 * len(base):
+        raise InputError(
+            f"{off_scale:,} of the {len(base):,} predictions lie outside the ratings' scale, "
+            f"{scale.low:g} to {scale.high:g}. Give predicted ratings, not ranking scores."
+        )
+    if off_scale:
         notes.append(
             f"{off_scale:,} predictions lay outside the scale, and were moved to its ends."
         )
