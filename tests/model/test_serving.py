@@ -128,3 +128,14 @@ def test_items_stay_unavailable_after_training_on_other_ids():
     limited = equirec.Baseline().fit(ratings).without_items(["i000", "i049"])
     limited.fit(ratings.filter(pl.col("item") > "i046"))
     assert set(limited.recommend("new")["item"]) == {"i047", "i048"}
+
+
+def test_an_attribute_that_only_an_erased_user_had_is_gone():
+    given = tables()
+    job = pl.col("user").replace_strict({"u001": "astronaut"}, default=pl.col("team"))
+    data = equirec.load(**given | {"users": given["users"].with_columns(job=job)})
+    model = FairRecommender(group="team", folds=2).fit(data)
+    assert b"astronaut" in model.to_bytes()
+    smaller = model.without_users("u001")
+    assert b"astronaut" not in smaller.to_bytes()
+    assert list(smaller.report["attributes"]["job"]["fair"]["groups"]) == ["a", "b"]

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from equirec.measures.intervals import MIN_MEMBERS
 from equirec.report import page, text
 from equirec.report.audit_page import audit_page
 from equirec.report.layout import Page
@@ -42,10 +43,17 @@ class Report:
         return page.to_html(self._page())
 
     def without_users(self, ids: Iterable[str]) -> "Report":
-        """The report with no trace of these users. Only the grouping `user` names any."""
+        """The report without these users' ids, which only the grouping `user` shows, and without
+        the values of other attributes that so few users hold that they could be theirs alone.
+        """
         document, gone = dict(self.document), frozenset(ids)
         if document.get("individual"):
             document = _without(document, gone)
+        if gone and "attributes" in document:
+            document["attributes"] = {
+                spec: {variant: _without_small(block) for variant, block in blocks.items()}
+                for spec, blocks in document["attributes"].items()
+            }
         if "groupings" in document:
             document["groupings"] = {
                 spec: _without(block, gone) if block["individual"] else block
@@ -72,3 +80,10 @@ def _without(document: Document, ids: frozenset[str]) -> Document:
         elif isinstance(value, dict) and key != "attributes":
             kept[key] = _without(value, ids)
     return kept
+
+
+def _without_small(block: Document) -> Document:
+    groups = {name: each for name, each in block["groups"].items() if each["users"] >= MIN_MEMBERS}
+    gap = block["gap"]
+    is_kept = gap and {gap["worst"], gap["best"]} <= groups.keys()
+    return block | {"groups": groups, "gap": gap if is_kept else None}
