@@ -115,6 +115,17 @@ def test_a_newcomer_is_folded_in_with_their_groups_step(music, library):
     assert listed(music, "ana") != listed(music, "rui")
 
 
+def test_ids_with_separate_accents_are_served_and_judged_like_any_other(music):
+    user, rated, offered = "Jose\u0301", "canc\u0327a\u0303o", "forro\u0301"
+    row = {"user": user, "item": rated, "rating": 5}
+    ok(music.post(f"{MUSIC}/ratings", json=[row, row | {"user": "u1", "item": offered}]))
+    train(music, recommender="baseline", folds=2)
+    assert {rated, offered} & set(items(music, user, n=1000)) == {offered}
+    ok(music.post(f"{MUSIC}/feedback", json=[row, row | {"item": offered}]))
+    assert offered not in items(music, user, n=1000)
+    assert [each["unseen"] for each in ok(music.get(f"{MUSIC}/feedback"))["data"]] == [False, True]
+
+
 def test_a_read_key_never_sees_base(music):
     reader = new_key(music, "read")
     for _ in range(3):

@@ -94,7 +94,7 @@ def predict_pairs(connection: sa.Connection, live: Live, pairs: pl.DataFrame) ->
             view = live.model.for_user(user)
         seen, positions = set(view.rated.tolist()), view.catalogue.item_positions
         for row, found in zip(rows, view.predict([items[row] for row in rows]), strict=True):
-            unseen = positions.get(found.item) not in seen
+            unseen = positions[found.item] not in seen
             predicted[row] = found.base, found.prediction, found.source, unseen
     return pairs.hstack(pl.DataFrame(predicted, schema=_PREDICTED, orient="row"))
 
