@@ -36,6 +36,16 @@ def test_the_verdict_comes_first_with_the_gap_and_its_interval(verdict, opening)
     assert f"{gap['percent']:.1f}% (95% interval {low:.1f}% to {high:.1f}%)" in first
 
 
+def test_a_verdict_does_not_hide_what_the_adjustment_did():
+    run = outcome(TEAMS)
+    predictions = run.held_out.predictions
+    predictions["base"], predictions["fair"] = predictions["fair"], predictions["base"]
+    assert "between the two extremes, the gap grew" in prose(run_report(run))
+    undetected = run_report(replace(run, verdict="no_detectable_gap", command="adjust"))
+    assert "the adjusted ones do show a gap" in prose(undetected)
+    assert "only if the model was not trained on them" in prose(undetected)
+
+
 def test_the_price_of_equality_and_any_harm_are_stated():
     run = outcome(TEAMS)
     assert "the price of equality is +12.5% in RMSE. No group's error rose." in prose(

@@ -159,7 +159,8 @@ def _yao_huang(measures: Document | None) -> Table | None:
         [[words.decimal(measures[key]) for key in _YAO_HUANG]],
         f"Yao & Huang's measures for {words.listed(measures['pair'])}, in rating points: how their "
         f"errors differ on the {measures['shared_items']:,} items that both rated, and "
-        "(non-parity) how their mean predictions do.",
+        "(non-parity) how their mean predictions do. Chance alone keeps the first four above 0, "
+        "the more so where items have few ratings.",
         labels=0,
     )
 

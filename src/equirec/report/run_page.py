@@ -45,12 +45,13 @@ def run_page(document: Document) -> Page:
         shared_sections.settings_section(_settings(document), document["version"]),
         _limits(options["method"]),
     ]
-    base = words.quoted(options["recommender"]) if document["command"] == "run" else "your own"
+    is_run = document["command"] == "run"
+    base = f"Recommender {words.quoted(options['recommender'])}" if is_run else "An outside model"
     source = "Synthetic data. " if document["data"]["counts"].get("synthetic") else ""
     method = words.quoted(options["method"])
     return Page(
         title=f"Fairness report: {options['group']}",
-        subtitle=f"{source}Recommender {base}, adjusted by method {method}",
+        subtitle=f"{source}{base}, adjusted by method {method}",
         verdict=run_summary.verdict(document),
         summary=run_summary.summary(document),
         tone=_TONES.get(document["verdict"], "neutral"),
@@ -148,7 +149,9 @@ def _settings(document: Document) -> Document:
     unused = _UNUSED_OPTIONS[options["method"]] + _UNUSED_OPTIONS.get(document["command"], ())
     own = document["method"].get("recommender") or {}
     return {name: value for name, value in options.items() if name not in unused} | {
-        f"{options['recommender']} {name}": value for name, value in own.items()
+        f"{options['recommender']} {name}": value
+        for name, value in own.items()
+        if name not in options
     }
 
 

@@ -12,6 +12,11 @@ _VERDICTS = {
     "not_reduced": "There is a gap in error between groups, and it was not demonstrably reduced",
     "no_detectable_gap": "No gap in error between groups was detected, which does not rule one out",
 }
+_UNSEEN = {
+    "run": "Held-out ratings had no part in training or in choosing the adjustment.",
+    "adjust": "Held-out ratings had no part in choosing the adjustment. All this holds only if the "
+    "model was not trained on them, which cannot be checked here.",
+}
 
 
 def verdict(document: Document) -> str:
@@ -68,9 +73,19 @@ def _meaning(document: Document) -> str:
         "The gap is how much larger the typical error (RMSE) of the worst-served group is than "
         f"that of the best-served. Without adjustment, {extremes(base)}. With it, R_grp, which "
         f"measures inequality over all groups, {words.movement(base['r_grp'], fair['r_grp'])}. "
-        "Held-out ratings had no part in training or in choosing the adjustment."
+        + _UNSEEN[document["command"]]
         + caveat(base, document["verdict"] != "no_detectable_gap")
+        + _surprise(document["verdict"], base["gap"], fair["gap"])
     )
+
+
+def _surprise(verdict: str, before: Document, after: Document) -> str:
+    """What the gap after adjustment shows, where the verdict would suggest otherwise."""
+    if verdict == "no_detectable_gap" and after["interval"] and after["interval"][0] > 0:
+        return " The verdict is on the unadjusted predictions: the adjusted ones do show a gap."
+    if verdict == "reduced" and (after["percent"] or 0) > (before["percent"] or math.inf):
+        return " The verdict weighs all groups: between the two extremes, the gap grew."
+    return ""
 
 
 def _overfit(document: Document) -> str:
