@@ -3,6 +3,8 @@
 The options are those of `equirec.load`.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
@@ -31,7 +33,8 @@ __all__ = [
 def read_ratings(source: Source, **options: Any) -> pl.DataFrame:
     """user, item, rating and any timestamp, in seconds since 1970. Repeated pairs are kept."""
     ratings = movielens_tables(source).get("ratings", source)
-    return _frame(read_entries(ratings, RATINGS, Reading(**options)))
+    with _reading(options) as reading:
+        return _frame(read_entries(ratings, RATINGS, reading))
 
 
 def read_pairs(
@@ -47,12 +50,14 @@ def read_pairs(
 
 def read_users(source: Source, **options: Any) -> pl.DataFrame:
     """user and the attributes, as text. Each user comes once."""
-    return read_user_table(movielens_tables(source).get("users", source), Reading(**options)).frame
+    with _reading(options) as reading:
+        return read_user_table(movielens_tables(source).get("users", source), reading).frame
 
 
 def read_items(source: Source, **options: Any) -> pl.DataFrame:
     """item, name, tags (a list) and the other columns, as text. Each item comes once."""
-    return read_item_table(movielens_tables(source).get("items", source), Reading(**options)).frame
+    with _reading(options) as reading:
+        return read_item_table(movielens_tables(source).get("items", source), reading).frame
 
 
 def locate_pairs(
@@ -63,6 +68,13 @@ def locate_pairs(
     sides = (entries.users, user_ids), (entries.items, item_ids)
     users, items = (positions(coded.ids, known).take(coded.codes) for coded, known in sides)
     return _frame(entries), users, items
+
+
+@contextmanager
+def _reading(options: dict[str, Any]) -> Iterator[Reading]:
+    reading = Reading(**options)
+    yield reading
+    reading.require_missing_used()
 
 
 def _frame(entries: Entries) -> pl.DataFrame:
