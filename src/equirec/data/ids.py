@@ -46,6 +46,8 @@ def as_ids(values: Any) -> pl.Series:
 
 def cell_text(value: Any) -> str | None:
     """One Python value as text, by the rules of `as_text`. A list is joined by `|`."""
+    if isinstance(value, np.ndarray) and not value.ndim:
+        value = value.item()
     if isinstance(value, float | np.floating):
         if np.isnan(value):
             return None
