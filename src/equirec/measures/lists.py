@@ -14,11 +14,7 @@ from equirec.data.ratings import Ratings
 
 def hits(users: Ints, lists: Ints, relevant: Ratings) -> Mask:
     """Which places of each user's list hold one of their relevant items."""
-    if not len(relevant):
-        return np.zeros(lists.shape, np.bool_)
-    keys = relevant.keys()
-    listed = users.astype(np.int64)[:, None] * relevant.n_items + lists
-    return (keys.take(np.searchsorted(keys, listed), mode="clip") == listed) & (lists >= 0)
+    return relevant.holds(np.repeat(users, lists.shape[1]), lists.ravel()).reshape(lists.shape)
 
 
 def ndcg(found: Mask, relevant_counts: Ints) -> Floats:
