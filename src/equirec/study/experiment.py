@@ -12,8 +12,9 @@ import polars as pl
 from equirec.arrays import Floats, Ints
 from equirec.data.groups import Groups
 from equirec.fairness.perturb import Candidates, assign_users
-from equirec.measures.losses import group_losses, member_weights, spread, user_losses
+from equirec.measures.losses import group_losses, member_weights, user_losses
 from equirec.options import MAX_SEED, Objective, RunOptions
+from equirec.report.judging import r_grp
 from equirec.study.cases import Case
 
 Row = dict[str, Any]
@@ -62,7 +63,7 @@ def measure(losses: Floats, counts: Ints, groups: Groups, options: RunOptions) -
     weights = member_weights(counts, options.group_loss)
     by_group = group_losses(losses, weights, groups.codes, len(groups.names))
     return {
-        "r_grp": spread(by_group) if np.isfinite(by_group).sum() > 1 else math.nan,
+        "r_grp": r_grp(by_group),
         "rmse": math.sqrt(np.nansum(losses * counts) / counts.sum()),
     }
 
