@@ -56,5 +56,9 @@ class InvalidFields(InputError):
         self.faults = faults[:20]
 
 
+def invalid_field(field: str, message: str, row: int | None = None) -> InvalidFields:
+    return InvalidFields([{"row": row, "field": field, "message": message}])
+
+
 def status_of(error: EquirecError) -> int:
     return error.status if isinstance(error, Refusal) else 422

@@ -18,7 +18,7 @@ from equirec.options import RunOptions
 from equirec.report.judging import Judged, Panel
 from equirec.report.plain import plain
 from equirec.service.core import Service
-from equirec.service.errors import InvalidFields
+from equirec.service.errors import invalid_field
 from equirec.service.settings import MAX_ID
 from equirec.service.snapshot import read_snapshot
 from equirec.service.store.projects import Project, get_project
@@ -115,11 +115,11 @@ def _options(connection: sa.Connection, project: Project, group: str | None) -> 
     live = get_run(connection, project.live_run).options if project.live_run else {}
     if not (group or live):
         message = "name a grouping, since there is no live run to take one from"
-        raise InvalidFields([{"row": None, "field": "group", "message": message}])
+        raise invalid_field("group", message)
     live["group"] = group or live["group"]
     if len(live["group"]) > MAX_ID:
         message = f"must have at most {MAX_ID} characters"
-        raise InvalidFields([{"row": None, "field": "group", "message": message}])
+        raise invalid_field("group", message)
     return RunOptions(**live)
 
 

@@ -13,7 +13,7 @@ from equirec.data.id_columns import ROUNDED_NUMBER
 from equirec.data.ids import cell_text
 from equirec.data.writing import FORMULA_START
 from equirec.errors import InputError, TooLargeError
-from equirec.service.errors import InvalidFields
+from equirec.service.errors import invalid_field
 from equirec.service.rows import ItemRow, RatingRow, UserRow, parse
 from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_TEXT
 from equirec.service.store.database import to_json
@@ -50,9 +50,9 @@ def from_rows(kind: Kind, rows: bytes | list[Any], scale: Scale = None) -> pl.Da
     """A JSON array, or a list of dicts, checked, in the columns of its table."""
     parsed = parse(ROWS[kind], rows)
     columns = {name: [row.get(name) for row in parsed] for name in _SCHEMAS[kind]}
-    for number, attributes in enumerate(columns.get("attributes", ()), 1):
+    for row, attributes in enumerate(columns.get("attributes", ()), 1):
         if taken := (attributes or {}).keys() & (columns.keys() - {"attributes"}):
-            raise _fault(number, "attributes", f"{min(taken)!r} is a field, not an attribute")
+            raise invalid_field("attributes", f"{min(taken)!r} is a field, not an attribute", row)
     for name in columns.keys() & {"attributes", "tags"}:
         columns[name] = [None if value is None else to_json(value) for value in columns[name]]
     frame = pl.DataFrame(columns, schema=_SCHEMAS[kind])
@@ -158,11 +158,7 @@ def _check_text(frame: pl.DataFrame) -> None:
 def _refuse(column: pl.Series, is_bad: pl.Series, problem: str) -> None:
     if is_bad.any():
         row = is_bad.arg_true()[0]
-        raise _fault(row + 1, column.name, f"{column[row]!r:.40} {problem}")
-
-
-def _fault(row: int, field: str, message: str) -> InvalidFields:
-    return InvalidFields([{"row": row, "field": field, "message": message}])
+        raise invalid_field(column.name, f"{column[row]!r:.40} {problem}", row + 1)
 
 
 def each_once(frame: pl.DataFrame) -> pl.DataFrame:

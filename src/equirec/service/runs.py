@@ -4,7 +4,7 @@ from equirec.options import RunOptions
 from equirec.recommenders import RECOMMENDERS
 from equirec.report.result import Report
 from equirec.service.core import Service
-from equirec.service.errors import Conflict, InvalidFields
+from equirec.service.errors import Conflict, invalid_field
 from equirec.service.store import runs
 from equirec.service.store.projects import lock_project
 from equirec.service.store.reading import has_ratings
@@ -15,7 +15,7 @@ def start_run(service: Service, project_id: str, options: RunOptions, activate: 
     # Any other name would be a class to import: code that the caller chose.
     if options.recommender not in RECOMMENDERS:
         message = f"must be one of {', '.join(RECOMMENDERS)}"
-        raise InvalidFields([{"row": None, "field": "recommender", "message": message}])
+        raise invalid_field("recommender", message)
     with service.database.write() as connection:
         project = lock_project(connection, project_id)
         if not has_ratings(connection, project):

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from equirec.service.errors import InvalidFields
+from equirec.service.errors import invalid_field
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def _decode(cursor: str, order: list[sa.Column[Any]]) -> list[Any]:
     except (ValueError, TypeError, RecursionError):
         pass
     message = "use the `next` of the previous page"
-    raise InvalidFields([{"row": None, "field": "cursor", "message": message}])
+    raise invalid_field("cursor", message)
 
 
 def _fits(value: Any, column: sa.Column[Any]) -> bool:
