@@ -2,13 +2,10 @@
 
 import hmac
 import secrets
-from dataclasses import fields
 from datetime import timedelta
 
-import sqlalchemy as sa
-
 from equirec.service.core import Service
-from equirec.service.store.keys import Key, key_digest
+from equirec.service.store.keys import ACTIVE_KEYS, Key, key_digest
 from equirec.service.store.tables import keys, now, sign_ins
 
 LIFETIME = timedelta(hours=12)
@@ -26,11 +23,10 @@ def begin(service: Service, key: Key) -> str:
 
 def key_of(service: Service, token: str) -> Key | None:
     """The key behind a token, unless the token has expired or the key was revoked."""
-    query = sa.select(*(keys.c[field.name] for field in fields(Key))).where(
+    query = ACTIVE_KEYS.where(
         sign_ins.c.digest == key_digest(token),
         sign_ins.c.expires_at > now(),
         sign_ins.c.key == keys.c.id,
-        keys.c.revoked_at.is_(None),
     )
     with service.database.read() as connection:
         row = connection.execute(query).one_or_none()

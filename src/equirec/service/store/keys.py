@@ -28,10 +28,10 @@ class Key:
     created_at: datetime
 
 
-_ACTIVE = sa.select(*(keys.c[field.name] for field in fields(Key))).where(
+ACTIVE_KEYS = sa.select(*(keys.c[field.name] for field in fields(Key))).where(
     keys.c.revoked_at.is_(None)
 )
-_OWNERS = _ACTIVE.where(keys.c.project.is_(None), keys.c.role == "admin")
+_OWNERS = ACTIVE_KEYS.where(keys.c.project.is_(None), keys.c.role == "admin")
 
 
 def key_digest(secret: str) -> str:
@@ -58,14 +58,14 @@ def create_key(
 
 
 def find_key(connection: sa.Connection, digest: str) -> Key | None:
-    row = connection.execute(_ACTIVE.where(keys.c.digest == digest)).one_or_none()
+    row = connection.execute(ACTIVE_KEYS.where(keys.c.digest == digest)).one_or_none()
     return Key(*row) if row else None
 
 
 def list_keys(
     connection: sa.Connection, limit: int, cursor: str | None = None, *, only: str | None = None
 ) -> Page:
-    query = _ACTIVE if only is None else _ACTIVE.where(keys.c.project == only)
+    query = ACTIVE_KEYS if only is None else ACTIVE_KEYS.where(keys.c.project == only)
     return page_of(connection, query, [keys.c.id], limit, cursor)
 
 
