@@ -41,7 +41,9 @@ def recommend(
 def predict(service: Service, project_id: str, pairs: pl.DataFrame) -> Served:
     with service.database.read() as connection:
         live = service.live.current(connection, get_project(connection, project_id))
-        _refuse_deleted(connection, live, pairs["user"].unique().to_list())
+        users = pairs["user"].unique().to_list()
+        stored = stored_users(connection, live.project, users)
+        _refuse_deleted(connection, live, [user for user in users if user not in stored])
         return Served(predict_pairs(connection, live, pairs).drop("unseen").to_dicts(), live.run.id)
 
 
@@ -105,8 +107,6 @@ def _with_ratings(live: Live, stored: sa.Row[Any], ratings: dict[str, float] | N
     return live.model.for_user(stored.user, ratings=ratings, attributes=attributes)
 
 
-def _refuse_deleted(connection: sa.Connection, live: Live, users: list[str]) -> None:
-    stored = stored_users(connection, live.project, users)
-    absent = [user for user in users if user not in stored]
+def _refuse_deleted(connection: sa.Connection, live: Live, absent: list[str]) -> None:
     if deleted := any_deleted(connection, live.project, absent):
         raise NotFound(f"The user {deleted!r} was deleted.")
