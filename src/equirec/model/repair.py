@@ -160,17 +160,17 @@ def _calibrate(groups: Groups, scale: Scale, options: RunOptions, *samples: Samp
         )
         for (ratings, opinions), best in zip(samples, bests, strict=True)
     ]
-    alternatives = [
-        Alternative("path", share, unseen.at(steps + share * (1 - steps)))
-        for share in np.linspace(0, 1, 11).tolist()
-    ] + [
-        Alternative("budget", budget, unseen.at(user_steps(choose(budget).steps, groups.codes)))
-        for budget in _SHOWN_BUDGETS
-    ]
+    alternatives = []
+    if chosen.by_group:
+        for share in np.linspace(0, 1, 11).tolist():
+            alternatives.append(Alternative("path", share, unseen.at(steps + share * (1 - steps))))
+        for budget in _SHOWN_BUDGETS:
+            spent = user_steps(choose(budget).steps, groups.codes)
+            alternatives.append(Alternative("budget", budget, unseen.at(spent)))
     details = {
         "weights": blend.weights,
         "steps": dict(zip(groups.names, chosen.steps.tolist(), strict=True)),
         "by_group": chosen.by_group,
         "tolerance_met": chosen.tolerance_met,
     }
-    return _Chosen((blend, chosen.steps), scored, details, tuple(alternatives * chosen.by_group))
+    return _Chosen((blend, chosen.steps), scored, details, tuple(alternatives))
