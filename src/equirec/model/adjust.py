@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from equirec.arrays import Floats
+from equirec.arrays import Floats, Ints
 from equirec.data.dataset import Dataset, Scale
 from equirec.data.loading import load
 from equirec.data.ratings import Ratings
@@ -43,12 +43,16 @@ class Adjuster(Saveable):
 
         `source` is `fallback` for a user or item that the repair has seen no rating of.
         """
+        return self._repair(pairs)[0]
+
+    def _repair(self, pairs: Any) -> tuple[pl.DataFrame, tuple[Ints, Ints]]:
+        """The prediction table, and the positions of its users and items."""
         known = self._catalogue.user_ids, self._catalogue.item_ids
         table, users, items = locate_pairs(pairs, *known, with_prediction=True)
         base = table["prediction"].to_numpy(writable=True)
         fair = self._calibration.apply(users, items, self._catalogue.scale.clip(base))
         unseen = np.isnan(self._calibration.advisers.baseline.predict_known(users, items))
-        return prediction_table(table, base, fair, unseen)
+        return prediction_table(table, base, fair, unseen), (users, items)
 
     def recommend(
         self,
@@ -70,9 +74,9 @@ class Adjuster(Saveable):
             )
         if rank_by != "rating":
             raise InputError("An outside model's candidates can only be ranked by 'rating'.")
-        predicted = self.predict(candidates)
+        predicted, located = self._repair(candidates)
         scores = predicted["prediction"].to_numpy()
-        return rank_candidates(predicted, scores, users, query, self._catalogue)
+        return rank_candidates(predicted, located, scores, users, query, self._catalogue)
 
     def __repr__(self) -> str:
         return f"Adjuster(group={self.options.group!r})"

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from equirec.arrays import Floats
+from equirec.arrays import Floats, Ints
 from equirec.data.ids import composed, positions
 from equirec.options import RankBy, require_choice, require_number, require_whole, use_plain_numbers
 from equirec.recommenders.serving.catalogue import Catalogue
@@ -31,10 +31,18 @@ class Query:
 
 
 def rank_candidates(
-    predicted: pl.DataFrame, scores: Floats, users: Any, query: Query, catalogue: Catalogue
+    predicted: pl.DataFrame,
+    located: tuple[Ints, Ints],
+    scores: Floats,
+    users: Any,
+    query: Query,
+    catalogue: Catalogue,
 ) -> pl.DataFrame:
-    """Each user's list from among the rows of `predicted`, a prediction table."""
-    user_positions, items = catalogue.locate(predicted)
+    """Each user's list from among the rows of `predicted`, a prediction table.
+
+    `located` holds the positions of its users and items.
+    """
+    user_positions, items = located
     listed = ~catalogue.rated.holds(user_positions, items)
     if query.min_rating is not None:
         listed &= predicted["prediction"].to_numpy() >= query.min_rating

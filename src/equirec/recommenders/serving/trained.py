@@ -117,7 +117,7 @@ class Serving:
             predicted = prediction_table(table, base, scores, is_fallback)
             if rank_by == "relevance":
                 scores = scorer.relevance(*pair, scores)
-            return rank_candidates(predicted, scores, users, query, catalogue)
+            return rank_candidates(predicted, pair, scores, users, query, catalogue)
 
         named = catalogue.named_users(users)
         if (rows := len(named) * min(query.n, scorer.n_items)) > MAX_LIST_ROWS:
