@@ -1,4 +1,4 @@
-"""Blocks of work on threads. Blocks never depend on the thread count, so neither do results."""
+"""Blocks of work on threads. No result may depend on the number of threads."""
 
 import os
 import threading
@@ -18,6 +18,7 @@ from equirec.errors import InputError
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+_LEAST_SHARE = 100_000
 _thread = threading.local()
 
 
@@ -58,9 +59,9 @@ def map_rows(
     return map_threads(lambda span: work(*span), list(pairwise(edges)))
 
 
-def share_of(work: int, least: int = 100_000) -> int:
+def share_of(work: int) -> int:
     """A block size that gives each thread a few blocks. Only for results that ignore the edges."""
-    return max(least, work // (3 * thread_count()) + 1)
+    return max(_LEAST_SHARE, work // (3 * thread_count()) + 1)
 
 
 @cache

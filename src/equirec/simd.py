@@ -39,9 +39,9 @@ def _model(manager: Any, kind: Any) -> Any:
     return models.PrimitiveModel(manager, kind, ir.VectorType(lane, LANES))
 
 
-def padded(count: int) -> int:
-    """The least multiple of LANES that holds `count`."""
-    return -(-count // LANES) * LANES
+def padded(count: int, step: int = LANES) -> int:
+    """The least multiple of `step` that holds `count`."""
+    return -(-count // step) * step
 
 
 def aligned_zeros(rows: int, columns: int, dtype: type = np.float32) -> Floats:

@@ -7,6 +7,7 @@ import click
 
 from equirec.cli.output import json_option, notice, print_json
 from equirec.cli.reading import reading_options
+from equirec.cli.repairing import seed_option
 from equirec.cli.table_file import require_table_file, write_table
 from equirec.options import GroupLoss
 
@@ -59,7 +60,7 @@ class _SeveralGroups(click.Command):
     help="Whether each user or each rating counts once in a group's loss.",
 )
 @click.option("--resamples", default=1000, help="How many resamples the intervals rest on.")
-@click.option("--seed", default=0, help="The same seed gives the same result.")
+@seed_option
 @reading_options
 @json_option
 def audit(

@@ -1,4 +1,4 @@
-"""The options and the ending that `run`, `adjust` and `demo` share."""
+"""The options that several commands share, and the ending of `run`, `adjust` and `demo`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -19,6 +19,15 @@ def choice_of(literal: Any) -> click.Choice[str]:
 
 scheduler_option = click.option(
     "--scheduler", metavar="URL", help="Do the work on the Dask cluster with this scheduler."
+)
+group_loss_option = click.option(
+    "--group-loss",
+    type=choice_of(GroupLoss),
+    default=RunOptions.group_loss,
+    help="Count each user once in a group's loss, or each rating.",
+)
+seed_option = click.option(
+    "--seed", default=RunOptions.seed, help="The same seed gives the same result."
 )
 
 _OPTIONS = (
@@ -52,12 +61,7 @@ _OPTIONS = (
         default=RunOptions.max_harm,
         help="Let a better-served group's RMSE rise by this much, to close the gap further.",
     ),
-    click.option(
-        "--group-loss",
-        type=choice_of(GroupLoss),
-        default=RunOptions.group_loss,
-        help="Count each user once in a group's loss, or each rating.",
-    ),
+    group_loss_option,
     click.option(
         "--split",
         type=choice_of(Split),
@@ -65,7 +69,7 @@ _OPTIONS = (
         help="Hold out ratings at random, or each user's latest.",
     ),
     click.option("--folds", default=RunOptions.folds, help="Folds for out-of-fold predictions."),
-    click.option("--seed", default=RunOptions.seed, help="The same seed gives the same result."),
+    seed_option,
 )
 
 

@@ -7,8 +7,8 @@ import click
 
 from equirec.cli.output import json_option, notice, print_json, progress_bar
 from equirec.cli.reading import reading_options
-from equirec.cli.repairing import choice_of
-from equirec.options import GroupLoss, RunOptions, Solver, Split
+from equirec.cli.repairing import choice_of, group_loss_option, seed_option
+from equirec.options import RunOptions, Solver, Split
 
 
 @click.command(short_help="Reproduce the book's study, on its data or on yours.")
@@ -50,12 +50,7 @@ from equirec.options import GroupLoss, RunOptions, Solver, Split
     default=None,
     help="Keep the flaws of the authors' recommenders, or not. By default, only on their data.",
 )
-@click.option(
-    "--group-loss",
-    type=choice_of(GroupLoss),
-    default=RunOptions.group_loss,
-    help="Count each user once in a group's loss, or each rating.",
-)
+@group_loss_option
 @click.option(
     "--split",
     type=choice_of(Split),
@@ -70,7 +65,7 @@ from equirec.options import GroupLoss, RunOptions, Solver, Split
     default=RunOptions.time_limit,
     help="How long HiGHS or Gurobi may search, in each run.",
 )
-@click.option("--seed", default=RunOptions.seed, help="The same seed gives the same result.")
+@seed_option
 @reading_options
 @json_option
 def reproduce(

@@ -9,6 +9,7 @@ from equirec.arrays import Floats
 from equirec.data.ratings import Ratings
 from equirec.errors import TooLargeError
 from equirec.measures.polarisation import r_pol
+from equirec.recommenders.predictor import every_pair
 from equirec.recommenders.serving.scorer import Scorer
 from equirec.recommenders.serving.trained import Trained
 
@@ -47,8 +48,7 @@ def _blocks(scorer: Scorer, known: Ratings) -> Iterator[Floats]:
     starts, step = known.by_user.starts, max(1, _CELLS_AT_ONCE // known.n_items)
     for first in range(0, known.n_users, step):
         users = np.arange(first, min(first + step, known.n_users), dtype=np.int32)
-        items = np.tile(np.arange(known.n_items, dtype=np.int32), len(users))
-        block = scorer.predict(users.repeat(known.n_items), items)[1].reshape(len(users), -1)
+        block = scorer.predict(*every_pair(users, known.n_items))[1].reshape(len(users), -1)
         own = slice(starts[first], starts[first + len(users)])
         block[known.users[own] - first, known.items[own]] = known.values[own]
         yield block

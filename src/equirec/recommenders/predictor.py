@@ -20,6 +20,11 @@ class Training:
     seed: int = 0
 
 
+def every_pair(users: Ints, n_items: int) -> tuple[Ints, Ints]:
+    """Each of these users with every item, row by row."""
+    return users.repeat(n_items), np.tile(np.arange(n_items, dtype=np.int32), len(users))
+
+
 class Predictor(ABC):
     """A trained model, addressed by positions. It never changes, so threads can share it."""
 
@@ -47,8 +52,7 @@ class Predictor(ABC):
 
     def predict_rows(self, users: Ints, n_items: int) -> Floats:
         """Every item's prediction for a block of users."""
-        items = np.tile(np.arange(n_items, dtype=np.int32), len(users))
-        return self.predict(np.repeat(users, n_items), items).reshape(len(users), n_items)
+        return self.predict(*every_pair(users, n_items)).reshape(len(users), n_items)
 
     def list_sources(self) -> tuple["Predictor", ...]:
         """The predictors whose lists are interleaved in a list by rating."""

@@ -63,7 +63,7 @@ def widen(vectors: Floats, width: int | None = None) -> Floats:
 
 def as_columns(vectors: Floats, multiple: int = LANES) -> Floats:
     """The transpose, padded with columns of zeros."""
-    columns = aligned_zeros(vectors.shape[1], -(-len(vectors) // multiple) * multiple)
+    columns = aligned_zeros(vectors.shape[1], padded(len(vectors), multiple))
     columns[:, : len(vectors)] = vectors.T
     return columns
 

@@ -97,7 +97,7 @@ def regress_rows(
     errors = np.zeros(count)
 
     def solve(start: int, stop: int) -> None:
-        system = aligned_zeros(-(-unknowns // TILE_ROWS) * TILE_ROWS, width)
+        system = aligned_zeros(padded(unknowns, TILE_ROWS), width)
         scratch = aligned_zeros(_BATCH, width), system, new_systems(width)
         span: list[Any] = [start, stop, *scratch, means, draws]
         _regress(*rows, design, precision, *constants, *span)

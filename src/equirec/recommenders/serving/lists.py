@@ -47,15 +47,11 @@ class Lister:
 
     def top_on(self, workers: Workers, users: Ints, barred: Barred) -> Lists:
         """As `top`, with blocks of users as tasks."""
-        if len(users) <= _USERS_IN_A_TASK and workers.client is None:
+        if len(users) <= (_USERS_IN_A_TASK if workers.client is None else 0):
             return self.top(users, barred)
         blocks = np.array_split(np.arange(len(users)), len(users) // _USERS_IN_A_TASK + 2)
         tasks = [(users[rows], barred.of_rows(rows).trimmed()) for rows in blocks if len(rows)]
-        return (
-            _join(list(workers.map(_top_of_block, self, tasks)))
-            if tasks
-            else self.top(users, barred)
-        )
+        return _join(list(workers.map(_top_of_block, self, tasks)))
 
     @property
     def _length(self) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compiled import kernel
+from equirec.recommenders.predictor import every_pair
 from equirec.recommenders.ranker import Ranker
 from equirec.recommenders.rater import Rater
 
@@ -43,8 +44,7 @@ class Scorer:
         rows = self.rater.predict_rows(users, self.n_items)
         if self.adjustment is None:
             return rows
-        items = np.tile(np.arange(self.n_items, dtype=np.int32), len(users))
-        adjusted = self.adjustment.apply(np.repeat(users, self.n_items), items, rows.ravel())
+        adjusted = self.adjustment.apply(*every_pair(users, self.n_items), rows.ravel())
         return adjusted.reshape(rows.shape)
 
     def relevance(self, users: Ints, items: Ints, predictions: Floats) -> Floats:
