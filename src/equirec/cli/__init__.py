@@ -65,7 +65,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # On Windows, a pipe takes only the local code page, and a group's name may not be in it.
         sys.stdout.reconfigure(errors="backslashreplace")
-    # Numba's imports make a million objects that live to the end. Sweeping them for garbage, along
-    # the way and again at exit, would take a third of a short command's time.
+    # Numba's imports make many objects that live to the end. Sweeping them for garbage, along the
+    # way and again at exit, would slow a short command for nothing.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
