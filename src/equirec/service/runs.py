@@ -55,3 +55,10 @@ def get_run(service: Service, project_id: str, run_id: str) -> tuple[Run, Report
         run = runs.get_run(connection, run_id, project_id)
         document = runs.read_report(connection, run_id)
     return run, Report(document) if document else None
+
+
+def get_reported_run(service: Service, project_id: str, run_id: str) -> tuple[Run, Report]:
+    run, report = get_run(service, project_id, run_id)
+    if report is None:
+        raise Conflict(f"The run's status is {run.status!r}, so it has no report.")
+    return run, report

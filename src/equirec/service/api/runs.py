@@ -9,7 +9,6 @@ from equirec.options import RunOptions
 from equirec.service import fairness, runs
 from equirec.service.api import replies
 from equirec.service.api.callers import Administered, Cursor, Limit, TheService, Writable
-from equirec.service.errors import Conflict
 from equirec.service.rows import NewRun
 from equirec.service.store import runs as stored
 from equirec.service.store.projects import get_project
@@ -52,9 +51,7 @@ def read_run(service: TheService, project_id: Writable, run: str) -> Any:
 @router.get("/runs/{run}/report", response_class=HTMLResponse)
 def read_report(service: TheService, project_id: Writable, run: str) -> HTMLResponse:
     """The report as one page that needs no other file."""
-    found, report = runs.get_run(service, project_id, run)
-    if report is None:
-        raise Conflict(f"The run's status is {found.status!r}, so it has no report.")
+    _, report = runs.get_reported_run(service, project_id, run)
     return HTMLResponse(report.to_html(), headers={"Content-Security-Policy": REPORT_POLICY})
 
 

@@ -12,7 +12,6 @@ from equirec.service.api.metrics import count_workers
 from equirec.service.console.groupings import groupings
 from equirec.service.console.rendering import download
 from equirec.service.console.visit import PAGE_SIZE, Admin, Writer, go_to
-from equirec.service.errors import Conflict
 from equirec.service.rows import NewRun
 from equirec.service.store.reading import has_ratings
 from equirec.service.store.runs import list_runs
@@ -65,9 +64,7 @@ def show_run(visit: Writer, run: str) -> Response:
 
 @router.get("/{run}/report.{form}")
 def save_report(visit: Writer, run: str, form: Literal["html", "json"]) -> Response:
-    found, report = runs.get_run(visit.service, visit.project_id, run)
-    if report is None:
-        raise Conflict(f"The run's status is {found.status!r}, so it has no report.")
+    found, report = runs.get_reported_run(visit.service, visit.project_id, run)
     if form == "html":
         return download(report.to_html(), f"report-{found.id}.html", "text/html")
     return download(report.to_json(), f"report-{found.id}.json", "application/json")
