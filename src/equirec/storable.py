@@ -1,5 +1,6 @@
 """The classes that a saved model may contain. Loading builds these, and nothing else."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar, dataclass_transform
 
@@ -9,12 +10,20 @@ STORABLE: dict[str, type] = {}
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
-def storable(cls: Class) -> Class:
-    """Make `cls` a frozen dataclass that can be saved.
+def storable(name: str) -> Callable[[Class], Class]:
+    """Make a class a frozen dataclass that model files hold under `name`.
 
-    Its fields may be JSON values, tuples, dicts with text keys, numeric arrays, Polars series
-    and frames, and other storables. The class's name and fields are part of the file format.
+    `name` and the class's fields are part of the file format; its Python name is not. Fields may
+    be JSON values, tuples, dicts with text keys, numeric arrays, Polars series of text, and
+    other storable classes.
     """
-    STORABLE[cls.__name__] = cls
-    dataclass(frozen=True, eq=False)(cls)
-    return cls
+    if not isinstance(name, str):
+        raise TypeError('Give the name that model files will use, as in @storable("Name").')
+
+    def register(cls: Class) -> Class:
+        if STORABLE.setdefault(name, cls) is not cls:
+            raise TypeError(f"Model files already use the name {name!r} for {STORABLE[name]}.")
+        dataclass(frozen=True, eq=False)(cls)
+        return cls
+
+    return register

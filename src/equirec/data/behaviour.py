@@ -31,7 +31,7 @@ class Labels(NamedTuple):
     suggestion: str | None = None
 
 
-@storable
+@storable("ParityRule")
 class ParityRule:
     numeric: bool
 
@@ -41,7 +41,7 @@ class ParityRule:
         return _PARITIES[1 - int(user[-1]) % 2]
 
 
-@storable
+@storable("ActivityRule")
 class ActivityRule:
     """`least` is the number of ratings that made a user one of the most active."""
 
@@ -52,7 +52,7 @@ class ActivityRule:
         return self.names[len(values) >= self.least]
 
 
-@storable
+@storable("ClusterRule")
 class ClusterRule:
     """Centroids of habits, which are standardised by `centre` and `spread`."""
 

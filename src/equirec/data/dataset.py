@@ -9,7 +9,7 @@ from equirec.data.ratings import Ratings
 from equirec.storable import storable
 
 
-@storable
+@storable("Scale")
 class Scale:
     """The lowest and highest rating. If it was not declared, it was read from the data."""
 
@@ -25,7 +25,7 @@ class Scale:
         return values.clip(self.low, self.high)
 
 
-@storable
+@storable("Tags")
 class Tags:
     """Item i has the tags `codes[starts[i]:starts[i + 1]]`: ascending positions in `names`."""
 

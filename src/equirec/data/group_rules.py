@@ -18,7 +18,7 @@ from equirec.errors import InputError
 from equirec.storable import storable
 
 
-@storable
+@storable("ColumnRule")
 class ColumnRule:
     """A column's value or, given cut points, the range that it falls in."""
 

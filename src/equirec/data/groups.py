@@ -20,7 +20,7 @@ _FEW_GROUPS = 8
 _LEAST_MEAN_SIZE = 3
 
 
-@storable
+@storable("Groups")
 class Groups:
     """Each user's position in `names`, or each item's if `of_items`. The code -1 means none."""
 

@@ -19,7 +19,7 @@ class Rows(NamedTuple):
     values: Floats
 
 
-@storable
+@storable("Ratings")
 class Ratings:
     """Each (user, item) at most once, sorted by user and then by item.
 

@@ -25,7 +25,7 @@ class Opinions(NamedTuple):
     corrections: dict[str, Floats]
 
 
-@storable
+@storable("Advisers")
 class Advisers:
     """`baseline`, and either `bayes` or, with no ratings to train that on, biases in p's errors."""
 

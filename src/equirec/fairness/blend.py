@@ -11,7 +11,7 @@ from equirec.storable import storable
 _RIDGE = 20.0
 
 
-@storable
+@storable("Blend")
 class Blend:
     """q = clip(p + w · [deviation, p − centre, each correction])"""
 

@@ -12,7 +12,7 @@ from equirec.fairness.blend import Blend
 from equirec.storable import storable
 
 
-@storable
+@storable("Calibration")
 class Calibration:
     """`codes` gives each user's place in `steps`. The code -1, and a stranger, get the best."""
 

@@ -20,7 +20,7 @@ MAX_TABLE_CELLS = 500_000_000
 BOOK_SCALE = Scale(1.0, 5.0)
 
 
-@storable
+@storable("Perturbation")
 class Perturbation:
     """User u's predictions move by `reaches[u]` times a draw from the stream `streams[u]`."""
 

@@ -3,7 +3,7 @@
 import io
 import json
 import zipfile
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
 from importlib import import_module
 from typing import Any
 
@@ -24,6 +24,7 @@ _MANIFEST = "manifest.json"
 def pack(content: dict[str, Any]) -> bytes:
     """Equal content gives equal bytes. An array that several parts share is stored once."""
     arrays: dict[int, tuple[str, Any]] = {}
+    names = {cls: name for name, cls in STORABLE.items()}
 
     def encode(value: Any) -> Any:
         if isinstance(value, np.ndarray):
@@ -34,13 +35,12 @@ def pack(content: dict[str, Any]) -> bytes:
             return {type(value).__name__: [encode(each) for each in value]}
         if isinstance(value, dict):
             return {"dict": {key: encode(each) for key, each in value.items()}}
-        kind = type(value).__name__
-        if is_dataclass(value) and STORABLE.get(kind) is type(value):
+        if type(value) in names:
             parts = {field.name: encode(getattr(value, field.name)) for field in fields(value)}
-            return {"class": kind, "fields": parts}
+            return {"class": names[type(value)], "fields": parts}
         if value is None or isinstance(value, str | int | float | np.generic):
             return value.item() if isinstance(value, np.generic) else value
-        raise InputError(f"A model that holds a {kind} cannot be saved: mark that class @storable.")
+        raise InputError(f"A {type(value).__name__} cannot be saved: mark that class @storable.")
 
     manifest = {"format": FORMAT, "equirec": __version__, "content": encode(content)}
     buffer = io.BytesIO()

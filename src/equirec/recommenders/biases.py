@@ -16,7 +16,7 @@ BIAS_RIDGE = 5.0
 _MOST_SWEEPS = 50
 
 
-@storable
+@storable("Biases")
 class Biases(Predictor):
     """The bias of a user or item without ratings is NaN."""
 

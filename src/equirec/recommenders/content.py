@@ -39,7 +39,7 @@ class Content(BookRecommender):
         return TagValues(ratings, training.tags, unit, self.as_published)
 
 
-@storable
+@storable("TagValues")
 class TagValues(Predictor):
     """Values a user's tags when asked: that is quick, and users × tags may not fit in memory."""
 

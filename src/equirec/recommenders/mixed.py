@@ -21,7 +21,7 @@ class Mixed(Hybrid):
         return LowerOfTwo(*self._learn_parts(training))
 
 
-@storable
+@storable("LowerOfTwo")
 class LowerOfTwo(Combination):
     def combine(self, collaborative: Floats, content: Floats) -> Floats:
         return np.fmin(collaborative, content)

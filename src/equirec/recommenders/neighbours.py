@@ -26,7 +26,7 @@ def learn_neighbours(training: Training, tags: Tags | None, as_published: bool) 
     return Neighbours(Community(ratings, tags, unit, as_published))
 
 
-@storable
+@storable("Community")
 class Community:
     """The users whose ratings are averaged. Newcomers share it, and the tables that it derives."""
 
@@ -73,7 +73,7 @@ class Community:
         return round_as_published(predictions) if self.tags is None else np.nan_to_num(predictions)
 
 
-@storable
+@storable("Neighbours")
 class Neighbours(Predictor):
     """Predicts for the community's own users, or for `newcomers`, who are nobody's neighbours.
 

@@ -73,7 +73,7 @@ class Own(Recommender):
         return untrained.trained_by(self.prototype)
 
 
-@storable
+@storable("OwnPredictor")
 class OwnPredictor(Predictor):
     """The trained object is never saved, as that would take pickle. Its ratings are."""
 

@@ -17,7 +17,7 @@ FACTORS = 63
 SWEEPS = 2
 
 
-@storable
+@storable("Ranker")
 class Ranker:
     """Affinity is x_u · y_i. The last user is the average one, who stands in for strangers."""
 

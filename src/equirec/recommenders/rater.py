@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from equirec.recommenders.base import Recommender
 
 
-@storable
+@storable("Rater")
 class Rater(Predictor):
     """It also takes the position -1, for a user or item that it has never heard of."""
 

@@ -32,7 +32,7 @@ class Weighted(Hybrid):
         return WeightedMean(*self._learn_parts(training), float(self.weight), self.as_published)
 
 
-@storable
+@storable("WeightedMean")
 class WeightedMean(Combination):
     weight: float
     as_published: bool

@@ -60,7 +60,7 @@ def evidence_of(others: Floats, weights: Floats | None = None) -> Evidence:
     return Evidence(design, gain, offset)
 
 
-@storable
+@storable("FactorModel")
 class FactorModel(Predictor):
     """Users are (factors, bias, 1) and items (factors, 1, bias), so one product adds it all up.
 

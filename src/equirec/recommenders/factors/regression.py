@@ -46,7 +46,7 @@ class Evidence:
     offset: Floats
 
 
-@storable
+@storable("Prior")
 class Prior:
     """Row r's precision is `precision` + its entry count × diag(`per_entry`).
 

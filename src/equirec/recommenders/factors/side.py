@@ -14,7 +14,7 @@ _USER_DAMPING = 0.3
 _ITEM_DAMPING = 0.25
 
 
-@storable
+@storable("SideEffects")
 class SideEffects:
     """A user's prior mean: Σ of `per_item` over their items, damped, + log count · `activity`."""
 

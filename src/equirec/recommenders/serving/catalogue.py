@@ -19,7 +19,7 @@ from equirec.storable import storable
 _SOURCES = pl.Series("source", ["model", "fallback"])
 
 
-@storable
+@storable("Catalogue")
 class Catalogue:
     """`ratings` are those that the model learnt from."""
 

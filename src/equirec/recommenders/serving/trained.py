@@ -26,7 +26,7 @@ from equirec.workers import connect
 MAX_LIST_ROWS = 200_000_000
 
 
-@storable
+@storable("Trained")
 class Trained:
     """Everything that answering takes."""
 
