@@ -11,7 +11,7 @@ from sklearn.metrics import mean_absolute_error, mean_squared_error
 
 import equirec
 from benchmarks.support import data_folder, duration, print_table, timed
-from equirec.measures.intervals import resample_means
+from equirec.evaluation.intervals import resample_means
 
 GROUPINGS = ["gender", "age", "occupation"]
 

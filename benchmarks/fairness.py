@@ -8,7 +8,7 @@ import polars as pl
 
 import equirec
 from benchmarks.support import data_folder, print_table
-from equirec.data.tables import read_items, read_ratings, read_users
+from equirec.reading.single import read_items, read_ratings, read_users
 
 SEEDS = (0, 1, 2)
 CASES = (

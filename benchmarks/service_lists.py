@@ -23,8 +23,8 @@ from fastapi import FastAPI
 from benchmarks.peers.environment import peers_python
 from benchmarks.service_upload import database_servers
 from benchmarks.support import data_folder, print_table
-from equirec.data.tables import read_items, read_ratings, read_users
 from equirec.data.writing import csv_bytes
+from equirec.reading.single import read_items, read_ratings, read_users
 from tests.service.support import (
     MUSIC,
     await_run,

@@ -14,7 +14,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from benchmarks.support import data_folder, duration, print_table
-from equirec.data.tables import read_ratings
+from equirec.reading.single import read_ratings
 from tests.service.support import MUSIC, new_database, ok, serving
 
 ROUNDS = 3

@@ -17,7 +17,7 @@ from benchmarks.peers.environment import REQUIREMENTS, ROOT, peers_python
 from benchmarks.peers.rows import ROWS
 from benchmarks.peers.split import Split
 from benchmarks.support import data_folder, duration, print_table
-from equirec.parallel import thread_count
+from equirec.compute.parallel import thread_count
 
 _THREAD_SETTINGS = ("EQUIREC_THREADS", "OMP_NUM_THREADS", "LK_NUM_THREADS", "LK_NUM_PROCS")
 

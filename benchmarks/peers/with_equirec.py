@@ -16,7 +16,7 @@ import equirec
 from benchmarks.peers.split import Split, Step
 from benchmarks.support import data_folder
 from equirec.data.dataset import Dataset
-from equirec.recommenders.ranker import Ranker, learn_ranker
+from equirec.predictors.ranker import Ranker, learn_ranker
 
 
 def _frame(rows: np.ndarray) -> pl.DataFrame:

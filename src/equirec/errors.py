@@ -1,8 +1,34 @@
 """Errors that are the caller's to fix. Commands exit with 2 on them, and the service gives 4xx."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Option(NamedTuple):
+    """An option that a message names or advises, by its Python keyword and Python value.
+
+    `Option("missing", {"rating": 0})` reads `missing={'rating': 0}` in Python, and
+    `--missing rating=0` in the command. Without a value, only the option is named.
+    """
+
+    name: str
+    value: object = None
+
+    def __str__(self) -> str:
+        return f"`{self.name}`" if self.value is None else f"{self.name}={self.value!r}"
+
 
 class EquirecError(Exception):
-    """Its message names the cause and the remedy, and can be shown as it is."""
+    """Its message names the cause and the remedy. Its `args` are that message's parts: pieces of
+    text, and an `Option` wherever each interface has words of its own.
+    """
+
+    def worded(self, word: Callable[[Option], str]) -> str:
+        """The message, with each option as `word` puts it."""
+        return "".join(word(part) if isinstance(part, Option) else str(part) for part in self.args)
+
+    def __str__(self) -> str:
+        return self.worded(str)
 
 
 class InputError(EquirecError, ValueError):
@@ -16,8 +42,6 @@ class TooLargeError(InputError):
 class MissingExtraError(EquirecError, ImportError):
     """A feature needs an optional dependency."""
 
-    def __init__(self, feature: str, extra: str) -> None:
-        super().__init__(
-            f"{feature} needs the '{extra}' extra. In a clone of equirec, run: "
-            f"pip install '.[{extra}]'"
-        )
+    def __init__(self, feature: str | Option, extra: str) -> None:
+        remedy = f"In a clone of equirec, run: pip install '.[{extra}]'"
+        super().__init__(feature, f" needs the '{extra}' extra. {remedy}")

@@ -5,7 +5,7 @@ import pytest
 
 from equirec import sample
 from equirec.data.splits import fold_numbers, held_out_mask
-from tests.data.support import refusal
+from tests.reading.support import refusal
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ import pytest
 
 import equirec
 from equirec.data.splits import held_out_mask
-from equirec.recommenders.predictor import Training
-from equirec.recommenders.rater import learn_rater
+from equirec.predictors.predictor import Training
+from equirec.predictors.rater import learn_rater
 
 
 @pytest.fixture(scope="module")

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from equirec.data.dataset import Scale, Tags
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, TooLargeError
-from equirec.recommenders.book import round_as_published
-from equirec.recommenders.cascade import Cascade
-from equirec.recommenders.collaborative import Collaborative
-from equirec.recommenders.content import Content
-from equirec.recommenders.mixed import Mixed
-from equirec.recommenders.predictor import Training
-from equirec.recommenders.weighted import Weighted
+from equirec.predictors.predictor import Training
+from equirec.recommenders.book.cascade import Cascade
+from equirec.recommenders.book.collaborative import Collaborative
+from equirec.recommenders.book.content import Content
+from equirec.recommenders.book.mixed import Mixed
+from equirec.recommenders.book.shared import round_as_published
+from equirec.recommenders.book.weighted import Weighted
 
 NAN = np.nan
 each_of_five = pytest.mark.parametrize("kind", [Collaborative, Content, Weighted, Mixed, Cascade])

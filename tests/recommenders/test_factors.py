@@ -6,19 +6,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import equirec
-from equirec.data.dataset import Scale
-from equirec.recommenders.biases import learn_biases
-from equirec.recommenders.factors.model import Problem
-from equirec.recommenders.factors.products import (
+from equirec.compute.products import (
     all_products,
     as_columns,
     pair_products,
     row_sums,
     widen,
 )
-from equirec.recommenders.factors.regression import Evidence, Prior, regress_rows
-from equirec.recommenders.factors.side import find_patterns
-from equirec.recommenders.ranker import learn_ranker
+from equirec.data.dataset import Scale
+from equirec.predictors.biases import learn_biases
+from equirec.predictors.factors.model import Problem
+from equirec.predictors.factors.regression import Evidence, Prior, regress_rows
+from equirec.predictors.factors.side import find_patterns
+from equirec.predictors.ranker import learn_ranker
 from tests.examples import random_ratings
 
 seeds = st.integers(0, 10_000)

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from equirec.data.groups import form_groups
-from equirec.data.loading import load
+from equirec.groups.forming import form_groups
 from equirec.options import RunOptions
+from equirec.reading.loading import load
 from equirec.report.outcome import Alternative, ListTrial, Outcome, Scored
 
 ITEMS = 20

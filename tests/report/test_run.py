@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from equirec.data.groups import Groups
 from equirec.data.ratings import Ratings
+from equirec.groups.forming import Groups
 from equirec.report.judging import Panel
 from equirec.report.result import Report
 from equirec.report.run import run_report

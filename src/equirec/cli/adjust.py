@@ -30,7 +30,7 @@ def adjust(
     not trained on.
     """
     import equirec
-    from equirec.model.folder import require_writable
+    from equirec.storage.folder import require_writable
 
     require_writable(out)
     with progress_bar() as progress:

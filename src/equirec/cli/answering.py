@@ -30,7 +30,7 @@ def open_result(folder: Path, recommender: str | None) -> Any:
 
 
 def read_pairs_for(model: Any, source: str, reading: dict[str, Any]) -> "pl.DataFrame":
-    from equirec.data.tables import read_pairs
+    from equirec.reading.single import read_pairs
 
     notes: list[str] = []
     pairs = read_pairs(source, with_prediction=model.kind == "Adjuster", notes=notes, **reading)
@@ -40,7 +40,7 @@ def read_pairs_for(model: Any, source: str, reading: dict[str, Any]) -> "pl.Data
 
 
 def require_new_file(out: Path | None, folder: Path, source: str | None) -> None:
-    from equirec.model.archive import MODEL_FILE
+    from equirec.storage.archive import MODEL_FILE
 
     require_table_file(out, (folder / MODEL_FILE, folder, source))
 

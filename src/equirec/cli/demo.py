@@ -20,7 +20,7 @@ def demo(out: Path, as_json: bool) -> None:
     """Run the whole job on a synthetic music data set with a real gap between genders. It needs
     no download, and leaves its input files beside the result as examples to copy.
     """
-    from equirec.model.folder import require_writable
+    from equirec.storage.folder import require_writable
 
     require_writable(out)
     with progress_bar() as progress:

@@ -74,7 +74,7 @@ def reproduce(
     """Run the experiment of Massolari & Santos (2024): method perturb for each grouping,
     recommender and k. Shows the book's tables beside ours, and says where and why they differ.
     """
-    from equirec.model.folder import require_writable
+    from equirec.storage.folder import require_writable
 
     given = {name: value for name, value in options.items() if value not in (None, ())}
     reading |= {name: given.pop(name) for name in ("users", "items", "feedback") if name in given}
@@ -86,7 +86,7 @@ def reproduce(
         require_writable(out)
     with progress_bar() as progress:
         progress("Reading", 0.0)
-        from equirec.data.loading import load
+        from equirec.reading.loading import load
         from equirec.study import reproduction
 
         data = None if ratings is None else load(ratings, **reading)

@@ -69,13 +69,13 @@ def run(
 
     RATINGS is a table of user, item, rating and optionally timestamp, or a MovieLens folder.
     """
-    from equirec.model.folder import require_writable
+    from equirec.storage.folder import require_writable
 
     require_writable(out)
     with progress_bar() as progress:
         progress("Reading", 0.0)
-        from equirec.data.loading import load
         from equirec.model.fair import FairRecommender
+        from equirec.reading.loading import load
 
         model = FairRecommender(**options)
         data = load(ratings, users=users, items=items, feedback=feedback, **reading)

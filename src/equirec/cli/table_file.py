@@ -26,7 +26,7 @@ def require_table_file(out: Path | None, inputs: Iterable[Path | str | None]) ->
 
 def write_table(table: "pl.DataFrame", out: Path, **csv_options: Any) -> None:
     from equirec.data.writing import csv_bytes
-    from equirec.model.folder import write_files
+    from equirec.storage.folder import write_files
 
     if out.suffix.lower() == ".parquet":
         table.write_parquet(buffer := BytesIO())

@@ -1,1 +1,1 @@
-"""Tables in, one Dataset out: reading, ids, scale, splits, groups and the sample."""
+"""What the product holds: ratings, ids, the Dataset, its splits and the sample."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
-from equirec.compiled import kernel
+from equirec.compute.compiled import kernel
 from equirec.storable import storable
 
 

@@ -7,8 +7,8 @@ import polars as pl
 
 from equirec.arrays import Floats, Ints
 from equirec.data.dataset import Dataset
-from equirec.data.loading import load
 from equirec.data.synthetic import synthetic
+from equirec.reading.loading import load
 
 __all__ = ["sample", "sample_tables", "synthetic"]
 

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Ints
+from equirec.compute.parallel import map_rows
 from equirec.errors import InputError
-from equirec.parallel import map_rows
 
 _FACTORS = 8
 _N_TAGS = 20

@@ -1,1 +1,1 @@
-"""Accuracy, fairness, list quality and uncertainty, as pure functions of arrays."""
+"""Accuracy, fairness and list quality, as pure functions of arrays."""

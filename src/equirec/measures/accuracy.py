@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from equirec.arrays import Floats, Ints
-from equirec.compiled import kernel
+from equirec.compute.compiled import kernel
 
 
 class Paired:

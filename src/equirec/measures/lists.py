@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
-from equirec.compiled import kernel
+from equirec.compute.compiled import kernel
 from equirec.data.ratings import Ratings
 
 

@@ -1,1 +1,1 @@
-"""What users hold: FairRecommender, audit and adjust; saving and loading."""
+"""The public calls: FairRecommender, audit and adjust."""

@@ -8,21 +8,21 @@ import polars as pl
 
 from equirec.arrays import Floats, Ints
 from equirec.data.dataset import Dataset, Scale
-from equirec.data.loading import load
 from equirec.data.ratings import Ratings
 from equirec.data.splits import fold_numbers, split_for_judging
-from equirec.data.tables import locate_pairs
 from equirec.errors import InputError
-from equirec.fairness.advisers import Opinions, gather_folds, learn_advisers, learn_from_errors
-from equirec.fairness.calibrated import Calibration
+from equirec.mitigation.auxiliary import Opinions, gather_folds, learn_advisers, learn_from_errors
+from equirec.mitigation.calibrated import Calibration
 from equirec.model.repair import Sample, repair, repairable_groups, visible_scale
 from equirec.model.saving import Saveable
 from equirec.options import GroupLoss, Objective, RankBy, RunOptions, Split
+from equirec.predictors.predictor import Training
 from equirec.progress import Progress, silent
-from equirec.recommenders.predictor import Training
-from equirec.recommenders.serving.catalogue import Catalogue, prediction_table
-from equirec.recommenders.serving.query import Query, rank_candidates
+from equirec.reading.loading import load
+from equirec.reading.single import locate_pairs
 from equirec.report.run import run_report
+from equirec.serving.catalogue import Catalogue, prediction_table
+from equirec.serving.query import Query, rank_candidates
 
 _NO_RATINGS = (
     "The model's training ratings were not given, so the repair can only add user and item biases. "

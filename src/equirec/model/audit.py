@@ -11,15 +11,15 @@ import numpy as np
 import polars as pl
 
 from equirec.data.dataset import Dataset
-from equirec.data.groups import Groups, form_groups
-from equirec.data.loading import Source, load
 from equirec.errors import InputError
-from equirec.measures.intervals import RESAMPLES
-from equirec.model.folder import require_writable, write_files
+from equirec.evaluation.intervals import RESAMPLES
+from equirec.groups.forming import Groups, form_groups
 from equirec.options import MAX_SEED, GroupLoss, require_choice, require_number, require_whole
+from equirec.reading.loading import Source, load
 from equirec.report.audit import audit_document
 from equirec.report.judging import Judged, Panel
 from equirec.report.result import Report
+from equirec.storage.folder import require_writable, write_files
 
 MIN_RESAMPLES, MAX_RESAMPLES = 100, 20_000
 

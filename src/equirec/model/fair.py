@@ -8,25 +8,25 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from equirec.data.groups import Groups
+from equirec.compute.workers import connect
 from equirec.data.ids import as_ids, cell_text, positions
-from equirec.data.numbers import LARGEST
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
-from equirec.fairness.calibrated import Calibration
+from equirec.groups.forming import Groups
+from equirec.mitigation.calibrated import Calibration
 from equirec.model.matrix import MAX_REPORTED_CELLS, adjusted_matrix, polarisation
 from equirec.model.saving import Saveable
 from equirec.model.training import train_fairly
 from equirec.options import RunOptions, require_number
 from equirec.progress import Progress, silent
+from equirec.reading.numbers import LARGEST
 from equirec.recommenders import RECOMMENDERS, create
 from equirec.recommenders.base import as_dataset
 from equirec.recommenders.own import Own, OwnPredictor, import_own, is_native, reference_to
-from equirec.recommenders.serving.scorer import Scorer
-from equirec.recommenders.serving.trained import Serving
-from equirec.recommenders.serving.view import UserView
 from equirec.report.plain import plain
-from equirec.workers import connect
+from equirec.serving.scorer import Scorer
+from equirec.serving.trained import Serving
+from equirec.serving.view import UserView
 
 
 class FairRecommender(Serving, Saveable):

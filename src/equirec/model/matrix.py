@@ -9,9 +9,9 @@ from equirec.arrays import Floats
 from equirec.data.ratings import Ratings
 from equirec.errors import TooLargeError
 from equirec.measures.polarisation import r_pol
-from equirec.recommenders.predictor import every_pair
-from equirec.recommenders.serving.scorer import Scorer
-from equirec.recommenders.serving.trained import Trained
+from equirec.predictors.predictor import every_pair
+from equirec.serving.scorer import Scorer
+from equirec.serving.trained import Trained
 
 MAX_MATRIX_CELLS = 50_000_000
 MAX_REPORTED_CELLS = 2_000_000

@@ -7,17 +7,17 @@ import numpy as np
 
 from equirec.arrays import Floats
 from equirec.data.dataset import Dataset, Scale
-from equirec.data.groups import Groups, form_groups
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
-from equirec.fairness.advisers import Advisers, Opinions
-from equirec.fairness.blend import Blend, fit_blend
-from equirec.fairness.calibrated import Calibration, take_steps, user_steps
-from equirec.fairness.perturb import Perturbation, choose_perturbation
-from equirec.fairness.steps import Curves, Steps, choose_steps
-from equirec.fairness.verdict import give_verdict
-from equirec.measures.evidence import heterogeneity, rank_p_value
+from equirec.evaluation.evidence import heterogeneity, rank_p_value
+from equirec.evaluation.verdict import give_verdict
+from equirec.groups.forming import Groups, form_groups
 from equirec.measures.losses import member_weights, user_losses
+from equirec.mitigation.auxiliary import Advisers, Opinions
+from equirec.mitigation.best import Blend, fit_blend
+from equirec.mitigation.calibrated import Calibration, take_steps, user_steps
+from equirec.mitigation.perturb import Perturbation, choose_perturbation
+from equirec.mitigation.steps import Curves, Steps, choose_steps
 from equirec.options import RunOptions
 from equirec.report.outcome import Alternative, Outcome, Scored
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from equirec.errors import InputError
-from equirec.model.archive import MODEL_FILE, pack, unpack
-from equirec.model.folder import write_files
 from equirec.report.result import Report
+from equirec.storage.archive import MODEL_FILE, pack, unpack
+from equirec.storage.folder import write_files
 
 
 class Saveable(ABC):

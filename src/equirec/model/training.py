@@ -7,27 +7,27 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from equirec.arrays import Ints, Mask
+from equirec.compute.workers import Workers
 from equirec.data.dataset import Dataset, Scale
-from equirec.data.groups import Groups
 from equirec.data.ratings import Ratings
 from equirec.data.splits import fold_numbers, split_for_judging
-from equirec.fairness.advisers import Advisers, Opinions, gather_folds, learn_advisers
-from equirec.fairness.perturb import require_table_fits
+from equirec.groups.forming import Groups
+from equirec.mitigation.auxiliary import Advisers, Opinions, gather_folds, learn_advisers
+from equirec.mitigation.perturb import require_table_fits
 from equirec.model.list_trial import try_lists
 from equirec.model.repair import Sample, repair, repairable_groups, visible_scale
 from equirec.options import RunOptions
+from equirec.predictors.predictor import Training
+from equirec.predictors.ranker import Ranker, learn_ranker
+from equirec.predictors.rater import Rater, learn_rater
 from equirec.progress import Progress
 from equirec.recommenders.base import Recommender
 from equirec.recommenders.own import Own
-from equirec.recommenders.predictor import Training
-from equirec.recommenders.ranker import Ranker, learn_ranker
-from equirec.recommenders.rater import Rater, learn_rater
-from equirec.recommenders.serving.catalogue import Catalogue
-from equirec.recommenders.serving.scorer import Scorer
-from equirec.recommenders.serving.trained import Trained
 from equirec.report.result import Report
 from equirec.report.run import run_report
-from equirec.workers import Workers
+from equirec.serving.catalogue import Catalogue
+from equirec.serving.scorer import Scorer
+from equirec.serving.trained import Trained
 
 # Trainings run side by side while their copies of the ratings stay under about a gigabyte.
 _RATINGS_AT_ONCE = 25_000_000

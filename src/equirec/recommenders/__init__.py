@@ -1,8 +1,8 @@
 """Models that predict a rating for any user and item, and the lists made from them."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
 
+import equirec
 from equirec.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ RECOMMENDERS = {
     "mixed": "Mixed",
     "cascade": "Cascade",
 }
-"""Each recommender's name, which is also its module's, and its class."""
+"""Each recommender's name, and that of its class among the exports of `equirec`."""
 
 
 def create(name: str, *, as_published: bool = False) -> "Recommender":
@@ -27,5 +27,5 @@ def create(name: str, *, as_published: bool = False) -> "Recommender":
         raise InputError(
             f"There is no recommender {name!r}. Choose from {', '.join(RECOMMENDERS)}."
         )
-    recommender = getattr(import_module(f"{__name__}.{name}"), RECOMMENDERS[name])()
+    recommender = getattr(equirec, RECOMMENDERS[name])()
     return recommender.published() if as_published else recommender

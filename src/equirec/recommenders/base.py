@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 from equirec.data.dataset import Dataset
-from equirec.data.loading import load
 from equirec.errors import InputError
 from equirec.options import MAX_SEED, require_whole
-from equirec.recommenders.predictor import Predictor, Training
-from equirec.recommenders.rater import learn_rater
-from equirec.recommenders.serving.catalogue import Catalogue
-from equirec.recommenders.serving.trained import Serving, Trained
+from equirec.predictors.predictor import Predictor, Training
+from equirec.predictors.rater import learn_rater
+from equirec.reading.loading import load
+from equirec.serving.catalogue import Catalogue
+from equirec.serving.trained import Serving, Trained
 
 
 @dataclass

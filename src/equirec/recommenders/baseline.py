@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from equirec.options import require_number
+from equirec.predictors.biases import BIAS_RIDGE, Biases, learn_biases
+from equirec.predictors.predictor import Training
 from equirec.recommenders.base import Recommender
-from equirec.recommenders.biases import BIAS_RIDGE, Biases, learn_biases
-from equirec.recommenders.predictor import Training
 
 
 @dataclass

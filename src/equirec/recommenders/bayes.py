@@ -6,16 +6,16 @@ from typing import ClassVar
 import numpy as np
 
 from equirec.arrays import Floats, Mask
+from equirec.compute.parallel import serial_blas
 from equirec.data.dataset import Tags
 from equirec.options import require_whole, use_plain_numbers
-from equirec.parallel import serial_blas
+from equirec.predictors.factors.gibbs import Chain
+from equirec.predictors.factors.model import FactorModel, Problem
+from equirec.predictors.factors.regression import MAX_FACTORS, Prior
+from equirec.predictors.factors.side import find_patterns, log_counts
+from equirec.predictors.predictor import Training
 from equirec.recommenders.als import ALS
 from equirec.recommenders.base import Recommender
-from equirec.recommenders.factors.gibbs import Chain
-from equirec.recommenders.factors.model import FactorModel, Problem
-from equirec.recommenders.factors.regression import MAX_FACTORS, Prior
-from equirec.recommenders.factors.side import find_patterns, log_counts
-from equirec.recommenders.predictor import Training
 
 _MOST_TAGS = 128
 _ROWS_PER_FACTOR = 8

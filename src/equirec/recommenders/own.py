@@ -17,8 +17,8 @@ from equirec.data.dataset import Scale
 from equirec.data.ids import as_ids
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
+from equirec.predictors.predictor import Predictor, Training
 from equirec.recommenders.base import Recommender
-from equirec.recommenders.predictor import Predictor, Training
 from equirec.storable import storable
 
 # Nothing says that the class is safe to call from several threads.

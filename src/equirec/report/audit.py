@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from equirec.data.behaviour import ActivityRule, ClusterRule
 from equirec.data.dataset import Dataset
 from equirec.errors import InputError
-from equirec.measures.evidence import GAP_LEVEL, heterogeneity, rank_p_value
+from equirec.evaluation.evidence import GAP_LEVEL, heterogeneity, rank_p_value
+from equirec.groups.behaviour import ActivityRule, ClusterRule
 from equirec.measures.polarisation import r_pol_of_cells
 from equirec.measures.yao_huang import yao_huang
 from equirec.report.judging import Judged, Panel, is_individual

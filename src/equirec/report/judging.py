@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from equirec.arrays import Floats, Ints
-from equirec.data.groups import Groups
 from equirec.data.ratings import Ratings
+from equirec.evaluation.intervals import MIN_MEMBERS, RESAMPLES, Resampled, resample_means
+from equirec.groups.forming import Groups
 from equirec.measures.accuracy import accuracy
-from equirec.measures.intervals import MIN_MEMBERS, RESAMPLES, Resampled, resample_means
 from equirec.measures.losses import group_losses, mean_by, member_weights, spread
 from equirec.options import GroupLoss
 from equirec.report.plain import Document, interval

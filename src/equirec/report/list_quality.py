@@ -3,7 +3,7 @@
 import numpy as np
 
 from equirec.arrays import Floats, Ints
-from equirec.data.groups import Groups
+from equirec.groups.forming import Groups
 from equirec.measures import lists
 from equirec.report.judging import is_individual
 from equirec.report.outcome import ListTrial

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.data.dataset import Dataset
-from equirec.data.groups import Groups
 from equirec.data.ratings import Ratings
-from equirec.fairness.verdict import Verdict
+from equirec.evaluation.verdict import Verdict
+from equirec.groups.forming import Groups
 from equirec.options import RunOptions
 
 

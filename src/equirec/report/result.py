@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from equirec.measures.intervals import MIN_MEMBERS
+from equirec.evaluation.intervals import MIN_MEMBERS
 from equirec.report import page, text
 from equirec.report.audit_page import audit_page
 from equirec.report.layout import Page

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats
+from equirec.compute.parallel import map_threads
 from equirec.data.dataset import Dataset
-from equirec.data.groups import form_groups
 from equirec.errors import InputError
-from equirec.parallel import map_threads
+from equirec.groups.forming import form_groups
 from equirec.report.judging import Judged, Panel, by_group, is_individual, r_grp, rmse_change
 from equirec.report.list_quality import list_quality
 from equirec.report.outcome import Outcome, Scored

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from equirec.measures.intervals import MIN_MEMBERS
+from equirec.evaluation.intervals import MIN_MEMBERS
 from equirec.report import words
 from equirec.report.layout import Bullets, Section, Table
 from equirec.report.plain import Document

@@ -9,11 +9,11 @@ import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field
 
 from equirec.data.dataset import Dataset
-from equirec.data.group_rules import ColumnRule
-from equirec.data.groups import Groups, form_groups
 from equirec.data.ids import positions
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
+from equirec.groups.forming import Groups, form_groups
+from equirec.groups.specs import ColumnRule
 from equirec.options import RunOptions
 from equirec.report.judging import Judged, Panel
 from equirec.report.plain import plain

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 import polars as pl
 from pydantic import FailFast, TypeAdapter
 
-from equirec.data import tables as reader
 from equirec.data.attributes import fold
-from equirec.data.id_columns import ROUNDED_NUMBER
 from equirec.data.ids import cell_text
 from equirec.data.writing import FORMULA_START
 from equirec.errors import InputError, TooLargeError
+from equirec.reading import single as reader
+from equirec.reading.id_columns import ROUNDED_NUMBER
 from equirec.service.errors import invalid_field
 from equirec.service.rows import ItemRow, RatingRow, UserRow, parse
 from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_TEXT

@@ -7,7 +7,6 @@ import polars as pl
 import sqlalchemy as sa
 from pydantic_core import to_json
 
-from equirec.recommenders.serving.view import UserView
 from equirec.service.core import Service
 from equirec.service.errors import NotFound
 from equirec.service.frames import attribute_texts
@@ -15,6 +14,7 @@ from equirec.service.live import Live
 from equirec.service.rows import ListQuery
 from equirec.service.store.projects import get_project
 from equirec.service.store.reading import any_deleted, ratings_of, stored_users
+from equirec.serving.view import UserView
 
 _PREDICTED = {"base": float, "prediction": float, "source": str, "unseen": bool}
 

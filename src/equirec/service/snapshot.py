@@ -6,7 +6,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from equirec.data.dataset import Dataset
-from equirec.data.loading import load
+from equirec.reading.loading import load
 from equirec.service.frames import as_table
 from equirec.service.store.projects import Project, get_project
 from equirec.service.store.reading import all_rows, known_ratings

@@ -8,15 +8,15 @@ import numpy as np
 
 from equirec.arrays import Floats, Mask
 from equirec.data.dataset import Dataset, Scale
-from equirec.data.groups import Groups
 from equirec.data.ratings import Ratings
 from equirec.data.splits import fold_numbers, held_out_mask, split_for_judging
-from equirec.fairness.perturb import BOOK_SCALE, perturbed_scale
+from equirec.groups.forming import Groups
+from equirec.mitigation.perturb import BOOK_SCALE, perturbed_scale
 from equirec.model.repair import repairable_groups, visible_scale
 from equirec.options import RunOptions
+from equirec.predictors.predictor import Training
+from equirec.predictors.rater import learn_rater
 from equirec.recommenders import create
-from equirec.recommenders.predictor import Training
-from equirec.recommenders.rater import learn_rater
 
 
 class Predicted(NamedTuple):

@@ -10,9 +10,9 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Ints
-from equirec.data.groups import Groups
-from equirec.fairness.perturb import Candidates, assign_users
+from equirec.groups.forming import Groups
 from equirec.measures.losses import group_losses, member_weights, user_losses
+from equirec.mitigation.perturb import Candidates, assign_users
 from equirec.options import MAX_SEED, Objective, RunOptions
 from equirec.report.judging import r_grp
 from equirec.study.cases import Case

@@ -10,15 +10,15 @@ from typing import Any
 
 import polars as pl
 
+from equirec.compute.parallel import map_threads
 from equirec.data.dataset import Dataset
 from equirec.errors import InputError
-from equirec.fairness.perturb import require_table_fits
+from equirec.mitigation.perturb import require_table_fits
 from equirec.options import GroupLoss, RunOptions, Solver, Split, require_whole
-from equirec.parallel import map_threads
+from equirec.predictors.predictor import Training
 from equirec.progress import Progress, silent
 from equirec.recommenders import create
 from equirec.recommenders.base import as_dataset
-from equirec.recommenders.predictor import Training
 from equirec.study import published
 from equirec.study.authors import compare_measures
 from equirec.study.cases import Case, book_case, held_out_case

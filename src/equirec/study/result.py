@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from equirec.data.writing import csv_bytes
-from equirec.model.folder import write_files
 from equirec.options import RunOptions
 from equirec.report import page, text
 from equirec.report.plain import Document, plain
+from equirec.storage.folder import write_files
 from equirec.study.charts import figures
 from equirec.study.pages import study_page
 

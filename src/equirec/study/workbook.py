@@ -10,8 +10,8 @@ import polars as pl
 
 from equirec.arrays import Floats, Mask
 from equirec.data.dataset import Dataset
-from equirec.data.loading import load
 from equirec.errors import InputError
+from equirec.reading.loading import load
 from equirec.study.download import FILE_NAME, SHA256, URL
 
 FIVE = ("collaborative", "content", "weighted", "mixed", "cascade")

@@ -9,8 +9,8 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, Query, Request, Response
 from starlette.datastructures import UploadFile
 
-from equirec.data.loading import Upload
 from equirec.errors import InputError
+from equirec.reading.loading import Upload
 from equirec.service import erasure, uploads
 from equirec.service.api import replies
 from equirec.service.api.callers import Cursor, Limit, TheService, Writable

@@ -13,8 +13,8 @@ from pydantic import BaseModel, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
-from equirec.data.loading import Upload
 from equirec.errors import EquirecError, InputError
+from equirec.reading.loading import Upload
 from equirec.service import access
 from equirec.service.api.edge import allow_upload
 from equirec.service.console import sign_ins

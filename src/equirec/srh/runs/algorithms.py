@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats
+from equirec.predictors.predictor import Training
+from equirec.predictors.rater import learn_rater
 from equirec.recommenders import create
-from equirec.recommenders.predictor import Training
-from equirec.recommenders.rater import learn_rater
 from equirec.service.errors import Refusal
 from equirec.srh.bodies import Run
 from equirec.srh.runs.grid import Grid

@@ -6,12 +6,12 @@ import numpy as np
 from starlette.responses import Response
 
 from equirec.arrays import Floats, Ints
-from equirec.data.groups import Groups
 from equirec.data.ratings import Ratings
 from equirec.errors import TooLargeError
-from equirec.fairness.perturb import BOOK_SCALE, choose_perturbation
+from equirec.groups.forming import Groups
 from equirec.measures.losses import group_losses, member_weights, spread, user_losses
 from equirec.measures.polarisation import r_pol
+from equirec.mitigation.perturb import BOOK_SCALE, choose_perturbation
 from equirec.options import RunOptions
 from equirec.service.errors import NotFound, Refusal
 from equirec.srh.bodies import Adjustment, Grouping, parse

@@ -5,8 +5,8 @@ from itertools import groupby
 import sqlalchemy as sa
 from starlette.responses import Response
 
-from equirec.fairness.perturb import BOOK_SCALE
-from equirec.recommenders.predictor import Training
+from equirec.mitigation.perturb import BOOK_SCALE
+from equirec.predictors.predictor import Training
 from equirec.service.errors import Refusal
 from equirec.srh.bodies import Run, parse
 from equirec.srh.call import Call

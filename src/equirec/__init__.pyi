@@ -1,0 +1,22 @@
+from .assignment.assign import assign as assign
+from .data.dataset import Dataset as Dataset
+from .data.sample import sample as sample
+from .errors import EquirecError as EquirecError
+from .errors import InputError as InputError
+from .model.adjust import Adjuster as Adjuster
+from .model.adjust import adjust as adjust
+from .model.audit import audit as audit
+from .model.fair import FairRecommender as FairRecommender
+from .reading.loading import load as load
+from .recommenders.als import ALS as ALS
+from .recommenders.baseline import Baseline as Baseline
+from .recommenders.bayes import Bayes as Bayes
+from .recommenders.book.cascade import Cascade as Cascade
+from .recommenders.book.collaborative import Collaborative as Collaborative
+from .recommenders.book.content import Content as Content
+from .recommenders.book.mixed import Mixed as Mixed
+from .recommenders.book.weighted import Weighted as Weighted
+from .report.result import Report as Report
+from .study.reproduction import reproduce as reproduce
+
+__version__: str

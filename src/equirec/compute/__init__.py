@@ -1,0 +1,1 @@
+"""Kernels, SIMD, threads and Dask."""

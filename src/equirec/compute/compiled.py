@@ -1,0 +1,44 @@
+"""The one way to declare a Numba kernel.
+
+Kernels are single-threaded and release the GIL; `parallel` spreads blocks over threads.
+That compiles faster than Numba's own threading, and is safe to call from a server's threads.
+"""
+
+import logging
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, with IEEE arithmetic, and cache the result on disk."""
+    return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy"))
+
+
+def fast_kernel(function: Function) -> Function:
+    """As `kernel`, but sums may be reordered so that they vectorise. NaN still works."""
+    relaxed = {"reassoc", "contract", "arcp", "nsz"}
+    compile_ = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=relaxed)
+    return cast(Function, compile_(function))
+
+
+class _CompileNotice(event.Listener):
+    """Explains the wait, once, when a kernel of ours is not in the cache."""
+
+    announced = False
+
+    def on_start(self, started: Any) -> None:
+        ours = started.data["dispatcher"].py_func.__module__.startswith("equirec.")
+        if ours and not self.announced:
+            self.announced = True
+            logging.getLogger("equirec").warning("Compiling for this machine; this happens once.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,122 @@
+"""Products of float32 tables whose width is a multiple of LANES.
+
+They stand in for BLAS where a cell must come out the same whatever else is computed with it.
+"""
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints
+from equirec.compute.compiled import kernel
+from equirec.compute.parallel import map_blocks, map_rows, share_of
+from equirec.compute.simd import (
+    LANES,
+    add,
+    aligned_zeros,
+    load,
+    load_one,
+    multiply_add,
+    padded,
+    splat,
+    store,
+    total,
+)
+from equirec.data.ratings import Rows
+
+TILE_ROWS = 8
+
+
+@kernel
+def add_products(left: Floats, right: Floats, depth: int, upper: bool, out: Floats) -> None:
+    """out += left[:depth]ᵀ · right[:depth]; with `upper`, tiles below the diagonal are skipped.
+
+    Eight independent sums are what it takes to keep two multiply-add units busy.
+    """
+    for column in range(0, out.shape[1], LANES):
+        for row in range(0, min(column + LANES, len(out)) if upper else len(out), TILE_ROWS):
+            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
+            for level in range(depth):
+                across = load(right, level, column)
+                s0 = multiply_add(load_one(left, level, row), across, s0)
+                s1 = multiply_add(load_one(left, level, row + 1), across, s1)
+                s2 = multiply_add(load_one(left, level, row + 2), across, s2)
+                s3 = multiply_add(load_one(left, level, row + 3), across, s3)
+                s4 = multiply_add(load_one(left, level, row + 4), across, s4)
+                s5 = multiply_add(load_one(left, level, row + 5), across, s5)
+                s6 = multiply_add(load_one(left, level, row + 6), across, s6)
+                s7 = multiply_add(load_one(left, level, row + 7), across, s7)
+            store(out, row, column, add(s0, load(out, row, column)))
+            store(out, row + 1, column, add(s1, load(out, row + 1, column)))
+            store(out, row + 2, column, add(s2, load(out, row + 2, column)))
+            store(out, row + 3, column, add(s3, load(out, row + 3, column)))
+            store(out, row + 4, column, add(s4, load(out, row + 4, column)))
+            store(out, row + 5, column, add(s5, load(out, row + 5, column)))
+            store(out, row + 6, column, add(s6, load(out, row + 6, column)))
+            store(out, row + 7, column, add(s7, load(out, row + 7, column)))
+
+
+def widen(vectors: Floats, width: int | None = None) -> Floats:
+    """An aligned float32 copy, padded with zeros to `width` or to whole vectors."""
+    table = aligned_zeros(len(vectors), width or padded(vectors.shape[1]))
+    table[:, : vectors.shape[1]] = vectors
+    return table
+
+
+def as_columns(vectors: Floats, multiple: int = LANES) -> Floats:
+    """The transpose, padded with columns of zeros."""
+    columns = aligned_zeros(vectors.shape[1], padded(len(vectors), multiple))
+    columns[:, : len(vectors)] = vectors.T
+    return columns
+
+
+def all_products(vectors: Floats, columns: Floats) -> Floats:
+    """vectors · columns, where `columns` comes from `as_columns`. Its padding stays."""
+    left = as_columns(vectors, TILE_ROWS)
+    out = aligned_zeros(left.shape[1], columns.shape[1])
+    add_products(left, columns, len(columns), False, out)
+    return out[: len(vectors)]
+
+
+def pair_products(left: Floats, right: Floats, rows: Ints, columns: Ints) -> Floats:
+    """left[rows[p]] · right[columns[p]] for each pair p."""
+    out = np.empty(len(rows))
+    map_blocks(
+        lambda start, stop: _pair_products(left, right, rows, columns, start, stop, out),
+        len(rows),
+        100_000,
+    )
+    return out
+
+
+@kernel
+def _pair_products(
+    left: Floats, right: Floats, rows: Ints, columns: Ints, start: int, stop: int, out: Floats
+) -> None:
+    for pair in range(start, stop):
+        sums = splat(0.0)
+        for lane in range(0, left.shape[1], LANES):
+            sums = multiply_add(
+                load(left, rows[pair], lane), load(right, columns[pair], lane), sums
+            )
+        out[pair] = total(sums)
+
+
+def row_sums(rows: Rows, vectors: Floats) -> Floats:
+    """For each sparse row, the sum of the vectors of its columns."""
+    table = widen(vectors)
+    out = aligned_zeros(len(rows.starts) - 1, table.shape[1])
+    map_rows(
+        lambda start, stop: _row_sums(rows.starts, rows.columns, table, start, stop, out),
+        rows.starts,
+        share_of(len(rows.columns)),
+    )
+    return out[:, : vectors.shape[1]]
+
+
+@kernel
+def _row_sums(
+    starts: Ints, columns: Ints, vectors: Floats, start: int, stop: int, out: Floats
+) -> None:
+    for row in range(start, stop):
+        for column in columns[starts[row] : starts[row + 1]]:
+            for lane in range(0, vectors.shape[1], LANES):
+                store(out, row, lane, add(load(out, row, lane), load(vectors, column, lane)))

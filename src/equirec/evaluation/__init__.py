@@ -1,0 +1,1 @@
+"""Any measure over any grouping: means, intervals, the gap and the verdict."""

@@ -1,1 +1,0 @@
-"""The two methods, the assignment that both rest on, and the verdict."""

@@ -1,0 +1,1 @@
+"""From a SPEC to groups of users or of items."""

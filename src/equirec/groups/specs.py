@@ -1,0 +1,118 @@
+"""The language of SPECs, and the kinds of groups that come from a column."""
+
+import re
+from collections.abc import Mapping
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from equirec.arrays import Floats
+from equirec.data.attributes import fold, one_spelling
+from equirec.data.dataset import Dataset
+from equirec.data.ids import WHOLE_FLOAT, as_text, cell_text, positions, sort_ids
+from equirec.data.ratings import Ratings
+from equirec.errors import InputError
+from equirec.groups.behaviour import Labels, by_activity, by_clusters, by_parity
+from equirec.reading.numbers import doubtful_mark, to_numbers
+from equirec.storable import storable
+
+
+@storable("ColumnRule")
+class ColumnRule:
+    """A column's value or, given cut points, the range that it falls in."""
+
+    column: str
+    cuts: tuple[float, ...] = ()
+
+    def label(self, user: str, attributes: Mapping[str, str], values: Floats) -> str | None:
+        wanted = fold(self.column)
+        given = (value for name, value in attributes.items() if fold(name) == wanted)
+        text = (cell_text(next(given, None)) or "").strip()
+        if not self.cuts:
+            return re.sub(WHOLE_FLOAT, r"\1", text) or None
+        number = to_numbers(pl.Series([text]))[0]
+        return None if np.isnan(number) else self.ranges()[self.locate(number)]
+
+    def locate(self, numbers: Floats) -> np.ndarray:
+        return np.searchsorted(self.cuts, numbers, side="right")
+
+    def ranges(self) -> tuple[str, ...]:
+        cuts = [f"{cut:.12g}" for cut in self.cuts]
+        middle = (f"{low} to under {high}" for low, high in pairwise(cuts))
+        return (f"under {cuts[0]}", *middle, f"{cuts[-1]} and over")
+
+
+def parse_spec(spec: str, data: Dataset, seen: Ratings, seed: int) -> tuple[bool, list[Labels]]:
+    """Whether the groups are of items, and the labels of each part of the intersection."""
+    prefix, colon, rest = spec.partition(":")
+    of_items = bool(colon) and fold(prefix) == "item"
+    attributes = data.item_attributes if of_items else data.user_attributes
+    ids = data.item_ids if of_items else data.user_ids
+    spec = rest if of_items else spec
+    columns = {fold(name): name for name in attributes.columns}
+
+    def label(part: str) -> Labels:
+        name, colon, setting = part.rpartition(":")
+        if fold(part) in columns:
+            return _by_value(attributes[columns[fold(part)]])
+        if colon and fold(name) == "clusters" and not of_items:
+            return by_clusters(setting, seen, seed)
+        if colon and fold(name) in columns:
+            return _by_range(attributes[columns[fold(name)]], setting, ids)
+        if (shares := re.fullmatch(r"\s*(\d{1,3})-(\d{1,3})\s*", part)) and not of_items:
+            rest, top = map(int, shares.groups())
+            return by_parity(ids) if rest == top == 50 else by_activity(rest, top, seen)
+        raise _unknown_column((name or part).strip(), attributes.columns, of_items)
+
+    parts = [spec] if fold(spec) in columns else spec.split("+")
+    return of_items, [label(part) for part in parts]
+
+
+def _by_value(column: pl.Series) -> Labels:
+    text = one_spelling(as_text(column))
+    names = sort_ids(text.drop_nulls())
+    suggestion = None
+    if len(names) and not np.isnan(to_numbers(names)).any():
+        names = names.gather(np.argsort(to_numbers(names), kind="stable"))
+        quartiles = np.unique(np.nanquantile(to_numbers(text), [0.25, 0.5, 0.75], method="lower"))
+        suggestion = f"{column.name}:{','.join(f'{cut:.12g}' for cut in quartiles)}"
+    return Labels(ColumnRule(column.name), tuple(names), positions(text, names), (), suggestion)
+
+
+def _by_range(column: pl.Series, setting: str, ids: pl.Series) -> Labels:
+    cuts = to_numbers(pl.Series(setting.split(",")))
+    if np.isnan(cuts).any() or np.any(np.diff(cuts) <= 0):
+        raise InputError(
+            f"The cut points '{setting}' must be rising numbers, as in {column.name}:18,35,50."
+        )
+    numbers = to_numbers(column)
+    if len(unread := np.flatnonzero(np.isnan(numbers) & column.is_not_null().to_numpy())):
+        value = column[int(unread[0])]
+        raise InputError(
+            f"'{column.name}' cannot be cut at numbers: it is {value!r} for {ids[int(unread[0])]!r}"
+            f". Correct that, or declare it with --missing '{column.name}={value}'."
+        )
+    if (doubt := doubtful_mark(column, np.fmax.reduce(numbers, initial=cuts[-1]))) is not None:
+        raise InputError(
+            f"'{column.name}' is {column[doubt]!r} for {ids[doubt]!r}, where the mark could stand "
+            "for decimals or thousands. Save the numbers with no thousands separator."
+        )
+    rule = ColumnRule(column.name, tuple(cuts.tolist()))
+    codes = np.where(np.isnan(numbers), -1, rule.locate(numbers))
+    sizes = np.bincount(codes[codes >= 0], minlength=len(cuts) + 1)
+    empty = (name for name, size in zip(rule.ranges(), sizes, strict=True) if not size)
+    notes = tuple(f"No {column.name} is {name}, so that is not a group." for name in empty)
+    return Labels(rule, rule.ranges(), codes, notes)
+
+
+def _unknown_column(name: str, columns: list[str], of_items: bool) -> InputError:
+    members = "items" if of_items else "users"
+    known = (
+        f"The {members} have the columns: {', '.join(columns)}."
+        if columns
+        else f"The {members} have no attributes: give a file of them with --{members}. If they "
+        "are beside the ratings, that same file will do."
+    )
+    others = "" if of_items else " 50-50, 95-5 and clusters:4 need no column."
+    return InputError(f"There is no column '{name}' to group by. {known}{others}")

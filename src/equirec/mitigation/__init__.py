@@ -1,0 +1,1 @@
+"""The methods that close a gap, behind one interface."""

@@ -1,0 +1,86 @@
+"""The second opinions from which method `calibrated` builds its best prediction."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.data.dataset import Scale
+from equirec.data.ratings import Ratings
+from equirec.predictors.biases import Biases, learn_biases
+from equirec.predictors.predictor import Predictor, Training
+from equirec.recommenders.bayes import Bayes
+from equirec.storable import storable
+
+# A run trains it seven times, so it is about a quarter of the work of `Bayes()`.
+_QUICK_BAYES = Bayes(factors=30, sweeps=14, burn_in=4)
+
+
+class Opinions(NamedTuple):
+    """For some pairs: the base prediction p, the items' means, and how advisers would change p."""
+
+    base: Floats
+    item_means: Floats
+    corrections: dict[str, Floats]
+
+
+@storable("Advisers")
+class Advisers:
+    """`baseline`, and either `bayes` or, with no ratings to train that on, biases in p's errors."""
+
+    baseline: Biases
+    bayes: Predictor | None = None
+    errors: Biases | None = None
+
+    def opinions(self, users: Ints, items: Ints, base: Floats) -> Opinions:
+        baseline = self.baseline.guess(users, items)
+        corrections: dict[str, Floats] = {"baseline": baseline - base}
+        if self.bayes is not None:
+            bayes = self.bayes.predict_known(users, items)
+            corrections["bayes"] = np.where(np.isnan(bayes), baseline, bayes) - base
+        if self.errors is not None:
+            corrections["biases"] = self.errors.guess(users, items)
+        return Opinions(base, self.baseline.item_means[items], corrections)
+
+    def fold_in(self, newcomers: Ratings) -> "Advisers":
+        return Advisers(
+            self.baseline.fold_in(newcomers), self.bayes and self.bayes.fold_in(newcomers)
+        )
+
+    def keep_users(self, kept: Mask) -> "Advisers":
+        return Advisers(
+            self.baseline.keep_users(kept),
+            self.bayes and self.bayes.keep_users(kept),
+            self.errors and self.errors.keep_users(kept),
+        )
+
+
+def learn_advisers(training: Training, baseline: Biases | None = None) -> Advisers:
+    baseline = baseline or learn_biases(training.ratings, training.scale)
+    return Advisers(baseline, _QUICK_BAYES.learn(training))
+
+
+def learn_from_errors(ratings: Ratings, base: Floats, scale: Scale) -> Advisers:
+    """Advisers for a model that is known only by its predictions for these ratings."""
+    errors = replace(ratings, values=ratings.values - base)
+    return Advisers(
+        learn_biases(ratings, scale), errors=learn_biases(errors, Scale(-scale.span, scale.span))
+    )
+
+
+def gather_folds(folds: Ints, parts: list[Opinions]) -> Opinions:
+    """Opinions on all ratings, from each fold's opinions on its own."""
+    places = [np.flatnonzero(folds == fold) for fold in range(len(parts))]
+
+    def gather(columns: list[Floats]) -> Floats:
+        whole = np.empty(len(folds))
+        for rows, column in zip(places, columns, strict=True):
+            whole[rows] = column
+        return whole
+
+    return Opinions(
+        gather([part.base for part in parts]),
+        gather([part.item_means for part in parts]),
+        {name: gather([part.corrections[name] for part in parts]) for name in parts[0].corrections},
+    )

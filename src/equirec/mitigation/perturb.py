@@ -1,0 +1,133 @@
+"""Method `perturb` (Massolari & Santos 2024): k random nudges a user, of which one is assigned."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.assignment.assign import Assignment, assign
+from equirec.compute.parallel import map_blocks, map_rows
+from equirec.data.dataset import Scale
+from equirec.data.ratings import Ratings
+from equirec.errors import InputError, TooLargeError
+from equirec.groups.forming import Groups
+from equirec.measures.losses import mean_by, member_weights, user_losses
+from equirec.mitigation import draws
+from equirec.options import RunOptions
+from equirec.storable import storable
+
+MAX_TABLE_CELLS = 500_000_000
+BOOK_SCALE = Scale(1.0, 5.0)
+
+
+@storable("Perturbation")
+class Perturbation:
+    """User u's predictions move by `reaches[u]` times a draw from the stream `streams[u]`."""
+
+    streams: Ints
+    reaches: Floats
+    """Signed. NaN for a user who had no rating to be judged by, and who is left alone."""
+    scale: Scale
+
+    def apply(self, users: Ints, items: Ints, base: Floats) -> Floats:
+        """The adjusted prediction of each pair. The position -1 is an unknown user or item."""
+        users, items = (np.require(each, np.int32, ["C", "W"]) for each in (users, items))
+        moved = np.array(base, np.float64)
+        model = (self.streams, self.reaches, float(self.scale.low), float(self.scale.high))
+
+        def move(start: int, stop: int) -> None:
+            draws.move(*model, users[start:stop], items[start:stop], moved[start:stop])
+
+        map_blocks(move, len(moved), 200_000)
+        return moved
+
+    def keep_users(self, kept: Mask) -> "Perturbation":
+        return replace(self, streams=self.streams[kept], reaches=self.reaches[kept])
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """The endless series of perturbations that a seed gives. The first k do not depend on k."""
+
+    reaches: Floats
+    scale: Scale
+    seed: int
+
+    @classmethod
+    def against(cls, judged: Ratings, base: Floats, scale: Scale, seed: int) -> "Candidates":
+        """Each user moves by up to loss / span, against the sign of their mean error."""
+        errors = base - judged.values
+        lean = mean_by(judged.users, errors, judged.n_users)
+        # A mean error that is only rounding has no direction, or rescaling could flip it.
+        direction = -np.sign(lean) * (np.abs(lean) > 1e-12 * scale.span)
+        losses = user_losses(judged.users, errors, judged.n_users)
+        return cls(direction * losses / (scale.span or 1), scale, int(seed))
+
+    def losses(self, ratings: Ratings, base: Floats, k: int) -> Floats:
+        """Z: each user's mean squared error under each candidate; 0 for a user with no rating."""
+        require_table_fits(ratings.n_users, k)
+        losses = np.zeros((ratings.n_users, k))
+        starts, items, values = ratings.by_user
+        data = (starts, items, values, np.require(base, np.float64, ["C", "W"]), self.reaches)
+        settings = float(self.scale.low), float(self.scale.high), self.seed
+        map_rows(
+            lambda first, stop: draws.tabulate(*data, *settings, first, stop, losses),
+            starts,
+            size=1 + 2_000_000 // k,
+        )
+        return losses
+
+    def chosen(self, choice: Ints) -> Perturbation:
+        streams = np.empty(len(choice), np.int64)
+        draws.fill_streams(self.seed, choice, streams)
+        return Perturbation(streams, self.reaches, self.scale)
+
+
+def choose_perturbation(
+    judged: Ratings, base: Floats, groups: Groups, scale: Scale, options: RunOptions
+) -> tuple[Perturbation, Assignment]:
+    """Assign candidates by their losses on `judged`, whose unadjusted predictions are `base`."""
+    scale = perturbed_scale(scale, options.as_published)
+    candidates = Candidates.against(judged, base, scale, options.seed)
+    losses = candidates.losses(judged, base, options.k)
+    choice, assignment = assign_users(losses, judged.user_counts, groups, options)
+    return candidates.chosen(choice), assignment
+
+
+def assign_users(
+    losses: Floats, counts: Ints, groups: Groups, options: RunOptions
+) -> tuple[Ints, Assignment]:
+    """Every user's candidate, given how many ratings each one's losses rest on.
+
+    The assignment's rows are the users who have a group and a rating, and its groups are their
+    codes. A user with no group takes the candidate with the least loss.
+    """
+    assigned = (groups.codes >= 0) & (counts > 0)
+    if not assigned.any():
+        raise InputError(f"No user of the groups '{groups.spec}' has a rating to be judged by.")
+    assignment = assign(
+        losses if assigned.all() else losses[assigned],
+        groups.codes[assigned],
+        objective=options.objective,
+        tolerance=options.tolerance,
+        weights=member_weights(counts[assigned], options.group_loss),
+        solver=options.solver,
+        time_limit=options.time_limit,
+    )
+    choice = np.empty(len(losses), np.int64)
+    choice[assigned], choice[~assigned] = assignment.choice, losses[~assigned].argmin(axis=1)
+    return choice, assignment
+
+
+def perturbed_scale(scale: Scale, as_published: bool) -> Scale:
+    """The book clips its ratings of 0 to 5 to 1–5. On any other scale that would be nonsense."""
+    return BOOK_SCALE if as_published and scale.low >= 0 and scale.high == 5 else scale
+
+
+def require_table_fits(n_users: int, k: int) -> None:
+    """Refuse, before any training, a table of losses that is too large."""
+    if n_users * k > MAX_TABLE_CELLS:
+        raise TooLargeError(
+            f"{k:,} candidates for each of {n_users:,} users need {n_users * k * 8e-9:.1f} GB. "
+            f"Use a k of at most {MAX_TABLE_CELLS // n_users:,}."
+        )

@@ -1,0 +1,131 @@
+"""How far each group goes from the base prediction p towards the best one, q.
+
+A step t from 0 to 1 predicts p + t·(q − p). A step below 0 predicts p + |t|·(item's mean − p),
+which is worse on purpose, and is taken only under a harm budget.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.assignment.targets import level_targets
+from equirec.data.ratings import Ratings
+from equirec.evaluation.evidence import heterogeneity
+from equirec.measures.losses import group_losses, mean_by, member_weights
+from equirec.mitigation.auxiliary import Opinions
+from equirec.options import GroupLoss
+
+_GRID = np.arange(101) / 100
+_EVIDENCE_LEVEL = 0.05
+# A quarter of a harm budget, and two standard errors, are kept as a margin for unseen ratings.
+_BUDGET_SHARE = 0.75
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Each user's loss is base + slope·|t| + bend·t², with one pair of terms for each direction."""
+
+    base: Floats
+    to_best: tuple[Floats, Floats]
+    to_mean: tuple[Floats, Floats]
+    counts: Ints
+
+    @classmethod
+    def of(cls, ratings: Ratings, opinions: Opinions, best: Floats) -> "Curves":
+        errors = opinions.base - ratings.values
+
+        def by_user(values: Floats) -> Floats:
+            return mean_by(ratings.users, values, ratings.n_users)
+
+        def terms(goal: Floats) -> tuple[Floats, Floats]:
+            move = goal - opinions.base
+            return 2 * by_user(errors * move), by_user(move * move)
+
+        return cls(by_user(errors**2), terms(best), terms(opinions.item_means), ratings.user_counts)
+
+    def at(self, steps: Floats) -> Floats:
+        """Each user's loss under their own step."""
+        slope, bend = np.where(steps < 0, self.to_mean, self.to_best)
+        return self.base + slope * np.abs(steps) + bend * steps**2
+
+
+@dataclass(frozen=True)
+class Steps:
+    """One step a group. Without evidence of a gap, nobody is treated `by_group`."""
+
+    steps: Floats
+    by_group: bool = False
+    tolerance_met: bool | None = None
+
+
+def choose_steps(
+    curves: Curves,
+    codes: Ints,
+    n_groups: int,
+    group_loss: GroupLoss = "users",
+    tolerance: float | None = None,
+    max_harm: float = 0.0,
+) -> Steps:
+    """The worst-served group gets its best step, and each other one what keeps the losses level."""
+    weights = member_weights(curves.counts, group_loss)
+    evidence = heterogeneity(curves.at(np.ones(len(codes))), weights, codes, n_groups)
+    steps = np.ones(n_groups)
+    if evidence.p_value > _EVIDENCE_LEVEL:
+        return Steps(steps)
+
+    judged = evidence.variances > 0
+    table = _Table(curves, weights, codes, n_groups)
+    trust = (evidence.between / (evidence.between + evidence.variances))[:, None]
+    gains, harms = (
+        table.shrunk(terms, trust)[judged] for terms in (curves.to_best, curves.to_mean)
+    )
+    no_worse = gains <= gains[:, :1]
+    harmless = table.within_budget(max_harm / 100)[judged]
+    ceilings = np.maximum(gains[:, 0], np.where(harmless, harms, -np.inf).max(axis=1))
+    sizes = np.bincount(codes[codes >= 0], weights[codes >= 0], n_groups)[judged].astype(float)
+    targets = level_targets(gains.min(axis=1), ceilings, sizes, tolerance)[:, None]
+
+    # Harm is open only to a group that is still too well served with no gain at all.
+    allowed = np.hstack((no_worse, harmless & (targets > gains[:, :1])))
+    nearest = np.where(allowed, np.abs(np.hstack((gains, harms)) - targets), np.inf).argmin(axis=1)
+    steps[judged] = np.concatenate((_GRID, -_GRID))[nearest] + 0.0
+    return Steps(steps, True, None if tolerance is None else bool(targets.var() <= tolerance))
+
+
+@dataclass(frozen=True)
+class _Table:
+    """Groups' losses along the grid: a row for each group."""
+
+    curves: Curves
+    weights: Floats
+    codes: Ints
+    n_groups: int
+
+    def means(self, values: Floats) -> Floats:
+        return group_losses(values, self.weights, self.codes, self.n_groups)[:, None]
+
+    def own(self, terms: tuple[Floats, Floats]) -> Floats:
+        slope, bend = map(self.means, terms)
+        return self.means(self.curves.base) + slope * _GRID + bend * _GRID**2
+
+    def shrunk(self, terms: tuple[Floats, Floats], trust: Floats) -> Floats:
+        """Pulled towards everyone's curve, so that one small group cannot set the level."""
+        everyone = _Table(self.curves, self.weights, np.minimum(self.codes, 0), 1)
+        return trust * self.own(terms) + (1 - trust) * everyone.own(terms)
+
+    def within_budget(self, harm: float) -> Mask:
+        """Which steps towards the item's mean keep each group's RMSE within the share `harm`."""
+        slope, bend = self.curves.to_mean
+        losses = self.own(self.curves.to_mean)
+        changes = losses - losses[:, :1]
+        squares = (
+            self.means(slope**2) * _GRID**2
+            + self.means(2 * slope * bend) * _GRID**3
+            + self.means(bend**2) * _GRID**4
+        )
+        counted = (self.codes >= 0) & (self.weights > 0)
+        users = np.bincount(self.codes[counted], minlength=self.n_groups)[:, None]
+        errors = np.sqrt(np.maximum(squares - changes**2, 0) / np.maximum(users - 1, 1))
+        affordable = losses + 2 * errors <= losses[:, :1] * (1 + _BUDGET_SHARE * harm) ** 2
+        return affordable & (users > 1) & (harm > 0)

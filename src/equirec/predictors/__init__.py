@@ -1,0 +1,1 @@
+"""Trained models, addressed by the positions of users and items."""

@@ -1,0 +1,136 @@
+"""Biased matrix factorisation: rating = mean + deviation · (x_u · y_i + b_u + b_i).
+
+While a model learns, a row's vector is its factors and then its bias, on standardised ratings.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.parallel import map_threads
+from equirec.compute.products import all_products, as_columns, pair_products, widen
+from equirec.data.dataset import Scale
+from equirec.data.ratings import Ratings, Rows
+from equirec.predictors.factors.regression import Evidence, Prior, regress_rows
+from equirec.predictors.factors.side import SideEffects
+from equirec.predictors.predictor import Predictor
+from equirec.storable import storable
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Standardised ratings of just the users and items that have any."""
+
+    by_user: Rows
+    by_item: Rows
+    active_users: Mask
+    active_items: Mask
+    mean: float
+    deviation: float
+
+    @classmethod
+    def of(cls, ratings: Ratings) -> "Problem":
+        mean, deviation = float(ratings.values.mean()), float(ratings.values.std())
+        users, items = ratings.user_counts > 0, ratings.item_counts > 0
+
+        def compact(flipped: bool) -> Rows:
+            rows, active = (ratings.by_item, users) if flipped else (ratings.by_user, items)
+            columns = rows.columns
+            if not active.all():
+                columns = (np.cumsum(active, dtype=np.int32) - 1).take(columns)
+            return Rows(np.unique(rows.starts), columns, standardise(rows.values, mean, deviation))
+
+        by_user, by_item = map_threads(compact, (False, True))
+        return cls(by_user, by_item, users, items, mean, deviation)
+
+
+def standardise(values: Floats, mean: float, deviation: float) -> Floats:
+    centred = np.subtract(values, mean, out=np.empty(len(values), np.float32))
+    return np.divide(centred, deviation or 1.0, out=centred)
+
+
+def evidence_of(others: Floats, weights: Floats | None = None) -> Evidence:
+    """What ratings say about one side, given the other side's vectors and noise precisions."""
+    gain = np.ones(len(others), np.float32) if weights is None else np.sqrt(weights, dtype="f4")
+    design = others * gain[:, None]
+    offset = design[:, -1].copy()
+    design[:, -1] = gain
+    return Evidence(design, gain, offset)
+
+
+@storable("FactorModel")
+class FactorModel(Predictor):
+    """Users are (factors, bias, 1) and items (factors, 1, bias), so one product adds it all up.
+
+    A user or item without ratings has NaN throughout. The prior is the one for a new user.
+    """
+
+    users: Floats
+    items: Floats
+    mean: float
+    deviation: float
+    scale: Scale
+    factors: int
+    prior: Prior
+    side: SideEffects | None
+
+    @classmethod
+    def assemble(
+        cls,
+        problem: Problem,
+        users: Floats,
+        items: Floats,
+        scale: Scale,
+        prior: Prior,
+        side: SideEffects | None = None,
+    ) -> "FactorModel":
+        factors = users.shape[1] - 1
+        return cls(
+            _stored(users, problem.active_users, one_at=factors + 1),
+            _stored(items, problem.active_items, one_at=factors),
+            problem.mean,
+            problem.deviation,
+            scale,
+            factors,
+            prior,
+            side,
+        )
+
+    def predict(self, users: Ints, items: Ints) -> Floats:
+        products = pair_products(self.users, self.items, users, items)
+        return self.scale.clip(products * self.deviation + self.mean)
+
+    def predict_rows(self, users: Ints, n_items: int) -> Floats:
+        rows = all_products(self.users[users], self._item_columns)
+        return np.clip(rows, self.scale.low, self.scale.high, out=rows)[:, :n_items]
+
+    def fold_in(self, newcomers: Ratings) -> "FactorModel":
+        usable = newcomers.take(~np.isnan(self.items[newcomers.items, 0]))
+        rated, columns = np.unique(usable.items, return_inverse=True)
+        values = standardise(usable.values, self.mean, self.deviation)
+        rows = Rows(usable.by_user.starts, columns.astype(np.int32), values)
+        items = np.delete(self.items[rated, : self.factors + 2], self.factors, axis=1)
+        prior = self.prior
+        if self.side is not None:
+            prior = replace(prior, pull=self.side.prior_means(usable.by_user) @ prior.precision)
+        active = usable.user_counts > 0
+        vectors = regress_rows(rows, evidence_of(items), prior).means[active]
+        return replace(self, users=_stored(vectors, active, one_at=self.factors + 1))
+
+    def keep_users(self, kept: Mask) -> "FactorModel":
+        return replace(self, users=self.users[kept])
+
+    @cached_property
+    def _item_columns(self) -> Floats:
+        """Items on the rating scale, so that rows need no further pass."""
+        items = self.items * self.deviation
+        items[:, self.factors + 1] += self.mean
+        return as_columns(items)
+
+
+def _stored(vectors: Floats, active: Mask, one_at: int) -> Floats:
+    table = np.full((len(active), vectors.shape[1] + 1), np.nan, np.float32)
+    table[active] = np.insert(vectors, one_at, 1, axis=1)
+    return widen(table)

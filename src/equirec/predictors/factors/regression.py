@@ -1,0 +1,194 @@
+"""One Bayesian ridge regression for every row of a sparse table: half a sweep of any factor model.
+
+Tables are as wide as the number of unknowns plus one, padded to whole vectors. The last column
+carries the target, so one product gives both sides of the normal equations, and the Cholesky
+factorisation does the forward substitution on its way.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints
+from equirec.compute.cholesky import factorise, new_systems, put_system, substitute
+from equirec.compute.compiled import kernel
+from equirec.compute.parallel import map_rows, share_of
+from equirec.compute.products import TILE_ROWS, add_products, widen
+from equirec.compute.simd import (
+    LANES,
+    aligned_zeros,
+    load,
+    multiply,
+    multiply_add,
+    padded,
+    splat,
+    store,
+    total,
+)
+from equirec.data.ratings import Rows
+from equirec.storable import storable
+
+MAX_FACTORS = 510
+
+_BATCH = 64
+# Solving a row's system takes about as long as adding this many entries to it.
+_ROW_COST = 50
+_NONE = np.zeros((0, 0), np.float32)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What an entry in column c says: design[c] · x = value · gain[c] − offset[c], plus noise."""
+
+    design: Floats
+    gain: Floats
+    offset: Floats
+
+
+@storable("Prior")
+class Prior:
+    """Row r's precision is `precision` + its entry count × diag(`per_entry`).
+
+    `pull[r]` is that precision times the row's prior mean, where the mean is not zero.
+    """
+
+    precision: Floats
+    per_entry: Floats | None = None
+    pull: Floats | None = None
+
+
+class Solution(NamedTuple):
+    means: Floats
+    draws: Floats
+    squared_errors: Floats
+
+
+def regress_rows(
+    rows: Rows,
+    evidence: Evidence,
+    prior: Prior,
+    weights: Floats | None = None,
+    noise: Floats | None = None,
+) -> Solution:
+    """Each row's posterior mean, where `weights[r]` is the precision of row r's entries.
+
+    Given standard normal `noise`, also a draw from each posterior and that draw's squared error.
+    """
+    count, unknowns = len(rows.starts) - 1, evidence.design.shape[1]
+    width = padded(unknowns + 1)
+    design = widen(evidence.design, width)
+    precision = widen(prior.precision, width)
+    per_entry = np.zeros(unknowns) if prior.per_entry is None else prior.per_entry
+    weights = np.ones(count) if weights is None else weights
+    constants: list[Any] = [
+        np.ascontiguousarray(table, np.float32)
+        for table in (
+            evidence.gain,
+            evidence.offset,
+            per_entry,
+            _NONE if prior.pull is None else prior.pull,
+            weights,
+            _NONE if noise is None else noise,
+        )
+    ]
+    means = aligned_zeros(count, width)
+    draws = means if noise is None else aligned_zeros(count, width)
+    errors = np.zeros(count)
+
+    def solve(start: int, stop: int) -> None:
+        system = aligned_zeros(padded(unknowns, TILE_ROWS), width)
+        scratch = aligned_zeros(_BATCH, width), system, new_systems(width)
+        span: list[Any] = [start, stop, *scratch, means, draws]
+        _regress(*rows, design, precision, *constants, *span)
+        if noise is not None:
+            _squared_errors(*rows, design, constants[0], constants[1], start, stop, draws, errors)
+
+    map_rows(solve, rows.starts, share_of(len(rows.values) + _ROW_COST * count), _ROW_COST)
+    return Solution(means[:, :unknowns], draws[:, :unknowns], errors)
+
+
+@kernel
+def _regress(
+    starts: Ints,
+    columns: Ints,
+    values: Floats,
+    design: Floats,
+    precision: Floats,
+    gain: Floats,
+    offset: Floats,
+    per_entry: Floats,
+    pull: Floats,
+    weights: Floats,
+    noise: Floats,
+    start: int,
+    stop: int,
+    batch: Floats,
+    system: Floats,
+    systems: Floats,
+    means: Floats,
+    draws: Floats,
+) -> None:
+    """With A = w·XᵀX + precision = UᵀU: mean = A⁻¹(w·Xᵀy + pull), and draw = mean + U⁻¹·noise.
+
+    Each system is divided by its row's weight w, so that entries need no scaling.
+    """
+    width, unknowns = design.shape[1], len(per_entry)
+    target = width - 1
+    for lowest in range(start, stop, LANES):
+        highest = min(lowest + LANES, stop)
+        for row in range(lowest, highest):
+            first, last = starts[row], starts[row + 1]
+            looseness = np.float32(1.0) / weights[row]
+            for unknown in range(unknowns):
+                for lane in range(unknown - unknown % LANES, width, LANES):
+                    prior = multiply(load(precision, unknown, lane), splat(looseness))
+                    store(system, unknown, lane, prior)
+                system[unknown, unknown] += (
+                    per_entry[unknown] * np.float32(last - first) * looseness
+                )
+                if len(pull):
+                    system[unknown, target] = pull[row, unknown] * looseness
+            for head in range(first, last, _BATCH):
+                depth = min(_BATCH, last - head)
+                for slot in range(np.uint64(depth)):
+                    entry = np.uint64(head) + slot
+                    column = np.uint32(columns[entry])
+                    for lane in range(0, width, LANES):
+                        store(batch, slot, lane, load(design, column, lane))
+                    batch[slot, target] = values[entry] * gain[column] - offset[column]
+                add_products(batch, batch, depth, True, system)
+            put_system(system, unknowns, systems, row - lowest)
+        factorise(systems, unknowns, width)
+        substitute(systems, unknowns, width, means[lowest:highest])
+        if len(noise):
+            for row in range(lowest, highest):
+                spread = np.float32(1.0) / np.sqrt(weights[row])
+                for unknown in range(unknowns):
+                    cell = unknown * (width + 1) + target
+                    systems[cell, row - lowest] += noise[row, unknown] * spread
+            substitute(systems, unknowns, width, draws[lowest:highest])
+
+
+@kernel
+def _squared_errors(
+    starts: Ints,
+    columns: Ints,
+    values: Floats,
+    design: Floats,
+    gain: Floats,
+    offset: Floats,
+    start: int,
+    stop: int,
+    vectors: Floats,
+    errors: Floats,
+) -> None:
+    for row in range(start, stop):
+        squares = 0.0
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column, sums = np.uint32(columns[entry]), splat(0.0)
+            for lane in range(0, design.shape[1], LANES):
+                sums = multiply_add(load(design, column, lane), load(vectors, row, lane), sums)
+            error = values[entry] * gain[column] - offset[column] - total(sums)
+            squares += error * error
+        errors[row] = squares

@@ -1,0 +1,73 @@
+"""Side features from who rated what: a user's choice of items says much about their taste."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from equirec.arrays import Floats, Mask
+from equirec.compute.products import row_sums
+from equirec.data.ratings import Rows
+from equirec.storable import storable
+
+# Rows and columns are damped by these powers of their counts, so that the busiest do not rule.
+_USER_DAMPING = 0.3
+_ITEM_DAMPING = 0.25
+
+
+@storable("SideEffects")
+class SideEffects:
+    """A user's prior mean: Σ of `per_item` over their items, damped, + log count · `activity`."""
+
+    per_item: Floats
+    activity: Floats
+    constant: Floats
+
+    def prior_means(self, by_user: Rows) -> Floats:
+        sums = row_sums(by_user, self.per_item) * _damping(by_user, _USER_DAMPING)
+        return sums + log_counts(by_user) * self.activity + self.constant
+
+
+@dataclass(frozen=True)
+class Patterns:
+    """Leading singular vectors of the damped who-rated-what matrix, strongest first.
+
+    `users` is the damped sum of `basis` over each user's items; `items` is scaled by strength.
+    """
+
+    users: Floats
+    items: Floats
+    basis: Floats
+
+    def side_effects(
+        self, slopes: Floats, activity: Floats, constant: Floats, active_items: Mask
+    ) -> SideEffects:
+        per_item = np.zeros((len(active_items), slopes.shape[1]), np.float32)
+        per_item[active_items] = self.basis @ slopes
+        return SideEffects(per_item, activity, constant)
+
+
+def find_patterns(
+    by_user: Rows, by_item: Rows, count: int, random: np.random.Generator
+) -> Patterns:
+    """Three rounds of subspace iteration. A matrix of lower rank gives fewer than `count`."""
+    user_damping = _damping(by_user, _USER_DAMPING)
+    item_damping = _damping(by_item, _ITEM_DAMPING)
+    vectors = random.standard_normal((len(item_damping), count), np.float32)
+    for _ in range(3):
+        users = row_sums(by_user, vectors * item_damping)
+        users *= user_damping**2
+        items = (row_sums(by_item, users) * item_damping).astype(np.float64)
+        squares, rotation = np.linalg.eigh(items.T @ items)
+        present = np.flatnonzero(squares > squares[-1] * 1e-11)[::-1]
+        vectors = (items @ (rotation[:, present] / np.sqrt(squares[present]))).astype(np.float32)
+    basis = vectors * item_damping
+    users = row_sums(by_user, basis) * user_damping
+    return Patterns(users, vectors * np.linalg.norm(users, axis=0), basis)
+
+
+def log_counts(rows: Rows) -> Floats:
+    return np.log1p(np.diff(rows.starts), dtype=np.float32)[:, None]
+
+
+def _damping(rows: Rows, power: float) -> Floats:
+    return np.maximum(np.diff(rows.starts), 1).astype(np.float32)[:, None] ** -power

@@ -1,0 +1,189 @@
+"""Tables in, one Dataset out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from equirec.data.dataset import Dataset, Scale, Tags
+from equirec.data.ids import composed, one_form, positions, sort_ids
+from equirec.data.ratings import Ratings
+from equirec.errors import InputError
+from equirec.reading.entries import read_entries
+from equirec.reading.formats.files import Upload
+from equirec.reading.id_columns import Coded
+from equirec.reading.members import Members, read_item_table, read_user_table
+from equirec.reading.movielens import movielens_tables
+from equirec.reading.options import Layout, Reading
+from equirec.reading.ordering import to_ratings
+from equirec.reading.sources import FEEDBACK, PREDICTIONS, RATINGS, Source
+from equirec.reading.table import shown
+
+__all__ = ["Source", "Upload", "load"]
+
+
+def load(
+    ratings: Source | None = None,
+    users: Source | None = None,
+    items: Source | None = None,
+    feedback: Source | None = None,
+    *,
+    predictions: Source | None = None,
+    scale: tuple[float, float] | str | Scale | None = None,
+    columns: Mapping[str, str | int] | None = None,
+    missing: Mapping[str, Any] | None = None,
+    layout: Layout | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    time_format: str | None = None,
+) -> Dataset:
+    """Read ratings, and what is known of users and items, from files or frames.
+
+    A MovieLens folder or zip stands for ratings, users and items together. `feedback` holds
+    ratings to judge predictions by; `predictions` holds them with an outside model's predictions.
+
+    `columns` maps a role, such as "user", to a header or a column number from 1. `missing` maps a
+    column to its codes for "no value". The scale, layout, sheet, encoding, delimiter and time
+    format are worked out unless given. The result's `notes` say what was guessed or dropped.
+    """
+    if ratings is None and predictions is None:
+        raise InputError("There is nothing to read: give ratings, or predictions.")
+    if feedback is not None and predictions is not None:
+        raise InputError("Give feedback or predictions, not both: predictions hold the feedback.")
+    reading = Reading(
+        scale=scale,
+        columns=columns,
+        missing=missing,
+        layout=layout,
+        sheet=sheet,
+        encoding=encoding,
+        delimiter=delimiter,
+        time_format=time_format,
+    )
+    bundle = movielens_tables(ratings)
+    users = bundle.get("users") if users is None else movielens_tables(users).get("users", users)
+    items = bundle.get("items") if items is None else movielens_tables(items).get("items", items)
+
+    training = judged = None
+    if predictions is not None:
+        judged = read_entries(predictions, PREDICTIONS, reading)
+    if ratings is not None:
+        training = read_entries(bundle.pop("ratings", ratings), RATINGS, reading, main=not judged)
+    if feedback is not None:
+        judged = read_entries(feedback, FEEDBACK, reading, main=False)
+    user_table = None if users is None else read_user_table(users, reading, main=False)
+    item_table = None if items is None else read_item_table(items, reading, main=False)
+    reading.require_missing_used()
+
+    rated = [entries for entries in (training, judged) if entries]
+    if training and judged:
+        _require_match("user", judged.label, judged.users.ids, training.users.ids)
+        _require_match("item", judged.label, judged.items.ids, training.items.ids)
+    user_ids, user_rows = _members("user", [e.users for e in rated], user_table, reading)
+    item_ids, item_rows = _members("item", [e.items for e in rated], item_table, reading)
+
+    nobody = np.empty(0, dtype=np.int32)
+    known = Ratings(nobody, nobody, np.empty(0), len(user_ids), len(item_ids))
+    held, predicted = None, None
+    if training:
+        known, _ = to_ratings(training, user_ids, item_ids, reading)
+    if judged:
+        held, predicted = to_ratings(judged, user_ids, item_ids, reading)
+    found_scale = reading.scale or _scale_of(known, held)
+    if judged and held:
+        known = _without(known, held, judged.label, reading)
+    return Dataset(
+        user_ids,
+        item_ids,
+        known,
+        found_scale,
+        _tags(item_rows),
+        user_rows,
+        _item_attributes(item_rows, item_table),
+        held,
+        predicted,
+        tuple(reading.notes),
+        reading.counts,
+    )
+
+
+def _members(
+    role: str, coded: list[Coded], table: Members | None, reading: Reading
+) -> tuple[pl.Series, pl.DataFrame]:
+    """All ids in order, and a row of the table for each."""
+    rated = one_form(pl.concat(column.ids for column in coded).drop_nulls()).unique().rename(role)
+    if table is None:
+        return sort_ids(rated), pl.DataFrame(height=len(rated))
+    listed = table.frame[role]
+    is_rated = _require_match(role, table.label, listed, rated)
+    ids = sort_ids(pl.concat((rated, listed.filter(~is_rated))))
+    unlisted = len(ids) - len(listed)
+    note = f"{unlisted:,} of the {len(rated):,} {role}s in the ratings are not in {table.label}."
+    reading.count(f"unlisted_{role}s", unlisted, note)
+    frame = table.frame.with_columns(composed(listed))
+    rows = composed(ids).to_frame().join(frame, role, "left", maintain_order="left")
+    return ids, rows.drop(role)
+
+
+def _require_match(role: str, label: str, listed: pl.Series, rated: pl.Series) -> pl.Series:
+    """Which of the listed ids are rated."""
+    is_rated = composed(listed).is_in(composed(rated).drop_nulls().implode())
+    if not is_rated.any():
+        theirs, ours = (
+            ", ".join(map(shown, sort_ids(ids.drop_nulls()).head(4))) for ids in (listed, rated)
+        )
+        raise InputError(
+            f"No {role} id in {label} matches the ratings. It has {theirs or 'none'}; the ratings "
+            f"have {ours}. Ids are compared as text: check the file, and --{role}-column."
+        )
+    return is_rated
+
+
+def _scale_of(*tables: Ratings | None) -> Scale:
+    low = min(float(table.values.min()) for table in tables if table)
+    high = max(float(table.values.max()) for table in tables if table)
+    if low == high:
+        raise InputError(
+            f"Every rating is {low:g}, so there is no scale to read. Check the rating column, or "
+            "declare the scale with --scale LOW:HIGH."
+        )
+    return Scale(low, high, declared=False)
+
+
+def _without(ratings: Ratings, judged: Ratings, label: str, reading: Reading) -> Ratings:
+    """A model that had learnt the answers would look better than it is."""
+    if not len(ratings):
+        return ratings
+    keys, judged_keys = ratings.keys(), judged.keys()
+    nearest = np.searchsorted(keys, judged_keys).clip(max=len(keys) - 1)
+    shared = nearest[keys[nearest] == judged_keys]
+    if len(shared) == len(keys):
+        raise InputError(f"Every rating is also in {label}, so none is left to learn from.")
+    note = f"{len(shared):,} rating(s) are also in {label}, and were dropped from training."
+    reading.count("overlap", len(shared), note)
+    kept = np.ones(len(keys), dtype=bool)
+    kept[shared] = False
+    return ratings.take(kept) if len(shared) else ratings
+
+
+def _tags(items: pl.DataFrame) -> Tags:
+    starts = np.zeros(len(items) + 1, dtype=np.int64)
+    if "tags" not in items.columns:
+        return Tags((), starts, np.empty(0, dtype=np.int32))
+    pairs = items.select("tags").with_row_index().explode("tags").drop_nulls()
+    names = pairs["tags"].unique().sort()
+    owners, codes = pairs["index"].to_numpy(), positions(pairs["tags"], names)
+    np.cumsum(np.bincount(owners, minlength=len(items)), out=starts[1:])
+    return Tags(tuple(names), starts, codes[np.lexsort((codes, owners))])
+
+
+def _item_attributes(items: pl.DataFrame, table: Members | None) -> pl.DataFrame:
+    """Tags stay an attribute under their own header, so that `item:genre` can group by them."""
+    if table is None:
+        return items
+    tags = items.drop_in_place("tags").list.sort().list.join("|").replace("", None)
+    if items["name"].is_null().all():
+        items = items.drop("name")
+    return items.with_columns(tags.alias(table.tags_header)) if table.tags_header else items

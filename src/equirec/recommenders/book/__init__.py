@@ -1,0 +1,1 @@
+"""The five recommenders of Massolari & Santos (2024), as published or corrected."""

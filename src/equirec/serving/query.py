@@ -1,0 +1,64 @@
+"""What a caller may ask of a list, and the ranking of pairs that the caller supplies."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from equirec.arrays import Floats, Ints
+from equirec.data.ids import composed, positions
+from equirec.options import RankBy, require_choice, require_number, require_whole, use_plain_numbers
+from equirec.serving.catalogue import Catalogue
+
+
+@dataclass(frozen=True)
+class Query:
+    """At most `n` items, predicted at `min_rating` or more, that have `tag`."""
+
+    n: int = 10
+    rank_by: RankBy = "relevance"
+    min_rating: float | None = None
+    tag: str | None = None
+
+    def __post_init__(self) -> None:
+        use_plain_numbers(self)
+        require_whole("n", self.n, 1)
+        require_choice("rank_by", self.rank_by, RankBy)
+        if self.min_rating is not None:
+            require_number("min_rating", self.min_rating, -math.inf)
+
+
+def rank_candidates(
+    predicted: pl.DataFrame,
+    located: tuple[Ints, Ints],
+    scores: Floats,
+    users: Any,
+    query: Query,
+    catalogue: Catalogue,
+) -> pl.DataFrame:
+    """Each user's list from among the rows of `predicted`, a prediction table.
+
+    `located` holds the positions of its users and items.
+    """
+    user_positions, items = located
+    listed = ~catalogue.rated.holds(user_positions, items)
+    if query.min_rating is not None:
+        listed &= predicted["prediction"].to_numpy() >= query.min_rating
+    if query.tag is not None:
+        listed &= np.append(catalogue.has_tag(query.tag), False)[items]
+    named = catalogue.named_users(predicted["user"] if users is None else users)
+    order = positions(predicted["user"], named)
+    ranked = (
+        predicted.with_columns(
+            order=order, score=scores, position=items, key=composed(predicted["item"])
+        )
+        .filter(listed & (order >= 0))
+        .unique(["order", "key"], keep="last")
+        .sort("order", "score", "position", "key", descending=[False, True, False, False])
+        .with_columns(rank=pl.int_range(1, pl.len() + 1).over("order"))
+        .filter(pl.col("rank") <= min(query.n, len(predicted)))
+    )
+    lists = ranked.select("user", "rank", "item", "prediction", "source")
+    return catalogue.with_names(lists, ranked["position"].to_numpy())

@@ -1,0 +1,1 @@
+"""The model file, and the folder of a result."""

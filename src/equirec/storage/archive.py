@@ -1,0 +1,105 @@
+"""The model file: a zip of one JSON manifest and plain NumPy arrays. Opening it runs no code."""
+
+import io
+import json
+import zipfile
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from equirec import __version__
+from equirec.errors import InputError
+from equirec.recommenders import RECOMMENDERS, create
+from equirec.storable import STORABLE
+
+FORMAT = 1
+MODEL_FILE = "model.zip"
+
+_MANIFEST = "manifest.json"
+
+
+def pack(content: dict[str, Any]) -> bytes:
+    """Equal content gives equal bytes. An array that several parts share is stored once."""
+    arrays: dict[int, tuple[str, Any]] = {}
+    names = {cls: name for name, cls in STORABLE.items()}
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return {"array": arrays.setdefault(id(value), (f"{len(arrays)}.npy", value))[0]}
+        if isinstance(value, pl.Series):
+            return {"texts": value.to_list(), "name": value.name}
+        if isinstance(value, tuple | list):
+            return {type(value).__name__: [encode(each) for each in value]}
+        if isinstance(value, dict):
+            return {"dict": {key: encode(each) for key, each in value.items()}}
+        if type(value) in names:
+            parts = {field.name: encode(getattr(value, field.name)) for field in fields(value)}
+            return {"class": names[type(value)], "fields": parts}
+        if value is None or isinstance(value, str | int | float | np.generic):
+            return value.item() if isinstance(value, np.generic) else value
+        raise InputError(f"A {type(value).__name__} cannot be saved: mark that class @storable.")
+
+    manifest = {"format": FORMAT, "equirec": __version__, "content": encode(content)}
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest))
+        for name, array in arrays.values():
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def unpack(file: Any, label: str) -> dict[str, Any]:
+    """The content of a model file, given as a path or an open file."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            # Nothing is compressed, so no file can unpack to more than its size.
+            if any(entry.compress_type != zipfile.ZIP_STORED for entry in archive.infolist()):
+                raise ValueError("it has been repacked")
+            manifest = json.loads(archive.read(_MANIFEST))
+            if manifest["format"] > FORMAT:
+                raise InputError(
+                    f"{label} has format {manifest['format']}, from a later equirec than this "
+                    f"one ({__version__}). Upgrade equirec to open it."
+                )
+            return _decode(manifest["content"], archive, {})
+    except InputError:
+        raise
+    except (
+        zipfile.BadZipFile,
+        KeyError,
+        TypeError,
+        ValueError,
+        RecursionError,
+        MemoryError,
+    ) as error:
+        raise InputError(f"{label} is not an equirec model, or is damaged ({error}).") from error
+
+
+def _decode(value: Any, archive: zipfile.ZipFile, arrays: dict[str, Any]) -> Any:
+    match value:
+        case {"array": name}:
+            if name not in arrays:
+                with archive.open(name) as member:
+                    arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
+            return arrays[name]
+        case {"texts": texts, "name": name}:
+            return pl.Series(name, texts, pl.String)
+        case {"tuple": parts}:
+            return tuple(_decode(part, archive, arrays) for part in parts)
+        case {"list": parts}:
+            return [_decode(part, archive, arrays) for part in parts]
+        case {"dict": dict(parts)}:
+            return {key: _decode(part, archive, arrays) for key, part in parts.items()}
+        case {"class": name, "fields": parts}:
+            return _storable(name)(**_decode({"dict": parts}, archive, arrays))
+    return value
+
+
+def _storable(name: str) -> type:
+    if name not in STORABLE:
+        for recommender in RECOMMENDERS:
+            create(recommender)
+    return STORABLE[name]

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from equirec.data.dataset import Scale
+from equirec.evaluation.evidence import heterogeneity
+from equirec.evaluation.verdict import give_verdict
+from equirec.measures.losses import user_losses
+from equirec.mitigation.auxiliary import Opinions
+from equirec.mitigation.best import fit_blend
+from equirec.mitigation.calibrated import take_steps
+from equirec.mitigation.steps import Curves, choose_steps
+from tests.examples import random_ratings
+
+seeds = st.integers(0, 10_000)
+
+
+def curves(levels, sizes, gain=0.2, noise=0.01):
+    """Each user's loss falls in a straight line by `gain`, and rises by t² towards the mean."""
+    codes = np.repeat(np.arange(len(sizes)), sizes)
+    base = np.take(levels, codes) + noise * np.random.default_rng(0).normal(size=len(codes))
+    ones = np.ones(len(codes))
+    return (
+        Curves(base, (-gain * ones, 0 * ones), (0 * ones, ones), ones.astype(int)),
+        codes,
+        len(sizes),
+    )
+
+
+@given(seeds)
+def test_the_blend_is_the_ridge_solution(seed):
+    ratings, base, other = np.random.default_rng(seed).uniform(1, 5, (3, 50))
+    opinions = Opinions(base, base, {"other": other - base})
+    x = np.column_stack((np.full(50, ratings.std()), base - base.mean(), other - base))
+    weights = np.linalg.solve(x.T @ x + 20 * ratings.var() * np.eye(3), x.T @ (ratings - base))
+    best = fit_blend(ratings, opinions, Scale(1, 5)).best(opinions)
+    np.testing.assert_allclose(best, np.clip(base + x @ weights, 1, 5))
+
+
+@given(seeds)
+def test_curves_give_the_loss_of_any_steps(seed):
+    ratings, random = random_ratings(seed), np.random.default_rng(seed)
+    base, means, best = random.uniform(1, 5, (3, len(ratings)))
+    opinions, steps = Opinions(base, means, {}), random.uniform(-1, 1, ratings.n_users)
+    errors = take_steps(steps[ratings.users], opinions, best) - ratings.values
+    expected = user_losses(ratings.users, errors, ratings.n_users)
+    np.testing.assert_allclose(Curves.of(ratings, opinions, best).at(steps), expected)
+
+
+def test_the_worst_group_gets_everything_and_the_others_what_keeps_them_level():
+    assert choose_steps(*curves([1.0, 0.9, 0.85], [5000] * 3)).steps.tolist() == [1, 0.5, 0.25]
+
+
+def test_no_group_is_harmed_without_a_budget():
+    assert choose_steps(*curves([1.5, 1.0], [5000] * 2)).steps.tolist() == [1, 0]
+
+
+def test_a_budget_is_spent_within_its_margin():
+    worst, best = choose_steps(*curves([1.5, 1.0], [5000] * 2), max_harm=4).steps
+    assert (worst, best) == (1, -0.24)  # The last step with 1 + t² ≤ 1.03².
+
+
+def test_a_budget_that_is_not_needed_is_not_spent():
+    assert choose_steps(*curves([1.0, 0.9], [5000] * 2), max_harm=9).steps.tolist() == [1, 0.5]
+
+
+def test_a_tolerance_buys_accuracy():
+    chosen = choose_steps(*curves([1.0, 0.9], [5000] * 2), tolerance=0.025**2)
+    assert (chosen.steps.tolist(), chosen.tolerance_met) == ([1, 0.75], True)
+    assert choose_steps(*curves([1.5, 1.0], [5000] * 2), tolerance=1e-9).tolerance_met is False
+
+
+def test_nobody_is_treated_by_group_without_evidence():
+    chosen = choose_steps(*curves([1.0, 1.0], [500] * 2, noise=0.3))
+    assert (chosen.steps.tolist(), chosen.by_group) == ([1, 1], False)
+
+
+def test_a_tiny_group_cannot_deny_everyone_their_gain():
+    steps = choose_steps(*curves([1.0, 0.9, 1.25], [9000, 9000, 3], noise=0.5)).steps
+    assert steps[0] > 0.9
+
+
+def test_a_group_without_ratings_gets_the_best():
+    assert choose_steps(*curves([1.5, 1.0, 0], [500, 500, 0])).steps.tolist() == [1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("gap", "gain", "verdict"),
+    [
+        (0.3, 0.2, "reduced"),
+        (0.3, -0.1, "not_reduced"),
+        (0.3, 0.002, "not_reduced"),
+        (0, 0.2, "no_detectable_gap"),
+    ],
+)
+def test_verdicts(gap, gain, verdict):
+    codes, weights = np.arange(2000) % 2, np.ones(2000)
+    seen, unseen, change = np.random.default_rng(1).normal(0, 0.1, (3, 1000)).repeat(2, axis=1)
+    evidence = heterogeneity(1 + gap * codes + seen, weights, codes, 2)
+    base = 1 + gap * codes + unseen
+    assert give_verdict(evidence, base, base - gain * codes + change, weights, codes) == verdict

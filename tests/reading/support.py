@@ -1,0 +1,25 @@
+import pytest
+
+from equirec import InputError, load
+from equirec.reading.single import Upload
+
+CLEAN = "user,item,rating\nJoão,10,4.5\n007,10,0\n7,Forró,3\nJoão,Forró,-1\n"
+CLEAN_ROWS = [("007", "10", 0), ("7", "Forró", 3), ("João", "10", 4.5), ("João", "Forró", -1)]
+
+
+def file(content, name="table.csv"):
+    return Upload(name, content.encode() if isinstance(content, str) else content)
+
+
+def triples(data, ratings=None):
+    """(user id, item id, rating) for each rating, in the data set's order."""
+    ratings = data.ratings if ratings is None else ratings
+    users, items = data.user_ids.gather(ratings.users), data.item_ids.gather(ratings.items)
+    return list(zip(users, items, ratings.values.tolist(), strict=True))
+
+
+def refusal(*sources, reader=load, **options):
+    """The message with which reading is refused."""
+    with pytest.raises(InputError) as caught:
+        reader(*sources, **options)
+    return str(caught.value)
