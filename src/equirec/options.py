@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 
 Method = Literal["calibrated", "perturb"]
 Objective = Literal["fairness", "accuracy"]
@@ -40,7 +40,7 @@ class RunOptions:
     def __post_init__(self) -> None:
         use_plain_numbers(self)
         if not isinstance(self.group, str) or not self.group.strip():
-            raise InputError("group must name a grouping, such as 'gender' or '95-5'.")
+            raise InputError(Option("group"), " must name a grouping, such as 'gender' or '95-5'.")
         require_choice("method", self.method, Method)
         require_choice("objective", self.objective, Objective)
         require_choice("group_loss", self.group_loss, GroupLoss)
@@ -57,8 +57,9 @@ class RunOptions:
             raise InputError("A harm budget belongs to method 'calibrated', not to 'perturb'.")
         if self.solver != "auto" and self.method == "calibrated":
             raise InputError(
-                f"The solver '{self.solver}' assigns the candidates of method 'perturb'. Add "
-                "--method perturb, or leave the solver out: 'calibrated' needs none."
+                f"The solver '{self.solver}' assigns the candidates of method 'perturb'. Add ",
+                Option("method", "perturb"),
+                ", or leave the solver out: 'calibrated' needs none.",
             )
         if self.objective == "accuracy" and (self.max_harm or self.tolerance is not None):
             raise InputError("A tolerance or a harm budget needs objective 'fairness'.")
@@ -74,7 +75,9 @@ def use_plain_numbers(settings: Any) -> None:
 def require_choice(name: str, value: object, choices: Any) -> None:
     """Refuse a value that is not among those of a Literal type."""
     if value not in get_args(choices):
-        raise InputError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}.")
+        raise InputError(
+            _subject(name), f" must be one of {', '.join(get_args(choices))}, not {value!r}."
+        )
 
 
 def require_number(name: str, value: Any, low: float, high: float = math.inf) -> None:
@@ -83,11 +86,15 @@ def require_number(name: str, value: Any, low: float, high: float = math.inf) ->
     if not (is_number and low <= value <= high and abs(value) != math.inf):
         allowed = f"of at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
         kind = "a finite number" if low == -math.inf else f"a number {allowed}"
-        raise InputError(f"{name} must be {kind}, not {value!r}.")
+        raise InputError(_subject(name), f" must be {kind}, not {value!r}.")
 
 
 def require_whole(name: str, value: Any, low: int, high: float = math.inf) -> None:
     """Refuse anything but a whole number from `low` to `high`."""
     if not isinstance(value, Integral):
-        raise InputError(f"{name} must be a whole number, not {value!r}.")
+        raise InputError(_subject(name), f" must be a whole number, not {value!r}.")
     require_number(name, value, low, high)
+
+
+def _subject(name: str) -> str | Option:
+    return Option(name) if name.isidentifier() else name

@@ -164,7 +164,7 @@ def test_every_form_of_groups_gives_the_same(groups):
         ({"weights": [1, 1]}, "one weight for each"),
         ({"weights": [1, -1, 1]}, "Row 1 has the weight -1"),
         ({"weights": [1, 1, 0]}, "'b' is empty"),
-        ({"tolerance": -1}, "tolerance must be a number"),
+        ({"tolerance": -1}, "`tolerance` must be a number"),
         ({"tolerance": 1, "objective": "accuracy"}, "needs objective 'fairness'"),
         ({"solver": "cplex"}, "auto, highs, gurobi"),
     ],

@@ -38,7 +38,7 @@ def test_a_time_split_holds_out_each_users_latest(ratings):
 def test_a_time_split_needs_times_that_differ(ratings):
     for times in (None, np.zeros(len(ratings), dtype=np.int64)):
         message = refusal(replace(ratings, times=times), 0.2, "time", 0, reader=held_out_mask)
-        assert "--split random" in message
+        assert "split='random'" in message
 
 
 def test_folds_are_even_and_unrelated_to_the_held_out_set(ratings):

@@ -50,7 +50,7 @@ def test_without_training_ratings_biases_are_removed_and_the_report_says_so(outs
     biased = given["predictions"].with_columns(pl.col("prediction") + lean)
     report = equirec.adjust(biased, users=given["users"], group="gender").report
     assert report["held_out"]["best"]["rmse"] < 0.97 * report["held_out"]["base"]["rmse"]
-    assert "--ratings" in str(report)
+    assert "training ratings were not given" in str(report)
 
 
 def test_candidates_are_ranked_by_their_repaired_prediction(outside, adjuster):
@@ -60,7 +60,7 @@ def test_candidates_are_ranked_by_their_repaired_prediction(outside, adjuster):
     repaired = adjuster.predict(future.filter(user=user))["prediction"]
     assert lists["prediction"].to_list() == repaired.sort(descending=True)[:3].to_list()
     assert adjuster.recommend(candidates=outside[0]["predictions"]).is_empty()
-    with pytest.raises(equirec.InputError, match="--candidates"):
+    with pytest.raises(equirec.InputError, match="`candidates`"):
         adjuster.recommend(user)
 
 

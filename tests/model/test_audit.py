@@ -166,8 +166,8 @@ def test_a_group_served_without_error_has_an_unbounded_gap(predictions, users):
     [
         ({"group": []}, "must name a grouping"),
         ({"group": "height"}, "no column 'height'"),
-        ({"group": "gender", "resamples": 5}, "resamples must be"),
-        ({"group": "gender", "group_loss": "rows"}, "group_loss must be"),
+        ({"group": "gender", "resamples": 5}, "`resamples` must be"),
+        ({"group": "gender", "group_loss": "rows"}, "`group_loss` must be"),
     ],
 )
 def test_mistakes_are_named(predictions, users, options, message):

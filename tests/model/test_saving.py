@@ -79,7 +79,7 @@ def test_a_truncated_or_missing_file_is_refused(model, tmp_path):
 
 def test_a_class_that_a_model_names_is_never_imported_unasked():
     saved = FairRecommender(ItemMeans(), group="team").fit(dataset()).to_bytes()
-    with pytest.raises(InputError, match=r"--recommender tests\.examples:ItemMeans"):
+    with pytest.raises(InputError, match=r"recommender='tests\.examples:ItemMeans"):
         FairRecommender.from_bytes(saved)
 
 

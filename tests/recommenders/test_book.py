@@ -222,7 +222,7 @@ def test_mixed_lists_come_from_both_parts():
 
 @pytest.mark.parametrize("kind", [Content, Weighted, Mixed, Cascade])
 def test_no_tags_are_refused(kind):
-    with pytest.raises(InputError, match=f"{kind.name} recommender.*--items"):
+    with pytest.raises(InputError, match=f"{kind.name} recommender.*`items`"):
         kind().check(training([[1, 2]], np.zeros((2, 0))))
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from equirec import __version__
+from equirec.cli.flags import as_flag
 from equirec.errors import EquirecError
 
 COMMANDS = (
@@ -43,7 +44,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except EquirecError as error:
-            raise _Mistake(str(error)) from error
+            raise _Mistake(error.worded(as_flag)) from error
         except UnicodeEncodeError as error:
             raise _Mistake(f"{error.object[:80]!r} is not {error.encoding} text.") from error
         except BrokenPipeError:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from equirec.compute.parallel import serial_blas, thread_count
-from equirec.errors import InputError, MissingExtraError
+from equirec.errors import InputError, MissingExtraError, Option
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
@@ -69,7 +69,7 @@ def connect(scheduler: str | None) -> Iterator[Workers]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise MissingExtraError("--scheduler", "dask") from error
+        raise MissingExtraError(Option("scheduler"), "dask") from error
     try:
         client = Client(scheduler, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -7,10 +7,11 @@ import numpy as np
 from equirec.arrays import Ints, Mask
 from equirec.data.dataset import Dataset
 from equirec.data.ratings import Ratings
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 from equirec.options import RunOptions, Split
 
 MIN_RATINGS = 10
+_AT_RANDOM = Option("split", "random")
 
 # Separate streams, so that one seed gives unrelated held-out sets and folds.
 _HELD_OUT, _FOLDS = 1, 2
@@ -62,14 +63,18 @@ def _latest(ratings: Ratings, share: float, random: np.random.Generator) -> Mask
     times = ratings.times
     if times is None:
         raise InputError(
-            "A time split needs a timestamp for every rating. Add a timestamp column, name it "
-            "with --timestamp-column, or use --split random."
+            "A time split needs a timestamp for every rating. Add such a column, name it with ",
+            Option("columns", {"timestamp": "HEADER"}),
+            ", or use ",
+            _AT_RANDOM,
+            ".",
         )
     same_user = ratings.users[1:] == ratings.users[:-1]
     if not np.any(same_user & (times[1:] != times[:-1])):
         raise InputError(
-            "A time split is impossible: all of each user's ratings have the same timestamp. "
-            "Use --split random."
+            "A time split is impossible: all of each user's ratings have the same timestamp. Use ",
+            _AT_RANDOM,
+            ".",
         )
     # Ties break at random: in item order, the same items would always be the ones held out.
     by_time = np.lexsort((random.random(len(ratings), dtype=np.float32), times, ratings.users))
@@ -78,7 +83,9 @@ def _latest(ratings: Ratings, share: float, random: np.random.Generator) -> Mask
     if np.all(kept >= counts):
         raise InputError(
             f"A time split is impossible: no user has enough ratings to hold out {share:.0%} of "
-            "them. Use --split random."
+            "them. Use ",
+            _AT_RANDOM,
+            ".",
         )
     first_held_out = ratings.by_user.starts[:-1] + kept
     held_out = np.empty(len(ratings), dtype=bool)

@@ -8,7 +8,7 @@ import polars as pl
 
 from equirec.arrays import Floats, Ints
 from equirec.data.ratings import Ratings
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 from equirec.storable import storable
 
 MAX_CLUSTERS = 100
@@ -142,4 +142,6 @@ def _habits(seen: Ratings, raters: Ints) -> Floats:
 
 def _require_ratings(seen: Ratings, spec: str) -> None:
     if not len(seen):
-        raise InputError(f"Grouping by {spec} needs the users' ratings. Give them with --ratings.")
+        raise InputError(
+            f"Grouping by {spec} needs the users' ratings: give ", Option("ratings"), "."
+        )

@@ -10,7 +10,7 @@ from equirec.arrays import Floats, Ints, Mask
 from equirec.data.attributes import fold
 from equirec.data.dataset import Dataset
 from equirec.data.ratings import Ratings
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 from equirec.groups.behaviour import Labels, Rule
 from equirec.groups.specs import parse_spec
 from equirec.storable import storable
@@ -72,12 +72,17 @@ def form_groups(spec: str, data: Dataset, seen: Ratings, seed: int = 0) -> Group
     grouped = int(np.count_nonzero(active & (codes >= 0)))
     if len(names) > _FEW_GROUPS and grouped < _LEAST_MEAN_SIZE * len(names):
         remedy = next(
-            (f"Cut it into ranges, as in --group {p.suggestion}" for p in parts if p.suggestion),
-            "Choose a column with fewer values, or give a numeric one cut points (age:18,35,50)",
+            (
+                ["Cut it into ranges: ", Option("group", p.suggestion)]
+                for p in parts
+                if p.suggestion
+            ),
+            ["Choose a column with fewer values, or give a numeric one cut points (age:18,35,50)"],
         )
         raise InputError(
-            f"'{spec}' has nearly unique values: {len(names):,} groups for {grouped:,} "
-            f"{members}. {remedy}."
+            f"'{spec}' has nearly unique values: {len(names):,} groups for {grouped:,} {members}. ",
+            *remedy,
+            ".",
         )
     return groups
 

@@ -12,7 +12,7 @@ from equirec.data.attributes import fold, one_spelling
 from equirec.data.dataset import Dataset
 from equirec.data.ids import WHOLE_FLOAT, as_text, cell_text, positions, sort_ids
 from equirec.data.ratings import Ratings
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 from equirec.groups.behaviour import Labels, by_activity, by_clusters, by_parity
 from equirec.reading.numbers import doubtful_mark, to_numbers
 from equirec.storable import storable
@@ -91,7 +91,9 @@ def _by_range(column: pl.Series, setting: str, ids: pl.Series) -> Labels:
         value = column[int(unread[0])]
         raise InputError(
             f"'{column.name}' cannot be cut at numbers: it is {value!r} for {ids[int(unread[0])]!r}"
-            f". Correct that, or declare it with --missing '{column.name}={value}'."
+            ". Correct that, or declare it with ",
+            Option("missing", {column.name: value}),
+            ".",
         )
     if (doubt := doubtful_mark(column, np.fmax.reduce(numbers, initial=cuts[-1]))) is not None:
         raise InputError(
@@ -109,10 +111,13 @@ def _by_range(column: pl.Series, setting: str, ids: pl.Series) -> Labels:
 def _unknown_column(name: str, columns: list[str], of_items: bool) -> InputError:
     members = "items" if of_items else "users"
     known = (
-        f"The {members} have the columns: {', '.join(columns)}."
+        [f"The {members} have the columns: {', '.join(columns)}."]
         if columns
-        else f"The {members} have no attributes: give a file of them with --{members}. If they "
-        "are beside the ratings, that same file will do."
+        else [
+            f"The {members} have no attributes: give a table of them as ",
+            Option(members),
+            ". If they are beside the ratings, that same table will do.",
+        ]
     )
     others = "" if of_items else " 50-50, 95-5 and clusters:4 need no column."
-    return InputError(f"There is no column '{name}' to group by. {known}{others}")
+    return InputError(f"There is no column '{name}' to group by. ", *known, others)

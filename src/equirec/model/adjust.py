@@ -10,7 +10,7 @@ from equirec.arrays import Floats, Ints
 from equirec.data.dataset import Dataset, Scale
 from equirec.data.ratings import Ratings
 from equirec.data.splits import fold_numbers, split_for_judging
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 from equirec.mitigation.auxiliary import Opinions, gather_folds, learn_advisers, learn_from_errors
 from equirec.mitigation.calibrated import Calibration
 from equirec.model.repair import Sample, repair, repairable_groups, visible_scale
@@ -26,7 +26,7 @@ from equirec.serving.query import Query, rank_candidates
 
 _NO_RATINGS = (
     "The model's training ratings were not given, so the repair can only add user and item biases. "
-    "Give them with --ratings to close much more of the gap."
+    "With them, it can close much more of the gap."
 )
 
 
@@ -70,7 +70,9 @@ class Adjuster(Saveable):
         if candidates is None:
             raise InputError(
                 "This result repairs an outside model, so lists need that model's predictions: "
-                "give --candidates, a table of user, item and prediction."
+                "give ",
+                Option("candidates"),
+                ", a table of user, item and prediction.",
             )
         if rank_by != "rating":
             raise InputError("An outside model's candidates can only be ranked by 'rating'.")

@@ -11,7 +11,7 @@ import polars as pl
 from equirec.compute.workers import connect
 from equirec.data.ids import as_ids, cell_text, positions
 from equirec.data.ratings import Ratings
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 from equirec.groups.forming import Groups
 from equirec.mitigation.calibrated import Calibration
 from equirec.model.matrix import MAX_REPORTED_CELLS, adjusted_matrix, polarisation
@@ -154,8 +154,9 @@ class FairRecommender(Serving, Saveable):
             if recommender is None:
                 raise InputError(
                     f"This model is built on the class {options.recommender}, and opening a model "
-                    "never runs code by itself. If you trust that class, name it: "
-                    f"--recommender {options.recommender}, or load(..., recommender=...)."
+                    "never runs code by itself. If you trust that class, name it: ",
+                    Option("recommender", options.recommender),
+                    ".",
                 )
             loaded.recommender = _resolve(recommender, as_published=False)
             # The module may differ: a class of a script is saved as one of __main__.

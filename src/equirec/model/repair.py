@@ -8,7 +8,7 @@ import numpy as np
 from equirec.arrays import Floats
 from equirec.data.dataset import Dataset, Scale
 from equirec.data.ratings import Ratings
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 from equirec.evaluation.evidence import heterogeneity, rank_p_value
 from equirec.evaluation.verdict import give_verdict
 from equirec.groups.forming import Groups, form_groups
@@ -54,7 +54,9 @@ def repairable_groups(data: Dataset, seen: Ratings, options: RunOptions) -> Grou
     if not groups.rules and options.method == "calibrated":
         raise InputError(
             "Method 'calibrated' needs real groups: a step for each user would fit noise. "
-            "The grouping 'user' works with --method perturb, and with `audit`."
+            "The grouping 'user' works in an audit, and with ",
+            Option("method", "perturb"),
+            ".",
         )
     return groups
 

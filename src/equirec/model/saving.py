@@ -54,8 +54,7 @@ class Saveable(ABC):
         file = Path(folder) if Path(folder).is_file() else Path(folder, MODEL_FILE)
         if not file.is_file():
             raise InputError(
-                f"{folder} holds no {MODEL_FILE}. Name the --out folder of `equirec run` or "
-                "`equirec adjust`."
+                f"{folder} holds no {MODEL_FILE}. Name the folder that a model was saved in."
             )
         return cls._open(file, str(file), recommender)
 

@@ -39,7 +39,7 @@ def _notes(data: Dataset, judged: Judged, panels: Sequence[Panel]) -> list[str]:
     if not len(data.ratings) and any(isinstance(r, ActivityRule | ClusterRule) for r in rules):
         notes.append(
             "Users' activity and habits were taken from the predictions table. To take them from "
-            "the training ratings, give those with --ratings."
+            "the training ratings, give those too."
         )
     return notes
 

@@ -78,7 +78,7 @@ def _trade_off(document: Document) -> Section | None:
     budgets = Table(
         ["Harm budget", "R_grp", "Overall RMSE", "Largest rise for a group"],
         rows,
-        "What a harm budget (--max-harm) would buy, held out and against base. It lets a "
+        "What a harm budget would buy, held out and against base. It lets a "
         "well-served group's error rise by up to that much, and helps nobody else.",
     )
     chart = Chart(

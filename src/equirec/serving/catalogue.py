@@ -72,7 +72,7 @@ class Catalogue:
         """A misspelt tag would give empty lists, as if nothing were left to recommend."""
         if tag is None or (folded := fold(str(tag))) in self._tag_codes:
             return
-        remedy = "Tags come from the --items that the model was trained with."
+        remedy = "Tags come from the table of items that the model was trained with."
         for near in get_close_matches(folded, self._tag_codes, 1):
             remedy = f"Did you mean {self.tags.names[self._tag_codes[near]]!r}?"
         raise InputError(f"No item has the tag {tag!r}. {remedy}")

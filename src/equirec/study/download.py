@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 
 FILE_NAME = "Rpol-Rindv-Rgrp-DataSet-590Avaliacoes.xlsx"
 SHA256 = "78bc3dbf307592ec5fed1901c8481e4d71a2f1d126a9c2fb28608151de7d6f6f"
@@ -34,6 +34,6 @@ def fetch_workbook() -> Path:
 
 def _failure(problem: str) -> InputError:
     return InputError(
-        f"The authors' workbook {problem}\nGet it from\n  {URL}\n"
-        f"and run: equirec reproduce --data {FILE_NAME}"
+        f"The authors' workbook {problem}\nGet it from\n  {URL}\nand add ",
+        Option("workbook", FILE_NAME),
     )

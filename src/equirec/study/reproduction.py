@@ -12,7 +12,7 @@ import polars as pl
 
 from equirec.compute.parallel import map_threads
 from equirec.data.dataset import Dataset
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 from equirec.mitigation.perturb import require_table_fits
 from equirec.options import GroupLoss, RunOptions, Solver, Split, require_whole
 from equirec.predictors.predictor import Training
@@ -80,7 +80,7 @@ def reproduce(
         return _on_workbook(read_workbook(source), plan, progress)
     data = as_dataset(ratings)
     if recommenders is None and not data.tags.names:
-        note = "Without item tags (--items), content and cascade were left out."
+        note = "Without item tags, content and cascade were left out."
         data, plan = replace(data, notes=(*data.notes, note)), replace(plan, recommenders=names[:1])
     return _on_own_data(data, plan, progress)
 
@@ -138,7 +138,9 @@ def _check(data: Dataset, plan: Plan) -> None:
             if name not in FIVE:
                 raise InputError(
                     f"'{name}' is not one of the book's recommenders, so it cannot run as "
-                    "published. Add --corrected (in Python, as_published=False)."
+                    "published. Add ",
+                    Option("as_published", False),
+                    ".",
                 )
             recommender = recommender.published()
         recommender.check(Training(data.ratings, data.tags, data.scale))

@@ -10,7 +10,7 @@ import polars as pl
 
 from equirec.arrays import Floats, Mask
 from equirec.data.dataset import Dataset
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 from equirec.reading.loading import load
 from equirec.study.download import FILE_NAME, SHA256, URL
 
@@ -76,8 +76,9 @@ def read_workbook(path: Path) -> Workbook:
     except (fastexcel.FastExcelError, ValueError) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(
-            f"{path} is not the authors' workbook ({reason}). For ratings of your own, use "
-            f"--ratings. The workbook is at {URL}"
+            f"{path} is not the authors' workbook ({reason}). For ratings of your own, use ",
+            Option("data"),
+            f". The workbook is at {URL}",
         ) from error
     feedback = {
         "user": judged[:, 1].astype(int),

@@ -6,7 +6,7 @@ from equirec.arrays import Floats, Ints
 from equirec.compute.parallel import thread_count
 from equirec.compute.simd import LANES
 from equirec.data.ratings import Ratings
-from equirec.errors import TooLargeError
+from equirec.errors import Option, TooLargeError
 
 MAX_STEPS = 1e12
 MAX_PROFILE_VALUES = 100_000_000
@@ -37,8 +37,9 @@ def check_time(name: str, ratings: Ratings, holders: Ints | Floats) -> None:
             f"The {name} recommender compares every user with every other. For "
             f"{ratings.n_users:,} users and {len(ratings):,} ratings, predicting once for everyone "
             f"would take about {minutes:,.0f} minutes here ({steps:.1e} steps; the limit is "
-            f"{MAX_STEPS:.0e}), and a run does that several times. Use --recommender als, whose "
-            "time grows only with the number of ratings."
+            f"{MAX_STEPS:.0e}), and a run does that several times. Use ",
+            Option("recommender", "als"),
+            ", whose time grows only with the number of ratings.",
         )
 
 
@@ -48,5 +49,7 @@ def check_profiles(name: str, holders: Floats) -> None:
         raise TooLargeError(
             f"The {name} recommender would hold up to {values:,.0f} profile values over "
             f"{len(holders):,} tags, about {values * _BYTES_A_PROFILE_VALUE / 1e9:,.0f} GB; the "
-            f"limit is {MAX_PROFILE_VALUES:,}. Keep fewer tags, or use --recommender als."
+            f"limit is {MAX_PROFILE_VALUES:,}. Keep fewer tags, or use ",
+            Option("recommender", "als"),
+            ".",
         )

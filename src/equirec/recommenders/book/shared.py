@@ -7,7 +7,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints
 from equirec.data.dataset import Scale
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 from equirec.predictors.predictor import Training
 from equirec.recommenders.base import Recommender
 
@@ -21,9 +21,10 @@ class BookRecommender(Recommender):
     def _require_tags(self, training: Training) -> None:
         if not len(training.tags.codes):
             raise InputError(
-                f"The {self.name} recommender needs the items' tags, and no item has any. Give "
-                "--items a file with the columns item and tags (separated by |), or choose a "
-                "recommender that needs no tags, such as als."
+                f"The {self.name} recommender needs the items' tags, and no item has any. As ",
+                Option("items"),
+                ", give a table with the columns item and tags (separated by |), or choose a "
+                "recommender that needs no tags, such as als.",
             )
 
 
