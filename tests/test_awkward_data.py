@@ -188,7 +188,7 @@ def test_ids_and_names_come_back_as_text(clean, door):
 def test_a_recommender_that_cannot_do_the_job_is_refused(clean, door, monkeypatch):
     if "run" in door:
         save(clean, items=clean["items"].drop("tags"))
-        with pytest.raises(equirec.InputError, match="--items|`items`"):
+        with pytest.raises(equirec.InputError, match=r"--items|`items`"):
             through(door)
     save(clean)
     monkeypatch.setattr("equirec.recommenders.book.neighbour_cost.MAX_STEPS", 100)
