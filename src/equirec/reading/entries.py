@@ -11,13 +11,14 @@ from equirec.arrays import Floats, Mask
 from equirec.compute.parallel import map_threads
 from equirec.data.dataset import Scale
 from equirec.errors import InputError
+from equirec.reading.formats.sources import Source
 from equirec.reading.headers import is_summary
 from equirec.reading.id_columns import Coded, code_ids, keep_rows, plain_ids
+from equirec.reading.kinds import FEEDBACK, RATINGS, Kind, open_table
 from equirec.reading.matrix import is_matrix, unpivot
 from equirec.reading.numbers import plain_numbers, read_numbers
 from equirec.reading.options import Reading
 from equirec.reading.roles import Roles, find_roles
-from equirec.reading.sources import FEEDBACK, RATINGS, Kind, Source, open_table
 from equirec.reading.table import Table, shown
 from equirec.reading.timestamps import plain_times, read_times
 

@@ -12,12 +12,13 @@ from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.reading.entries import read_entries
 from equirec.reading.formats.files import Upload
+from equirec.reading.formats.sources import Source
 from equirec.reading.id_columns import Coded
+from equirec.reading.kinds import FEEDBACK, PREDICTIONS, RATINGS
 from equirec.reading.members import Members, read_item_table, read_user_table
 from equirec.reading.movielens import movielens_tables
 from equirec.reading.options import Layout, Reading
 from equirec.reading.ordering import to_ratings
-from equirec.reading.sources import FEEDBACK, PREDICTIONS, RATINGS, Source
 from equirec.reading.table import shown
 
 __all__ = ["Source", "Upload", "load"]

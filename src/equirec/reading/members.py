@@ -7,11 +7,12 @@ import polars as pl
 from equirec.data.attributes import FORMULA_ERRORS, attribute_text, fold, one_spelling
 from equirec.data.ids import as_text, one_form
 from equirec.data.writing import FORMULA_START
+from equirec.reading.formats.sources import Source
 from equirec.reading.headers import rank
 from equirec.reading.id_columns import undo_floats
+from equirec.reading.kinds import ITEMS, RATINGS, USERS, Kind, open_table
 from equirec.reading.options import Reading
 from equirec.reading.roles import find_roles
-from equirec.reading.sources import ITEMS, RATINGS, USERS, Kind, Source, open_table
 from equirec.reading.table import Table, shown
 
 

@@ -10,7 +10,7 @@ import polars as pl
 
 from equirec.errors import InputError
 from equirec.reading.formats.files import Archive, Upload, read_file
-from equirec.reading.sources import Source, text_cells
+from equirec.reading.formats.sources import Source, text_cells
 from equirec.reading.table import Table
 
 _FILES = {

@@ -3,8 +3,8 @@
 from equirec.data.attributes import fold
 from equirec.errors import InputError
 from equirec.reading.headers import is_known, rank
+from equirec.reading.kinds import ITEMS, SCORED_PAIRS, Kind
 from equirec.reading.options import Reading
-from equirec.reading.sources import ITEMS, SCORED_PAIRS, Kind
 from equirec.reading.table import Table, could_be_ratings, shown
 
 Roles = dict[str, int]

@@ -14,10 +14,11 @@ from equirec.data.ids import positions
 from equirec.errors import InputError
 from equirec.reading.entries import Entries, read_entries
 from equirec.reading.formats.files import Upload
+from equirec.reading.formats.sources import Source
+from equirec.reading.kinds import PAIRS, RATINGS, SCORED_PAIRS
 from equirec.reading.members import read_item_table, read_user_table
 from equirec.reading.movielens import movielens_tables
 from equirec.reading.options import Reading
-from equirec.reading.sources import PAIRS, RATINGS, SCORED_PAIRS, Source
 
 __all__ = [
     "Source",
