@@ -13,10 +13,10 @@ from equirec.compute.products import (
     row_sums,
     widen,
 )
+from equirec.compute.regression import Evidence, Prior, regress_rows
 from equirec.data.dataset import Scale
 from equirec.predictors.biases import learn_biases
 from equirec.predictors.factors.model import Problem
-from equirec.predictors.factors.regression import Evidence, Prior, regress_rows
 from equirec.predictors.factors.side import find_patterns
 from equirec.predictors.ranker import learn_ranker
 from tests.examples import random_ratings

@@ -8,7 +8,8 @@ from scipy.stats import norm
 
 import equirec
 from equirec.compute.products import widen
-from equirec.serving.shortlist import Barred, shortlist
+from equirec.compute.shortlist import shortlist
+from equirec.serving.lists import Barred
 from tests.examples import all_pairs, dataset, random_ratings
 
 DATA = dataset(n_users=700, n_items=400, density=0.1)

@@ -5,7 +5,7 @@ They stand in for BLAS where a cell must come out the same whatever else is comp
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints
+from equirec.arrays import Floats, Ints, Rows
 from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_blocks, map_rows, share_of
 from equirec.compute.simd import (
@@ -20,7 +20,6 @@ from equirec.compute.simd import (
     store,
     total,
 )
-from equirec.data.ratings import Rows
 
 TILE_ROWS = 8
 

@@ -2,21 +2,12 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints, Mask
+from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.compiled import kernel
 from equirec.storable import storable
-
-
-class Rows(NamedTuple):
-    """Compressed rows: row r holds the entries from `starts[r]` to `starts[r + 1]`."""
-
-    starts: Ints
-    columns: Ints
-    values: Floats
 
 
 @storable("Ratings")

@@ -7,10 +7,9 @@ import numpy as np
 from equirec.compute.workers import Workers
 from equirec.data.ratings import Ratings
 from equirec.report.outcome import ListTrial
-from equirec.serving.lists import NO_ITEMS, Lister
+from equirec.serving.lists import NO_ITEMS, Barred, Lister
 from equirec.serving.query import Query
 from equirec.serving.scorer import Scorer
-from equirec.serving.shortlist import Barred
 
 RELEVANT_FROM = 0.75
 """How far up the scale a held-out rating must be for its item to count as a hit."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
@@ -57,3 +58,9 @@ class Predictor(ABC):
     def list_sources(self) -> tuple["Predictor", ...]:
         """The predictors whose lists are interleaved in a list by rating."""
         return (self,)
+
+
+class Learner(Protocol):
+    """Anything that trains a Predictor, as every recommender does."""
+
+    def learn(self, training: Training) -> Predictor: ...

@@ -1,18 +1,14 @@
 """A predictor that always answers: from `baseline`, where the model has nothing to go on."""
 
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.data.ratings import Ratings
 from equirec.predictors.biases import Biases, learn_biases
-from equirec.predictors.predictor import Predictor, Training
+from equirec.predictors.predictor import Learner, Predictor, Training
 from equirec.storable import storable
-
-if TYPE_CHECKING:
-    from equirec.recommenders.base import Recommender
 
 
 @storable("Rater")
@@ -55,7 +51,7 @@ class Rater(Predictor):
         return tuple(Rater(source, self.baseline) for source in self.model.list_sources())
 
 
-def learn_rater(recommender: "Recommender", training: Training) -> Rater:
+def learn_rater(recommender: Learner, training: Training) -> Rater:
     """The fallback takes one thread, beside the recommender's own start, which mostly does too."""
     with ThreadPoolExecutor(1) as spare:
         baseline = spare.submit(learn_biases, training.ratings, training.scale)

@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from equirec.arrays import Floats
+from equirec.compute.regression import MAX_FACTORS, Prior, regress_rows
 from equirec.options import require_number, require_whole, use_plain_numbers
 from equirec.predictors.biases import BIAS_RIDGE
 from equirec.predictors.factors.model import FactorModel, Problem, evidence_of
-from equirec.predictors.factors.regression import MAX_FACTORS, Prior, regress_rows
 from equirec.predictors.predictor import Training
 from equirec.recommenders.base import Recommender
 

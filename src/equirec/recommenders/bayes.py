@@ -7,11 +7,11 @@ import numpy as np
 
 from equirec.arrays import Floats, Mask
 from equirec.compute.parallel import serial_blas
+from equirec.compute.regression import MAX_FACTORS, Prior
 from equirec.data.dataset import Tags
 from equirec.options import require_whole, use_plain_numbers
 from equirec.predictors.factors.gibbs import Chain
 from equirec.predictors.factors.model import FactorModel, Problem
-from equirec.predictors.factors.regression import MAX_FACTORS, Prior
 from equirec.predictors.factors.side import find_patterns, log_counts
 from equirec.predictors.predictor import Training
 from equirec.recommenders.als import ALS

@@ -9,10 +9,11 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.parallel import map_blocks
 from equirec.compute.products import widen
+from equirec.compute.shortlist import shortlist
 from equirec.compute.workers import Workers
+from equirec.data.ratings import Ratings
 from equirec.serving.query import Query
 from equirec.serving.scorer import Scorer
-from equirec.serving.shortlist import Barred, shortlist
 
 NO_ITEMS = np.empty(0, np.int32)
 
@@ -20,6 +21,28 @@ _LEAST_SHORTLIST = 100
 _KEYS_IN_CACHE = 160_000
 _PAIRS_AT_ONCE = 40_000
 _USERS_IN_A_TASK = 20_000
+
+
+class Barred(NamedTuple):
+    """Row r may not hold `items[first[r]:last[r]]`. Positions in `items` are int32."""
+
+    first: Ints
+    last: Ints
+    items: Ints
+
+    @classmethod
+    def rated_by(cls, users: Ints, rated: Ratings) -> "Barred":
+        """What each user has rated. An unknown user, at position -1, has rated nothing."""
+        starts = rated.by_user.starts
+        return cls(starts[np.maximum(users, 0)], starts[users + 1], rated.items)
+
+    def of_rows(self, rows: slice | Ints) -> "Barred":
+        return Barred(self.first[rows], self.last[rows], self.items)
+
+    def trimmed(self) -> "Barred":
+        """The same, without the parts of `items` before and after its rows."""
+        start = self.first.min()
+        return Barred(self.first - start, self.last - start, self.items[start : self.last.max()])
 
 
 class Lists(NamedTuple):

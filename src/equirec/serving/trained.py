@@ -17,10 +17,9 @@ from equirec.predictors.ranker import Ranker, learn_ranker
 from equirec.predictors.rater import Rater
 from equirec.reading.single import locate_pairs, read_pairs
 from equirec.serving.catalogue import Catalogue, prediction_table, source_column
-from equirec.serving.lists import NO_ITEMS, Lister
+from equirec.serving.lists import NO_ITEMS, Barred, Lister
 from equirec.serving.query import Query, rank_candidates
 from equirec.serving.scorer import Adjustment, Scorer
-from equirec.serving.shortlist import Barred
 from equirec.storable import storable
 
 MAX_LIST_ROWS = 200_000_000

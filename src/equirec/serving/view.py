@@ -9,10 +9,9 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Mask
 from equirec.options import RankBy
 from equirec.serving.catalogue import Catalogue
-from equirec.serving.lists import Lister
+from equirec.serving.lists import Barred, Lister
 from equirec.serving.query import Query
 from equirec.serving.scorer import Scorer
-from equirec.serving.shortlist import Barred
 
 
 class Suggestion(NamedTuple):

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from equirec.arrays import Floats
-from equirec.data.ratings import Rows
+from equirec.arrays import Floats, Rows
+from equirec.compute.regression import Prior, regress_rows
 from equirec.predictors.factors.model import evidence_of
-from equirec.predictors.factors.regression import Prior, regress_rows
 
 # Adler's over-relaxation: a draw lands on the far side of the mean from the last one. The
 # posterior is the same, and the chain crosses it in fewer sweeps.

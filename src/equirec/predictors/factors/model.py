@@ -8,12 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints, Mask
+from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.parallel import map_threads
 from equirec.compute.products import all_products, as_columns, pair_products, widen
+from equirec.compute.regression import Evidence, Prior, regress_rows
 from equirec.data.dataset import Scale
-from equirec.data.ratings import Ratings, Rows
-from equirec.predictors.factors.regression import Evidence, Prior, regress_rows
+from equirec.data.ratings import Ratings
 from equirec.predictors.factors.side import SideEffects
 from equirec.predictors.predictor import Predictor
 from equirec.storable import storable

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from equirec.arrays import Floats, Mask
+from equirec.arrays import Floats, Mask, Rows
 from equirec.compute.products import row_sums
-from equirec.data.ratings import Rows
 from equirec.storable import storable
 
 # Rows and columns are damped by these powers of their counts, so that the busiest do not rule.

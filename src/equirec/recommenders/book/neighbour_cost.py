@@ -4,7 +4,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints
 from equirec.compute.parallel import thread_count
-from equirec.compute.simd import LANES
+from equirec.compute.similarity import BLOCK_USERS
 from equirec.data.ratings import Ratings
 from equirec.errors import Option, TooLargeError
 
@@ -24,9 +24,9 @@ def steps_to_predict(ratings: Ratings, holders: Ints | Floats) -> float:
     users = max(ratings.n_users, 1)
 
     def visited(counts: Ints | Floats) -> float:
-        return float(np.sum(counts * (1 - (1 - counts / users) ** LANES)))
+        return float(np.sum(counts * (1 - (1 - counts / users) ** BLOCK_USERS)))
 
-    return users / LANES * (visited(holders) + 4 * users + visited(ratings.item_counts))
+    return users / BLOCK_USERS * (visited(holders) + 4 * users + visited(ratings.item_counts))
 
 
 def check_time(name: str, ratings: Ratings, holders: Ints | Floats) -> None:

@@ -7,13 +7,12 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.parallel import map_blocks
-from equirec.compute.simd import LANES
+from equirec.compute.similarity import BLOCK_USERS, Columns, similarities, weighted_means
 from equirec.data.dataset import Tags
 from equirec.data.ratings import Ratings
 from equirec.predictors.predictor import Predictor, Training
 from equirec.recommenders.book.profiles import profiles
 from equirec.recommenders.book.shared import distance_unit, pairs_by_user, round_as_published
-from equirec.recommenders.book.similarity import Columns, similarities, weighted_means
 from equirec.storable import storable
 
 
@@ -59,7 +58,7 @@ class Community:
         )
 
     def predict_block(self, traits: Ratings, block: Ints, items: Ints) -> Floats:
-        """items × block: predictions for at most LANES of the users that `traits` describes."""
+        """items × block: predictions for up to BLOCK_USERS of the users in `traits`."""
         everyone, centred, means = self._tables
         weights = similarities(block, traits.by_user, self.unit, everyone, self.ratings.n_users)
         if self.as_published:
@@ -100,7 +99,7 @@ class Neighbours(Predictor):
             table = self.community.predict_block(traits, asked.users[start:stop], distinct)
             predictions[pairs] = table[rows, np.repeat(np.arange(stop - start), np.diff(edges))]
 
-        map_blocks(predict_block, len(asked.users), LANES)
+        map_blocks(predict_block, len(asked.users), BLOCK_USERS)
         return predictions
 
     def predict_rows(self, users: Ints, n_items: int) -> Floats:
@@ -111,7 +110,7 @@ class Neighbours(Predictor):
             table = self.community.predict_block(traits, users[start:stop], items)
             predictions[start:stop] = table.T
 
-        map_blocks(predict_block, len(users), LANES)
+        map_blocks(predict_block, len(users), BLOCK_USERS)
         return predictions
 
     def fold_in(self, newcomers: Ratings) -> Predictor:

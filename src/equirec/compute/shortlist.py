@@ -1,7 +1,5 @@
 """The largest few keys of each row, without sorting."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from equirec.arrays import Floats, Ints
@@ -16,31 +14,8 @@ from equirec.compute.simd import (
     splat,
     store,
 )
-from equirec.data.ratings import Ratings
 
 _INFINITY_BITS = 0x7F800000
-
-
-class Barred(NamedTuple):
-    """Row r may not hold `items[first[r]:last[r]]`. Positions in `items` are int32."""
-
-    first: Ints
-    last: Ints
-    items: Ints
-
-    @classmethod
-    def rated_by(cls, users: Ints, rated: Ratings) -> "Barred":
-        """What each user has rated. A stranger, at position -1, has rated nothing."""
-        starts = rated.by_user.starts
-        return cls(starts[np.maximum(users, 0)], starts[users + 1], rated.items)
-
-    def of_rows(self, rows: slice | Ints) -> "Barred":
-        return Barred(self.first[rows], self.last[rows], self.items)
-
-    def trimmed(self) -> "Barred":
-        """The same, without the parts of `items` before and after its rows."""
-        start = self.first.min()
-        return Barred(self.first - start, self.last - start, self.items[start : self.last.max()])
 
 
 @kernel

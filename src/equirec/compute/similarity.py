@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints
+from equirec.arrays import Floats, Ints, Rows
 from equirec.compute.compiled import kernel
 from equirec.compute.simd import (
     LANES,
@@ -20,7 +20,8 @@ from equirec.compute.simd import (
     store,
     subtract,
 )
-from equirec.data.ratings import Rows
+
+BLOCK_USERS = LANES
 
 # Added to every square, so that a sum of 0 means "nothing shared" and not "full agreement".
 _SHARED = 1e-30

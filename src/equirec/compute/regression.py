@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints
+from equirec.arrays import Floats, Ints, Rows
 from equirec.compute.cholesky import factorise, new_systems, put_system, substitute
 from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_rows, share_of
@@ -26,7 +26,6 @@ from equirec.compute.simd import (
     store,
     total,
 )
-from equirec.data.ratings import Rows
 from equirec.storable import storable
 
 MAX_FACTORS = 510
