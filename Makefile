@@ -14,6 +14,7 @@ test: .venv/has-tools
 lint: .venv/has-tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
 bench: .venv/has-core
