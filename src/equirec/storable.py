@@ -7,6 +7,7 @@ from typing import TypeVar, dataclass_transform
 Class = TypeVar("Class", bound=type)
 
 STORABLE: dict[str, type] = {}
+STORED_NAMES: dict[type, str] = {}
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
@@ -15,7 +16,8 @@ def storable(name: str) -> Callable[[Class], Class]:
 
     `name` and the class's fields are part of the file format; its Python name is not. Fields may
     be JSON values, tuples, dicts with text keys, numeric arrays, Polars series of text, and
-    other storable classes.
+    other storable classes. Opening a file checks each field against its annotation, and arrays
+    against their line in storage/schema.py.
     """
     if not isinstance(name, str):
         raise TypeError('Give the name that model files will use, as in @storable("Name").')
@@ -23,6 +25,7 @@ def storable(name: str) -> Callable[[Class], Class]:
     def register(cls: Class) -> Class:
         if STORABLE.setdefault(name, cls) is not cls:
             raise TypeError(f"Model files already use the name {name!r} for {STORABLE[name]}.")
+        STORED_NAMES[cls] = name
         dataclass(frozen=True, eq=False)(cls)
         return cls
 

@@ -39,6 +39,13 @@ def test_a_loaded_model_is_whole(model, tmp_path):
     assert names == {"model.zip", "report.json", "report.html", "notes.txt"}
 
 
+def test_settings_are_saved_as_trained_whatever_the_report_says(model):
+    loaded = FairRecommender.from_bytes(model.to_bytes())
+    loaded.report.document["method"].pop("recommender")
+    loaded.recommender.factors = 9
+    assert FairRecommender.from_bytes(loaded.to_bytes()).recommender == equirec.ALS(factors=4)
+
+
 def test_a_failed_save_leaves_the_earlier_result(model, tmp_path):
     (tmp_path / "report.json").write_text("earlier")
     (tmp_path / "model.zip").mkdir()
@@ -88,12 +95,13 @@ def test_a_class_that_a_model_names_is_never_imported_unasked():
 )
 def test_models_of_every_format_still_open_and_answer_the_same(file):
     """The files were saved by the version that introduced their format. Never regenerate them."""
-    assert equirec.Adjuster.kind
-    model, expected = Saveable.load(file), pl.read_csv(file.with_suffix(".csv"))
+    model = Saveable.load(file, recommender=ItemMeans() if file.stem == "own" else None)
+    expected = pl.read_csv(file.with_suffix(".csv"))
     predicted = model.predict(expected.select("user", "item", prediction="base"))
     np.testing.assert_allclose(predicted["prediction"], expected["prediction"], atol=1e-4)
     assert model.report.verdict in model.report.to_json()
     assert "<html" in model.report.to_html()
     if isinstance(model, FairRecommender):
-        newcomer = model.without_users(["u001"]).for_user("new", ratings={"i001": 4, "i002": 2})
+        model = model if file.stem == "own" else model.without_users(["u001"])
+        newcomer = model.for_user("new", ratings={"i001": 4, "i002": 2})
         assert len(newcomer.recommend(3)) == 3

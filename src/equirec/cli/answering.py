@@ -24,9 +24,9 @@ own_class_option = click.option(
 
 def open_result(folder: Path, recommender: str | None) -> Any:
     """The FairRecommender or Adjuster that is saved there."""
-    from equirec.model import adjust, fair, saving  # noqa: F401 (the two kinds of result)
+    from equirec.model.saving import Saveable
 
-    return saving.Saveable.load(folder, recommender=recommender)
+    return Saveable.load(folder, recommender=recommender)
 
 
 def read_pairs_for(model: Any, source: str, reading: dict[str, Any]) -> "pl.DataFrame":

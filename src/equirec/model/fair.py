@@ -27,6 +27,7 @@ from equirec.report.plain import plain
 from equirec.serving.scorer import Scorer
 from equirec.serving.trained import Serving
 from equirec.serving.view import UserView
+from equirec.storage.archive import refusing_damage
 
 
 class FairRecommender(Serving, Saveable):
@@ -72,6 +73,7 @@ class FairRecommender(Serving, Saveable):
             report["method"]["r_pol"] = plain(polarisation(trained))
         self._take(trained)
         self.groups, self._report = groups, report
+        self._settings = asdict(self.recommender) if is_native(self.recommender) else {}
         return self
 
     def adjusted_matrix(self) -> pl.DataFrame:
@@ -140,7 +142,7 @@ class FairRecommender(Serving, Saveable):
     def _state(self) -> dict[str, Any]:
         return {
             "options": asdict(self.options),
-            "settings": self.report["method"]["recommender"],
+            "settings": self._settings,
             "trained": self.trained,
             "groups": self.groups,
         }
@@ -150,6 +152,7 @@ class FairRecommender(Serving, Saveable):
         options, trained = RunOptions(**state["options"]), state["trained"]
         loaded = cls.__new__(cls)
         loaded.options, loaded.groups = options, state["groups"]
+        loaded._settings = state["settings"]
         if isinstance(trained.rater.model, OwnPredictor):
             if recommender is None:
                 raise InputError(
@@ -171,7 +174,8 @@ class FairRecommender(Serving, Saveable):
                 "another one with `equirec run`."
             )
         elif options.recommender in RECOMMENDERS:
-            loaded.recommender = replace(create(options.recommender), **state["settings"])
+            with refusing_damage("This file"):
+                loaded.recommender = replace(create(options.recommender), **state["settings"])
         loaded._trained = trained
         return loaded
 

@@ -6,18 +6,21 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import IO, Any, ClassVar, Self
 
+import equirec
 from equirec.errors import InputError
 from equirec.report.result import Report
-from equirec.storage.archive import MODEL_FILE, pack, unpack
+from equirec.storage.archive import MODEL_FILE, pack, refusing_damage, unpack
 from equirec.storage.folder import write_files
+from equirec.storage.schema import check_content
 
 
 class Saveable(ABC):
     """The model file holds the report too, so that it alone is enough."""
 
     kind: ClassVar[str]
+    """Its name in model files, and among the exports of `equirec`."""
     _report: Report | None = None
 
     @abstractmethod
@@ -56,16 +59,18 @@ class Saveable(ABC):
             raise InputError(
                 f"{folder} holds no {MODEL_FILE}. Name the folder that a model was saved in."
             )
-        return cls._open(file, str(file), recommender)
+        with file.open("rb") as opened:
+            return cls._open(opened, str(file), recommender)
 
     @classmethod
-    def _open(cls, file: Any, label: str, recommender: Any) -> Self:
+    def _open(cls, file: IO[bytes], label: str, recommender: Any) -> Self:
         state = unpack(file, label)
-        kinds: dict[str, Any] = {each.kind: each for each in Saveable.__subclasses__()}
-        if state.get("kind") not in kinds:
-            raise InputError(f"{label} is damaged: it does not say what kind of result it holds.")
-        if cls is not Saveable and state["kind"] != cls.kind:
+        with refusing_damage(label):
+            check_content(state)
+            report = Report(dict(json.loads(state["report"])))
+        kind = cls if cls is not Saveable else getattr(equirec, state["kind"])
+        if state["kind"] != kind.kind:
             raise InputError(f"{label} holds a {state['kind']}. Use equirec.{state['kind']}.load.")
-        loaded = (kinds[state["kind"]] if cls is Saveable else cls)._restore(state, recommender)
-        loaded._report = Report(json.loads(state["report"]))
+        loaded = kind._restore(state, recommender)
+        loaded._report = report
         return loaded

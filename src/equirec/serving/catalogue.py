@@ -31,18 +31,6 @@ class Catalogue:
     feedback: Ratings | None
     scale: Scale
 
-    def __post_init__(self) -> None:
-        # Kernels trust these positions, and a saved model may come from anywhere.
-        sizes = len(self.user_ids), len(self.item_ids)
-        for table in filter(None, (self.ratings, self.feedback)):
-            ends = (table.users[0], table.items.min()), (table.users[-1], table.items.max())
-            if (
-                (table.n_users, table.n_items) != sizes
-                or min(ends[0]) < 0
-                or any(np.greater_equal(ends[1], sizes))
-            ):
-                raise ValueError("its ratings do not fit its ids")
-
     @classmethod
     def of(cls, data: Dataset) -> "Catalogue":
         ratings = replace(data.ratings, times=None)

@@ -3,27 +3,31 @@
 import io
 import json
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
-from typing import Any
+from importlib import import_module
+from pkgutil import walk_packages
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
 
 from equirec import __version__
 from equirec.errors import InputError
-from equirec.recommenders import RECOMMENDERS, create
-from equirec.storable import STORABLE
+from equirec.storable import STORABLE, STORED_NAMES
 
 FORMAT = 1
 MODEL_FILE = "model.zip"
 
 _MANIFEST = "manifest.json"
+# The packages that define stored classes, or import those that do.
+_HOMES = ("equirec.recommenders", "equirec.groups", "equirec.mitigation", "equirec.serving")
 
 
 def pack(content: dict[str, Any]) -> bytes:
     """Equal content gives equal bytes. An array that several parts share is stored once."""
     arrays: dict[int, tuple[str, Any]] = {}
-    names = {cls: name for name, cls in STORABLE.items()}
 
     def encode(value: Any) -> Any:
         if isinstance(value, np.ndarray):
@@ -34,9 +38,9 @@ def pack(content: dict[str, Any]) -> bytes:
             return {type(value).__name__: [encode(each) for each in value]}
         if isinstance(value, dict):
             return {"dict": {key: encode(each) for key, each in value.items()}}
-        if type(value) in names:
+        if type(value) in STORED_NAMES:
             parts = {field.name: encode(getattr(value, field.name)) for field in fields(value)}
-            return {"class": names[type(value)], "fields": parts}
+            return {"class": STORED_NAMES[type(value)], "fields": parts}
         if value is None or isinstance(value, str | int | float | np.generic):
             return value.item() if isinstance(value, np.generic) else value
         raise InputError(f"A {type(value).__name__} cannot be saved: mark that class @storable.")
@@ -51,30 +55,29 @@ def pack(content: dict[str, Any]) -> bytes:
     return buffer.getvalue()
 
 
-def unpack(file: Any, label: str) -> dict[str, Any]:
-    """The content of a model file, given as a path or an open file."""
+def unpack(file: IO[bytes], label: str) -> dict[str, Any]:
+    """The content of a model file, still to be checked against the schema."""
+    with refusing_damage(label), zipfile.ZipFile(file) as archive:
+        # Nothing is compressed, so no file can unpack to more than its size.
+        if any(entry.compress_type != zipfile.ZIP_STORED for entry in archive.infolist()):
+            raise ValueError("it has been repacked")
+        manifest = json.loads(archive.read(_MANIFEST))
+        if manifest["format"] > FORMAT:
+            raise InputError(
+                f"{label} has format {manifest['format']}, from a later equirec than this "
+                f"one ({__version__}). Upgrade equirec to open it."
+            )
+        return _decode(manifest["content"], archive, {})
+
+
+@contextmanager
+def refusing_damage(label: str) -> Iterator[None]:
+    """Turn any failure into an InputError: on bad bytes, zipfile and NumPy raise a dozen kinds."""
     try:
-        with zipfile.ZipFile(file) as archive:
-            # Nothing is compressed, so no file can unpack to more than its size.
-            if any(entry.compress_type != zipfile.ZIP_STORED for entry in archive.infolist()):
-                raise ValueError("it has been repacked")
-            manifest = json.loads(archive.read(_MANIFEST))
-            if manifest["format"] > FORMAT:
-                raise InputError(
-                    f"{label} has format {manifest['format']}, from a later equirec than this "
-                    f"one ({__version__}). Upgrade equirec to open it."
-                )
-            return _decode(manifest["content"], archive, {})
+        yield
     except InputError:
         raise
-    except (
-        zipfile.BadZipFile,
-        KeyError,
-        TypeError,
-        ValueError,
-        RecursionError,
-        MemoryError,
-    ) as error:
+    except Exception as error:
         raise InputError(f"{label} is not an equirec model, or is damaged ({error}).") from error
 
 
@@ -83,7 +86,8 @@ def _decode(value: Any, archive: zipfile.ZipFile, arrays: dict[str, Any]) -> Any
         case {"array": name}:
             if name not in arrays:
                 with archive.open(name) as member:
-                    arrays[name] = np.lib.format.read_array(member, allow_pickle=False)
+                    array = np.lib.format.read_array(member, allow_pickle=False)
+                arrays[name] = np.asarray(array, order="C")
             return arrays[name]
         case {"texts": texts, "name": name}:
             return pl.Series(name, texts, pl.String)
@@ -99,7 +103,9 @@ def _decode(value: Any, archive: zipfile.ZipFile, arrays: dict[str, Any]) -> Any
 
 
 def _storable(name: str) -> type:
-    if name not in STORABLE:
-        for recommender in RECOMMENDERS:
-            create(recommender)
+    """The class of this stored name. The packages of `_HOMES` are imported until one defines it."""
+    for home in _HOMES:
+        if name not in STORABLE:
+            for module in walk_packages(import_module(home).__path__, f"{home}."):
+                import_module(module.name)
     return STORABLE[name]

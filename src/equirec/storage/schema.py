@@ -1,0 +1,146 @@
+"""What the parts of a model file must satisfy. Kernels check no bounds, so opening does.
+
+Every field must have the type of its annotation. A class that holds arrays adds a line to SHAPES,
+and one to CONDITIONS if their values are used as positions. Both go by stored names.
+"""
+
+import re
+from collections import ChainMap
+from collections.abc import Callable
+from dataclasses import fields
+from itertools import cycle
+from types import UnionType
+from typing import Any, Protocol, Union, get_args, get_origin, runtime_checkable
+
+import numpy as np
+
+from equirec.arrays import Ints
+from equirec.data.ids import composed
+from equirec.options import RunOptions
+from equirec.storable import STORABLE, STORED_NAMES
+
+KINDS = {
+    "FairRecommender": {"trained": "Trained", "groups": "Groups", "settings": "dict"},
+    "Adjuster": {"catalogue": "Catalogue", "calibration": "Calibration"},
+}
+"""The parts of each kind of file, beside its options and its report."""
+
+SHAPES = {
+    "Catalogue": "user_ids[users] item_ids[items] item_names[items]",
+    "Ratings": "n_users[users] n_items[items] users:i4[n] items:i4[n] values:f8[n] times:i8[n]",
+    "Tags": "starts:i8[items+1] codes:i4[n]",
+    "Groups": "names[groups] codes:i4[users]",
+    "ActivityRule": "names[2]",
+    "ClusterRule": "centre:f8[3] spread:f8[3] centroids:f8[clusters,3]",
+    "Biases": "users:f8[users] items:f8[items]",
+    "FactorModel": "users:f4[users,width] items:f4[items,width] factors[k]",
+    "Prior": "precision:f8[k+1,k+1] per_entry:f8[k+1] pull:f8[users,k+1]",
+    "SideEffects": "per_item:f4[items,k+1] activity:f8[k+1] constant:f8[k+1]",
+    "Ranker": "users:f4[users+1,width] items:f4[items,width] precision:f8[k,k]",
+    "OwnPredictor": "user_ids[users] item_ids[items]",
+    "Calibration": "steps:f8[groups] codes:i4[users]",
+    "Perturbation": "streams:i8[users] reaches:f8[users]",
+}
+"""`field:dtype[sizes]` for an array; `field[size]` for a sequence's length or a number's value.
+
+A size takes its value where it first appears. `users`, `items` and `groups` keep it throughout the
+file, and any other name within that object and its later fields. A field that is None is skipped.
+"""
+
+CONDITIONS: dict[str, Callable[[Any], Any]] = {
+    "Catalogue": lambda c: len(c.item_ids) and _distinct(c.user_ids) and _distinct(c.item_ids),
+    "Trained": lambda trained: trained.ranker is not None,
+    "Ratings": lambda r: _in_order(r.users, r.items, r.n_users) and _within(r.items, 0, r.n_items),
+    "Tags": lambda t: _divides(t.starts, len(t.codes)) and _within(t.codes, 0, len(t.names)),
+    "Groups": lambda g: not g.of_items and _within(g.codes, -1 if g.rules else 0, len(g.names)),
+    "ClusterRule": lambda rule: len(rule.centroids),
+    "FactorModel": lambda model: _pads(model.items.shape[1], model.factors + 2),
+    "Prior": lambda prior: prior.pull is None,
+    "Ranker": lambda ranker: _pads(ranker.items.shape[1], len(ranker.precision)),
+    "Calibration": lambda c: _within(c.codes, -1, len(c.steps)) and _weighs(c.blend, c.advisers),
+}
+"""What must be true of an object whose types and shapes are right."""
+
+_THROUGHOUT = ("users", "items", "groups")
+_SHAPE = re.compile(r"(\w+):?(\w*)\[(.*?)\]")
+# As in Python itself, a whole number will do for a float or a truth value.
+_ACCEPTED: dict[Any, Any] = {float: (int, float), bool: int, Any: object}
+
+
+def check_content(content: dict[str, Any]) -> None:
+    """Raise an exception unless a file has the parts of its kind, and they all fit together."""
+    sizes: ChainMap[str, int] = ChainMap()
+    for part, name in KINDS[content["kind"]].items():
+        _check(content[part], (STORABLE | {"dict": dict})[name], sizes, part)
+    _check(RunOptions(**content["options"]).recommender, str, sizes, "recommender")
+
+
+def _check(value: Any, hint: Any, sizes: ChainMap[str, int], place: str) -> None:
+    options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    fitting = [option for option in options if _is_a(value, get_origin(option) or option)]
+    if not fitting or (isinstance(value, int) and abs(value) >= 2**63):
+        raise ValueError(f"{place} cannot be this {type(value).__name__}")
+    inner = [each for each in get_args(fitting[0]) if each is not ...] or [Any]
+    if isinstance(value, dict):
+        value, inner = list(value.values()), inner[-1:]
+    if isinstance(value, tuple | list):
+        for each, each_hint in zip(value, cycle(inner)):
+            _check(each, each_hint, sizes, place)
+    elif name := STORED_NAMES.get(type(value)):
+        shapes = {field: shape for field, *shape in _SHAPE.findall(SHAPES.get(name, ""))}
+        sizes = sizes.new_child()
+        for field in fields(value):
+            part, place = getattr(value, field.name), f"{name}.{field.name}"
+            _check(part, field.type, sizes, place)
+            if part is not None and field.name in shapes:
+                _check_shape(part, sizes, place, *shapes[field.name])
+        if name in CONDITIONS and not CONDITIONS[name](value):
+            raise ValueError(f"the values in {name} do not fit together")
+
+
+def _is_a(value: Any, kind: Any) -> bool:
+    if Protocol in getattr(kind, "__bases__", ()):
+        kind = runtime_checkable(kind)
+    return not isinstance(kind, type) or isinstance(value, _ACCEPTED.get(kind, kind))
+
+
+def _check_shape(value: Any, sizes: ChainMap[str, int], place: str, dtype: str, shape: str) -> None:
+    found = value.shape if dtype else (value if isinstance(value, int) else len(value),)
+    if (dtype and value.dtype != dtype) or len(found) != shape.count(",") + 1:
+        raise ValueError(f"{place} is not {dtype}[{shape}]")
+    for term, length in zip(shape.split(","), found, strict=True):
+        name, _, extra = term.partition("+")
+        size, scope = length - int(extra or 0), sizes.maps[-1] if name in _THROUGHOUT else sizes
+        if size < 0 or size != (int(name) if name.isdigit() else scope.setdefault(name, size)):
+            raise ValueError(f"{place} has the size {length:,}, which does not fit its {term}")
+
+
+def _within(positions: Ints, low: int, stop: int) -> Any:
+    return not len(positions) or (positions.min() >= low and positions.max() < stop)
+
+
+def _in_order(users: Ints, items: Ints, n_users: int) -> Any:
+    """Whether the users are in range and ascend, and each one's items strictly."""
+    changes = np.flatnonzero(users[1:] != users[:-1])
+    rises = items[1:] > items[:-1]
+    rises[changes] = users[changes + 1] > users[changes]
+    return rises.all() and _within(np.append(users[:1], users[-1:]), 0, n_users)
+
+
+def _divides(starts: Ints, count: int) -> Any:
+    return starts[0] == 0 and starts[-1] == count and (starts[1:] >= starts[:-1]).all()
+
+
+def _distinct(ids: Any) -> bool:
+    return not ids.has_nulls() and composed(ids).n_unique() == len(ids)
+
+
+def _pads(width: int, used: int) -> bool:
+    """Whether `width` is `used`, padded to whole vectors of 16."""
+    return width % 16 == 0 and 0 < used <= width < used + 16
+
+
+def _weighs(blend: Any, models: Any) -> bool:
+    """Whether the blend has a weight for each auxiliary model."""
+    present = {"shift", "stretch", "baseline", models.bayes and "bayes", models.errors and "biases"}
+    return present - {None} <= blend.weights.keys()
