@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from equirec import __version__
+from equirec.compute.parallel import map_threads
 from equirec.errors import InputError
 from equirec.storable import STORABLE, STORED_NAMES
 
@@ -67,7 +68,9 @@ def unpack(file: IO[bytes], label: str) -> dict[str, Any]:
                 f"{label} has format {manifest['format']}, from a later equirec than this "
                 f"one ({__version__}). Upgrade equirec to open it."
             )
-        return _decode(manifest["content"], archive, {})
+        names = [name for name in archive.namelist() if name != _MANIFEST]
+        arrays = map_threads(_read_array, [archive.open(name) for name in names])
+        return _decode(manifest["content"], dict(zip(names, arrays, strict=True)))
 
 
 @contextmanager
@@ -81,24 +84,24 @@ def refusing_damage(label: str) -> Iterator[None]:
         raise InputError(f"{label} is not an equirec model, or is damaged ({error}).") from error
 
 
-def _decode(value: Any, archive: zipfile.ZipFile, arrays: dict[str, Any]) -> Any:
+def _read_array(member: IO[bytes]) -> Any:
+    return np.asarray(np.lib.format.read_array(member, allow_pickle=False), order="C")
+
+
+def _decode(value: Any, arrays: dict[str, Any]) -> Any:
     match value:
         case {"array": name}:
-            if name not in arrays:
-                with archive.open(name) as member:
-                    array = np.lib.format.read_array(member, allow_pickle=False)
-                arrays[name] = np.asarray(array, order="C")
             return arrays[name]
         case {"texts": texts, "name": name}:
             return pl.Series(name, texts, pl.String)
         case {"tuple": parts}:
-            return tuple(_decode(part, archive, arrays) for part in parts)
+            return tuple(_decode(part, arrays) for part in parts)
         case {"list": parts}:
-            return [_decode(part, archive, arrays) for part in parts]
+            return [_decode(part, arrays) for part in parts]
         case {"dict": dict(parts)}:
-            return {key: _decode(part, archive, arrays) for key, part in parts.items()}
+            return {key: _decode(part, arrays) for key, part in parts.items()}
         case {"class": name, "fields": parts}:
-            return _storable(name)(**_decode({"dict": parts}, archive, arrays))
+            return _storable(name)(**_decode({"dict": parts}, arrays))
     return value
 
 

@@ -84,7 +84,10 @@ def _check(value: Any, hint: Any, sizes: ChainMap[str, int], place: str) -> None
     if isinstance(value, dict):
         value, inner = list(value.values()), inner[-1:]
     if isinstance(value, tuple | list):
-        for each, each_hint in zip(value, cycle(inner)):
+        # The grouping `user` has a name for every user, and one text stands for all.
+        for each, each_hint in zip(
+            value[:1] if {*map(type, value)} == {str} else value, cycle(inner)
+        ):
             _check(each, each_hint, sizes, place)
     elif name := STORED_NAMES.get(type(value)):
         shapes = {field: shape for field, *shape in _SHAPE.findall(SHAPES.get(name, ""))}
