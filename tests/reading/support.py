@@ -1,7 +1,8 @@
 import pytest
 
 from equirec import InputError, load
-from equirec.reading.single import Upload
+from equirec.cli.flags import as_flag
+from equirec.reading.formats.files import Upload
 
 CLEAN = "user,item,rating\nJoão,10,4.5\n007,10,0\n7,Forró,3\nJoão,Forró,-1\n"
 CLEAN_ROWS = [("007", "10", 0), ("7", "Forró", 3), ("João", "10", 4.5), ("João", "Forró", -1)]
@@ -19,7 +20,7 @@ def triples(data, ratings=None):
 
 
 def refusal(*sources, reader=load, **options):
-    """The message with which reading is refused."""
+    """The message with which reading is refused, as the command words it."""
     with pytest.raises(InputError) as caught:
         reader(*sources, **options)
-    return str(caught.value)
+    return caught.value.worded(as_flag)

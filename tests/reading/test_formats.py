@@ -18,8 +18,8 @@ import pytest
 
 from equirec import load
 from equirec.errors import TooLargeError
-from equirec.reading.formats.files import UPLOAD_LIMITS
-from equirec.reading.single import Upload, read_items, read_pairs, read_ratings, read_users
+from equirec.reading.formats.files import UPLOAD_LIMITS, Upload
+from equirec.reading.single import read_items, read_pairs, read_ratings, read_users
 from tests.reading.support import CLEAN, CLEAN_ROWS, file, refusal, triples
 
 COLUMNS = ["user", "item", "rating"]

@@ -11,12 +11,13 @@ from hypothesis import strategies as st
 from equirec import load
 from equirec.data.writing import csv_bytes
 from equirec.reading.single import read_items, read_users
+from equirec.reading.state import Reading
 from tests.reading.support import CLEAN, file, refusal
 
 
 def test_missing_attributes():
     users = file("user,age,region\n1,,NA\n2,?,None\n3,N/A,n/a\n4,-1,x\n5,-1.0,x\n6,30.0,x\n")
-    frame = read_users(users, missing={"AGE": "-1"})
+    frame = read_users(users, Reading(missing={"AGE": "-1"}))
     assert frame["age"].to_list() == [None] * 5 + ["30"]
     assert frame["region"].to_list()[:3] == ["NA", "None", None]
 

@@ -111,7 +111,10 @@ def test_guesses_are_reported():
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        ("a,b,c\n1,2,3\n1,3,4\n", "--user-column and --item-column and --rating-column"),
+        (
+            "a,b,c\n1,2,3\n1,3,4\n",
+            "--user-column COLUMN --item-column COLUMN --rating-column COLUMN",
+        ),
         ("user,user_id,item,rating\n1,1,2,3\n", "--user-column"),
         ("user,item,rating,rating\n1,2,3,4\n", "--rating-column"),
         ("user,item,timestamp\n1,2,3\n", "no rating column"),

@@ -31,10 +31,11 @@ def open_result(folder: Path, recommender: str | None) -> Any:
 
 def read_pairs_for(model: Any, source: str, reading: dict[str, Any]) -> "pl.DataFrame":
     from equirec.reading.single import read_pairs
+    from equirec.reading.state import Reading
 
-    notes: list[str] = []
-    pairs = read_pairs(source, with_prediction=model.kind == "Adjuster", notes=notes, **reading)
-    for note in notes:
+    state = Reading(**reading)
+    pairs = read_pairs(source, state, with_prediction=model.kind == "Adjuster")
+    for note in state.notes:
         notice(note)
     return pairs
 

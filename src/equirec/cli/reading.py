@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, get_args
 
 import click
 
-_ROLES = ("user", "item", "rating", "timestamp", "prediction", "name", "tags")
+from equirec.reading.options import OPTION_NAMES, Layout, Role
 
 
 def _declared_missing(
@@ -40,11 +40,11 @@ _OPTIONS = (
             metavar="HEADER",
             help=f"The header or number of the {role} column, if it is not recognised.",
         )
-        for role in _ROLES
+        for role in get_args(Role)
     ),
     click.option(
         "--layout",
-        type=click.Choice(["long", "matrix"]),
+        type=click.Choice(get_args(Layout)),
         help="One rating a row, or a users × items sheet. By default, told from the header.",
     ),
     click.option("--sheet", metavar="NAME", help="The workbook's sheet that holds the ratings."),
@@ -63,11 +63,9 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(command)
     def with_reading(*arguments: Any, **options: Any) -> Any:
-        names = ("scale", "missing", "layout", "sheet", "encoding", "delimiter", "time_format")
-        reading = {name: options.pop(name) for name in names}
-        headers = {role: options.pop(f"{role}_column") for role in _ROLES}
-        reading["columns"] = {role: header for role, header in headers.items() if header}
-        given = {name: value for name, value in reading.items() if value}
+        headers = {role: options.pop(f"{role}_column") for role in get_args(Role)}
+        options["columns"] = {role: header for role, header in headers.items() if header}
+        given = {name: value for name in OPTION_NAMES if (value := options.pop(name))}
         return command(*arguments, reading=given, **options)
 
     for option in reversed(_OPTIONS):

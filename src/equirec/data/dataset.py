@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from equirec.arrays import Floats, Ints
+from equirec.data.ids import TEXT, IdTypes
 from equirec.data.ratings import Ratings
 from equirec.storable import storable
 
@@ -41,6 +42,21 @@ class Dataset:
     Ids are text, in an order that does not depend on the order of rows. A user's or item's
     position in its ids addresses it everywhere else. Attributes are text, null where missing,
     with one row for each id; an item's name is its attribute `name`.
+
+    Attributes:
+        user_ids: Every user of any table, once.
+        item_ids: Every item of any table, once.
+        ratings: The ratings to learn from, as arrays of users, items and values.
+        scale: The lowest and highest rating.
+        tags: Each item's tags.
+        user_attributes: A frame with a row for each of `user_ids`.
+        item_attributes: A frame with a row for each of `item_ids`.
+
+    Example:
+        >>> import equirec
+        >>> data = equirec.load([("ana", "soup", 4), ("ana", "pie", 5), ("rui", "pie", 3)])
+        >>> data.item_ids.to_list(), data.ratings.items.tolist(), data.ratings.values.tolist()
+        (['pie', 'soup'], [0, 1, 0], [5.0, 4.0, 3.0])
     """
 
     user_ids: pl.Series
@@ -58,6 +74,8 @@ class Dataset:
     """What was read and what was dropped, in sentences."""
     counts: dict[str, int] = field(default_factory=dict)
     """The same as numbers, such as `duplicates`."""
+    id_types: IdTypes = TEXT
+    """The types that the ids had in the caller's frame."""
 
     def __repr__(self) -> str:
         return (

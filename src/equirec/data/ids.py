@@ -12,8 +12,11 @@ import polars as pl
 
 from equirec.arrays import Ints
 from equirec.errors import InputError
+from equirec.storable import storable
 
 _LARGEST_EXACT = 2**53
+_NUMBERS = (f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64))
+_ID_TYPES = {name: getattr(pl, name) for name in (*_NUMBERS, "Float32", "Float64", "Categorical")}
 WHOLE_FLOAT = r"^(0|-?[1-9][0-9]*)\.0$"
 
 
@@ -29,6 +32,25 @@ def as_text(values: pl.Series) -> pl.Series:
     if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary, pl.Duration):
         values = pl.Series(values.name, [cell_text(value) for value in values.to_list()], pl.String)
     return values.cast(pl.String).str.strip_chars().replace("", None)
+
+
+@storable("IdTypes")
+class IdTypes:
+    """The Polars types in which a frame gave its user and item ids, by name. Files give text."""
+
+    user: str = "String"
+    item: str = "String"
+
+    def restore(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Cast the text columns `user` and `item` to those types, where that changes no id."""
+        for role, name in vars(self).items():
+            if name in _ID_TYPES and role in frame.columns:
+                typed = frame[role].cast(_ID_TYPES[name], strict=False)
+                frame = frame.with_columns(typed) if as_text(typed).equals(frame[role]) else frame
+        return frame
+
+
+TEXT = IdTypes()
 
 
 def as_ids(values: Any) -> pl.Series:

@@ -31,7 +31,21 @@ _NOUNS = (
 
 
 def sample(seed: int = 0) -> Dataset:
-    """Made-up ratings of songs, in which `gender` F is served worse than M."""
+    """Made-up ratings of songs, in which `gender` F is served worse than M.
+
+    Args:
+        seed: Each seed gives other users, songs and ratings.
+
+    Returns:
+        About 70,000 ratings from 1 to 5. Users have `gender`, `age`, `region` and `plan`; songs
+        have a name, tags and a `decade`.
+
+    Example:
+        >>> import equirec
+        >>> data = equirec.sample()
+        >>> len(data.user_ids), len(data.item_ids)
+        (1500, 600)
+    """
     tables = sample_tables(seed)
     data = load(tables["ratings"], tables["users"], tables["items"], scale=(1, 5))
     notes = ("This data is synthetic: no real person gave these ratings.", *data.notes)

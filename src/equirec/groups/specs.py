@@ -14,7 +14,7 @@ from equirec.data.ids import WHOLE_FLOAT, as_text, cell_text, positions, sort_id
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
 from equirec.groups.behaviour import Labels, by_activity, by_clusters, by_parity
-from equirec.reading.numbers import doubtful_mark, to_numbers
+from equirec.reading.values.numbers import doubtful_mark, to_numbers
 from equirec.storable import storable
 
 

@@ -48,7 +48,7 @@ class Adjuster(Saveable):
     def _repair(self, pairs: Any) -> tuple[pl.DataFrame, tuple[Ints, Ints]]:
         """The prediction table, and the positions of its users and items."""
         known = self._catalogue.user_ids, self._catalogue.item_ids
-        table, users, items = locate_pairs(pairs, *known, with_prediction=True)
+        table, users, items, _ = locate_pairs(pairs, *known, with_prediction=True)
         base = table["prediction"].to_numpy(writable=True)
         fair = self._calibration.apply(users, items, self._catalogue.scale.clip(base))
         unseen = np.isnan(self._calibration.advisers.baseline.predict_known(users, items))

@@ -19,7 +19,7 @@ from equirec.model.saving import Saveable
 from equirec.model.training import train_fairly
 from equirec.options import RunOptions, require_number
 from equirec.progress import Progress, silent
-from equirec.reading.numbers import LARGEST
+from equirec.reading.values.numbers import LARGEST
 from equirec.recommenders import RECOMMENDERS, create
 from equirec.recommenders.base import as_dataset
 from equirec.recommenders.own import Own, OwnPredictor, import_own, is_native, reference_to

@@ -1,5 +1,6 @@
 """Tables of (user, item) rows: ratings, feedback, predictions and pairs."""
 
+import os
 import re
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -10,17 +11,19 @@ import polars as pl
 from equirec.arrays import Floats, Mask
 from equirec.compute.parallel import map_threads
 from equirec.data.dataset import Scale
-from equirec.errors import InputError
+from equirec.data.ids import TEXT, IdTypes
+from equirec.errors import InputError, Option
+from equirec.reading.columns.kinds import FEEDBACK, RATINGS, Kind, open_table
+from equirec.reading.columns.matrix import is_matrix, unpivot
+from equirec.reading.columns.names import is_summary
+from equirec.reading.columns.roles import Roles, find_roles
+from equirec.reading.formats.files import Upload
 from equirec.reading.formats.sources import Source
-from equirec.reading.headers import is_summary
-from equirec.reading.id_columns import Coded, code_ids, keep_rows, plain_ids
-from equirec.reading.kinds import FEEDBACK, RATINGS, Kind, open_table
-from equirec.reading.matrix import is_matrix, unpivot
-from equirec.reading.numbers import plain_numbers, read_numbers
-from equirec.reading.options import Reading
-from equirec.reading.roles import Roles, find_roles
+from equirec.reading.state import Reading
 from equirec.reading.table import Table, shown
 from equirec.reading.timestamps import plain_times, read_times
+from equirec.reading.values.ids import Coded, code_ids, keep_rows, plain_ids
+from equirec.reading.values.numbers import plain_numbers, read_numbers
 
 _FOOT_ROWS = 20
 
@@ -33,7 +36,8 @@ class Entries:
     users: Coded
     items: Coded
     numbers: dict[str, Floats]
-    time_fault: str | None = None
+    id_types: IdTypes
+    time_fault: InputError | None = None
     """Why the timestamps could not be read. That matters only if they are needed."""
 
 
@@ -57,7 +61,7 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, main: bool = T
     if users.has_empty() or items.has_empty() or any(np.isnan(n.sum()) for n in numbers.values()):
         kept = _complete_rows(table, roles, users, items, numbers, reading)
     if "rating" in numbers:
-        _require_ratings(table, numbers["rating"], kept, reading.scale)
+        _require_ratings(table, numbers["rating"], kept, reading.declared_scale)
     time_fault = None
     if "timestamp" in roles:
         try:
@@ -67,11 +71,14 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, main: bool = T
         except InputError as error:
             if reading.time_format:
                 raise
-            time_fault = str(error)
+            time_fault = error
     if kept is not None:
         numbers = {role: values[kept] for role, values in numbers.items()}
     users, items = keep_rows(table, "user", users, kept), keep_rows(table, "item", items, kept)
-    return Entries(table.label, users, items, numbers, time_fault)
+    types = table.frame.collect_schema()
+    id_types = IdTypes(*(str(types[str(roles[role])]) for role in ("user", "item")))
+    is_file = isinstance(source, str | os.PathLike | Upload)
+    return Entries(table.label, users, items, numbers, TEXT if is_file else id_types, time_fault)
 
 
 def _first_pass(table: Table, roles: Roles, reading: Reading) -> dict[str, pl.Series]:
@@ -149,5 +156,6 @@ def _require_ratings(table: Table, values: Floats, kept: Mask | None, scale: Sca
         raise table.fault(
             row,
             f"the rating {value} is outside the scale {scale.low:g}:{scale.high:g}. Correct it, "
-            f"widen the scale or, if it means 'not rated', add --missing rating={value}.",
+            "widen the scale or, if it means 'not rated', add ",
+            Option("missing", {"rating": value}),
         )

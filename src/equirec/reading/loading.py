@@ -1,25 +1,23 @@
 """Tables in, one Dataset out."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import polars as pl
 
 from equirec.data.dataset import Dataset, Scale, Tags
 from equirec.data.ids import composed, one_form, positions, sort_ids
 from equirec.data.ratings import Ratings
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
+from equirec.reading.columns.kinds import FEEDBACK, PREDICTIONS, RATINGS
 from equirec.reading.entries import read_entries
 from equirec.reading.formats.files import Upload
 from equirec.reading.formats.sources import Source
-from equirec.reading.id_columns import Coded
-from equirec.reading.kinds import FEEDBACK, PREDICTIONS, RATINGS
 from equirec.reading.members import Members, read_item_table, read_user_table
 from equirec.reading.movielens import movielens_tables
-from equirec.reading.options import Layout, Reading
+from equirec.reading.options import Columns, Layout, Missing, ScaleLike, options_among
 from equirec.reading.ordering import to_ratings
+from equirec.reading.state import Reading
 from equirec.reading.table import shown
+from equirec.reading.values.ids import Coded
 
 __all__ = ["Source", "Upload", "load"]
 
@@ -31,9 +29,9 @@ def load(
     feedback: Source | None = None,
     *,
     predictions: Source | None = None,
-    scale: tuple[float, float] | str | Scale | None = None,
-    columns: Mapping[str, str | int] | None = None,
-    missing: Mapping[str, Any] | None = None,
+    scale: ScaleLike | None = None,
+    columns: Columns | None = None,
+    missing: Missing | None = None,
     layout: Layout | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
@@ -42,41 +40,58 @@ def load(
 ) -> Dataset:
     """Read ratings, and what is known of users and items, from files or frames.
 
-    A MovieLens folder or zip stands for ratings, users and items together. `feedback` holds
-    ratings to judge predictions by; `predictions` holds them with an outside model's predictions.
+    Each table is a path, a pandas, Polars or Arrow frame, a dict of columns or a list of rows.
 
-    `columns` maps a role, such as "user", to a header or a column number from 1. `missing` maps a
-    column to its codes for "no value". The scale, layout, sheet, encoding, delimiter and time
-    format are worked out unless given. The result's `notes` say what was guessed or dropped.
+    Args:
+        ratings: user, item, rating and any timestamp; or a users × items sheet. A MovieLens
+            folder or zip stands for ratings, users and items together.
+        users: A user column, and attributes to group by.
+        items: An item column, and any name, tags and attributes.
+        feedback: Later ratings, to judge predictions by.
+        predictions: user, item, rating and an outside model's prediction, in place of `feedback`.
+        scale: The lowest and highest rating, as `(1, 5)` or `"1:5"`. By default, from the data.
+        columns: A header or a column number from 1 for each role that is not recognised, as in
+            `{"user": "login"}`.
+        missing: Each column's codes for "no value", as in `{"age": -1, "rating": [0, 99]}`.
+        layout: `"long"` for one rating a row, or `"matrix"` for a users × items sheet.
+        sheet: The workbook's sheet that holds the ratings or predictions.
+        encoding: The encoding of the text files, such as `"cp1252"`.
+        delimiter: What separates the cells of the text files.
+        time_format: The `strftime` format of the timestamps.
+
+    Returns:
+        A Dataset, whose `notes` and `counts` tell what was dropped or merged.
+
+    Raises:
+        InputError: A table cannot be read, or could mean two things. The message has the remedy.
+
+    Example:
+        >>> import equirec
+        >>> ratings = {"user": [1, 1, 2], "item": ["soup", "pie", "pie"], "rating": [4, 5, 2]}
+        >>> equirec.load(ratings, users={"user": [1, 2], "gender": ["F", "M"]}, scale=(1, 5))
+        Dataset(3 ratings, 2 users, 2 items, scale 1 to 5)
     """
+    reading = Reading(**options_among(locals()))
     if ratings is None and predictions is None:
         raise InputError("There is nothing to read: give ratings, or predictions.")
     if feedback is not None and predictions is not None:
         raise InputError("Give feedback or predictions, not both: predictions hold the feedback.")
-    reading = Reading(
-        scale=scale,
-        columns=columns,
-        missing=missing,
-        layout=layout,
-        sheet=sheet,
-        encoding=encoding,
-        delimiter=delimiter,
-        time_format=time_format,
-    )
     bundle = movielens_tables(ratings)
     users = bundle.get("users") if users is None else movielens_tables(users).get("users", users)
     items = bundle.get("items") if items is None else movielens_tables(items).get("items", items)
 
     training = judged = None
-    if predictions is not None:
-        judged = read_entries(predictions, PREDICTIONS, reading)
-    if ratings is not None:
-        training = read_entries(bundle.pop("ratings", ratings), RATINGS, reading, main=not judged)
-    if feedback is not None:
-        judged = read_entries(feedback, FEEDBACK, reading, main=False)
-    user_table = None if users is None else read_user_table(users, reading, main=False)
-    item_table = None if items is None else read_item_table(items, reading, main=False)
-    reading.require_missing_used()
+    with reading:
+        if predictions is not None:
+            judged = read_entries(predictions, PREDICTIONS, reading)
+        if ratings is not None:
+            training = read_entries(
+                bundle.pop("ratings", ratings), RATINGS, reading, main=not judged
+            )
+        if feedback is not None:
+            judged = read_entries(feedback, FEEDBACK, reading, main=False)
+        user_table = None if users is None else read_user_table(users, reading, main=False)
+        item_table = None if items is None else read_item_table(items, reading, main=False)
 
     rated = [entries for entries in (training, judged) if entries]
     if training and judged:
@@ -92,7 +107,7 @@ def load(
         known, _ = to_ratings(training, user_ids, item_ids, reading)
     if judged:
         held, predicted = to_ratings(judged, user_ids, item_ids, reading)
-    found_scale = reading.scale or _scale_of(known, held)
+    found_scale = reading.declared_scale or _scale_of(known, held)
     if judged and held:
         known = _without(known, held, judged.label, reading)
     return Dataset(
@@ -107,6 +122,7 @@ def load(
         predicted,
         tuple(reading.notes),
         reading.counts,
+        rated[0].id_types,
     )
 
 
@@ -137,7 +153,8 @@ def _require_match(role: str, label: str, listed: pl.Series, rated: pl.Series) -
         )
         raise InputError(
             f"No {role} id in {label} matches the ratings. It has {theirs or 'none'}; the ratings "
-            f"have {ours}. Ids are compared as text: check the file, and --{role}-column."
+            f"have {ours}. Ids are compared as text: check the file, or choose its column with ",
+            Option("columns", {role: "COLUMN"}),
         )
     return is_rated
 
@@ -148,7 +165,8 @@ def _scale_of(*tables: Ratings | None) -> Scale:
     if low == high:
         raise InputError(
             f"Every rating is {low:g}, so there is no scale to read. Check the rating column, or "
-            "declare the scale with --scale LOW:HIGH."
+            "declare the scale, as in ",
+            Option("scale", f"{min(low, 1) - (low <= 1):g}:{max(low, 5):g}"),
         )
     return Scale(low, high, declared=False)
 

@@ -7,13 +7,13 @@ import polars as pl
 from equirec.data.attributes import FORMULA_ERRORS, attribute_text, fold, one_spelling
 from equirec.data.ids import as_text, one_form
 from equirec.data.writing import FORMULA_START
+from equirec.reading.columns.kinds import ITEMS, RATINGS, USERS, Kind, open_table
+from equirec.reading.columns.names import rank
+from equirec.reading.columns.roles import find_roles
 from equirec.reading.formats.sources import Source
-from equirec.reading.headers import rank
-from equirec.reading.id_columns import undo_floats
-from equirec.reading.kinds import ITEMS, RATINGS, USERS, Kind, open_table
-from equirec.reading.options import Reading
-from equirec.reading.roles import find_roles
+from equirec.reading.state import Reading
 from equirec.reading.table import Table, shown
+from equirec.reading.values.ids import undo_floats
 
 
 class Members(NamedTuple):

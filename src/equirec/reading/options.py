@@ -1,104 +1,33 @@
-"""The options that say how to read tables: one model for commands, `load` and the service."""
+"""The options that say how to read tables. Commands import this, so it imports nothing heavy."""
 
-import math
-import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, fields
 from typing import Any, Literal
-
-from equirec.data.attributes import fold
-from equirec.data.dataset import Scale
-from equirec.data.ids import cell_text
-from equirec.errors import InputError
-from equirec.options import require_choice
 
 Role = Literal["user", "item", "rating", "timestamp", "prediction", "name", "tags"]
 Layout = Literal["long", "matrix"]
-
-_COUNTS = (
-    "duplicates",
-    "overlap",
-    "unrated",
-    "untimed",
-    "unlisted_users",
-    "unlisted_items",
-    "conflicting_users",
-    "conflicting_items",
-)
+ScaleLike = tuple[float, float] | str
+Columns = Mapping[str, str | int]
+Missing = Mapping[str, str | float | Collection[str | float]]
 
 
 @dataclass(kw_only=True)
-class Reading:
-    """The options, and what one reading under them has found to report."""
+class ReadingOptions:
+    """The keywords that `equirec.load` describes, for Python, the commands and the service."""
 
-    scale: Any = None
-    columns: Mapping[str, str | int] | None = None
-    missing: Mapping[str, Any] | None = None
+    scale: ScaleLike | None = None
+    columns: Columns | None = None
+    missing: Missing | None = None
     layout: Layout | None = None
     sheet: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
     time_format: str | None = None
 
-    notes: list[str] = field(default_factory=list, init=False)
-    counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_COUNTS, 0), init=False)
-    _columns_seen: dict[str, None] = field(default_factory=dict, init=False)
 
-    def __post_init__(self) -> None:
-        self.scale = _parse_scale(self.scale)
-        for name, example in (("columns", {"user": "who"}), ("missing", {"age": [-1]})):
-            if not isinstance(getattr(self, name), Mapping | None):
-                raise InputError(f"{name} must be a dict, such as {example}.")
-        for role in self.columns or {}:
-            require_choice("A key of columns", role, Role)
-        if self.layout is not None:
-            require_choice("layout", self.layout, Layout)
-        if self.delimiter and not set(self.delimiter).isdisjoint('"\r\n'):
-            raise InputError(f"{self.delimiter!r} cannot be the delimiter.")
-
-    def count(self, what: str, number: int, note: str) -> None:
-        """Report `note`, unless it would be about nothing."""
-        self.counts[what] += number
-        if number:
-            self.notes.append(note)
-
-    def missing_codes(self, *names: str) -> list[str]:
-        """The values declared missing for a column that goes by any of these names."""
-        wanted = dict.fromkeys(map(fold, names))
-        self._columns_seen |= wanted
-        declared = (codes for name, codes in (self.missing or {}).items() if fold(name) in wanted)
-        return [
-            fold(cell_text(code) or "nan")
-            for codes in declared
-            for code in (
-                codes if isinstance(codes, Collection) and not isinstance(codes, str) else [codes]
-            )
-        ]
-
-    def require_missing_used(self) -> None:
-        """A misspelt column would silently leave its codes in the data."""
-        for name in self.missing or {}:
-            if fold(name) not in self._columns_seen:
-                raise InputError(
-                    f"--missing names the column {name!r}, which was not read. These were: "
-                    f"{', '.join(self._columns_seen)}."
-                )
+OPTION_NAMES = tuple(option.name for option in fields(ReadingOptions))
 
 
-def _parse_scale(scale: Any) -> Scale | None:
-    if scale is None or isinstance(scale, Scale):
-        return scale
-    try:
-        ends = (
-            re.sub("−", "-", scale).replace(",", ".").split(":")
-            if isinstance(scale, str)
-            else scale
-        )
-        low, high = map(float, ends)
-    except (TypeError, ValueError):
-        low = high = math.nan
-    if not (low < high and math.isfinite(high - low)):
-        raise InputError(
-            f"The scale must be LOW:HIGH with LOW below HIGH, such as 1:5, not {scale!r}."
-        )
-    return Scale(low, high)
+def options_among(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The reading options that are set among a call's `locals()`."""
+    return {name: arguments[name] for name in OPTION_NAMES if arguments.get(name) is not None}

@@ -13,8 +13,8 @@ from equirec.data.ids import positions
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.reading.entries import Entries
-from equirec.reading.id_columns import BLOCK_ROWS
-from equirec.reading.options import Reading
+from equirec.reading.state import Reading
+from equirec.reading.values.ids import BLOCK_ROWS
 
 _KEY_BITS = 63
 _OLDEST = -1e12
@@ -29,7 +29,8 @@ def to_ratings(
         kept = _latest(entries, rows, repeats, reading)
         users, items, rows = users[kept], items[kept], rows[kept]
     if entries.time_fault:
-        reading.notes.append(f"The timestamps were not used. {entries.time_fault}")
+        fault = entries.time_fault.worded(lambda option: f"the {option.name.replace('_', ' ')}")
+        reading.notes.append(f"The timestamps were not used. {fault}")
     ordered = {}
     while entries.numbers:
         role, values = entries.numbers.popitem()
@@ -104,7 +105,7 @@ def _microseconds(seconds: Floats, label: str, reading: Reading) -> Ints | None:
 def _latest(entries: Entries, rows: Ints, repeats: Mask, reading: Reading) -> Mask:
     """Mark, among the sorted rows, the latest of each pair: by timestamp, and then by row."""
     if entries.time_fault:
-        raise InputError(f"{entries.time_fault} Some pairs are rated twice, so the order matters.")
+        raise InputError(*entries.time_fault.args, " Some pairs are rated twice, so order matters.")
     kept = np.append(~repeats, True)
     if is_timed := "timestamp" in entries.numbers:
         repeated = np.flatnonzero(~kept | np.insert(repeats, 0, False))

@@ -1,85 +1,69 @@
 """One table at a time, as a Polars frame with the usual column names, text ids and rows in order.
 
-The options are those of `equirec.load`.
+The caller's `Reading` gives the options, and takes the notes and counts.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from typing import NamedTuple
 
 import polars as pl
 
 from equirec.arrays import Ints
-from equirec.data.ids import positions
-from equirec.errors import InputError
+from equirec.data.ids import IdTypes, positions
+from equirec.reading.columns.kinds import PAIRS, RATINGS, SCORED_PAIRS
 from equirec.reading.entries import Entries, read_entries
-from equirec.reading.formats.files import Upload
 from equirec.reading.formats.sources import Source
-from equirec.reading.kinds import PAIRS, RATINGS, SCORED_PAIRS
 from equirec.reading.members import read_item_table, read_user_table
 from equirec.reading.movielens import movielens_tables
-from equirec.reading.options import Reading
-
-__all__ = [
-    "Source",
-    "Upload",
-    "locate_pairs",
-    "read_items",
-    "read_pairs",
-    "read_ratings",
-    "read_users",
-]
+from equirec.reading.state import Reading
 
 
-def read_ratings(source: Source, **options: Any) -> pl.DataFrame:
+class Pairs(NamedTuple):
+    """`table` has text ids. `users` and `items` are their positions among known ids, or -1."""
+
+    table: pl.DataFrame
+    users: Ints
+    items: Ints
+    id_types: IdTypes
+
+
+def read_ratings(source: Source, reading: Reading | None = None) -> pl.DataFrame:
     """user, item, rating and any timestamp, in seconds since 1970. Repeated pairs are kept."""
-    ratings = movielens_tables(source).get("ratings", source)
-    with _reading(options) as reading:
-        return _frame(read_entries(ratings, RATINGS, reading))
+    with reading or Reading() as state:
+        return _frame(read_entries(movielens_tables(source).get("ratings", source), RATINGS, state))
+
+
+def read_users(source: Source, reading: Reading | None = None) -> pl.DataFrame:
+    """user and the attributes, as text. Each user comes once."""
+    with reading or Reading() as state:
+        return read_user_table(movielens_tables(source).get("users", source), state).frame
+
+
+def read_items(source: Source, reading: Reading | None = None) -> pl.DataFrame:
+    """item, name, tags (a list) and the other columns, as text. Each item comes once."""
+    with reading or Reading() as state:
+        return read_item_table(movielens_tables(source).get("items", source), state).frame
 
 
 def read_pairs(
-    source: Source, *, with_prediction: bool = False, notes: list[str] | None = None, **options: Any
+    source: Source, reading: Reading | None = None, *, with_prediction: bool = False
 ) -> pl.DataFrame:
-    """user, item and, if it is asked for, prediction. What was guessed is added to `notes`."""
-    reading = Reading(**options)
-    entries = read_entries(source, SCORED_PAIRS if with_prediction else PAIRS, reading)
-    if notes is not None:
-        notes += reading.notes
-    return _frame(entries)
-
-
-def read_users(source: Source, **options: Any) -> pl.DataFrame:
-    """user and the attributes, as text. Each user comes once."""
-    with _reading(options) as reading:
-        return read_user_table(movielens_tables(source).get("users", source), reading).frame
-
-
-def read_items(source: Source, **options: Any) -> pl.DataFrame:
-    """item, name, tags (a list) and the other columns, as text. Each item comes once."""
-    with _reading(options) as reading:
-        return read_item_table(movielens_tables(source).get("items", source), reading).frame
+    """user, item and, if it is asked for, prediction."""
+    kind = SCORED_PAIRS if with_prediction else PAIRS
+    return _frame(read_entries(source, kind, reading or Reading()))
 
 
 def locate_pairs(
     source: Source, user_ids: pl.Series, item_ids: pl.Series, *, with_prediction: bool = False
-) -> tuple[pl.DataFrame, Ints, Ints]:
-    """As `read_pairs`, with each user's and item's position among known ids, or -1."""
+) -> Pairs:
+    """As `read_pairs`, with the positions of the ids and the types that they were given in."""
     entries = read_entries(source, SCORED_PAIRS if with_prediction else PAIRS, Reading())
     sides = (entries.users, user_ids), (entries.items, item_ids)
     users, items = (positions(coded.ids, known).take(coded.codes) for coded, known in sides)
-    return _frame(entries), users, items
-
-
-@contextmanager
-def _reading(options: dict[str, Any]) -> Iterator[Reading]:
-    reading = Reading(**options)
-    yield reading
-    reading.require_missing_used()
+    return Pairs(_frame(entries), users, items, entries.id_types)
 
 
 def _frame(entries: Entries) -> pl.DataFrame:
     if entries.time_fault:
-        raise InputError(entries.time_fault)
+        raise entries.time_fault
     columns = {"user": entries.users.texts(), "item": entries.items.texts(), **entries.numbers}
     return pl.DataFrame(columns, nan_to_null=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 from equirec.reading.formats.cells import Parser, first_line
 from equirec.reading.formats.frames import POLARS_FAULTS
 
@@ -36,8 +36,8 @@ class Table:
     def title(self, column: int) -> str:
         return self.headers[column] or f"column {column + 1}"
 
-    def fault(self, row: int, problem: str) -> InputError:
-        return InputError(f"{self.label}, {self.place(int(row))}: {problem}")
+    def fault(self, row: int, *problem: str | Option) -> InputError:
+        return InputError(f"{self.label}, {self.place(int(row))}: ", *problem)
 
     def collect(self, *columns: pl.Expr) -> pl.DataFrame:
         """Compute columns in one pass, and refuse a row that is longer than the header."""

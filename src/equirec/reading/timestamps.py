@@ -8,9 +8,9 @@ from equirec.data.attributes import MISSING, is_among
 from equirec.data.ids import as_text
 from equirec.errors import InputError
 from equirec.reading.dates import both_readings
-from equirec.reading.numbers import plain_numbers, to_numbers
-from equirec.reading.options import Reading
+from equirec.reading.state import Reading
 from equirec.reading.table import Table, is_number, shown
+from equirec.reading.values.numbers import plain_numbers, to_numbers
 
 _LATEST_SECONDS = 1e11
 _SPREADSHEET_1970 = 25_569  # Spreadsheets count days.

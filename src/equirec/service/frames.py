@@ -12,7 +12,8 @@ from equirec.data.ids import cell_text
 from equirec.data.writing import FORMULA_START
 from equirec.errors import InputError, TooLargeError
 from equirec.reading import single as reader
-from equirec.reading.id_columns import ROUNDED_NUMBER
+from equirec.reading.state import Reading
+from equirec.reading.values.ids import ROUNDED_NUMBER
 from equirec.service.errors import invalid_field
 from equirec.service.rows import ItemRow, RatingRow, UserRow, parse
 from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_TEXT
@@ -68,10 +69,8 @@ def from_rows(kind: Kind, rows: bytes | list[Any], scale: Scale = None) -> pl.Da
 @in_service_words()
 def from_file(kind: Kind, source: Any, scale: Scale = None, **reading: Any) -> pl.DataFrame:
     """A file or frame, through the reader that the commands use, in the columns of its table."""
-    if kind in ("ratings", "feedback"):
-        frame = reader.read_ratings(source, scale=scale, **reading)
-    else:
-        frame = (reader.read_users if kind == "users" else reader.read_items)(source, **reading)
+    read = {"users": reader.read_users, "items": reader.read_items}.get(kind, reader.read_ratings)
+    frame = read(source, Reading(scale=scale, **reading))
     _check_text(frame)
     if kind == "items":
         frame.columns = [

@@ -80,7 +80,7 @@ class Serving:
         where the model has nothing to go on.
         """
         catalogue = self.trained.catalogue
-        table, users, items = locate_pairs(pairs, catalogue.user_ids, catalogue.item_ids)
+        table, users, items, _ = locate_pairs(pairs, catalogue.user_ids, catalogue.item_ids)
         return prediction_table(table, *self.trained.scorer().predict(users, items))
 
     def recommend(

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 from equirec.errors import InputError
+from equirec.reading.columns.header import find_table
+from equirec.reading.columns.matrix import is_matrix
+from equirec.reading.columns.names import rank
 from equirec.reading.formats.sources import Source, read_cells
-from equirec.reading.headers import rank
-from equirec.reading.heading import find_table
-from equirec.reading.matrix import is_matrix
-from equirec.reading.options import Reading
+from equirec.reading.state import Reading
 from equirec.reading.table import Table
 
 

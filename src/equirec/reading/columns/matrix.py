@@ -8,8 +8,8 @@ import polars as pl
 
 from equirec.data.ids import as_text
 from equirec.errors import InputError
-from equirec.reading.headers import is_bare_id, is_known, is_summary, rank
-from equirec.reading.options import Reading
+from equirec.reading.columns.names import is_bare_id, is_known, is_summary, rank
+from equirec.reading.state import Reading
 from equirec.reading.table import Table, could_be_ratings, is_number, shown
 
 

@@ -8,7 +8,8 @@ import polars as pl
 from equirec.arrays import Floats
 from equirec.data.attributes import is_among
 from equirec.data.ids import as_text
-from equirec.reading.options import Reading
+from equirec.errors import Option
+from equirec.reading.state import Reading
 from equirec.reading.table import USUAL_TOP, Table, shown
 
 LARGEST = 1e12
@@ -80,7 +81,8 @@ def _closer_look(table: Table, column: int, role: str, values: Floats, codes: li
         raise table.fault(
             rows[unread[bad]],
             f"the {role} {shown(value)} is {'too large' if too_large else 'not a number'}. Correct "
-            f"it or, if it means 'none', add --missing {shown(f'{role}={value}')}.",
+            "it or, if it means 'none', add ",
+            Option("missing", {role: value}),
         )
     if (doubt := doubtful_mark(text, np.fmax.reduce(values, initial=0))) is not None:
         raise table.fault(

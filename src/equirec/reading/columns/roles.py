@@ -1,10 +1,10 @@
 """Which column is which. A guess is reported, and a doubt names the option that settles it."""
 
 from equirec.data.attributes import fold
-from equirec.errors import InputError
-from equirec.reading.headers import is_known, rank
-from equirec.reading.kinds import ITEMS, SCORED_PAIRS, Kind
-from equirec.reading.options import Reading
+from equirec.errors import InputError, Option
+from equirec.reading.columns.kinds import ITEMS, SCORED_PAIRS, Kind
+from equirec.reading.columns.names import is_known, rank
+from equirec.reading.state import Reading
 from equirec.reading.table import Table, could_be_ratings, shown
 
 Roles = dict[str, int]
@@ -24,19 +24,15 @@ def find_roles(table: Table, kind: Kind, reading: Reading, *, main: bool = True)
     else:
         free = [column for column in free if table.headers[column]]
     if len(lacking) == len(free) == 1 and not is_known(table.headers[free[0]]):
-        reading.notes.append(
-            f"{table.label}: {shown(table.title(free[0]))} was taken as the {lacking[0]} column. "
-            f"If it is not, set --{lacking[0]}-column."
-        )
+        title = shown(table.title(free[0]))
+        reading.notes.append(f"{table.label}: {title} was taken as the {lacking[0]} column.")
         return roles | {lacking[0]: free[0]}
     if lacking:
         headers = ", ".join(shown(header) for header in table.headers[:12] if header)
         sheet = "rating" in lacking and "prediction" not in kind.required
-        raise InputError(
-            f"{table.label} has no {' and no '.join(lacking)} column. Its columns are: {headers}. "
-            f"Choose with {_options(lacking)}"
-            f"{'; or, if it has a column for each item, add --layout matrix' if sheet else ''}."
-        )
+        matrix = "; or, if it has a column for each item, add ", Option("layout", "matrix")
+        problem = f"{table.label} has no {' and no '.join(lacking)} column. It has {headers}."
+        raise InputError(problem, " Choose with ", _option(lacking), *matrix * sheet)
     return roles
 
 
@@ -55,12 +51,10 @@ def _named(table: Table, kind: Kind, reading: Reading, main: bool) -> Roles:
             roles[role] = int(name) - 1
         elif strict:
             titles = ", ".join(shown(table.title(n)) for n in range(len(headers))[:12])
-            raise InputError(
-                f"{table.label} has no column {given!r}, which --{role}-column names. Its columns "
-                f"are: {titles}."
-            )
+            problem = f"{table.label} has no column {given!r} for the {role}."
+            raise InputError(f"{problem} Its columns are: {titles}.")
     if len(set(roles.values())) < len(roles):
-        raise InputError(f"{table.label}: {_options(list(roles))} must name different columns.")
+        raise InputError(f"{table.label}: {' and '.join(roles)} must be different columns.")
     return roles
 
 
@@ -78,10 +72,8 @@ def _recognised(table: Table, kind: Kind, named: Roles) -> Roles:
         rivals = [m[3] for m in matches if m[:2] == (tier, order) and m[3] not in roles.values()]
         if len(rivals) > 1 and role in kind.required:
             titles = " and ".join(f"{shown(table.headers[n])} (column {n + 1})" for n in rivals[:5])
-            raise InputError(
-                f"{table.label}: {titles} could each be the {role} column. Choose with "
-                f"--{role}-column."
-            )
+            problem = f"{table.label}: {titles} could each be the {role} column."
+            raise InputError(problem, " Choose with ", _option([role]))
         roles[role] = column
     return roles
 
@@ -105,8 +97,8 @@ def _by_position(table: Table, kind: Kind, named: Roles, reading: Reading) -> Ro
         raise InputError(
             f"{table.label} has no header, and its {len(table.headers)} column(s) are not plainly "
             f"{', '.join(kind.required)}; {table.place(0)} is "
-            f"{shown(' | '.join(table.preview[0]))}. "
-            f"Add a header, or give column numbers with {_options(lacking)}."
+            f"{shown(' | '.join(table.preview[0]))}. Add a header, or give column numbers with ",
+            _option(lacking),
         )
     if guessed:
         order = ", ".join(f"{role} in column {column + 1}" for role, column in guessed.items())
@@ -114,5 +106,5 @@ def _by_position(table: Table, kind: Kind, named: Roles, reading: Reading) -> Ro
     return named | guessed
 
 
-def _options(roles: list[str]) -> str:
-    return " and ".join(f"--{role}-column" for role in roles)
+def _option(roles: list[str]) -> Option:
+    return Option("columns", dict.fromkeys(roles, "COLUMN"))

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 
 from equirec.errors import InputError
+from equirec.reading.columns.names import is_known
 from equirec.reading.formats.cells import Cells
-from equirec.reading.headers import is_known
-from equirec.reading.options import Reading
+from equirec.reading.state import Reading
 from equirec.reading.table import Table, is_number
 
 _MOST_TITLE_ROWS = 30

@@ -1,0 +1,1 @@
+"""The cells of one column, as ids, numbers or times."""
