@@ -17,6 +17,7 @@ from tests.service.support import MUSIC, new_database, ok, open_client, open_ser
 APPLIED = {
     MIGRATIONS / "0001_first_schema.py": "a4301abf6000",
     MIGRATIONS / "0002_mark_the_sample.py": "684d5b85d544",
+    MIGRATIONS / "0003_errors_as_parts.py": "567206455b39",
     SRH_MIGRATIONS / "0001_first_schema.py": "ac15594a8cdb",
 }
 
@@ -39,6 +40,8 @@ def test_the_first_schema_becomes_the_declared_one_and_keeps_its_rows(database_s
                 "projects (number, id, created_at) VALUES (1, 'music', '2026-01-01 00:00:00')",
                 """users (project, "user", attributes) VALUES (1, 'ana', '{"age": 31}')""",
                 """ratings (project, "user", item, rating) VALUES (1, 'ana', 's1', 4)""",
+                "runs (id, project, options, activate, status, error, created_at) VALUES "
+                """('r', 1, '{}', true, 'failed', 'No "é" [1].', '2026-01-01 00:00:00')""",
             ):
                 connection.execute(sa.text(f"INSERT INTO {row}"))
         service.migrate()
@@ -50,3 +53,4 @@ def test_the_first_schema_becomes_the_declared_one_and_keeps_its_rows(database_s
         with open_client(create_app(service)) as client:
             assert ok(client.get(f"{MUSIC}/users/ana"))["attributes"] == {"age": 31}
             assert ok(client.get(f"{MUSIC}/ratings/ana/s1"))["rating"] == 4
+            assert ok(client.get(f"{MUSIC}/runs/r"))["error"] == 'No "é" [1].'

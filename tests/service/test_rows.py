@@ -151,9 +151,9 @@ def test_a_bad_file_refuses_the_request_and_names_the_place(api):
         (
             "ratings",
             "user,item,rating\na,b,3\nc,d,9\n",
-            ["line 3", "9", "project with a wider", " missing=rating=9"],
+            ["line 3", "9", "?missing=rating=9"],
         ),
-        ("ratings", "a,b,c,d\nu,i,1,2\n", [" user_column and item_column"]),
+        ("ratings", "a,b,c,d\nu,i,1,2\n", ["user_column"]),
         ("ratings", f"user,item,rating\na,b,3\n{'c' * 300},d,2\n", ["Row 2", "user"]),
         ("items", "item,Available\na,true\nb,perhaps\n", ["Row 2", "available", "perhaps"]),
         ("items", f"item,tags\na,b\nc,{'d' * 256}\n", ["Row 2", "tags", "255"]),

@@ -89,7 +89,7 @@ def test_a_bad_run_is_refused_or_fails_and_changes_nothing(music):
     for options, word in (
         ({"recommender": "collections:OrderedDict"}, "recommender"),
         ({"scheduler": "anything"}, "scheduler"),
-        ({"k": 0}, "k must"),
+        ({"k": 0}, "'k' must"),
         ({"method": "perturb", "max_harm": 1}, "harm"),
     ):
         refusal = music.post(f"{MUSIC}/runs", json={"group": "gender"} | options)
@@ -122,8 +122,8 @@ def test_a_failed_run_names_no_option_of_the_commands(client):
     ok(client.post(f"{MUSIC}/ratings", json=rows))
     for options, words in (
         ({"group": "gender"}, "as the project's users"),
-        ({"group": "50-50", "recommender": "content"}, "as the project's items"),
-        ({"group": "50-50", "split": "time"}, "split=random"),
+        ({"group": "50-50", "recommender": "content"}, "As the project's items"),
+        ({"group": "50-50", "split": "time"}, '"split": "random"'),
     ):
         error = train(client, **options)["error"]
         assert words in error

@@ -15,6 +15,7 @@ from equirec.service.api import keys, openapi, operations, problems, projects, r
 from equirec.service.api.edge import Edge
 from equirec.service.api.lists import ListsFirst
 from equirec.service.api.metrics import Metrics
+from equirec.service.console import app as console
 from equirec.service.core import Service
 from equirec.service.store.standing import standings
 
@@ -49,10 +50,7 @@ def create_app(service: Service) -> FastAPI:
     for module in (serving, projects, rows, runs, keys, operations):
         app.include_router(module.router)
 
-    # Imported here, as the console is an extension, and so imports this module.
-    from equirec.service import console
-
-    console.install(app)
+    add_extension(app, console.create_app(service), console.claims)
 
     # The last one added is the outermost.
     app.add_middleware(ListsFirst)
@@ -87,7 +85,7 @@ class _Extensions:
             if scope["type"] == "http" and claims(scope["path"]):
                 return await extension(scope, receive, send)
         if scope["type"] == "http" and ("\0" in scope["path"] or b"%00" in scope["query_string"]):
-            refusal = problems.problem(422, "A URL cannot hold a NUL character.")
+            refusal = problems.Problem(422, "A URL cannot hold a NUL character.").response()
             return await refusal(scope, receive, send)
         return await self._app(scope, receive, send)
 

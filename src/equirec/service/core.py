@@ -1,17 +1,20 @@
-"""What one process of the service holds. The operations take it as their first argument."""
+"""One process's database, queue and live models: the first argument of every operation."""
 
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
 from alembic.util import CommandError
 
 from equirec.errors import InputError
-from equirec.service.jobs.queue import RunQueue
 from equirec.service.live import LiveModels
 from equirec.service.settings import Settings
 from equirec.service.store.database import UNAVAILABLE, Database
 from equirec.service.store.keys import ensure_admin_key
+from equirec.service.store.projects import Project, get_project
+from equirec.service.store.queue import RunQueue
 from equirec.service.throttle import Throttle
 
 MIGRATIONS = Path(__file__).parent / "store" / "migrations" / "versions"
@@ -43,6 +46,12 @@ class Service:
         """Make sure that someone can get in. Returns a key only if it had to generate one."""
         with self.database.write() as connection:
             return ensure_admin_key(connection, self.settings.admin_key)
+
+    @contextmanager
+    def reading(self, project_id: str) -> Iterator[tuple[sa.Connection, Project]]:
+        """One snapshot of the database, and the project as it is in that snapshot."""
+        with self.database.read() as connection:
+            yield connection, get_project(connection, project_id)
 
     def close(self) -> None:
         self.database.close()

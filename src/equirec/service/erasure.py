@@ -23,8 +23,7 @@ def delete_user(service: Service, project_id: str, user: str) -> None:
 
 def delete_project(service: Service, project_id: str) -> None:
     with service.database.write() as connection:
-        number = projects.get_project(connection, project_id).number
-        projects.delete_project(connection, project_id)
+        number = projects.delete_project(connection, project_id)
     service.live.forget(number)
     service.database.flush_deleted()
 

@@ -3,7 +3,7 @@
 from polars.exceptions import PanicException
 from typing_extensions import TypedDict
 
-from equirec.errors import EquirecError, InputError
+from equirec.errors import EquirecError, InputError, Option
 
 FAILURES = (Exception, PanicException)
 """Whatever work can end in. A panic in Polars is no Exception."""
@@ -33,7 +33,7 @@ class TooManyAttempts(Refusal):
     status = 429
 
     def __init__(self, seconds: int) -> None:
-        super().__init__(f"Too many failed log-ins. Try again in {seconds} seconds.")
+        super().__init__(f"Too many attempts. Try again in {seconds} seconds.")
         self.seconds = seconds
 
 
@@ -50,9 +50,9 @@ class InvalidFields(InputError):
 
     def __init__(self, faults: list[Fault]) -> None:
         row, field, message = faults[0]["row"], faults[0]["field"], faults[0]["message"]
-        place = ", ".join([f"Row {row}"] * bool(row) + [f"field '{field}'"] * bool(field))
-        place = place[:1].upper() + place[1:] or "The request"
-        super().__init__(f"{place}: {message.rstrip('.')}.")
+        in_row = [f"Row {row}" + f", field '{field}'" * bool(field)]
+        place = in_row if row else ["Field ", Option(field)] if field else ["The request"]
+        super().__init__(*place, f": {message.rstrip('.')}.")
         self.faults = faults[:20]
 
 

@@ -24,7 +24,6 @@ from equirec.service.snapshot import read_snapshot
 from equirec.service.store.projects import Project, get_project
 from equirec.service.store.reading import all_rows
 from equirec.service.store.runs import get_run
-from equirec.service.wording import in_service_words
 
 Period = Literal["day", "week", "month"]
 
@@ -68,7 +67,6 @@ class Fairness(Compared):
     periods: list[OfPeriod] = Field([], description=f"The last {MAX_SLICES}, oldest first.")
 
 
-@in_service_words()
 def measure(
     service: Service, project_id: str, group: str | None = None, period: Period = "day"
 ) -> Fairness:

@@ -19,7 +19,6 @@ from equirec.service.rows import ItemRow, RatingRow, UserRow, parse
 from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_TEXT
 from equirec.service.store.database import to_json
 from equirec.service.store.reading import Kind
-from equirec.service.wording import in_service_words
 
 Scale = tuple[float, float] | None
 
@@ -66,7 +65,6 @@ def from_rows(kind: Kind, rows: bytes | list[Any], scale: Scale = None) -> pl.Da
     return frame
 
 
-@in_service_words()
 def from_file(kind: Kind, source: Any, scale: Scale = None, **reading: Any) -> pl.DataFrame:
     """A file or frame, through the reader that the commands use, in the columns of its table."""
     read = {"users": reader.read_users, "items": reader.read_items}.get(kind, reader.read_ratings)

@@ -1,7 +1,8 @@
 """Rows and options as callers send them, and what makes one valid."""
 
+from collections import defaultdict
 from dataclasses import MISSING, fields
-from typing import Annotated, Any, Literal, NotRequired, TypeVar
+from typing import Annotated, Any, Literal, NotRequired, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -19,6 +20,7 @@ from typing_extensions import TypedDict
 
 from equirec.data.ids import cell_text
 from equirec.options import RankBy, RunOptions
+from equirec.reading.options import ReadingOptions, Role
 from equirec.recommenders import RECOMMENDERS
 from equirec.service.errors import Fault, InvalidFields
 from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_LIST, MAX_TEXT
@@ -26,6 +28,14 @@ from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_LIST, MAX_TEXT
 Parsed = TypeVar("Parsed")
 
 NO_NUL = r"^[^\x00]*$"
+_PROJECT_ID = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
+_CODE = r"^[^=]+=.+$"
+_PATTERNS = {
+    NO_NUL: "Text cannot hold a NUL character",
+    _PROJECT_ID: "Use a letter or digit, then up to 63 more, with dots, dashes or underscores",
+    _CODE: "Write a column and its code, such as rating=0",
+}
+_UPLOADED_ROLES = [role for role in get_args(Role) if role != "prediction"]
 STRICT = ConfigDict(extra="forbid", strict=True)
 
 
@@ -47,7 +57,8 @@ Id = Annotated[Label, BeforeValidator(_number_as_text)]
 Number = Annotated[float, Field(ge=-1e12, le=1e12, allow_inf_nan=False)]
 Scalar = Text | bool | int | Annotated[float, Field(allow_inf_nan=False)] | None
 Attributes = Annotated[dict[Label, Scalar], Field(max_length=MAX_FIELDS)]
-ProjectId = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+_Code = Annotated[str, StringConstraints(pattern=_CODE)]
+ProjectId = Annotated[str, StringConstraints(pattern=_PROJECT_ID)]
 
 
 @with_config(STRICT)
@@ -108,37 +119,31 @@ class ListQuery(BaseModel):
     min_rating: Number | None = Field(None, description="The lowest prediction to list.")
 
 
-class ReadingOptions(BaseModel):
-    """How to read a file: the options of the commands, with `_` for `-`."""
+def _reading_fields() -> dict[str, Any]:
+    given = {field.name: (field.type, field.default) for field in fields(ReadingOptions)}
+    del given["scale"], given["columns"]  # The scale is the project's.
+    headers = {f"{role}_column": (str | None, None) for role in _UPLOADED_ROLES}
+    codes: Any = Field([], description="A code that means 'no value', such as `age=-1`.")
+    return given | headers | {"missing": (list[_Code], codes)}
 
-    # A misspelt one would leave the file read wrongly, with no word of it.
-    model_config = ConfigDict(extra="forbid")
 
-    missing: list[Annotated[str, StringConstraints(pattern=r"^[^=]+=.+$")]] = Field(
-        [], description="A code that means 'no value', such as `age=-1`."
-    )
-    user_column: str | None = None
-    item_column: str | None = None
-    rating_column: str | None = None
-    timestamp_column: str | None = None
-    name_column: str | None = None
-    tags_column: str | None = None
-    layout: Literal["long", "matrix"] | None = None
-    sheet: str | None = None
-    encoding: str | None = None
-    delimiter: str | None = None
-    time_format: str | None = None
+ReadingQuery = create_model(
+    "ReadingQuery",
+    # A misspelt option would leave the file read wrongly, with no word of it.
+    __config__=ConfigDict(extra="forbid"),
+    __doc__="How to read a file: the options of the commands, with `_` for `-`.",
+    **_reading_fields(),
+)
 
-    def for_reader(self) -> dict[str, Any]:
-        reading: dict[str, Any] = {}
-        for name, value in self.model_dump(exclude={"missing"}, exclude_none=True).items():
-            if name.endswith("_column"):
-                reading.setdefault("columns", {})[name.removesuffix("_column")] = value
-            else:
-                reading[name] = value
-        for column, _, code in (setting.partition("=") for setting in self.missing):
-            reading.setdefault("missing", {}).setdefault(column.strip(), []).append(code)
-        return reading
+
+def for_reader(query: BaseModel) -> dict[str, Any]:
+    """A `ReadingQuery` as the keywords of `equirec.load`."""
+    given = dict(query)
+    missing: dict[str, list[str]] = defaultdict(list)
+    for column, _, code in (setting.partition("=") for setting in given["missing"]):
+        missing[column.strip()].append(code)
+    columns = {role: header for role in _UPLOADED_ROLES if (header := given.pop(f"{role}_column"))}
+    return given | {"columns": columns, "missing": missing}
 
 
 def _run_fields() -> dict[str, Any]:
@@ -179,8 +184,7 @@ def invalid(errors: Any) -> InvalidFields:
         place = list(error["loc"])
         row = place.pop(0) + 1 if place and isinstance(place[0], int) else None
         field = str(place[0]) if place else ""
-        message = error["msg"].removeprefix("Value error, ")
-        if error.get("ctx", {}).get("pattern") == NO_NUL:
-            message = "Text cannot hold a NUL character"
+        pattern = error.get("ctx", {}).get("pattern")
+        message = _PATTERNS.get(pattern, error["msg"].removeprefix("Value error, "))
         faults.setdefault((row, field), {"row": row, "field": field, "message": message})
     return InvalidFields(list(faults.values()))

@@ -1,21 +1,20 @@
 """Starting, cancelling and activating runs."""
 
+from typing import Any
+
 from equirec.options import RunOptions
-from equirec.recommenders import RECOMMENDERS
 from equirec.report.result import Report
 from equirec.service.core import Service
-from equirec.service.errors import Conflict, invalid_field
+from equirec.service.errors import Conflict
 from equirec.service.store import runs
 from equirec.service.store.projects import lock_project
 from equirec.service.store.reading import has_ratings
 from equirec.service.store.runs import Run
 
 
-def start_run(service: Service, project_id: str, options: RunOptions, activate: bool = True) -> Run:
-    # Any other name would be a class to import: code that the caller chose.
-    if options.recommender not in RECOMMENDERS:
-        message = f"must be one of {', '.join(RECOMMENDERS)}"
-        raise invalid_field("recommender", message)
+def start_run(service: Service, project_id: str, *, activate: bool, **given: Any) -> Run:
+    """`given` holds the fields of a `NewRun`, which admits only the built-in recommenders."""
+    options = RunOptions(**given)
     with service.database.write() as connection:
         project = lock_project(connection, project_id)
         if not has_ratings(connection, project):

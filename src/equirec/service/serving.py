@@ -12,7 +12,6 @@ from equirec.service.errors import NotFound
 from equirec.service.frames import attribute_texts
 from equirec.service.live import Live
 from equirec.service.rows import ListQuery
-from equirec.service.store.projects import get_project
 from equirec.service.store.reading import any_deleted, ratings_of, stored_users
 from equirec.serving.view import UserView
 
@@ -33,14 +32,14 @@ def recommend(
     service: Service, project_id: str, user: str, query: ListQuery, *, fair: bool = True
 ) -> Served:
     """A user's list; with `fair` false, as the base recommender alone would make it."""
-    with service.database.read() as connection:
-        live = service.live.current(connection, get_project(connection, project_id))
+    with service.reading(project_id) as (connection, project):
+        live = service.live.current(connection, project)
         return Served(list_from(live, _view_of(connection, live, user), query, fair), live.run.id)
 
 
 def predict(service: Service, project_id: str, pairs: pl.DataFrame) -> Served:
-    with service.database.read() as connection:
-        live = service.live.current(connection, get_project(connection, project_id))
+    with service.reading(project_id) as (connection, project):
+        live = service.live.current(connection, project)
         users = pairs["user"].unique().to_list()
         stored = stored_users(connection, live.project, users)
         _refuse_deleted(connection, live, [user for user in users if user not in stored])
@@ -60,24 +59,8 @@ def list_from(
     live: Live, view: UserView, query: ListQuery, fair: bool = True
 ) -> list[dict[str, Any]]:
     asked = [*query.exclude, *(item for text in query.exclude for item in text.split(","))]
-    found = view.recommend(
-        query.n,
-        exclude=asked,
-        tag=query.tag,
-        rank_by=query.rank_by,
-        min_rating=query.min_rating,
-        fair=fair,
-    )
-    return [
-        {
-            "item": suggestion.item,
-            "name": live.names[suggestion.item],
-            "prediction": suggestion.prediction,
-            "base": suggestion.base,
-            "source": suggestion.source,
-        }
-        for suggestion in found
-    ]
+    found = view.recommend(**query.model_dump(exclude={"exclude"}), exclude=asked, fair=fair)
+    return [{"item": row.item, "name": live.names[row.item], **row._asdict()} for row in found]
 
 
 def predict_pairs(connection: sa.Connection, live: Live, pairs: pl.DataFrame) -> pl.DataFrame:

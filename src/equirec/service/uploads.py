@@ -37,8 +37,8 @@ def upload(
 
 def export(service: Service, project_id: str, kind: Kind, **key: str | None) -> bytes:
     """CSV that `upload` and the commands read back."""
-    with service.database.read() as connection:
-        stored = all_rows(connection, get_project(connection, project_id), kind, **key)
+    with service.reading(project_id) as (connection, project):
+        stored = all_rows(connection, project, kind, **key)
     table = frames.as_table(stored)
     if kind in ("users", "items"):
         return _attribute_csv(table)
@@ -64,8 +64,7 @@ def _is_numeric(column: pl.Series) -> bool:
 
 def with_predictions(service: Service, project_id: str, rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(received=pl.lit(int(tables.now().timestamp()), pl.Int64))
-    with service.database.read() as connection:
-        project = get_project(connection, project_id)
+    with service.reading(project_id) as (connection, project):
         if project.live_run is None or rows.is_empty():
             return rows
         live = service.live.current(connection, project)

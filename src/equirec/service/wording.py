@@ -1,28 +1,46 @@
-"""The library's remedies name the commands' options. A caller of the service has other means."""
+"""An option that an error names, as a caller of the API sends it."""
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import fields
+from typing import Any
+from urllib.parse import urlencode
 
-from equirec.errors import InputError
+from equirec.errors import Option
+from equirec.options import RunOptions
+from equirec.service.store.database import to_json
 
-_REWORDED = {
-    r"widen the scale": "use a project with a wider scale (a scale cannot be changed)",
-    r"declare the scale with --scale LOW:HIGH": "use a project that has a scale",
-    r"give a file of them with --(users|items)": r"upload a file of them as the project's \1",
-    r"Give --items a file": "Upload, as the project's items, a file",
-    r"declare it with --missing": "upload the file again with --missing",
-    r"(?<= )--(missing|layout|group|split|method|recommender) (?!names )": r"\1=",
-    r"(?<!\S)--(missing|encoding|sheet|delimiter)\b": r"the option \1",
-    r"(?<!\S)--(\w+)-(column|format)\b": r"\1_\2",
-}
+RUN_FIELDS = frozenset(field.name for field in fields(RunOptions))
 
 
-@contextmanager
-def in_service_words() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        for pattern, words in _REWORDED.items():
-            error.args = (re.sub(pattern, words, str(error)),)
-        raise
+def as_field(option: Option) -> str:
+    """A run's option as a field of its body, such as `"split": "random"`; else a parameter."""
+    if option.name in RUN_FIELDS and option.value is not None:
+        return f'"{option.name}": {to_json(option.value)}'
+    return as_parameter(option)
+
+
+def as_parameter(option: Option) -> str:
+    """Such as `?missing=rating=0`, quoted so that a URL takes it as it stands."""
+    if option.value is None:
+        return of_project(option) or f"'{option.name}'"
+    query = f"?{urlencode(flattened(option), safe='=:,')}"
+    return of_project(option) or query + " in the upload's URL" * (option.name not in RUN_FIELDS)
+
+
+def of_project(option: Option) -> str | None:
+    """Words for what the library takes as an option, and the service from the project."""
+    match option:
+        case ("users" | "items" | "ratings" | "feedback", _):
+            return f"the project's {option.name}"
+        case ("scale", scale):
+            return f"a new project with the scale {scale}" if scale else "a new project's scale"
+    return None
+
+
+def flattened(option: Option) -> list[tuple[str, Any]]:
+    """The names and values that a query or a form sends for an option."""
+    match option:
+        case ("columns", dict(headers)):
+            return [(f"{role}_column", header) for role, header in headers.items()]
+        case (name, dict(codes)):
+            return [(name, f"{column}={code}") for column, code in codes.items()]
+    return [option]

@@ -43,7 +43,7 @@ def adopt(connection: sa.Connection, project: sa.Row) -> None:
     _drop_rated_skips(connection, project)
 
 
-def _strays(key: sa.Column[str], ours: sa.Table, project: sa.Row) -> sa.Select:
+def _unnumbered(key: sa.Column[str], ours: sa.Table, project: sa.Row) -> sa.Select:
     """The service's rows that `ours` lacks, in an order that puts "2" before "10"."""
     lacking = ~sa.exists().where(same_row(ours, key.table))
     query = sa.select(key.table.c.project, key).where(
@@ -54,8 +54,8 @@ def _strays(key: sa.Column[str], ours: sa.Table, project: sa.Row) -> sa.Select:
 
 def _adopt_users(connection: sa.Connection, project: sa.Row) -> int:
     # Always a new evaluator: a user called "7" need not be the person who signed up as number 7.
-    strays = _strays(core.users.c.user, raters, project)
-    added = evaluators.insert().from_select(["project", "user"], strays)
+    unnumbered = _unnumbered(core.users.c.user, raters, project)
+    added = evaluators.insert().from_select(["project", "user"], unnumbered)
     members = pl.DataFrame(
         [(*row, True) for row in connection.execute(added.returning(*evaluators.c["id", "user"]))],
         schema=["evaluator_id", "user", "member"],
@@ -67,12 +67,12 @@ def _adopt_users(connection: sa.Connection, project: sa.Row) -> int:
 
 
 def _adopt_items(connection: sa.Connection, project: sa.Row) -> int:
-    strays = read_frame(connection, _strays(core.items.c.item, items, project))
-    ids = take_ids(connection, items, len(strays)) + pl.int_range(pl.len())
+    unnumbered = read_frame(connection, _unnumbered(core.items.c.item, items, project))
+    ids = take_ids(connection, items, len(unnumbered)) + pl.int_range(pl.len())
     insert_frame(
-        connection, items, strays.with_columns(id=ids), constants={"project_id": project.id}
+        connection, items, unnumbered.with_columns(id=ids), constants={"project_id": project.id}
     )
-    return len(strays)
+    return len(unnumbered)
 
 
 def _adopt_tags(connection: sa.Connection, project: sa.Row) -> None:

@@ -40,6 +40,10 @@ class Paging:
     def pages(self, total: int) -> int:
         return -(-total // self.size)
 
+    def summary(self, total: int) -> Record:
+        counts = {"totalElements": total, "totalPages": self.pages(total)}
+        return {"size": self.size, **counts, "number": self.number}
+
     def require_within(self, total: int) -> None:
         if self.offset > total:
             raise Refusal(f"Page {self.number} is past the end of this list of {total}.")
@@ -79,12 +83,7 @@ def hal(key: str, records: list[Record], total: int, paging: Paging, url: str) -
             for relation, page in targets.items()
             if page is not None
         },
-        "page": {
-            "size": paging.size,
-            "totalElements": total,
-            "totalPages": pages,
-            "number": number,
-        },
+        "page": paging.summary(total),
     }
     return Response(to_json(body), media_type=_HAL)
 
@@ -95,10 +94,7 @@ def page(records: list[Record], total: int, paging: Paging) -> Response:
         {
             "content": [_with_local_time(record) for record in records],
             "pageable": pageable | {"sort": _UNSORTED, "paged": True, "unpaged": False},
-            "totalPages": paging.pages(total),
-            "totalElements": total,
-            "number": paging.number,
-            "size": paging.size,
+            **paging.summary(total),
             "numberOfElements": len(records),
             "first": paging.number == 0,
             "last": paging.number + 1 >= paging.pages(total),

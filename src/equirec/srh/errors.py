@@ -1,6 +1,7 @@
 """The protocol's three shapes of error."""
 
 import time
+from collections.abc import Mapping
 from http import HTTPStatus
 
 import sqlalchemy as sa
@@ -8,7 +9,8 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
 from equirec.errors import EquirecError
-from equirec.service.errors import Refusal, TooManyAttempts
+from equirec.service.api.problems import problem_for
+from equirec.service.errors import Refusal
 from equirec.service.logs import log_failure
 from equirec.service.store.database import UNAVAILABLE
 
@@ -29,24 +31,20 @@ def reply_to(error: Exception, path: str) -> JSONResponse:
         return JSONResponse([{"error": field, "field": text} for field, text in error.faults], 422)
     if isinstance(error, WrongType):
         return _framework(400, str(error), path)
-    if isinstance(error, TooManyAttempts):
-        wait = {"Retry-After": str(error.seconds)}
-        return _plain(429, f"Too many attempts. Try again in {error.seconds} seconds.", wait)
-    if isinstance(error, EquirecError):
-        return _plain(error.status if isinstance(error, Refusal) else 400, str(error))
+    if isinstance(error, (EquirecError, *UNAVAILABLE)):
+        status, message, headers, _ = problem_for(error)
+        return _plain(400 if status == 422 else status, message, headers)
     if isinstance(error, HTTPException):
         if error.status_code == 405:
             return _plain(404, "This path does not take that method.")
         return _framework(error.status_code, error.detail, path)
     if isinstance(error, sa.exc.IntegrityError):
         return _plain(409, "Another request changed these records meanwhile. Try again.")
-    if isinstance(error, UNAVAILABLE):
-        return _plain(503, "The database is unavailable. Try again.", {"Retry-After": "2"})
     log_failure("An SRH request", error)
     return _framework(500, "The service failed. Its log has more.", path)
 
 
-def _plain(status: int, message: str, headers: dict[str, str] | None = None) -> JSONResponse:
+def _plain(status: int, message: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
     return JSONResponse({"error": message, "cause": HTTPStatus(status).phrase}, status, headers)
 
 

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from starlette.responses import Response
 
 from equirec.service.errors import Conflict, NotFound, Refusal
+from equirec.service.store.paging import count
 from equirec.srh import envelopes
 from equirec.srh.bodies import parse
 from equirec.srh.call import Call
@@ -40,12 +41,7 @@ class Listing:
         with call.service.database.read() as connection:
             if self.owner:
                 self.owner.find(connection, *call.ids)
-            total = (
-                connection.scalar(
-                    query.with_only_columns(sa.func.count(), maintain_column_froms=True)
-                )
-                or 0
-            )
+            total = count(connection, query)
             if self.where:
                 paging.require_within(total)
             query = query.order_by(*self.first_by, *order)

@@ -9,6 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from equirec.service.store import tables as core
+from equirec.service.store.tables import required
 
 metadata = sa.MetaData()
 
@@ -25,10 +26,6 @@ def _counted(name: str, *parts: Any) -> sa.Table:
     """Its ids come from `take_ids`, because they are needed before the rows are written."""
     key = sa.Column("id", Number, primary_key=True, autoincrement=False)
     return sa.Table(f"srh_{name}", metadata, key, *parts)
-
-
-def _required(name: str, kind: Any = sa.Text, **options: Any) -> sa.Column[Any]:
-    return sa.Column(name, kind, nullable=False, **options)
 
 
 def _owner(name: str, table: sa.Table, index: bool = True, **options: Any) -> sa.Column[Any]:
@@ -65,7 +62,7 @@ def _pairs(name: str, *parts: Any, **sides: sa.Table) -> sa.Table:
     return sa.Table(f"srh_{name}", metadata, *key, *parts)
 
 
-api_users = _numbered("api_users", *_account(), _required("is_admin", sa.Boolean))
+api_users = _numbered("api_users", *_account(), required("is_admin", sa.Boolean))
 admins = _numbered("admins", *_account())
 
 # An evaluator who stands for a user that came through /v1 has no account, and goes with that user.
@@ -76,33 +73,33 @@ tokens = sa.Table(
     metadata,
     sa.Column("digest", sa.Text, primary_key=True),
     _owner("api_user_id", api_users),
-    _required("expires", sa.BigInteger, index=True),
+    required("expires", sa.BigInteger, index=True),
 )
 
 projects = _counted(
     "projects",
-    _required("project", sa.Integer, unique=True),
+    required("project", sa.Integer, unique=True),
     sa.ForeignKeyConstraint(["project"], [core.projects.c.number], ondelete="CASCADE"),
     _owner("admin_id", admins),
-    _required("description"),
-    _required("situation"),
-    _required("visible", sa.Boolean),
-    _required("adopted_version", sa.BigInteger, server_default="0"),
+    required("description"),
+    required("situation"),
+    required("visible", sa.Boolean),
+    required("adopted_version", sa.BigInteger, server_default="0"),
 )
 
 # An evaluator as a user of a project. One who has left is no member, but keeps their ratings.
 raters = _pairs(
     "raters",
     *_part_of(core.users),
-    _required("member", sa.Boolean),
+    required("member", sa.Boolean),
     project_id=projects,
     evaluator_id=evaluators,
 )
 
-tags = _numbered("tags", _required("name", unique=True))
-item_types = _numbered("item_types", _required("name", unique=True))
-attributes = _numbered("attributes", _required("name"), _required("value"), _required("type"))
-algorithms = _numbered("algorithms", _required("name"), _required("type_recommendation"))
+tags = _numbered("tags", required("name", unique=True))
+item_types = _numbered("item_types", required("name", unique=True))
+attributes = _numbered("attributes", required("name"), required("value"), required("type"))
+algorithms = _numbered("algorithms", required("name"), required("type_recommendation"))
 
 items = _counted(
     "items",
@@ -122,37 +119,37 @@ counters = sa.Table(
     "srh_counters",
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
-    _required("last_id", Number),
+    required("last_id", Number),
 )
 
 # A matrix holds the recommendations from `first_id` to `last_id`.
 matrices = _counted(
     "matrices",
     _owner("project_id", projects),
-    _required("algorithm_id", Number),
-    _required("as_published", sa.Boolean),
-    _required("date", core.Instant),
-    _required("milliseconds", sa.Integer),
-    _required("first_id", Number),
-    _required("last_id", Number),
+    required("algorithm_id", Number),
+    required("as_published", sa.Boolean),
+    required("date", core.Instant),
+    required("milliseconds", sa.Integer),
+    required("first_id", Number),
+    required("last_id", Number),
 )
 
 # Checking foreign keys would take most of a run's time, so triggers on `items` and `raters`
 # delete in their place. The one on `raters` also deletes the evaluator's skips in that project.
 recommendations = _counted(
     "recommendations",
-    _required("matrix_id", Number),
-    _required("evaluator_id", Number, index=True),
-    _required("item_id", Number, index=True),
-    _required("weight", sa.Double),
-    _required("fallback", sa.Boolean),
+    required("matrix_id", Number),
+    required("evaluator_id", Number, index=True),
+    required("item_id", Number, index=True),
+    required("weight", sa.Double),
+    required("fallback", sa.Boolean),
 )
 
 feedback = _numbered(
     "feedback",
     _owner("recommendation_id", recommendations, unique=True),
     *_part_of(core.feedback, unique=False),
-    _required("date", core.Instant),
+    required("date", core.Instant),
 )
 
 

@@ -13,6 +13,7 @@ from equirec.service.errors import NotFound, Refusal
 from equirec.service.store import tables as core
 from equirec.service.store.reading import Kind
 from equirec.service.store.writing import put_rows
+from equirec.service.uploads import with_predictions
 from equirec.srh.adoption import BEHIND, PROJECTS, adopt
 from equirec.srh.tables import projects
 
@@ -52,7 +53,10 @@ class Transaction:
             self.lock(project_id)
 
     def put(self, project: sa.Row, kind: Kind, rows: list[dict[str, Any]]) -> None:
-        put_rows(self.connection, project.key, kind, frames.from_rows(kind, rows))
+        frame = frames.from_rows(kind, rows)
+        if kind == "feedback":
+            frame = with_predictions(self.service, project.key, frame)
+        put_rows(self.connection, project.key, kind, frame)
 
     def _hold(self, which: sa.ColumnElement[bool]) -> list[int]:
         held = sa.select(projects.c.id).select_from(PROJECTS).where(which).order_by(projects.c.id)
@@ -73,7 +77,7 @@ def writing(service: Service) -> Iterator[Transaction]:
 
 
 def catch_up(service: Service) -> None:
-    """Take in whatever was written through /v1."""
+    """Number the users, items and tags that were written through /v1."""
     with service.database.read() as connection:
         behind = connection.scalars(BEHIND).all()
     for project_id in behind:

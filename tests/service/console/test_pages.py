@@ -87,13 +87,13 @@ def _after_cancelling(admin, url):
 
 def test_a_mistake_is_named_above_the_form_as_it_was_filled_in(admin, music):
     reply = admin.submit(f"{MUSIC}/runs/new", group="gender", folds="1", seed="42")
-    assert "folds must be" in _alert(reply, 422)
+    assert "“Folds” must be" in _alert(reply, 422)
     assert 'name="seed" value="42"' in reply.text
     own_class = admin.submit(f"{MUSIC}/runs/new", group="gender", recommender="module:Class")
-    assert "recommender" in _alert(own_class, 422)
+    assert "“Recommender”" in _alert(own_class, 422)
     assert "exists already" in _alert(admin.submit("/console/projects", id="music"), 409)
     assert "scale" in _alert(admin.submit("/console/projects", id="films", low="1"), 422)
-    assert "project" in _alert(admin.submit("/console/keys", role="admin"), 422)
+    assert "“Project”" in _alert(admin.submit("/console/keys", role="admin"), 422)
     assert "Choose a file" in _alert(admin.submit(f"{MUSIC}/data/users"), 422)
     assert "empty project" in _alert(admin.submit(f"{MUSIC}/sample"), 409)
     admin.submit("/console/projects", id="likes", low="0", high="1")
@@ -101,7 +101,7 @@ def test_a_mistake_is_named_above_the_form_as_it_was_filled_in(admin, music):
     assert not any(ok(music.get("/v1/projects/likes"))["counts"].values())
     assert "just the sample" in _alert(admin.submit(f"{MUSIC}/fairness/sample"), 409)
     assert "Tick from 2" in _alert(admin.get(f"{MUSIC}/compare"), 422)
-    assert "'n'" in _alert(admin.get(f"{MUSIC}/lists?user=u1&n=0"), 422)
+    assert "“Length”" in _alert(admin.get(f"{MUSIC}/lists?user=u1&n=0"), 422)
     failed = train(music, group="height")
     assert "no column 'height'" in _alert(admin.get(f"{MUSIC}/runs/{failed['id']}"), 200)
 

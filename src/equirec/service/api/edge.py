@@ -75,7 +75,7 @@ class Edge:
         except FAILURES as error:
             log_failure(f"request={request_id.decode()}", error)
             if not status:
-                await problem_for(error)(scope, receive, send_with_id)
+                await problem_for(error).response()(scope, receive, send_with_id)
 
         # The route's pattern, never the path or query, which hold ids.
         route = getattr(scope.get("route"), "path_format", "other")

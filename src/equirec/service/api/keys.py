@@ -32,7 +32,7 @@ def create_key(service: TheService, caller: Caller, new: NewKey) -> Any:
     return vars(key) | {"key": secret}
 
 
-@router.get("", response_model=replies.Page[replies.Key])
+@router.get("", response_model=replies.Page[keys.Key])
 def list_keys(
     service: TheService, caller: Caller, limit: Limit = 100, cursor: Cursor = None
 ) -> Any:

@@ -45,7 +45,7 @@ class ListsFirst:
         try:
             response = await answer(Request(scope))
         except (EquirecError, *UNAVAILABLE) as error:
-            response = problem_for(error)
+            response = problem_for(error).response()
         return await response(scope, receive, send)
 
 

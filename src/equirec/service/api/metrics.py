@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 
 from equirec.service.core import Service
 from equirec.service.store.database import UNAVAILABLE
+from equirec.service.store.paging import count
 from equirec.service.store.runs import Status
 from equirec.service.store.tables import now, runs, workers
 
@@ -61,9 +62,7 @@ class Metrics(Collector):
 
 def count_workers(service: Service, connection: sa.Connection) -> int:
     lately = now() - timedelta(seconds=service.settings.worker_timeout)
-    return connection.execute(
-        sa.select(sa.func.count()).where(workers.c.seen_at > lately)
-    ).scalar_one()
+    return count(connection, workers.select().where(workers.c.seen_at > lately))
 
 
 def _database_up(value: int) -> GaugeMetricFamily:

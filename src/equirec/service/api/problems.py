@@ -1,53 +1,62 @@
 """Errors as RFC 9457 problem details."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastapi import Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
-from equirec.errors import EquirecError
-from equirec.service.errors import InvalidFields, TooManyAttempts, status_of
+from equirec.errors import EquirecError, Option
+from equirec.service.errors import Fault, InvalidFields, TooManyAttempts, status_of
 from equirec.service.rows import invalid
 from equirec.service.store.database import UNAVAILABLE
+from equirec.service.wording import as_field, as_parameter
 
 MEDIA_TYPE = "application/problem+json"
 
 
-def problem(
-    status: int, detail: str, headers: Mapping[str, str] | None = None, **members: Any
-) -> JSONResponse:
-    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
-    detail = detail.encode(errors="replace").decode()
-    return JSONResponse(body | {"detail": detail} | members, status, headers, MEDIA_TYPE)
+class Problem(NamedTuple):
+    status: int
+    detail: str
+    headers: Mapping[str, str] | None = None
+    faults: list[Fault] | None = None
+
+    def response(self) -> JSONResponse:
+        body = {
+            "type": "about:blank",
+            "title": HTTPStatus(self.status).phrase,
+            "status": self.status,
+            "detail": self.detail.encode(errors="replace").decode(),
+        }
+        faults = {"errors": self.faults} if self.faults else {}
+        return JSONResponse(body | faults, self.status, self.headers, MEDIA_TYPE)
 
 
-def problem_for(error: BaseException) -> JSONResponse:
+def problem_for(error: BaseException, word: Callable[[Option], str] = as_parameter) -> Problem:
+    """What to tell the caller of any error, with the options that it names as `word` puts them."""
     if isinstance(error, RequestValidationError):
         if isinstance(error.body, bytes):
-            return problem(422, "Send the body as JSON, with Content-Type: application/json.")
+            return Problem(422, "Send the body as JSON, with Content-Type: application/json.")
         error = invalid([fault | {"loc": _place(fault)} for fault in error.errors()[:100]])
     if isinstance(error, InvalidFields):
-        return problem(422, str(error), errors=error.faults)
+        return Problem(422, error.worded(word), faults=error.faults)
     if isinstance(error, TooManyAttempts):
-        return problem(error.status, str(error), {"Retry-After": str(error.seconds)})
+        return Problem(error.status, str(error), {"Retry-After": str(error.seconds)})
     if isinstance(error, EquirecError):
-        status = status_of(error)
-        return problem(
-            status, str(error), {"WWW-Authenticate": "Bearer"} if status == 401 else None
-        )
+        challenge = {"WWW-Authenticate": "Bearer"} if status_of(error) == 401 else None
+        return Problem(status_of(error), error.worded(word), challenge)
     if isinstance(error, HTTPException):
-        return problem(error.status_code, str(error.detail), error.headers)
+        return Problem(error.status_code, str(error.detail), error.headers)
     if isinstance(error, UNAVAILABLE):
-        return problem(503, "The database is unavailable. Try again.", {"Retry-After": "2"})
-    return problem(500, "The service failed. Its log has more, under this X-Request-ID.")
+        return Problem(503, "The database is unavailable. Try again.", {"Retry-After": "2"})
+    return Problem(500, "The service failed. Its log has more, under this X-Request-ID.")
 
 
 async def _answer(request: Request, error: Exception) -> JSONResponse:
-    return problem_for(error)
+    return problem_for(error, as_parameter if request.method == "GET" else as_field).response()
 
 
 HANDLERS: dict[Any, Any] = dict.fromkeys(

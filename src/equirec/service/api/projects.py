@@ -34,8 +34,7 @@ def list_projects(
 
 @router.get("/{project}", response_model=replies.CountedProject)
 def read_project(service: TheService, project_id: Writable) -> Any:
-    with service.database.read() as connection:
-        project = projects.get_project(connection, project_id)
+    with service.reading(project_id) as (connection, project):
         return vars(project) | {"scale": project.scale, "counts": count_rows(connection, project)}
 
 

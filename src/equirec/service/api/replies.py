@@ -1,14 +1,16 @@
 """The shapes of replies. Whatever is not named here is never sent."""
 
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from equirec.report.outcome import Verdict
 from equirec.service.errors import Fault
-from equirec.service.store.keys import Role
+from equirec.service.store.keys import Key
 from equirec.service.store.runs import Status
+from equirec.service.wording import as_field
 
 Row = TypeVar("Row")
 
@@ -98,7 +100,7 @@ class Run(BaseModel):
     stage: str | None
     progress: float = Field(description="From 0 to 1.")
     options: dict[str, Any]
-    error: str | None
+    error: Annotated[str | None, BeforeValidator(lambda error: error and error.worded(as_field))]
     verdict: Verdict | None
     ratings: int | None = Field(description="How many ratings it saw.")
     live: bool
@@ -113,12 +115,15 @@ class ReportedRun(Run):
     report: dict[str, Any] | None = Field(description="As `report.json`, once it has succeeded.")
 
 
-class Suggestion(BaseModel):
+class _Predicted(BaseModel):
     item: str
-    name: str | None
     prediction: float
     base: float | None = Field(None, description=_FOR_WRITERS)
     source: Literal["model", "fallback"]
+
+
+class Suggestion(_Predicted):
+    name: str | None
 
 
 class Recommendations(BaseModel):
@@ -131,12 +136,8 @@ class Recommendations(BaseModel):
     run: str
 
 
-class Prediction(BaseModel):
+class Prediction(_Predicted):
     user: str
-    item: str
-    prediction: float
-    base: float | None = Field(None, description=_FOR_WRITERS)
-    source: Literal["model", "fallback"]
 
 
 class Predictions(BaseModel):
@@ -144,16 +145,9 @@ class Predictions(BaseModel):
     run: str
 
 
-class Key(BaseModel):
-    id: str
-    project: str | None
-    role: Role
-    name: str | None
-    created_at: datetime
-
-
+@dataclass(frozen=True)
 class CreatedKey(Key):
-    key: str = Field(description="Shown this once.")
+    key: Annotated[str, Field(description="Shown this once.")]
 
 
 class Health(BaseModel):

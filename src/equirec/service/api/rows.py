@@ -17,9 +17,8 @@ from equirec.service.api.callers import Cursor, Limit, TheService, Writable
 from equirec.service.api.edge import allow_upload
 from equirec.service.api.openapi import upload_body
 from equirec.service.core import Service
-from equirec.service.rows import ReadingOptions
+from equirec.service.rows import ReadingQuery, for_reader
 from equirec.service.store import reading, writing
-from equirec.service.store.projects import get_project
 from equirec.service.store.reading import Kind
 
 router = APIRouter(prefix="/v1/projects/{project}", tags=["data"])
@@ -103,11 +102,11 @@ def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
         service: TheService,
         project_id: Writable,
         request: Request,
-        options: Annotated[ReadingOptions, Query()],
+        options: Annotated[ReadingQuery, Query()],  # type: ignore[valid-type]
     ) -> replies.Written:
         """Upsert a JSON array or a file, all or nothing. The parameters apply to files."""
         source = await _sent_rows(request)
-        upload = partial(uploads.upload, service, project_id, kind, source, **options.for_reader())
+        upload = partial(uploads.upload, service, project_id, kind, source, **for_reader(options))
         return replies.Written(**await _in_turn(request, project_id, upload))
 
     @router.get(
@@ -131,14 +130,13 @@ def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
             return Response(
                 uploads.export(service, project_id, kind, **only), 200, headers, "text/csv"
             )
-        with service.database.read() as connection:
-            project = get_project(connection, project_id)
+        with service.reading(project_id) as (connection, project):
             return reading.list_rows(connection, project, kind, limit, cursor, **only)
 
     @router.get(f"/{kind}/{one}", name=f"read_{singular}", response_model=row)
     def read(service: TheService, project_id: Writable, key: Key) -> Any:
-        with service.database.read() as connection:
-            return reading.get_row(connection, get_project(connection, project_id), kind, **key)
+        with service.reading(project_id) as (connection, project):
+            return reading.get_row(connection, project, kind, **key)
 
     @router.delete(f"/{kind}/{one}", name=f"delete_{singular}", status_code=204)
     async def delete(service: TheService, project_id: Writable, request: Request, key: Key) -> None:

@@ -5,13 +5,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse
 
-from equirec.options import RunOptions
 from equirec.service import fairness, runs
 from equirec.service.api import replies
 from equirec.service.api.callers import Administered, Cursor, Limit, TheService, Writable
 from equirec.service.rows import NewRun
 from equirec.service.store import runs as stored
-from equirec.service.store.projects import get_project
 
 REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
@@ -26,9 +24,7 @@ def start_run(
     response: Response,
 ) -> Any:
     """Train in the background, on the ratings and feedback that are there when it starts."""
-    options: dict[str, Any] = dict(new)
-    activate = options.pop("activate")
-    run = runs.start_run(service, project_id, RunOptions(**options), activate)
+    run = runs.start_run(service, project_id, **dict(new))
     response.headers["Location"] = f"/v1/projects/{project_id}/runs/{run.id}"
     return run
 
@@ -38,8 +34,8 @@ def list_runs(
     service: TheService, project_id: Writable, limit: Limit = 100, cursor: Cursor = None
 ) -> Any:
     """The newest first."""
-    with service.database.read() as connection:
-        return stored.list_runs(connection, get_project(connection, project_id), limit, cursor)
+    with service.reading(project_id) as (connection, project):
+        return stored.list_runs(connection, project, limit, cursor)
 
 
 @router.get("/runs/{run}", response_model=replies.ReportedRun)

@@ -6,7 +6,6 @@ from fastapi import FastAPI
 from starlette.staticfiles import StaticFiles
 
 from equirec.service.api.problems import HANDLERS
-from equirec.service.app import add_extension
 from equirec.service.console.pages import (
     comparison,
     data,
@@ -18,16 +17,21 @@ from equirec.service.console.pages import (
     projects,
     runs,
 )
+from equirec.service.core import Service
 
 PAGES = (entrance, projects, data, runs, comparison, lists, fairness, keys)
 
 
-def install(app: FastAPI) -> None:
-    """Serve the console at `/`, with its other pages under `/console/`."""
+def create_app(service: Service) -> FastAPI:
     handlers: dict[Any, Any] = dict.fromkeys((*HANDLERS, Exception), errors.show_error)
     console = FastAPI(openapi_url=None, redirect_slashes=False, exception_handlers=handlers)
-    console.state.service = app.state.service
+    console.state.service = service
     for module in PAGES:
         console.include_router(module.router)
     console.mount("/console/static", StaticFiles(packages=[(__package__, "static")]))
-    add_extension(app, console, lambda path: path == "/" or path.split("/")[:2] == ["", "console"])
+    return console
+
+
+def claims(path: str) -> bool:
+    """The console is at `/`, with its other pages under `/console/`."""
+    return path == "/" or path.split("/")[:2] == ["", "console"]

@@ -15,6 +15,7 @@ from equirec.report import words
 from equirec.report.drawing import image_source
 from equirec.report.layout import Chart, Page
 from equirec.report.page import to_fragment
+from equirec.service.console.fields import FIELDS, as_label
 
 _PHONE_INCHES = 4.0
 
@@ -39,7 +40,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals.update(words=words, version=__version__)
+_TEMPLATES.globals.update(words=words, fields=FIELDS, as_label=as_label, version=__version__)
 _TEMPLATES.filters.update(
     image_source=image_source,
     for_phones=_for_phones,

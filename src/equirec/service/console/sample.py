@@ -8,7 +8,7 @@ from equirec.data.sample import sample_tables
 from equirec.service import frames, uploads
 from equirec.service.core import Service
 from equirec.service.errors import Conflict
-from equirec.service.store.projects import get_project, lock_project
+from equirec.service.store.projects import lock_project
 from equirec.service.store.reading import Kind, count_rows
 from equirec.service.store.writing import put_rows
 
@@ -30,12 +30,9 @@ def load_sample(service: Service, project_id: str) -> None:
 
 def awaits_feedback(service: Service, project_id: str) -> bool:
     """Whether the project holds the sample, and nothing else."""
-    loaded = {kind: len(_tables()[kind]) for kind in _LOADED}
-    with service.database.read() as connection:
-        project = get_project(connection, project_id)
-        return bool(project.synthetic) and count_rows(connection, project) == loaded | {
-            "feedback": 0
-        }
+    loaded = {kind: len(_tables()[kind]) for kind in _LOADED} | {"feedback": 0}
+    with service.reading(project_id) as (connection, project):
+        return bool(project.synthetic) and count_rows(connection, project) == loaded
 
 
 def send_feedback(service: Service, project_id: str) -> None:

@@ -39,5 +39,5 @@ def end(service: Service, token: str) -> None:
 
 
 def form_token(token: str) -> str:
-    """What a form must send back. Another site cannot work it out, nor can it give the cookie."""
+    """The CSRF token of a sign-in. The cookie cannot be derived from it."""
     return hmac.new(token.encode(), b"form", "sha256").hexdigest()

@@ -2,11 +2,12 @@
 
 import hmac
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
 from urllib.parse import urlencode
 
+import sqlalchemy as sa
 from fastapi import Depends, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, ValidationError
@@ -23,7 +24,7 @@ from equirec.service.core import Service
 from equirec.service.errors import Forbidden, Unauthorized, status_of
 from equirec.service.rows import invalid
 from equirec.service.store.keys import Key, Role
-from equirec.service.store.projects import Project, get_project
+from equirec.service.store.projects import Project
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -62,9 +63,12 @@ class Visit:
     def holds(self, role: Role) -> bool:
         return self.key is not None and access.holds(self.key, role)
 
+    def reading(self) -> AbstractContextManager[tuple[sa.Connection, Project]]:
+        return self.service.reading(self.project_id)
+
     def project(self) -> Project:
-        with self.service.database.read() as connection:
-            return get_project(connection, self.project_id)
+        with self.reading() as (_, project):
+            return project
 
     def url(self, path: str = "", **query: Any) -> str:
         """A page of this project."""
@@ -84,7 +88,7 @@ class Visit:
 
     @contextmanager
     def keeping_refusal(self) -> Iterator[None]:
-        """Keep a mistake for `show`, which puts it above the form as it was filled in."""
+        """Catch an error for `show`, which displays it above the form as it was filled in."""
         try:
             yield
         except Forbidden:

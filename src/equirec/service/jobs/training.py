@@ -22,7 +22,6 @@ from equirec.service.store.database import UNAVAILABLE
 from equirec.service.store.projects import get_project, lock_project
 from equirec.service.store.runs import Run
 from equirec.service.store.tables import now
-from equirec.service.wording import in_service_words
 
 log = logging.getLogger(__name__)
 
@@ -41,17 +40,11 @@ def execute_run(service: Service, run_id: str) -> None:
         try:
             _train(service, run)
         except FAILURES as error:
-            if isinstance(error, EquirecError):
-                reason = str(error)
-            else:
-                log_failure(f"run={run_id}", error)
-                reason = f"The run failed with {type(error).__name__}. The worker's log has more."
-            _persist(service, lambda connection: _fail(connection, run, reason))
+            _persist(service, partial(_fail, run, _reason(run, error)))
     except _Superseded:
         log.info("run=%s dropped", run_id)
 
 
-@in_service_words()
 def _train(service: Service, run: Run) -> None:
     log.info("run=%s project=%s attempt=%d started", run.id, run.project, run.attempt)
     if run.attempt > MAX_ATTEMPTS:
@@ -76,7 +69,7 @@ def _train(service: Service, run: Run) -> None:
 def _persist(
     service: Service, work: Callable[[sa.Connection], Result], write: bool = True
 ) -> Result:
-    """Do `work` in a transaction, waiting out a database that is down."""
+    """Do `work` in a transaction, and retry while the database is down."""
     while True:
         try:
             with service.database.write() if write else service.database.read() as connection:
@@ -103,10 +96,17 @@ def _require_ours(run: Run, stored: Run) -> None:
         raise _Superseded
 
 
-def _fail(connection: sa.Connection, run: Run, reason: str) -> None:
+def _reason(run: Run, error: BaseException) -> EquirecError:
+    if isinstance(error, EquirecError):
+        return error
+    log_failure(f"run={run.id}", error)
+    return EquirecError(f"The run failed with {type(error).__name__}. The worker's log has more.")
+
+
+def _fail(run: Run, reason: EquirecError, connection: sa.Connection) -> None:
     _require_ours(run, runs.lock_run(connection, run.id))
     deleted = runs.pending_erasures(connection, run.id)
-    runs.end_run(connection, run.id, "failed", error=reason.replace("\0", ""))
+    runs.end_run(connection, run.id, "failed", error=reason)
     for user in deleted:
         runs.drop_errors_naming(connection, get_project(connection, run.project), user)
 

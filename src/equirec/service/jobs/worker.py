@@ -17,11 +17,10 @@ from dbos import DBOS, DBOSPortableJSONSerializer
 from equirec.service.core import Service
 from equirec.service.erasure import scrub_runs
 from equirec.service.errors import FAILURES, NotFound
-from equirec.service.jobs import queue
 from equirec.service.jobs.training import execute_run
 from equirec.service.logs import configure_logs, log, log_failure
 from equirec.service.settings import Settings
-from equirec.service.store import runs
+from equirec.service.store import queue, runs
 from equirec.service.store.database import UNAVAILABLE
 from equirec.service.store.tables import now, workers
 

@@ -1,1 +1,1 @@
-"""What the service keeps. Every function takes a connection, so callers own the transaction."""
+"""Tables and queries. Every function takes a connection, so callers own the transaction."""

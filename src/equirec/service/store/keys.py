@@ -66,7 +66,7 @@ def list_keys(
     connection: sa.Connection, limit: int, cursor: str | None = None, *, only: str | None = None
 ) -> Page:
     query = ACTIVE_KEYS if only is None else ACTIVE_KEYS.where(keys.c.project == only)
-    return page_of(connection, query, [keys.c.id], limit, cursor)
+    return page_of(connection, query.order_by(keys.c.id), (str,), limit, cursor, Key)
 
 
 def revoke_key(connection: sa.Connection, key_id: str, *, only: str | None = None) -> None:

@@ -2,10 +2,13 @@
 
 import base64
 import json
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
+from sqlakeyset import select_page
 
 from equirec.service.errors import invalid_field
 
@@ -17,43 +20,33 @@ class Page:
     next: str | None
 
 
+def count(connection: sa.Connection, query: sa.Select[Any]) -> int:
+    counting = query.with_only_columns(sa.func.count(), maintain_column_froms=True)
+    return connection.execute(counting.order_by(None)).scalar_one()
+
+
 def page_of(
     connection: sa.Connection,
     query: sa.Select[Any],
-    order: list[sa.Column[Any]],
+    key: tuple[type, ...],
     limit: int,
     cursor: str | None,
-    *,
-    descending: bool = False,
+    make: Callable[..., Any],
 ) -> Page:
-    """The rows of `query`, as dicts, by the unique columns `order`, which it must select."""
-    counting = query.with_only_columns(sa.func.count(), maintain_column_froms=True)
-    total = connection.execute(counting).scalar_one()
-    if cursor:
-        key, last = sa.tuple_(*order), sa.tuple_(*_decode(cursor, order))
-        query = query.where(key < last if descending else key > last)
-    query = query.order_by(*(column.desc() if descending else column for column in order))
-    rows = [row._asdict() for row in connection.execute(query.limit(limit + 1))]
-    if len(rows) <= limit:
-        return Page(rows, total, None)
-    position = json.dumps([rows[limit - 1][column.name] for column in order])
-    return Page(
-        rows[:limit], total, base64.urlsafe_b64encode(position.encode()).decode().strip("=")
-    )
+    """`make` of each row's columns. `query` is ordered by unique columns of the types `key`."""
+    rows = select_page(connection, query, limit, after=_decode(cursor, key) if cursor else None)
+    last = base64.urlsafe_b64encode(json.dumps(rows.paging.last).encode()).decode().strip("=")
+    data = [make(**row._asdict()) for row in rows]
+    return Page(data, count(connection, query), last if rows.paging.has_next else None)
 
 
-def _decode(cursor: str, order: list[sa.Column[Any]]) -> list[Any]:
-    try:
-        values = json.loads(base64.urlsafe_b64decode(cursor + "=="))
-        if all(_fits(value, column) for value, column in zip(values, order, strict=True)):
-            return list(values)
-    except (ValueError, TypeError, RecursionError):
-        pass
-    message = "use the `next` of the previous page"
-    raise invalid_field("cursor", message)
+def _decode(cursor: str, key: tuple[type, ...]) -> tuple[Any, ...]:
+    with suppress(ValueError, TypeError, RecursionError):
+        values = tuple(json.loads(base64.urlsafe_b64decode(cursor + "==")))
+        if tuple(map(type, values)) == key and all(map(_is_storable, values)):
+            return values
+    raise invalid_field("cursor", "use the `next` of the previous page")
 
 
-def _fits(value: Any, column: sa.Column[Any]) -> bool:
-    if column.type.python_type is int:
-        return type(value) is int and 0 <= value < 2**31
-    return isinstance(value, str) and b"\0" not in value.encode()
+def _is_storable(value: int | str) -> bool:
+    return 0 <= value < 2**31 if isinstance(value, int) else b"\0" not in value.encode()

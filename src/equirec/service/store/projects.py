@@ -63,16 +63,16 @@ def list_projects(
     connection: sa.Connection, limit: int, cursor: str | None = None, *, only: str | None = None
 ) -> Page:
     query = projects.select() if only is None else projects.select().where(projects.c.id == only)
-    page = page_of(connection, query, [projects.c.id], limit, cursor)
-    return Page([Project(**row) for row in page.data], page.total, page.next)
+    return page_of(connection, query.order_by(projects.c.id), (str,), limit, cursor, Project)
 
 
-def delete_project(connection: sa.Connection, project_id: str) -> None:
-    """Delete it with its rows, runs, models and keys."""
+def delete_project(connection: sa.Connection, project_id: str) -> int:
+    """Delete it with its rows, runs, models and keys, and return its number."""
     number = lock_project(connection, project_id).number
     for table in (tables.ratings, tables.feedback):
         connection.execute(table.delete().where(table.c.project == number))
     connection.execute(projects.delete().where(projects.c.number == number))
+    return number
 
 
 def no_project(project_id: str) -> NotFound:

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from equirec.service.errors import NotFound
 from equirec.service.store import tables
 from equirec.service.store.bulk import read_frame
-from equirec.service.store.paging import Page, page_of
+from equirec.service.store.paging import Page, count, page_of
 from equirec.service.store.projects import Project
 
 Kind = Literal["users", "items", "ratings", "feedback"]
@@ -46,7 +46,7 @@ def get_row(connection: sa.Connection, project: Project, kind: Kind, **key: str)
     row = connection.execute(_select(project, kind, key)).one_or_none()
     if row is None:
         raise NotFound(f"The project's {kind} have no such row.")
-    return _decoded(row._asdict())
+    return _decoded(**row._asdict())
 
 
 def list_rows(
@@ -57,26 +57,21 @@ def list_rows(
     cursor: str | None = None,
     **key: str | None,
 ) -> Page:
-    page = page_of(connection, _select(project, kind, key), _order(kind), limit, cursor)
-    return Page([_decoded(row) for row in page.data], page.total, page.next)
+    order = _order(kind)
+    query = _select(project, kind, key).order_by(*order)
+    return page_of(connection, query, (str,) * len(order), limit, cursor, _decoded)
 
 
 def all_rows(
     connection: sa.Connection, project: Project, kind: Kind, **key: str | None
 ) -> pl.DataFrame:
     """Every row as it is stored, with `attributes` and `tags` as JSON text."""
-    return read_frame(connection, _select(project, kind, key)).sort(
-        column.name for column in _order(kind)
-    )
+    rows = read_frame(connection, _select(project, kind, key))
+    return rows.sort(column.name for column in _order(kind))
 
 
 def count_rows(connection: sa.Connection, project: Project) -> dict[str, int]:
-    return {
-        kind: connection.execute(
-            sa.select(sa.func.count()).where(matching(table, project))
-        ).scalar_one()
-        for kind, table in TABLES.items()
-    }
+    return {kind: count(connection, _select(project, kind, {})) for kind in TABLES}
 
 
 def known_ratings(connection: sa.Connection, project: Project) -> pl.DataFrame:
@@ -105,28 +100,27 @@ def stored_users(
 ) -> dict[str, sa.Row[Any]]:
     """The `attributes` and `version` of those who exist."""
     query = tables.users.select().where(matching(tables.users, project))
-    return {
-        row.user: row
-        for batch in batches(users)
-        for row in connection.execute(query.where(tables.users.c.user.in_(batch)))
-    }
+    return {row.user: row for row in rows_among(connection, query, tables.users.c.user, users)}
 
 
 def any_deleted(connection: sa.Connection, project: Project, absent: list[str]) -> str | None:
     """One of these users who was deleted, rather than never seen."""
     marks = tables.deleted_users
-    for batch in batches(absent):
-        digests = {user_digest(project, user): user for user in batch}
-        query = sa.select(marks.c.digest).where(
-            matching(marks, project), marks.c.digest.in_(digests)
-        )
-        if digest := connection.scalar(query):
-            return digests[digest]
-    return None
+    digests = {user_digest(project, user): user for user in absent}
+    query = marks.select().where(matching(marks, project))
+    found = rows_among(connection, query, marks.c.digest, list(digests))
+    return next((digests[row.digest] for row in found), None)
 
 
 def user_digest(project: Project, user: str) -> str:
     return hashlib.sha256(f"{project.created_at.isoformat()} {user}".encode()).hexdigest()
+
+
+def rows_among(
+    connection: sa.Connection, query: sa.Select[Any], column: sa.Column[str], ids: list[str]
+) -> list[sa.Row[Any]]:
+    """The rows of `query` whose `column` is one of any number of `ids`."""
+    return [row for few in batches(ids) for row in connection.execute(query.where(column.in_(few)))]
 
 
 def batches(ids: list[str]) -> Iterator[list[str]]:
@@ -155,5 +149,5 @@ def _order(kind: Kind) -> list[sa.Column[Any]]:
     return list(TABLES[kind].primary_key.columns)[1:]
 
 
-def _decoded(row: dict[str, Any]) -> dict[str, Any]:
+def _decoded(**row: Any) -> dict[str, Any]:
     return row | {name: decode(row[name]) for name, decode in _DECODERS.items() if name in row}

@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from equirec.errors import EquirecError
 from equirec.options import RunOptions
 from equirec.service.errors import Conflict, NotFound
 from equirec.service.settings import MAX_UNFINISHED_RUNS, MEBIBYTE
-from equirec.service.store.paging import Page, page_of
+from equirec.service.store.paging import Page, count, page_of
 from equirec.service.store.projects import Project, lock_project
 from equirec.service.store.tables import erasures, models, now, projects, runs
 
@@ -19,6 +20,7 @@ UNFINISHED = ("queued", "running")
 
 # Both databases refuse a value of a gigabyte.
 _PART_BYTES = 16 * MEBIBYTE
+_ON_DELETED_USER = EquirecError("It failed on a user who has since been deleted.")
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Run:
     stage: str | None
     progress: float
     attempt: int
-    error: str | None
+    error: EquirecError | None
     held: str | None
     verdict: str | None
     ratings: int | None
@@ -60,10 +62,8 @@ _RUNS = sa.select(*(_COLUMNS[field.name].label(field.name) for field in fields(R
 def create_run(
     connection: sa.Connection, project: Project, options: RunOptions, activate: bool
 ) -> Run:
-    waiting = sa.select(sa.func.count()).where(
-        runs.c.project == project.number, runs.c.status.in_(UNFINISHED)
-    )
-    if connection.execute(waiting).scalar_one() >= MAX_UNFINISHED_RUNS:
+    waiting = runs.select().where(runs.c.project == project.number, runs.c.status.in_(UNFINISHED))
+    if count(connection, waiting) >= MAX_UNFINISHED_RUNS:
         raise Conflict(f"{MAX_UNFINISHED_RUNS} runs are unfinished. Wait for one, or cancel it.")
     run_id = secrets.token_hex(8)
     row = {"id": run_id, "project": project.number, "options": asdict(options)}
@@ -90,9 +90,8 @@ def list_runs(
     connection: sa.Connection, project: Project, limit: int, cursor: str | None = None
 ) -> Page:
     """The newest first."""
-    query = _RUNS.where(runs.c.project == project.number)
-    page = page_of(connection, query, [runs.c.number], limit, cursor, descending=True)
-    return Page([Run(**row) for row in page.data], page.total, page.next)
+    query = _RUNS.where(runs.c.project == project.number).order_by(runs.c.number.desc())
+    return page_of(connection, query, (int,), limit, cursor, Run)
 
 
 def update_run(connection: sa.Connection, run_id: str, **changes: Any) -> None:
@@ -113,8 +112,8 @@ def drop_errors_naming(connection: sa.Connection, project: Project, user: str) -
     """A message about a bad attribute quotes it, with the id of its user."""
     failed = sa.select(runs.c.id, runs.c.error).filter_by(project=project.number, status="failed")
     for run_id, error in connection.execute(failed).all():
-        if repr(user) in error:
-            update_run(connection, run_id, error="It failed on a user who has since been deleted.")
+        if repr(user) in str(error):
+            update_run(connection, run_id, error=_ON_DELETED_USER)
 
 
 def read_report(connection: sa.Connection, run_id: str) -> dict[str, Any] | None:

@@ -1,6 +1,6 @@
-"""The one question that a request for a list must put to the database.
+"""The single query behind a request for a list: the key's role, and what has changed.
 
-It is asked on the event loop, through the drivers themselves: a hop to a thread, or SQLAlchemy,
+It runs on the event loop, through the drivers themselves: a hop to a thread, or SQLAlchemy,
 would each cost more than the rest of the request.
 """
 
@@ -51,7 +51,7 @@ class Standing(NamedTuple):
 
 
 class SqliteStandings:
-    """A reader of the log never waits, and this lookup takes microseconds."""
+    """In WAL mode a read never waits, and this one takes microseconds."""
 
     def __init__(self, database: Database) -> None:
         self._connection = sqlite3.connect(str(database.url.database), check_same_thread=False)

@@ -1,9 +1,12 @@
 """The schema. A change here needs a migration; a test compares the two."""
 
+import json
 from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
+
+from equirec.errors import EquirecError, Option
 
 metadata = sa.MetaData()
 
@@ -24,6 +27,20 @@ class Instant(sa.TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
+class Failure(sa.TypeDecorator[EquirecError]):
+    """An error as its parts, so that the API and the console can each word its options."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: EquirecError | None, dialect: Any) -> str | None:
+        return json.dumps(value.args, default=str) if value else None
+
+    def process_result_value(self, value: str | None, dialect: Any) -> EquirecError | None:
+        parts = [Option(*p) if isinstance(p, list) else p for p in json.loads(value or "[]")]
+        return EquirecError(*parts) if parts else None
+
+
 def now() -> datetime:
     return datetime.now(UTC)
 
@@ -32,8 +49,8 @@ def _owner(column: str, target: str, **options: Any) -> sa.Column[Any]:
     return sa.Column(column, sa.ForeignKey(target, ondelete="CASCADE"), **options)
 
 
-def _required(name: str, kind: Any, default: str | None = None) -> sa.Column[Any]:
-    return sa.Column(name, kind, nullable=False, server_default=default)
+def required(name: str, kind: Any = sa.Text, **options: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, nullable=False, **options)
 
 
 def _rating_columns() -> list[sa.Column[Any]]:
@@ -42,9 +59,9 @@ def _rating_columns() -> list[sa.Column[Any]]:
         sa.Column("project", sa.Integer, primary_key=True),
         sa.Column("user", Id, primary_key=True),
         sa.Column("item", Id, primary_key=True),
-        _required("rating", sa.Double),
+        required("rating", sa.Double),
         sa.Column("timestamp", sa.Double),
-        _required("version", sa.BigInteger, "0"),
+        required("version", sa.BigInteger, server_default="0"),
     ]
 
 
@@ -57,9 +74,9 @@ projects = sa.Table(
     sa.Column("name", sa.Text),
     sa.Column("low", sa.Double),
     sa.Column("high", sa.Double),
-    _required("created_at", Instant),
-    _required("version", sa.BigInteger, "0"),
-    _required("items_version", sa.BigInteger, "0"),
+    required("created_at", Instant),
+    required("version", sa.BigInteger, server_default="0"),
+    required("items_version", sa.BigInteger, server_default="0"),
     sa.Column("live_run", Id),
     sa.Column("synthetic", sa.Boolean),
     sqlite_autoincrement=True,
@@ -72,7 +89,7 @@ users = sa.Table(
     _owner("project", "projects.number", primary_key=True),
     sa.Column("user", Id, primary_key=True),
     sa.Column("attributes", sa.Text),
-    _required("version", sa.BigInteger, "0"),
+    required("version", sa.BigInteger, server_default="0"),
     sqlite_with_rowid=False,
 )
 
@@ -108,20 +125,20 @@ runs = sa.Table(
     sa.Column("number", sa.Integer, primary_key=True),
     sa.Column("id", Id, nullable=False, unique=True),
     _owner("project", "projects.number", nullable=False, index=True),
-    _required("options", sa.JSON),
-    _required("activate", sa.Boolean),
-    _required("status", sa.Text),
+    required("options", sa.JSON),
+    required("activate", sa.Boolean),
+    required("status", sa.Text),
     sa.Column("stage", sa.Text),
-    _required("progress", sa.Double, "0"),
-    _required("attempt", sa.Integer, "0"),
-    sa.Column("error", sa.Text),
+    required("progress", sa.Double, server_default="0"),
+    required("attempt", sa.Integer, server_default="0"),
+    sa.Column("error", Failure),
     sa.Column("held", sa.Text),
     sa.Column("verdict", sa.Text),
     sa.Column("report", sa.JSON(none_as_null=True)),
     sa.Column("ratings", sa.BigInteger),
     sa.Column("data_version", sa.BigInteger),
-    _required("revision", sa.Integer, "0"),
-    _required("created_at", Instant),
+    required("revision", sa.Integer, server_default="0"),
+    required("created_at", Instant),
     sa.Column("started_at", Instant),
     sa.Column("finished_at", Instant),
     sqlite_autoincrement=True,
@@ -132,7 +149,7 @@ models = sa.Table(
     metadata,
     _owner("run", "runs.id", primary_key=True),
     sa.Column("part", sa.Integer, primary_key=True),
-    _required("content", sa.LargeBinary),
+    required("content", sa.LargeBinary),
 )
 
 # A deleted user whom a run's model or report may still hold.
@@ -143,7 +160,7 @@ erasures = sa.Table(
     sa.Column("user", Id, primary_key=True),
 )
 
-# Tells a deleted user, who is served nothing, from a stranger, who gets the fallback.
+# A deleted user is served nothing, where an unknown user gets the fallback list.
 deleted_users = sa.Table(
     "deleted_users",
     metadata,
@@ -157,10 +174,10 @@ keys = sa.Table(
     sa.Column("id", Id, primary_key=True),
     sa.Column("digest", Id, nullable=False, unique=True),
     _owner("project", "projects.id"),
-    _required("role", sa.Text),
+    required("role", sa.Text),
     sa.Column("name", sa.Text),
-    _required("configured", sa.Boolean),
-    _required("created_at", Instant),
+    required("configured", sa.Boolean),
+    required("created_at", Instant),
     sa.Column("revoked_at", Instant),
 )
 
@@ -170,12 +187,12 @@ sign_ins = sa.Table(
     metadata,
     sa.Column("digest", Id, primary_key=True),
     _owner("key", "keys.id", nullable=False, index=True),
-    _required("expires_at", Instant),
+    required("expires_at", Instant),
 )
 
 workers = sa.Table(
     "workers",
     metadata,
     sa.Column("id", Id, primary_key=True),
-    _required("seen_at", Instant),
+    required("seen_at", Instant),
 )

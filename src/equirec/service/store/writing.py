@@ -10,7 +10,7 @@ from equirec.service.errors import NotFound
 from equirec.service.store import tables
 from equirec.service.store.bulk import insert_frame
 from equirec.service.store.projects import Project, lock_project
-from equirec.service.store.reading import TABLES, Kind, batches, matching, user_digest
+from equirec.service.store.reading import TABLES, Kind, matching, rows_among, user_digest
 from equirec.service.store.runs import drop_errors_naming
 from equirec.service.store.tables import items, projects, runs, users
 
@@ -128,10 +128,6 @@ def _put_ratings(
 def _absent(
     connection: sa.Connection, project: Project, column: sa.Column[str], ids: pl.Series
 ) -> pl.Series:
-    stored: list[str] = []
-    for batch in batches(ids.to_list()):
-        wanted = column.in_(batch)
-        stored += connection.scalars(
-            sa.select(column).where(matching(column.table, project), wanted)
-        )
+    query = sa.select(column).where(matching(column.table, project))
+    stored = [row[0] for row in rows_among(connection, query, column, ids.to_list())]
     return ids.filter(~ids.is_in(pl.Series(stored, dtype=pl.String).implode()))

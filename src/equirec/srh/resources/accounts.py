@@ -56,14 +56,18 @@ class ApiUsers(Accounts):
             raise Conflict("This is the last API user who is an admin. Add another first.")
 
 
-class Admins(Accounts):
-    def links(self, connection: sa.Connection, record: Record) -> dict[str, list[str]]:
-        owned = [f"/projects/{project_id}" for project_id in _projects_of(connection, record)]
-        return super().links(connection, record) | {"projects": owned}
+class _InProjects(Accounts):
+    """Deleting one of these reaches into any project."""
 
     def lock(self, transaction: Transaction, *key: int) -> None:
         transaction.lock_all()
         super().lock(transaction, *key)
+
+
+class Admins(_InProjects):
+    def links(self, connection: sa.Connection, record: Record) -> dict[str, list[str]]:
+        owned = [f"/projects/{project_id}" for project_id in _projects_of(connection, record)]
+        return super().links(connection, record) | {"projects": owned}
 
     def delete(self, transaction: Transaction, old: Record) -> None:
         for project_id in _projects_of(transaction.connection, old):
@@ -71,14 +75,10 @@ class Admins(Accounts):
         super().delete(transaction, old)
 
 
-class Evaluators(Accounts):
+class Evaluators(_InProjects):
     def update(self, transaction: Transaction, old: Record, values: Record) -> None:
         # With an account of their own, they outlive the /v1 user whom they stood for.
         super().update(transaction, old, values | {"project": None, "user": None})
-
-    def lock(self, transaction: Transaction, *key: int) -> None:
-        transaction.lock_all()
-        super().lock(transaction, *key)
 
     def delete(self, transaction: Transaction, old: Record) -> None:
         """Erases them from each project as /v1 does, stored models included."""

@@ -16,14 +16,11 @@ def of_projects(which: Condition) -> Found:
 
 def of_items(which: Condition) -> Found:
     feedback = t.feedback.join(t.recommendations)
+    feedback = feedback.join(t.items, t.items.c.id == t.recommendations.c.item_id)
     return {
         "links to tags": t.item_tags.join(t.items).select().where(which),
         "links to attributes": t.item_attributes.join(t.items).select().where(which),
-        "recommendation ratings": feedback.join(
-            t.items, t.items.c.id == t.recommendations.c.item_id
-        )
-        .select()
-        .where(which),
+        "recommendation ratings": feedback.select().where(which),
     }
 
 

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from equirec.service.errors import NotFound, Refusal
 from equirec.service.store import tables as core
+from equirec.service.store.reading import TABLES, Kind
 from equirec.service.store.writing import delete_rating
 from equirec.srh import bodies
 from equirec.srh.envelopes import Record
@@ -55,13 +56,13 @@ def locate(
     return project, {"user": rater.user, "item": item_key(connection, item_id)}
 
 
-def newest(
-    connection: sa.Connection, table: sa.Table, project: sa.Row, pair: dict[str, str], score: float
-) -> list[Record]:
-    """A row that replaces the stored one, even if that is dated in the future."""
-    stored = sa.select(table.c.timestamp).filter_by(project=project.number, **pair)
-    timestamp = max(int(time.time()), connection.scalar(stored) or 0)
-    return [{**pair, "rating": score, "timestamp": timestamp}]
+def put_score(
+    transaction: Transaction, project: sa.Row, kind: Kind, pair: dict[str, str], score: float
+) -> None:
+    """Replace the stored rating or feedback, even if that is dated in the future."""
+    stored = sa.select(TABLES[kind].c.timestamp).filter_by(project=project.number, **pair)
+    timestamp = max(int(time.time()), transaction.connection.scalar(stored) or 0)
+    transaction.put(project, kind, [{**pair, "rating": score, "timestamp": timestamp}])
 
 
 class ItemRatings(Resource):
@@ -74,9 +75,7 @@ class ItemRatings(Resource):
         project, pair = locate(transaction, **values, to_rate=True)
         connection.execute(skips.delete().filter_by(**values))
         if score:
-            transaction.put(
-                project, "ratings", newest(connection, core.ratings, project, pair, score)
-            )
+            put_score(transaction, project, "ratings", pair, score)
         else:
             connection.execute(skips.insert().values(values))
             with suppress(NotFound):

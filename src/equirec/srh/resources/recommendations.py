@@ -2,17 +2,15 @@
 
 import sqlalchemy as sa
 
-from equirec.service import frames
 from equirec.service.errors import Refusal
 from equirec.service.store import tables as core
-from equirec.service.store.writing import delete_rating, put_rows
-from equirec.service.uploads import with_predictions
+from equirec.service.store.writing import delete_rating
 from equirec.srh import bodies
 from equirec.srh.envelopes import Record
 from equirec.srh.resources import blockers
 from equirec.srh.resources.base import Key, Resource, view
 from equirec.srh.resources.catalogue import ITEMS
-from equirec.srh.resources.ratings import locate, newest
+from equirec.srh.resources.ratings import locate, put_score
 from equirec.srh.tables import algorithms, feedback, matrices, recommendations
 from equirec.srh.transaction import Transaction
 
@@ -47,15 +45,7 @@ class Feedback(Resource):
         project, pair = locate(
             transaction, recommendation["itemId"], values["evaluator_id"], to_rate=True
         )
-        row = frames.from_rows(
-            "feedback", newest(connection, core.feedback, project, pair, values["score"])
-        )
-        put_rows(
-            connection,
-            project.key,
-            "feedback",
-            with_predictions(transaction.service, project.key, row),
-        )
+        put_score(transaction, project, "feedback", pair, values["score"])
         return {"recommendation_id": rated, "project": project.number, "date": core.now(), **pair}
 
 

@@ -39,10 +39,8 @@ class _Result:
         with call.service.database.read() as connection:
             grid = Grid.read(connection, project_id)
             grid.require_fits()
-            parts, weights = (
-                newest(connection, project_id, algorithm_id),
-                np.full(grid.shape, np.nan),
-            )
+            parts = newest(connection, project_id, algorithm_id)
+            weights = np.full(grid.shape, np.nan)
             for matrix in parts:
                 weights = np.fmin(weights, grid.weights(connection, matrix))
             ratings = grid.ratings(connection, with_skips=any(part.as_published for part in parts))

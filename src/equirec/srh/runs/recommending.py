@@ -59,12 +59,6 @@ def _entries(
     for matrix, group in groupby(places[paging.offset :][: paging.size], lambda place: place[0]):
         shown = [member for _, member in group]
         lists = matrices.lists(connection, matrix, shown, least) if matrix else {}
-        entries += [
-            {
-                "evaluatorId": m,
-                "matrixId": matrix and matrix.id,
-                "recommendations": lists.get(m, []),
-            }
-            for m in shown
-        ]
+        entry = {"matrixId": matrix and matrix.id}
+        entries += [{"evaluatorId": m, **entry, "recommendations": lists.get(m, [])} for m in shown]
     return entries, len(places)

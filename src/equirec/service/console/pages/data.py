@@ -6,7 +6,7 @@ from equirec.errors import InputError
 from equirec.service import uploads
 from equirec.service.console.rendering import download
 from equirec.service.console.visit import PAGE_SIZE, Uploader, Writer, go_to
-from equirec.service.rows import ReadingOptions
+from equirec.service.rows import ReadingQuery, for_reader
 from equirec.service.store.reading import Kind, count_rows, list_rows
 
 router = APIRouter(prefix="/console/projects/{project}/data/{kind}")
@@ -14,8 +14,7 @@ router = APIRouter(prefix="/console/projects/{project}/data/{kind}")
 
 @router.get("")
 def show_rows(visit: Writer, kind: Kind) -> Response:
-    project = visit.project()
-    with visit.service.database.read() as connection:
+    with visit.reading() as (connection, project):
         counts = count_rows(connection, project)
         page = list_rows(connection, project, kind, PAGE_SIZE, visit.fields.get("cursor"))
     attributes = dict.fromkeys(name for row in page.data for name in row.get("attributes", ()))
@@ -28,9 +27,9 @@ def upload_file(visit: Uploader, kind: Kind) -> Response:
         if visit.file is None:
             raise InputError("Choose a file first.")
         codes = visit.fields.get("missing", "").split(";")
-        options = visit.parse(ReadingOptions, missing=[code for code in codes if code.strip()])
+        options = visit.parse(ReadingQuery, missing=[code for code in codes if code.strip()])
         counts = uploads.upload(
-            visit.service, visit.project_id, kind, visit.file, **options.for_reader()
+            visit.service, visit.project_id, kind, visit.file, **for_reader(options)
         )
         return go_to(visit.url(f"/data/{kind}", done="upload", **counts))
     return show_rows(visit, kind)

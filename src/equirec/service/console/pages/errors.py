@@ -1,11 +1,11 @@
 """Errors as pages: the API's status and words, and what to do next."""
 
-import json
 from urllib.parse import urlencode
 
 from fastapi import Request, Response
 
 from equirec.service.api.problems import problem_for
+from equirec.service.console.fields import as_label
 from equirec.service.console.rendering import render
 from equirec.service.console.visit import Visit, go_to
 from equirec.service.errors import Unauthorized
@@ -24,18 +24,16 @@ def show_error(request: Request, error: Exception) -> Response:
     if isinstance(error, Unauthorized):
         wanted = request.url.path + "?" * bool(request.url.query) + request.url.query
         return go_to(f"/?{urlencode({'next': wanted})}" if is_page else "/")
-    reply = problem_for(error)
-    status = reply.status_code
+    status, detail, headers, _ = problem_for(error, as_label)
     title, advice = _PAGES.get(status, ("That did not work", "Go back, and change the request."))
     page = render(
         "error",
         status,
         visit=getattr(request.state, "visit", Visit(request)),
         title=title,
-        detail="" if status == 503 else json.loads(bytes(reply.body))["detail"],
+        detail="" if status == 503 else detail,
         advice=advice,
         retries=status == 503 and is_page,
     )
-    if wait := reply.headers.get("retry-after"):
-        page.headers["Retry-After"] = wait
+    page.headers.update(headers or {})
     return page

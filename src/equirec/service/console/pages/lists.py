@@ -40,14 +40,12 @@ def show_lists(visit: Reader) -> Response:
 
 
 def _some_users(visit: Visit) -> list[str]:
-    project = visit.project()
-    with visit.service.database.read() as connection:
+    with visit.reading() as (connection, project):
         return [row["user"] for row in list_rows(connection, project, "users", _SUGGESTED).data]
 
 
 def _profile(visit: Visit, user: str) -> dict[str, Any] | None:
-    project = visit.project()
-    with visit.service.database.read() as connection, suppress(NotFound):
+    with visit.reading() as (connection, project), suppress(NotFound):
         rated = ratings_of(connection, project, [user]).get(user, {})
         return get_row(connection, project, "users", user=user) | {"ratings": len(rated)}
     return None

@@ -44,8 +44,7 @@ def create_project(visit: Admin) -> Response:
 def show_overview(visit: Reader) -> Response:
     if not visit.holds("write"):
         return go_to(visit.url("/lists"))
-    project = visit.project()
-    with visit.service.database.read() as connection:
+    with visit.reading() as (connection, project):
         counts = count_rows(connection, project)
         recent = list_runs(connection, project, 5)
     live = report = None

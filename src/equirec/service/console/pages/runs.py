@@ -21,16 +21,14 @@ router = APIRouter(prefix="/console/projects/{project}/runs")
 
 @router.get("")
 def show_runs(visit: Writer) -> Response:
-    project = visit.project()
-    with visit.service.database.read() as connection:
+    with visit.reading() as (connection, project):
         page = list_runs(connection, project, PAGE_SIZE, visit.fields.get("cursor"))
     return visit.show("runs", page=page)
 
 
 @router.get("/new")
 def show_form(visit: Writer) -> Response:
-    project = visit.project()
-    with visit.service.database.read() as connection:
+    with visit.reading() as (connection, project):
         is_ready = has_ratings(connection, project)
     return visit.show(
         "new_run",
@@ -45,9 +43,8 @@ def show_form(visit: Writer) -> Response:
 def start_run(visit: Writer) -> Response:
     with visit.keeping_refusal():
         group = visit.fields.get("group") or visit.fields.get("other_group", "")
-        options = dict(visit.parse(NewRun, group=group, activate="hold" not in visit.fields))
-        activate = options.pop("activate")
-        run = runs.start_run(visit.service, visit.project_id, RunOptions(**options), activate)
+        new = visit.parse(NewRun, group=group, activate="hold" not in visit.fields)
+        run = runs.start_run(visit.service, visit.project_id, **dict(new))
         return go_to(visit.url(f"/runs/{run.id}"))
     return show_form(visit)
 
