@@ -62,7 +62,7 @@ def coverage(predictions: pd.DataFrame, size: int, trials: int = 4_000) -> list[
     shares = []
     for weights in (np.ones(len(counts)), counts):
         truths = np.average(values, axis=1, weights=weights)[:, None]
-        bounds = resample_means(values[:, drawn], weights[drawn], codes, trials).bounds
+        bounds = resample_means(values[:, drawn], weights[drawn], codes, trials)
         shares += np.mean((bounds[..., 0] <= truths) & (truths <= bounds[..., 1]), axis=1).tolist()
     return [f"{size:,}", *(f"{share:.1%}" for share in shares)]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from equirec.evaluation.intervals import MAX_UNITS, normal_range, resample_means
+from equirec.evaluation.intervals import MAX_UNITS, normal_range, ratio_interval, resample_means
 
 
 def simulate_losses(random, users, spread=0.5):
@@ -24,7 +24,7 @@ def test_95_percent_intervals_cover_the_truth_that_often(size, weighted):
 
     resampled = resample_means(np.array([losses, errors]), weights, codes, trials)
 
-    for truth, bounds in zip((1, 0), resampled.intervals(trials), strict=True):
+    for truth, bounds in zip((1, 0), resampled, strict=True):
         assert 0.93 <= np.mean((bounds[:, 0] <= truth) & (truth <= bounds[:, 1])) <= 0.97
 
 
@@ -36,7 +36,7 @@ def test_the_interval_of_the_gap_covers_the_truth(means, most):
     for seed in range(800):
         losses = simulate_losses(random, len(codes))[0] * np.array(means)[codes]
         resampled = resample_means(losses[None], np.ones(len(codes)), codes, len(means), seed=seed)
-        low, high = resampled.ratio_interval(0)
+        low, high = ratio_interval(np.bincount(codes, losses) / np.bincount(codes), resampled[0])
         covered.append(low <= max(means) <= high)
     assert 0.93 <= np.mean(covered) <= most
 
@@ -48,7 +48,7 @@ def test_normal_values_give_students_interval(size):
     resampled = resample_means(values[None], np.ones(size), np.zeros(size, int), 1, resamples=5000)
     error = stats.sem(values)
     expected = stats.t.interval(0.95, size - 1, values.mean(), error)
-    assert resampled.intervals(1)[0, 0] == pytest.approx(expected, abs=0.12 * error)
+    assert resampled[0, 0] == pytest.approx(expected, abs=0.12 * error)
 
 
 @pytest.mark.parametrize("count", [2, 7, 300])
@@ -63,7 +63,7 @@ def test_the_seed_decides_and_threads_do_not(monkeypatch):
 
     def bounds(threads, seed):
         monkeypatch.setenv("EQUIREC_THREADS", threads)
-        return resample_means(values, np.ones(500), codes, 7, seed=seed).intervals(7)
+        return resample_means(values, np.ones(500), codes, 7, seed=seed)
 
     np.testing.assert_array_equal(bounds("1", 4), bounds("5", 4))
     assert not np.array_equal(bounds("1", 4), bounds("1", 5))
@@ -72,9 +72,9 @@ def test_the_seed_decides_and_threads_do_not(monkeypatch):
 def test_small_groups_have_no_interval_and_odd_ones_a_finite_one():
     values = np.array([[1, 2, 3, 3, 3, 3, 3, 1, 1, 1, 1, 9, np.nan, 5]])
     codes = np.array([0, 0, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 2, -1])
-    small, constant, lopsided, empty = resample_means(
-        values, 1.0 * ~np.isnan(values[0]), codes, 4
-    ).intervals(4)[0]
+    small, constant, lopsided, empty = resample_means(values, 1.0 * ~np.isnan(values[0]), codes, 4)[
+        0
+    ]
     assert np.isnan([small, empty]).all()
     assert constant.tolist() == [3, 3]
     assert -100 < lopsided[0] < 2.6 < lopsided[1] < 100

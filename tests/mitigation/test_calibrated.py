@@ -4,11 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from equirec.data.dataset import Scale
-from equirec.evaluation.evidence import heterogeneity
+from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.verdict import give_verdict
+from equirec.groups.forming import Groups
 from equirec.measures.losses import user_losses
-from equirec.mitigation.auxiliary import Opinions
-from equirec.mitigation.best import fit_blend
+from equirec.mitigation.auxiliary import Predictions
+from equirec.mitigation.best import fit_best
 from equirec.mitigation.calibrated import take_steps
 from equirec.mitigation.steps import Curves, choose_steps
 from tests.examples import random_ratings
@@ -31,10 +32,10 @@ def curves(levels, sizes, gain=0.2, noise=0.01):
 @given(seeds)
 def test_the_blend_is_the_ridge_solution(seed):
     ratings, base, other = np.random.default_rng(seed).uniform(1, 5, (3, 50))
-    opinions = Opinions(base, base, {"other": other - base})
+    predictions = Predictions(base, base, {"other": other - base})
     x = np.column_stack((np.full(50, ratings.std()), base - base.mean(), other - base))
     weights = np.linalg.solve(x.T @ x + 20 * ratings.var() * np.eye(3), x.T @ (ratings - base))
-    best = fit_blend(ratings, opinions, Scale(1, 5)).best(opinions)
+    best = fit_best(ratings, predictions, Scale(1, 5)).best(predictions)
     np.testing.assert_allclose(best, np.clip(base + x @ weights, 1, 5))
 
 
@@ -42,10 +43,10 @@ def test_the_blend_is_the_ridge_solution(seed):
 def test_curves_give_the_loss_of_any_steps(seed):
     ratings, random = random_ratings(seed), np.random.default_rng(seed)
     base, means, best = random.uniform(1, 5, (3, len(ratings)))
-    opinions, steps = Opinions(base, means, {}), random.uniform(-1, 1, ratings.n_users)
-    errors = take_steps(steps[ratings.users], opinions, best) - ratings.values
+    predictions, steps = Predictions(base, means, {}), random.uniform(-1, 1, ratings.n_users)
+    errors = take_steps(steps[ratings.users], predictions, best) - ratings.values
     expected = user_losses(ratings.users, errors, ratings.n_users)
-    np.testing.assert_allclose(Curves.of(ratings, opinions, best).at(steps), expected)
+    np.testing.assert_allclose(Curves.of(ratings, predictions, best).at(steps), expected)
 
 
 def test_the_worst_group_gets_everything_and_the_others_what_keeps_them_level():
@@ -97,6 +98,7 @@ def test_a_group_without_ratings_gets_the_best():
 def test_verdicts(gap, gain, verdict):
     codes, weights = np.arange(2000) % 2, np.ones(2000)
     seen, unseen, change = np.random.default_rng(1).normal(0, 0.1, (3, 1000)).repeat(2, axis=1)
-    evidence = heterogeneity(1 + gap * codes + seen, weights, codes, 2)
+    comparison, losses = Comparison(Groups("g", ("a", "b"), codes), weights), 1 + gap * codes + seen
+    evidence = comparison.p_value(losses), comparison.means(losses), comparison
     base = 1 + gap * codes + unseen
-    assert give_verdict(evidence, base, base - gain * codes + change, weights, codes) == verdict
+    assert give_verdict(*evidence, base, base - gain * codes + change) == verdict

@@ -1,16 +1,44 @@
 """Outcomes made by hand, whose figures the tests can work out for themselves."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from equirec.evaluation.lists import ListTrial
 from equirec.groups.forming import form_groups
+from equirec.mitigation.method import Alternative, Sample
+from equirec.model.run_report import run_document
 from equirec.options import RunOptions
 from equirec.reading.loading import load
-from equirec.report.outcome import Alternative, ListTrial, Outcome, Scored
+from equirec.report.result import Report
 
 ITEMS = 20
+
+
+class GivenMethod:
+    """Its samples already hold every variant's predictions."""
+
+    def __init__(self, figures, alternatives=()):
+        self.figures, self.alternatives = figures, lambda sample: alternatives
+
+    def predict(self, sample):
+        return sample.predictions
+
+
+class Outcome(NamedTuple):
+    data: object
+    groups: object
+    options: RunOptions
+    method: GivenMethod
+    in_sample: Sample
+    held_out: Sample
+    lists: ListTrial
+
+
+def run_report(run):
+    samples = run.in_sample, run.held_out
+    return Report(run_document("run", *run[:4], samples, run.lists))
 
 
 def outcome(teams, group="team", method="calibrated", unjudged=()):
@@ -33,42 +61,30 @@ def outcome(teams, group="team", method="calibrated", unjudged=()):
         noise = random.normal(0, 0.5, len(ratings))
         base = np.where(np.array(teams) == teams[0], 2, 1)[ratings.users]
         sizes = {"base": base, "fair": 0.9, "best": 0.8}
-        return Scored(ratings, {name: ratings.values + noise * sizes[name] for name in variants})
+        return Sample(ratings, {name: ratings.values + noise * sizes[name] for name in variants})
 
     calibrated = method == "calibrated"
     held_out = score(data.ratings.take(held), ("base", "fair", "best")[: 2 + calibrated])
-    result = Outcome(
-        command="run",
-        options=RunOptions(group=group, method=method),
-        data=data,
-        groups=groups,
-        in_sample=score(data.ratings.take(~held), ("base", "fair")),
-        held_out=held_out,
-        verdict="reduced",
-        gap_p_value=1e-5,
-        method={"k": 100, "solver": "auto", "optimal": True, "bound": 0.0, "tolerance_met": None},
-        lists=_lists(held_out.ratings, random),
+    in_sample = score(data.ratings.take(~held), ("base", "fair"))
+    chosen = GivenMethod(
+        {"k": 100, "solver": "auto", "optimal": True, "bound": 0.0, "tolerance_met": None}
     )
-    if not calibrated:
-        return result
-    steps = dict.fromkeys(groups.names, 0.5)
-    return replace(
-        result,
-        method={"weights": {}, "steps": steps, "by_group": True, "tolerance_met": None},
-        alternatives=(
-            Alternative("path", 0.5, np.full(len(ids), 0.16)),
-            Alternative("budget", 2.0, np.full(len(ids), 0.36)),
-        ),
-    )
+    if calibrated:
+        steps = dict.fromkeys(groups.names, 0.5)
+        chosen = GivenMethod(
+            {"weights": {}, "steps": steps, "by_group": True, "tolerance_met": None},
+            [
+                Alternative("path", 0.5, np.full(len(ids), 0.16)),
+                Alternative("budget", 2.0, np.full(len(ids), 0.36)),
+            ],
+        )
+    options = RunOptions(group=group, method=method)
+    return Outcome(data, groups, options, chosen, in_sample, held_out, _lists(held_out, random))
 
 
 def _lists(held_out, random):
-    relevant = held_out.take(held_out.values >= 4)
-    users = np.arange(held_out.n_users, dtype=np.int32)
+    relevant = held_out.ratings.take(held_out.ratings.values >= 4)
+    users = np.flatnonzero(relevant.user_counts).astype(np.int32)
     base = np.tile(np.arange(10, dtype=np.int32), (len(users), 1))
-    pair_users = np.concatenate((relevant.users, users))
-    is_relevant = np.arange(len(pair_users)) < len(relevant)
-    scores = {"base": random.random(len(pair_users)), "fair": 1.0 * is_relevant}
-    return ListTrial(
-        users, {"base": base, "fair": base + 2}, relevant, pair_users, is_relevant, scores
-    )
+    auc = {"base": random.random(len(users)), "fair": np.ones(len(users))}
+    return ListTrial(users, {"base": base, "fair": base + 2}, relevant, auc)

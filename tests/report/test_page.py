@@ -9,8 +9,7 @@ from xml.etree import ElementTree
 import matplotlib
 import pytest
 
-from equirec.report.run import run_report
-from tests.report.support import outcome
+from tests.report.support import outcome, run_report
 
 NAMES = ["<script>alert(1)</script>", r"$5 to $\oops", '=1+1 & "x"', "_日本語\x01", "w" * 120]
 

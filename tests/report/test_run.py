@@ -5,12 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from equirec.data.ratings import Ratings
+from equirec.evaluation.comparison import Comparison
 from equirec.groups.forming import Groups
-from equirec.report.judging import Panel
 from equirec.report.result import Report
-from equirec.report.run import run_report
-from tests.report.support import outcome
+from tests.report.support import outcome, run_report
 
 TEAMS = ["a"] * 80 + ["b"] * 120
 
@@ -58,7 +56,7 @@ def test_every_block_matches_pandas(run, report, sample):
 
 
 def test_group_losses_can_pool_ratings(run):
-    pooled = run_report(replace(run, options=replace(run.options, group_loss="ratings")))
+    pooled = run_report(run._replace(options=replace(run.options, group_loss="ratings")))
     expected = squared_errors(run.held_out, "fair").groupby("team").loss.mean()
     assert pooled["held_out"]["fair"]["groups"]["a"]["loss"] == pytest.approx(expected["a"])
 
@@ -77,7 +75,7 @@ def test_the_interval_of_a_change_covers_the_truth():
     before = random.lognormal(0, 0.7, len(users))
     after = before * random.gamma(10, 0.064, len(users))  # On average 0.8²: RMSE −20%.
     groups = Groups("trial", tuple(map(str, range(trials))), users % trials)
-    panel = Panel(Ratings(users, 0 * users, before, len(users), 1), groups)
+    panel = Comparison(groups, np.ones(len(users)))
     low, high = panel.change(before, after)[1].T
     assert 0.93 <= np.mean((low <= -20) & (high >= -20)) <= 0.97
 

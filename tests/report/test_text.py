@@ -5,9 +5,8 @@ import pytest
 
 from equirec.report import words
 from equirec.report.layout import Page, Section, Table
-from equirec.report.run import run_report
 from equirec.report.text import to_text
-from tests.report.support import outcome
+from tests.report.support import outcome, run_report
 
 TEAMS = ["a"] * 40 + ["b"] * 60
 

@@ -4,7 +4,6 @@ A user's ratings err together, so resampling rows would give about half the true
 are skewed, which the plain percentile interval handles badly; these are studentised (bootstrap-t).
 """
 
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -20,45 +19,26 @@ MAX_UNITS = 5_000
 """A larger group is dealt at random into this many bundles of users, which are then resampled."""
 
 
-@dataclass(frozen=True, eq=False)
-class Resampled:
-    """The means of several quantities, for the groups that have enough members.
+def ratio_interval(means: Floats, bounds: Floats) -> Floats:
+    """The interval for the largest group mean over the smallest, of a positive quantity.
 
-    Arrays run quantity × group, where `groups` holds the groups' codes.
+    Resampling that ratio itself could never give 1, even with no true gap. So this bounds all
+    pairs at once: it joins the two groups' own intervals on the log scale, and widens the result
+    by Tukey's factor for that many groups.
     """
-
-    groups: Ints
-    means: Floats
-    bounds: Floats
-    """(low, high) along a last axis."""
-
-    def intervals(self, n_groups: int) -> Floats:
-        """Quantity × group code × (low, high); NaN for a group that is too small."""
-        bounds = np.full((len(self.means), n_groups, 2), np.nan)
-        bounds[:, self.groups] = self.bounds
-        return bounds
-
-    def ratio_interval(self, quantity: int) -> tuple[float, float]:
-        """The interval for the largest group mean over the smallest, of a positive quantity.
-
-        Resampling that ratio itself could never give 1, even with no true gap. So this bounds
-        all pairs at once: it joins the two groups' own intervals on the log scale, and widens the
-        result by Tukey's factor for that many groups.
-        """
-        means = self.means[quantity]
-        if len(means) < 2 or means.min() <= 0:
-            return np.nan, np.nan
-        # A handful of users can give a lower bound under 0, which has no logarithm.
-        relative = np.maximum(self.bounds[quantity] / means[:, None], 0.01)
-        down, up = np.abs(np.log(relative)).T * normal_range(len(means)) / normal_range(2)
-        logs = np.log(means)
-        low = high = 0.0
-        for group in range(len(logs)):
-            others = np.arange(len(logs)) != group
-            distances = logs[group] - logs[others]
-            low = max(low, np.max(distances - np.hypot(down[group], up[others])))
-            high = max(high, np.max(distances + np.hypot(up[group], down[others])))
-        return float(np.exp(low)), float(np.exp(high))
+    if len(means) < 2 or means.min() <= 0:
+        return np.full(2, np.nan)
+    # A handful of users can give a lower bound under 0, which has no logarithm.
+    relative = np.maximum(bounds / means[:, None], 0.01)
+    down, up = np.abs(np.log(relative)).T * normal_range(len(means)) / normal_range(2)
+    logs = np.log(means)
+    low = high = 0.0
+    for group in range(len(logs)):
+        others = np.arange(len(logs)) != group
+        distances = logs[group] - logs[others]
+        low = max(low, np.max(distances - np.hypot(down[group], up[others])))
+        high = max(high, np.max(distances + np.hypot(up[group], down[others])))
+    return np.exp([low, high])
 
 
 def resample_means(
@@ -69,27 +49,24 @@ def resample_means(
     *,
     resamples: int = RESAMPLES,
     seed: int = 0,
-) -> Resampled:
-    """Resample each group's weighted mean of each row of `values`, which is quantity × user.
+) -> Floats:
+    """The interval of each group's weighted mean of each row of `values`, which is measure × user.
 
-    All quantities share their draws. Each group has its own stream, whatever the threads do.
+    The result is measure × group × (low, high), and NaN for a group that is too small. All
+    measures share their draws. Each group has its own stream, whatever the threads do.
     """
     counted = np.flatnonzero((codes >= 0) & (weights > 0))
     counted = counted[np.argsort(codes[counted], kind="stable")]
     starts = np.searchsorted(codes[counted], np.arange(n_groups + 1))
-    groups = np.flatnonzero(np.diff(starts) >= MIN_MEMBERS)
-    means = np.empty((len(values), len(groups)))
-    bounds = np.empty((*means.shape, 2))
+    bounds = np.full((len(values), n_groups, 2), np.nan)
 
-    def resample_group(place: int) -> None:
-        members = counted[starts[groups[place]] : starts[groups[place] + 1]]
-        random = np.random.default_rng((seed, groups[place]))
-        means[:, place], bounds[:, place] = _studentise(
-            values[:, members], weights[members], resamples, random
-        )
+    def resample_group(group: int) -> None:
+        members = counted[starts[group] : starts[group + 1]]
+        random = np.random.default_rng((seed, group))
+        bounds[:, group] = _studentise(values[:, members], weights[members], resamples, random)
 
-    map_threads(resample_group, range(len(groups)))
-    return Resampled(groups, means, bounds)
+    map_threads(resample_group, np.flatnonzero(np.diff(starts) >= MIN_MEMBERS).tolist())
+    return bounds
 
 
 @cache
@@ -109,8 +86,8 @@ def normal_range(count: int) -> float:
 
 def _studentise(
     values: Floats, weights: Floats, resamples: int, random: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """One group's means and their bounds: mean − t · error, for the tails of the resamples' t."""
+) -> Floats:
+    """The bounds of one group's means: mean − t · error, for the tails of the resamples' t."""
     means = np.average(values, axis=1, weights=weights)
     residuals = (values - means[:, None]) * weights
     # The jackknife's standard error: a heavy user pulls the mean close, and hides their own error.
@@ -121,11 +98,15 @@ def _studentise(
         weights = np.bincount(bundles, weights).astype(np.float64)
 
     terms = np.vstack((weights, weights**2, residuals, residuals * weights, residuals**2))
-    terms = np.ascontiguousarray(terms)
+    # Where every weight is 1, nearly half of the rows are repeats.
+    keys = [row.tobytes() for row in terms]
+    distinct, places = np.unique([keys.index(key) for key in keys], return_inverse=True)
+    terms = np.ascontiguousarray(terms[distinct])
     sums = np.empty((len(terms), resamples))
     streams = random.integers(2**64, size=resamples, dtype=np.uint64)
     _sum_resamples(terms, streams, np.empty(len(weights)), sums)
 
+    sums = sums[places]
     totals, crosses, squares = np.split(sums[2:], 3)
     shifts = totals / sums[0]
     variances = (squares - 2 * shifts * crosses + shifts**2 * sums[1]) / sums[0] ** 2
@@ -135,7 +116,7 @@ def _studentise(
     # The k-th of r resamples stands for the quantile k / (r + 1).
     tail = (resamples + 1) // 40 - 1
     tails = np.sort(pivots)[:, [-1 - tail, tail]]
-    return means, means[:, None] - tails * errors[:, None]
+    return means[:, None] - tails * errors[:, None]
 
 
 @fast_kernel

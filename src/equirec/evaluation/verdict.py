@@ -1,35 +1,31 @@
-"""Whether there was a gap, and whether it shrank on held-out ratings by more than chance."""
-
-from typing import Literal
+"""Whether a gap shrank on held-out data by more than chance."""
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints
-from equirec.evaluation.evidence import GAP_LEVEL, Heterogeneity, mean_variances
-from equirec.measures.losses import group_losses, spread
-
-Verdict = Literal["reduced", "not_reduced", "no_detectable_gap"]
+from equirec.arrays import Floats
+from equirec.evaluation.comparison import Comparison, gap_verdict
+from equirec.evaluation.evidence import mean_variances
+from equirec.evaluation.figures import Verdict
 
 _CRITICAL_Z = -1.96
 
 
 def give_verdict(
-    gap: Heterogeneity, base: Floats, fair: Floats, weights: Floats, codes: Ints
+    p_value: float, expected: Floats, held_out: Comparison, base: Floats, fair: Floats
 ) -> Verdict:
-    """`gap` is the base's on the ratings that chose the adjustment; the user losses are held out.
+    """`p_value` and the groups' `expected` losses are the base's, on the data that chose the
+    adjustment; `base` and `fair` are the members' held-out losses.
 
-    The direction to test, c, is fixed by `gap` beforehand: groups that were worse served must
-    have gained more. The statistic is Σ c·Δ / √(Σ c²·v), with Δ each group's change of loss.
+    Groups that were worse served must have gained more. The statistic is Σ c·Δ / √(Σ c²·v), with c
+    the centred expected losses and Δ each group's change of loss.
     """
-    if gap.p_value > GAP_LEVEL:
+    if gap_verdict(p_value) != "gap":
         return "no_detectable_gap"
-    n_groups = len(gap.means)
-    before, after = (group_losses(losses, weights, codes, n_groups) for losses in (base, fair))
-    judged = ~np.isnan(gap.means + before)
-    if judged.sum() < 2 or not spread(after) < spread(before):
+    changes = held_out.means(fair - base)
+    known = ~np.isnan(expected + changes)
+    if known.sum() < 2 or not held_out.r_grp(fair) < held_out.r_grp(base):
         return "not_reduced"
-    direction = gap.means[judged] - gap.means[judged].mean()
-    variances = mean_variances(fair - base, weights, codes, n_groups)[judged]
-    change = np.sum(direction * (after - before)[judged])
-    error = np.sqrt(np.sum(direction**2 * variances))
-    return "reduced" if change < _CRITICAL_Z * error else "not_reduced"
+    direction = expected[known] - expected[known].mean()
+    variances = mean_variances(fair - base, held_out.weights, held_out.groups.codes, len(known))
+    error = np.sqrt(np.sum(direction**2 * variances[known]))
+    return "reduced" if np.sum(direction * changes[known]) < _CRITICAL_Z * error else "not_reduced"

@@ -16,6 +16,7 @@ from equirec.groups.specs import parse_spec
 from equirec.storable import storable
 
 _JOINER = "+"
+_EVERYONE_ALONE = "user"
 _FEW_GROUPS = 8
 _LEAST_MEAN_SIZE = 3
 
@@ -32,6 +33,17 @@ class Groups:
     rules: tuple[Rule, ...] = ()
     """What places a newcomer: one rule for each part of an intersection."""
 
+    @property
+    def individual(self) -> bool:
+        """Whether everyone is alone, in a group named by their id."""
+        return fold(self.spec) == _EVERYONE_ALONE
+
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """The members' rows of `values`, for each group."""
+        order = np.argsort(self.codes, kind="stable")
+        starts = np.searchsorted(self.codes[order], np.arange(len(self.names)))
+        return np.split(values[order], starts)[1:]
+
     def place(self, user: str, attributes: Mapping[str, str], values: Floats) -> int:
         """The group of a newcomer who has these attributes and gave these ratings, or -1."""
         parts = [rule.label(user, attributes, values) for rule in self.rules]
@@ -44,16 +56,15 @@ class Groups:
         """The groups of the kept users, with nothing left of the others."""
         if self.of_items:
             return self
-        if self.rules:
+        if not self.individual:
             return replace(self, codes=self.codes[kept])
-        # Everyone is alone, in a group named by their id.
         names = tuple(self.names[code] for code in self.codes[kept])
         return replace(self, names=names, codes=np.arange(len(names), dtype=np.int32))
 
 
 def form_groups(spec: str, data: Dataset, seen: Ratings, seed: int = 0) -> Groups:
     """Apply a SPEC. Activity and clusters are worked out from the ratings in `seen` alone."""
-    if fold(spec) == "user":
+    if fold(spec) == _EVERYONE_ALONE:
         groups = Groups(spec, tuple(data.user_ids), np.arange(len(data.user_ids), dtype=np.int32))
         _require_two(groups, "users")
         return groups

@@ -17,6 +17,8 @@ from equirec.groups.behaviour import Labels, by_activity, by_clusters, by_parity
 from equirec.reading.values.numbers import doubtful_mark, to_numbers
 from equirec.storable import storable
 
+MAX_PLAIN_VALUES = 30
+
 
 @storable("ColumnRule")
 class ColumnRule:
@@ -69,14 +71,27 @@ def parse_spec(spec: str, data: Dataset, seen: Ratings, seed: int) -> tuple[bool
     return of_items, [label(part) for part in parts]
 
 
+def spec_for(column: pl.Series) -> str | None:
+    """The SPEC that suits a column: itself if it has few values, else its quartiles if numeric."""
+    values = column.drop_nulls()
+    if values.n_unique() <= MAX_PLAIN_VALUES:
+        return column.name
+    numbers = values.cast(pl.Float64, strict=False)
+    return None if numbers.has_nulls() else _at_quartiles(column.name, numbers.to_numpy())
+
+
+def _at_quartiles(column: str, numbers: Floats) -> str:
+    cuts = np.unique(np.nanquantile(numbers, (0.25, 0.5, 0.75), method="higher"))
+    return f"{column}:{','.join(f'{cut:.12g}' for cut in cuts)}"
+
+
 def _by_value(column: pl.Series) -> Labels:
     text = one_spelling(as_text(column))
     names = sort_ids(text.drop_nulls())
     suggestion = None
     if len(names) and not np.isnan(to_numbers(names)).any():
         names = names.gather(np.argsort(to_numbers(names), kind="stable"))
-        quartiles = np.unique(np.nanquantile(to_numbers(text), [0.25, 0.5, 0.75], method="lower"))
-        suggestion = f"{column.name}:{','.join(f'{cut:.12g}' for cut in quartiles)}"
+        suggestion = _at_quartiles(column.name, to_numbers(text))
     return Labels(ColumnRule(column.name), tuple(names), positions(text, names), (), suggestion)
 
 

@@ -1,4 +1,8 @@
-"""How close predictions come to ratings. To add a measure, write it and list it in ACCURACY."""
+"""How close predictions come to ratings.
+
+To add a measure, write it and list it: in ERROR_MEASURES if it gives a value for each rating, and
+it then shows by group with intervals; in ACCURACY if it gives one figure for all ratings.
+"""
 
 import math
 from collections.abc import Callable
@@ -40,6 +44,18 @@ class Paired:
             product / math.sqrt(squares * np.sum(sizes * ranks**2)),
             score / math.sqrt(untied * untied_ratings),
         )
+
+
+def squared_error(paired: Paired) -> Floats:
+    return paired.errors**2
+
+
+ERROR_MEASURES: dict[str, Callable[[Paired], Floats]] = {
+    "loss": squared_error,
+    "mean_error": lambda paired: paired.errors,
+    "mae": lambda paired: np.abs(paired.errors),
+}
+"""Each gives one value a rating. A user's value is the mean over their ratings."""
 
 
 def rmse(paired: Paired) -> float:

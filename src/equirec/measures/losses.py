@@ -33,3 +33,8 @@ def spread(losses: Floats) -> float:
     """The variance of the losses that are known: R_grp of groups', R_indv of users'."""
     known = losses[~np.isnan(losses)]
     return float(known.var()) if len(known) else float("nan")
+
+
+def overall_rmse(losses: Floats, counts: Ints) -> float:
+    """The RMSE over all ratings, from each user's loss and number of ratings."""
+    return float(np.sqrt(np.nansum(losses * counts) / counts.sum()))

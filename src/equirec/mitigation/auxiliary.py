@@ -1,5 +1,6 @@
-"""The second opinions from which method `calibrated` builds its best prediction."""
+"""The auxiliary models from whose predictions method `calibrated` builds its best prediction."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,8 +18,8 @@ from equirec.storable import storable
 _QUICK_BAYES = Bayes(factors=30, sweeps=14, burn_in=4)
 
 
-class Opinions(NamedTuple):
-    """For some pairs: the base prediction p, the items' means, and how advisers would change p."""
+class Predictions(NamedTuple):
+    """For some pairs: the base prediction p, the item's mean, and each auxiliary model's less p."""
 
     base: Floats
     item_means: Floats
@@ -26,14 +27,14 @@ class Opinions(NamedTuple):
 
 
 @storable("Advisers")
-class Advisers:
+class AuxiliaryModels:
     """`baseline`, and either `bayes` or, with no ratings to train that on, biases in p's errors."""
 
     baseline: Biases
     bayes: Predictor | None = None
     errors: Biases | None = None
 
-    def opinions(self, users: Ints, items: Ints, base: Floats) -> Opinions:
+    def predict(self, users: Ints, items: Ints, base: Floats) -> Predictions:
         baseline = self.baseline.guess(users, items)
         corrections: dict[str, Floats] = {"baseline": baseline - base}
         if self.bayes is not None:
@@ -41,36 +42,37 @@ class Advisers:
             corrections["bayes"] = np.where(np.isnan(bayes), baseline, bayes) - base
         if self.errors is not None:
             corrections["biases"] = self.errors.guess(users, items)
-        return Opinions(base, self.baseline.item_means[items], corrections)
+        return Predictions(base, self.baseline.item_means[items], corrections)
 
-    def fold_in(self, newcomers: Ratings) -> "Advisers":
-        return Advisers(
+    def fold_in(self, newcomers: Ratings) -> "AuxiliaryModels":
+        return AuxiliaryModels(
             self.baseline.fold_in(newcomers), self.bayes and self.bayes.fold_in(newcomers)
         )
 
-    def keep_users(self, kept: Mask) -> "Advisers":
-        return Advisers(
+    def keep_users(self, kept: Mask) -> "AuxiliaryModels":
+        return AuxiliaryModels(
             self.baseline.keep_users(kept),
             self.bayes and self.bayes.keep_users(kept),
             self.errors and self.errors.keep_users(kept),
         )
 
 
-def learn_advisers(training: Training, baseline: Biases | None = None) -> Advisers:
+def learn_auxiliary(training: Training, baseline: Biases | None = None) -> AuxiliaryModels:
     baseline = baseline or learn_biases(training.ratings, training.scale)
-    return Advisers(baseline, _QUICK_BAYES.learn(training))
+    return AuxiliaryModels(baseline, _QUICK_BAYES.learn(training))
 
 
-def learn_from_errors(ratings: Ratings, base: Floats, scale: Scale) -> Advisers:
-    """Advisers for a model that is known only by its predictions for these ratings."""
+def learn_from_errors(ratings: Ratings, base: Floats, scale: Scale) -> AuxiliaryModels:
+    """The auxiliary models for one that is known only by its predictions for these ratings."""
     errors = replace(ratings, values=ratings.values - base)
-    return Advisers(
+    return AuxiliaryModels(
         learn_biases(ratings, scale), errors=learn_biases(errors, Scale(-scale.span, scale.span))
     )
 
 
-def gather_folds(folds: Ints, parts: list[Opinions]) -> Opinions:
-    """Opinions on all ratings, from each fold's opinions on its own."""
+def out_of_fold(folds: Ints, of_fold: Callable[[int], Predictions]) -> Predictions:
+    """Predictions for all ratings, where `of_fold` predicts one fold without training on it."""
+    parts = [of_fold(fold) for fold in range(folds.max() + 1)]
     places = [np.flatnonzero(folds == fold) for fold in range(len(parts))]
 
     def gather(columns: list[Floats]) -> Floats:
@@ -79,7 +81,7 @@ def gather_folds(folds: Ints, parts: list[Opinions]) -> Opinions:
             whole[rows] = column
         return whole
 
-    return Opinions(
+    return Predictions(
         gather([part.base for part in parts]),
         gather([part.item_means for part in parts]),
         {name: gather([part.corrections[name] for part in parts]) for name in parts[0].corrections},

@@ -4,7 +4,7 @@ import numpy as np
 
 from equirec.arrays import Floats
 from equirec.data.dataset import Scale
-from equirec.mitigation.auxiliary import Opinions
+from equirec.mitigation.auxiliary import Predictions
 from equirec.storable import storable
 
 # In units of the ratings' variance. Plain least squares blows up on small data.
@@ -12,7 +12,7 @@ _RIDGE = 20.0
 
 
 @storable("Blend")
-class Blend:
+class BestPrediction:
     """q = clip(p + w · [deviation, p − centre, each correction])"""
 
     weights: dict[str, float]
@@ -20,24 +20,24 @@ class Blend:
     centre: float
     scale: Scale
 
-    def best(self, opinions: Opinions) -> Floats:
-        base, stretch = opinions.base, self.weights["stretch"]
+    def best(self, predictions: Predictions) -> Floats:
+        base, stretch = predictions.base, self.weights["stretch"]
         best = (1 + stretch) * base + (
             self.weights["shift"] * self.deviation - stretch * self.centre
         )
-        for name, correction in opinions.corrections.items():
+        for name, correction in predictions.corrections.items():
             best += self.weights[name] * correction
         return self.scale.clip(best)
 
 
-def fit_blend(ratings: Floats, opinions: Opinions, scale: Scale) -> Blend:
-    """Ridge regression on r − p. The opinions must come from models that never saw `ratings`."""
-    base = opinions.base
+def fit_best(ratings: Floats, predictions: Predictions, scale: Scale) -> BestPrediction:
+    """Ridge regression on r − p. The models that predicted must never have seen `ratings`."""
+    base = predictions.base
     deviation, centre = float(ratings.std()) or scale.span or 1.0, float(base.mean())
     features = {
         "shift": np.broadcast_to(deviation, base.shape),
         "stretch": base - centre,
-        **opinions.corrections,
+        **predictions.corrections,
     }
     # einsum rather than BLAS, whose sums depend on the number of threads.
     columns = [*features.values(), ratings - base]
@@ -46,4 +46,6 @@ def fit_blend(ratings: Floats, opinions: Opinions, scale: Scale) -> Blend:
     )
     penalty = _RIDGE * deviation**2 * np.eye(len(features))
     weights = np.linalg.solve(products[:, :-1] + penalty, products[:, -1])
-    return Blend(dict(zip(features, weights.tolist(), strict=True)), deviation, centre, scale)
+    return BestPrediction(
+        dict(zip(features, weights.tolist(), strict=True)), deviation, centre, scale
+    )

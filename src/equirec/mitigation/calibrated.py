@@ -6,24 +6,33 @@ from functools import cached_property
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
+from equirec.data.dataset import Scale
 from equirec.data.ratings import Ratings
-from equirec.mitigation.auxiliary import Advisers, Opinions
-from equirec.mitigation.best import Blend
+from equirec.errors import InputError, Option
+from equirec.groups.forming import Groups
+from equirec.mitigation.auxiliary import AuxiliaryModels, Predictions
+from equirec.mitigation.best import BestPrediction, fit_best
+from equirec.mitigation.method import Alternative, Method, MethodFigures, Sample
+from equirec.mitigation.steps import Curves, Steps, choose_steps
+from equirec.options import RunOptions
 from equirec.storable import storable
+
+_SHOWN_PATH = np.linspace(0, 1, 11).tolist()
+_SHOWN_BUDGETS = (1.0, 2.0, 5.0)
 
 
 @storable("Calibration")
 class Calibration:
-    """`codes` gives each user's place in `steps`. The code -1, and a stranger, get the best."""
+    """`codes` gives each user's place in `steps`. The code -1 gets the best prediction."""
 
-    advisers: Advisers
-    blend: Blend
+    advisers: AuxiliaryModels
+    blend: BestPrediction
     steps: Floats
     codes: Ints
 
     def apply(self, users: Ints, items: Ints, base: Floats) -> Floats:
-        opinions = self.advisers.opinions(users, items, base)
-        return take_steps(self._user_steps[users], opinions, self.blend.best(opinions))
+        predictions = self.advisers.predict(users, items, base)
+        return take_steps(self._user_steps[users], predictions, self.blend.best(predictions))
 
     def fold_in(self, newcomers: Ratings, codes: Ints) -> "Calibration":
         return replace(self, advisers=self.advisers.fold_in(newcomers), codes=codes)
@@ -36,12 +45,72 @@ class Calibration:
         return user_steps(self.steps, np.append(self.codes, -1))
 
 
+class Calibrated(Method):
+    """Builds the best prediction, and chooses each group's step towards it."""
+
+    needs_auxiliary_models = True
+
+    def __init__(self, seen: Sample, groups: Groups, scale: Scale, options: RunOptions) -> None:
+        self._best = fit_best(seen.ratings.values, seen.predictions, scale)
+        self._groups, self._options, self._seen = groups, options, self._curves(seen)
+        self._steps, by_group, tolerance_met = self._choose(options.max_harm)
+        self.figures = MethodFigures(
+            weights=self._best.weights,
+            steps=dict(zip(groups.names, self._steps.tolist(), strict=True)),
+            by_group=by_group,
+            tolerance_met=tolerance_met,
+        )
+
+    @staticmethod
+    def check(groups: Groups, options: RunOptions) -> None:
+        if groups.individual:
+            raise InputError(
+                "Method 'calibrated' needs real groups: a step for each user would fit noise. "
+                "The grouping 'user' works in an audit, and with ",
+                Option("method", "perturb"),
+                ".",
+            )
+
+    def predict(self, sample: Sample) -> dict[str, Floats]:
+        ratings, predictions = sample
+        steps, best = user_steps(self._steps, self._groups.codes), self._best.best(predictions)
+        fair = take_steps(steps[ratings.users], predictions, best)
+        return {"base": predictions.base, "fair": fair, "best": best}
+
+    def adjustment(self, auxiliary: AuxiliaryModels | None, scale: Scale) -> Calibration:
+        assert auxiliary is not None
+        best = replace(self._best, scale=scale)
+        return Calibration(auxiliary, best, self._steps, self._groups.codes)
+
+    def alternatives(self, sample: Sample) -> list[Alternative]:
+        if not self.figures["by_group"]:
+            return []
+        curves, steps = self._curves(sample), self._steps
+
+        def losses(of_groups: Floats) -> Floats:
+            return curves.at(user_steps(of_groups, self._groups.codes))
+
+        path = [Alternative("path", x, losses(steps + x * (1 - steps))) for x in _SHOWN_PATH]
+        return path + [Alternative("budget", x, losses(self._choose(x)[0])) for x in _SHOWN_BUDGETS]
+
+    def _curves(self, sample: Sample) -> Curves:
+        return Curves.of(*sample, self._best.best(sample.predictions))
+
+    def _choose(self, max_harm: float) -> Steps:
+        codes, count, options = self._groups.codes, len(self._groups.names), self._options
+        if options.objective == "accuracy":
+            return Steps(np.ones(count))
+        return choose_steps(
+            self._seen, codes, count, options.group_loss, options.tolerance, max_harm
+        )
+
+
 def user_steps(steps: Floats, codes: Ints) -> Floats:
     """Each user's step: their group's, or 1 for a user with no group."""
     return np.append(steps, 1.0)[codes]
 
 
-def take_steps(steps: Floats, opinions: Opinions, best: Floats) -> Floats:
+def take_steps(steps: Floats, predictions: Predictions, best: Floats) -> Floats:
     """The fair prediction of each pair, given its step."""
-    goal = np.where(steps < 0, opinions.item_means, best)
-    return opinions.base + np.abs(steps) * (goal - opinions.base)
+    goal = np.where(steps < 0, predictions.item_means, best)
+    return predictions.base + np.abs(steps) * (goal - predictions.base)

@@ -13,6 +13,8 @@ from equirec.errors import InputError, TooLargeError
 from equirec.groups.forming import Groups
 from equirec.measures.losses import mean_by, member_weights, user_losses
 from equirec.mitigation import draws
+from equirec.mitigation.auxiliary import AuxiliaryModels
+from equirec.mitigation.method import Method, MethodFigures, Sample
 from equirec.options import RunOptions
 from equirec.storable import storable
 
@@ -41,6 +43,9 @@ class Perturbation:
         map_blocks(move, len(moved), 200_000)
         return moved
 
+    def fold_in(self, newcomers: Ratings, codes: Ints) -> None:
+        """A newcomer has no loss to be moved by, and so gets the base prediction."""
+
     def keep_users(self, kept: Mask) -> "Perturbation":
         return replace(self, streams=self.streams[kept], reaches=self.reaches[kept])
 
@@ -54,13 +59,13 @@ class Candidates:
     seed: int
 
     @classmethod
-    def against(cls, judged: Ratings, base: Floats, scale: Scale, seed: int) -> "Candidates":
+    def against(cls, seen: Ratings, base: Floats, scale: Scale, seed: int) -> "Candidates":
         """Each user moves by up to loss / span, against the sign of their mean error."""
-        errors = base - judged.values
-        lean = mean_by(judged.users, errors, judged.n_users)
+        errors = base - seen.values
+        lean = mean_by(seen.users, errors, seen.n_users)
         # A mean error that is only rounding has no direction, or rescaling could flip it.
         direction = -np.sign(lean) * (np.abs(lean) > 1e-12 * scale.span)
-        losses = user_losses(judged.users, errors, judged.n_users)
+        losses = user_losses(seen.users, errors, seen.n_users)
         return cls(direction * losses / (scale.span or 1), scale, int(seed))
 
     def losses(self, ratings: Ratings, base: Floats, k: int) -> Floats:
@@ -83,14 +88,42 @@ class Candidates:
         return Perturbation(streams, self.reaches, self.scale)
 
 
+class Perturb(Method):
+    """Draws k perturbations for each user, and assigns one."""
+
+    needs_auxiliary_models = False
+
+    def __init__(self, seen: Sample, groups: Groups, scale: Scale, options: RunOptions) -> None:
+        ratings, base = seen.ratings, seen.predictions.base
+        self._chosen, assignment = choose_perturbation(ratings, base, groups, scale, options)
+        self.figures = MethodFigures(
+            k=options.k,
+            solver=assignment.solver,
+            optimal=assignment.optimal,
+            bound=assignment.bound,
+            tolerance_met=None if options.tolerance is None else assignment.tolerance_met,
+        )
+
+    @staticmethod
+    def check(groups: Groups, options: RunOptions) -> None:
+        require_table_fits(len(groups.codes), options.k)
+
+    def predict(self, sample: Sample) -> dict[str, Floats]:
+        ratings, base = sample.ratings, sample.predictions.base
+        return {"base": base, "fair": self._chosen.apply(ratings.users, ratings.items, base)}
+
+    def adjustment(self, auxiliary: AuxiliaryModels | None, scale: Scale) -> Perturbation:
+        return self._chosen
+
+
 def choose_perturbation(
-    judged: Ratings, base: Floats, groups: Groups, scale: Scale, options: RunOptions
+    seen: Ratings, base: Floats, groups: Groups, scale: Scale, options: RunOptions
 ) -> tuple[Perturbation, Assignment]:
-    """Assign candidates by their losses on `judged`, whose unadjusted predictions are `base`."""
+    """Assign candidates by their losses on `seen`, whose unadjusted predictions are `base`."""
     scale = perturbed_scale(scale, options.as_published)
-    candidates = Candidates.against(judged, base, scale, options.seed)
-    losses = candidates.losses(judged, base, options.k)
-    choice, assignment = assign_users(losses, judged.user_counts, groups, options)
+    candidates = Candidates.against(seen, base, scale, options.seed)
+    losses = candidates.losses(seen, base, options.k)
+    choice, assignment = assign_users(losses, seen.user_counts, groups, options)
     return candidates.chosen(choice), assignment
 
 

@@ -5,6 +5,7 @@ which is worse on purpose, and is taken only under a harm budget.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from equirec.assignment.targets import level_targets
 from equirec.data.ratings import Ratings
 from equirec.evaluation.evidence import heterogeneity
 from equirec.measures.losses import group_losses, mean_by, member_weights
-from equirec.mitigation.auxiliary import Opinions
+from equirec.mitigation.auxiliary import Predictions
 from equirec.options import GroupLoss
 
 _GRID = np.arange(101) / 100
@@ -32,17 +33,19 @@ class Curves:
     counts: Ints
 
     @classmethod
-    def of(cls, ratings: Ratings, opinions: Opinions, best: Floats) -> "Curves":
-        errors = opinions.base - ratings.values
+    def of(cls, ratings: Ratings, predictions: Predictions, best: Floats) -> "Curves":
+        errors = predictions.base - ratings.values
 
         def by_user(values: Floats) -> Floats:
             return mean_by(ratings.users, values, ratings.n_users)
 
         def terms(goal: Floats) -> tuple[Floats, Floats]:
-            move = goal - opinions.base
+            move = goal - predictions.base
             return 2 * by_user(errors * move), by_user(move * move)
 
-        return cls(by_user(errors**2), terms(best), terms(opinions.item_means), ratings.user_counts)
+        return cls(
+            by_user(errors**2), terms(best), terms(predictions.item_means), ratings.user_counts
+        )
 
     def at(self, steps: Floats) -> Floats:
         """Each user's loss under their own step."""
@@ -50,8 +53,7 @@ class Curves:
         return self.base + slope * np.abs(steps) + bend * steps**2
 
 
-@dataclass(frozen=True)
-class Steps:
+class Steps(NamedTuple):
     """One step a group. Without evidence of a gap, nobody is treated `by_group`."""
 
     steps: Floats

@@ -1,26 +1,33 @@
 """Method `calibrated` for a model that is known only by its predictions."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from equirec.arrays import Floats, Ints
+from equirec.arrays import Floats, Ints, Mask
 from equirec.data.dataset import Dataset, Scale
 from equirec.data.ratings import Ratings
 from equirec.data.splits import fold_numbers, split_for_judging
 from equirec.errors import InputError, Option
-from equirec.mitigation.auxiliary import Opinions, gather_folds, learn_advisers, learn_from_errors
-from equirec.mitigation.calibrated import Calibration
-from equirec.model.repair import Sample, repair, repairable_groups, visible_scale
+from equirec.mitigation.auxiliary import (
+    Predictions,
+    learn_auxiliary,
+    learn_from_errors,
+    out_of_fold,
+)
+from equirec.mitigation.calibrated import Calibrated, Calibration
+from equirec.mitigation.method import Sample
+from equirec.model.repair import repairable_groups, visible_scale
+from equirec.model.run_report import run_document
 from equirec.model.saving import Saveable
 from equirec.options import GroupLoss, Objective, RankBy, RunOptions, Split
 from equirec.predictors.predictor import Training
 from equirec.progress import Progress, silent
 from equirec.reading.loading import load
 from equirec.reading.single import locate_pairs
-from equirec.report.run import run_report
+from equirec.report.result import Report
 from equirec.serving.catalogue import Catalogue, prediction_table
 from equirec.serving.query import Query, rank_candidates
 
@@ -153,30 +160,31 @@ def _adjust(data: Dataset, options: RunOptions, progress: Progress) -> Adjuster:
         )
 
     progress("Training", 0.1)
+    seen_base = base[~is_held_out]
     if len(data.ratings):
-        delivered = tested = learn_advisers(Training(data.ratings, data.tags, scale, options.seed))
-        opinions = tested.opinions(seen.users, seen.items, base[~is_held_out])
+        delivered = tested = learn_auxiliary(Training(data.ratings, data.tags, scale, options.seed))
+        predictions = tested.predict(seen.users, seen.items, seen_base)
     else:
         notes.append(_NO_RATINGS)
         delivered = learn_from_errors(data.feedback, base, scale)
-        tested = learn_from_errors(seen, base[~is_held_out], scale)
-        opinions = _cross_fit(seen, base[~is_held_out], scale, options)
+        tested = learn_from_errors(seen, seen_base, scale)
+        folds = fold_numbers(seen, options.folds, options.seed)
+        predictions = out_of_fold(
+            folds, lambda fold: _of_fold(seen, seen_base, scale, folds == fold)
+        )
 
     progress("Closing the gap", 0.7)
-    held_out = Sample(unseen, tested.opinions(unseen.users, unseen.items, base[is_held_out]))
-    result = repair("adjust", data, groups, scale, options, Sample(seen, opinions), held_out)
-    calibration = result.adjustment(delivered, data.scale)
-    assert isinstance(calibration, Calibration)
-    adjuster = Adjuster(Catalogue.of(data), calibration, options)
+    held_out = Sample(unseen, tested.predict(unseen.users, unseen.items, base[is_held_out]))
+    samples = Sample(seen, predictions), held_out
+    method = Calibrated(samples[0], groups, scale, options)
+    adjuster = Adjuster(Catalogue.of(data), method.adjustment(delivered, data.scale), options)
     progress("Measuring", 0.8)
-    adjuster._report = run_report(replace(result.outcome, notes=tuple(notes)))
+    adjuster._report = Report(
+        run_document("adjust", data, groups, options, method, samples, None, notes)
+    )
     return adjuster
 
 
-def _cross_fit(seen: Ratings, base: Floats, scale: Scale, options: RunOptions) -> Opinions:
-    folds, parts = fold_numbers(seen, options.folds, options.seed), []
-    for fold in range(options.folds):
-        own = folds == fold
-        advisers = learn_from_errors(seen.take(~own), base[~own], scale)
-        parts.append(advisers.opinions(seen.users[own], seen.items[own], base[own]))
-    return gather_folds(folds, parts)
+def _of_fold(ratings: Ratings, base: Floats, scale: Scale, inside: Mask) -> Predictions:
+    auxiliary = learn_from_errors(ratings.take(~inside), base[~inside], scale)
+    return auxiliary.predict(ratings.users[inside], ratings.items[inside], base[inside])

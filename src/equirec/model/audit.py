@@ -12,12 +12,12 @@ import polars as pl
 
 from equirec.data.dataset import Dataset
 from equirec.errors import InputError
+from equirec.evaluation.errors import Errors, compare
 from equirec.evaluation.intervals import RESAMPLES
 from equirec.groups.forming import Groups, form_groups
+from equirec.model.audit_report import audit_document
 from equirec.options import MAX_SEED, GroupLoss, require_choice, require_number, require_whole
 from equirec.reading.loading import Source, load
-from equirec.report.audit import audit_document
-from equirec.report.judging import Judged, Panel
 from equirec.report.result import Report
 from equirec.storage.folder import require_writable, write_files
 
@@ -29,14 +29,16 @@ class Audit(Report):
     """A report that can also give each user's loss, and act as a gate in a pipeline."""
 
     _user_ids: pl.Series = field(compare=False)
-    _judged: Judged = field(compare=False)
+    _errors: Errors = field(compare=False)
     _groupings: Sequence[Groups] = field(compare=False)
 
     def user_losses(self) -> pl.DataFrame:
         """One row for each user with a prediction, with a column `group:SPEC` for each grouping."""
-        loss, mean_error, mae = self._judged.by_user
-        columns = {"user": self._user_ids, "ratings": self._judged.ratings.user_counts}
-        figures = {"loss": loss, "rmse": np.sqrt(loss), "mae": mae, "mean_error": mean_error}
+        by_user = self._errors.by_user
+        columns = {"user": self._user_ids, "ratings": self._errors.ratings.user_counts}
+        figures = (
+            dict.fromkeys(("loss", "rmse", "mae")) | by_user | {"rmse": np.sqrt(by_user["loss"])}
+        )
         labels = {
             f"group:{groups.spec}": pl.Series([None, *groups.names]).gather(groups.codes + 1)
             for groups in self._groupings
@@ -90,12 +92,13 @@ def audit(
     if data.feedback is None or data.predictions is None:
         raise InputError("There are no predictions to audit. Load them with predictions=...")
 
-    judged = Judged(data.feedback, data.predictions)
+    errors = Errors(data.feedback, data.predictions)
     seen = data.ratings if len(data.ratings) else data.feedback
     groupings = [form_groups(spec, data, seen, seed) for spec in specs]
-    panels = [Panel(data.feedback, groups, group_loss, seed, resamples) for groups in groupings]
+    comparisons = [compare(data.feedback, each, group_loss, seed, resamples) for each in groupings]
     options = {"group": specs, "group_loss": group_loss, "resamples": resamples, "seed": seed}
-    return Audit(audit_document(data, judged, panels, options), data.user_ids, judged, groupings)
+    document = audit_document(data, errors, comparisons, options)
+    return Audit(document, data.user_ids, errors, groupings)
 
 
 def require_audit_folder(folder: str | os.PathLike[str]) -> None:

@@ -12,6 +12,7 @@ from equirec.compute.workers import connect
 from equirec.data.ids import as_ids, cell_text, positions
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
+from equirec.evaluation.figures import plain
 from equirec.groups.forming import Groups
 from equirec.mitigation.calibrated import Calibration
 from equirec.model.matrix import MAX_REPORTED_CELLS, adjusted_matrix, polarisation
@@ -23,7 +24,6 @@ from equirec.reading.values.numbers import LARGEST
 from equirec.recommenders import RECOMMENDERS, create
 from equirec.recommenders.base import as_dataset
 from equirec.recommenders.own import Own, OwnPredictor, import_own, is_native, reference_to
-from equirec.report.plain import plain
 from equirec.serving.scorer import Scorer
 from equirec.serving.trained import Serving
 from equirec.serving.view import UserView

@@ -6,7 +6,8 @@ import numpy as np
 
 from equirec.compute.workers import Workers
 from equirec.data.ratings import Ratings
-from equirec.report.outcome import ListTrial
+from equirec.evaluation.lists import ListTrial
+from equirec.measures.lists import user_auc
 from equirec.serving.lists import NO_ITEMS, Barred, Lister
 from equirec.serving.query import Query
 from equirec.serving.scorer import Scorer
@@ -42,9 +43,8 @@ def try_lists(
     pair_users = np.concatenate((relevant.users, rival_users[unrated]))
     pair_items = np.concatenate((relevant.items, rivals[unrated]))
     base, fair, _ = scorer.predict(pair_users, pair_items)
-    scores = {
-        variant: scorer.relevance(pair_users, pair_items, predictions)
-        for variant, predictions in (("base", base), ("fair", fair))
-    }
-    is_relevant = np.arange(len(pair_users)) < len(relevant)
-    return ListTrial(users, lists, relevant, pair_users, is_relevant, scores)
+    is_relevant, auc = np.arange(len(pair_users)) < len(relevant), {}
+    for variant, predictions in (("base", base), ("fair", fair)):
+        scores = scorer.relevance(pair_users, pair_items, predictions)
+        auc[variant] = user_auc(pair_users, is_relevant, scores, seen.n_users)[users]
+    return ListTrial(users, lists, relevant, auc)

@@ -1,7 +1,8 @@
 """A run: train without the held-out ratings, choose and judge the repair, then train on all."""
 
+from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,12 +11,15 @@ from equirec.arrays import Ints, Mask
 from equirec.compute.workers import Workers
 from equirec.data.dataset import Dataset, Scale
 from equirec.data.ratings import Ratings
-from equirec.data.splits import fold_numbers, split_for_judging
+from equirec.data.splits import Parts, fold_numbers, split_for_judging
+from equirec.evaluation.figures import plain
 from equirec.groups.forming import Groups
-from equirec.mitigation.auxiliary import Advisers, Opinions, gather_folds, learn_advisers
-from equirec.mitigation.perturb import require_table_fits
+from equirec.mitigation.auxiliary import AuxiliaryModels, Predictions, learn_auxiliary, out_of_fold
+from equirec.mitigation.method import Sample
 from equirec.model.list_trial import try_lists
-from equirec.model.repair import Sample, repair, repairable_groups, visible_scale
+from equirec.model.matrix import MAX_REPORTED_CELLS, polarisation
+from equirec.model.repair import METHODS, repairable_groups, visible_scale
+from equirec.model.run_report import run_document
 from equirec.options import RunOptions
 from equirec.predictors.predictor import Training
 from equirec.predictors.ranker import Ranker, learn_ranker
@@ -24,7 +28,6 @@ from equirec.progress import Progress
 from equirec.recommenders.base import Recommender
 from equirec.recommenders.own import Own
 from equirec.report.result import Report
-from equirec.report.run import run_report
 from equirec.serving.catalogue import Catalogue
 from equirec.serving.scorer import Scorer
 from equirec.serving.trained import Trained
@@ -33,32 +36,66 @@ from equirec.serving.trained import Trained
 _RATINGS_AT_ONCE = 25_000_000
 _TRAINING_SHARE_OF_TIME = 0.8
 
-_Task = Literal["delivered", "judged"] | int
+Task = Literal["delivered", "tested"] | int
+"""A training on all ratings, on all but the held-out ones, or on those less one fold."""
 
 
 class _Models(NamedTuple):
     rater: Rater
-    advisers: Advisers | None
+    auxiliary: AuxiliaryModels | None
     ranker: Ranker | None
 
-    def opinions(self, ratings: Ratings) -> Opinions:
+    def predict(self, ratings: Ratings) -> Predictions:
         base = self.rater.predict(ratings.users, ratings.items)
-        if self.advisers is None:
-            return Opinions(base, self.rater.baseline.item_means[ratings.items], {})
-        return self.advisers.opinions(ratings.users, ratings.items, base)
+        if self.auxiliary is None:
+            return Predictions(base, self.rater.baseline.item_means[ratings.items], {})
+        return self.auxiliary.predict(ratings.users, ratings.items, base)
 
 
 @dataclass(frozen=True)
-class _Job:
-    """What every training shares. `folds` is -1 for a held-out rating."""
+class Job:
+    """What a run's trainings share. `folds` is -1 for a held-out rating, and None with feedback."""
 
     recommender: Recommender
     everything: Training
     visible_scale: Scale
-    calibrated: bool
+    with_auxiliary: bool
     folds: Ints | None = None
+    with_ranker: bool = True
 
-    def learn(self, chosen: Mask | None, with_ranker: bool) -> _Models:
+    @classmethod
+    def of(
+        cls, recommender: Recommender, data: Dataset, parts: Parts, options: RunOptions
+    ) -> "Job":
+        scale, folds = visible_scale(data.scale, parts.visible), None
+        if data.feedback is None:
+            folds = np.full(len(data.ratings), -1, np.int8)
+            folds[~parts.is_held_out] = fold_numbers(parts.seen, options.folds, options.seed)
+        whole_scale = scale if folds is None else data.scale
+        everything = Training(data.ratings, data.tags, whole_scale, options.seed)
+        with_auxiliary = METHODS[options.method].needs_auxiliary_models
+        return cls(recommender, everything, scale, with_auxiliary, folds)
+
+    def train(self, task: Task) -> Any:
+        """The task's models or, for a fold, their predictions of it."""
+        if task == "delivered" or self.folds is None:
+            return self._learn(None, self.with_ranker)
+        if task == "tested":
+            return self._learn(self.folds >= 0, self.with_ranker)
+        models = self._learn((self.folds >= 0) & (self.folds != task), with_ranker=False)
+        return models.predict(self.everything.ratings.take(self.folds == task))
+
+    def samples(
+        self, parts: Parts, tested: _Models, of_fold: Callable[[int], Predictions]
+    ) -> tuple[Sample, Sample]:
+        """The ratings that choose and the held-out ones, predicted by models that saw neither."""
+        if self.folds is None:
+            seen = tested.predict(parts.seen)
+        else:
+            seen = out_of_fold(self.folds[self.folds >= 0], of_fold)
+        return Sample(parts.seen, seen), Sample(parts.unseen, tested.predict(parts.unseen))
+
+    def _learn(self, chosen: Mask | None, with_ranker: bool) -> _Models:
         # A copy, so that the tables that training derives from the ratings are freed with it.
         training = replace(self.everything, ratings=replace(self.everything.ratings))
         if chosen is not None:
@@ -67,18 +104,9 @@ class _Job:
         rater = learn_rater(self.recommender, training)
         return _Models(
             rater,
-            learn_advisers(training, rater.baseline) if self.calibrated else None,
+            learn_auxiliary(training, rater.baseline) if self.with_auxiliary else None,
             learn_ranker(training.ratings, training.seed) if with_ranker else None,
         )
-
-
-def _train(job: _Job, task: _Task) -> _Models | Opinions:
-    if task == "delivered" or job.folds is None:
-        return job.learn(None, with_ranker=True)
-    if task == "judged":
-        return job.learn(job.folds >= 0, with_ranker=True)
-    models = job.learn((job.folds >= 0) & (job.folds != task), with_ranker=False)
-    return models.opinions(job.everything.ratings.take(job.folds == task))
 
 
 def train_fairly(
@@ -89,48 +117,35 @@ def train_fairly(
     progress: Progress,
 ) -> tuple[Trained, Groups, Report]:
     """The model to deliver, its groups, and the evidence for it."""
-    everything = Training(data.ratings, data.tags, data.scale, options.seed)
-    recommender.check(everything)
-    if options.method == "perturb":
-        require_table_fits(len(data.user_ids), options.k)
     parts = split_for_judging(data, options)
-    groups = repairable_groups(data, parts.visible, options)
-    scale = visible_scale(data.scale, parts.visible)
+    job, is_own = Job.of(recommender, data, parts, options), isinstance(recommender, Own)
+    recommender.check(job.everything)
+    groups, scale = repairable_groups(data, parts.visible, options), job.visible_scale
+    # The delivered model comes last, so that it trains while the report is being made.
+    before: list[Task] = [] if job.folds is None else ["tested", *range(options.folds)]
+    tasks, at_once = [*before, "delivered"], 1 if is_own else _RATINGS_AT_ONCE // len(data.ratings)
 
-    job = _Job(recommender, everything, scale, options.method == "calibrated")
-    tasks: list[_Task] = ["delivered"]
-    if data.feedback is None:
-        seen_folds = fold_numbers(parts.seen, options.folds, options.seed)
-        folds = np.full(len(data.ratings), -1, np.int8)
-        folds[~parts.is_held_out] = seen_folds
-        # The delivered model comes last, so that it trains while the report is being made.
-        job, tasks = replace(job, folds=folds), ["judged", *range(options.folds), "delivered"]
-    else:
-        job = replace(job, everything=replace(everything, scale=scale))
-
-    at_once = 1 if isinstance(recommender, Own) else _RATINGS_AT_ONCE // len(data.ratings)
-    with closing(workers.map(_train, job, tasks, at_once)) as results:
+    with closing(workers.map(Job.train, job, tasks, at_once)) as results:
 
         def wait_for(number: int) -> Any:
             progress("Training", _TRAINING_SHARE_OF_TIME * number / len(tasks))
             return next(results)
 
         tested = wait_for(0)
-        if data.feedback is None:
-            opinions = gather_folds(seen_folds, [wait_for(1 + n) for n in range(options.folds)])
-        else:
-            opinions = tested.opinions(parts.seen)
+        samples = job.samples(parts, tested, lambda fold: wait_for(1 + fold))
         progress("Closing the gap", _TRAINING_SHARE_OF_TIME)
-        samples = Sample(parts.seen, opinions), Sample(parts.unseen, tested.opinions(parts.unseen))
-        result = repair("run", data, groups, scale, options, *samples)
+        method = METHODS[options.method](samples[0], groups, scale, options)
 
         progress("Judging on held-out ratings", 0.85)
-        scorer = Scorer(tested.rater, result.adjustment(tested.advisers, scale), tested.ranker)
+        scorer = Scorer(tested.rater, method.adjustment(tested.auxiliary, scale), tested.ranker)
         lists = try_lists(scorer, parts.visible, parts.unseen, options.seed, workers)
-        report = run_report(replace(result.outcome, lists=lists))
-        delivered: Any = next(results, tested)
+        document = run_document("run", data, groups, options, method, samples, lists)
+        delivered = next(results, tested)
 
-    adjustment = result.adjustment(delivered.advisers, data.scale)
+    adjustment = method.adjustment(delivered.auxiliary, data.scale)
     catalogue = Catalogue.of(data)
     trained = Trained(catalogue, delivered.rater, adjustment, delivered.ranker, options.seed)
-    return trained, groups, report
+    document["method"]["recommender"] = {} if is_own else plain(asdict(recommender))
+    if len(data.user_ids) * len(data.item_ids) <= MAX_REPORTED_CELLS:
+        document["method"]["r_pol"] = plain(polarisation(trained))
+    return trained, groups, Report(document)

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from equirec.evaluation.figures import Figures
 from equirec.report import charts, shared_sections, words
+from equirec.report.documents import AuditBlock, AuditDocument
 from equirec.report.layout import Bullets, Chart, Page, Section, Table
-from equirec.report.plain import Document
 
 _VERDICTS = {"gap": "gap", "no_detectable_gap": "no detectable gap"}
 _BY_GROUPING = ("r_grp", "gap_p_value")
@@ -22,7 +23,7 @@ _LIMITS = (
 )
 
 
-def audit_page(document: Document) -> Page:
+def audit_page(document: AuditDocument) -> Page:
     groupings = document["groupings"]
     # The strongest evidence leads, and among clear gaps the widest.
     lead = max(groupings, key=lambda spec: _strength(groupings[spec]))
@@ -44,12 +45,12 @@ def audit_page(document: Document) -> Page:
     )
 
 
-def _strength(block: Document) -> tuple[bool, float, float]:
-    gap = block["gap"] or {"interval": None, "percent": -1}
+def _strength(block: AuditBlock) -> tuple[bool, float, float]:
+    gap: Figures = block["gap"] or {"interval": None, "percent": -1}
     return block["verdict"] == "gap", (gap["interval"] or [0])[0], gap["percent"] or 0
 
 
-def _verdict(spec: str, block: Document) -> str:
+def _verdict(spec: str, block: AuditBlock) -> str:
     gap, found = block["gap"], block["verdict"] == "gap"
     if gap is None:
         opening = "Single users are served unequally" if found else "No gap was detected"
@@ -63,7 +64,7 @@ def _verdict(spec: str, block: Document) -> str:
     return f"No gap was detected, which does not rule one out: by {spec}, it measures {size}."
 
 
-def _summary(document: Document, lead: str) -> list[str]:
+def _summary(document: AuditDocument, lead: str) -> list[str]:
     block = document["groupings"][lead]
     paragraphs = []
     if block["gap"]:
@@ -77,7 +78,7 @@ def _summary(document: Document, lead: str) -> list[str]:
     return paragraphs
 
 
-def _overview(groupings: Document) -> Section:
+def _overview(groupings: dict[str, AuditBlock]) -> Section:
     rows = [
         [
             spec,
@@ -97,12 +98,14 @@ def _overview(groupings: Document) -> Section:
     return Section("Overview", [Table(header, rows, caption, labels=2)])
 
 
-def _grouping(document: Document, spec: str) -> Section:
+def _grouping(document: AuditDocument, spec: str) -> Section:
     block = document["groupings"][spec]
     if block["individual"]:
         return _single_users(block)
     groups, members = block["groups"], block["members"]
     names, others = words.shown_groups(groups)
+
+    added = shared_sections.added_measures(block)
 
     def draw(figure: Any) -> None:
         left, right = charts.row_axes(figure, names, 2, legend=False)
@@ -121,6 +124,7 @@ def _grouping(document: Document, spec: str) -> Section:
             words.number(groups[name]["loss"]),
             words.estimate(groups[name], "rmse"),
             words.estimate(groups[name], "mean_error", words.signed),
+            *(words.estimate(groups[name], key) for key in added),
         ]
         for name in names
     ]
@@ -133,7 +137,7 @@ def _grouping(document: Document, spec: str) -> Section:
                 charts.rows_height(len(names), 1) - 0.15,
             ),
             Table(
-                ["Group", members.capitalize(), "Ratings", "Loss", "RMSE", "Mean error"],
+                ["Group", members.capitalize(), "Ratings", "Loss", "RMSE", "Mean error", *added],
                 rows,
                 f"In brackets: 95% intervals, from resampling {members}."
                 f"{shared_sections.weighting(document, members)}{others}",
@@ -144,14 +148,17 @@ def _grouping(document: Document, spec: str) -> Section:
     )
 
 
-def _single_users(block: Document) -> Section:
-    quantiles = block["user_rmse_quantiles"] or [None] * 5
+def _single_users(block: AuditBlock) -> Section:
+    quantiles = block["user_rmse_quantiles"] or []
     header = ["5%", "25%", "Median", "75%", "95%"]
     caption = "Users' own RMSE, from the best served to the worst. The JSON report has every user."
-    return Section("By user", [Table(header, [list(map(words.number, quantiles))], caption, 0)])
+    return Section(
+        "By user",
+        [Table(header, [list(map(words.number, quantiles)) or [words.UNKNOWN] * 5], caption, 0)],
+    )
 
 
-def _yao_huang(measures: Document | None) -> Table | None:
+def _yao_huang(measures: Figures | None) -> Table | None:
     if measures is None:
         return None
     return Table(
@@ -165,7 +172,7 @@ def _yao_huang(measures: Document | None) -> Table | None:
     )
 
 
-def _measures(overall: Document) -> Section:
+def _measures(overall: Figures) -> Section:
     caption = "R_pol needs a rating or a prediction for every user and item."
     table = shared_sections.measures_table({"Value": overall}, caption * (overall["r_pol"] is None))
     return Section("All users together", [table])

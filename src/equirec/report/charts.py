@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from rich.cells import cell_len, set_cell_size
 
+from equirec.evaluation.figures import Figures
 from equirec.report.drawing import GRID, INK, LOOKS, MUTED, legend_above, set_margins
-from equirec.report.plain import Document
 from equirec.report.words import TOO_LITTLE
 
 MAX_LABEL = 26
@@ -40,7 +40,7 @@ def row_axes(figure: Any, names: Sequence[str], panels: int = 1, *, legend: bool
     return found
 
 
-def points(groups: Document, names: Sequence[str], key: str) -> list[Point]:
+def points(groups: Figures, names: Sequence[str], key: str) -> list[Point]:
     return [(groups[name][key], groups[name][f"{key}_interval"]) for name in names]
 
 
@@ -76,15 +76,15 @@ def draw_boxes(axes: Any, series: Mapping[str, Sequence[Sequence[float] | None]]
     axes.set_xlim(left=0)
 
 
-def draw_trade_off(figure: Any, blocks: Document, others: Sequence[Document]) -> None:
+def draw_trade_off(figure: Any, blocks: Figures, others: Sequence[Figures]) -> None:
     """R_grp against RMSE: the choices made, the path from fair to best, and harm budgets."""
     set_margins(figure, left=0.95)
     axes = figure.subplots()
 
-    def places(entries: Sequence[Document]) -> Any:
+    def places(entries: Sequence[Figures]) -> Any:
         return np.array([(entry["rmse"], entry["r_grp"]) for entry in entries], float).T
 
-    def of_kind(kind: str) -> list[Document]:
+    def of_kind(kind: str) -> list[Figures]:
         return sorted((o for o in others if o["kind"] == kind), key=lambda other: other["setting"])
 
     for variant, block in blocks.items():
@@ -107,7 +107,7 @@ def draw_trade_off(figure: Any, blocks: Document, others: Sequence[Document]) ->
     legend_above(axes)
 
 
-def _label_budgets(axes: Any, budgets: Sequence[Document]) -> None:
+def _label_budgets(axes: Any, budgets: Sequence[Figures]) -> None:
     """Label each budget, unless that would cover the label before it."""
     axes.autoscale_view()
     last = np.array([np.inf, np.inf])

@@ -6,22 +6,36 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import polars as pl
+
+from equirec.evaluation.figures import Disparity, Figures
 from equirec.evaluation.intervals import MIN_MEMBERS
 from equirec.report import page, text
 from equirec.report.audit_page import audit_page
+from equirec.report.documents import AuditBlock, RunDocument, without_groups
 from equirec.report.layout import Page
-from equirec.report.plain import Document
 from equirec.report.run_page import run_page
 
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """Prints as text, shows as a page in a notebook, and is indexed like its JSON.
+    """What a run, an adjustment or an audit found.
 
-    The document alone is enough to make every form.
+    It prints as text, shows as a page in a notebook, and is indexed like `report.json`.
+
+    Args:
+        document: The content of a `report.json`, which alone is enough to make every form.
+
+    Examples:
+        >>> import equirec
+        >>> report = equirec.FairRecommender(group="gender").fit(equirec.sample()).report
+        >>> report["held_out"]["base"]["gap"]["worst"]
+        'F'
+        >>> equirec.Report(report.to_dict()).groups.select("variant", "group").rows()[:2]
+        [('base', 'F'), ('base', 'M')]
     """
 
-    document: Document
+    document: Any
 
     def __getitem__(self, key: str) -> Any:
         return self.document[key]
@@ -31,59 +45,71 @@ class Report:
 
     @property
     def verdict(self) -> str:
+        """The finding in one word, such as `reduced` or `no_detectable_gap`."""
         return self.document["verdict"]
 
-    def to_dict(self) -> Document:
+    @property
+    def groups(self) -> pl.DataFrame:
+        """A row for each `grouping` and `group`, with its figures and their intervals.
+
+        A run's figures are held out, and have a row for each `variant`: base, fair and best.
+        """
+        if "groupings" in self:
+            blocks = [({"grouping": spec}, block) for spec, block in self["groupings"].items()]
+        else:
+            spec = self["options"]["group"]
+            blocks = [({"grouping": spec, "variant": v}, b) for v, b in self["held_out"].items()]
+        rows = [
+            keys | {"group": name} | figures
+            for keys, block in blocks
+            for name, figures in block["groups"].items()
+        ]
+        return pl.DataFrame(rows, infer_schema_length=None)
+
+    def to_dict(self) -> dict[str, Any]:
+        """A copy of the content of `report.json`."""
         return copy.deepcopy(self.document)
 
     def to_json(self) -> str:
+        """The text of `report.json`."""
         return json.dumps(self.document, indent=2, allow_nan=False) + "\n"
 
     def to_html(self) -> str:
-        return page.to_html(self._page())
+        """The text of `report.html`: one page that needs no other file."""
+        return page.to_html(self.page())
+
+    def page(self) -> Page:
+        """The report's sentences, tables and charts, before they become text or HTML."""
+        return audit_page(self.document) if "groupings" in self else run_page(self.document)
 
     def without_users(self, ids: Iterable[str]) -> "Report":
-        """The report without these users' ids, which only the grouping `user` shows, and without
+        """A copy without these users' ids, which only the grouping `user` shows, and without
         the values of other attributes that so few users hold that they could be theirs alone.
         """
         document, gone = dict(self.document), frozenset(ids)
-        if document.get("individual"):
-            document = _without(document, gone)
-        if gone and "attributes" in document:
-            document["attributes"] = {
-                spec: {variant: _without_small(block) for variant, block in blocks.items()}
-                for spec, blocks in document["attributes"].items()
-            }
-        if "groupings" in document:
-            document["groupings"] = {
-                spec: _without(block, gone) if block["individual"] else block
-                for spec, block in document["groupings"].items()
-            }
-        return Report(document)
+
+        def erased(figures: Figures, kind: type) -> Any:
+            is_named = figures["individual"]
+            return without_groups(figures, kind, lambda name: is_named and name in gone)
+
+        if "groupings" in self:
+            blocks = {spec: erased(block, AuditBlock) for spec, block in self["groupings"].items()}
+            return Report(document | {"groupings": blocks})
+        attributes = {
+            spec: {variant: _without_small(b) if gone else b for variant, b in blocks.items()}
+            for spec, blocks in self["attributes"].items()
+        }
+        return Report(erased(document, RunDocument) | {"attributes": attributes})
 
     def __repr__(self) -> str:
-        return text.to_text(self._page())
+        return text.to_text(self.page())
 
     def _repr_html_(self) -> str:
-        return page.to_fragment(self._page())
-
-    def _page(self) -> Page:
-        return (audit_page if self["command"] == "audit" else run_page)(self.document)
+        return page.to_fragment(self.page())
 
 
-def _without(document: Document, ids: frozenset[str]) -> Document:
-    """Drop the ids from each mapping whose keys are names of groups."""
-    kept = dict(document)
-    for key, value in document.items():
-        if key in ("groups", "effects", "steps"):
-            kept[key] = {name: entry for name, entry in value.items() if name not in ids}
-        elif isinstance(value, dict) and key != "attributes":
-            kept[key] = _without(value, ids)
-    return kept
-
-
-def _without_small(block: Document) -> Document:
+def _without_small(block: Disparity) -> Disparity:
     groups = {name: each for name, each in block["groups"].items() if each["users"] >= MIN_MEMBERS}
     gap = block["gap"]
     is_kept = gap and {gap["worst"], gap["best"]} <= groups.keys()
-    return block | {"groups": groups, "gap": gap if is_kept else None}
+    return Disparity(r_grp=block["r_grp"], gap=gap if is_kept else None, groups=groups)

@@ -2,16 +2,20 @@
 
 from typing import Any
 
+from equirec.evaluation.figures import Figures
 from equirec.report import charts, words
+from equirec.report.documents import RunDocument
 from equirec.report.drawing import legend_above
 from equirec.report.layout import Chart, Section, Table
-from equirec.report.plain import Document
-from equirec.report.shared_sections import small_groups, weighting
+from equirec.report.shared_sections import added_measures, small_groups, weighting
 
 
-def losses_section(document: Document, names: list[str], others: str) -> Section:
+def losses_section(document: RunDocument, names: list[str], others: str) -> Section:
     held_out = document["held_out"]
     base = held_out["base"]["groups"]
+    added = added_measures(held_out["base"])
+    titles = [f"RMSE, {variant}" for variant in held_out]
+    titles += [f"{key}, {variant}" for key in added for variant in ("base", "fair")]
 
     def draw(figure: Any) -> None:
         (axes,) = charts.row_axes(figure, names)
@@ -23,6 +27,7 @@ def losses_section(document: Document, names: list[str], others: str) -> Section
         entries = [block["groups"][name] for block in held_out.values()]
         cells = [words.estimate(entry, "rmse") for entry in entries[:2]]
         cells += [words.number(entry["rmse"]) for entry in entries[2:]]
+        cells += [words.estimate(entry, key) for key in added for entry in entries[:2]]
         return [name, f"{base[name]['users']:,}", f"{base[name]['ratings']:,}", *cells]
 
     best = '; "best" gives everyone the most accurate prediction found' * ("best" in held_out)
@@ -37,7 +42,7 @@ def losses_section(document: Document, names: list[str], others: str) -> Section
                 charts.rows_height(len(names), len(held_out)),
             ),
             Table(
-                ["Group", "Users", "Ratings", *(f"RMSE, {variant}" for variant in held_out)],
+                ["Group", "Users", "Ratings", *titles],
                 [row(name) for name in names],
                 f"In brackets: 95% intervals, from resampling users.{weighting(document)}{others}",
             ),
@@ -46,7 +51,7 @@ def losses_section(document: Document, names: list[str], others: str) -> Section
     )
 
 
-def effects_section(document: Document, names: list[str]) -> Section:
+def effects_section(document: RunDocument, names: list[str]) -> Section:
     effects, steps = document["effects"], document["method"].get("steps")
     titles = {"against_base": "Change from base", "against_best": "Denied, against best"}
     keys = [key for key in titles if key in effects[names[0]]]
@@ -79,7 +84,7 @@ def effects_section(document: Document, names: list[str]) -> Section:
     )
 
 
-def spread_section(document: Document, names: list[str]) -> Section:
+def spread_section(document: RunDocument, names: list[str]) -> Section:
     blocks = {variant: document["held_out"][variant] for variant in ("base", "fair")}
     series = {
         variant: [
@@ -113,20 +118,17 @@ def spread_section(document: Document, names: list[str]) -> Section:
     )
 
 
-def lists_section(document: Document, names: list[str]) -> Section | None:
+def lists_section(document: RunDocument, names: list[str]) -> Section | None:
     if not (lists := document["lists"]):
         return None
     entries = [("All users", lists["all"]), *((name, lists["groups"][name]) for name in names)]
-    keys = list(lists["all"]["fair"])
+    keys = [key for key in lists["all"]["fair"] if not key.endswith("_interval")]
     n = lists["n"]
 
-    def row(name: str, entry: Document, variant: str) -> list[str]:
+    def row(name: str, entry: Figures, variant: str) -> list[str]:
         mean = entry["relevant_per_user"]
         liked = words.TOO_LITTLE if mean is None else f"{mean:,.1f}"
-        figures = [
-            (words.share if key == "coverage" else words.decimal)(entry[variant][key])
-            for key in keys
-        ]
+        figures = [words.give_or_take(entry[variant], key) for key in keys]
         if variant == "base":
             return [name, variant, f"{entry['judged_users']:,}", liked, *figures, ""]
         return ["", variant, "", "", *figures, words.share(entry["changed"])]
@@ -138,7 +140,8 @@ def lists_section(document: Document, names: list[str]) -> Section | None:
             Table(
                 ["Group", "List", "Users", "Liked", *titles, "Changed"],
                 [row(*entry, variant) for entry in entries for variant in ("base", "fair")],
-                "Lists are measured, not equalised. Liked is the mean number of held-out items "
+                "Lists are measured, not equalised; ± spans the 95% interval. "
+                "Liked is the mean number of held-out items "
                 "that a user rated highly. NDCG, precision and recall say how many of those a list "
                 "found, and depend on that number; AUC, the chance that a liked item outranks an "
                 "unrated one, does not. Coverage is the share of items listed for anyone, and "

@@ -1,8 +1,9 @@
 """What the report of a run says, and in which order."""
 
+from equirec.evaluation.figures import Figures
 from equirec.report import charts, run_groups, run_summary, shared_sections, words
+from equirec.report.documents import RunDocument
 from equirec.report.layout import Bullets, Chart, Page, Section, Table, Tone
-from equirec.report.plain import Document
 
 _TONES: dict[str, Tone] = {"reduced": "good", "not_reduced": "warning"}
 _UNUSED_OPTIONS = {
@@ -25,8 +26,8 @@ _LIMITS = {
 }
 
 
-def run_page(document: Document) -> Page:
-    options, in_sample, held_out = (document[key] for key in ("options", "in_sample", "held_out"))
+def run_page(document: RunDocument) -> Page:
+    options, in_sample, held_out = document["options"], document["in_sample"], document["held_out"]
     names, others = words.shown_groups({} if document["individual"] else held_out["base"]["groups"])
     use = (
         f"{in_sample['base']['ratings']:,} chose the adjustment (in-sample), and "
@@ -60,7 +61,7 @@ def run_page(document: Document) -> Page:
     )
 
 
-def _trade_off(document: Document) -> Section | None:
+def _trade_off(document: RunDocument) -> Section | None:
     held_out, others = document["held_out"], document["trade_off"]
     base = held_out["base"]
     if base["r_grp"] is None:
@@ -89,8 +90,8 @@ def _trade_off(document: Document) -> Section | None:
     return Section("Equality against accuracy", [chart, budgets if rows else None], in_text=False)
 
 
-def _samples(document: Document) -> Section:
-    def cells(blocks: Document, key: str) -> list[str]:
+def _samples(document: RunDocument) -> Section:
+    def cells(blocks: Figures, key: str) -> list[str]:
         before, after = blocks["base"][key], blocks["fair"][key]
         moved = words.change(words.percent_change(before, after))
         return [words.number(before), words.number(after), moved]
@@ -113,7 +114,7 @@ def _samples(document: Document) -> Section:
     return Section("Held out against in-sample", [Table(header, rows, caption)])
 
 
-def _attributes(document: Document) -> Section | None:
+def _attributes(document: RunDocument) -> Section | None:
     rows = [
         [
             spec,
@@ -132,7 +133,7 @@ def _attributes(document: Document) -> Section | None:
     return Section("The effect on other attributes", [table], in_text=False) if rows else None
 
 
-def _measures(document: Document) -> Section:
+def _measures(document: RunDocument) -> Section:
     caption = ""
     if r_pol := document["method"].get("r_pol"):
         caption = (
@@ -143,7 +144,7 @@ def _measures(document: Document) -> Section:
     return Section("All measures, held out", [table], in_text=False)
 
 
-def _settings(document: Document) -> Document:
+def _settings(document: RunDocument) -> Figures:
     """The options that had an effect, and the recommender's own settings."""
     options = document["options"]
     unused = _UNUSED_OPTIONS[options["method"]] + _UNUSED_OPTIONS.get(document["command"], ())

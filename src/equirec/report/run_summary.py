@@ -2,9 +2,10 @@
 
 import math
 
+from equirec.evaluation.figures import Figures, Gap
 from equirec.report import words
+from equirec.report.documents import RunDocument
 from equirec.report.layout import Headline
-from equirec.report.plain import Document
 from equirec.report.shared_sections import caveat, extremes
 
 _VERDICTS = {
@@ -19,7 +20,7 @@ _UNSEEN = {
 }
 
 
-def verdict(document: Document) -> str:
+def verdict(document: RunDocument) -> str:
     base, fair = document["held_out"]["base"], document["held_out"]["fair"]
     if document["individual"]:
         moved = words.movement(base["r_indv"], fair["r_indv"])
@@ -35,21 +36,21 @@ def verdict(document: Document) -> str:
     )
 
 
-def summary(document: Document) -> list[str]:
+def summary(document: RunDocument) -> list[str]:
     paragraphs = [_meaning(document), _done(document), _cost(document), _side_effects(document)]
     if document["options"]["method"] == "perturb":
         paragraphs.insert(0, _overfit(document))
     return [paragraph for paragraph in paragraphs if paragraph]
 
 
-def headlines(document: Document) -> list[Headline]:
+def headlines(document: RunDocument) -> list[Headline]:
     held_out, seen = document["held_out"], document["in_sample"]
     base, fair = held_out["base"], held_out["fair"]
 
-    def moved(blocks: Document, key: str) -> str:
+    def moved(blocks: Figures, key: str) -> str:
         return words.change(words.percent_change(blocks["base"][key], blocks["fair"][key]))
 
-    def both(blocks: Document, key: str) -> str:
+    def both(blocks: Figures, key: str) -> str:
         return f"{words.number(blocks['base'][key])} → {words.number(blocks['fair'][key])}"
 
     found = [
@@ -65,9 +66,9 @@ def headlines(document: Document) -> list[Headline]:
     return [*found, Headline("R_grp, in-sample", moved(seen, "r_grp"), "not evidence of a gain")]
 
 
-def _meaning(document: Document) -> str:
+def _meaning(document: RunDocument) -> str:
     base, fair = document["held_out"]["base"], document["held_out"]["fair"]
-    if base["gap"] is None:
+    if base["gap"] is None or fair["gap"] is None:
         return ""
     return (
         "The gap is how much larger the typical error (RMSE) of the worst-served group is than "
@@ -79,7 +80,7 @@ def _meaning(document: Document) -> str:
     )
 
 
-def _surprise(verdict: str, before: Document, after: Document) -> str:
+def _surprise(verdict: str, before: Gap, after: Gap) -> str:
     """What the gap after adjustment shows, where the verdict would suggest otherwise."""
     if verdict == "no_detectable_gap" and after["interval"] and after["interval"][0] > 0:
         return " The verdict is on the unadjusted predictions: the adjusted ones do show a gap."
@@ -88,7 +89,7 @@ def _surprise(verdict: str, before: Document, after: Document) -> str:
     return ""
 
 
-def _overfit(document: Document) -> str:
+def _overfit(document: RunDocument) -> str:
     seen, unseen = (
         words.movement(document[name]["base"]["r_grp"], document[name]["fair"]["r_grp"])
         for name in ("in_sample", "held_out")
@@ -99,7 +100,7 @@ def _overfit(document: Document) -> str:
     )
 
 
-def _done(document: Document) -> str:
+def _done(document: RunDocument) -> str:
     method, options = document["method"], document["options"]
     if options["method"] == "perturb":
         aim = "groups most equal" if options["objective"] == "fairness" else "error smallest"
@@ -127,18 +128,19 @@ def _done(document: Document) -> str:
     return f"What was done: {done[0].lower()}{done[1:]}"
 
 
-def _side_effects(document: Document) -> str:
+def _side_effects(document: RunDocument) -> str:
     """Names other attributes that now show a gap, at least a point wider than it was."""
     widened = []
     for spec, blocks in document["attributes"].items():
         before, after = blocks["base"]["gap"], blocks["fair"]["gap"]
-        detected = after and after["interval"] and after["interval"][0] > 0
-        if detected and after["percent"] > (before["percent"] or math.inf) + 1:
+        if not (before and after and after["interval"] and after["interval"][0] > 0):
+            continue
+        if (after["percent"] or 0) > (before["percent"] or math.inf) + 1:
             widened.append(f"by {spec}, from {words.gap_size(before)} to {words.gap_size(after)}")
     return f"A side effect: the gap widened {'; '.join(widened)}." if widened else ""
 
 
-def _cost(document: Document) -> str:
+def _cost(document: RunDocument) -> str:
     held_out = document["held_out"]
     base, fair = held_out["base"]["rmse"], held_out["fair"]["rmse"]
     cost = (

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
+from equirec.evaluation.figures import Figures
 from equirec.evaluation.intervals import MIN_MEMBERS
 from equirec.report import words
+from equirec.report.documents import Provenance
 from equirec.report.layout import Bullets, Section, Table
-from equirec.report.plain import Document
 
 MEASURES = {
     "rmse": ("RMSE", "typical error, in rating points"),
@@ -27,7 +28,7 @@ LIMITS = (
 )
 
 
-def measures_table(columns: Mapping[str, Document], caption: str = "") -> Table:
+def measures_table(columns: Mapping[str, Figures], caption: str = "") -> Table:
     """One row for each measure that the first column's block holds."""
     first = next(iter(columns.values()))
     # Counts are whole numbers, so this finds a newly registered measure too.
@@ -40,7 +41,15 @@ def measures_table(columns: Mapping[str, Document], caption: str = "") -> Table:
     return Table(["Measure", "Meaning", *columns], rows, caption, labels=2)
 
 
-def small_groups(block: Document, members: str = "users") -> str:
+def added_measures(block: Figures) -> list[str]:
+    """The groups' measures that have no place of their own on a page."""
+    known = ("loss", "rmse", "mean_error", "mae")
+    return [
+        key for key in words.estimated(next(iter(block["groups"].values()))) if key not in known
+    ]
+
+
+def small_groups(block: Figures, members: str = "users") -> str:
     """Names the groups that have too little data, and says what follows from that."""
     small = [name for name, group in block["groups"].items() if not group["enough_data"]]
     if not small:
@@ -53,7 +62,7 @@ def small_groups(block: Document, members: str = "users") -> str:
     )
 
 
-def extremes(block: Document) -> str:
+def extremes(block: Figures) -> str:
     """Such as `"F" is served worst (RMSE 0.880) and "M" best (0.841)`."""
     worst, best = (block["gap"][end] for end in ("worst", "best"))
     high, low = (words.number(block["groups"][name]["rmse"]) for name in (worst, best))
@@ -64,7 +73,7 @@ def extremes(block: Document) -> str:
     )
 
 
-def caveat(block: Document, detected: bool) -> str:
+def caveat(block: Figures, detected: bool) -> str:
     """Explains a verdict that seems to contradict the interval beside it."""
     bounds = block["gap"]["interval"]
     if not bounds or detected == (bounds[0] > 0):
@@ -74,7 +83,7 @@ def caveat(block: Document, detected: bool) -> str:
     return " The verdict rests on a test of its own, which is stricter than this interval."
 
 
-def data_section(document: Document, use: str) -> Section:
+def data_section(document: Provenance, use: str) -> Section:
     data = document["data"]
     feedback = "feedback ratings" if document["command"] == "run" else "predictions"
     tables = ((data["ratings"], "ratings"), (data["feedback"], feedback))
@@ -91,14 +100,14 @@ def data_section(document: Document, use: str) -> Section:
     )
 
 
-def weighting(document: Document, members: str = "users") -> str:
+def weighting(document: Provenance, members: str = "users") -> str:
     """Why groups' RMSEs need not lie around the overall one."""
     if document["options"]["group_loss"] == "ratings":
         return ""
     return f" Here each {members[:-1]} counts once; in the overall RMSE, each rating does."
 
 
-def settings_section(options: Document, version: str) -> Section:
+def settings_section(options: Figures, version: str) -> Section:
     settings = {**options, "version": f"equirec {version}"}
     cells = [(name.replace("_", " "), _setting(value)) for name, value in settings.items()]
     half = (len(cells) + 1) // 2

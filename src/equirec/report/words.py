@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from equirec.report.plain import Document
+from equirec.evaluation.figures import Figures, Gap
 
 UNKNOWN = "n/a"
 TOO_LITTLE = "too little data"
@@ -65,7 +65,7 @@ def span(bounds: Sequence[float], style: Style = number) -> str:
     return f"{style(bounds[0])} to {style(bounds[1])}"
 
 
-def estimate(entry: Document, key: str, style: Style = number) -> str:
+def estimate(entry: Figures, key: str, style: Style = number) -> str:
     """A group's figure with its interval."""
     value, bounds = entry[key], entry[f"{key}_interval"]
     if value is None:
@@ -75,11 +75,23 @@ def estimate(entry: Document, key: str, style: Style = number) -> str:
     return f"{style(value)} ({span(bounds, style) if bounds else TOO_LITTLE})"
 
 
-def gap_size(gap: Document | None) -> str:
+def estimated(entry: Figures) -> list[str]:
+    """The names of the figures that come with an interval."""
+    return [key for key in entry if f"{key}_interval" in entry]
+
+
+def give_or_take(entry: Figures, key: str) -> str:
+    """A figure with the longer arm of its interval, for a crowded table."""
+    value, bounds = entry[key], entry.get(f"{key}_interval")
+    margin = f" ±{max(bounds[1] - value, value - bounds[0]):.3f}" if bounds else ""
+    return decimal(value) + margin
+
+
+def gap_size(gap: Gap | None) -> str:
     return UNKNOWN if gap is None else "unbounded" if is_unbounded(gap) else percent(gap["percent"])
 
 
-def gap_with_interval(gap: Document | None, lead: str = "") -> str:
+def gap_with_interval(gap: Gap | None, lead: str = "") -> str:
     """Such as `4.6% (2.9% to 6.3%)`. `lead` goes before the interval."""
     if gap is None:
         return TOO_LITTLE
@@ -87,7 +99,7 @@ def gap_with_interval(gap: Document | None, lead: str = "") -> str:
     return gap_size(gap) if is_unbounded(gap) else f"{gap_size(gap)} ({bounds})"
 
 
-def is_unbounded(gap: Document) -> bool:
+def is_unbounded(gap: Gap) -> bool:
     """Whether the best-served group has no error at all, so that no percentage exists."""
     return gap["percent"] is None
 
@@ -109,7 +121,7 @@ def listed(names: Sequence[str], most: int = 5) -> str:
     return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
 
 
-def shown_groups(groups: Document) -> tuple[list[str], str]:
+def shown_groups(groups: Figures) -> tuple[list[str], str]:
     """The groups that fit on a page, and a sentence about any others."""
     if len(groups) <= MAX_GROUPS_SHOWN:
         return list(groups), ""

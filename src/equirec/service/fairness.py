@@ -12,11 +12,11 @@ from equirec.data.dataset import Dataset
 from equirec.data.ids import positions
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
+from equirec.evaluation.errors import Errors, compare
+from equirec.evaluation.figures import plain
 from equirec.groups.forming import Groups, form_groups
 from equirec.groups.specs import ColumnRule
 from equirec.options import RunOptions
-from equirec.report.judging import Judged, Panel
-from equirec.report.plain import plain
 from equirec.service.core import Service
 from equirec.service.errors import invalid_field
 from equirec.service.settings import MAX_ID
@@ -90,23 +90,23 @@ def measure(
         start=pl.from_epoch("received").dt.truncate(_EVERY[period]).dt.date(),
     ).sort("user", "item")
 
-    def compare(rows: pl.DataFrame) -> dict[str, Any]:
+    def figures(rows: pl.DataFrame) -> dict[str, Any]:
         users, items, values = (
             rows[name].to_numpy(writable=True) for name in ("user", "item", "rating")
         )
         ratings = Ratings(users, items, values, data.ratings.n_users, data.ratings.n_items)
-        panel = Panel(ratings, groups, options.group_loss)
-        fair, base = (Judged(ratings, rows[name].to_numpy()) for name in ("prediction", "base"))
-        return plain(panel.block(fair) | {"base": panel.block(base)})
+        comparison = compare(ratings, groups, options.group_loss)
+        fair, base = (Errors(ratings, rows[name].to_numpy()) for name in ("prediction", "base"))
+        return plain({**fair.block(comparison), "base": base.block(comparison)})
 
     def sliced(column: str) -> list[dict[str, Any]]:
         slices = sorted(
             judged.partition_by(column), key=lambda rows: rows["received"].to_numpy().min()
         )
-        return [compare(rows) | {column: rows[column][0]} for rows in slices[-MAX_SLICES:]]
+        return [figures(rows) | {column: rows[column][0]} for rows in slices[-MAX_SLICES:]]
 
     slices = {"runs": sliced("run"), "periods": sliced("start")}
-    return Fairness.model_validate(facts | compare(judged) | slices)
+    return Fairness.model_validate(facts | figures(judged) | slices)
 
 
 def _options(connection: sa.Connection, project: Project, group: str | None) -> RunOptions:

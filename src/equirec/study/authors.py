@@ -30,7 +30,7 @@ def compare_measures(workbook: Workbook) -> pl.DataFrame:
                 "recommender": name,
                 "r_pol": r_pol_of_cells(data.ratings, replace(feedback, values=base)),
                 "r_indv": spread(losses),
-                "r_grp": measure(losses, feedback.user_counts, case.groupings[0], options)["r_grp"],
+                "r_grp": measure(losses, feedback, case.groupings[0], options)["r_grp"],
                 **accuracy(feedback.values, base),
                 **{f"authors_{key}": value for key, value in workbook.measures[name].items()},
                 "predictions": len(base),

@@ -5,9 +5,9 @@ from itertools import count
 from math import ceil
 from typing import Any
 
+from equirec.evaluation.figures import Figures
 from equirec.report.drawing import LOOKS, MUTED, set_margins
 from equirec.report.layout import Chart
-from equirec.report.plain import Document
 from equirec.study.experiment import HELD_OUT
 from equirec.study.published import FIGURES
 from equirec.study.rows import in_book, where
@@ -17,7 +17,7 @@ _MOST_TICKS = 6
 _OBJECTIVE_LOOKS = {"fairness": LOOKS["fair"], "accuracy": LOOKS["best"]}
 
 
-def figures(document: Document) -> dict[str, tuple[int, Chart]]:
+def figures(document: Figures) -> dict[str, tuple[int, Chart]]:
     """Each grouping's chart and its number, which is the book's where the book has one."""
     settings, charts = document["settings"], {}
     on_workbook = "measures" in document
@@ -35,7 +35,7 @@ def figures(document: Document) -> dict[str, tuple[int, Chart]]:
     return charts
 
 
-def _draw(rows: list[Document], settings: Document, figure: Any) -> None:
+def _draw(rows: list[Figures], settings: Figures, figure: Any) -> None:
     names, ks = settings["recommenders"], settings["k"]
     grid = figure.subplots(
         ceil(len(names) / _COLUMNS), min(len(names), _COLUMNS), sharey=True, squeeze=False
@@ -60,8 +60,8 @@ def _draw(rows: list[Document], settings: Document, figure: Any) -> None:
     figure.legend(keys.values(), keys, loc="upper center", ncols=4, borderaxespad=0.2)
 
 
-def _draw_panel(axes: Any, rows: list[Document], ks: list[int]) -> None:
-    def line(points: list[Document], sample: str, label: str, **look: Any) -> None:
+def _draw_panel(axes: Any, rows: list[Figures], ks: list[int]) -> None:
+    def line(points: list[Figures], sample: str, label: str, **look: Any) -> None:
         known = [point for point in points if point.get(f"{sample}r_grp_change") is not None]
         if known:
             falls = [-point[f"{sample}r_grp_change"] for point in known]

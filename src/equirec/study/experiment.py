@@ -1,6 +1,5 @@
 """The experiment itself: `perturb` for every grouping, k and objective, repeated with new draws."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -9,12 +8,13 @@ from typing import Any, get_args
 import numpy as np
 import polars as pl
 
-from equirec.arrays import Floats, Ints
+from equirec.arrays import Floats
+from equirec.data.ratings import Ratings
+from equirec.evaluation.errors import compare
 from equirec.groups.forming import Groups
-from equirec.measures.losses import group_losses, member_weights, user_losses
+from equirec.measures.losses import overall_rmse, user_losses
 from equirec.mitigation.perturb import Candidates, assign_users
 from equirec.options import MAX_SEED, Objective, RunOptions
-from equirec.report.judging import r_grp
 from equirec.study.cases import Case
 
 Row = dict[str, Any]
@@ -52,20 +52,18 @@ def run_once(case: Case, ks: Sequence[int], repetition: int, options: RunOptions
         for name, (ratings, _) in samples.items():
             after = tables[name][np.arange(len(choice)), choice]
             for ending, losses in (("_base", before[name]), ("", after)):
-                figures = measure(losses, ratings.user_counts, groups, options)
+                figures = measure(losses, ratings, groups, options)
                 row |= {name + key + ending: value for key, value in figures.items()}
         rows.append(row)
     return rows
 
 
-def measure(losses: Floats, counts: Ints, groups: Groups, options: RunOptions) -> dict[str, float]:
+def measure(
+    losses: Floats, ratings: Ratings, groups: Groups, options: RunOptions
+) -> dict[str, float]:
     """R_grp and RMSE from users' losses. R_grp is NaN unless two groups have a rating."""
-    weights = member_weights(counts, options.group_loss)
-    by_group = group_losses(losses, weights, groups.codes, len(groups.names))
-    return {
-        "r_grp": r_grp(by_group),
-        "rmse": math.sqrt(np.nansum(losses * counts) / counts.sum()),
-    }
+    r_grp = compare(ratings, groups, options.group_loss).r_grp(losses)
+    return {"r_grp": r_grp, "rmse": overall_rmse(losses, ratings.user_counts)}
 
 
 def summarise(runs: pl.DataFrame) -> pl.DataFrame:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import count
 
+from equirec.evaluation.figures import Figures
 from equirec.report.layout import Bullets, Page, Part, Section
-from equirec.report.plain import Document
 from equirec.study.charts import figures
 from equirec.study.differences import DIFFERENCES
 from equirec.study.experiment import HELD_OUT
@@ -20,7 +20,7 @@ _OBJECTIVES = (
 )
 
 
-def study_page(document: Document) -> Page:
+def study_page(document: Figures) -> Page:
     settings, on_workbook = document["settings"], "measures" in document
     largest = settings["k"][-1]
     checked = document["halves"] if on_workbook else where(document["tables"], k=largest)
@@ -54,7 +54,7 @@ def study_page(document: Document) -> Page:
     )
 
 
-def _findings(tables: list[Document], checked: list[Document]) -> list[str]:
+def _findings(tables: list[Figures], checked: list[Figures]) -> list[str]:
     """What objective fairness did: in-sample, then held out."""
     tables, checked = (where(rows, objective="fairness") for rows in (tables, checked))
     in_sample = (
@@ -70,7 +70,7 @@ def _findings(tables: list[Document], checked: list[Document]) -> list[str]:
     return [in_sample, held_out]
 
 
-def _moved(rows: list[Document], name: str) -> str:
+def _moved(rows: list[Figures], name: str) -> str:
     """Such as `fell by between 23.82% and 99.96%`."""
     changes = [row[f"{name}_change"] for row in rows if row[f"{name}_change"] is not None]
     if not changes:
@@ -82,7 +82,7 @@ def _moved(rows: list[Document], name: str) -> str:
     return f"{verb} by {least}" if least == most else f"{verb} by between {least} and {most}"
 
 
-def _agreement(measures: list[Document]) -> str:
+def _agreement(measures: list[Figures]) -> str:
     same, total = (sum(row[key] for row in measures) for key in ("same_predictions", "predictions"))
     largest = max(row["largest_difference"] for row in measures)
     return (
@@ -91,7 +91,7 @@ def _agreement(measures: list[Document]) -> str:
     )
 
 
-def _groupings(document: Document) -> Iterator[Section]:
+def _groupings(document: Figures) -> Iterator[Section]:
     spare = count(1 + 6 * any(row.get("book_table") for row in document["tables"]))
     kind = "All figures are" if "measures" in document else "Unmarked columns are"
     for spec, (_, chart) in figures(document).items():
@@ -104,7 +104,7 @@ def _groupings(document: Document) -> Iterator[Section]:
         yield Section(f"Grouping {spec}", parts)
 
 
-def _against_the_authors(document: Document) -> list[Section]:
+def _against_the_authors(document: Figures) -> list[Section]:
     return [
         Section("The authors' measures", [measures_table(document["measures"])]),
         Section("Where we differ from the book, and why", [Bullets(DIFFERENCES)]),

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from equirec.data.writing import csv_bytes
+from equirec.evaluation.figures import Figures, plain
 from equirec.options import RunOptions
 from equirec.report import page, text
-from equirec.report.plain import Document, plain
 from equirec.storage.folder import write_files
 from equirec.study.charts import figures
 from equirec.study.pages import study_page
@@ -52,7 +52,7 @@ class Study:
     halves: pl.DataFrame | None = None
     """On the workbook: the largest k again, with half of the feedback held out."""
 
-    def to_dict(self) -> Document:
+    def to_dict(self) -> Figures:
         plan = self.plan
         settings = {
             "recommenders": plan.recommenders,

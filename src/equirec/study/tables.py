@@ -2,8 +2,8 @@
 
 from functools import partial
 
+from equirec.evaluation.figures import Figures
 from equirec.report.layout import Table
-from equirec.report.plain import Document
 from equirec.report.words import TOO_LITTLE, UNKNOWN, Style, change
 from equirec.study.experiment import HELD_OUT
 from equirec.study.rows import in_book, where
@@ -27,18 +27,18 @@ def fine_change(value: float | None) -> str:
 _STYLES: dict[str, Style] = {"mean": figure, "sd": partial(figure, digits=2), "change": fine_change}
 
 
-def results_table(rows: list[Document]) -> Table:
+def results_table(rows: list[Figures]) -> Table:
     """One grouping and recommender: the starting figures, then each k from every source."""
     book = in_book(rows)
     held_out = [name for name in _JUDGED if f"{HELD_OUT}{name}_base" in rows[0]]
     header = [title for name in _JUDGED for title in (_NAMES[name], "σ", "Change")]
     header += [f"Held-out {_NAMES[name]}" for name in held_out]
 
-    def start(row: Document) -> list[str]:
+    def start(row: Figures) -> list[str]:
         cells = [cell for name in _JUDGED for cell in (figure(row[f"{name}_base"]), "", "")]
         return cells + [figure(row[f"{HELD_OUT}{name}_base"]) for name in held_out]
 
-    def result(row: Document) -> list[str]:
+    def result(row: Figures) -> list[str]:
         cells = [
             style(row[f"{name}_{part}"]) for name in _JUDGED for part, style in _STYLES.items()
         ]
@@ -56,7 +56,7 @@ def results_table(rows: list[Document]) -> Table:
     return Table(["k", "Source", *header], lines, labels=2)
 
 
-def changes_table(rows: list[Document], caption: str) -> Table:
+def changes_table(rows: list[Figures], caption: str) -> Table:
     """The change in each figure, in-sample beside held out."""
     keys = ("group", "recommender", "objective")
     columns = [(name, sample) for name in _JUDGED for sample in ("", HELD_OUT)]
@@ -68,7 +68,7 @@ def changes_table(rows: list[Document], caption: str) -> Table:
     return Table(["Groups", "Recommender", "Objective", *header], lines, caption, len(keys))
 
 
-def measures_table(rows: list[Document]) -> Table:
+def measures_table(rows: list[Figures]) -> Table:
     header = [title for name in MEASURES for title in (_NAMES[name], "Authors'")]
     lines = [
         [

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from equirec.report.outcome import Verdict
+from equirec.evaluation.figures import Verdict
 from equirec.service.errors import Fault
 from equirec.service.store.keys import Key
 from equirec.service.store.runs import Status

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from equirec.report.run import spec_for
+from equirec.groups.specs import spec_for
 from equirec.service.console.visit import Visit
 from equirec.service.frames import as_table
 from equirec.service.store.reading import all_rows

@@ -5,10 +5,10 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from equirec.errors import InputError
+from equirec.evaluation.figures import Figures
 from equirec.report import charts
 from equirec.report.drawing import LOOKS, legend_above
 from equirec.report.layout import Chart
-from equirec.report.plain import Document
 from equirec.service import runs
 from equirec.service.console.pages.runs import show_runs
 from equirec.service.console.visit import Writer
@@ -39,20 +39,20 @@ def compare_runs(visit: Writer) -> Response:
     return show_runs(visit)
 
 
-def _differing(compared: list[tuple[Run, Document]]) -> list[str]:
+def _differing(compared: list[tuple[Run, Figures]]) -> list[str]:
     """The options on which the runs disagree; and `data`, if they saw different rows."""
     facts = [run.options | {"data": document["data"]} for run, document in compared]
     return [name for name in facts[0] if any(fact.get(name) != facts[0][name] for fact in facts)]
 
 
-def _charts(compared: list[tuple[Run, Document]]) -> list[Chart]:
+def _charts(compared: list[tuple[Run, Figures]]) -> list[Chart]:
     names = [f"{run.id[:8]} {run.options['recommender']}" for run, _ in compared]
     blocks = {
         variant: [document["held_out"][variant] for _, document in compared]
         for variant in ("base", "fair")
     }
 
-    def gap(block: Document) -> charts.Point:
+    def gap(block: Figures) -> charts.Point:
         return (block["gap"]["percent"], block["gap"]["interval"]) if block["gap"] else (None, None)
 
     def draw_gaps(figure: Any) -> None:

@@ -4,12 +4,11 @@ import numpy as np
 
 from equirec import __version__
 from equirec.data.dataset import Dataset
-from equirec.report.plain import Document
+from equirec.evaluation.figures import Figures
+from equirec.report.documents import FORMAT, Provenance
 
-FORMAT = 1
 
-
-def provenance(command: str, options: Document, data: Dataset, notes: list[str]) -> Document:
+def provenance(command: str, options: Figures, data: Dataset, notes: list[str]) -> Provenance:
     """No clock time is kept, so that equal runs give equal documents."""
     tables = [table for table in (data.ratings, data.feedback) if table is not None]
     return {
@@ -18,8 +17,8 @@ def provenance(command: str, options: Document, data: Dataset, notes: list[str])
         "version": __version__,
         "options": options,
         "data": {
-            "users": np.count_nonzero(sum(table.user_counts for table in tables)),
-            "items": np.count_nonzero(sum(table.item_counts for table in tables)),
+            "users": int(np.count_nonzero(sum(table.user_counts for table in tables))),
+            "items": int(np.count_nonzero(sum(table.item_counts for table in tables))),
             "ratings": len(data.ratings),
             "feedback": None if data.feedback is None else len(data.feedback),
             "scale": [data.scale.low, data.scale.high],

@@ -1,0 +1,111 @@
+"""The errors of predicted ratings, overall and by group."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+
+from equirec.arrays import Floats
+from equirec.data.ratings import Ratings
+from equirec.evaluation.comparison import Comparison
+from equirec.evaluation.evidence import rank_p_value
+from equirec.evaluation.figures import Block, Disparity, by_group, with_interval
+from equirec.evaluation.intervals import MIN_MEMBERS, RESAMPLES
+from equirec.groups.forming import Groups
+from equirec.measures.accuracy import ERROR_MEASURES, Paired, accuracy
+from equirec.measures.losses import mean_by, member_weights, spread
+from equirec.options import GroupLoss
+
+QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
+
+
+def compare(
+    ratings: Ratings,
+    groups: Groups,
+    group_loss: GroupLoss = "users",
+    seed: int = 0,
+    resamples: int = RESAMPLES,
+) -> Comparison:
+    """Each group's users, or items, and their weights within one set of ratings."""
+    counts = ratings.item_counts if groups.of_items else ratings.user_counts
+    return Comparison(groups, member_weights(counts, group_loss), seed, resamples)
+
+
+@dataclass(frozen=True, eq=False)
+class Errors:
+    """One prediction for each of some ratings."""
+
+    ratings: Ratings
+    predictions: Floats
+
+    @cached_property
+    def by_user(self) -> dict[str, Floats]:
+        """Each user's mean of each of the ERROR_MEASURES."""
+        return self._means(self.ratings.users, self.ratings.n_users)
+
+    @cached_property
+    def by_item(self) -> dict[str, Floats]:
+        return self._means(self.ratings.items, self.ratings.n_items)
+
+    @cached_property
+    def overall(self) -> dict[str, Any]:
+        """The part of a block that no grouping changes."""
+        return {
+            "users": np.count_nonzero(self.ratings.user_counts),
+            "ratings": len(self.ratings),
+            **accuracy(self.ratings.values, self.predictions),
+            "r_indv": spread(self.by_user["loss"]),
+            "user_rmse_quantiles": _rmse_quantiles(self.by_user["loss"]),
+        }
+
+    def of_members(self, groups: Groups) -> dict[str, Floats]:
+        return self.by_item if groups.of_items else self.by_user
+
+    def p_value(self, comparison: Comparison) -> float:
+        """The test for a gap. Groups of one have no spread of users, so ratings are ranked."""
+        if comparison.groups.individual:
+            return rank_p_value(np.abs(self.predictions - self.ratings.values), self.ratings.users)
+        return comparison.p_value(self.of_members(comparison.groups)["loss"])
+
+    def disparity(self, comparison: Comparison) -> Disparity:
+        """R_grp, the gap, and each group's size and loss."""
+        losses = self.by_user["loss"]
+        columns = {"users": comparison.sizes.tolist(), "loss": comparison.means(losses).tolist()}
+        return Disparity(
+            r_grp=comparison.r_grp(losses),
+            gap=comparison.gap(losses, comparison.intervals({"loss": losses})["loss"]),
+            groups=by_group(comparison.groups.names, columns),
+        )
+
+    def block(self, comparison: Comparison) -> Block:
+        """The overall figures, R_grp, the gap, and every measure by group."""
+        groups, ratings = comparison.groups, self.ratings
+        members = self.of_members(groups)
+        bounds, losses = comparison.intervals(members), comparison.means(members["loss"])
+        gap = comparison.gap(members["loss"], bounds["loss"])
+        counts = ratings.item_counts if groups.of_items else ratings.user_counts
+        columns: dict[str, Any] = {"users": comparison.sizes.tolist()}
+        if groups.of_items:
+            codes = groups.codes[ratings.items].astype(np.int64) + 1
+            raters = np.unique(codes * ratings.n_users + ratings.users) // ratings.n_users
+            users = np.bincount(raters, minlength=len(losses) + 1)[1:]
+            columns = {"users": users.tolist(), "items": columns["users"]}
+        columns |= {"ratings": comparison.totals(counts).tolist(), "loss": losses.tolist()}
+        if not groups.individual:  # That can have a million groups, and none has an interval.
+            columns["enough_data"] = (comparison.sizes >= MIN_MEMBERS).tolist()
+            bounds["loss"] = np.maximum(bounds["loss"], 0)
+            columns |= comparison.columns(members, bounds)
+            columns |= with_interval("rmse", np.sqrt(losses), np.sqrt(bounds["loss"]))
+            columns["rmse_quantiles"] = map(_rmse_quantiles, groups.split(members["loss"]))
+        r_grp, entries = comparison.r_grp(members["loss"]), by_group(groups.names, columns)
+        return cast(Block, self.overall | {"r_grp": r_grp, "gap": gap, "groups": entries})
+
+    def _means(self, owners: np.ndarray, count: int) -> dict[str, Floats]:
+        paired, owners = Paired(self.ratings.values, self.predictions), owners.astype(np.intp)
+        return {name: mean_by(owners, of(paired), count) for name, of in ERROR_MEASURES.items()}
+
+
+def _rmse_quantiles(losses: Floats) -> Floats | None:
+    known = losses[~np.isnan(losses)]
+    return np.quantile(np.sqrt(known), QUANTILES) if len(known) >= MIN_MEMBERS else None

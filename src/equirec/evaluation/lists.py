@@ -1,0 +1,57 @@
+"""The quality of a run's top-N lists, overall and by group."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints
+from equirec.data.ratings import Ratings
+from equirec.evaluation.comparison import Comparison
+from equirec.evaluation.figures import ByGroup, ListFigures, ListQuality, by_group
+from equirec.groups.forming import Groups
+from equirec.measures import lists
+
+
+@dataclass(frozen=True, eq=False)
+class ListTrial:
+    """Lists made without the held-out ratings, under `base` and under `fair`.
+
+    Row r of a list array holds item positions for `users[r]`, padded with -1. Each of those users
+    has a `relevant` held-out item, and a value in `auc`.
+    """
+
+    users: Ints
+    lists: dict[str, Ints]
+    relevant: Ratings
+    auc: dict[str, Floats]
+
+    def quality(self, groups: Groups, seed: int) -> ListQuality:
+        everyone = Groups("all", ("all",), np.zeros_like(groups.codes))
+        return ListQuality(
+            n=self.lists["fair"].shape[1],
+            all=self._figures(everyone, seed)["all"],
+            groups={} if groups.individual else self._figures(groups, seed),
+        )
+
+    def _figures(self, groups: Groups, seed: int) -> ByGroup[ListFigures]:
+        groups = replace(groups, codes=groups.codes[self.users])
+        comparison = Comparison(groups, np.ones(len(self.users)), seed)
+        relevant = self.relevant.user_counts[self.users]
+        changed = lists.changed_share(self.lists["base"], self.lists["fair"])
+        columns: dict[str, Iterable[Any]] = {
+            "users": comparison.sizes,
+            "judged_users": comparison.sizes,
+            "relevant_per_user": comparison.means(relevant.astype(float)),
+            "changed": comparison.means(changed),
+        }
+        for variant, listed in self.lists.items():
+            found = lists.hits(self.users, listed, self.relevant)
+            values = {name: of(found, relevant) for name, of in lists.LIST_MEASURES.items()}
+            figures = comparison.columns(values | {"auc": self.auc[variant]})
+            figures["coverage"] = [
+                lists.coverage(rows, self.relevant.n_items) or None for rows in groups.split(listed)
+            ]
+            columns[variant] = by_group(groups.names, figures).values()
+        return by_group(groups.names, columns)

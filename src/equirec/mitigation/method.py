@@ -1,0 +1,74 @@
+"""What every method of closing a gap in rating errors offers."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Literal, NamedTuple, TypedDict
+
+from equirec.arrays import Floats
+from equirec.data.dataset import Scale
+from equirec.data.ratings import Ratings
+from equirec.evaluation.figures import ByGroup, Figures
+from equirec.groups.forming import Groups
+from equirec.mitigation.auxiliary import AuxiliaryModels, Predictions
+from equirec.options import RunOptions
+from equirec.serving.scorer import Adjustment
+
+
+class Sample(NamedTuple):
+    """Ratings, and their predictions by models that never saw them."""
+
+    ratings: Ratings
+    predictions: Predictions
+
+
+class Alternative(NamedTuple):
+    """Each user's loss under a choice that was not made.
+
+    On a `path`, `setting` runs from 0 (`fair`) to 1 (`best`). For a `budget` it is the percent of
+    harm allowed.
+    """
+
+    kind: Literal["path", "budget"]
+    setting: float
+    user_losses: Floats
+
+
+class MethodFigures(TypedDict, total=False):
+    """What a method chose, as the report gives it."""
+
+    weights: dict[str, float]
+    steps: ByGroup[float]
+    by_group: bool
+    k: int
+    solver: str
+    optimal: bool
+    bound: float
+    tolerance_met: bool | None
+    recommender: Figures
+    r_pol: dict[str, float]
+
+
+class Method(ABC):
+    """Making one chooses an adjustment, from the sample that it is given and nothing else."""
+
+    needs_auxiliary_models: ClassVar[bool]
+    figures: MethodFigures
+
+    @abstractmethod
+    def __init__(self, seen: Sample, groups: Groups, scale: Scale, options: RunOptions) -> None: ...
+
+    @staticmethod
+    @abstractmethod
+    def check(groups: Groups, options: RunOptions) -> None:
+        """Refuse, before any training, groups or options that the method cannot work with."""
+
+    @abstractmethod
+    def predict(self, sample: Sample) -> dict[str, Floats]:
+        """The sample's `base` and `fair` predictions, and `best` if the method has one."""
+
+    @abstractmethod
+    def adjustment(self, auxiliary: AuxiliaryModels | None, scale: Scale) -> Adjustment:
+        """The same choice, for the models of any training."""
+
+    def alternatives(self, sample: Sample) -> list[Alternative]:
+        """What other choices would have given on the sample."""
+        return []

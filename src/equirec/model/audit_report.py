@@ -1,0 +1,76 @@
+"""The report of `audit`: how unequally someone's predictions serve each grouping."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from equirec.data.dataset import Dataset
+from equirec.errors import InputError
+from equirec.evaluation.comparison import Comparison, gap_verdict
+from equirec.evaluation.errors import Errors
+from equirec.evaluation.figures import Figures, Gap, plain
+from equirec.groups.behaviour import ActivityRule, ClusterRule
+from equirec.groups.forming import Groups
+from equirec.measures.polarisation import r_pol_of_cells
+from equirec.measures.yao_huang import yao_huang
+from equirec.model.provenance import provenance
+from equirec.report.documents import AuditBlock, AuditDocument
+
+
+def audit_document(
+    data: Dataset, errors: Errors, comparisons: Sequence[Comparison], options: Figures
+) -> AuditDocument:
+    r_pol = r_pol_of_cells(data.ratings, replace(errors.ratings, values=errors.predictions))
+    blocks = {each.groups.spec: _block(each, errors, r_pol) for each in comparisons}
+    notes = _notes(data, errors, [each.groups for each in comparisons])
+    verdict = gap_verdict(min(block["gap_p_value"] for block in blocks.values()))
+    facts = provenance("audit", options, data, notes)
+    return plain(AuditDocument(verdict=verdict, groupings=blocks, **facts))
+
+
+def _notes(data: Dataset, errors: Errors, groupings: Sequence[Groups]) -> list[str]:
+    notes = [note for groups in groupings for note in groups.notes]
+    if overlap := data.counts.get("overlap"):
+        notes.append(
+            f"If the model was trained on the {overlap:,} rating(s) in both tables, this "
+            "audit flatters it."
+        )
+    if outside := np.count_nonzero(data.scale.clip(errors.predictions) != errors.predictions):
+        notes.append(f"{outside:,} prediction(s) lie outside the scale; none was clipped.")
+    rules = [rule for groups in groupings for rule in groups.rules]
+    if not len(data.ratings) and any(isinstance(r, ActivityRule | ClusterRule) for r in rules):
+        notes.append(
+            "Users' activity and habits were taken from the predictions table. To take them from "
+            "the training ratings, give those too."
+        )
+    return notes
+
+
+def _block(comparison: Comparison, errors: Errors, r_pol: float) -> AuditBlock:
+    groups = comparison.groups
+    if np.count_nonzero(comparison.sizes) < 2:
+        raise InputError(
+            f"Fewer than two groups of '{groups.spec}' have a prediction, so there is "
+            "nothing to compare. Choose another grouping, or give predictions for more of them."
+        )
+    p_value, block = errors.p_value(comparison), errors.block(comparison)
+    return AuditBlock(
+        verdict=gap_verdict(p_value),
+        gap_p_value=p_value,
+        members="items" if groups.of_items else "users",
+        individual=groups.individual,
+        **block,
+        yao_huang=_yao_huang(groups, block["gap"], errors),
+        r_pol=r_pol,
+    )
+
+
+def _yao_huang(groups: Groups, gap: Gap | None, errors: Errors) -> Figures | None:
+    """Between the worst- and best-served groups. Groups of items share no item to compare on."""
+    if gap is None or groups.of_items:
+        return None
+    ratings, pair = errors.ratings, [gap["worst"], gap["best"]]
+    sides = np.select([groups.codes == groups.names.index(name) for name in pair], [0, 1], 2)
+    rows = ratings.items, ratings.values, errors.predictions, sides[ratings.users]
+    return {"pair": pair, **yao_huang(*rows, ratings.n_items)}

@@ -1,0 +1,106 @@
+"""The report of `run` and `adjust`: what the adjustment did, and what it cost."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from equirec.arrays import Floats
+from equirec.compute.parallel import map_threads
+from equirec.data.dataset import Dataset
+from equirec.errors import InputError
+from equirec.evaluation.comparison import Comparison
+from equirec.evaluation.errors import Errors, compare
+from equirec.evaluation.figures import ByGroup, Disparity, Figures, by_group, plain, with_interval
+from equirec.evaluation.lists import ListTrial
+from equirec.evaluation.verdict import give_verdict
+from equirec.groups.forming import Groups, form_groups
+from equirec.groups.specs import spec_for
+from equirec.measures.losses import overall_rmse
+from equirec.measures.sense import LOSS
+from equirec.mitigation.method import Alternative, Method, Sample
+from equirec.model.provenance import provenance
+from equirec.options import RunOptions
+from equirec.report.documents import RunDocument, TradeOff
+
+MAX_ATTRIBUTES = 12
+
+
+def run_document(
+    command: str,
+    data: Dataset,
+    groups: Groups,
+    options: RunOptions,
+    method: Method,
+    samples: tuple[Sample, Sample],
+    lists: ListTrial | None = None,
+    notes: Sequence[str] = (),
+) -> RunDocument:
+    """Measure a method on the sample that it chose by, and then on the held-out one."""
+    seen, unseen = (
+        {name: Errors(sample.ratings, values) for name, values in method.predict(sample).items()}
+        for sample in samples
+    )
+    map_threads(lambda errors: errors.overall, [*seen.values(), *unseen.values()])
+    in_sample, held_out = (
+        compare(sample.ratings, groups, options.group_loss, options.seed) for sample in samples
+    )
+    losses = {variant: errors.by_user["loss"] for variant, errors in unseen.items()}
+    p_value = seen["base"].p_value(in_sample)
+    expected = in_sample.means(seen["base"].by_user["loss"])
+    document = RunDocument(
+        verdict=give_verdict(p_value, expected, held_out, losses["base"], losses["fair"]),
+        gap_p_value=p_value,
+        individual=groups.individual,
+        held_out={variant: errors.block(held_out) for variant, errors in unseen.items()},
+        in_sample={variant: errors.block(in_sample) for variant, errors in seen.items()},
+        effects=_effects(held_out, losses),
+        trade_off=[
+            _trade_off(held_out, unseen["base"], x) for x in method.alternatives(samples[1])
+        ],
+        attributes=_other_attributes(held_out, unseen, data),
+        lists=lists.quality(groups, options.seed) if lists else None,
+        method=method.figures,
+        **provenance(command, asdict(options), data, [*groups.notes, *notes]),
+    )
+    return plain(document)
+
+
+def _effects(comparison: Comparison, losses: dict[str, Floats]) -> ByGroup[Figures]:
+    """The percent by which each group's RMSE under `fair` differs from that under the others."""
+    columns: dict[str, Any] = {}
+    for name, other in losses.items():
+        if name != "fair":
+            columns |= with_interval(f"against_{name}", *comparison.change(other, losses["fair"]))
+    return by_group(comparison.groups.names, columns)
+
+
+def _trade_off(comparison: Comparison, base: Errors, other: Alternative) -> TradeOff:
+    before, after = comparison.means(base.by_user["loss"]), comparison.means(other.user_losses)
+    return TradeOff(
+        kind=other.kind,
+        setting=other.setting,
+        rmse=overall_rmse(other.user_losses, base.ratings.user_counts),
+        r_grp=comparison.r_grp(other.user_losses),
+        worst_change=np.fmax.reduce(LOSS.percent(before, after)),
+    )
+
+
+def _other_attributes(
+    comparison: Comparison, errors: dict[str, Errors], data: Dataset
+) -> dict[str, dict[str, Disparity]]:
+    """The same predictions, seen through each other column of the users file."""
+    found = {}
+    for column in data.user_attributes:
+        spec = spec_for(column)
+        if spec is None or spec.casefold() == comparison.groups.spec.strip().casefold():
+            continue
+        try:
+            other = replace(comparison, groups=form_groups(spec, data, errors["base"].ratings))
+        except InputError:
+            continue  # One value, or nearly as many as users: nothing to compare.
+        found[spec] = {variant: errors[variant].disparity(other) for variant in ("base", "fair")}
+        if len(found) == MAX_ATTRIBUTES:
+            break
+    return found

@@ -1,0 +1,101 @@
+"""The types of `report.json`, and the removal of groups from any of them."""
+
+from collections.abc import Callable
+from types import UnionType
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    TypedDict,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+    is_typeddict,
+)
+
+from equirec.evaluation.figures import (
+    Block,
+    ByGroup,
+    Disparity,
+    Figures,
+    GapVerdict,
+    ListQuality,
+    Verdict,
+)
+from equirec.mitigation.method import MethodFigures
+
+FORMAT = 1
+
+
+class DataFigures(TypedDict):
+    users: int
+    items: int
+    ratings: int
+    feedback: int | None
+    scale: list[float]
+    scale_declared: bool
+    counts: dict[str, int]
+
+
+class Provenance(TypedDict):
+    """What every report says of how it was made."""
+
+    command: str
+    format: int
+    version: str
+    options: Figures
+    data: DataFigures
+    notes: list[str]
+
+
+class TradeOff(TypedDict):
+    kind: Literal["path", "budget"]
+    setting: float
+    rmse: float
+    r_grp: float | None
+    worst_change: float | None
+
+
+class RunDocument(Provenance):
+    """Of `run` and `adjust`. Blocks are keyed by `base`, `fair` and `best`."""
+
+    verdict: Verdict
+    gap_p_value: float
+    individual: bool
+    held_out: dict[str, Block]
+    in_sample: dict[str, Block]
+    effects: ByGroup[Figures]
+    trade_off: list[TradeOff]
+    attributes: dict[str, dict[str, Disparity]]
+    lists: ListQuality | None
+    method: MethodFigures
+
+
+class AuditBlock(Block):
+    verdict: GapVerdict
+    gap_p_value: float
+    members: Literal["users", "items"]
+    individual: bool
+    yao_huang: Figures | None
+    r_pol: float | None
+
+
+class AuditDocument(Provenance):
+    verdict: GapVerdict
+    groupings: dict[str, AuditBlock]
+
+
+def without_groups(value: Any, kind: Any, is_gone: Callable[[str], bool]) -> Any:
+    """A copy of a `value` of type `kind`, less some groups in each of its `ByGroup` mappings."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if value is None:
+        return None
+    if origin is Annotated:
+        return {name: entry for name, entry in value.items() if not is_gone(name)}
+    if is_typeddict(kind):
+        kinds = get_type_hints(kind, include_extras=True)
+        return {key: without_groups(part, kinds.get(key), is_gone) for key, part in value.items()}
+    if origin is dict:
+        return {key: without_groups(part, arguments[1], is_gone) for key, part in value.items()}
+    return without_groups(value, arguments[0], is_gone) if origin in (Union, UnionType) else value
