@@ -5,6 +5,7 @@ import pytest
 
 from equirec.report import words
 from equirec.report.layout import Page, Section, Table
+from equirec.report.result import Report
 from equirec.report.text import to_text
 from tests.report.support import outcome, run_report
 
@@ -27,7 +28,7 @@ def prose(report):
     ],
 )
 def test_the_verdict_comes_first_with_the_gap_and_its_interval(verdict, opening):
-    report = run_report(replace(outcome(TEAMS), verdict=verdict))
+    report = Report(run_report(outcome(TEAMS)).document | {"verdict": verdict})
     gap = report["held_out"]["base"]["gap"]
     low, high = gap["interval"]
     first = prose(report).split(". ")[0]
@@ -39,8 +40,9 @@ def test_a_verdict_does_not_hide_what_the_adjustment_did():
     run = outcome(TEAMS)
     predictions = run.held_out.predictions
     predictions["base"], predictions["fair"] = predictions["fair"], predictions["base"]
-    assert "between the two extremes, the gap grew" in prose(run_report(run))
-    undetected = run_report(replace(run, verdict="no_detectable_gap", command="adjust"))
+    found = run_report(run).document
+    assert "between the two extremes, the gap grew" in prose(Report(found | {"verdict": "reduced"}))
+    undetected = Report(found | {"verdict": "no_detectable_gap", "command": "adjust"})
     assert "the adjusted ones do show a gap" in prose(undetected)
     assert "only if the model was not trained on them" in prose(undetected)
 
@@ -71,9 +73,9 @@ def test_perturb_opens_with_both_samples():
 
 def test_a_harm_budget_and_a_missed_tolerance_are_stated():
     run = outcome(TEAMS)
-    method = run.method | {"steps": {"a": 1.0, "b": -0.25}, "tolerance_met": False}
+    run.method.figures |= {"steps": {"a": 1.0, "b": -0.25}, "tolerance_met": False}
     options = replace(run.options, max_harm=2, tolerance=0.001)
-    text = prose(run_report(replace(run, method=method, options=options)))
+    text = prose(run_report(run._replace(options=options)))
     assert 'budget of 2%, predictions for "b" were made less personal' in text
     assert "The tolerance of 0.001 on R_grp could not be met" in text
 

@@ -25,7 +25,8 @@ from equirec.model.saving import Saveable
 from equirec.options import GroupLoss, Objective, RankBy, RunOptions, Split
 from equirec.predictors.predictor import Training
 from equirec.progress import Progress, silent
-from equirec.reading.loading import load
+from equirec.reading.loading import Source, load
+from equirec.reading.options import Columns, Layout, Missing, ScaleLike, options_among
 from equirec.reading.single import locate_pairs
 from equirec.report.result import Report
 from equirec.serving.catalogue import Catalogue, prediction_table
@@ -38,21 +39,40 @@ _NO_RATINGS = (
 
 
 class Adjuster(Saveable):
-    """Repairs an outside model's predictions. `equirec.adjust` makes one."""
+    """Adjusts the predictions of an outside model. `equirec.adjust` makes one.
+
+    Example:
+        >>> import equirec
+        >>> rows = [
+        ...     {"user": u, "item": i, "rating": 1 + (u + i) % 5, "prediction": 3 + u % 2}
+        ...     for u in range(60) for i in range(20)
+        ... ]
+        >>> adjuster = equirec.adjust(rows, group="50-50")
+        >>> later = {"user": [1, 1], "item": [20, 21], "prediction": [3.5, 4.5]}
+        >>> adjuster.predict(later).columns
+        ['user', 'item', 'base', 'prediction', 'source']
+        >>> len(adjuster.recommend(1, n=1, candidates=later))
+        1
+    """
 
     kind = "Adjuster"
 
     def __init__(self, catalogue: Catalogue, calibration: Calibration, options: RunOptions) -> None:
         self._catalogue, self._calibration, self.options = catalogue, calibration, options
 
-    def predict(self, pairs: Any) -> pl.DataFrame:
-        """`pairs` has user, item and the outside model's prediction, which comes back as `base`.
+    def predict(self, pairs: Source) -> pl.DataFrame:
+        """Adjust the outside model's predictions.
 
-        `source` is `fallback` for a user or item that the repair has seen no rating of.
+        Args:
+            pairs: user, item and the outside model's prediction.
+
+        Returns:
+            A row for each pair: user, item, the given prediction as `base`, the adjusted
+            `prediction`, and `source`, which is `fallback` for an unknown user or item.
         """
         return self._repair(pairs)[0]
 
-    def _repair(self, pairs: Any) -> tuple[pl.DataFrame, tuple[Ints, Ints]]:
+    def _repair(self, pairs: Source) -> tuple[pl.DataFrame, tuple[Ints, Ints]]:
         """The prediction table, and the positions of its users and items."""
         known = self._catalogue.user_ids, self._catalogue.item_ids
         table, users, items, _ = locate_pairs(pairs, *known, with_prediction=True)
@@ -66,12 +86,24 @@ class Adjuster(Saveable):
         users: Any = None,
         n: int = 10,
         *,
-        candidates: Any = None,
+        candidates: Source | None = None,
         rank_by: RankBy = "rating",
         min_rating: float | None = None,
         tag: str | None = None,
     ) -> pl.DataFrame:
-        """Each user's unrated `candidates`, in the order of their repaired predictions."""
+        """Each user's unrated `candidates`, in the order of their adjusted predictions.
+
+        Args:
+            users: One id or several. By default, everyone who has a candidate.
+            n: The most items in a list.
+            candidates: user, item and the outside model's prediction.
+            rank_by: Only `"rating"`, since an outside model gives no other score.
+            min_rating: Leave out items whose adjusted prediction is lower.
+            tag: Only items with this tag.
+
+        Returns:
+            user, rank, item, prediction, source and any name.
+        """
         query = Query(n, rank_by, min_rating, tag)
         self._catalogue.require_tag(tag)
         if candidates is None:
@@ -103,12 +135,12 @@ class Adjuster(Saveable):
 
 
 def adjust(
-    predictions: Any,
+    predictions: Source,
     *,
     group: str,
-    users: Any = None,
-    ratings: Any = None,
-    items: Any = None,
+    users: Source | None = None,
+    ratings: Source | None = None,
+    items: Source | None = None,
     objective: Objective = "fairness",
     tolerance: float | None = None,
     max_harm: float = 0.0,
@@ -117,13 +149,40 @@ def adjust(
     folds: int = 5,
     seed: int = 0,
     progress: Progress = silent,
-    **reading: Any,
+    scale: ScaleLike | None = None,
+    columns: Columns | None = None,
+    missing: Missing | None = None,
+    layout: Layout | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    time_format: str | None = None,
 ) -> Adjuster:
-    """Learn to repair a model from its `predictions` (user, item, rating, prediction).
+    """Learn to close the gap in the predictions of a model that you already have.
 
-    The model must never have seen those ratings. Half of them choose the repair, and the other
-    half judge it. `ratings` are the ones that the model was trained on. Other keywords, such as
-    `scale`, go to `equirec.load`.
+    Args:
+        predictions: user, item, rating and prediction, for ratings that the model never saw. Half
+            of them choose the adjustment, and the other half judge it.
+        group: A SPEC such as `"gender"`, `"age:25,40"` or `"95-5"`.
+        users: A user column, and the attributes to group by.
+        ratings: The model's training ratings. They close far more of the gap.
+        items: An item column, and any name and tags.
+        objective, tolerance, max_harm, group_loss, split, folds, seed: As for `FairRecommender`.
+        progress: Called with each stage's name and the share of the job done.
+        scale, columns, missing, layout, sheet, encoding, delimiter, time_format: How to read the
+            tables, as in `equirec.load`.
+
+    Returns:
+        An Adjuster, which has the `report` and adjusts the model's later predictions.
+
+    Example:
+        >>> import equirec
+        >>> rows = [
+        ...     {"user": u, "item": i, "rating": 1 + (u + i) % 5, "prediction": 3 + u % 2}
+        ...     for u in range(60) for i in range(20)
+        ... ]
+        >>> equirec.adjust(rows, group="50-50").report.verdict
+        'reduced'
     """
     options = RunOptions(
         group=group,
@@ -137,7 +196,9 @@ def adjust(
         seed=seed,
     )
     progress("Reading", 0.0)
-    data = load(ratings, users=users, items=items, predictions=predictions, **reading)
+    data = load(
+        ratings, users=users, items=items, predictions=predictions, **options_among(locals())
+    )
     return _adjust(data, options, progress)
 
 

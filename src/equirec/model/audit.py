@@ -5,7 +5,6 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,6 +17,7 @@ from equirec.groups.forming import Groups, form_groups
 from equirec.model.audit_report import audit_document
 from equirec.options import MAX_SEED, GroupLoss, require_choice, require_number, require_whole
 from equirec.reading.loading import Source, load
+from equirec.reading.options import Columns, Layout, Missing, ScaleLike, options_among
 from equirec.report.result import Report
 from equirec.storage.folder import require_writable, write_files
 
@@ -28,14 +28,14 @@ MIN_RESAMPLES, MAX_RESAMPLES = 100, 20_000
 class Audit(Report):
     """A report that can also give each user's loss, and act as a gate in a pipeline."""
 
-    _user_ids: pl.Series = field(compare=False)
+    _data: Dataset = field(compare=False)
     _errors: Errors = field(compare=False)
     _groupings: Sequence[Groups] = field(compare=False)
 
     def user_losses(self) -> pl.DataFrame:
         """One row for each user with a prediction, with a column `group:SPEC` for each grouping."""
         by_user = self._errors.by_user
-        columns = {"user": self._user_ids, "ratings": self._errors.ratings.user_counts}
+        columns = {"user": self._data.user_ids, "ratings": self._errors.ratings.user_counts}
         figures = (
             dict.fromkeys(("loss", "rmse", "mae")) | by_user | {"rmse": np.sqrt(by_user["loss"])}
         )
@@ -44,7 +44,8 @@ class Audit(Report):
             for groups in self._groupings
             if not groups.of_items
         }
-        return pl.DataFrame(columns | figures | labels).filter(pl.col("ratings") > 0)
+        table = pl.DataFrame(columns | figures | labels).filter(pl.col("ratings") > 0)
+        return self._data.id_types.restore(table)
 
     def above(self, percent: float) -> list[str]:
         """The groupings whose gap in RMSE is larger than `percent`."""
@@ -70,15 +71,44 @@ def audit(
     group_loss: GroupLoss = "users",
     resamples: int = RESAMPLES,
     seed: int = 0,
-    **reading: Any,
+    scale: ScaleLike | None = None,
+    columns: Columns | None = None,
+    missing: Missing | None = None,
+    layout: Layout | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    time_format: str | None = None,
 ) -> Audit:
     """Measure how unequally predictions serve the groups of one or several groupings.
 
-    `predictions` has user, item, rating and prediction, for ratings that the model never saw.
-    `ratings` are its training ratings, from which activity groups and clusters are formed.
-    Other keywords, such as `scale`, `columns` and `missing`, are those of `equirec.load`.
+    Args:
+        predictions: user, item, rating and prediction, for ratings that the model never saw; or a
+            Dataset that was loaded with them.
+        group: A SPEC such as `"gender"`, `"age:25,40"` or `"95-5"`, or a list of them.
+        users: A user column, and the attributes to group by.
+        items: An item column, and the attributes for `item:COLUMN`.
+        ratings: The model's training ratings, from which activity groups and clusters are formed.
+        group_loss: Whether each of a group's `"users"` counts once, or each of their `"ratings"`.
+        resamples: How many resamples the intervals rest on.
+        seed: The same seed gives the same result.
+        scale, columns, missing, layout, sheet, encoding, delimiter, time_format: How to read the
+            tables, as in `equirec.load`.
+
+    Returns:
+        A report, with a verdict for each grouping.
+
+    Example:
+        >>> import equirec
+        >>> rows = [
+        ...     {"user": u, "item": i, "rating": 1 + (u + i) % 5, "prediction": 3 + u % 2}
+        ...     for u in range(60) for i in range(5)
+        ... ]
+        >>> report = equirec.audit(rows, group="50-50")
+        >>> report.verdict, report["groupings"]["50-50"]["gap"]["worst"]
+        ('gap', 'odd')
     """
-    specs = _specs(group)
+    specs, reading = _specs(group), options_among(locals())
     require_choice("group_loss", group_loss, GroupLoss)
     require_whole("resamples", resamples, MIN_RESAMPLES, MAX_RESAMPLES)
     require_whole("seed", seed, 0, MAX_SEED)
@@ -98,7 +128,7 @@ def audit(
     comparisons = [compare(data.feedback, each, group_loss, seed, resamples) for each in groupings]
     options = {"group": specs, "group_loss": group_loss, "resamples": resamples, "seed": seed}
     document = audit_document(data, errors, comparisons, options)
-    return Audit(document, data.user_ids, errors, groupings)
+    return Audit(document, data, errors, groupings)
 
 
 def require_audit_folder(folder: str | os.PathLike[str]) -> None:

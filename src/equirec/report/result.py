@@ -26,7 +26,7 @@ class Report:
     Args:
         document: The content of a `report.json`, which alone is enough to make every form.
 
-    Examples:
+    Example:
         >>> import equirec
         >>> report = equirec.FairRecommender(group="gender").fit(equirec.sample()).report
         >>> report["held_out"]["base"]["gap"]["worst"]

@@ -17,6 +17,7 @@ from equirec.mitigation.perturb import require_table_fits
 from equirec.options import GroupLoss, RunOptions, Solver, Split, require_whole
 from equirec.predictors.predictor import Training
 from equirec.progress import Progress, silent
+from equirec.reading.loading import Source
 from equirec.recommenders import create
 from equirec.recommenders.base import as_dataset
 from equirec.study import published
@@ -31,7 +32,7 @@ MAX_REPETITIONS = 10_000
 
 
 def reproduce(
-    ratings: Any = None,
+    ratings: Source | Dataset | None = None,
     *,
     workbook: str | os.PathLike[str] | None = None,
     recommenders: str | Sequence[str] | None = None,
@@ -48,9 +49,28 @@ def reproduce(
 ) -> Study:
     """Run the experiment of Massolari & Santos (2024) under both objectives.
 
-    By default it runs on the authors' `workbook`, which is downloaded unless named, with their
-    recommenders as published. Given `ratings` (a Dataset, or whatever `load` reads), it runs on
-    those, with the corrected recommenders, and also judges on held-out ratings.
+    Args:
+        ratings: Your own ratings. The study then uses the corrected recommenders, and also judges
+            on held-out ratings. By default it runs on the authors'.
+        workbook: The path of the authors' workbook. By default it is downloaded, once.
+        recommenders: Their names. By default, collaborative, content and cascade.
+        groups: One SPEC or several.
+        k: The numbers of candidates for each user to try.
+        repetitions: How many runs stand behind each mean.
+        as_published: Keep the flaws of the authors' recommenders. By default, only on their data.
+        group_loss, split, solver, time_limit, seed: As for `FairRecommender`.
+        progress: Called with each stage's name and the share of the job done.
+
+    Returns:
+        A Study, which prints as the book's tables and holds them as frames.
+
+    Example:
+        >>> import equirec
+        >>> study = equirec.reproduce(
+        ...     equirec.sample(), recommenders="baseline", groups="gender", k=5, repetitions=1
+        ... )
+        >>> study.tables["objective"].to_list()
+        ['fairness', 'accuracy']
     """
     if ratings is not None and workbook is not None:
         raise InputError("Give either the authors' workbook or ratings of your own, not both.")
