@@ -144,7 +144,7 @@ def test_refusals(music, spec, words):
 
 def test_nearly_unique_numbers_are_refused_with_cut_points():
     data = people(income=list(range(1000, 1101)))
-    assert "group='income:1025,1050,1075'" in refusal("income", data, reader=grouped)
+    assert "--group income:1025,1050,1075" in refusal("income", data, reader=grouped)
     few = people(height=[150, 161, 172, 183, 194, 155, 166, 177, 188, 199, 150, 170])
     assert "nearly unique" in refusal("height", few, reader=grouped)
 
@@ -153,4 +153,4 @@ def test_users_without_ratings_make_no_group():
     ratings = pl.DataFrame({"user": [1, 2], "item": 1, "rating": [1, 2]})
     data = load(ratings, {"user": [1, 2, 3], "sex": ["F", "F", "M"]})
     assert "only one group, 'F'" in refusal("sex", data, reader=grouped)
-    assert "`users`" in refusal("sex", load(ratings), reader=grouped)
+    assert "--users" in refusal("sex", load(ratings), reader=grouped)

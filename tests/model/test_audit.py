@@ -127,9 +127,9 @@ def test_everyone_alone(predictions, users):
 def test_user_losses(predictions, users):
     table = equirec.audit(predictions, users=users[1:], group="gender").user_losses()
     losses = ((predictions.prediction - predictions.rating) ** 2).groupby(predictions.user).mean()
-    assert dict(table["user", "loss"].rows()) == pytest.approx(losses.rename(str).to_dict())
+    assert dict(table["user", "loss"].rows()) == pytest.approx(losses.to_dict())
     groups = dict(table["user", "group:gender"].rows())
-    assert (groups["0"], groups["1"], groups["299"]) == (None, "F", "M")
+    assert (groups[0], groups[1], groups[299]) == (None, "F", "M")
 
 
 def test_activity_comes_from_the_training_ratings(predictions):
