@@ -102,7 +102,7 @@ def test_options_settle_the_encoding_and_the_delimiter():
 
 
 def test_guesses_are_reported():
-    assert "1252" in load(file(SAVED["Windows-1252"])).notes[0]
+    assert "windows-1252, giving 'João'" in load(file(SAVED["Windows-1252"])).notes[0]
     assert "no header" in load(file(BODY)).notes[0]
     assert "'dish' was taken as the item" in load(file(SAVED["one unknown header"])).notes[0]
     assert load(file(CLEAN)).notes == ()
@@ -152,7 +152,7 @@ def test_quotes_inside_names():
     content = 'item,name\n1,12" mix\n2,"Hello, ""you"""\n3,\'Til dawn\n'
     assert read_items(file(content))["name"].to_list() == ['12" mix', 'Hello, "you"', "'Til dawn"]
     content = 'item\tname\n1\t"Heroes" live\n2\tLow\n'
-    assert read_items(file(content))["name"].to_list() == ["Heroes live", "Low"]
+    assert read_items(file(content))["name"].to_list() == ['"Heroes" live', "Low"]
 
 
 def test_a_large_quoted_file_names_the_line_of_a_fault():

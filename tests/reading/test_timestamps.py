@@ -72,9 +72,9 @@ def test_one_date_settles_the_order_for_the_column():
 def test_doubtful_dates_are_refused_only_where_they_matter():
     data = load(timed("01/02/2024", "02/01/2024"))
     assert data.ratings.times is None
-    assert "--time-format" in data.notes[0]
+    assert "day first or the month" in data.notes[0]
     repeated = timed("01/02/2024", "02/01/2024", repeat=True)
-    assert "line 2: '01/02/2024'" in refusal(repeated)
+    assert "line 2: the timestamp '01/02/2024'" in refusal(repeated)
     assert triples(load(repeated, time_format="%d/%m/%Y", scale="0:1")) == [("1", "0", 0)]
     assert triples(load(repeated, time_format="%m/%d/%Y", scale="0:1")) == [("1", "0", 1)]
 
@@ -86,4 +86,4 @@ def test_what_is_no_time_is_refused(text):
 
 def test_a_declared_format_must_fit():
     assert "cannot be read as %d/%m/%Y" in refusal(timed("2024-03-25", ""), time_format="%d/%m/%Y")
-    assert "--time-format" in refusal(timed("2024-03-25", ""), time_format="%Q")
+    assert "time_format" in refusal(timed("2024-03-25", ""), time_format="%Q")

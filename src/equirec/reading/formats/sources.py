@@ -2,9 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
+
+import polars as pl
 
 from equirec.errors import InputError
 from equirec.reading.formats import frames, workbook
@@ -13,7 +15,17 @@ from equirec.reading.formats.delimited import delimited_cells
 from equirec.reading.formats.files import Archive, Upload, decompress, read_file
 from equirec.reading.formats.text import as_utf8
 
-Source = Any
+
+class Tabular(Protocol):
+    """A pandas, Arrow or NumPy table, or a SciPy matrix: types that need not be installed."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+
+Source = (
+    str | os.PathLike[str] | Upload | pl.LazyFrame | Tabular | Mapping[Any, Any] | Sequence[Any]
+)
 """A path, an `Upload`, a pandas or Polars frame, a dict of columns, or a list of rows."""
 
 

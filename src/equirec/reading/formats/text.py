@@ -1,55 +1,40 @@
-"""Bytes to UTF-8."""
+"""Bytes to UTF-8. Unicode identifies itself; chardetng guesses a code page."""
 
-import codecs
-import io
+import json
 import re
 
-import chardet
+import chardetng_py
 
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 from equirec.reading.formats.files import Upload
 
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# With rarer code pages on offer, a file with one or two accents is often taken for one of them.
-_ENCODINGS = (*_UNICODE, "cp1252", "cp1251", "cp932", "cp949", "gb18030", "big5")
-_SAMPLE_BYTES = 2**22
+_SAMPLE_BYTES = 2**17
+# chardetng uses the web's names, which stand for the larger code pages of Windows.
+_CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}
 
 
 def as_utf8(file: Upload, encoding: str | None) -> tuple[bytes, tuple[str, ...]]:
     """The content as UTF-8 with no byte-order mark, and a note if a code page was guessed."""
     content = file.content
-    found = encoding or _detect(content, 4096 if content.isascii() else len(content))
-    if found and not encoding and codecs.lookup(found).name not in _UNICODE:
-        # chardet knows prose. Among numbers and repeated ids, it takes João for Chinese.
-        lines = io.BytesIO(content).readlines(_SAMPLE_BYTES)
-        words = dict.fromkeys(re.findall(rb"[@-\xff]+", b"".join(lines)))
-        sample = b" ".join(word for word in words if not word.isascii())
-        found = (_detect(sample, len(sample)) or found) if sample else found
-    if found is None:
-        raise InputError(
-            f"{file.name} is not a table. Save it as CSV, xlsx, Parquet or JSON Lines; if it is "
-            "text, name its encoding with --encoding."
-        )
-    try:
-        codec = codecs.lookup(found).name
-        if codec != "ascii" or encoding:
-            content = content.decode(codec).removeprefix("\ufeff").encode()
-    except LookupError:
-        raise InputError(f"There is no encoding {found!r}. Try utf-8, cp1252 or utf-16.") from None
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{file.name}, line {line}: {content[error.start : error.end]!r} is not {found} text. "
-            "Name the encoding with --encoding, or save the file as UTF-8."
-        ) from None
-    except UnicodeError:
-        raise InputError(f"{file.name} is not {found} text. Try another --encoding.") from None
-    if encoding or codec in _UNICODE:
+    codec = encoding or json.detect_encoding(content)
+    if codec == "utf-8" and content.isascii():
         return content, ()
-    return content, (f"{file.name} was read as {found}. If accents look wrong, set --encoding.",)
-
-
-def _detect(content: bytes, size: int) -> str | None:
-    return chardet.detect(
-        content, max_bytes=size, include_encodings=_ENCODINGS, prefer_superset=False
-    )["encoding"]
+    try:
+        return content.decode(codec).removeprefix("\ufeff").encode(), ()
+    except LookupError:
+        raise InputError(f"There is no encoding {codec!r}. Try utf-8, cp1252 or utf-16.") from None
+    except UnicodeError as error:
+        start = content.rfind(b"\n", 0, getattr(error, "start", 0)) + 1
+    if not encoding and re.search(rb"[\x01-\x08]", content[:1000]):
+        raise InputError(f"{file.name} is not a table. Save it as CSV, xlsx, Parquet or JSON.")
+    if encoding or codec != "utf-8":
+        line = content.count(b"\n", 0, start) + 1
+        problem = f"{file.name}, line {line}: this is not {codec} text. Save it as UTF-8, or set "
+        raise InputError(problem, Option("encoding"), " to the encoding that it has.")
+    sample = content[start : content.find(b"\n", start + _SAMPLE_BYTES) + 1 or None]
+    # A Western domain settles close calls, such as Inês or Inęs, for Windows-1252.
+    guess = chardetng_py.detect(sample, tld=b"pt")
+    guess = _CODECS.get(guess, guess)
+    word = re.findall(r"\w{0,20}[^\0-\x7f]\w{0,20}|$", sample.decode(guess, "replace"))[0]
+    note = f"{file.name} was read as {guess}, giving {word!r}. If that is wrong, set the encoding."
+    return as_utf8(file, guess)[0], (note,)
