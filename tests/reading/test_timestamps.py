@@ -86,4 +86,4 @@ def test_what_is_no_time_is_refused(text):
 
 def test_a_declared_format_must_fit():
     assert "cannot be read as %d/%m/%Y" in refusal(timed("2024-03-25", ""), time_format="%d/%m/%Y")
-    assert "time_format" in refusal(timed("2024-03-25", ""), time_format="%Q")
+    assert "--time-format" in refusal(timed("2024-03-25", ""), time_format="%Q")

@@ -21,9 +21,9 @@ from equirec.reading.formats.files import Upload
 from equirec.reading.formats.sources import Source
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, shown
-from equirec.reading.timestamps import plain_times, read_times
 from equirec.reading.values.ids import Coded, code_ids, keep_rows, plain_ids
 from equirec.reading.values.numbers import plain_numbers, read_numbers
+from equirec.reading.values.timestamps import plain_times, read_times
 
 _FOOT_ROWS = 20
 

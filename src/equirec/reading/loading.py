@@ -10,9 +10,9 @@ from equirec.errors import InputError, Option
 from equirec.reading.columns.kinds import FEEDBACK, PREDICTIONS, RATINGS
 from equirec.reading.entries import read_entries
 from equirec.reading.formats.files import Upload
+from equirec.reading.formats.movielens import movielens_tables
 from equirec.reading.formats.sources import Source
 from equirec.reading.members import Members, read_item_table, read_user_table
-from equirec.reading.movielens import movielens_tables
 from equirec.reading.options import Columns, Layout, Missing, ScaleLike, options_among
 from equirec.reading.ordering import to_ratings
 from equirec.reading.state import Reading

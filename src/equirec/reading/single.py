@@ -11,9 +11,9 @@ from equirec.arrays import Ints
 from equirec.data.ids import IdTypes, positions
 from equirec.reading.columns.kinds import PAIRS, RATINGS, SCORED_PAIRS
 from equirec.reading.entries import Entries, read_entries
+from equirec.reading.formats.movielens import movielens_tables
 from equirec.reading.formats.sources import Source
 from equirec.reading.members import read_item_table, read_user_table
-from equirec.reading.movielens import movielens_tables
 from equirec.reading.state import Reading
 
 

@@ -17,7 +17,7 @@ def find_table(cells: Cells, reading: Reading) -> Table:
     rows = cells.preview
     if cells.headers:
         headers = [header.strip() for header in cells.headers]
-        return Table(cells.label, headers, True, cells.frame, rows, cells.place)
+        return Table(cells.label, headers, True, cells.frame, rows, cells.place, parse=cells.parse)
     if not any(map(any, rows)):
         raise InputError(f"{cells.label} is empty. It needs a row for each entry, below a header.")
     named = {str(name).lower() for name in (reading.columns or {}).values()}

@@ -31,8 +31,6 @@ ITEMS = Kind("items", ("item",), ("name", "tags"))
 
 def open_table(source: Source, kind: Kind, reading: Reading) -> Table:
     """In a workbook, that is the sheet whose header suits `kind` best; the first, if several do."""
-    if isinstance(source, Table):
-        return source
     best, best_fit = None, -1.0
     sheet = reading.sheet if kind in (RATINGS, PREDICTIONS) else None
     for cells in read_cells(source, kind.name, sheet, reading.encoding, reading.delimiter):

@@ -81,10 +81,13 @@ def _dialect(content: bytes, delimiter: str | None) -> tuple[str, str]:
 
 def _well_quoted(name: str, content: bytes, delimiter: str, quote: str) -> bytes:
     """Polars needs the quoting of RFC 4180. People type 12" mix, and Spark and R write \\"."""
-    d, q = f"\\x{ord(delimiter):02x}", quote
-    regular = rf"(?:{q}[^{q}]*(?:{q}{q}[^{q}]*)*{q}\r?|[^{q}{d}\n]*)(?:[{d}\n]|$)"
-    if pl.Series([content]).cast(pl.String).str.contains(f"^(?:{regular})*$").item():
+    data = np.frombuffer(b"\n" + content + b"\n", np.uint8)
+    quotes = np.flatnonzero(data == ord(quote))
+    outside = np.r_[data[quotes[::2] - 1], data[quotes[1::2] + 1]].tobytes()
+    if len(quotes) % 2 == 0 and not outside.translate(None, f"\r\n{delimiter}{quote}".encode()):
         return content
+    d, q = f"\\x{ord(delimiter):02x}", quote
+    regular = rf"(?:{q}[^{q}]*+(?:{q}{q}[^{q}]*+)*+{q}\r?|[^{q}{d}\n]*+)(?:[{d}\n]|$)"
     escaped = rf" *{q}((?:[^{q}\\]|\\.|{q}{q})*+){q} *?(?=[{d}\r\n]|$)"
     stray = rf"(?! *{q}[^{q}\n]*(?:\n|$))([^{d}\r\n]+)"
 
@@ -99,7 +102,7 @@ def _well_quoted(name: str, content: bytes, delimiter: str, quote: str) -> bytes
         cell = plain or re.sub(rf"\\([{q}\\])|{q}({q})", r"\1\2", quoted)
         return before + (cell and q + cell.replace(q, q + q) + q)
 
-    cells = f"((?:{regular.replace('*', '*+')})*+)(?:{escaped}|{stray}|( *{q})|$)"
+    cells = f"((?:{regular})*+)(?:{escaped}|{stray}|( *{q})|$)"
     return re.sub(cells, mend, content.decode()).encode()
 
 

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import polars as pl
 
@@ -23,9 +23,7 @@ class Tabular(Protocol):
     def shape(self) -> tuple[int, ...]: ...
 
 
-Source = (
-    str | os.PathLike[str] | Upload | pl.LazyFrame | Tabular | Mapping[Any, Any] | Sequence[Any]
-)
+Source = str | os.PathLike[str] | Upload | Cells | pl.LazyFrame | Tabular | Mapping | Sequence
 """A path, an `Upload`, a pandas or Polars frame, a dict of columns, or a list of rows."""
 
 
@@ -33,6 +31,9 @@ def read_cells(
     source: Source, name: str, sheet: str | None, encoding: str | None, delimiter: str | None
 ) -> Iterator[Cells]:
     """The table that is for `name`, such as "users". A workbook gives each sheet in turn."""
+    if isinstance(source, Cells):
+        yield source
+        return
     if isinstance(source, str | os.PathLike):
         source = read_file(source)
     if not isinstance(source, Upload):

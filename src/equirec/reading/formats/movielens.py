@@ -11,7 +11,6 @@ import polars as pl
 from equirec.errors import InputError
 from equirec.reading.formats.files import Archive, Upload, read_file
 from equirec.reading.formats.sources import Source, text_cells
-from equirec.reading.table import Table
 
 _FILES = {
     "ratings": ("u.data", "ratings.dat", "ratings.csv"),
@@ -34,7 +33,7 @@ _GENRES_100K = (
 )
 
 
-def movielens_tables(source: Source) -> dict[str, Source]:
+def movielens_tables(source: Source | None) -> dict[str, Source]:
     """Any of `ratings`, `users` and `items`; nothing, if `source` is something else."""
     names, read = _listing(source)
     tables = {}
@@ -49,7 +48,7 @@ def movielens_tables(source: Source) -> dict[str, Source]:
     return tables
 
 
-def _listing(source: Source) -> tuple[dict[str, str], Callable[[str], Source]]:
+def _listing(source: Source | None) -> tuple[dict[str, str], Callable[[str], str | Upload]]:
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
@@ -81,6 +80,4 @@ def _table(name: str, source: str | Upload) -> Source:
         genres = (pl.when(pl.col(str(n)) == "1").then(pl.lit(genre)) for n, genre in flags)
         tags = pl.concat_str(genres, separator="|", ignore_nulls=True)
         cells = replace(cells, frame=cells.frame.select("0", "1", "2", tags.alias("3")), parse=None)
-    return Table(
-        file.name, headers.split(), True, cells.frame, cells.preview, cells.place, parse=cells.parse
-    )
+    return replace(cells, headers=headers.split())
