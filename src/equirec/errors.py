@@ -19,8 +19,15 @@ class Option(NamedTuple):
 
 
 class EquirecError(Exception):
-    """Its message names the cause and the remedy. Its `args` are that message's parts: pieces of
-    text, and an `Option` wherever each interface has words of its own.
+    """The base of every error that equirec raises on purpose. Catch it to handle them all.
+
+    Its message names the cause and the remedy. Its `args` are that message's parts: pieces of text,
+    and an `Option` wherever each interface has words of its own.
+
+    Example:
+        >>> import equirec
+        >>> issubclass(equirec.InputError, equirec.EquirecError)
+        True
     """
 
     def worded(self, word: Callable[[Option], str]) -> str:
@@ -32,7 +39,16 @@ class EquirecError(Exception):
 
 
 class InputError(EquirecError, ValueError):
-    """A file, table or option cannot be used."""
+    """A file, table or option cannot be used. It is also a ValueError.
+
+    Example:
+        >>> import equirec
+        >>> try:
+        ...     equirec.ALS(factors=0)
+        ... except equirec.InputError as error:
+        ...     print(error)
+        `factors` must be a number from 1 to 510, not 0.
+    """
 
 
 class TooLargeError(InputError):

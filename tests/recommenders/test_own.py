@@ -62,6 +62,28 @@ def test_an_answer_that_does_not_fit_the_pairs_is_refused(reshape, message):
         fitted(Reshaped(reshape))
 
 
+class LikeSklearn(ItemMeans):
+    def fit(self, X, y): ...
+
+
+class LikeSurprise(ItemMeans):
+    def predict(self, uid, iid, r_ui=None): ...
+
+
+@pytest.mark.parametrize(
+    ("own", "fault"),
+    [
+        (LikeSklearn(), r"LikeSklearn.fit\(X, y\) cannot be called"),
+        (LikeSurprise, r"LikeSurprise.predict\(uid, iid, r_ui\) cannot be called"),
+        (object(), "has no method fit"),
+    ],
+)
+def test_the_wrong_methods_are_answered_with_the_right_ones(own, fault):
+    methods = r"def fit\(self, ratings\).*def predict\(self, pairs\)"
+    with pytest.raises(InputError, match=f"(?s){fault}.*{methods}"):
+        FairRecommender(own, group="team")
+
+
 @pytest.mark.parametrize("reference", ["./mine.py:Model", "math:pi", f"{__name__}:Reshaped", ":"])
 def test_a_reference_that_gives_no_object_is_refused(reference):
     with pytest.raises(InputError, match="write mine:Model"):

@@ -1,9 +1,10 @@
 """The assignment: one candidate for each row, so that the groups' losses come out level."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from equirec.arrays import Floats, Ints
 from equirec.assignment.search import Solution, least_loss_within, least_r_grp, within_tolerance
@@ -15,7 +16,14 @@ from equirec.options import Objective, Solver, require_choice, require_number
 
 @dataclass(frozen=True, eq=False)
 class Assignment:
-    """What `assign` chose, and how good that is."""
+    """The result of `assign`: a candidate for each row, and how level that leaves the groups.
+
+    Example:
+        >>> import equirec
+        >>> result = equirec.assign([[3, 1], [2, 1], [0, 1]], ["a", "a", "b"])
+        >>> result.groups.tolist(), result.group_losses.tolist(), result.r_grp, result.optimal
+        (['a', 'b'], [1.0, 1.0], 0.0, True)
+    """
 
     choice: Ints
     """The column chosen for each row."""
@@ -25,7 +33,7 @@ class Assignment:
     """No choice has a lower R_grp than this."""
     mean_loss: float
     """The weighted mean of the chosen losses, over all rows."""
-    groups: Any
+    groups: NDArray[Any]
     """An array of the groups' names: labels in sorted order, or lists of rows as given."""
     group_losses: Floats
     optimal: bool
@@ -35,11 +43,12 @@ class Assignment:
     tolerance_met: bool
     """False only if a tolerance was given and R_grp is above it."""
     solver: Solver
+    """The solver that was asked for."""
 
 
 def assign(
     losses: ArrayLike,
-    groups: Any,
+    groups: ArrayLike | Collection[Any],
     *,
     objective: Objective = "fairness",
     tolerance: float | None = None,
@@ -47,17 +56,28 @@ def assign(
     solver: Solver = "auto",
     time_limit: float = 60.0,
 ) -> Assignment:
-    """Choose one of k candidates for each of n rows, from an n × k table of losses.
+    """Choose one of k candidates for each of n rows, so that the groups' losses come out level.
 
-    `groups` is a label for each row, or a list or mapping of each group's row numbers. A group's
-    loss is the mean of its rows' chosen losses, weighted by `weights`.
+    This is the optimisation of Massolari & Santos (2024). Use it on any table of losses, such as
+    each user's error under each of several models.
 
-    Objective `fairness` seeks the least R_grp, then the least mean loss; with a `tolerance`, the
-    least mean loss whose R_grp is within it. Objective `accuracy` seeks the least mean loss.
-    The solvers `highs` and `gurobi` stop after `time_limit` seconds, with the best they have.
+    Args:
+        losses: An n × k array, frame or nested list of finite numbers.
+        groups: A label for each row, or a list or mapping of each group's row numbers.
+        objective: `fairness` seeks the least R_grp (the variance of the group losses), and then the
+            least mean loss. `accuracy` seeks the least mean loss.
+        tolerance: Seek the least mean loss whose R_grp is at most this.
+        weights: Each row's weight in its group's loss and in the mean loss.
+        solver: `auto` is built in; `highs` and `gurobi` are general solvers.
+        time_limit: The seconds after which a general solver stops, with the best that it has.
 
-    >>> assign([[3, 1], [2, 1], [0, 1]], ["a", "a", "b"]).choice.tolist()
-    [1, 1, 1]
+    Returns:
+        An Assignment: each row's `choice`, the losses that follow, and whether they are optimal.
+
+    Example:
+        >>> import equirec
+        >>> equirec.assign([[3, 1], [2, 1], [0, 1]], ["a", "a", "b"]).choice.tolist()
+        [1, 1, 1]
     """
     require_choice("objective", objective, Objective)
     require_choice("solver", solver, Solver)

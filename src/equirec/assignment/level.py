@@ -1,7 +1,7 @@
 """The common loss that groups should aim at, when some can reach only a few values.
 
 R_grp is the least, over levels λ, of the mean of (L_g − λ)². At a given λ each group simply takes
-its nearest loss, so one sweep of λ over the points where a group changes its mind is exact.
+its nearest loss, so one sweep of λ over the points where a group's choice changes is exact.
 """
 
 from typing import NamedTuple

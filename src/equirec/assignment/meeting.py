@@ -53,7 +53,7 @@ def _meet_groups(
     windows: int,
     choice: Ints,
 ) -> None:
-    """Raise each group's loss from its lowest by its rise: roughly first, then ever more finely."""
+    """Make group g's loss its lowest plus `rises[g]`: roughly first, then ever more finely."""
     for group in range(first, stop):
         members, wanted = rows[starts[group] : starts[group + 1]], rises[group]
         if wanted == 0:

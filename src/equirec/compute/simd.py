@@ -112,90 +112,69 @@ def store(typing: Any, table: Any, row: Any, column: Any, vector: Any) -> Any:
     return (signature, generate) if _is_table(table) else None
 
 
+def _code(build: Any) -> Any:
+    """A code generator that needs only the builder and the arguments."""
+    return lambda context, builder, signature, arguments: build(builder, *arguments)
+
+
 @intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """A number, in every lane."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _repeat(builder, arguments[0])
-
-    return _vector(types.float32), generate
+    return _vector(types.float32), _code(_repeat)
 
 
 @intrinsic
 def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     """left · right + addend"""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        name = f"llvm.fmuladd.v16f{32 if left == _vector else 64}"
-        return _call(builder, name, arguments[0].type, *arguments)
-
-    return left(left, left, left), generate
+    name = f"llvm.fmuladd.v16f{32 if left == _vector else 64}"
+    build = _code(lambda builder, *vectors: _call(builder, name, vectors[0].type, *vectors))
+    return left(left, left, left), build
 
 
 @intrinsic
 def total(typing: Any, vector: Any) -> Any:
     """The sum of the lanes."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def build(builder: Any, lanes: Any) -> Any:
         name = "llvm.vector.reduce.fadd.v16f32"
-        return _call(builder, name, _FLOAT, _FLOAT(-0.0), *arguments, fastmath=("reassoc",))
+        return _call(builder, name, _FLOAT, _FLOAT(-0.0), lanes, fastmath=("reassoc",))
 
-    return types.float32(_vector), generate
+    return types.float32(_vector), _code(build)
 
 
 @intrinsic
 def lanes_above(typing: Any, vector: Any, threshold: Any) -> Any:
     """A number whose bit j is set where lane j is above the threshold."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        above = builder.fcmp_ordered(">", arguments[0], _repeat(builder, arguments[1]))
+    def build(builder: Any, lanes: Any, bar: Any) -> Any:
+        above = builder.fcmp_ordered(">", lanes, _repeat(builder, bar))
         return builder.zext(builder.bitcast(above, ir.IntType(LANES)), ir.IntType(64))
 
-    return types.int64(_vector, types.float32), generate
+    return types.int64(_vector, types.float32), _code(build)
+
+
+def _lanewise(build: Any) -> Any:
+    @intrinsic
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        return left(left, left), _code(build)
+
+    return apply
+
+
+add = _lanewise(ir.IRBuilder.fadd)
+subtract = _lanewise(ir.IRBuilder.fsub)
+multiply = _lanewise(ir.IRBuilder.fmul)
+larger = _lanewise(lambda builder, *pair: builder.select(builder.fcmp_ordered(">", *pair), *pair))
 
 
 @intrinsic
 def first_lane(typing: Any, lanes: Any) -> Any:
     """The position of the lowest bit that is set."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], ir.IntType(1)(0))
-
-    return types.int64(types.int64), generate
+    lowest = _code(lambda builder, bits: builder.cttz(bits, ir.IntType(1)(0)))
+    return types.int64(types.int64), lowest
 
 
 @intrinsic
 def count_lanes(typing: Any, lanes: Any) -> Any:
     """The number of bits that are set."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
-
-    return types.int64(types.int64), generate
-
-
-@intrinsic
-def larger(typing: Any, left: Any, right: Any) -> Any:
-    """The larger of each two lanes."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
-
-    return left(left, left), generate
-
-
-def _lanewise(instruction: str) -> Any:
-    @intrinsic
-    def apply(typing: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*arguments)
-
-        return left(left, left), generate
-
-    return apply
-
-
-add = _lanewise("fadd")
-subtract = _lanewise("fsub")
-multiply = _lanewise("fmul")
+    return types.int64(types.int64), _code(ir.IRBuilder.ctpop)

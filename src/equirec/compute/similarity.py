@@ -2,9 +2,10 @@
 
 A block is LANES users, one to a lane, so that a rating is read once for all of them. Lanes never
 mix, and a user's result does not depend on who shares the block.
-"""
 
-from typing import NamedTuple
+`everyone` and `ratings` have a row for each item or tag, which holds users and their values. Those
+values have the shape (1, entries), and their type, float32 or float64, is that of all arithmetic.
+"""
 
 import numpy as np
 
@@ -29,28 +30,19 @@ _SHARED = 1e-30
 _RATERS_A_SUM = 512
 
 
-class Columns(NamedTuple):
-    """Column c holds users and their values from `starts[c]` to `starts[c + 1]`."""
-
-    starts: Ints
-    users: Ints
-    values: Floats
-    """Of shape (1, entries). Its type, float32 or float64, is that of all the arithmetic."""
-
-
-def similarities(block: Ints, rows: Rows, unit: float, everyone: Columns, n_users: int) -> Floats:
+def similarities(block: Ints, rows: Rows, unit: float, everyone: Rows, n_users: int) -> Floats:
     """n_users × LANES: 1 / (1 + d) over the columns that both users have, or 0 if there is none."""
     kind = everyone.values.dtype.type
     table = aligned_zeros(n_users, LANES, kind)
     lanes = aligned_zeros(3, LANES, kind)
     lanes[2] = _SHARED
     cursors, ends = rows.starts[block], rows.starts[block + 1]
-    _add_squares(cursors, ends, rows.columns, rows.values, unit, *everyone, lanes, table)
+    _add_squares(cursors, ends, rows, unit, everyone, lanes, table)
     _to_similarities(table.reshape(-1), kind(1))
     return table
 
 
-def weighted_means(weights: Floats, ratings: Columns, items: Ints) -> Floats:
+def weighted_means(weights: Floats, ratings: Rows, items: Ints) -> Floats:
     """items × LANES: Σ weight · rating / Σ weight over each item's raters, or NaN."""
     sums = aligned_zeros(len(items), 2 * LANES, weights.dtype.type)
     _add_weighted(items, *ratings, weights, sums)
@@ -62,16 +54,14 @@ def weighted_means(weights: Floats, ratings: Columns, items: Ints) -> Floats:
 def _add_squares(
     cursors: Ints,
     ends: Ints,
-    own_columns: Ints,
-    own_values: Floats,
+    block: Rows,
     unit: float,
-    starts: Ints,
-    users: Ints,
-    values: Floats,
+    everyone: Rows,
     lanes: Floats,
     squares: Floats,
 ) -> None:
     """squares[v, lane] += (own value − v's value)², merging the block's rows column by column."""
+    (_, own_columns, own_values), (starts, users, values) = block, everyone
     past_last = len(starts) - 1
     column = -1
     while column < past_last:

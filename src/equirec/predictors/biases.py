@@ -33,7 +33,7 @@ class Biases(Predictor):
         return self.scale.clip(self.mean + self.users[users, None] + self.items)
 
     def guess(self, users: Ints, items: Ints) -> Floats:
-        """As `predict`, from whichever biases exist. The position -1 is a stranger."""
+        """As `predict`, from whichever biases exist. Position -1 is an unknown user or item."""
         return self.scale.clip(self._user_terms[users] + self._item_terms[items])
 
     def fold_in(self, newcomers: Ratings) -> "Biases":
@@ -50,7 +50,7 @@ class Biases(Predictor):
         """An average user's rating of each item, and last of an unknown one."""
         return self.scale.clip(self._item_terms)
 
-    # One more entry at the end makes the position -1 a stranger.
+    # One more entry at the end gives the position -1, an unknown user or item, a bias of 0.
     @cached_property
     def _user_terms(self) -> Floats:
         return np.append(np.where(np.isnan(self.users), 0.0, self.users), 0.0)

@@ -1,4 +1,4 @@
-"""What a recommender learns from, and what it leaves behind."""
+"""The input of training, and the interface of a trained model."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -39,10 +39,10 @@ class Predictor(ABC):
 
     @abstractmethod
     def keep_users(self, kept: Mask) -> "Predictor":
-        """A predictor that holds nothing of the other users. Positions close up."""
+        """A predictor that holds nothing of the other users. Users are renumbered."""
 
     def predict_known(self, users: Ints, items: Ints) -> Floats:
-        """As `predict`, but the position -1 stands for a stranger, and gives NaN."""
+        """As `predict`, but the position -1 (an unknown user or item) gives NaN."""
         known = (users | items) >= 0
         if len(known) and known.all():
             return self.predict(users, items)

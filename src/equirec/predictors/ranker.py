@@ -19,7 +19,7 @@ SWEEPS = 2
 
 @storable("Ranker")
 class Ranker:
-    """Affinity is x_u · y_i. The last user is the average one, who stands in for strangers."""
+    """Affinity is x_u · y_i. The last row of `users` is the average, for unknown users."""
 
     users: Floats
     items: Floats
@@ -36,7 +36,7 @@ class Ranker:
         rated, columns = np.unique(newcomers.items, return_inverse=True)
         rows = _as_ones(newcomers.by_user)._replace(columns=columns.astype(np.int32))
         vectors = _solve(rows, self.items[rated, : len(self.precision)], self.precision)
-        return self._with_users(_with_stranger(vectors, self.users[-1, : vectors.shape[1]]))
+        return self._with_users(_with_average(vectors, self.users[-1, : vectors.shape[1]]))
 
     def keep_users(self, kept: Mask) -> "Ranker":
         return self._with_users(self.users[np.append(kept, True)])
@@ -69,7 +69,7 @@ def learn_ranker(ratings: Ratings, seed: int = 0) -> Ranker:
             items = _solve(by_item, users, users.T @ users + penalty)
         precision = items.T @ items + penalty
     users = _solve(by_user, items, precision)
-    return Ranker(_with_stranger(users, users.sum(axis=0) / sides[0]), widen(items), precision)
+    return Ranker(_with_average(users, users.sum(axis=0) / sides[0]), widen(items), precision)
 
 
 def _as_ones(rows: Rows) -> Rows:
@@ -83,7 +83,7 @@ def _solve(rows: Rows, others: Floats, precision: Floats) -> Floats:
     return regress_rows(rows, evidence, Prior(precision)).means
 
 
-def _with_stranger(users: Floats, stranger: Floats) -> Floats:
-    table = np.vstack((users, stranger))
-    table[~table.any(axis=1)] = stranger
+def _with_average(users: Floats, average: Floats) -> Floats:
+    table = np.vstack((users, average))
+    table[~table.any(axis=1)] = average
     return widen(table)

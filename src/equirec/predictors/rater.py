@@ -1,4 +1,4 @@
-"""A predictor that always answers: from `baseline`, where the model has nothing to go on."""
+"""A model with a fallback: where the model predicts NaN, the baseline answers."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +13,7 @@ from equirec.storable import storable
 
 @storable("Rater")
 class Rater(Predictor):
-    """It also takes the position -1, for a user or item that it has never heard of."""
+    """Predicts for every pair, including those with an unknown user or item (position -1)."""
 
     model: Predictor
     baseline: Biases
@@ -52,7 +52,7 @@ class Rater(Predictor):
 
 
 def learn_rater(recommender: Learner, training: Training) -> Rater:
-    """The fallback takes one thread, beside the recommender's own start, which mostly does too."""
+    """Train the recommender, and its fallback on another thread."""
     with ThreadPoolExecutor(1) as spare:
         baseline = spare.submit(learn_biases, training.ratings, training.scale)
         return Rater(recommender.learn(training), baseline.result())

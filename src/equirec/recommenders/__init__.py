@@ -1,4 +1,4 @@
-"""Models that predict a rating for any user and item, and the lists made from them."""
+"""The built-in recommenders, and their names."""
 
 from typing import TYPE_CHECKING
 

@@ -16,7 +16,22 @@ from equirec.recommenders.base import Recommender
 
 @dataclass
 class ALS(Recommender):
-    """A vector's penalty is `ridge + ridge_per_rating · its count`, on standardised ratings."""
+    """Matrix factorisation with biases, by alternating least squares. The default recommender.
+
+    It is quick and accurate, and its time grows only with the number of ratings.
+
+    Args:
+        factors: The length of each user's and item's vector, from 1 to 510.
+        sweeps: How many times all users, and then all items, are solved for.
+        ridge: The L2 penalty on each vector, with ratings standardised.
+        ridge_per_rating: What each rating of a user or item adds to their penalty.
+
+    Example:
+        >>> import equirec
+        >>> model = equirec.ALS(factors=14).fit(equirec.sample())
+        >>> model.recommend("u1", n=3)["rank"].to_list()
+        [1, 2, 3]
+    """
 
     name: ClassVar[str] = "als"
 

@@ -9,6 +9,7 @@ from equirec.errors import InputError
 from equirec.options import MAX_SEED, require_whole
 from equirec.predictors.predictor import Predictor, Training
 from equirec.predictors.rater import learn_rater
+from equirec.reading.formats.sources import Source
 from equirec.reading.loading import load
 from equirec.serving.catalogue import Catalogue
 from equirec.serving.trained import Serving, Trained
@@ -16,19 +17,36 @@ from equirec.serving.trained import Serving, Trained
 
 @dataclass
 class Recommender(Serving, ABC):
-    """A recommender's settings. A subclass says how to `learn`, and inherits the rest."""
+    """The base of every built-in recommender. Its fields are its settings.
+
+    A subclass defines `learn`, and inherits `fit`, `predict` and `recommend`.
+    """
 
     name: ClassVar[str]
 
     @abstractmethod
     def learn(self, training: Training) -> Predictor:
-        """Train on positions. The result must depend on `training` and the settings alone."""
+        """For subclasses: a Predictor that depends on `training` and the settings alone."""
 
     def check(self, training: Training) -> None:
-        """Refuse, before any long work, data that this recommender cannot learn from."""
+        """For subclasses: refuse a `training` that cannot be learnt from, before any long work."""
 
-    def fit(self, data: Any, *, seed: int = 0) -> Self:
-        """Train on a Dataset, or on any ratings that `equirec.load` reads."""
+    def fit(self, data: Dataset | Source, *, seed: int = 0) -> Self:
+        """Train on all the ratings, with no fairness step.
+
+        Args:
+            data: A Dataset from `equirec.load`, or a file or frame of user, item and rating.
+            seed: The same seed and data give the same model.
+
+        Returns:
+            This recommender, trained.
+
+        Example:
+            >>> import equirec
+            >>> ratings = [("ana", "soup", 4), ("ana", "pie", 5), ("rui", "pie", 3)]
+            >>> equirec.ALS().fit(ratings).recommend("rui")["item"].to_list()
+            ['soup']
+        """
         require_whole("seed", seed, 0, MAX_SEED)
         data = as_dataset(data)
         training = Training(data.ratings, data.tags, data.scale, seed)
@@ -37,7 +55,7 @@ class Recommender(Serving, ABC):
         return self
 
     def published(self) -> Self:
-        """This recommender with the flaws of the book's own service."""
+        """An untrained copy with `as_published` set. Only the book's five recommenders have one."""
         if not hasattr(self, "as_published"):
             raise InputError(
                 f"as_published belongs to the book's five recommenders, not to '{self.name}'. "
@@ -47,7 +65,7 @@ class Recommender(Serving, ABC):
         return replace(self, **changes)
 
 
-def as_dataset(data: Any) -> Dataset:
+def as_dataset(data: Dataset | Source) -> Dataset:
     dataset = data if isinstance(data, Dataset) else load(data)
     if not len(dataset.ratings):
         raise InputError("There are no ratings to learn from.")

@@ -11,7 +11,17 @@ from equirec.recommenders.base import Recommender
 
 @dataclass
 class Baseline(Recommender):
-    """`ridge` is the number of average ratings that each bias is shrunk by."""
+    """The global mean plus a bias for the user and one for the item. A floor to compare with.
+
+    Args:
+        ridge: The L2 penalty on each bias, which acts like that many extra average ratings.
+
+    Example:
+        >>> import equirec
+        >>> model = equirec.Baseline().fit(equirec.sample())
+        >>> model.recommend("u1", n=3)["rank"].to_list()
+        [1, 2, 3]
+    """
 
     name: ClassVar[str] = "baseline"
 

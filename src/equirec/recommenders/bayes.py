@@ -23,10 +23,23 @@ _ROWS_PER_FACTOR = 8
 
 @dataclass
 class Bayes(Recommender):
-    """The most accurate recommender here. It learns its own priors, so it needs no tuning.
+    """Bayesian matrix factorisation, by Gibbs sampling. The most accurate recommender here.
 
-    Each vector's prior mean is a regression on `patterns` singular vectors of who rated what, the
-    log count and, for items, the commonest tags. Small data gets fewer factors and patterns.
+    It learns its own priors, so it needs no tuning, but trains more slowly than `ALS`. Each
+    vector's prior mean is a regression on who rated what, the log count of ratings and, for items,
+    the commonest tags. Small data gets fewer factors and patterns.
+
+    Args:
+        factors: The length of each user's and item's vector, from 1 to 510.
+        sweeps: How many times all vectors are sampled.
+        burn_in: How many of the first sweeps are left out of the average.
+        patterns: How many singular vectors of who rated what inform the priors.
+
+    Example:
+        >>> import equirec
+        >>> model = equirec.Bayes(factors=6, sweeps=10, burn_in=2).fit(equirec.sample())
+        >>> model.recommend("u1", n=3)["rank"].to_list()
+        [1, 2, 3]
     """
 
     name: ClassVar[str] = "bayes"

@@ -4,10 +4,11 @@ import copy
 import inspect
 import sys
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -23,6 +24,18 @@ from equirec.storable import storable
 
 # Nothing says that the class is safe to call from several threads.
 _ONE_AT_A_TIME = threading.RLock()
+_TWO_METHODS = """Wrap the model in a class with these two methods:
+
+    def fit(self, ratings): ...    # gets a Polars frame of user, item and rating
+    def predict(self, pairs): ...  # gets user and item; returns one number a row, in order"""
+
+
+class OwnRecommender(Protocol):
+    """Your own model. Both methods get a Polars frame, whose ids are text."""
+
+    def fit(self, ratings: pl.DataFrame, /) -> object: ...
+
+    def predict(self, pairs: pl.DataFrame, /) -> object: ...
 
 
 def import_own(reference: str) -> Any:
@@ -49,12 +62,17 @@ def is_native(recommender: Any) -> bool:
 
 
 def reference_to(own: Any) -> str:
-    """`module:Class`, for an object that can serve as a recommender."""
+    """`module:Class` of an object, which is refused unless it is an OwnRecommender."""
     reference = f"{type(own).__module__}:{type(own).__qualname__}"
-    if not all(callable(getattr(own, method, None)) for method in ("fit", "predict")):
-        raise InputError(
-            f"{reference} is no recommender: it needs fit(ratings) and predict(pairs)."
-        )
+    for name in ("fit", "predict"):
+        if not callable(method := getattr(own, name, None)):
+            raise InputError(f"{reference} has no method {name}. {_TWO_METHODS}")
+        try:
+            with suppress(ValueError):  # A compiled method may have no signature.
+                (signature := inspect.signature(method)).bind("frame")
+        except TypeError:
+            found = f"{reference}.{name}({', '.join(signature.parameters)})"
+            raise InputError(f"{found} cannot be called with one frame. {_TWO_METHODS}") from None
     return reference
 
 
@@ -75,7 +93,7 @@ class Own(Recommender):
 
 @storable("OwnPredictor")
 class OwnPredictor(Predictor):
-    """The trained object is never saved, as that would take pickle. Its ratings are."""
+    """Calls the user's object. Files hold its ratings, since the object would need pickle."""
 
     user_ids: pl.Series
     item_ids: pl.Series
@@ -103,7 +121,7 @@ class OwnPredictor(Predictor):
         return values
 
     def fold_in(self, newcomers: Ratings) -> "OwnPredictor":
-        """The class has no way to take in a newcomer, who therefore gets the fallback."""
+        """The class cannot fold in new users, so they get the fallback."""
         return replace(self, ratings=newcomers)
 
     def keep_users(self, kept: Mask) -> "OwnPredictor":

@@ -101,7 +101,7 @@ class Lister:
         assert self.scorer.ranker is not None
         items = self._shortlist(self.scorer.ranker.affinity_rows, users, barred, size)
         lists = self._order(self.scorer, users, items, self.scorer.relevance)
-        # A pass mark can leave a list short, although items remain beyond its shortlist.
+        # `min_rating` can leave a list short, although items remain beyond its shortlist.
         short = np.flatnonzero((lists.items[:, -1] < 0) & (items[:, -1] >= 0))
         if len(short) and size < self.scorer.n_items:
             again = self._in_blocks(
@@ -128,7 +128,7 @@ class Lister:
         return widen(self.scorer.predict_rows(users))
 
     def _source_list(self, source: Scorer, users: Ints, barred: Barred, size: int) -> Ints:
-        """One of the lists to interleave. The pass mark goes by the prediction that is shown."""
+        """One of the lists to interleave. `min_rating` applies to the prediction that is shown."""
 
         def keys(block: Ints) -> Floats:
             rows = source.predict_rows(block)

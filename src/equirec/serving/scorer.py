@@ -19,7 +19,7 @@ _LEAST_AFFINITY = 1e-9
 
 
 class Adjustment(Protocol):
-    """What makes base predictions fair."""
+    """The correction that a fairness method applies to base predictions."""
 
     def apply(self, users: Ints, items: Ints, base: Floats) -> Floats: ...
 
@@ -28,7 +28,7 @@ class Adjustment(Protocol):
 
 @dataclass(frozen=True)
 class Scorer:
-    """The position -1 is a stranger."""
+    """A model, its adjustment and its ranker. The position -1 is an unknown user or item."""
 
     rater: Rater
     adjustment: Adjustment | None

@@ -12,7 +12,20 @@ from equirec.recommenders.book.shared import BookRecommender
 
 @dataclass
 class Cascade(BookRecommender):
-    """As `Collaborative`, but d runs between two users' profiles, over the tags both have."""
+    """The cascade hybrid of Massolari & Santos (2024): neighbours are found by item tags.
+
+    It predicts as `Collaborative` does, but compares two users by their mean rating of each tag.
+    Use it where users share tags but few items, or to compare with the book.
+
+    Args:
+        as_published: Compute what the service of Massolari & Santos (2024) does, flaws included.
+
+    Example:
+        >>> import equirec
+        >>> model = equirec.Cascade().fit(equirec.sample())
+        >>> model.recommend("u1", n=3)["rank"].to_list()
+        [1, 2, 3]
+    """
 
     name: ClassVar[str] = "cascade"
 

@@ -11,7 +11,21 @@ from equirec.recommenders.book.shared import BookRecommender
 
 @dataclass
 class Collaborative(BookRecommender):
-    """The mean of an item's ratings, weighted by 1 / (1 + d) over the items both users rated."""
+    """User-based collaborative filtering, as in Massolari & Santos (2024).
+
+    It predicts the mean of an item's ratings, each weighted by its rater's similarity to the user:
+    1 / (1 + Euclidean distance) over the items that both rated. Its time grows with the square of
+    the number of users, so use it for small data, or to compare with the book.
+
+    Args:
+        as_published: Compute what the service of Massolari & Santos (2024) does, flaws included.
+
+    Example:
+        >>> import equirec
+        >>> model = equirec.Collaborative().fit(equirec.sample())
+        >>> model.recommend("u1", n=3)["rank"].to_list()
+        [1, 2, 3]
+    """
 
     name: ClassVar[str] = "collaborative"
 

@@ -5,15 +5,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints, Mask
+from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_blocks, map_rows
 from equirec.data.dataset import Tags
 from equirec.data.ratings import Ratings
 from equirec.predictors.predictor import Predictor, Training
-from equirec.recommenders.book.profiles import fill_profile
+from equirec.recommenders.book.profiles import Scratch, TagRows, fill_profile, new_scratch
 from equirec.recommenders.book.shared import (
     BookRecommender,
+    PairsByUser,
     distance_unit,
     pairs_by_user,
     round_as_published,
@@ -25,7 +26,20 @@ _PAIRS_IN_CACHE = 30_000
 
 @dataclass
 class Content(BookRecommender):
-    """The mean value of the item's tags, each valued from the user's own ratings alone."""
+    """Content-based filtering over item tags, as in Massolari & Santos (2024).
+
+    It values each tag from the user's own ratings, and predicts the mean value of an item's tags.
+    Use it where items have tags but few ratings.
+
+    Args:
+        as_published: Compute what the service of Massolari & Santos (2024) does, flaws included.
+
+    Example:
+        >>> import equirec
+        >>> model = equirec.Content().fit(equirec.sample())
+        >>> model.recommend("u1", n=3)["rank"].to_list()
+        [1, 2, 3]
+    """
 
     name: ClassVar[str] = "content"
 
@@ -41,7 +55,7 @@ class Content(BookRecommender):
 
 @storable("TagValues")
 class TagValues(Predictor):
-    """Values a user's tags when asked: that is quick, and users × tags may not fit in memory."""
+    """The predictor of `content`. Tags are valued on demand, as users × tags may not fit in RAM."""
 
     ratings: Ratings
     tags: Tags
@@ -50,16 +64,14 @@ class TagValues(Predictor):
 
     def predict(self, users: Ints, items: Ints) -> Floats:
         asked, items = pairs_by_user(users), np.array(items, np.int32)
-        rows, tags, n_tags = self.ratings.by_user, self.tags, len(self.tags.names)
+        rows, n_tags = self.ratings.by_user, len(self.tags.names)
+        model = rows, (self.tags.starts, self.tags.codes), self.unit, self.as_published
         predictions = np.empty(len(users))
 
         def predict_users(start: int, stop: int) -> None:
-            block = asked.users[start:stop], asked.starts[start : stop + 1], asked.order, items
-            model = rows.starts, rows.columns, rows.values, tags.starts, tags.codes
-            scratch = np.zeros((3, n_tags)), np.zeros((2, n_tags), np.int32)
-            settings = self.unit, self.as_published
-            arguments = *block, *model, *settings, *scratch
-            _predict_from_tags(*arguments, predictions)
+            block = PairsByUser(asked.users[start:stop], asked.starts[start:], asked.order)
+            scratch = new_scratch(n_tags), np.zeros((2, n_tags))
+            _predict_from_tags(block, items, *model, *scratch, predictions)
 
         map_rows(predict_users, asked.starts, row_cost=len(self.ratings) // len(rows.starts))
         return round_as_published(predictions) if self.as_published else predictions
@@ -82,32 +94,25 @@ class TagValues(Predictor):
 
 @kernel
 def _predict_from_tags(
-    users: Ints,
-    pair_starts: Ints,
-    pairs: Ints,
+    asked: PairsByUser,
     asked_items: Ints,
-    starts: Ints,
-    items: Ints,
-    values: Floats,
-    tag_starts: Ints,
-    tag_codes: Ints,
+    rated: Rows,
+    tags: TagRows,
     unit: float,
     as_published: bool,
+    scratch: Scratch,
     sums: Floats,
-    marks: Ints,
     predictions: Floats,
 ) -> None:
     """The mean over the item's tags t of Σ s_j r_j / Σ s_j, over the rated items j with t.
 
     s_j = 1 / (1 + d), where d² = Σ (r_j − profile_t)² over j's tags.
     """
-    profile, shifts, weights, counts, seen = sums[0], sums[1], sums[2], marks[0], marks[1]
-    for row in range(len(users)):
-        own = slice(starts[users[row]], starts[users[row] + 1])
-        found = fill_profile(
-            items[own], values[own], tag_starts, tag_codes, as_published, profile, counts, seen
-        )
-        for entry in range(own.start, own.stop):
+    (starts, items, values), (tag_starts, tag_codes) = rated, tags
+    (profile, _, seen), shifts, weights = scratch, sums[0], sums[1]
+    for row, user in enumerate(asked.users):
+        found = fill_profile(rated, user, tags, as_published, scratch)
+        for entry in range(starts[user], starts[user + 1]):
             rating = values[entry]
             if as_published and rating == 0:
                 continue
@@ -121,7 +126,7 @@ def _predict_from_tags(
                 # Summed as shifts from the profile, so that equal ratings come back exactly.
                 shifts[tag_codes[slot]] += similarity * (rating - profile[tag_codes[slot]])
                 weights[tag_codes[slot]] += similarity
-        for pair in pairs[pair_starts[row] : pair_starts[row + 1]]:
+        for pair in asked.order[asked.starts[row] : asked.starts[row + 1]]:
             total, counted = 0.0, 0.0
             for slot in range(tag_starts[asked_items[pair]], tag_starts[asked_items[pair] + 1]):
                 tag = tag_codes[slot]

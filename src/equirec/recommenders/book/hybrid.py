@@ -1,6 +1,7 @@
 """What `weighted` and `mixed` share: each combines `collaborative` with `content`."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from equirec.arrays import Floats, Ints, Mask
@@ -14,6 +15,8 @@ from equirec.recommenders.book.shared import BookRecommender
 
 @dataclass
 class Hybrid(BookRecommender):
+    """A recommender that trains both `Collaborative` and `Content`."""
+
     def check(self, training: Training) -> None:
         self._require_tags(training)
         check_time(self.name, training.ratings, training.ratings.item_counts)
@@ -44,15 +47,10 @@ class Combination(Predictor):
         return self.combine(*(part.predict_rows(users, n_items) for part in parts))
 
     def fold_in(self, newcomers: Ratings) -> Predictor:
-        return replace(
-            self,
-            collaborative=self.collaborative.fold_in(newcomers),
-            content=self.content.fold_in(newcomers),
-        )
+        return self._with_each(lambda part: part.fold_in(newcomers))
 
     def keep_users(self, kept: Mask) -> Predictor:
-        return replace(
-            self,
-            collaborative=self.collaborative.keep_users(kept),
-            content=self.content.keep_users(kept),
-        )
+        return self._with_each(lambda part: part.keep_users(kept))
+
+    def _with_each(self, change: Callable[[Predictor], Predictor]) -> Predictor:
+        return replace(self, collaborative=change(self.collaborative), content=change(self.content))

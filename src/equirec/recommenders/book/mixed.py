@@ -13,7 +13,20 @@ from equirec.storable import storable
 
 @dataclass
 class Mixed(Hybrid):
-    """Its list by rating interleaves the two lists; its prediction is the lower of the two."""
+    """The mixed hybrid of Massolari & Santos (2024): `Collaborative` and `Content` take turns.
+
+    A list by rating interleaves their two lists, and a prediction is the lower of their two. Use it
+    for small data with item tags, or to compare with the book.
+
+    Args:
+        as_published: Compute what the service of Massolari & Santos (2024) does, flaws included.
+
+    Example:
+        >>> import equirec
+        >>> model = equirec.Mixed().fit(equirec.sample())
+        >>> model.recommend("u1", n=3)["rank"].to_list()
+        [1, 2, 3]
+    """
 
     name: ClassVar[str] = "mixed"
 

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints, Mask
+from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.parallel import map_blocks
-from equirec.compute.similarity import BLOCK_USERS, Columns, similarities, weighted_means
+from equirec.compute.similarity import BLOCK_USERS, similarities, weighted_means
 from equirec.data.dataset import Tags
 from equirec.data.ratings import Ratings
 from equirec.predictors.predictor import Predictor, Training
@@ -27,7 +27,7 @@ def learn_neighbours(training: Training, tags: Tags | None, as_published: bool) 
 
 @storable("Community")
 class Community:
-    """The users whose ratings are averaged. Newcomers share it, and the tables that it derives."""
+    """The users whose ratings are averaged. Folded-in users share it and its cached tables."""
 
     ratings: Ratings
     tags: Tags | None
@@ -35,7 +35,7 @@ class Community:
     as_published: bool
 
     def describe(self, ratings: Ratings) -> Ratings:
-        """What the distance between two users runs over."""
+        """The vectors by which users are compared: their ratings, or their profiles."""
         return ratings if self.tags is None else profiles(ratings, self.tags, self.as_published)
 
     @cached_property
@@ -43,7 +43,7 @@ class Community:
         return self.describe(self.ratings)
 
     @cached_property
-    def _tables(self) -> tuple[Columns, Columns, Floats]:
+    def _tables(self) -> tuple[Rows, Rows, Floats]:
         """Traits and ratings by column. Ratings are centred, so equal ones come back exactly."""
         # The published rounding turns on the ninth place, which float32 does not have.
         kind: type[np.floating] = np.float64 if self.as_published else np.float32
@@ -52,8 +52,8 @@ class Community:
         means = np.bincount(self.ratings.items, self.ratings.values, len(counts)) / counts.clip(1)
         centred = rated.values - np.repeat(means, counts)
         return (
-            Columns(traits.starts, traits.columns, (traits.values / self.unit).astype(kind)[None]),
-            Columns(rated.starts, rated.columns, (centred / self.unit).astype(kind)[None]),
+            Rows(traits.starts, traits.columns, (traits.values / self.unit).astype(kind)[None]),
+            Rows(rated.starts, rated.columns, (centred / self.unit).astype(kind)[None]),
             means,
         )
 
@@ -74,7 +74,7 @@ class Community:
 
 @storable("Neighbours")
 class Neighbours(Predictor):
-    """Predicts for the community's own users, or for `newcomers`, who are nobody's neighbours.
+    """Predicts for the community's own users, or for `newcomers`, who are not used as neighbours.
 
     Similarities are worked out when asked, since users × users of them would not fit in memory.
     """

@@ -2,30 +2,29 @@
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints
+from equirec.arrays import Floats, Ints, Rows
 from equirec.compute.compiled import kernel
 from equirec.data.dataset import Tags
 from equirec.data.ratings import Ratings
 
+TagRows = tuple[Ints, Ints]
+"""The `starts` and `codes` of Tags."""
+Scratch = tuple[Floats, Ints, Ints]
+"""`profile`, `counts` and `seen`, with an entry for each tag. `counts` is zero before and after
+use, so that the tags which a user lacks cost nothing."""
+
+
+def new_scratch(n_tags: int) -> Scratch:
+    return np.zeros(n_tags), np.zeros(n_tags, np.int32), np.zeros(n_tags, np.int32)
+
 
 @kernel
-def fill_profile(
-    items: Ints,
-    values: Floats,
-    tag_starts: Ints,
-    tag_codes: Ints,
-    ignore_zeros: bool,
-    profile: Floats,
-    counts: Ints,
-    seen: Ints,
-) -> int:
-    """Fill `profile` for one user, list the tags that it has in `seen`, and return their number.
-
-    `counts` is scratch, zero before and after, so the cost does not grow with the tags unseen.
-    """
+def fill_profile(rated: Rows, user: int, tags: TagRows, skip_zeros: bool, scratch: Scratch) -> int:
+    """Fill `profile` for one user, list the tags that it has in `seen`, and return their number."""
+    (starts, items, values), (tag_starts, tag_codes), (profile, counts, seen) = rated, tags, scratch
     found = 0
-    for entry in range(len(items)):
-        if ignore_zeros and values[entry] == 0:
+    for entry in range(starts[user], starts[user + 1]):
+        if skip_zeros and values[entry] == 0:
             continue
         for slot in range(tag_starts[items[entry]], tag_starts[items[entry] + 1]):
             tag = tag_codes[slot]
@@ -52,36 +51,19 @@ def profiles(ratings: Ratings, tags: Tags, ignore_zeros: bool) -> Ratings:
     n_tags = len(tags.names)
     room = int(most_holders(ratings, tags).sum())
     users, codes, means = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
-    scratch = np.zeros(n_tags), np.zeros(n_tags, np.int32), np.zeros(n_tags, np.int32)
-    size = _list_profiles(
-        *ratings.by_user, tags.starts, tags.codes, ignore_zeros, *scratch, users, codes, means
-    )
+    tag_rows, out = (tags.starts, tags.codes), (users, codes, means)
+    size = _list_profiles(ratings.by_user, tag_rows, ignore_zeros, new_scratch(n_tags), out)
     order = np.argsort(users[:size].astype(np.int64) * n_tags + codes[:size])
     return Ratings(users[:size], codes[order], means[order], ratings.n_users, n_tags)
 
 
 @kernel
 def _list_profiles(
-    starts: Ints,
-    items: Ints,
-    values: Floats,
-    tag_starts: Ints,
-    tag_codes: Ints,
-    ignore_zeros: bool,
-    profile: Floats,
-    counts: Ints,
-    seen: Ints,
-    users: Ints,
-    codes: Ints,
-    means: Floats,
+    rated: Rows, tags: TagRows, ignore_zeros: bool, scratch: Scratch, out: tuple[Ints, Ints, Floats]
 ) -> int:
-    size = 0
-    for user in range(len(starts) - 1):
-        own = slice(starts[user], starts[user + 1])
-        found = fill_profile(
-            items[own], values[own], tag_starts, tag_codes, ignore_zeros, profile, counts, seen
-        )
-        for tag in seen[:found]:
+    (profile, _, seen), (users, codes, means), size = scratch, out, 0
+    for user in range(len(rated.starts) - 1):
+        for tag in seen[: fill_profile(rated, user, tags, ignore_zeros, scratch)]:
             if not (ignore_zeros and profile[tag] == 0):
                 users[size], codes[size], means[size] = user, tag, profile[tag]
                 size += 1

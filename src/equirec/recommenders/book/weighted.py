@@ -1,13 +1,12 @@
 """The weighted hybrid: a mean of the collaborative and the content prediction."""
 
 from dataclasses import dataclass
-from numbers import Real
 from typing import ClassVar
 
 import numpy as np
 
 from equirec.arrays import Floats
-from equirec.errors import InputError
+from equirec.options import require_number
 from equirec.predictors.predictor import Predictor, Training
 from equirec.recommenders.book.hybrid import Combination, Hybrid
 from equirec.storable import storable
@@ -15,18 +14,28 @@ from equirec.storable import storable
 
 @dataclass
 class Weighted(Hybrid):
-    """`weight` · collaborative + (1 − `weight`) · content, or the one that has a prediction."""
+    """The weighted hybrid of Massolari & Santos (2024): a mean of `Collaborative` and `Content`.
+
+    Where only one of them has a prediction, it gives that one. Use it for small data with item
+    tags, or to compare with the book.
+
+    Args:
+        weight: The share of the collaborative prediction, from 0 to 1.
+        as_published: Compute what the service of Massolari & Santos (2024) does, flaws included.
+
+    Example:
+        >>> import equirec
+        >>> model = equirec.Weighted(weight=0.7).fit(equirec.sample())
+        >>> model.recommend("u1", n=3)["rank"].to_list()
+        [1, 2, 3]
+    """
 
     name: ClassVar[str] = "weighted"
 
     weight: float = 0.5
 
     def __post_init__(self) -> None:
-        if not isinstance(self.weight, Real) or not 0 <= self.weight <= 1:
-            raise InputError(
-                "weight is the collaborative prediction's share, a number from 0 to 1, "
-                f"not {self.weight!r}."
-            )
+        require_number("weight", self.weight, 0, 1)
 
     def learn(self, training: Training) -> Predictor:
         return WeightedMean(*self._learn_parts(training), float(self.weight), self.as_published)
