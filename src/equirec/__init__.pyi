@@ -1,3 +1,4 @@
+from .assignment.assign import Assignment as Assignment
 from .assignment.assign import assign as assign
 from .data.dataset import Dataset as Dataset
 from .data.sample import sample as sample
@@ -17,6 +18,8 @@ from .recommenders.book.content import Content as Content
 from .recommenders.book.mixed import Mixed as Mixed
 from .recommenders.book.weighted import Weighted as Weighted
 from .report.result import Report as Report
+from .serving.view import Suggestion as Suggestion
+from .serving.view import UserView as UserView
 from .study.reproduction import reproduce as reproduce
 
 __version__: str

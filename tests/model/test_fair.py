@@ -218,14 +218,13 @@ def test_progress_only_grows_and_can_cancel():
         ({"group": "nation"}, "team"),
         ({"recommender": "svd"}, "Choose from als"),
         ({"recommender": "no_such_module:Model"}, "cannot be imported"),
-        ({"recommender": object()}, "needs fit"),
+        ({"recommender": object()}, "has no method fit"),
         ({"as_published": True}, "book's five"),
         ({"k": 0}, "`k` must"),
         ({"seed": -1}, "`seed` must"),
         ({"tolerance": float("nan")}, "`tolerance` must"),
         ({"method": "perturb", "max_harm": 1}, "harm budget"),
         ({"solver": "highs"}, "perturb"),
-        ({"max_harms": 1}, "max_harms"),
     ],
 )
 def test_bad_options_name_the_cause(options, message):

@@ -1,12 +1,14 @@
 """What `predict` and `recommend` share: opening a result, and handing over a table."""
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from equirec.cli.output import notice
+from equirec.cli.output import json_option, notice
+from equirec.cli.reading import reading_options
 from equirec.cli.table_file import require_table_file, write_table
 
 if TYPE_CHECKING:
@@ -14,18 +16,23 @@ if TYPE_CHECKING:
 
 _ROWS_ON_A_TERMINAL = 200
 
-out_option = click.option(
-    "--out", type=Path, metavar="FILE", help="Write CSV here, or Parquet if the name ends so."
-)
-own_class_option = click.option(
-    "--recommender", metavar="MODULE:CLASS", help="Your own class, if the model is built on one."
-)
+
+def answering_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add --out, --recommender, the reading options and --json."""
+    out = click.option(
+        "--out", type=Path, metavar="FILE", help="Write CSV here, or Parquet if the name ends so."
+    )
+    own_class = click.option(
+        "--recommender", metavar="MODULE:CLASS", help="Your own class, if the model is built on it."
+    )
+    return out(own_class(reading_options(json_option(command))))
 
 
-def open_result(folder: Path, recommender: str | None) -> Any:
-    """The FairRecommender or Adjuster that is saved there."""
-    from equirec.model.saving import Saveable
+def open_result(folder: Path, recommender: str | None, out: Path | None, source: str | None) -> Any:
+    """The FairRecommender or Adjuster in `folder`, unless `out` would overwrite it or `source`."""
+    from equirec.model.saving import MODEL_FILE, Saveable
 
+    require_table_file(out, (folder / MODEL_FILE, folder, source))
     return Saveable.load(folder, recommender=recommender)
 
 
@@ -38,12 +45,6 @@ def read_pairs_for(model: Any, source: str, reading: dict[str, Any]) -> "pl.Data
     for note in state.notes:
         notice(note)
     return pairs
-
-
-def require_new_file(out: Path | None, folder: Path, source: str | None) -> None:
-    from equirec.storage.archive import MODEL_FILE
-
-    require_table_file(out, (folder / MODEL_FILE, folder, source))
 
 
 def hand_over(table: "pl.DataFrame", out: Path | None, as_json: bool) -> None:

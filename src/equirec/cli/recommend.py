@@ -5,16 +5,8 @@ from typing import Any
 
 import click
 
-from equirec.cli.answering import (
-    hand_over,
-    open_result,
-    out_option,
-    own_class_option,
-    read_pairs_for,
-    require_new_file,
-)
-from equirec.cli.output import json_option, notice, prints_aside
-from equirec.cli.reading import reading_options
+from equirec.cli.answering import answering_options, hand_over, open_result, read_pairs_for
+from equirec.cli.output import notice, prints_aside
 from equirec.cli.repairing import choice_of
 from equirec.options import RankBy
 
@@ -32,10 +24,7 @@ from equirec.options import RankBy
 @click.option("--min-rating", type=float, metavar="X", help="A pass mark for the prediction.")
 @click.option("--tag", help="Only items with this tag.")
 @click.option("--candidates", metavar="FILE", help="Only these pairs of user and item.")
-@out_option
-@own_class_option
-@reading_options
-@json_option
+@answering_options
 def recommend(
     folder: Path,
     users: tuple[str, ...],
@@ -51,12 +40,14 @@ def recommend(
     DIR comes from `run` or `adjust`. After `adjust`, --candidates carries the outside model's
     predictions.
     """
-    require_new_file(out, folder, candidates)
+    from equirec.data.ids import as_text
+
     given = {name: value for name, value in query.items() if value is not None}
     with prints_aside():
-        model = open_result(folder, recommender)
+        model = open_result(folder, recommender, out, candidates)
         pairs = None if candidates is None else read_pairs_for(model, candidates, reading)
         lists = model.recommend(users or None, candidates=pairs, **given)
     if lists.is_empty():
         notice("No unrated item passes these conditions.")
-    hand_over(lists, out, as_json)
+    # A model that was trained on a frame answers in its types, but the command's ids are text.
+    hand_over(lists.with_columns(as_text(lists["user"]), as_text(lists["item"])), out, as_json)

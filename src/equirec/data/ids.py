@@ -88,7 +88,7 @@ def positions(ids: pl.Series, known: pl.Series) -> Ints:
     return found.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
 
 
-class Index(dict[str, int]):
+class Index(dict[Any, int]):
     """`positions`, for one id at a time: `index[id]`."""
 
     @classmethod

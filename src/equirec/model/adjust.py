@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from equirec.arrays import Floats, Ints, Mask
+from equirec.arrays import Floats, Mask
 from equirec.data.dataset import Dataset, Scale
 from equirec.data.ratings import Ratings
 from equirec.data.splits import fold_numbers, split_for_judging
@@ -27,9 +27,9 @@ from equirec.predictors.predictor import Training
 from equirec.progress import Progress, silent
 from equirec.reading.loading import Source, load
 from equirec.reading.options import Columns, Layout, Missing, ScaleLike, options_among
-from equirec.reading.single import locate_pairs
+from equirec.reading.single import Pairs
 from equirec.report.result import Report
-from equirec.serving.catalogue import Catalogue, prediction_table
+from equirec.serving.catalogue import Catalogue, Ids, prediction_table
 from equirec.serving.query import Query, rank_candidates
 
 _NO_RATINGS = (
@@ -70,20 +70,19 @@ class Adjuster(Saveable):
             A row for each pair: user, item, the given prediction as `base`, the adjusted
             `prediction`, and `source`, which is `fallback` for an unknown user or item.
         """
-        return self._repair(pairs)[0]
+        located = self._catalogue.locate(pairs, with_prediction=True)
+        return prediction_table(located, *self._adjusted(located))
 
-    def _repair(self, pairs: Source) -> tuple[pl.DataFrame, tuple[Ints, Ints]]:
-        """The prediction table, and the positions of its users and items."""
-        known = self._catalogue.user_ids, self._catalogue.item_ids
-        table, users, items, _ = locate_pairs(pairs, *known, with_prediction=True)
-        base = table["prediction"].to_numpy(writable=True)
-        fair = self._calibration.apply(users, items, self._catalogue.scale.clip(base))
-        unseen = np.isnan(self._calibration.advisers.baseline.predict_known(users, items))
-        return prediction_table(table, base, fair, unseen), (users, items)
+    def _adjusted(self, pairs: Pairs) -> tuple[Floats, Floats, Mask]:
+        """The given prediction, the adjusted one, and whether the user or item is unknown."""
+        base = pairs.table["prediction"].to_numpy(writable=True)
+        fair = self._calibration.apply(pairs.users, pairs.items, self._catalogue.scale.clip(base))
+        baseline = self._calibration.advisers.baseline.predict_known(pairs.users, pairs.items)
+        return base, fair, np.isnan(baseline)
 
     def recommend(
         self,
-        users: Any = None,
+        users: Ids | None = None,
         n: int = 10,
         *,
         candidates: Source | None = None,
@@ -115,9 +114,9 @@ class Adjuster(Saveable):
             )
         if rank_by != "rating":
             raise InputError("An outside model's candidates can only be ranked by 'rating'.")
-        predicted, located = self._repair(candidates)
-        scores = predicted["prediction"].to_numpy()
-        return rank_candidates(predicted, located, scores, users, query, self._catalogue)
+        pairs = self._catalogue.locate(candidates, with_prediction=True)
+        _, fair, is_unknown = self._adjusted(pairs)
+        return rank_candidates(pairs, (fair, fair, is_unknown), users, query, self._catalogue)
 
     def __repr__(self) -> str:
         return f"Adjuster(group={self.options.group!r})"

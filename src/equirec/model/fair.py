@@ -1,7 +1,7 @@
 """FairRecommender: any recommender, with the gap between groups measured and closed."""
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
 from typing import Any, Self
 
@@ -9,93 +9,173 @@ import numpy as np
 import polars as pl
 
 from equirec.compute.workers import connect
+from equirec.data.dataset import Dataset
 from equirec.data.ids import as_ids, cell_text, positions
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
-from equirec.evaluation.figures import plain
 from equirec.groups.forming import Groups
-from equirec.mitigation.calibrated import Calibration
-from equirec.model.matrix import MAX_REPORTED_CELLS, adjusted_matrix, polarisation
-from equirec.model.saving import Saveable
+from equirec.model.matrix import adjusted_matrix
+from equirec.model.saving import RecommenderLike, Saveable
 from equirec.model.training import train_fairly
-from equirec.options import RunOptions, require_number
+from equirec.options import GroupLoss, Method, Objective, RunOptions, Solver, Split, require_number
 from equirec.progress import Progress, silent
+from equirec.reading.formats.sources import Source
 from equirec.reading.values.numbers import LARGEST
 from equirec.recommenders import RECOMMENDERS, create
 from equirec.recommenders.base import as_dataset
 from equirec.recommenders.own import Own, OwnPredictor, import_own, is_native, reference_to
-from equirec.serving.scorer import Scorer
+from equirec.serving.catalogue import Id, Ids
 from equirec.serving.trained import Serving
 from equirec.serving.view import UserView
 from equirec.storage.archive import refusing_damage
 
 
 class FairRecommender(Serving, Saveable):
-    """Trains `recommender`, closes the gap between the groups, and reports on held-out ratings.
+    """A recommender that closes the gap in prediction error between groups of users.
 
-    `recommender` is a built-in one or its name, or an object of your own with `fit` and
-    `predict`. `group` is a SPEC such as "gender" or "95-5". The other options are those of
-    `equirec run`: see `equirec.options.RunOptions`.
+    Use it to train, repair and serve in one step. Its `report` gives the gap before and after, on
+    held-out ratings. For a model that you already have, see `audit` and `adjust`.
+
+    Args:
+        recommender: The base model: a built-in one such as `ALS(factors=14)`, its name, or your own
+            object with `fit(ratings)` and `predict(pairs)`, or its `"module:Class"`.
+        group: Which users to compare, such as `"gender"`, `"age:25,40"` or `"95-5"` (by activity).
+        method: `calibrated` moves each group towards a more accurate prediction, as far as keeps
+            the losses level. `perturb` is the random search of Massolari & Santos (2024).
+        objective: `fairness` seeks the least gap. `accuracy` gives everyone the least loss.
+        tolerance: Accept this much R_grp (the variance of the group losses), for more accuracy.
+        max_harm: The percentage by which a better-served group's RMSE may rise (`calibrated`).
+        group_loss: Whether a group's loss counts each of its `users` or of its `ratings` once.
+        split: Hold out `random` ratings, or by `time` each user's latest.
+        folds: The folds for the out-of-fold predictions that the repair is chosen on, 2 to 20.
+        seed: The same seed and data give the same result.
+        k: The number of candidates for each user (`perturb`).
+        solver, time_limit: What chooses among those candidates, as in `equirec.assign`.
+        as_published: Keep the flaws of the book's service, in one of its five recommenders.
+
+    Attributes:
+        report: The held-out evidence, once `fit` has run.
+
+    Example:
+        >>> import equirec
+        >>> model = equirec.FairRecommender(group="gender", folds=2).fit(equirec.sample())
+        >>> model.report.verdict
+        'reduced'
+        >>> model.recommend("u1", n=3).columns
+        ['user', 'rank', 'item', 'prediction', 'source', 'name']
     """
 
     kind = "FairRecommender"
     groups: Groups
 
-    def __init__(self, recommender: Any = "als", *, group: str, **options: Any) -> None:
-        allowed = [field.name for field in fields(RunOptions)]
-        if unknown := options.keys() - allowed:
-            raise InputError(f"There is no option {min(unknown)!r}. Use {', '.join(allowed)}.")
-        self.recommender = _resolve(
-            "als" if recommender is None else recommender, options.get("as_published", False)
-        )
+    def __init__(
+        self,
+        recommender: RecommenderLike = "als",
+        *,
+        group: str,
+        method: Method = "calibrated",
+        objective: Objective = "fairness",
+        tolerance: float | None = None,
+        max_harm: float = 0.0,
+        group_loss: GroupLoss = "users",
+        split: Split = "random",
+        folds: int = 5,
+        seed: int = 0,
+        k: int = 100,
+        solver: Solver = "auto",
+        time_limit: float = 60.0,
+        as_published: bool = False,
+    ) -> None:
+        given = dict(locals())
+        self.recommender = _resolve("als" if recommender is None else recommender, as_published)
         native = is_native(self.recommender)
-        options["as_published"] = getattr(self.recommender, "as_published", False) and native
-        name = self.recommender.name if native else reference_to(self.recommender)
-        self.options = RunOptions(group=group, recommender=name, **options)
+        given["as_published"] = native and getattr(self.recommender, "as_published", False)
+        given["recommender"] = self.recommender.name if native else reference_to(self.recommender)
+        self.options = RunOptions(**{each.name: given[each.name] for each in fields(RunOptions)})
 
     @classmethod
     def from_options(cls, options: RunOptions) -> Self:
+        """An untrained model with these `options`, such as those of another model."""
         return cls(**asdict(options))
 
-    def fit(self, data: Any, *, progress: Progress = silent, scheduler: str | None = None) -> Self:
-        """Do the whole job on a Dataset from `equirec.load`; on a Dask cluster, if one is named."""
+    def fit(
+        self, data: Dataset | Source, *, progress: Progress = silent, scheduler: str | None = None
+    ) -> Self:
+        """Choose the repair, judge it on held-out ratings, and then train on all of them.
+
+        Args:
+            data: A Dataset from `equirec.load`. Ratings alone will do for a grouping such as
+                `"95-5"`, which needs no attributes.
+            progress: Called with each stage's name and the share done. Raising in it cancels.
+            scheduler: The address of a Dask scheduler to train on.
+
+        Returns:
+            This model, trained and with its `report`.
+
+        Example:
+            >>> stages = set()
+            >>> model = model.fit(equirec.sample(), progress=lambda stage, done: stages.add(stage))
+            >>> "Training" in stages
+            True
+        """
         data, recommender = as_dataset(data), self.recommender
         if is_native(recommender):
             settings, recommender = asdict(recommender), replace(recommender)
         else:
             settings, recommender = {}, Own(recommender, data.user_ids, data.item_ids)
         with connect(scheduler) as workers:
-            trained, groups, report = train_fairly(
+            trained, self.groups, self._report = train_fairly(
                 recommender, data, self.options, workers, progress
             )
-        report["method"]["recommender"] = plain(settings)
-        if len(data.user_ids) * len(data.item_ids) <= MAX_REPORTED_CELLS:
-            report["method"]["r_pol"] = plain(polarisation(trained))
         self._take(trained)
-        self.groups, self._report = groups, report
-        self._settings = asdict(self.recommender) if is_native(self.recommender) else {}
+        self._settings = settings
         return self
 
     def adjusted_matrix(self) -> pl.DataFrame:
-        """A row for each user and a column for each item: the rating, else the fair prediction."""
+        """The whole users × items matrix, of up to 50 million cells.
+
+        Returns:
+            The column `user`, and a column for each item, named by its id as text. A cell holds the
+            user's rating where there is one, and else the fair prediction.
+
+        Example:
+            >>> model.adjusted_matrix().columns[:2]
+            ['user', 's1']
+        """
         return adjusted_matrix(self.trained)
 
-    def knows(self, user: str) -> bool:
-        """Whether the model was trained on any rating of this user's."""
+    def knows(self, user: Id) -> bool:
+        """Whether the model was trained on any rating by `user`.
+
+        Example:
+            >>> model.knows("u1"), model.knows("new")
+            (True, False)
+        """
         position = self.trained.catalogue.user_positions[user]
         return position >= 0 and not np.isnan(self.trained.rater.baseline.users[position])
 
     def for_user(
         self,
-        user: str,
+        user: Id,
         *,
-        ratings: Mapping[str, float] | None = None,
-        attributes: Mapping[str, str] | None = None,
+        ratings: Mapping[Any, float] | None = None,
+        attributes: Mapping[str, Any] | None = None,
     ) -> UserView:
-        """One user's predictions and lists, quickly. Items in `ratings` leave their lists.
+        """Serve one user quickly, without frames, even if they are new since training.
 
-        A user who is new to the model is folded in from `ratings`, and gets the step of the group
-        that `attributes` and those ratings put them in.
+        Args:
+            user: Their id.
+            ratings: Their rating of each item id. These items leave their lists, and a new user is
+                folded in from them. A known user's predictions change only at the next training.
+            attributes: A new user's value of each attribute, which decides their group.
+
+        Returns:
+            A UserView, with `predict` and `recommend`.
+
+        Example:
+            >>> new = model.for_user("new", ratings={"s1": 5, "s2": 2}, attributes={"gender": "F"})
+            >>> [each.source for each in new.recommend(2)]
+            ['model', 'model']
         """
         catalogue, scorer = self.trained.catalogue, self.trained.scorer()
         position, known = catalogue.user_positions[user], catalogue.item_positions
@@ -107,11 +187,8 @@ class FairRecommender(Serving, Saveable):
             return UserView(catalogue, scorer, position, rated, self._unavailable)
         items = np.array(sorted(given), np.int32)
         if not self.knows(user):
-            ends = (
-                (catalogue.scale.low, catalogue.scale.high)
-                if catalogue.scale.declared
-                else (-LARGEST, LARGEST)
-            )
+            scale = catalogue.scale
+            ends = (scale.low, scale.high) if scale.declared else (-LARGEST, LARGEST)
             for item, value in given.items():
                 require_number(f"The rating of {catalogue.item_list[item]!r}", value, *ends)
             values = np.array([given[item] for item in items.tolist()], np.float64)
@@ -120,12 +197,24 @@ class FairRecommender(Serving, Saveable):
                 code = int(self.groups.codes[position])
             else:
                 code = self.groups.place(cell_text(user) or "", attributes or {}, values)
-            scorer, position = _fold_in(scorer, newcomer, code), 0
+            scorer, position = scorer.fold_in(newcomer, np.array([code], np.int32)), 0
         rated = np.concatenate((rated, items))
         return UserView(catalogue, scorer, position, rated, self._unavailable)
 
-    def without_users(self, users: Iterable[Any]) -> Self:
-        """A copy that holds neither the ids nor the ratings of these users."""
+    def without_users(self, users: Ids) -> Self:
+        """Erase users, without training again.
+
+        Args:
+            users: One id or several. Unknown ones are ignored.
+
+        Returns:
+            A copy without their ids, ratings, vectors and groups. What the items learnt from their
+            ratings stays until the next training.
+
+        Example:
+            >>> model.without_users(["u1"]).knows("u1")
+            False
+        """
         known = self.trained.catalogue.user_ids
         kept = positions(known, self.trained.catalogue.named_users(as_ids(users))) < 0
         smaller = copy.copy(self)
@@ -190,12 +279,3 @@ def _resolve(recommender: Any, as_published: bool) -> Any:
     if not is_native(recommender):
         raise InputError("as_published belongs to the book's five recommenders, not to your own.")
     return recommender.published()
-
-
-def _fold_in(scorer: Scorer, newcomer: Ratings, code: int) -> Scorer:
-    """Under `perturb` a newcomer has no loss to be moved by, so they get the base prediction."""
-    adjustment = None
-    if isinstance(scorer.adjustment, Calibration):
-        adjustment = scorer.adjustment.fold_in(newcomer, np.array([code], np.int32))
-    ranker = scorer.ranker and scorer.ranker.fold_in(newcomer)
-    return Scorer(scorer.rater.fold_in(newcomer), adjustment, ranker)

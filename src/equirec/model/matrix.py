@@ -32,8 +32,8 @@ def adjusted_matrix(trained: Trained) -> pl.DataFrame:
     header = "user"
     while header in catalogue.item_positions:
         header += "_"
-    matrix = pl.DataFrame(cells, catalogue.item_list, orient="row")
-    return matrix.insert_column(0, catalogue.user_ids.alias(header))
+    matrix = pl.DataFrame(cells, catalogue.item_ids.to_list(), orient="row")
+    return matrix.insert_column(0, catalogue.as_given("user", catalogue.user_ids).alias(header))
 
 
 def polarisation(trained: Trained) -> dict[str, float]:

@@ -10,14 +10,19 @@ from typing import IO, Any, ClassVar, Self
 
 import equirec
 from equirec.errors import InputError
+from equirec.recommenders.base import Recommender
+from equirec.recommenders.own import OwnRecommender
 from equirec.report.result import Report
 from equirec.storage.archive import MODEL_FILE, pack, refusing_damage, unpack
 from equirec.storage.folder import write_files
 from equirec.storage.schema import check_content
 
+RecommenderLike = str | Recommender | OwnRecommender | type
+"""A recommender, its class, a built-in name, or `module:Class`."""
+
 
 class Saveable(ABC):
-    """The model file holds the report too, so that it alone is enough."""
+    """A result that can be saved as one model file, which also holds its report."""
 
     kind: ClassVar[str]
     """Its name in model files, and among the exports of `equirec`."""
@@ -38,22 +43,50 @@ class Saveable(ABC):
         return self._report
 
     def to_bytes(self) -> bytes:
+        """The model file that `save` writes, in memory. `from_bytes` opens it."""
         return pack(
             {"kind": self.kind, "report": json.dumps(self.report.document), **self._state()}
         )
 
     def save(self, folder: str | os.PathLike[str], also: Mapping[str, bytes] | None = None) -> None:
-        """Write the model, report.json, report.html and the files in `also`: all, or none."""
+        """Write model.zip, report.json and report.html: all of them or, on an error, none.
+
+        Args:
+            folder: Where to. It is made if need be, and its other files stay.
+            also: The name and content of further files to write in the same step.
+
+        Example:
+            >>> import tempfile
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     model.save(folder)
+            ...     same = equirec.FairRecommender.load(folder)
+        """
         reports = {"report.json": self.report.to_json(), "report.html": self.report.to_html()}
         write_files(folder, {**reports, **(also or {}), MODEL_FILE: self.to_bytes()})
 
     @classmethod
-    def from_bytes(cls, data: bytes, *, recommender: Any = None) -> Self:
+    def from_bytes(cls, data: bytes, *, recommender: RecommenderLike | None = None) -> Self:
+        """As `load`, for the `data` that `to_bytes` gave, and with the same `recommender`.
+
+        Example:
+            >>> same = equirec.FairRecommender.from_bytes(model.to_bytes())
+        """
         return cls._open(io.BytesIO(data), "This data", recommender)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str], *, recommender: Any = None) -> Self:
-        """Open a saved result. One built on your own class needs that class as `recommender`."""
+    def load(
+        cls, folder: str | os.PathLike[str], *, recommender: RecommenderLike | None = None
+    ) -> Self:
+        """Open what `save` wrote, in this or any earlier version. Opening runs no code from it.
+
+        Args:
+            folder: The folder, or its model.zip.
+            recommender: For a model built on your own class: that class, an untrained object of it
+                or its `"module:Class"`. It is trained again on the stored ratings.
+
+        Returns:
+            The model, with its report. A damaged file raises InputError.
+        """
         file = Path(folder) if Path(folder).is_file() else Path(folder, MODEL_FILE)
         if not file.is_file():
             raise InputError(

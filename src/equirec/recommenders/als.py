@@ -56,7 +56,7 @@ class ALS(Recommender):
         )
 
     def alternate(self, problem: Problem, item_factors: Floats) -> tuple[Floats, Floats]:
-        """The users' and the items' vectors, from a first guess at the items' factors."""
+        """For `Bayes`: the users' and items' vectors for `problem`, starting at `item_factors`."""
         prior = self._prior()
         items = np.pad(item_factors, ((0, 0), (0, 1))).astype(np.float32)
         for _ in range(self.sweeps):

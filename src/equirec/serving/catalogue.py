@@ -1,5 +1,6 @@
-"""The ids, names and tags that a model answers in, and who has rated what."""
+"""A model's ids, item names and tags, and who has rated what."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -11,17 +12,23 @@ import polars as pl
 from equirec.arrays import Floats, Ints, Mask
 from equirec.data.attributes import fold
 from equirec.data.dataset import Dataset, Scale, Tags
-from equirec.data.ids import Index, as_ids, one_form, positions
+from equirec.data.ids import TEXT, IdTypes, Index, as_ids, one_form
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
+from equirec.reading.formats.sources import Source
+from equirec.reading.single import Pairs, locate_pairs
 from equirec.storable import storable
+
+Id = str | int | float
+"""A user or item. The number 7 and the text "7" are the same id."""
+Ids = Id | Iterable[Id]
 
 _SOURCES = pl.Series("source", ["model", "fallback"])
 
 
 @storable("Catalogue")
 class Catalogue:
-    """`ratings` are those that the model learnt from."""
+    """Translates between ids and positions. `ratings` are those that the model learnt from."""
 
     user_ids: pl.Series
     item_ids: pl.Series
@@ -30,19 +37,25 @@ class Catalogue:
     ratings: Ratings
     feedback: Ratings | None
     scale: Scale
+    id_types: IdTypes = TEXT
 
     @classmethod
     def of(cls, data: Dataset) -> "Catalogue":
         ratings = replace(data.ratings, times=None)
         feedback = None if data.feedback is None else replace(data.feedback, times=None)
         names = data.item_attributes.get_column("name", default=None)
-        return cls(data.user_ids, data.item_ids, names, data.tags, ratings, feedback, data.scale)
+        ids = data.user_ids, data.item_ids
+        return cls(*ids, names, data.tags, ratings, feedback, data.scale, data.id_types)
 
-    def locate(self, pairs: pl.DataFrame) -> tuple[Ints, Ints]:
-        """The positions of a frame's users and items; -1 where unknown."""
-        return positions(pairs["user"], self.user_ids), positions(pairs["item"], self.item_ids)
+    def locate(self, pairs: Source, with_prediction: bool = False) -> Pairs:
+        """Read a table of pairs, and find the positions of its users and items."""
+        return locate_pairs(pairs, self.user_ids, self.item_ids, with_prediction=with_prediction)
 
-    def named_users(self, users: Any) -> pl.Series:
+    def as_given(self, role: str, ids: pl.Series) -> pl.Series:
+        """Ids of the role `user` or `item`, in the type that the training frame gave them in."""
+        return self.id_types.restore(ids.to_frame(role))[role]
+
+    def named_users(self, users: Ids | None) -> pl.Series:
         """One id, several, or None for everyone; each once, in the order given."""
         if users is None:
             return self.user_ids
@@ -98,8 +111,12 @@ class Catalogue:
         return Index.of(self.item_ids)
 
     @cached_property
-    def item_list(self) -> list[str]:
-        return self.item_ids.to_list()
+    def item_list(self) -> list[Any]:
+        return self.given_items.to_list()
+
+    @cached_property
+    def given_items(self) -> pl.Series:
+        return self.as_given("item", self.item_ids)
 
     @cached_property
     def _tag_codes(self) -> dict[str, int]:
@@ -110,10 +127,7 @@ def source_column(is_fallback: Mask) -> pl.Series:
     return _SOURCES[is_fallback.astype(np.uint32)]
 
 
-def prediction_table(
-    pairs: pl.DataFrame, base: Floats, prediction: Floats, is_fallback: Mask
-) -> pl.DataFrame:
-    """What every `predict` returns."""
-    return pairs.select("user", "item").with_columns(
-        base=base, prediction=prediction, source=source_column(is_fallback)
-    )
+def prediction_table(pairs: Pairs, base: Floats, fair: Floats, is_fallback: Mask) -> pl.DataFrame:
+    """What every `predict` returns. Ids have the types that `pairs` gave them in."""
+    ids = pairs.id_types.restore(pairs.table.select("user", "item"))
+    return ids.with_columns(base=base, prediction=fair, source=source_column(is_fallback))

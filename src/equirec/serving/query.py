@@ -2,15 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from equirec.arrays import Floats, Ints
+from equirec.arrays import Floats, Mask
 from equirec.data.ids import composed, positions
 from equirec.options import RankBy, require_choice, require_number, require_whole, use_plain_numbers
-from equirec.serving.catalogue import Catalogue
+from equirec.reading.single import Pairs
+from equirec.serving.catalogue import Catalogue, Ids, source_column
+
+Scored = tuple[Floats, Floats, Mask]
+"""Each pair's score (-inf if no list may hold it), prediction, and whether that is a fallback."""
 
 
 @dataclass(frozen=True)
@@ -31,21 +34,14 @@ class Query:
 
 
 def rank_candidates(
-    predicted: pl.DataFrame,
-    located: tuple[Ints, Ints],
-    scores: Floats,
-    users: Any,
-    query: Query,
-    catalogue: Catalogue,
+    pairs: Pairs, scored: Scored, users: Ids | None, query: Query, catalogue: Catalogue
 ) -> pl.DataFrame:
-    """Each user's list from among the rows of `predicted`, a prediction table.
-
-    `located` holds the positions of its users and items.
-    """
-    user_positions, items = located
-    listed = ~catalogue.rated.holds(user_positions, items)
+    """Each user's list from among `pairs`, with ids in the types that those gave them in."""
+    (scores, predictions, is_fallback), items = scored, pairs.items
+    predicted = pairs.table.with_columns(prediction=predictions, source=source_column(is_fallback))
+    listed = ~catalogue.rated.holds(pairs.users, items) & (scores != -np.inf)
     if query.min_rating is not None:
-        listed &= predicted["prediction"].to_numpy() >= query.min_rating
+        listed &= predictions >= query.min_rating
     if query.tag is not None:
         listed &= np.append(catalogue.has_tag(query.tag), False)[items]
     named = catalogue.named_users(predicted["user"] if users is None else users)
@@ -60,5 +56,5 @@ def rank_candidates(
         .with_columns(rank=pl.int_range(1, pl.len() + 1).over("order"))
         .filter(pl.col("rank") <= min(query.n, len(predicted)))
     )
-    lists = ranked.select("user", "rank", "item", "prediction", "source")
+    lists = pairs.id_types.restore(ranked.select("user", "rank", "item", "prediction", "source"))
     return catalogue.with_names(lists, ranked["position"].to_numpy())

@@ -8,6 +8,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
+from equirec.data.ratings import Ratings
 from equirec.predictors.predictor import every_pair
 from equirec.predictors.ranker import Ranker
 from equirec.predictors.rater import Rater
@@ -22,6 +23,8 @@ class Adjustment(Protocol):
     """The correction that a fairness method applies to base predictions."""
 
     def apply(self, users: Ints, items: Ints, base: Floats) -> Floats: ...
+
+    def fold_in(self, newcomers: Ratings, codes: Ints) -> Self | None: ...
 
     def keep_users(self, kept: Mask) -> Self: ...
 
@@ -55,6 +58,12 @@ class Scorer:
         like, doubt = scale.low + _LIKED * scale.span, _DOUBT * (scale.span or 1)
         _weigh(scores, items, predictions, like, doubt)
         return scores
+
+    def fold_in(self, newcomers: Ratings, codes: Ints) -> "Scorer":
+        """A scorer whose users are those of `newcomers`, in the groups that `codes` gives."""
+        adjustment = self.adjustment and self.adjustment.fold_in(newcomers, codes)
+        ranker = self.ranker and self.ranker.fold_in(newcomers)
+        return Scorer(self.rater.fold_in(newcomers), adjustment, ranker)
 
     @property
     def n_items(self) -> int:

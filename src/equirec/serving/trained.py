@@ -1,7 +1,6 @@
 """A trained model, and the methods through which users reach it."""
 
 import copy
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Self
 
@@ -15,8 +14,8 @@ from equirec.errors import InputError, TooLargeError
 from equirec.options import RankBy
 from equirec.predictors.ranker import Ranker, learn_ranker
 from equirec.predictors.rater import Rater
-from equirec.reading.single import locate_pairs, read_pairs
-from equirec.serving.catalogue import Catalogue, prediction_table, source_column
+from equirec.reading.formats.sources import Source
+from equirec.serving.catalogue import Catalogue, Ids, prediction_table, source_column
 from equirec.serving.lists import NO_ITEMS, Barred, Lister
 from equirec.serving.query import Query, rank_candidates
 from equirec.serving.scorer import Adjustment, Scorer
@@ -27,7 +26,7 @@ MAX_LIST_ROWS = 200_000_000
 
 @storable("Trained")
 class Trained:
-    """Everything that answering takes."""
+    """A trained model with its ids, ready to predict and list."""
 
     catalogue: Catalogue
     rater: Rater
@@ -48,57 +47,103 @@ class Trained:
 
 
 class Serving:
-    """`predict` and `recommend`, for every class that ends its `fit` with a Trained."""
+    """`predict` and `recommend`, shared by FairRecommender and the plain recommenders."""
 
     _trained: Trained | None = None
     _unavailable: Ints = NO_ITEMS
 
     @property
     def trained(self) -> Trained:
+        """The arrays behind the answers, addressed by position. It is not a stable interface."""
         if self._trained is None:
             raise InputError(f"This {type(self).__name__} is not trained yet. Call fit first.")
         return self._trained
 
     def _take(self, trained: Trained) -> None:
-        """Answer from a new training, in which the unavailable items have other positions."""
+        """Switch to a new training, and find the unavailable items among its ids."""
         old, self._trained = self._trained, trained
         if old is not None:
             found = positions(old.catalogue.item_ids[self._unavailable], trained.catalogue.item_ids)
             self._unavailable = found[found >= 0]
 
-    def without_items(self, items: Iterable[Any]) -> Self:
-        """A light copy whose lists never hold these items. That is not saved with it."""
+    def without_items(self, items: Ids) -> Self:
+        """Keep items out of all lists, such as those that are out of stock.
+
+        Args:
+            items: One id or several. Unknown ones are ignored.
+
+        Returns:
+            A copy that shares this model's arrays. It still predicts for those items, and the
+            exclusion is not saved with it.
+
+        Example:
+            >>> import equirec
+            >>> model = equirec.ALS().fit(equirec.sample())
+            >>> best = model.recommend("u1")["item"][0]
+            >>> best in model.without_items([best]).recommend("u1")["item"]
+            False
+        """
         found = positions(as_ids(items), self.trained.catalogue.item_ids)
         limited = copy.copy(self)
         limited._unavailable = np.union1d(self._unavailable, found[found >= 0])
         return limited
 
-    def predict(self, pairs: Any) -> pl.DataFrame:
-        """A row for each row of `pairs`, in order: user, item, base, prediction and source.
+    def predict(self, pairs: Source) -> pl.DataFrame:
+        """Predict the rating of given pairs. For top-N lists, use `recommend`.
 
-        `pairs` is a frame or file with `user` and `item`. `source` is `model`, or `fallback`
-        where the model has nothing to go on.
+        Args:
+            pairs: A frame or file with the columns user and item. Ids may be unknown.
+
+        Returns:
+            A row for each pair, in order: `user` and `item` in the types given; the recommender's
+            own prediction as `base`; the fair `prediction`; and `source`, which is `model`, or
+            `fallback` where the model has no evidence.
+
+        Example:
+            >>> import equirec
+            >>> model = equirec.ALS().fit(equirec.sample())
+            >>> model.predict({"user": ["u1", "new"], "item": ["s1", "s1"]})["source"].to_list()
+            ['model', 'fallback']
         """
-        catalogue = self.trained.catalogue
-        table, users, items, _ = locate_pairs(pairs, catalogue.user_ids, catalogue.item_ids)
-        return prediction_table(table, *self.trained.scorer().predict(users, items))
+        located = self.trained.catalogue.locate(pairs)
+        scorer = self.trained.scorer()
+        return prediction_table(located, *scorer.predict(located.users, located.items))
 
     def recommend(
         self,
-        users: Any = None,
+        users: Ids | None = None,
         n: int = 10,
         *,
         rank_by: RankBy = "relevance",
         min_rating: float | None = None,
         tag: str | None = None,
-        candidates: Any = None,
+        candidates: Source | None = None,
         fair: bool = True,
         scheduler: str | None = None,
     ) -> pl.DataFrame:
-        """Lists for one user, several or all: user, rank, item, prediction, source and any name.
+        """The top-N lists of one user, several or all. No list holds an item that its user rated.
 
-        A list never holds an item that its user rated. `candidates` limits it to given pairs,
-        and `fair=False` gives the base recommender's.
+        Args:
+            users: One id or several; by default, everyone. An unknown user gets an average user's
+                list.
+            n: The most items in a list.
+            rank_by: `relevance` favours items that the user would both pick and like. `rating`
+                sorts by the prediction alone.
+            min_rating: Leave out items that are predicted lower.
+            tag: Only items with this tag.
+            candidates: A frame or file of user and item. Only these pairs are ranked.
+            fair: False gives the base recommender's lists.
+            scheduler: The address of a Dask scheduler to spread the work over.
+
+        Returns:
+            A row for each listed item: user, rank, item, prediction, source and any name. Ids have
+            the types of `candidates`, or else those of the training frame.
+
+        Example:
+            >>> import equirec
+            >>> model = equirec.ALS().fit(equirec.sample())
+            >>> model.recommend(["u1", "u2"], n=2).select("user", "rank").rows()
+            [('u1', 1), ('u1', 2), ('u2', 1), ('u2', 2)]
         """
         query = Query(n, rank_by, min_rating, tag)
         self.trained.catalogue.require_tag(tag)
@@ -107,16 +152,13 @@ class Serving:
             self._trained = replace(self.trained, ranker=ranker)
         catalogue, scorer = self.trained.catalogue, self.trained.scorer(fair)
         if candidates is not None:
-            table = read_pairs(candidates)
-            table = table.filter(
-                positions(table["item"], catalogue.item_ids[self._unavailable]) < 0
-            )
-            pair = catalogue.locate(table)
-            base, scores, is_fallback = scorer.predict(*pair)
-            predicted = prediction_table(table, base, scores, is_fallback)
+            pairs = catalogue.locate(candidates)
+            _, predicted, is_fallback = scorer.predict(pairs.users, pairs.items)
+            scores = predicted
             if rank_by == "relevance":
-                scores = scorer.relevance(*pair, scores)
-            return rank_candidates(predicted, pair, scores, users, query, catalogue)
+                scores = scorer.relevance(pairs.users, pairs.items, predicted)
+            scores = np.where(np.isin(pairs.items, self._unavailable), -np.inf, scores)
+            return rank_candidates(pairs, (scores, predicted, is_fallback), users, query, catalogue)
 
         named = catalogue.named_users(users)
         if (rows := len(named) * min(query.n, scorer.n_items)) > MAX_LIST_ROWS:
@@ -133,9 +175,9 @@ class Serving:
         items = lists.items[listed]
         table = pl.DataFrame(
             {
-                "user": named.gather(owners),
+                "user": catalogue.as_given("user", named).gather(owners),
                 "rank": places + 1,
-                "item": catalogue.item_ids.gather(items),
+                "item": catalogue.given_items.gather(items),
                 "prediction": lists.predictions[listed],
                 "source": source_column(lists.is_fallback[listed]),
             }
