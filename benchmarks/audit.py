@@ -11,7 +11,7 @@ from sklearn.metrics import mean_absolute_error, mean_squared_error
 
 import equirec
 from benchmarks.support import data_folder, duration, print_table, timed
-from equirec.evaluation.intervals import resample_means
+from equirec.evaluation.intervals import mean_intervals
 
 GROUPINGS = ["gender", "age", "occupation"]
 
@@ -62,7 +62,7 @@ def coverage(predictions: pd.DataFrame, size: int, trials: int = 4_000) -> list[
     shares = []
     for weights in (np.ones(len(counts)), counts):
         truths = np.average(values, axis=1, weights=weights)[:, None]
-        bounds = resample_means(values[:, drawn], weights[drawn], codes, trials)
+        bounds = mean_intervals(values[:, drawn], weights[drawn], codes, trials)
         shares += np.mean((bounds[..., 0] <= truths) & (truths <= bounds[..., 1]), axis=1).tolist()
     return [f"{size:,}", *(f"{share:.1%}" for share in shares)]
 

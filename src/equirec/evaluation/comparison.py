@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from equirec.arrays import Floats, Ints
-from equirec.evaluation.evidence import GAP_LEVEL, heterogeneity
-from equirec.evaluation.figures import Gap, GapVerdict, interval, with_interval
-from equirec.evaluation.intervals import MIN_MEMBERS, RESAMPLES, ratio_interval, resample_means
+from equirec.evaluation.figures import Gap, GapChange, Tested, interval, with_interval
+from equirec.evaluation.gap import GAP_LEVEL, GapTest
+from equirec.evaluation.intervals import MIN_MEMBERS, RESAMPLES, mean_intervals
 from equirec.groups.forming import Groups
 from equirec.measures.losses import group_losses, spread
 from equirec.measures.sense import LOSS, Sense
@@ -21,7 +21,8 @@ class Comparison:
     """The members of each group (users, items or providers) and their weights in one sample.
 
     A member who was not measured has the weight 0. `controls` has a row for each quantity, such
-    as activity, that members are to be compared at equal values of.
+    as activity, that members are to be compared at equal values of. `groupings` is how many
+    groupings share the chance of a false alarm.
     """
 
     groups: Groups
@@ -29,6 +30,7 @@ class Comparison:
     seed: int = 0
     resamples: int = RESAMPLES
     controls: Floats | None = None
+    groupings: int = 1
 
     @cached_property
     def sizes(self) -> Ints:
@@ -48,18 +50,26 @@ class Comparison:
         """The variance of the groups' means. One group alone is not equality, but unknown."""
         return spread(self.means(values)) if np.count_nonzero(self.sizes) > 1 else np.nan
 
-    def like_for_like(self, values: Floats) -> Floats:
-        """`values` less what the controls explain within groups. A group's mean of these is its
-        coefficient in a regression on the groups and the centred controls.
+    def like_for_like(self, values: Floats) -> tuple[Floats, Floats]:
+        """`values` less what the controls explain within groups; and the error that this adds.
+
+        A group's mean of those values is its coefficient in a regression on the groups and the
+        centred controls. The added error is a row of independent parts for each group.
         """
         if self.controls is None:
-            return values
+            return values, np.zeros((len(self.sizes), 0))
         counted = (self.weights > 0) & (self.groups.codes >= 0)
-        within = [(row - self.means(row)[self.groups.codes])[counted] for row in self.controls]
-        weighted = within * self.weights[counted]
-        slopes = np.linalg.pinv(weighted @ np.transpose(within)) @ (weighted @ values[counted])
-        centres = np.average(self.controls[:, counted], axis=1, weights=self.weights[counted])
-        return values - slopes @ (self.controls - centres[:, None])
+        weights, codes = self.weights[counted], self.groups.codes[counted]
+        centres = np.average(self.controls[:, counted], axis=1, weights=weights)[:, None]
+        typical = np.array([self.means(row) for row in self.controls])
+        within = self.controls[:, counted] - typical[:, codes]
+        influences = np.linalg.pinv(within * weights @ within.T, hermitian=True) @ (
+            within * weights
+        )
+        adjusted = values - (influences @ values[counted]) @ (self.controls - centres)
+        influences *= adjusted[counted] - self.means(adjusted)[codes]
+        variances, axes = np.linalg.eigh(influences @ influences.T)
+        return adjusted, (typical - centres).T @ axes * np.sqrt(np.maximum(variances, 0))
 
     def intervals(self, measures: Mapping[str, Floats]) -> dict[str, Floats]:
         """For each measure, a row of (low, high) for each group; NaN for one that is too small."""
@@ -68,7 +78,7 @@ class Comparison:
         if (weights != weights[0]).any():  # Only measures of the same members can share draws.
             return {name: self.intervals({name: row})[name] for name, row in measures.items()}
         sample = weights[0], self.groups.codes, len(self.groups.names)
-        bounds = resample_means(values, *sample, resamples=self.resamples, seed=self.seed)
+        bounds = mean_intervals(values, *sample, resamples=self.resamples, seed=self.seed)
         return dict(zip(measures, bounds, strict=True))
 
     def columns(
@@ -80,28 +90,35 @@ class Comparison:
             columns |= with_interval(name, self.means(measures[name]), ends)
         return columns
 
-    def gap(self, values: Floats, bounds: Floats, sense: Sense = LOSS) -> Gap | None:
-        """The gap between the worst- and best-served groups, given the groups' `intervals`.
+    def test(self, values: Floats, sense: Sense = LOSS) -> Tested:
+        """The verdict, and the gap between the worst- and best-served groups, like for like."""
+        present = np.flatnonzero(self.sizes)
+        if len(present) < 2:
+            return Tested(verdict="too_little_data", gap_p_value=None, gap=None)
+        values, slack = self.like_for_like(values)
+        counted = (self.weights > 0) & (self.groups.codes >= 0)
+        codes = (np.cumsum(self.sizes > 0) - 1)[self.groups.codes[counted]]
+        settings = sense, GAP_LEVEL / self.groupings, self.resamples, self.seed, slack[present]
+        found = GapTest(values[counted], self.weights[counted], codes, *settings).finding()
 
-        Groups with too little data are left out, as long as two others remain.
-        """
-        means = self.means(values)
-        enough = self.sizes >= MIN_MEMBERS
-        compared = np.flatnonzero(enough if enough.sum() > 1 else self.sizes)
-        if len(compared) < 2 or self.groups.individual:
-            return None
-        low, high = compared[np.argsort(means[compared], kind="stable")[[0, -1]]]
-        worst, best = (low, high) if sense.higher_is_better else (high, low)
-        return Gap(
-            percent=float(sense.percent(means[low], means[high])),
-            interval=interval(sense.percent(1.0, ratio_interval(means[enough], bounds[enough]))),
-            worst=self.groups.names[worst],
-            best=self.groups.names[best],
+        def worse_first(*pair: int) -> list[str]:
+            names = [self.groups.names[present[code]] for code in pair]
+            return names[::-1] if sense.higher_is_better else names
+
+        (worst, best), is_settled = worse_first(found.high, found.low), found.bounds[0] >= 0
+        gap = Gap(
+            percent=found.percent,
+            interval=list(found.bounds) if is_settled else None,
+            worst=worst,
+            best=best,
+            clearest=worse_first(*found.clearest) if found.clearest else None,
+            small=[self.groups.names[code] for code in present[found.outliers]],
         )
-
-    def p_value(self, values: Floats) -> float:
-        """The chance of differences this large if all groups were served alike."""
-        return heterogeneity(values, self.weights, self.groups.codes, len(self.sizes)).p_value
+        if not is_settled:
+            return Tested(verdict="too_little_data", gap_p_value=None, gap=gap)
+        p_value = min(1.0, found.p_value * self.groupings)
+        verdict: Any = "gap" if found.clearest else "no_detectable_gap"
+        return Tested(verdict=verdict, gap_p_value=p_value, gap=gap)
 
     def change(self, before: Floats, after: Floats, sense: Sense = LOSS) -> tuple[Floats, Floats]:
         """The percent by which each group's mean moves, and its interval, paired by member.
@@ -113,6 +130,33 @@ class Comparison:
         (slack,) = self.intervals({"": after - ratios[self.groups.codes] * before}).values()
         return sense.percent(old, new), sense.percent(old[:, None], new[:, None] + slack)
 
+    def gap_change(
+        self, before: Floats, after: Floats, gaps: Iterable[Gap | None], sense: Sense = LOSS
+    ) -> GapChange | None:
+        """By how many points the gap moves, given the two `gaps` that `test` found.
 
-def gap_verdict(p_value: float) -> GapVerdict:
-    return "gap" if p_value <= GAP_LEVEL else "no_detectable_gap"
+        For the interval, each group's two means are drawn together, from their covariance.
+        """
+        old, new = (gap and gap["percent"] for gap in gaps)
+        if old is None or new is None or not np.isfinite(new - old):
+            return None
+        enough, codes = self.sizes >= MIN_MEMBERS, self.groups.codes
+        values = [self.like_for_like(each)[0] for each in (before, after)]
+        means = np.array([self.means(each) for each in values])
+        if enough.sum() < 2 or not np.allclose([old, new], _range(means[:, enough], sense)):
+            return GapChange(points=new - old, interval=None)  # A tiny group sets one of the gaps.
+        pulls = np.where(self.weights > 0, (values - means[:, codes]) * self.weights, 0)
+        sums = [[np.bincount(codes + 1, a * b, len(enough) + 1) for a in pulls] for b in pulls]
+        totals = np.bincount(codes + 1, self.weights, len(enough) + 1)[1:][enough]
+        covariances = np.transpose(sums)[1:][enough] / (totals**2)[:, None, None]
+        variances, axes = np.linalg.eigh(covariances * (1 + 4 / self.sizes[enough, None, None]))
+        draws = np.random.default_rng(self.seed).normal(size=(self.resamples, *variances.shape))
+        errors = np.einsum("gvk,rgk->rvg", axes, draws * np.sqrt(np.maximum(variances, 0)))
+        changes = np.diff(_range(means[:, enough] + errors, sense))
+        low, high = np.quantile(changes, (0.025, 0.975), method="nearest")
+        bounds = interval((min(low, new - old), max(high, new - old)))
+        return GapChange(points=new - old, interval=bounds)
+
+
+def _range(means: Floats, sense: Sense) -> Floats:
+    return sense.percent(means.min(axis=-1), means.max(axis=-1))

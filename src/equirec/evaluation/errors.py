@@ -10,11 +10,13 @@ from equirec.arrays import Floats
 from equirec.data.ratings import Ratings
 from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.evidence import rank_p_value
-from equirec.evaluation.figures import Block, Disparity, by_group, with_interval
+from equirec.evaluation.figures import Block, Disparity, GapVerdict, Tested, by_group, with_interval
+from equirec.evaluation.gap import GAP_LEVEL
 from equirec.evaluation.intervals import MIN_MEMBERS, RESAMPLES
 from equirec.groups.forming import Groups
 from equirec.measures.accuracy import ERROR_MEASURES, Paired, accuracy
 from equirec.measures.losses import mean_by, member_weights, spread
+from equirec.measures.sense import Sense
 from equirec.options import GroupLoss
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -26,10 +28,11 @@ def compare(
     group_loss: GroupLoss = "users",
     seed: int = 0,
     resamples: int = RESAMPLES,
+    groupings: int = 1,
 ) -> Comparison:
     """Each group's users, or items, and their weights within one set of ratings."""
     counts = ratings.item_counts if groups.of_items else ratings.user_counts
-    return Comparison(groups, member_weights(counts, group_loss), seed, resamples)
+    return Comparison(groups, member_weights(counts, group_loss), seed, resamples, None, groupings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,28 +65,36 @@ class Errors:
     def of_members(self, groups: Groups) -> dict[str, Floats]:
         return self.by_item if groups.of_items else self.by_user
 
-    def p_value(self, comparison: Comparison) -> float:
-        """The test for a gap. Groups of one have no spread of users, so ratings are ranked."""
+    def test(self, comparison: Comparison) -> Tested:
+        """The verdict and the gap in RMSE. Groups of one have no gap, so errors are ranked."""
+        if not comparison.groups.individual:
+            return comparison.test(self.of_members(comparison.groups)["loss"])
+        if np.count_nonzero(comparison.sizes) < 2 or self.ratings.user_counts.max() < 2:
+            return Tested(verdict="too_little_data", gap_p_value=None, gap=None)
+        errors = np.abs(self.predictions - self.ratings.values)
+        p_value = min(1.0, rank_p_value(errors, self.ratings.users) * comparison.groupings)
+        verdict: GapVerdict = "gap" if p_value <= GAP_LEVEL else "no_detectable_gap"
+        return Tested(verdict=verdict, gap_p_value=p_value, gap=None)
+
+    def bias(self, comparison: Comparison) -> Tested | None:
+        """Whether some groups are predicted too high or too low, against the others."""
         if comparison.groups.individual:
-            return rank_p_value(np.abs(self.predictions - self.ratings.values), self.ratings.users)
-        return comparison.p_value(self.of_members(comparison.groups)["loss"])
+            return None
+        sense = Sense(higher_is_better=False, unit=self.overall["rmse"])
+        return comparison.test(self.of_members(comparison.groups)["mean_error"], sense)
 
     def disparity(self, comparison: Comparison) -> Disparity:
-        """R_grp, the gap, and each group's size and loss."""
+        """The verdict, the gap, R_grp, and each group's size and loss."""
         losses = self.by_user["loss"]
         columns = {"users": comparison.sizes.tolist(), "loss": comparison.means(losses).tolist()}
-        return Disparity(
-            r_grp=comparison.r_grp(losses),
-            gap=comparison.gap(losses, comparison.intervals({"loss": losses})["loss"]),
-            groups=by_group(comparison.groups.names, columns),
-        )
+        groups = by_group(comparison.groups.names, columns)
+        return Disparity(**self.test(comparison), r_grp=comparison.r_grp(losses), groups=groups)
 
     def block(self, comparison: Comparison) -> Block:
-        """The overall figures, R_grp, the gap, and every measure by group."""
+        """The verdict, the gap, the overall figures, and every measure by group."""
         groups, ratings = comparison.groups, self.ratings
         members = self.of_members(groups)
         bounds, losses = comparison.intervals(members), comparison.means(members["loss"])
-        gap = comparison.gap(members["loss"], bounds["loss"])
         counts = ratings.item_counts if groups.of_items else ratings.user_counts
         columns: dict[str, Any] = {"users": comparison.sizes.tolist()}
         if groups.of_items:
@@ -98,8 +109,14 @@ class Errors:
             columns |= comparison.columns(members, bounds)
             columns |= with_interval("rmse", np.sqrt(losses), np.sqrt(bounds["loss"]))
             columns["rmse_quantiles"] = map(_rmse_quantiles, groups.split(members["loss"]))
-        r_grp, entries = comparison.r_grp(members["loss"]), by_group(groups.names, columns)
-        return cast(Block, self.overall | {"r_grp": r_grp, "gap": gap, "groups": entries})
+        figures = {
+            **self.test(comparison),
+            **self.overall,
+            "r_grp": comparison.r_grp(members["loss"]),
+            "bias": self.bias(comparison),
+            "groups": by_group(groups.names, columns),
+        }
+        return cast(Block, figures)
 
     def _means(self, owners: np.ndarray, count: int) -> dict[str, Floats]:
         paired, owners = Paired(self.ratings.values, self.predictions), owners.astype(np.intp)

@@ -7,9 +7,6 @@ import numpy as np
 from equirec.arrays import Floats, Ints
 from equirec.measures.losses import group_losses
 
-GAP_LEVEL = 0.025
-"""A gap counts as detected below this p-value."""
-
 
 @dataclass(frozen=True)
 class Heterogeneity:

@@ -19,15 +19,34 @@ ByGroup: TypeAlias = Annotated[dict[str, Value], GROUP_NAMES]
 Interval: TypeAlias = list[float] | None
 Figures: TypeAlias = Mapping[str, Any]
 """Any of the types below, for code that takes a measure by its name."""
-GapVerdict = Literal["gap", "no_detectable_gap"]
-Verdict = Literal["reduced", "not_reduced", "no_detectable_gap"]
+GapVerdict = Literal["gap", "no_detectable_gap", "too_little_data"]
+Verdict = Literal["reduced", "not_reduced", "no_detectable_gap", "too_little_data"]
 
 
 class Gap(TypedDict):
+    """`percent`, and the upper end of `interval`, are None where they are unbounded."""
+
     percent: float | None
-    interval: Interval
+    interval: list[Any] | None
     worst: str
     best: str
+    clearest: list[str] | None
+    """The worse and the better group of the pair whose distance is surest, if a gap was found."""
+    small: list[str]
+    """The groups that are too small for an interval, yet lie beyond chance."""
+
+
+class Tested(TypedDict):
+    """The verdict is `gap` exactly if the gap's interval starts above 0."""
+
+    verdict: GapVerdict
+    gap_p_value: float | None
+    gap: Gap | None
+
+
+class GapChange(TypedDict):
+    points: float
+    interval: Interval
 
 
 class GroupErrors(TypedDict, total=False):
@@ -42,9 +61,8 @@ class GroupErrors(TypedDict, total=False):
     rmse_quantiles: list[float] | None
 
 
-class Disparity(TypedDict):
+class Disparity(Tested):
     r_grp: float | None
-    gap: Gap | None
     groups: ByGroup[GroupErrors]
 
 
@@ -56,6 +74,8 @@ class Block(Disparity):
     rmse: float
     r_indv: float | None
     user_rmse_quantiles: list[float] | None
+    bias: Tested | None
+    """The test on mean errors, in percent of RMSE: `worst` is predicted highest, `best` lowest."""
 
 
 class ListFigures(TypedDict):

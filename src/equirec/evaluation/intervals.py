@@ -1,47 +1,25 @@
-"""95% intervals that resample users within their groups.
+"""95% intervals of groups' means, from the spread of their members.
 
 A user's ratings err together, so resampling rows would give about half the true width. Losses
 are skewed, which the plain percentile interval handles badly; these are studentised (bootstrap-t).
 """
-
-from functools import cache
 
 import numpy as np
 
 from equirec.arrays import Floats, Ints
 from equirec.compute.compiled import fast_kernel
 from equirec.compute.parallel import map_threads
+from equirec.evaluation.shuffling import split_mix
 
 RESAMPLES = 1_000
 MIN_MEMBERS = 5
 """A smaller group has too little data for an interval."""
-MAX_UNITS = 5_000
-"""A larger group is dealt at random into this many bundles of users, which are then resampled."""
+MAX_RESAMPLED = 1_000
+"""In a larger group, the limit that resampling tends to is used in its place."""
+NORMAL_END = 1.96
 
 
-def ratio_interval(means: Floats, bounds: Floats) -> Floats:
-    """The interval for the largest group mean over the smallest, of a positive quantity.
-
-    Resampling that ratio itself could never give 1, even with no true gap. So this bounds all
-    pairs at once: it joins the two groups' own intervals on the log scale, and widens the result
-    by Tukey's factor for that many groups.
-    """
-    if len(means) < 2 or means.min() <= 0:
-        return np.full(2, np.nan)
-    # A handful of users can give a lower bound under 0, which has no logarithm.
-    relative = np.maximum(bounds / means[:, None], 0.01)
-    down, up = np.abs(np.log(relative)).T * normal_range(len(means)) / normal_range(2)
-    logs = np.log(means)
-    low = high = 0.0
-    for group in range(len(logs)):
-        others = np.arange(len(logs)) != group
-        distances = logs[group] - logs[others]
-        low = max(low, np.max(distances - np.hypot(down[group], up[others])))
-        high = max(high, np.max(distances + np.hypot(up[group], down[others])))
-    return np.exp([low, high])
-
-
-def resample_means(
+def mean_intervals(
     values: Floats,
     weights: Floats,
     codes: Ints,
@@ -69,21 +47,6 @@ def resample_means(
     return bounds
 
 
-@cache
-def normal_range(count: int) -> float:
-    """The 95th percentile of the range of `count` standard normal draws.
-
-    P(range ≤ w) = count · ∫ φ(z) (Φ(z + w) − Φ(z))^(count − 1) dz, here on a grid.
-    """
-    from scipy.special import ndtr  # slow to import, and predicting never needs it
-
-    lowest, step = np.linspace(-8, 8, 161, retstep=True)
-    widths = np.arange(2, 12, 0.05)
-    density = np.exp(-(lowest**2) / 2) / np.sqrt(2 * np.pi)
-    within = (ndtr(lowest + widths[:, None]) - ndtr(lowest)) ** (count - 1)
-    return float(np.interp(0.95, count * step * np.sum(density * within, axis=1), widths))
-
-
 def _studentise(
     values: Floats, weights: Floats, resamples: int, random: np.random.Generator
 ) -> Floats:
@@ -92,10 +55,12 @@ def _studentise(
     residuals = (values - means[:, None]) * weights
     # The jackknife's standard error: a heavy user pulls the mean close, and hides their own error.
     errors = np.sqrt(np.sum((residuals / (weights.sum() - weights)) ** 2, axis=1))
-    if len(weights) > MAX_UNITS:
-        bundles = random.permutation(len(weights)) % MAX_UNITS
-        residuals = np.array([np.bincount(bundles, row) for row in residuals])
-        weights = np.bincount(bundles, weights).astype(np.float64)
+    if len(weights) > MAX_RESAMPLED:
+        # Hall's one-term Edgeworth expansion of the tails of t.
+        squares = residuals**2
+        skews = np.sum(squares * residuals, axis=1) / np.maximum(squares.sum(axis=1), 1e-100) ** 1.5
+        shifts = np.clip(skews * (2 * NORMAL_END**2 + 1) / 6, -1, 1)[:, None]
+        return means[:, None] + (shifts + np.array([-NORMAL_END, NORMAL_END])) * errors[:, None]
 
     terms = np.vstack((weights, weights**2, residuals, residuals * weights, residuals**2))
     # Where every weight is 1, nearly half of the rows are repeats.
@@ -128,10 +93,7 @@ def _sum_resamples(terms: Floats, streams: Ints, times_drawn: Floats, sums: Floa
         times_drawn[:] = 0
         state = streams[resample]
         for draw in range(0, size, 2):
-            state += np.uint64(0x9E3779B97F4A7C15)
-            bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-            bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-            bits ^= bits >> np.uint64(31)
+            state, bits = split_mix(state)
             times_drawn[(bits >> half) * np.uint64(size) >> half] += 1
             times_drawn[(bits & low_half) * np.uint64(size) >> half] += draw + 1 < size
         for term in range(len(terms)):

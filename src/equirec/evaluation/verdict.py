@@ -1,31 +1,54 @@
-"""Whether a gap shrank on held-out data by more than chance."""
+"""Verdicts that join several findings: of an adjustment, and of a report's groupings."""
+
+from collections.abc import Iterable
+from typing import TypeVar
 
 import numpy as np
 
 from equirec.arrays import Floats
-from equirec.evaluation.comparison import Comparison, gap_verdict
+from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.evidence import mean_variances
-from equirec.evaluation.figures import Verdict
+from equirec.evaluation.figures import Tested, Verdict
+from equirec.evaluation.intervals import NORMAL_END
 
-_CRITICAL_Z = -1.96
+AnyVerdict = TypeVar("AnyVerdict", bound=str)
+
+_BY_CONCERN = ("gap", "not_reduced", "reduced", "too_little_data", "no_detectable_gap")
 
 
 def give_verdict(
-    p_value: float, expected: Floats, held_out: Comparison, base: Floats, fair: Floats
+    held_out: Comparison,
+    tested: tuple[Tested, Tested],
+    values: tuple[Floats, Floats],
+    expected: Floats,
 ) -> Verdict:
-    """`p_value` and the groups' `expected` losses are the base's, on the data that chose the
-    adjustment; `base` and `fair` are the members' held-out losses.
+    """Whether there was a gap on held-out data, and whether it shrank by more than chance.
 
-    Groups that were worse served must have gained more. The statistic is Σ c·Δ / √(Σ c²·v), with c
-    the centred expected losses and Δ each group's change of loss.
+    `tested` and the members' `values` are held out, under `base` and under `fair`. `expected` holds
+    the groups' means under `base` on the data that chose the adjustment, and fixes the direction
+    to test: groups that were worse served there must have gained more. The statistic is
+    Σ c·Δ / √(Σ c²·v), with c the centred expected means and Δ each group's change.
     """
-    if gap_verdict(p_value) != "gap":
-        return "no_detectable_gap"
+    if (found := tested[0]["verdict"]) != "gap":
+        return found
+    base, fair = (held_out.like_for_like(each)[0] for each in values)
     changes = held_out.means(fair - base)
     known = ~np.isnan(expected + changes)
-    if known.sum() < 2 or not held_out.r_grp(fair) < held_out.r_grp(base):
+    before, after = (_size(each) for each in tested)
+    is_narrower = held_out.groups.individual or after < before
+    if known.sum() < 2 or not (is_narrower and held_out.r_grp(fair) < held_out.r_grp(base)):
         return "not_reduced"
     direction = expected[known] - expected[known].mean()
     variances = mean_variances(fair - base, held_out.weights, held_out.groups.codes, len(known))
     error = np.sqrt(np.sum(direction**2 * variances[known]))
-    return "reduced" if np.sum(direction * changes[known]) < _CRITICAL_Z * error else "not_reduced"
+    return "reduced" if np.sum(direction * changes[known]) < -NORMAL_END * error else "not_reduced"
+
+
+def overall_verdict(verdicts: Iterable[AnyVerdict]) -> AnyVerdict:
+    """Of several groupings' verdicts, the one that most needs attention."""
+    return min(verdicts, key=_BY_CONCERN.index)
+
+
+def _size(tested: Tested) -> float:
+    percent = tested["gap"] and tested["gap"]["percent"]
+    return np.inf if percent is None else percent

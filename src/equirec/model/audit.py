@@ -125,7 +125,9 @@ def audit(
     errors = Errors(data.feedback, data.predictions)
     seen = data.ratings if len(data.ratings) else data.feedback
     groupings = [form_groups(spec, data, seen, seed) for spec in specs]
-    comparisons = [compare(data.feedback, each, group_loss, seed, resamples) for each in groupings]
+    comparisons = [
+        compare(data.feedback, each, group_loss, seed, resamples, len(specs)) for each in groupings
+    ]
     options = {"group": specs, "group_loss": group_loss, "resamples": resamples, "seed": seed}
     document = audit_document(data, errors, comparisons, options)
     return Audit(document, data, errors, groupings)

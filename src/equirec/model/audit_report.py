@@ -7,9 +7,10 @@ import numpy as np
 
 from equirec.data.dataset import Dataset
 from equirec.errors import InputError
-from equirec.evaluation.comparison import Comparison, gap_verdict
+from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.errors import Errors
 from equirec.evaluation.figures import Figures, Gap, plain
+from equirec.evaluation.verdict import overall_verdict
 from equirec.groups.behaviour import ActivityRule, ClusterRule
 from equirec.groups.forming import Groups
 from equirec.measures.polarisation import r_pol_of_cells
@@ -24,7 +25,7 @@ def audit_document(
     r_pol = r_pol_of_cells(data.ratings, replace(errors.ratings, values=errors.predictions))
     blocks = {each.groups.spec: _block(each, errors, r_pol) for each in comparisons}
     notes = _notes(data, errors, [each.groups for each in comparisons])
-    verdict = gap_verdict(min(block["gap_p_value"] for block in blocks.values()))
+    verdict = overall_verdict(block["verdict"] for block in blocks.values())
     facts = provenance("audit", options, data, notes)
     return plain(AuditDocument(verdict=verdict, groupings=blocks, **facts))
 
@@ -54,10 +55,8 @@ def _block(comparison: Comparison, errors: Errors, r_pol: float) -> AuditBlock:
             f"Fewer than two groups of '{groups.spec}' have a prediction, so there is "
             "nothing to compare. Choose another grouping, or give predictions for more of them."
         )
-    p_value, block = errors.p_value(comparison), errors.block(comparison)
+    block = errors.block(comparison)
     return AuditBlock(
-        verdict=gap_verdict(p_value),
-        gap_p_value=p_value,
         members="items" if groups.of_items else "users",
         individual=groups.individual,
         **block,

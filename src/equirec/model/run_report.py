@@ -47,13 +47,14 @@ def run_document(
         compare(sample.ratings, groups, options.group_loss, options.seed) for sample in samples
     )
     losses = {variant: errors.by_user["loss"] for variant, errors in unseen.items()}
-    p_value = seen["base"].p_value(in_sample)
+    blocks = {variant: errors.block(held_out) for variant, errors in unseen.items()}
     expected = in_sample.means(seen["base"].by_user["loss"])
+    tested, values = (blocks["base"], blocks["fair"]), (losses["base"], losses["fair"])
     document = RunDocument(
-        verdict=give_verdict(p_value, expected, held_out, losses["base"], losses["fair"]),
-        gap_p_value=p_value,
+        verdict=give_verdict(held_out, tested, values, expected),
+        gap_p_value=blocks["base"]["gap_p_value"],
         individual=groups.individual,
-        held_out={variant: errors.block(held_out) for variant, errors in unseen.items()},
+        held_out=blocks,
         in_sample={variant: errors.block(in_sample) for variant, errors in seen.items()},
         effects=_effects(held_out, losses),
         trade_off=[

@@ -61,7 +61,7 @@ class RunDocument(Provenance):
     """Of `run` and `adjust`. Blocks are keyed by `base`, `fair` and `best`."""
 
     verdict: Verdict
-    gap_p_value: float
+    gap_p_value: float | None
     individual: bool
     held_out: dict[str, Block]
     in_sample: dict[str, Block]
@@ -73,8 +73,6 @@ class RunDocument(Provenance):
 
 
 class AuditBlock(Block):
-    verdict: GapVerdict
-    gap_p_value: float
     members: Literal["users", "items"]
     individual: bool
     yao_huang: Figures | None

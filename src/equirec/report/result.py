@@ -111,5 +111,5 @@ class Report:
 def _without_small(block: Disparity) -> Disparity:
     groups = {name: each for name, each in block["groups"].items() if each["users"] >= MIN_MEMBERS}
     gap = block["gap"]
-    is_kept = gap and {gap["worst"], gap["best"]} <= groups.keys()
-    return Disparity(r_grp=block["r_grp"], gap=gap if is_kept else None, groups=groups)
+    named = {gap["worst"], gap["best"], *gap.get("small", ())} if gap else set()
+    return {**block, "groups": groups, "gap": gap if named <= groups.keys() else None}

@@ -1,0 +1,206 @@
+"""One procedure for the gap between groups, its interval and the verdict.
+
+Each pair of groups has a margin: how far apart chance could put them. There is a gap if some pair
+lies further apart than its margin, and the interval's lower end is what remains beyond it. So the
+verdict is `gap` exactly when the interval starts above 0.
+
+A margin is the larger of two. One comes from dealing the members to the groups at random
+(Westfall and Young's maximum test), which holds for any skew and group size. The other comes from
+the two groups' own standard errors, for groups whose members vary more than the others'.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.evaluation.intervals import MIN_MEMBERS, NORMAL_END
+from equirec.evaluation.shuffling import shuffled_means, widest_distances
+from equirec.measures.losses import mean_by
+from equirec.measures.sense import Sense
+
+GAP_LEVEL = 0.025
+"""The chance of finding a gap where there is none, over all the groupings of one report."""
+
+_LEAST_SHUFFLES_BEYOND = 10
+_MOST_GROUPS_A_SIDE = 300
+
+
+class Finding(NamedTuple):
+    """Groups are given by their codes. `bounds` are in percent, and NaN with too little data."""
+
+    high: int
+    low: int
+    percent: float
+    bounds: tuple[float, float]
+    p_value: float
+    clearest: tuple[int, int] | None
+    """The pair, high and low, whose distance is surest. None if no gap was found."""
+    outliers: Ints
+    """The groups that are too small for an interval, yet lie beyond chance."""
+
+
+@dataclass(frozen=True, eq=False)
+class GapTest:
+    """`values`, `weights` and `codes` are those of the measured members; no group is empty.
+
+    Row g of `slack` holds the independent errors that controls add to group g's mean.
+    """
+
+    values: Floats
+    weights: Floats
+    codes: Ints
+    sense: Sense
+    level: float
+    shuffles: int
+    seed: int
+    slack: Floats
+
+    def finding(self) -> Finding:
+        """Needs two groups or more."""
+        means, enough = self._means, self._enough
+        highs, lows = self._leading(*self._sides)
+        beyond, p_value = self._beyond_chance(highs, lows)
+        clear = beyond > 0
+        outlying = np.zeros_like(enough)
+        outlying[highs[clear.any(axis=1)]] = outlying[lows[clear.any(axis=0)]] = True
+        outlying &= ~enough
+
+        is_settled = clear.any() or enough.sum() > 1
+        shown = enough | outlying if is_settled else np.ones_like(enough)
+        low, high = np.flatnonzero(shown)[np.argsort(means[shown], kind="stable")[[0, -1]]]
+        percent = float(self.sense.percent(means[low], means[high]))
+        bounds = (np.nan, np.nan)
+        if is_settled:
+            bounds = (float(beyond.max()), max(percent, self._upper_end(shown)))
+        row, column = np.unravel_index(beyond.argmax(), beyond.shape)
+        clearest = (highs[row], lows[column]) if clear.any() else None
+        return Finding(high, low, percent, bounds, p_value, clearest, np.flatnonzero(outlying))
+
+    def _beyond_chance(self, highs: Ints, lows: Ints) -> tuple[Floats, float]:
+        """For each pair, the gap in percent that its margin leaves; and the p-value."""
+        from scipy.special import ndtr, ndtri  # slow to import, and predicting never needs it
+
+        if not self._pooled_errors.all():
+            return np.zeros((len(highs), len(lows))), 1.0
+        may_be_high, may_be_low = self._sides
+        pairs = int(may_be_high.sum()) * int(may_be_low.sum()) - (may_be_high & may_be_low).sum()
+        normal = -ndtri(self.level / pairs)
+        # Skewed values reach further one way than the other, the more so in a small group.
+        reach = 1 + np.minimum(abs(self._skew) * normal / 6 / np.sqrt(self._sizes), 2)
+        up, down = self._pooled_errors * reach ** (np.sign(self._skew) * np.array([[1], [-1]]))
+
+        high, low = self._means[highs, None], self._means[lows]
+        pooled = np.hypot(up[highs, None], down[lows])
+        # Were the two alike, the higher group would vary at the lower one's level.
+        alike = 1.0 if self.sense.unit is not None else _share(low, high)
+        own = np.hypot(self._own_errors[highs, None] * alike, self._own_errors[lows])
+        own = np.hypot(own, self._slack_between(highs, lows))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            p_values = pairs * ndtr(-np.where(high > low, (high - low) / own, 0))
+        if (by_chance := self._widest_by_chance(up, down)) is None:
+            critical, p_pooled = normal, pairs * ndtr((low - high) / pooled)
+        else:
+            count = len(by_chance) + 1
+            critical = by_chance[-int(self.level * count)]
+            p_pooled = (count - np.searchsorted(by_chance, (high - low) / pooled)) / count
+        margins = np.maximum(critical * pooled, normal * own)
+        beyond = np.where(high - low > margins, self.sense.percent(low + margins, high), 0)
+        return beyond, min(1.0, float(np.maximum(p_values, p_pooled).min()))
+
+    def _widest_by_chance(self, up: Floats, down: Floats) -> Floats | None:
+        """The widest distance in each shuffle, ascending. None if every mean is close to normal."""
+        dealt = self._sizes < np.clip(100 * self._skew**2, 300, 3_000)
+        if not dealt.any():
+            return None
+        random = np.random.default_rng(self.seed)
+        count = max(self.shuffles, round(_LEAST_SHUFFLES_BEYOND / self.level))
+        centred = random.normal(0, self._pooled_errors, (count, len(dealt)))
+        means = shuffled_means(self.values, self.weights, self._sizes[dealt], count, random)
+        centred[:, dealt] = means - self._centre
+        widest = np.empty(count)
+        widest_distances(centred, up, down, *self._sides, widest)
+        # A shuffle that repeats the real groups must count, whatever the rounding.
+        return np.sort(widest) * (1 + 1e-9) + 1e-9
+
+    def _upper_end(self, shown: Mask) -> float:
+        """One pair has the true gap, so bounding each pair alone is enough."""
+        highs, lows = self._leading(shown, shown)
+        means, is_signed = self._means, self.sense.unit is not None
+        own = self._own_errors * (1 + 1.5 / np.maximum(self._sizes - 1, 1))  # Nearly Student's t.
+        pooled, slack = self._pooled_errors, self._slack_between(highs, lows)
+        if not is_signed:
+            own, pooled = _share(own, means, np.inf), _share(pooled, self._centre, np.inf)
+            slack = _share(slack, means[lows], np.inf)
+        errors = np.maximum(own, pooled)
+        margins = NORMAL_END * np.hypot(np.hypot(errors[highs, None], errors[lows]), slack)
+        high = means[highs, None]
+        with np.errstate(over="ignore", invalid="ignore"):
+            ends = self.sense.percent(
+                means[lows], high + margins if is_signed else high * np.exp(margins)
+            )
+        return float(np.nanmax(ends, initial=0, where=highs[:, None] != lows))
+
+    def _leading(self, may_be_high: Mask, may_be_low: Mask) -> tuple[Ints, Ints]:
+        """The groups to pair up. Among thousands, only the outermost can matter."""
+        order = np.argsort((self._means - self._centre) * np.sqrt(self._sizes), kind="stable")
+        highs, lows = order[may_be_high[order]], order[may_be_low[order]]
+        return highs[-_MOST_GROUPS_A_SIDE:], lows[:_MOST_GROUPS_A_SIDE]
+
+    def _slack_between(self, highs: Ints, lows: Ints) -> Floats:
+        return np.linalg.norm(self.slack[highs, None] - self.slack[lows], axis=2)
+
+    @cached_property
+    def _sides(self) -> tuple[Mask, Mask]:
+        """Which groups may be a pair's high and low one. A tiny group's luck is no evidence."""
+        everyone = np.ones_like(self._enough)
+        if self.sense.unit is not None or not self._enough.any():
+            return everyone, everyone
+        return (self._enough, everyone) if self.sense.higher_is_better else (everyone, self._enough)
+
+    @cached_property
+    def _sizes(self) -> Ints:
+        return np.bincount(self.codes)
+
+    @cached_property
+    def _enough(self) -> Mask:
+        return self._sizes >= MIN_MEMBERS
+
+    @cached_property
+    def _means(self) -> Floats:
+        return mean_by(self.codes, self.values, len(self._sizes), self.weights)
+
+    @cached_property
+    def _centre(self) -> float:
+        return float(np.average(self.values, weights=self.weights))
+
+    @cached_property
+    def _influences(self) -> Floats:
+        """How far each member pulls a mean. Differences that are only rounding count as none."""
+        if np.ptp(self.values) <= 1e-12 * max(np.abs(self.values).max(), self.sense.unit or 0):
+            return np.zeros(1)
+        return (self.values - self._centre) * (self.weights / self.weights.mean())
+
+    @cached_property
+    def _skew(self) -> float:
+        squares = self._influences**2
+        return float(np.mean(squares * self._influences) / np.mean(squares) ** 1.5)
+
+    @cached_property
+    def _pooled_errors(self) -> Floats:
+        """The standard error of a random group of each size."""
+        return np.sqrt(np.mean(self._influences**2) / self._sizes)
+
+    @cached_property
+    def _own_errors(self) -> Floats:
+        """Each group's standard error from its own members; 0 where they are too few to tell."""
+        pulls = (self.values - self._means[self.codes]) * self.weights
+        errors = np.sqrt(np.bincount(self.codes, pulls**2)) / np.bincount(self.codes, self.weights)
+        return errors * np.sqrt(self._sizes / np.maximum(self._sizes - 1, 1)) * self._enough
+
+
+def _share(part: Floats, whole: Floats | float, most: float = 1.0) -> Floats:
+    """part / whole, from 0 to `most`; and 0 where the whole is not above 0."""
+    return np.clip(part / np.where(np.greater(whole, 0), whole, np.inf), 0, most)

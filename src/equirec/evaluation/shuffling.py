@@ -1,0 +1,72 @@
+"""How far apart groups come to lie by chance: members are dealt to them at random, many times."""
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.compiled import kernel
+from equirec.compute.parallel import map_blocks
+
+_SHUFFLES_IN_A_BLOCK = 250
+
+
+def shuffled_means(
+    values: Floats, weights: Floats, sizes: Ints, shuffles: int, random: np.random.Generator
+) -> Floats:
+    """Shuffle × group: the weighted means of groups of these sizes, drawn without replacement."""
+    means = np.empty((shuffles, len(sizes)))
+    streams = random.integers(2**64, size=shuffles, dtype=np.uint64)
+    # Sorted, so that the result does not depend on which member has which value.
+    members = np.column_stack((values * weights, weights))[np.lexsort((weights, values))]
+
+    def deal(start: int, stop: int) -> None:
+        _deal(members.copy(), sizes, streams[start:stop], means[start:stop])
+
+    map_blocks(deal, shuffles, _SHUFFLES_IN_A_BLOCK)
+    return means
+
+
+@kernel
+def _deal(members: Floats, sizes: Ints, streams: Ints, means: Floats) -> None:
+    """A partial Fisher-Yates shuffle for each stream, by SplitMix64."""
+    for shuffle in range(len(streams)):
+        state, dealt = streams[shuffle], 0
+        for group in range(len(sizes)):
+            total = weight = 0.0
+            for _ in range(sizes[group]):
+                state, bits = split_mix(state)
+                left = np.uint64(len(members) - dealt)
+                drawn = dealt + np.int64((bits >> np.uint64(32)) * left >> np.uint64(32))
+                value, own_weight = members[drawn, 0], members[drawn, 1]
+                members[drawn, 0], members[drawn, 1] = members[dealt, 0], members[dealt, 1]
+                members[dealt, 0], members[dealt, 1] = value, own_weight
+                total, weight, dealt = total + value, weight + own_weight, dealt + 1
+            means[shuffle, group] = total / weight
+
+
+@kernel
+def split_mix(state: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """SplitMix64's next state, and its 64 random bits."""
+    state += np.uint64(0x9E3779B97F4A7C15)
+    bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state, bits ^ (bits >> np.uint64(31))
+
+
+@kernel
+def widest_distances(
+    centred: Floats, up: Floats, down: Floats, may_be_high: Mask, may_be_low: Mask, out: Floats
+) -> None:
+    """For each row of centred means m: the largest (m_g − m_h) / hypot(up_g, down_h), or 0."""
+    for row in range(len(centred)):
+        means, widest, lowest = centred[row], 0.0, 0.0
+        for low in range(len(means)):
+            if may_be_low[low]:
+                lowest = min(lowest, means[low] / down[low])
+        for high in range(len(means)):
+            # By Cauchy and Schwarz, most groups cannot be in the widest pair.
+            if may_be_high[high] and max(means[high] / up[high], 0) ** 2 + lowest**2 > widest**2:
+                for low in range(len(means)):
+                    if may_be_low[low] and means[high] > means[low]:
+                        scale = np.sqrt(up[high] ** 2 + down[low] ** 2)
+                        widest = max(widest, (means[high] - means[low]) / scale)
+        out[row] = widest
