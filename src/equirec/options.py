@@ -1,11 +1,12 @@
 """The options of a run: one model behind the command, the Python API and the service."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
-from equirec.errors import InputError, Option
+from equirec.errors import InputError, Option, TooLargeError
 
 Method = Literal["calibrated", "perturb"]
 Objective = Literal["fairness", "accuracy"]
@@ -15,6 +16,7 @@ Solver = Literal["auto", "highs", "gurobi"]
 RankBy = Literal["relevance", "rating"]
 
 MAX_CANDIDATES = 10_000
+MAX_GROUPINGS = 100
 MAX_SEED = 2**32 - 1
 
 
@@ -63,6 +65,16 @@ class RunOptions:
             )
         if self.objective == "accuracy" and (self.max_harm or self.tolerance is not None):
             raise InputError("A tolerance or a harm budget needs objective 'fairness'.")
+
+
+def as_specs(group: str | Iterable[str]) -> list[str]:
+    """One SPEC or several, each once."""
+    specs = list(group) if isinstance(group, Iterable) and not isinstance(group, str) else [group]
+    if not specs or not all(isinstance(spec, str) and spec.strip() for spec in specs):
+        raise InputError(Option("group"), " must name a grouping, such as 'gender', or list some.")
+    if len(specs) > MAX_GROUPINGS:
+        raise TooLargeError(f"One report can cover {MAX_GROUPINGS} groupings, not {len(specs)}.")
+    return list(dict.fromkeys(map(str, specs)))
 
 
 def use_plain_numbers(settings: Any) -> None:

@@ -1,15 +1,15 @@
 """equirec audit"""
 
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 
+from equirec.cli.gates import exit_on, fail_above_option, fail_worse_option
 from equirec.cli.output import json_option, notice, print_json
 from equirec.cli.reading import reading_options
-from equirec.cli.repairing import seed_option
+from equirec.cli.repairing import group_loss_option, seed_option, title_option
 from equirec.cli.table_file import require_table_file, write_table
-from equirec.options import GroupLoss
 
 
 class _SeveralGroups(click.Command):
@@ -47,18 +47,11 @@ class _SeveralGroups(click.Command):
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write each user's loss and groups to this CSV or Parquet file.",
 )
-@click.option(
-    "--fail-above",
-    metavar="PERCENT",
-    type=click.FloatRange(0),
-    help="Exit with 1 if a grouping's gap in RMSE is larger.",
-)
-@click.option(
-    "--group-loss",
-    type=click.Choice(get_args(GroupLoss)),
-    default="users",
-    help="Whether each user or each rating counts once in a group's loss.",
-)
+@click.option("--baseline", metavar="OLD", help="An earlier model's predictions, to compare with.")
+@fail_above_option
+@fail_worse_option
+@title_option
+@group_loss_option
 @click.option("--resamples", default=1000, help="How many resamples the intervals rest on.")
 @seed_option
 @reading_options
@@ -69,6 +62,7 @@ def audit(
     out: str | None,
     user_losses: Path | None,
     fail_above: float | None,
+    fail_worse: float | None,
     as_json: bool,
     reading: dict[str, Any],
     **options: Any,
@@ -79,14 +73,19 @@ def audit(
     never saw.
     """
     from equirec.model import audit as auditing
-    from equirec.report.words import gap_size
 
     if out:
         auditing.require_audit_folder(out)
-    inputs = (predictions, options["users"], options["items"], options["ratings"])
+    inputs = (
+        predictions,
+        options["users"],
+        options["items"],
+        options["ratings"],
+        options["baseline"],
+    )
     require_table_file(user_losses, inputs)
     report = auditing.audit(predictions, group=specs, **options, **reading)
-    failed = [] if fail_above is None else report.above(fail_above)
+    failures = report.failures(above=fail_above, worse=fail_worse)
     if user_losses:
         table = report.user_losses()
         labels = [name for name in table.columns if name.startswith("group:")]
@@ -98,8 +97,4 @@ def audit(
         print_json(report.document)
     else:
         click.echo(report)
-    for spec in failed:
-        size = gap_size(report["groupings"][spec]["gap"])
-        notice(f"Failed: the gap by {spec} is {size}, above the limit of {fail_above:g}%.")
-    if failed:
-        raise click.exceptions.Exit(1)
+    exit_on(failures)

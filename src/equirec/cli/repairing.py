@@ -26,6 +26,9 @@ group_loss_option = click.option(
     default=RunOptions.group_loss,
     help="Count each user once in a group's loss, or each rating.",
 )
+title_option = click.option(
+    "--title", help="What the report is about. By default, the files' names."
+)
 seed_option = click.option(
     "--seed", default=RunOptions.seed, help="The same seed gives the same result."
 )

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from equirec.arrays import Floats, Ints
-from equirec.evaluation.figures import Gap, GapChange, Tested, interval, with_interval
+from equirec.evaluation.figures import Gap, Tested, with_interval
 from equirec.evaluation.gap import GAP_LEVEL, GapTest
-from equirec.evaluation.intervals import MIN_MEMBERS, RESAMPLES, mean_intervals
+from equirec.evaluation.intervals import RESAMPLES, mean_intervals
 from equirec.groups.forming import Groups
 from equirec.measures.losses import group_losses, spread
 from equirec.measures.sense import LOSS, Sense
@@ -129,34 +129,3 @@ class Comparison:
         ratios = np.divide(new, old, out=np.ones(len(old)), where=old > 0)
         (slack,) = self.intervals({"": after - ratios[self.groups.codes] * before}).values()
         return sense.percent(old, new), sense.percent(old[:, None], new[:, None] + slack)
-
-    def gap_change(
-        self, before: Floats, after: Floats, gaps: Iterable[Gap | None], sense: Sense = LOSS
-    ) -> GapChange | None:
-        """By how many points the gap moves, given the two `gaps` that `test` found.
-
-        For the interval, each group's two means are drawn together, from their covariance.
-        """
-        old, new = (gap and gap["percent"] for gap in gaps)
-        if old is None or new is None or not np.isfinite(new - old):
-            return None
-        enough, codes = self.sizes >= MIN_MEMBERS, self.groups.codes
-        values = [self.like_for_like(each)[0] for each in (before, after)]
-        means = np.array([self.means(each) for each in values])
-        if enough.sum() < 2 or not np.allclose([old, new], _range(means[:, enough], sense)):
-            return GapChange(points=new - old, interval=None)  # A tiny group sets one of the gaps.
-        pulls = np.where(self.weights > 0, (values - means[:, codes]) * self.weights, 0)
-        sums = [[np.bincount(codes + 1, a * b, len(enough) + 1) for a in pulls] for b in pulls]
-        totals = np.bincount(codes + 1, self.weights, len(enough) + 1)[1:][enough]
-        covariances = np.transpose(sums)[1:][enough] / (totals**2)[:, None, None]
-        variances, axes = np.linalg.eigh(covariances * (1 + 4 / self.sizes[enough, None, None]))
-        draws = np.random.default_rng(self.seed).normal(size=(self.resamples, *variances.shape))
-        errors = np.einsum("gvk,rgk->rvg", axes, draws * np.sqrt(np.maximum(variances, 0)))
-        changes = np.diff(_range(means[:, enough] + errors, sense))
-        low, high = np.quantile(changes, (0.025, 0.975), method="nearest")
-        bounds = interval((min(low, new - old), max(high, new - old)))
-        return GapChange(points=new - old, interval=bounds)
-
-
-def _range(means: Floats, sense: Sense) -> Floats:
-    return sense.percent(means.min(axis=-1), means.max(axis=-1))

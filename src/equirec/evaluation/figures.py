@@ -49,6 +49,16 @@ class GapChange(TypedDict):
     interval: Interval
 
 
+class SideBySide(TypedDict):
+    """An earlier system (`before`) and the one that is audited (`after`), on the same data."""
+
+    higher_is_better: bool
+    before: Tested
+    after: Tested
+    gap_change: GapChange | None
+    groups: ByGroup[Figures]
+
+
 class GroupErrors(TypedDict, total=False):
     """Under the grouping `user`, only `users`, `ratings` and `loss`."""
 

@@ -129,7 +129,8 @@ class GapTest:
         """One pair has the true gap, so bounding each pair alone is enough."""
         highs, lows = self._leading(shown, shown)
         means, is_signed = self._means, self.sense.unit is not None
-        own = self._own_errors * (1 + 1.5 / np.maximum(self._sizes - 1, 1))  # Nearly Student's t.
+        # Widened for small groups, nearly as Student's t would.
+        own: Floats = self._own_errors * (1 + 1.5 / np.maximum(self._sizes - 1, 1))
         pooled, slack = self._pooled_errors, self._slack_between(highs, lows)
         if not is_signed:
             own, pooled = _share(own, means, np.inf), _share(pooled, self._centre, np.inf)

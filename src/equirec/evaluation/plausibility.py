@@ -22,26 +22,27 @@ def require_predicted_ratings(
     beyond = np.abs(predictions - scale.clip(predictions))
     ends = f"{scale.low:g} to {scale.high:g}"
     is_many = len(predictions) >= _ENOUGH_TO_TELL
+    is_unit = np.abs(predictions).max() <= 1 < scale.high / 2
     # A model that is not clipped strays past the ends, but seldom and not far.
     mostly_outside = is_many and (
         np.mean(beyond > 0) > 0.5 or np.mean(beyond > scale.span / 2) > 0.2
     )
     if mostly_outside or np.median(beyond) > 10 * scale.span > 0:
         fault = f"{np.count_nonzero(beyond):,} of them lie outside the ratings' scale, {ends}"
-    elif is_many and ratings is not None and _are_chances(predictions, ratings, scale):
+    elif is_many and is_unit and ratings is not None and _lie_far_below(predictions, ratings):
         fault = f"the ratings run from {ends} and average {ratings.mean():.3g}"
     else:
         return
+    may_be_wider = not scale.declared and 0 < beyond.max() <= 2 * scale.span and not is_unit
     wider = [" If the scale is wider, declare it with ", Option("scale", "LOW:HIGH"), "."]
     raise InputError(
         f"The {len(predictions):,} predictions{source and f' of {source}'} run from "
         f"{predictions.min():,.6g} to {predictions.max():,.6g}, but {fault}. Give predicted "
         "ratings, not ranking scores, chances or timestamps. For ranked lists, use audit-lists.",
-        *(wider if beyond.any() and not scale.declared else ()),
+        *(wider if may_be_wider else ()),
     )
 
 
-def _are_chances(predictions: Floats, ratings: Floats, scale: Scale) -> bool:
+def _lie_far_below(predictions: Floats, ratings: Floats) -> bool:
     """Scores from 0 to 1 fit inside a scale that starts at 0, but far below its ratings."""
-    is_unit = predictions.min() >= -1 and predictions.max() <= 1 < scale.high / 2
-    return bool(is_unit and ratings.mean() - predictions.mean() > max(ratings.std(), 1))
+    return bool(ratings.mean() - predictions.mean() > max(ratings.std(), 1))

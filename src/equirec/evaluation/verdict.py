@@ -13,7 +13,7 @@ from equirec.evaluation.intervals import NORMAL_END
 
 AnyVerdict = TypeVar("AnyVerdict", bound=str)
 
-_BY_CONCERN = ("gap", "not_reduced", "reduced", "too_little_data", "no_detectable_gap")
+BY_CONCERN = ("gap", "not_reduced", "reduced", "too_little_data", "no_detectable_gap")
 
 
 def give_verdict(
@@ -46,7 +46,7 @@ def give_verdict(
 
 def overall_verdict(verdicts: Iterable[AnyVerdict]) -> AnyVerdict:
     """Of several groupings' verdicts, the one that most needs attention."""
-    return min(verdicts, key=_BY_CONCERN.index)
+    return min(verdicts, key=BY_CONCERN.index)
 
 
 def _size(tested: Tested) -> float:

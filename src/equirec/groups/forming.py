@@ -1,6 +1,7 @@
 """Groups of users or of items, formed from a SPEC such as `gender`, `age:18,35` or `95-5`."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -49,8 +50,9 @@ class Groups:
         parts = [rule.label(user, attributes, values) for rule in self.rules]
         if not parts or self.of_items or None in parts:
             return -1
-        name = fold(_JOINER.join(filter(None, parts)))
-        return next((code for code, known in enumerate(self.names) if fold(known) == name), -1)
+        codes = {fold(name): code for code, name in enumerate(self.names)}
+        quoted, bare = (fold(_name(filter(None, parts), quote)) for quote in (True, False))
+        return codes.get(quoted, codes.get(bare, -1))
 
     def keep_users(self, kept: Mask) -> "Groups":
         """The groups of the kept users, with nothing left of the others."""
@@ -111,14 +113,22 @@ def _intersect(parts: list[Labels], active: Mask) -> tuple[tuple[str, ...], Ints
     table = pl.DataFrame({str(number): part.codes for number, part in enumerate(parts)})
     present = table.filter(pl.Series(active), pl.min_horizontal(pl.all()) >= 0).unique()
     present = present.sort(present.columns)
-    names = tuple(
-        _JOINER.join(part.names[code] for part, code in zip(parts, row, strict=True))
-        for row in present.iter_rows()
-    )
+    rows = [[p.names[code] for p, code in zip(parts, row, strict=True)] for row in present.rows()]
+    names = tuple(_name(row, quote=False) for row in rows)
+    if len(set(map(fold, names))) < len(names):
+        names = tuple(_name(row, quote=True) for row in rows)
     matched = table.join(
         present.with_row_index("code"), table.columns, "left", maintain_order="left"
     )
     return names, matched["code"].cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
+
+
+def _name(values: Iterable[str], quote: bool) -> str:
+    """A combination's name. Quotes tell `"p+q"+r` from `p+"q+r"`."""
+    return _JOINER.join(
+        json.dumps(value, ensure_ascii=False) if quote and {_JOINER, '"'} & set(value) else value
+        for value in values
+    )
 
 
 def _require_two(groups: Groups, members: str) -> None:

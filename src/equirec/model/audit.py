@@ -2,20 +2,31 @@
 
 import json
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from equirec.arrays import Floats
+from equirec.data.attributes import fold
 from equirec.data.dataset import Dataset
+from equirec.data.ids import positions
 from equirec.errors import InputError
 from equirec.evaluation.errors import Errors, compare
 from equirec.evaluation.intervals import RESAMPLES
+from equirec.evaluation.plausibility import require_predicted_ratings
 from equirec.groups.forming import Groups, form_groups
 from equirec.model.audit_report import audit_document
-from equirec.options import MAX_SEED, GroupLoss, require_choice, require_number, require_whole
+from equirec.options import (
+    MAX_SEED,
+    GroupLoss,
+    as_specs,
+    require_choice,
+    require_whole,
+)
 from equirec.reading.loading import Source, load
 from equirec.reading.options import Columns, Layout, Missing, ScaleLike, options_among
 from equirec.report.result import Report
@@ -26,7 +37,7 @@ MIN_RESAMPLES, MAX_RESAMPLES = 100, 20_000
 
 @dataclass(frozen=True, repr=False)
 class Audit(Report):
-    """A report that can also give each user's loss, and act as a gate in a pipeline."""
+    """A report that can also give each user's loss, and be saved."""
 
     _data: Dataset = field(compare=False)
     _errors: Errors = field(compare=False)
@@ -47,14 +58,6 @@ class Audit(Report):
         table = pl.DataFrame(columns | figures | labels).filter(pl.col("ratings") > 0)
         return self._data.id_types.restore(table)
 
-    def above(self, percent: float) -> list[str]:
-        """The groupings whose gap in RMSE is larger than `percent`."""
-        require_number("The limit on the gap", percent, 0)
-        gaps = {spec: block["gap"] for spec, block in self["groupings"].items()}
-        if None in gaps.values():
-            raise InputError("The grouping 'user' has no gap in percent to limit. Audit it apart.")
-        return [s for s, gap in gaps.items() if gap["percent"] is None or gap["percent"] > percent]
-
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write report.json and report.html."""
         require_audit_folder(folder)
@@ -68,6 +71,8 @@ def audit(
     users: Source | None = None,
     items: Source | None = None,
     ratings: Source | None = None,
+    baseline: Source | None = None,
+    title: str | None = None,
     group_loss: GroupLoss = "users",
     resamples: int = RESAMPLES,
     seed: int = 0,
@@ -89,6 +94,8 @@ def audit(
         users: A user column, and the attributes to group by.
         items: An item column, and the attributes for `item:COLUMN`.
         ratings: The model's training ratings, from which activity groups and clusters are formed.
+        baseline: An earlier model's predictions for the same ratings, to compare with.
+        title: What the report is about. By default, the files' names.
         group_loss: Whether each of a group's `"users"` counts once, or each of their `"ratings"`.
         resamples: How many resamples the intervals rest on.
         seed: The same seed gives the same result.
@@ -108,7 +115,7 @@ def audit(
         >>> report.verdict, report["groupings"]["50-50"]["gap"]["worst"]
         ('gap', 'odd')
     """
-    specs, reading = _specs(group), options_among(locals())
+    specs, reading = as_specs(group), options_among(locals())
     require_choice("group_loss", group_loss, GroupLoss)
     require_whole("resamples", resamples, MIN_RESAMPLES, MAX_RESAMPLES)
     require_whole("seed", seed, 0, MAX_SEED)
@@ -122,15 +129,55 @@ def audit(
     if data.feedback is None or data.predictions is None:
         raise InputError("There are no predictions to audit. Load them with predictions=...")
 
+    require_predicted_ratings(data.predictions, data.scale, data.feedback.values)
     errors = Errors(data.feedback, data.predictions)
+    earlier = None if baseline is None else _earlier_predictions(baseline, data, reading)
     seen = data.ratings if len(data.ratings) else data.feedback
     groupings = [form_groups(spec, data, seen, seed) for spec in specs]
     comparisons = [
         compare(data.feedback, each, group_loss, seed, resamples, len(specs)) for each in groupings
     ]
     options = {"group": specs, "group_loss": group_loss, "resamples": resamples, "seed": seed}
-    document = audit_document(data, errors, comparisons, options)
+    document = audit_document(data, errors, earlier, comparisons, options, title)
     return Audit(document, data, errors, groupings)
+
+
+def _earlier_predictions(source: Source, data: Dataset, reading: dict[str, Any]) -> Floats:
+    """The baseline's prediction for each of the audited ratings, and NaN where it has none."""
+    # The codes of a column that only the other tables have would be refused as misspelt.
+    known = {
+        fold(name)
+        for table in (data.user_attributes, data.item_attributes)
+        for name in table.columns
+    }
+    missing = {k: codes for k, codes in reading.get("missing", {}).items() if fold(k) not in known}
+    reading = reading | {"missing": missing}
+    old = load(predictions=source, **reading)
+    theirs, ours = old.feedback, data.feedback
+    assert theirs is not None
+    assert ours is not None
+    assert old.predictions is not None
+    require_predicted_ratings(old.predictions, data.scale, theirs.values, "the baseline")
+    users = positions(old.user_ids, data.user_ids)[theirs.users]
+    items = positions(old.item_ids, data.item_ids)[theirs.items]
+    shared = np.flatnonzero(ours.holds(users, items))
+    rows = np.searchsorted(
+        ours.keys(), users[shared].astype(np.int64) * ours.n_items + items[shared]
+    )
+    differing = np.count_nonzero(~np.isclose(ours.values[rows], theirs.values[shared]))
+    if differing or 2 * len(shared) < max(len(ours), len(theirs)):
+        fault = (
+            f"{differing:,} of the same pairs have another rating"
+            if differing
+            else f"only {len(shared):,} pairs are in both"
+        )
+        raise InputError(
+            f"The baseline has {len(theirs):,} predictions and the audited model {len(ours):,}, "
+            f"but {fault}. Have both models predict the same held-out ratings."
+        )
+    earlier = np.full(len(ours), np.nan)
+    earlier[rows] = old.predictions[shared]
+    return earlier
 
 
 def require_audit_folder(folder: str | os.PathLike[str]) -> None:
@@ -145,10 +192,3 @@ def require_audit_folder(folder: str | os.PathLike[str]) -> None:
             f"{folder} holds the result of 'equirec {command}', whose report an audit would "
             "replace. Choose another folder."
         )
-
-
-def _specs(group: str | Sequence[str]) -> list[str]:
-    specs = list(group) if isinstance(group, Collection) and not isinstance(group, str) else [group]
-    if not specs or not all(isinstance(spec, str) and spec.strip() for spec in specs):
-        raise InputError("group must name a grouping, such as 'gender', or be a list of them.")
-    return list(dict.fromkeys(map(str, specs)))

@@ -5,28 +5,47 @@ from dataclasses import replace
 
 import numpy as np
 
+from equirec.arrays import Floats
 from equirec.data.dataset import Dataset
 from equirec.errors import InputError
 from equirec.evaluation.comparison import Comparison
-from equirec.evaluation.errors import Errors
+from equirec.evaluation.errors import Errors, compare
 from equirec.evaluation.figures import Figures, Gap, plain
+from equirec.evaluation.side_by_side import side_by_side
 from equirec.evaluation.verdict import overall_verdict
 from equirec.groups.behaviour import ActivityRule, ClusterRule
 from equirec.groups.forming import Groups
 from equirec.measures.polarisation import r_pol_of_cells
+from equirec.measures.sense import LOSS
 from equirec.measures.yao_huang import yao_huang
 from equirec.model.provenance import provenance
 from equirec.report.documents import AuditBlock, AuditDocument
 
 
 def audit_document(
-    data: Dataset, errors: Errors, comparisons: Sequence[Comparison], options: Figures
+    data: Dataset,
+    errors: Errors,
+    earlier: Floats | None,
+    comparisons: Sequence[Comparison],
+    options: Figures,
+    title: str | None,
 ) -> AuditDocument:
+    """`earlier` holds a baseline's prediction for each rating, or NaN."""
     r_pol = r_pol_of_cells(data.ratings, replace(errors.ratings, values=errors.predictions))
     blocks = {each.groups.spec: _block(each, errors, r_pol) for each in comparisons}
     notes = _notes(data, errors, [each.groups for each in comparisons])
+    if earlier is not None:
+        shared = errors.ratings.take(in_both := ~np.isnan(earlier))
+        systems = [Errors(shared, each[in_both]) for each in (earlier, errors.predictions)]
+        for each in (each for each in comparisons if not each.groups.individual):
+            paired = replace(
+                each, weights=compare(shared, each.groups, options["group_loss"]).weights
+            )
+            before, after = (system.of_members(each.groups)["loss"] for system in systems)
+            blocks[each.groups.spec]["baseline"] = side_by_side(paired, before, after, LOSS)
+        notes.append(f"The baseline is compared on the {len(shared):,} ratings that both predict.")
     verdict = overall_verdict(block["verdict"] for block in blocks.values())
-    facts = provenance("audit", options, data, notes)
+    facts = provenance("audit", options, data, notes, title)
     return plain(AuditDocument(verdict=verdict, groupings=blocks, **facts))
 
 

@@ -8,11 +8,14 @@ from equirec.evaluation.figures import Figures
 from equirec.report.documents import FORMAT, Provenance
 
 
-def provenance(command: str, options: Figures, data: Dataset, notes: list[str]) -> Provenance:
+def provenance(
+    command: str, options: Figures, data: Dataset, notes: list[str], title: str | None = None
+) -> Provenance:
     """No clock time is kept, so that equal runs give equal documents."""
     tables = [table for table in (data.ratings, data.feedback) if table is not None]
     return {
         "command": command,
+        "title": title,
         "format": FORMAT,
         "version": __version__,
         "options": options,
@@ -24,6 +27,7 @@ def provenance(command: str, options: Figures, data: Dataset, notes: list[str]) 
             "scale": [data.scale.low, data.scale.high],
             "scale_declared": data.scale.declared,
             "counts": data.counts,
+            "files": {},
         },
         "notes": list(dict.fromkeys((*data.notes, *notes))),
     }

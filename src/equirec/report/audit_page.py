@@ -1,13 +1,14 @@
 """What the report of an audit says."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from equirec.evaluation.figures import Figures
-from equirec.report import charts, shared_sections, words
+from equirec.evaluation.verdict import BY_CONCERN
+from equirec.report import charts, findings, shared_sections, words
 from equirec.report.documents import AuditBlock, AuditDocument
 from equirec.report.layout import Bullets, Chart, Page, Section, Table
 
-_VERDICTS = {"gap": "gap", "no_detectable_gap": "no detectable gap"}
 _BY_GROUPING = ("r_grp", "gap_p_value")
 _YAO_HUANG = {
     "value": "Value",
@@ -16,24 +17,25 @@ _YAO_HUANG = {
     "over": "Overestimation",
     "non_parity": "Non-parity",
 }
+_BIASED = "Some groups are systematically over- or under-predicted, compared with others. "
 _LIMITS = (
     "The predictions must be for ratings that the model never saw. An audit cannot check that, "
     "and on training ratings its figures mean little.",
-    "Each grouping is tested alone. Among many, one may show a gap by chance: about 1 in 40 does.",
 )
 
 
 def audit_page(document: AuditDocument) -> Page:
     groupings = document["groupings"]
-    # The strongest evidence leads, and among clear gaps the widest.
-    lead = max(groupings, key=lambda spec: _strength(groupings[spec]))
+    ranked = sorted(groupings, key=lambda spec: _strength(groupings[spec]), reverse=True)
+    lead, about = ranked[0], shared_sections.subject(document)
     overall = {key: value for key, value in groupings[lead].items() if key not in _BY_GROUPING}
+    is_biased = any(map(findings.has_bias, groupings.values()))
     return Page(
-        title="Fairness audit",
+        title=f"Fairness audit: {about}" if about else "Fairness audit",
         subtitle=f"{overall['ratings']:,} predictions, by {words.listed(list(groupings))}",
-        verdict=_verdict(lead, groupings[lead]),
-        summary=_summary(document, lead),
-        tone="warning" if document["verdict"] == "gap" else "neutral",
+        verdict=_verdict(lead, groupings[lead], is_biased),
+        summary=[paragraph for paragraph in _summary(groupings, ranked) if paragraph],
+        tone="warning" if document["verdict"] == "gap" or is_biased else "neutral",
         sections=[
             _overview(groupings),
             *(_grouping(document, spec) for spec in groupings),
@@ -45,44 +47,67 @@ def audit_page(document: AuditDocument) -> Page:
     )
 
 
-def _strength(block: AuditBlock) -> tuple[bool, float, float]:
+def _strength(block: AuditBlock) -> tuple[int, float, float]:
+    """The report's own verdict leads, and among gaps the one that is surely widest."""
     gap: Figures = block["gap"] or {"interval": None, "percent": -1}
-    return block["verdict"] == "gap", (gap["interval"] or [0])[0], gap["percent"] or 0
+    return -BY_CONCERN.index(block["verdict"]), (gap["interval"] or [0])[0], gap["percent"] or 0
 
 
-def _verdict(spec: str, block: AuditBlock) -> str:
-    gap, found = block["gap"], block["verdict"] == "gap"
-    if gap is None:
-        opening = "Single users are served unequally" if found else "No gap was detected"
-        return f"{opening}: the variance of users' losses is {words.number(block['r_indv'])}."
-    size = words.gap_with_interval(gap, "95% interval ")
-    pair = f"{words.quoted(gap['worst'])} and {words.quoted(gap['best'])}"
-    if found:
+def _verdict(spec: str, block: AuditBlock, is_biased: bool) -> str:
+    gap, verdict = block["gap"], block["verdict"]
+    if verdict == "too_little_data":
+        said = findings.too_little(spec, block)
+    elif gap is None:
+        opening = "Single users are served unequally" if verdict == "gap" else "No gap was detected"
+        said = f"{opening}: the variance of users' losses is {words.number(block['r_indv'])}."
+    elif verdict == "gap":
         return (
-            f"The predictions serve groups unequally: by {spec}, the gap between {pair} is {size}."
+            f"The predictions serve groups unequally: by {spec}, {words.quoted(gap['worst'])} is "
+            f"served worst, and its gap to {words.quoted(gap['best'])} is "
+            f"{words.gap_with_interval(gap, '95% interval ')}."
         )
-    return f"No gap was detected, which does not rule one out: by {spec}, it measures {size}."
+    else:
+        said = f"No gap in the size of errors was detected, {findings.no_acquittal(spec, gap)}."
+    return _BIASED * is_biased + said
 
 
-def _summary(document: AuditDocument, lead: str) -> list[str]:
-    block = document["groupings"][lead]
-    paragraphs = []
-    if block["gap"]:
-        paragraphs.append(
+def _summary(groupings: dict[str, AuditBlock], ranked: list[str]) -> Iterator[str]:
+    gaps = [spec for spec in ranked if groupings[spec]["verdict"] == "gap"]
+    if (lead := groupings[ranked[0]])["gap"]:
+        meaning = (
             "The gap is how much larger the typical error (RMSE) of the worst-served group is "
-            f"than that of the best-served. Here {shared_sections.extremes(block)}."
-            + shared_sections.caveat(block, block["verdict"] == "gap")
+            "than that of the best-served."
         )
-    if block["verdict"] == "gap" and block["members"] == "users" and block["gap"]:
-        paragraphs.append("To close it, and see what that costs, run: equirec adjust")
-    return paragraphs
+        if gaps:
+            grounds = findings.grounds(lead, lead["members"])
+            meaning += f" Here {shared_sections.extremes(lead)}. {grounds}".rstrip()
+        yield meaning
+    for spec in gaps[1:]:
+        if gap := groupings[spec]["gap"]:
+            yield (
+                f"There is also a gap by {spec}, of {words.gap_with_interval(gap)}: "
+                f"{words.quoted(gap['worst'])} is served worst. "
+                + findings.grounds(groupings[spec], groupings[spec]["members"])
+            ).rstrip()
+        else:
+            yield "Single users are served unequally too."
+    for spec in ranked[1:]:
+        if groupings[spec]["verdict"] == "too_little_data":
+            yield findings.too_little(spec, groupings[spec])
+    yield from (findings.bias(spec, block) for spec, block in groupings.items())
+    for spec, block in groupings.items():
+        if "baseline" in block:
+            yield findings.against_baseline(spec, block["baseline"], "RMSE")
+    if any(groupings[spec]["members"] == "users" and groupings[spec]["gap"] for spec in gaps):
+        yield "To narrow a gap, and see what that costs, run: equirec adjust"
 
 
 def _overview(groupings: dict[str, AuditBlock]) -> Section:
     rows = [
         [
             spec,
-            _VERDICTS[block["verdict"]],
+            findings.VERDICTS[block["verdict"]],
+            block["gap"]["worst"] if block["gap"] and block["verdict"] == "gap" else "",
             f"{len(block['groups']):,}",
             words.UNKNOWN if block["individual"] else words.gap_with_interval(block["gap"]),
             words.number(block["r_grp"]),
@@ -90,12 +115,21 @@ def _overview(groupings: dict[str, AuditBlock]) -> Section:
         ]
         for spec, block in groupings.items()
     ]
-    header = ["Grouping", "Verdict", "Groups", "Gap (95% interval)", "R_grp", "Evidence"]
+    header = [
+        "Grouping",
+        "Verdict",
+        "Served worst",
+        "Groups",
+        "Gap (95% interval)",
+        "R_grp",
+        "Evidence",
+    ]
     caption = (
         "R_grp is the variance of the groups' losses (mean squared errors); 0 is equal. p is the "
-        "chance of differences this large if the groups were served alike."
+        "chance of differences this large if the groups were served alike"
+        + (f", allowing for {len(rows)} groupings." if len(rows) > 1 else ".")
     )
-    return Section("Overview", [Table(header, rows, caption, labels=2)])
+    return Section("Overview", [Table(header, rows, caption, labels=3)])
 
 
 def _grouping(document: AuditDocument, spec: str) -> Section:
@@ -103,7 +137,9 @@ def _grouping(document: AuditDocument, spec: str) -> Section:
     if block["individual"]:
         return _single_users(block)
     groups, members = block["groups"], block["members"]
-    names, others = words.shown_groups(groups)
+    gap: Figures = block["gap"] if block["verdict"] == "gap" and block["gap"] else {}
+    names, others = words.shown_groups(groups, always=gap.get("small", ()))
+    marks = {gap.get("worst"): " (worst)", gap.get("best"): " (best)"}
 
     added = shared_sections.added_measures(block)
 
@@ -118,7 +154,7 @@ def _grouping(document: AuditDocument, spec: str) -> Section:
 
     rows = [
         [
-            name,
+            name + marks.get(name, ""),
             f"{groups[name][members]:,}",
             f"{groups[name]['ratings']:,}",
             words.number(groups[name]["loss"]),
@@ -143,6 +179,9 @@ def _grouping(document: AuditDocument, spec: str) -> Section:
                 f"{shared_sections.weighting(document, members)}{others}",
             ),
             shared_sections.small_groups(block, members),
+            findings.baseline_table(block["baseline"], names, "RMSE")
+            if "baseline" in block
+            else None,
             _yao_huang(block["yao_huang"]),
         ],
     )

@@ -6,6 +6,7 @@ from typing import (
     Annotated,
     Any,
     Literal,
+    NotRequired,
     TypedDict,
     Union,
     get_args,
@@ -21,6 +22,7 @@ from equirec.evaluation.figures import (
     Figures,
     GapVerdict,
     ListQuality,
+    SideBySide,
     Verdict,
 )
 from equirec.mitigation.method import MethodFigures
@@ -36,12 +38,14 @@ class DataFigures(TypedDict):
     scale: list[float]
     scale_declared: bool
     counts: dict[str, int]
+    files: dict[str, str]
 
 
 class Provenance(TypedDict):
     """What every report says of how it was made."""
 
     command: str
+    title: str | None
     format: int
     version: str
     options: Figures
@@ -77,11 +81,21 @@ class AuditBlock(Block):
     individual: bool
     yao_huang: Figures | None
     r_pol: float | None
+    baseline: NotRequired[SideBySide]
 
 
 class AuditDocument(Provenance):
     verdict: GapVerdict
     groupings: dict[str, AuditBlock]
+
+
+def by_grouping(document: Figures) -> dict[str, Any]:
+    """Each grouping's part of a report. A run with one grouping is that part itself."""
+    return (
+        document["groupings"]
+        if "groupings" in document
+        else {document["options"]["group"]: document}
+    )
 
 
 def without_groups(value: Any, kind: Any, is_gone: Callable[[str], bool]) -> Any:
@@ -96,4 +110,5 @@ def without_groups(value: Any, kind: Any, is_gone: Callable[[str], bool]) -> Any
         return {key: without_groups(part, kinds.get(key), is_gone) for key, part in value.items()}
     if origin is dict:
         return {key: without_groups(part, arguments[1], is_gone) for key, part in value.items()}
-    return without_groups(value, arguments[0], is_gone) if origin in (Union, UnionType) else value
+    is_optional = origin in (Union, UnionType, NotRequired)
+    return without_groups(value, arguments[0], is_gone) if is_optional else value

@@ -10,9 +10,9 @@ import polars as pl
 
 from equirec.evaluation.figures import Disparity, Figures
 from equirec.evaluation.intervals import MIN_MEMBERS
-from equirec.report import page, text
+from equirec.report import gates, page, text
 from equirec.report.audit_page import audit_page
-from equirec.report.documents import AuditBlock, RunDocument, without_groups
+from equirec.report.documents import AuditBlock, RunDocument, by_grouping, without_groups
 from equirec.report.layout import Page
 from equirec.report.run_page import run_page
 
@@ -66,6 +66,22 @@ class Report:
         ]
         return pl.DataFrame(rows, infer_schema_length=None)
 
+    def above(self, percent: float) -> list[str]:
+        """The groupings that fail a limit, in percent, on the gap or on a clear difference in mean
+        error. For a run, those are the figures that remain, held out.
+        """
+        return list(gates.gaps_above(self._delivered(), percent))
+
+    def worse(self, percent: float) -> list[str]:
+        """The groupings in which a group got worse than under the baseline by over `percent`."""
+        return list(gates.groups_worse(self._delivered(), percent))
+
+    def failures(self, *, above: float | None = None, worse: float | None = None) -> list[str]:
+        """Why the report fails the limits of `above` and `worse`, in words; empty if it passes."""
+        limits = (gates.gaps_above, above), (gates.groups_worse, worse)
+        failed = (gate(self._delivered(), limit) for gate, limit in limits if limit is not None)
+        return [reason for reasons in failed for reason in reasons.values()]
+
     def to_dict(self) -> dict[str, Any]:
         """A copy of the content of `report.json`."""
         return copy.deepcopy(self.document)
@@ -100,6 +116,13 @@ class Report:
             for spec, blocks in self["attributes"].items()
         }
         return Report(erased(document, RunDocument) | {"attributes": attributes})
+
+    def _delivered(self) -> dict[str, Figures]:
+        """For each grouping, the block that says what users get."""
+        return {
+            spec: part | part["held_out"]["fair"] if "held_out" in part else part
+            for spec, part in by_grouping(self.document).items()
+        }
 
     def __repr__(self) -> str:
         return text.to_text(self.page())

@@ -54,12 +54,10 @@ def small_groups(block: Figures, members: str = "users") -> str:
     small = [name for name, group in block["groups"].items() if not group["enough_data"]]
     if not small:
         return ""
-    left_out = len(block["groups"]) - len(small) > 1
-    return (
-        f"Too little data (under {MIN_MEMBERS} {members} with a judged rating): "
-        f"{words.listed(small)}. Such a group has no interval"
-        + (" and is left out of the gap in percent, but counts in R_grp." if left_out else ".")
-    )
+    said = f"Too few {members} for an interval (under {MIN_MEMBERS}): {words.listed(small)}."
+    if not (block["gap"] and block["gap"]["interval"]):
+        return said
+    return f"{said} Such a group counts in the gap only if it is served worse than chance explains."
 
 
 def extremes(block: Figures) -> str:
@@ -81,6 +79,13 @@ def caveat(block: Figures, detected: bool) -> str:
     if detected:
         return " The verdict draws on more evidence than this one interval, which starts at 0."
     return " The verdict rests on a test of its own, which is stricter than this interval."
+
+
+def subject(document: Provenance) -> str:
+    """What a report is about: its title, or else the names of its files."""
+    return document.get("title") or ", ".join(
+        dict.fromkeys(document["data"].get("files", {}).values())
+    )
 
 
 def data_section(document: Provenance, use: str) -> Section:

@@ -1,13 +1,14 @@
 """Figures in words. What could not be measured says so, and never shows as 0 or NaN."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from equirec.evaluation.figures import Figures, Gap
 
 UNKNOWN = "n/a"
 TOO_LITTLE = "too little data"
 MAX_GROUPS_SHOWN = 40
+_MOST_UNRANKED = 8
 
 Style = Callable[[float | None], str]
 
@@ -95,7 +96,11 @@ def gap_with_interval(gap: Gap | None, lead: str = "") -> str:
     """Such as `4.6% (2.9% to 6.3%)`. `lead` goes before the interval."""
     if gap is None:
         return TOO_LITTLE
-    bounds = lead + span(gap["interval"], percent) if gap["interval"] else TOO_LITTLE
+    bounds = TOO_LITTLE
+    if ends := gap["interval"]:
+        # A gap that was found must not seem to start at 0.
+        low = "just over 0%" if 0 < ends[0] < 0.05 else percent(ends[0])
+        bounds = f"{lead}{low} {'or more' if ends[1] is None else f'to {percent(ends[1])}'}"
     return gap_size(gap) if is_unbounded(gap) else f"{gap_size(gap)} ({bounds})"
 
 
@@ -121,12 +126,20 @@ def listed(names: Sequence[str], most: int = 5) -> str:
     return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
 
 
-def shown_groups(groups: Figures) -> tuple[list[str], str]:
-    """The groups that fit on a page, and a sentence about any others."""
-    if len(groups) <= MAX_GROUPS_SHOWN:
+def shown_groups(
+    groups: Figures, key: str = "loss", always: Iterable[str] = ()
+) -> tuple[list[str], str]:
+    """The groups that fit on a page, and a sentence about any others.
+
+    A few keep their own order. Many are ranked by `key`, from the largest.
+    """
+    if len(groups) <= _MOST_UNRANKED:
         return list(groups), ""
-    known = [name for name, group in groups.items() if group["enough_data"]] or list(groups)
-    ranked = sorted(known, key=lambda name: groups[name]["loss"] or 0, reverse=True)
+    ranked = sorted(groups, key=lambda name: groups[name][key] or 0, reverse=True)
+    if len(groups) <= MAX_GROUPS_SHOWN:
+        return ranked, ""
+    named = set(always)
+    ranked = [name for name in ranked if groups[name]["enough_data"] or name in named] or ranked
     del ranked[MAX_GROUPS_SHOWN // 2 : -MAX_GROUPS_SHOWN // 2]
     return ranked, (
         f" Of {len(groups):,} groups, these {len(ranked)} are the worst and the best served; "

@@ -1,0 +1,118 @@
+"""Sentences on what the test for a gap found. Each follows from the figures that it is given."""
+
+from equirec.evaluation.figures import Figures, Gap
+from equirec.evaluation.intervals import MIN_MEMBERS
+from equirec.report import words
+from equirec.report.gates import harm_by_group
+from equirec.report.layout import Table
+from equirec.report.words import quoted
+
+VERDICTS = {
+    "gap": "gap",
+    "no_detectable_gap": "no detectable gap",
+    "too_little_data": words.TOO_LITTLE,
+    "reduced": "reduced",
+    "not_reduced": "not reduced",
+}
+
+
+def grounds(block: Figures, members: str = "users") -> str:
+    """What a gap that was found rests on, where that is not simply its two ends."""
+    gap, said = block["gap"], []
+    if small := gap.get("small"):
+        verbs = ("has", "lies") if len(small) == 1 else ("each have", "lie")
+        said.append(
+            f"{words.listed(small)} {verbs[0]} under {MIN_MEMBERS} {members}, but {verbs[1]} "
+            "further from the others than chance explains."
+        )
+    if (pair := gap.get("clearest")) and pair != [gap["worst"], gap["best"]]:
+        worse, better = map(quoted, pair)
+        said.append(f"The surest difference is that {worse} is served worse than {better}.")
+    return " ".join(said)
+
+
+def no_acquittal(spec: str, gap: Gap) -> str:
+    """The size of a gap that was not detected. No group is named, since that would be noise."""
+    size = words.gap_with_interval(gap, "95% interval ")
+    return f"which does not rule one out: by {spec}, chance can explain the measured {size}"
+
+
+def too_little(spec: str, block: Figures) -> str:
+    """Why there is no verdict."""
+    members = block.get("members", "users")
+    if block.get("individual"):
+        return "There is too little data for a verdict on single users."
+    return (
+        f"There is too little data for a verdict by {spec}: fewer than two groups have "
+        f"{MIN_MEMBERS} {members} or more."
+    )
+
+
+def has_bias(block: Figures) -> bool:
+    return bool(block.get("bias")) and block["bias"]["verdict"] == "gap"
+
+
+def bias(spec: str, block: Figures) -> str:
+    """Systematic over- and under-prediction, if any was found."""
+    if not has_bias(block):
+        return ""
+    gap = block["bias"]["gap"]
+
+    def lean(name: str) -> str:
+        error = block["groups"][name]["mean_error"]
+        way = f"{abs(error):.2f} too {'high' if error > 0 else 'low'}"
+        return f"{way if round(error, 2) else 'right'} for {quoted(name)}"
+
+    return (
+        f"By {spec}, predictions are on average {lean(gap['worst'])} and {lean(gap['best'])}: a "
+        f"difference of {words.gap_with_interval(gap, '95% interval ')} of the overall RMSE."
+    )
+
+
+def against_baseline(spec: str, baseline: Figures, measure: str) -> str:
+    """Who gained and who lost against an earlier system, and what became of the gap."""
+    groups, harms = baseline["groups"], harm_by_group(baseline)
+    sure = [
+        name
+        for name in sorted(harms, key=harms.__getitem__)
+        if (bounds := groups[name]["change_interval"]) and bounds[0] * bounds[1] > 0
+    ]
+    worse, better = [n for n in sure[::-1] if harms[n] > 0], [n for n in sure if harms[n] < 0]
+    moves = [
+        f"{way} for {words.listed(names)} ({'most for the first: ' * (len(names) > 1)}"
+        f"{words.change(groups[names[0]]['change'])})"
+        for way, names in (("got worse", worse), ("improved", better))
+        if names
+    ]
+    moved = f"{measure} {' and '.join(moves)}" if moves else f"no group's {measure} clearly changed"
+    said = f"Against the baseline, by {spec}, {moved}."
+    if tiny := [n for n in harms if harms[n] > 0.05 and not groups[n]["change_interval"]]:
+        said += (
+            f" It measures worse for {words.listed(tiny)}, with too little data for an interval."
+        )
+    if not (change := baseline["gap_change"]):
+        return said
+    before, after = (words.gap_size(baseline[side]["gap"]) for side in ("before", "after"))
+    bounds = change["interval"]
+    way = "went"
+    if bounds and bounds[0] * bounds[1] > 0:
+        way = "widened" if change["points"] > 0 else "narrowed"
+    doubt = ", which chance can explain" * (bool(bounds) and way == "went")
+    size = f"{change['points']:+z.1f} points"
+    if bounds:
+        size += f" (95% interval {bounds[0]:+z.1f} to {bounds[1]:+z.1f})"
+    return f"{said} The gap {way} from {before} to {after}, {size}{doubt}."
+
+
+def baseline_table(baseline: Figures, names: list[str], measure: str) -> Table:
+    rows = [
+        [
+            name,
+            *(words.number(baseline["groups"][name][side]) for side in ("before", "after")),
+            words.estimate(baseline["groups"][name], "change", words.change),
+        ]
+        for name in names
+    ]
+    good = "above" if baseline["higher_is_better"] else "below"
+    caption = f"Both systems on the same data, paired. A change {good} 0 is a gain."
+    return Table(["Group", f"{measure}, baseline", f"{measure}, now", "Change"], rows, caption)
