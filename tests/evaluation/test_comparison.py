@@ -26,7 +26,7 @@ def test_like_for_like_means_are_a_regressions_coefficients(seed, count):
     centred = controls[:2, kept].T - np.average(controls[:2, kept].T, 0, weights[kept])
     design, roots = np.hstack((np.eye(count)[codes[kept]], centred)), np.sqrt(weights[kept])
     expected = np.linalg.lstsq(design * roots[:, None], values[kept] * roots)[0][:count]
-    assert comparison.means(comparison.like_for_like(values)) == pytest.approx(expected)
+    assert comparison.means(comparison.like_for_like(values)[0]) == pytest.approx(expected)
 
 
 def test_a_value_that_is_unknown_counts_for_its_own_measure_alone():

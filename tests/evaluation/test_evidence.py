@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from equirec.evaluation.evidence import GAP_LEVEL, heterogeneity, rank_p_value
+from equirec.evaluation.evidence import heterogeneity, rank_p_value
+from equirec.evaluation.gap import GAP_LEVEL
 
 
 def test_matches_the_formulas_in_plain_numpy():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from equirec.evaluation.intervals import MAX_UNITS, normal_range, ratio_interval, resample_means
+from equirec.evaluation.intervals import MAX_RESAMPLED, mean_intervals
 
 
 def simulate_losses(random, users, spread=0.5):
@@ -12,7 +12,7 @@ def simulate_losses(random, users, spread=0.5):
     return variances * random.chisquare(counts) / counts, counts.astype(float)
 
 
-@pytest.mark.parametrize("size", [100, 400])
+@pytest.mark.parametrize("size", [100, MAX_RESAMPLED + 1])
 @pytest.mark.parametrize("weighted", [False, True], ids=["users", "ratings"])
 def test_95_percent_intervals_cover_the_truth_that_often(size, weighted):
     trials = 1500
@@ -22,39 +22,20 @@ def test_95_percent_intervals_cover_the_truth_that_often(size, weighted):
     weights = counts if weighted else np.ones(len(counts))
     codes = np.arange(len(losses)) % trials
 
-    resampled = resample_means(np.array([losses, errors]), weights, codes, trials)
+    resampled = mean_intervals(np.array([losses, errors]), weights, codes, trials)
 
     for truth, bounds in zip((1, 0), resampled, strict=True):
         assert 0.93 <= np.mean((bounds[:, 0] <= truth) & (truth <= bounds[:, 1])) <= 0.97
 
 
-@pytest.mark.parametrize(("means", "most"), [((1, 1.3), 0.97), ((1, 1), 0.97), ((1, 1, 1, 1.3), 1)])
-def test_the_interval_of_the_gap_covers_the_truth(means, most):
-    random = np.random.default_rng(0)
-    codes = np.repeat(np.arange(len(means)), 100)
-    covered = []
-    for seed in range(800):
-        losses = simulate_losses(random, len(codes))[0] * np.array(means)[codes]
-        resampled = resample_means(losses[None], np.ones(len(codes)), codes, len(means), seed=seed)
-        low, high = ratio_interval(np.bincount(codes, losses) / np.bincount(codes), resampled[0])
-        covered.append(low <= max(means) <= high)
-    assert 0.93 <= np.mean(covered) <= most
-
-
-@pytest.mark.parametrize("size", [2001, 20 * MAX_UNITS], ids=["users", "bundles"])
+@pytest.mark.parametrize("size", [MAX_RESAMPLED, 50_000], ids=["resampled", "expanded"])
 def test_normal_values_give_students_interval(size):
     values = np.random.default_rng(0).normal(3, 2, size)
     values.sort()
-    resampled = resample_means(values[None], np.ones(size), np.zeros(size, int), 1, resamples=5000)
+    resampled = mean_intervals(values[None], np.ones(size), np.zeros(size, int), 1, resamples=5000)
     error = stats.sem(values)
     expected = stats.t.interval(0.95, size - 1, values.mean(), error)
     assert resampled[0, 0] == pytest.approx(expected, abs=0.12 * error)
-
-
-@pytest.mark.parametrize("count", [2, 7, 300])
-def test_the_normal_range_matches_scipy(count):
-    expected = stats.studentized_range.ppf(0.95, count, np.inf)
-    assert normal_range(count) == pytest.approx(expected, abs=1e-3)
 
 
 def test_the_seed_decides_and_threads_do_not(monkeypatch):
@@ -63,7 +44,7 @@ def test_the_seed_decides_and_threads_do_not(monkeypatch):
 
     def bounds(threads, seed):
         monkeypatch.setenv("EQUIREC_THREADS", threads)
-        return resample_means(values, np.ones(500), codes, 7, seed=seed)
+        return mean_intervals(values, np.ones(500), codes, 7, seed=seed)
 
     np.testing.assert_array_equal(bounds("1", 4), bounds("5", 4))
     assert not np.array_equal(bounds("1", 4), bounds("1", 5))
@@ -72,7 +53,7 @@ def test_the_seed_decides_and_threads_do_not(monkeypatch):
 def test_small_groups_have_no_interval_and_odd_ones_a_finite_one():
     values = np.array([[1, 2, 3, 3, 3, 3, 3, 1, 1, 1, 1, 9, np.nan, 5]])
     codes = np.array([0, 0, 1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 2, -1])
-    small, constant, lopsided, empty = resample_means(values, 1.0 * ~np.isnan(values[0]), codes, 4)[
+    small, constant, lopsided, empty = mean_intervals(values, 1.0 * ~np.isnan(values[0]), codes, 4)[
         0
     ]
     assert np.isnan([small, empty]).all()

@@ -94,8 +94,8 @@ class GapTest:
 
         high, low = self._means[highs, None], self._means[lows]
         pooled = np.hypot(up[highs, None], down[lows])
-        # Were the two alike, the higher group would vary at the lower one's level.
-        alike = 1.0 if self.sense.unit is not None else _share(low, high)
+        # Were the two alike, the higher group would vary less: a variance grows with its mean.
+        alike = 1.0 if self.sense.unit is not None else np.sqrt(_share(low, high))
         own = np.hypot(self._own_errors[highs, None] * alike, self._own_errors[lows])
         own = np.hypot(own, self._slack_between(highs, lows))
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -129,8 +129,7 @@ class GapTest:
         """One pair has the true gap, so bounding each pair alone is enough."""
         highs, lows = self._leading(shown, shown)
         means, is_signed = self._means, self.sense.unit is not None
-        # Widened for small groups, nearly as Student's t would.
-        own: Floats = self._own_errors * (1 + 1.5 / np.maximum(self._sizes - 1, 1))
+        own = self._own_errors
         pooled, slack = self._pooled_errors, self._slack_between(highs, lows)
         if not is_signed:
             own, pooled = _share(own, means, np.inf), _share(pooled, self._centre, np.inf)
@@ -199,7 +198,8 @@ class GapTest:
         """Each group's standard error from its own members; 0 where they are too few to tell."""
         pulls = (self.values - self._means[self.codes]) * self.weights
         errors = np.sqrt(np.bincount(self.codes, pulls**2)) / np.bincount(self.codes, self.weights)
-        return errors * np.sqrt(self._sizes / np.maximum(self._sizes - 1, 1)) * self._enough
+        # Widened for small groups, nearly as Student's t would.
+        return errors * (1 + 2.2 / np.maximum(self._sizes - 1, 1)) * self._enough
 
 
 def _share(part: Floats, whole: Floats | float, most: float = 1.0) -> Floats:

@@ -67,5 +67,8 @@ def _gap_change_bounds(
     )
     with np.errstate(invalid="ignore"):
         changes = np.diff(gap_of(means[:, enough] + np.einsum("gvk,rgk->rvg", axes, draws)))
-    low, high = np.quantile(changes, (0.025, 0.975), method="nearest")
-    return min(low, gaps[1] - gaps[0]), max(high, gaps[1] - gaps[0])
+    # Near a tie, noise widens a gap whichever way it falls. So the tails are cut further
+    # out than 95% would have them, and the longer arm serves for both.
+    change = gaps[1] - gaps[0]
+    arm = np.abs(np.quantile(changes, (0.015, 0.985), method="nearest") - change).max()
+    return change - arm, change + arm
