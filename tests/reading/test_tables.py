@@ -28,7 +28,8 @@ def test_ids_go_back_to_the_type_that_a_frame_gave_them_in(dtype):
     text = pl.DataFrame({"user": data.user_ids, "item": data.item_ids})
     restored = data.id_types.restore(text).to_pandas()
     pd.testing.assert_frame_equal(restored, given[["user", "item"]])
-    assert locate_pairs(given, data.user_ids, data.item_ids).id_types.user == data.id_types.user
+    located = locate_pairs(given, data.user_ids, data.item_ids)
+    assert str(located.table["user"].dtype) == data.id_types.user
 
 
 @pytest.mark.parametrize("other", ["007", "new", "1.5", "300"])

@@ -14,6 +14,7 @@ _SUMS_IN_ALL = 2_000_000
 _WINDOWS = 8
 _PRECISION = 1e-7
 """A group stops searching when it is within this share of its rise from its target."""
+_Data = tuple[Floats, Floats, Floats, Floats, Ints, Ints]
 
 
 def half_window(table: LossTable) -> int:
@@ -31,7 +32,7 @@ def meet_targets(table: LossTable, targets: Floats) -> Ints:
     rises = np.maximum(targets - table.low, 0)
     data = (table.losses, table.shares, table.row_low, table.row_high, rows, starts)
     map_rows(
-        lambda first, stop: _meet_groups(*data, first, stop, rises, half, windows, choice),
+        lambda first, stop: _meet_groups(data, first, stop, rises, half, windows, choice),
         starts,
         size=1 + 500_000 // k,
     )
@@ -40,20 +41,10 @@ def meet_targets(table: LossTable, targets: Floats) -> Ints:
 
 @kernel
 def _meet_groups(
-    losses: Floats,
-    shares: Floats,
-    row_low: Floats,
-    row_high: Floats,
-    rows: Ints,
-    starts: Ints,
-    first: int,
-    stop: int,
-    rises: Floats,
-    half: int,
-    windows: int,
-    choice: Ints,
+    data: _Data, first: int, stop: int, rises: Floats, half: int, windows: int, choice: Ints
 ) -> None:
     """Make group g's loss its lowest plus `rises[g]`: roughly first, then ever more finely."""
+    losses, shares, row_low, row_high, rows, starts = data
     for group in range(first, stop):
         members, wanted = rows[starts[group] : starts[group + 1]], rises[group]
         if wanted == 0:

@@ -6,11 +6,11 @@ factorisation does the forward substitution on its way.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints, Rows
+from equirec.arrays import Floats, Rows
 from equirec.compute.cholesky import factorise, new_systems, put_system, substitute
 from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_rows, share_of
@@ -34,6 +34,7 @@ _BATCH = 64
 # Solving a row's system takes about as long as adding this many entries to it.
 _ROW_COST = 50
 _NONE = np.zeros((0, 0), np.float32)
+_Tables = tuple[Floats, Floats, Floats]
 
 
 @dataclass(frozen=True)
@@ -80,28 +81,22 @@ def regress_rows(
     precision = widen(prior.precision, width)
     per_entry = np.zeros(unknowns) if prior.per_entry is None else prior.per_entry
     weights = np.ones(count) if weights is None else weights
-    constants: list[Any] = [
+    pull, noise = (_NONE if table is None else table for table in (prior.pull, noise))
+    gain, offset, per_entry, pull, weights, noise = (
         np.ascontiguousarray(table, np.float32)
-        for table in (
-            evidence.gain,
-            evidence.offset,
-            per_entry,
-            _NONE if prior.pull is None else prior.pull,
-            weights,
-            _NONE if noise is None else noise,
-        )
-    ]
+        for table in (evidence.gain, evidence.offset, per_entry, pull, weights, noise)
+    )
+    terms, priors = (design, gain, offset), (precision, per_entry, pull)
     means = aligned_zeros(count, width)
-    draws = means if noise is None else aligned_zeros(count, width)
+    draws = aligned_zeros(count, width) if len(noise) else means
     errors = np.zeros(count)
 
     def solve(start: int, stop: int) -> None:
         system = aligned_zeros(padded(unknowns, TILE_ROWS), width)
         scratch = aligned_zeros(_BATCH, width), system, new_systems(width)
-        span: list[Any] = [start, stop, *scratch, means, draws]
-        _regress(*rows, design, precision, *constants, *span)
-        if noise is not None:
-            _squared_errors(*rows, design, constants[0], constants[1], start, stop, draws, errors)
+        _regress(rows, terms, priors, weights, noise, start, stop, scratch, (means, draws))
+        if len(noise):
+            _squared_errors(rows, terms, start, stop, draws, errors)
 
     map_rows(solve, rows.starts, share_of(len(rows.values) + _ROW_COST * count), _ROW_COST)
     return Solution(means[:, :unknowns], draws[:, :unknowns], errors)
@@ -109,29 +104,22 @@ def regress_rows(
 
 @kernel
 def _regress(
-    starts: Ints,
-    columns: Ints,
-    values: Floats,
-    design: Floats,
-    precision: Floats,
-    gain: Floats,
-    offset: Floats,
-    per_entry: Floats,
-    pull: Floats,
+    rows: Rows,
+    evidence: _Tables,
+    priors: _Tables,
     weights: Floats,
     noise: Floats,
     start: int,
     stop: int,
-    batch: Floats,
-    system: Floats,
-    systems: Floats,
-    means: Floats,
-    draws: Floats,
+    scratch: _Tables,
+    out: tuple[Floats, Floats],
 ) -> None:
     """With A = w·XᵀX + precision = UᵀU: mean = A⁻¹(w·Xᵀy + pull), and draw = mean + U⁻¹·noise.
 
     Each system is divided by its row's weight w, so that entries need no scaling.
     """
+    (starts, columns, values), (design, gain, offset) = rows, evidence
+    (precision, per_entry, pull), (batch, system, systems), (means, draws) = priors, scratch, out
     width, unknowns = design.shape[1], len(per_entry)
     target = width - 1
     for lowest in range(start, stop, LANES):
@@ -171,17 +159,9 @@ def _regress(
 
 @kernel
 def _squared_errors(
-    starts: Ints,
-    columns: Ints,
-    values: Floats,
-    design: Floats,
-    gain: Floats,
-    offset: Floats,
-    start: int,
-    stop: int,
-    vectors: Floats,
-    errors: Floats,
+    rows: Rows, evidence: _Tables, start: int, stop: int, vectors: Floats, errors: Floats
 ) -> None:
+    (starts, columns, values), (design, gain, offset) = rows, evidence
     for row in range(start, stop):
         squares = 0.0
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):

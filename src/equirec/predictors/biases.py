@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints, Mask
+from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.compiled import fast_kernel
 from equirec.data.dataset import Scale
 from equirec.data.ratings import Ratings
@@ -67,7 +67,7 @@ def learn_biases(ratings: Ratings, scale: Scale, ridge: float = BIAS_RIDGE) -> B
     users, items = np.zeros(ratings.n_users), np.zeros(ratings.n_items)
     for _ in range(_MOST_SWEEPS):
         before, residuals = items, np.zeros(ratings.n_items)
-        _sweep_users(*ratings.by_user, mean, ridge, items, users, residuals)
+        _sweep_users(ratings.by_user, mean, ridge, items, users, residuals)
         items = residuals / (ratings.item_counts + ridge)
         # Moving an amount from one side to the other changes no prediction, so sweeps alone would
         # take hundreds of rounds to find the amount with the least penalty.
@@ -82,16 +82,10 @@ def learn_biases(ratings: Ratings, scale: Scale, ridge: float = BIAS_RIDGE) -> B
 
 @fast_kernel
 def _sweep_users(
-    starts: Ints,
-    columns: Ints,
-    values: Floats,
-    mean: float,
-    ridge: float,
-    items: Floats,
-    users: Floats,
-    residuals: Floats,
+    rated: Rows, mean: float, ridge: float, items: Floats, users: Floats, residuals: Floats
 ) -> None:
     """b_u = Σ (r − mean − b_i) / (count + ridge); then add r − mean − b_u to each item's sum."""
+    starts, columns, values = rated
     for user in range(len(users)):
         # Unsigned, which spares Numba a check for negative positions at every step.
         first, last = np.uint64(starts[user]), np.uint64(starts[user + 1])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import polars as pl
 
 from equirec.arrays import Ints
-from equirec.data.ids import IdTypes, positions
+from equirec.data.ids import TEXT, IdTypes, positions
 from equirec.reading.columns.kinds import PAIRS, RATINGS, SCORED_PAIRS
 from equirec.reading.entries import Entries, read_entries
 from equirec.reading.formats.movielens import movielens_tables
@@ -18,12 +18,11 @@ from equirec.reading.state import Reading
 
 
 class Pairs(NamedTuple):
-    """`table` has text ids. `users` and `items` are their positions among known ids, or -1."""
+    """`table` has ids in the types given. `users` and `items` are their positions, or -1."""
 
     table: pl.DataFrame
     users: Ints
     items: Ints
-    id_types: IdTypes
 
 
 def read_ratings(source: Source, reading: Reading | None = None) -> pl.DataFrame:
@@ -55,15 +54,19 @@ def read_pairs(
 def locate_pairs(
     source: Source, user_ids: pl.Series, item_ids: pl.Series, *, with_prediction: bool = False
 ) -> Pairs:
-    """As `read_pairs`, with the positions of the ids and the types that they were given in."""
+    """As `read_pairs`, with the ids in the types that they were given in, and their positions."""
     entries = read_entries(source, SCORED_PAIRS if with_prediction else PAIRS, Reading())
     sides = (entries.users, user_ids), (entries.items, item_ids)
     users, items = (positions(coded.ids, known).take(coded.codes) for coded, known in sides)
-    return Pairs(_frame(entries), users, items, entries.id_types)
+    return Pairs(_frame(entries, entries.id_types), users, items)
 
 
-def _frame(entries: Entries) -> pl.DataFrame:
+def _frame(entries: Entries, id_types: IdTypes = TEXT) -> pl.DataFrame:
     if entries.time_fault:
         raise entries.time_fault
-    columns = {"user": entries.users.texts(), "item": entries.items.texts(), **entries.numbers}
-    return pl.DataFrame(columns, nan_to_null=True)
+    # Casting the distinct ids is many times quicker than casting every row.
+    ids = {
+        role: id_types.restore(coded.ids.to_frame(role))[role].rechunk()[coded.codes]
+        for role, coded in (("user", entries.users), ("item", entries.items))
+    }
+    return pl.DataFrame(ids | entries.numbers, nan_to_null=True)

@@ -129,5 +129,5 @@ def source_column(is_fallback: Mask) -> pl.Series:
 
 def prediction_table(pairs: Pairs, base: Floats, fair: Floats, is_fallback: Mask) -> pl.DataFrame:
     """What every `predict` returns. Ids have the types that `pairs` gave them in."""
-    ids = pairs.id_types.restore(pairs.table.select("user", "item"))
+    ids = pairs.table.select("user", "item")
     return ids.with_columns(base=base, prediction=fair, source=source_column(is_fallback))

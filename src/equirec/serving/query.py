@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Mask
-from equirec.data.ids import composed, positions
+from equirec.data.ids import as_text, composed, positions
 from equirec.options import RankBy, require_choice, require_number, require_whole, use_plain_numbers
 from equirec.reading.single import Pairs
 from equirec.serving.catalogue import Catalogue, Ids, source_column
@@ -44,17 +44,15 @@ def rank_candidates(
         listed &= predictions >= query.min_rating
     if query.tag is not None:
         listed &= np.append(catalogue.has_tag(query.tag), False)[items]
-    named = catalogue.named_users(predicted["user"] if users is None else users)
-    order = positions(predicted["user"], named)
+    owners, key = as_text(predicted["user"]), composed(predicted["item"].cast(pl.String))
+    order = positions(owners, catalogue.named_users(owners if users is None else users))
     ranked = (
-        predicted.with_columns(
-            order=order, score=scores, position=items, key=composed(predicted["item"])
-        )
+        predicted.with_columns(order=order, score=scores, position=items, key=key)
         .filter(listed & (order >= 0))
         .unique(["order", "key"], keep="last")
         .sort("order", "score", "position", "key", descending=[False, True, False, False])
         .with_columns(rank=pl.int_range(1, pl.len() + 1).over("order"))
         .filter(pl.col("rank") <= min(query.n, len(predicted)))
     )
-    lists = pairs.id_types.restore(ranked.select("user", "rank", "item", "prediction", "source"))
+    lists = ranked.select("user", "rank", "item", "prediction", "source")
     return catalogue.with_names(lists, ranked["position"].to_numpy())
