@@ -6,6 +6,8 @@ import polars as pl
 
 from equirec.arrays import Floats, Ints
 from equirec.data.ids import TEXT, IdTypes
+from equirec.data.interactions import Interactions
+from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
 from equirec.storable import storable
 
@@ -76,6 +78,14 @@ class Dataset:
     """The same as numbers, such as `duplicates`."""
     id_types: IdTypes = TEXT
     """The types that the ids had in the caller's frame."""
+    history: Interactions | None = None
+    """Set, though perhaps empty, if the data is interactions. `ratings` is then `history.pairs`."""
+    later: Interactions | None = None
+    """What users did next, to judge lists by. `feedback` is then `later.pairs`."""
+    lists: RankedLists | None = None
+    """An outside ranker's lists or candidates."""
+    baseline_lists: RankedLists | None = None
+    """A second ranker's, to compare `lists` with."""
 
     def __repr__(self) -> str:
         return (
