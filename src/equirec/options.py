@@ -14,6 +14,7 @@ GroupLoss = Literal["users", "ratings"]
 Split = Literal["random", "time"]
 Solver = Literal["auto", "highs", "gurobi"]
 RankBy = Literal["relevance", "rating"]
+Target = Literal["demand", "catalogue", "equal"]
 
 MAX_CANDIDATES = 10_000
 MAX_GROUPINGS = 100

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import equirec
 from equirec.evaluation.comparison import Comparison
+from equirec.evaluation.controls import Controls
 from equirec.groups.forming import Groups
 from equirec.measures.accuracy import ERROR_MEASURES
 from equirec.measures.lists import LIST_MEASURES
@@ -20,7 +21,7 @@ def test_like_for_like_means_are_a_regressions_coefficients(seed, count):
     controls = np.vstack((controls, controls[0]))  # Tied deciles give repeated controls.
     values = controls[0] - 2 * controls[1] + codes + random.normal(size=90)
     groups = Groups("g", tuple(map(str, range(count))), codes)
-    comparison = Comparison(groups, weights, controls=controls)
+    comparison = Comparison(groups, weights, controls=Controls(np.arange(90), controls.T))
 
     kept = codes >= 0
     centred = controls[:2, kept].T - np.average(controls[:2, kept].T, 0, weights[kept])

@@ -18,6 +18,12 @@ fail_worse_option = click.option(
     type=click.FloatRange(0),
     help="Exit with 1 if a group got worse than under --baseline by more than this.",
 )
+fail_shortfall_option = click.option(
+    "--fail-shortfall",
+    metavar="PERCENT",
+    type=click.FloatRange(0),
+    help="Exit with 1 if more of all exposure would have to move to meet providers' targets.",
+)
 
 
 def exit_on(failures: Iterable[str]) -> None:

@@ -60,8 +60,8 @@ def sample_tables(seed: int = 0) -> dict[str, pl.DataFrame]:
     everyone.
     """
     random = np.random.default_rng(seed)
-    items, genres, moods = _songs(random)
-    users = _listeners(random)
+    items, genres, moods = sample_songs(random)
+    users = sample_listeners(random)
     minority = (users["gender"] == "F").to_numpy()
 
     taste = random.normal(size=(_N_USERS, len(_GENRES)))[:, genres]
@@ -69,7 +69,7 @@ def sample_tables(seed: int = 0) -> dict[str, pl.DataFrame]:
     quality = random.normal(size=_N_SONGS)
     appeal = 1.2 * taste + 0.3 * quality + 0.7 * random.normal(size=_N_SONGS)
     counts = np.where(minority, 30, 52) * random.lognormal(0, 0.35, _N_USERS)
-    raters, songs = _choose(appeal, counts.clip(12, 200).astype(int), random)
+    raters, songs = choose_songs(appeal, counts.clip(12, 200).astype(int), random)
 
     strength = np.where(minority, 0.7, 0.45)
     generosity = 0.3 * random.normal(size=_N_USERS) - strength * 1.1
@@ -86,7 +86,7 @@ def sample_tables(seed: int = 0) -> dict[str, pl.DataFrame]:
     return {"ratings": ratings, "users": users, "items": items}
 
 
-def _choose(appeal: Floats, counts: Ints, random: np.random.Generator) -> tuple[Ints, Ints]:
+def choose_songs(appeal: Floats, counts: Ints, random: np.random.Generator) -> tuple[Ints, Ints]:
     """Draw each user's songs without replacement, in proportion to exp(appeal)."""
     draws = appeal + random.gumbel(size=appeal.shape)
     least = np.sort(draws, axis=1)[np.arange(len(counts)), -counts]
@@ -94,7 +94,7 @@ def _choose(appeal: Floats, counts: Ints, random: np.random.Generator) -> tuple[
     return raters, songs
 
 
-def _songs(random: np.random.Generator) -> tuple[pl.DataFrame, Ints, Ints]:
+def sample_songs(random: np.random.Generator) -> tuple[pl.DataFrame, Ints, Ints]:
     titles = [f"{first} {second}" for first in _ADJECTIVES.split() for second in _NOUNS.split()]
     genres = random.integers(len(_GENRES), size=_N_SONGS)
     moods = random.integers(len(_MOODS), size=_N_SONGS)
@@ -111,7 +111,7 @@ def _songs(random: np.random.Generator) -> tuple[pl.DataFrame, Ints, Ints]:
     return pl.DataFrame(songs), genres, moods
 
 
-def _listeners(random: np.random.Generator) -> pl.DataFrame:
+def sample_listeners(random: np.random.Generator) -> pl.DataFrame:
     return pl.DataFrame(
         {
             "user": [f"u{number + 1}" for number in range(_N_USERS)],

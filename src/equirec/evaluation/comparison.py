@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from equirec.arrays import Floats, Ints
+from equirec.evaluation.controls import Controls, Regression
 from equirec.evaluation.figures import Gap, Tested, with_interval
 from equirec.evaluation.gap import GAP_LEVEL, GapTest
-from equirec.evaluation.intervals import RESAMPLES, mean_intervals
+from equirec.evaluation.intervals import MIN_MEMBERS, RESAMPLES, mean_intervals
 from equirec.groups.forming import Groups
 from equirec.measures.losses import group_losses, spread
 from equirec.measures.sense import LOSS, Sense
@@ -20,8 +21,8 @@ from equirec.measures.sense import LOSS, Sense
 class Comparison:
     """The members of each group (users, items or providers) and their weights in one sample.
 
-    A member who was not measured has the weight 0. `controls` has a row for each quantity, such
-    as activity, that members are to be compared at equal values of. `groupings` is how many
+    A member who was not measured has the weight 0. `controls` are the quantities, such as
+    activity, that members are to be compared at equal values of. `groupings` is how many
     groupings share the chance of a false alarm.
     """
 
@@ -29,7 +30,7 @@ class Comparison:
     weights: Floats
     seed: int = 0
     resamples: int = RESAMPLES
-    controls: Floats | None = None
+    controls: Controls | None = None
     groupings: int = 1
 
     @cached_property
@@ -58,18 +59,18 @@ class Comparison:
         """
         if self.controls is None:
             return values, np.zeros((len(self.sizes), 0))
-        counted = (self.weights > 0) & (self.groups.codes >= 0)
-        weights, codes = self.weights[counted], self.groups.codes[counted]
-        centres = np.average(self.controls[:, counted], axis=1, weights=weights)[:, None]
-        typical = np.array([self.means(row) for row in self.controls])
-        within = self.controls[:, counted] - typical[:, codes]
-        influences = np.linalg.pinv(within * weights @ within.T, hermitian=True) @ (
-            within * weights
-        )
-        adjusted = values - (influences @ values[counted]) @ (self.controls - centres)
-        influences *= adjusted[counted] - self.means(adjusted)[codes]
-        variances, axes = np.linalg.eigh(influences @ influences.T)
-        return adjusted, (typical - centres).T @ axes * np.sqrt(np.maximum(variances, 0))
+        return self._regression.fit(values)
+
+    @cached_property
+    def comparable(self) -> bool:
+        """False if the controls alone tell groups apart, so that no like meets its like."""
+        return self.controls is None or not self._regression.separates(self.sizes >= MIN_MEMBERS)
+
+    @cached_property
+    def _regression(self) -> Regression:
+        assert self.controls is not None
+        slots = self.groups.codes.astype(np.intp) + 1
+        return Regression(self.controls, slots, self.weights * (slots > 0), len(self.sizes))
 
     def intervals(self, measures: Mapping[str, Floats]) -> dict[str, Floats]:
         """For each measure, a row of (low, high) for each group; NaN for one that is too small."""
@@ -93,7 +94,7 @@ class Comparison:
     def test(self, values: Floats, sense: Sense = LOSS) -> Tested:
         """The verdict, and the gap between the worst- and best-served groups, like for like."""
         present = np.flatnonzero(self.sizes)
-        if len(present) < 2:
+        if len(present) < 2 or not self.comparable:
             return Tested(verdict="too_little_data", gap_p_value=None, gap=None)
         values, slack = self.like_for_like(values)
         counted = (self.weights > 0) & (self.groups.codes >= 0)

@@ -10,34 +10,55 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
 from equirec.data.ratings import Ratings
+from equirec.measures.exposure import slot_worths
 
 
 def hits(users: Ints, lists: Ints, relevant: Ratings) -> Mask:
     """Which places of each user's list hold one of their relevant items."""
-    return relevant.holds(np.repeat(users, lists.shape[1]), lists.ravel()).reshape(lists.shape)
+    found = np.empty(lists.shape, np.bool_)
+    users, lists = (np.require(each, np.int32, ["C", "W"]) for each in (users, lists))
+    holders = np.full(relevant.n_items + 1, -1, np.int32)
+    _mark_hits(users, lists, relevant.by_user.starts, relevant.items, holders, found)
+    return found
+
+
+def popular_lists(history: Ratings, n: int, repeats: bool = False) -> Ints:
+    """For each user, the `n` items that most users had; without `repeats`, only new ones."""
+    counts = history.item_counts
+    ranking = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    starts = np.zeros_like(history.by_user.starts) if repeats else history.by_user.starts
+    lists = np.full((history.n_users, n), -1, np.int32)
+    _first_unseen(ranking, starts, history.items, np.full(history.n_items, -1, np.int32), lists)
+    return lists
 
 
 def ndcg(found: Mask, relevant_counts: Ints) -> Floats:
     """Σ hit / log2(rank + 1), over the same sum for a perfect list."""
-    gains = 1 / np.log2(np.arange(found.shape[1]) + 2)
+    gains = slot_worths(found.shape[1])
     ideal = np.concatenate(([0], np.cumsum(gains)))[np.minimum(relevant_counts, len(gains))]
-    return _share((found * gains).sum(axis=1), ideal)
+    return _share(_sum_hits(found, gains), ideal)
 
 
 def precision(found: Mask, relevant_counts: Ints) -> Floats:
     """The share of the list's N places that hold a relevant item."""
-    return _share(found.sum(axis=1), found.shape[1] * (relevant_counts > 0))
+    return _share(_count_hits(found), found.shape[1] * (relevant_counts > 0))
 
 
 def recall(found: Mask, relevant_counts: Ints) -> Floats:
     """The share of the user's relevant items that the list holds."""
-    return _share(found.sum(axis=1), relevant_counts)
+    return _share(_count_hits(found), relevant_counts)
+
+
+def hit_rate(found: Mask, relevant_counts: Ints) -> Floats:
+    """1 if the list holds any relevant item, and else 0."""
+    return _share(np.minimum(_count_hits(found), 1), np.minimum(relevant_counts, 1))
 
 
 LIST_MEASURES: dict[str, Callable[[Mask, Ints], Floats]] = {
     "ndcg": ndcg,
     "precision": precision,
     "recall": recall,
+    "hit_rate": hit_rate,
 }
 """Each gives one value a user, and NaN for a user with no relevant item."""
 
@@ -69,6 +90,49 @@ def changed_share(before: Ints, after: Ints) -> Floats:
 
 def _share(part: Floats | Ints, whole: Floats | Ints) -> Floats:
     return np.divide(part, whole, out=np.full(len(part), np.nan), where=whole > 0)
+
+
+def _count_hits(found: Mask) -> Floats:
+    return _sum_hits(found, np.ones(found.shape[1]))
+
+
+@kernel
+def _sum_hits(found: Mask, gains: Floats) -> Floats:
+    """Σ found[u, r] · gains[r], for each user u."""
+    sums = np.empty(len(found))
+    for user in range(len(found)):
+        total = 0.0
+        for rank in range(len(gains)):
+            total += found[user, rank] * gains[rank]
+        sums[user] = total
+    return sums
+
+
+@kernel
+def _mark_hits(
+    users: Ints, lists: Ints, starts: Ints, items: Ints, holders: Ints, found: Mask
+) -> None:
+    """`holders` has the last row that held each item, and one more entry for the padding."""
+    for row in range(len(users)):
+        for entry in range(starts[max(users[row], 0)], starts[users[row] + 1]):
+            holders[items[entry]] = row
+        for rank in range(lists.shape[1]):
+            found[row, rank] = holders[lists[row, rank]] == row
+
+
+@kernel
+def _first_unseen(ranking: Ints, starts: Ints, items: Ints, holders: Ints, lists: Ints) -> None:
+    """Fill each user's row with the first items of `ranking` that are not among their own."""
+    for user in range(len(lists)):
+        for entry in range(starts[user], starts[user + 1]):
+            holders[items[entry]] = user
+        filled = 0
+        for item in ranking:
+            if holders[item] != user:
+                lists[user, filled] = item
+                filled += 1
+                if filled == lists.shape[1]:
+                    break
 
 
 @kernel

@@ -1,0 +1,254 @@
+"""How well lists serve each group of users, like for like, and how they share out exposure."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.parallel import map_threads
+from equirec.data.ranked import RankedLists
+from equirec.data.ratings import Ratings
+from equirec.evaluation.comparison import Comparison
+from equirec.evaluation.controls import Controls, activity_controls
+from equirec.evaluation.figures import ByGroup, Tested, by_group, with_interval
+from equirec.evaluation.intervals import MIN_MEMBERS, NORMAL_END, RESAMPLES
+from equirec.evaluation.side_by_side import side_by_side
+from equirec.evaluation.top_n.figures import Control, GroupLists, ListBlock, ListGrouping
+from equirec.evaluation.top_n.providers import provider_figures
+from equirec.evaluation.verdict import overall_verdict
+from equirec.groups.behaviour import ActivityRule, ClusterRule
+from equirec.groups.forming import Groups
+from equirec.groups.providers import Providers
+from equirec.measures.exposure import history_popularity, list_popularity
+from equirec.measures.lists import LIST_MEASURES, hits, popular_lists
+from equirec.measures.sense import QUALITY
+from equirec.options import require_choice
+
+CLICKS_INSIDE = 0.9
+"""Feedback of which more than this lies inside the lists is taken for clicks on them."""
+
+_MOST_SHOWN = 100
+_LEAST_REPEATS = 0.01
+_UNTESTED = Tested(verdict="too_little_data", gap_p_value=None, gap=None)
+
+
+def clicks_on_lists(lists: RankedLists, feedback: Ratings, n: int) -> bool:
+    """Whether nearly all feedback lies inside the lists.
+
+    More than `n` places may have been shown. But a ranking of much of the catalogue holds most
+    feedback by chance, so only as much of it counts as a person might have seen.
+    """
+    depth = min(max(n, min(_MOST_SHOWN, feedback.n_items // 10)), int(lists.lengths.max()))
+    least = CLICKS_INSIDE * len(feedback)
+    if np.minimum(feedback.user_counts, depth).sum() <= least:
+        return False
+    return bool(hits(np.arange(feedback.n_users), lists.top(depth), feedback).sum() > least)
+
+
+class _PerUser(NamedTuple):
+    """What is known of each user under one system's lists."""
+
+    listed: Mask
+    values: dict[str, Floats]
+    popular: Floats | None
+    popularity: Floats | None
+    baseline: Floats | None
+
+
+@dataclass(frozen=True, eq=False)
+class ListJudge:
+    """Judges any lists against one feedback, history, set of groupings and set of providers.
+
+    Lists have a row of item positions for every user, padded with -1. The users with feedback are
+    judged. If the feedback is clicks on lists, `shown` marks who had one, and they are judged
+    instead, by their click rate.
+    """
+
+    history: Ratings
+    feedback: Ratings | None
+    groupings: Sequence[Groups] = ()
+    providers: Providers | None = None
+    shown: Mask | None = None
+    measure: str | None = None
+    seed: int = 0
+    resamples: int = RESAMPLES
+
+    def __post_init__(self) -> None:
+        require_choice("measure", self._measure, Literal[tuple(LIST_MEASURES)])
+
+    def values(self, lists: Ints, names: Iterable[str] = LIST_MEASURES) -> dict[str, Floats]:
+        """Each user's value of each measure; NaN for a user who is not judged."""
+        if self.feedback is None:
+            return {}
+        found, counts = hits(self._users, lists, self.feedback), self.feedback.user_counts
+        if self.shown is not None:
+            counts = np.maximum(counts, 1) * self.shown
+        return {name: LIST_MEASURES[name](found, counts) for name in names}
+
+    def comparison(self, groups: Groups) -> Comparison:
+        """The judged users of each group, to be compared at equal activity."""
+        controls = self._controls if self._controlled_for(groups) else None
+        count = max(1, len(self.groupings))
+        return Comparison(groups, self._weights, self.seed, self.resamples, controls, count)
+
+    def block(self, lists: Ints, baseline: Ints | None = None) -> ListBlock:
+        """Every figure of these lists; and their change from the `baseline` lists, if given."""
+        each = _PerUser(
+            listed=lists[:, 0] >= 0,
+            values=self.values(lists),
+            popular=self._popular_values(lists),
+            popularity=self.popularity(lists),
+            baseline=None if baseline is None else self._main_values(baseline),
+        )
+        *tested, together = map_threads(
+            lambda groups: self._grouping(groups, each), [*self.groupings, self.everyone]
+        )
+        overall = together["groups"]["all"]
+        if "baseline" in together:
+            overall["baseline"] = together["baseline"]
+        providers = None
+        if self.providers is not None:
+            providers = provider_figures(lists, self.providers, self.seed)
+            if baseline is not None:
+                providers["baseline"] = provider_figures(baseline, self.providers, self.seed)
+        return ListBlock(
+            verdict=overall_verdict(part["verdict"] for part in tested or [together]),
+            n=lists.shape[1],
+            measure=self._measure,
+            click_rate=self.shown is not None,
+            all=overall,
+            groupings={g.spec: part for g, part in zip(self.groupings, tested, strict=True)},
+            providers=providers,
+        )
+
+    def popularity(self, lists: Ints) -> Floats | None:
+        """For each user, the mean share of users who had an item of their list."""
+        return list_popularity(lists, self._item_popularity) if len(self.history) else None
+
+    @cached_property
+    def history_popularity(self) -> Floats:
+        return history_popularity(self.history, self._item_popularity)
+
+    @cached_property
+    def everyone(self) -> Groups:
+        return Groups("all", ("all",), np.zeros(self.history.n_users, np.int32))
+
+    def _grouping(self, groups: Groups, each: _PerUser) -> ListGrouping:
+        comparison, values = self.comparison(groups), each.values.get(self._measure)
+        tested = raw = _UNTESTED
+        if values is not None:
+            tested = raw = comparison.test(values, QUALITY)
+            if comparison.controls is not None:
+                raw = replace(comparison, controls=None).test(values, QUALITY)
+        grouping = ListGrouping(
+            **tested,
+            measure=self._measure,
+            controlled_for=self._controlled_for(groups),
+            comparable=comparison.comparable,
+            raw=raw,
+            groups=self._groups(comparison, each),
+        )
+        if values is not None and each.baseline is not None:
+            grouping["baseline"] = side_by_side(comparison, each.baseline, values, QUALITY)
+        return grouping
+
+    def _groups(self, comparison: Comparison, each: _PerUser) -> ByGroup[GroupLists]:
+        listed = comparison.totals(each.listed)
+        users = listed if self.feedback is None else comparison.sizes
+        columns: dict[str, Iterable[Any]] = {
+            "users": users.tolist(),
+            "enough_data": (users >= MIN_MEMBERS).tolist(),
+            "listed": listed.tolist(),
+        }
+        if self.feedback is not None:
+            counts = self.feedback.user_counts
+            silent = comparison.totals(each.listed & (counts == 0))
+            columns |= {
+                "without_list": comparison.totals(~each.listed & (counts > 0)).tolist(),
+                "without_feedback": (silent / np.where(listed, listed, np.nan)).tolist(),
+                "feedback_per_user": comparison.means(counts.astype(np.float64)).tolist(),
+                **_quality(comparison, each.values, self._measure),
+            }
+        if each.popular is not None:
+            columns["popular"] = comparison.means(each.popular).tolist()
+        if each.popularity is not None:
+            before, after = self.history_popularity, each.popularity
+            both = replace(comparison, weights=1.0 * ~np.isnan(before + after), controls=None)
+            columns |= {
+                "history_popularity": both.means(before).tolist(),
+                "list_popularity": both.means(after).tolist(),
+                **with_interval("popularity_lift", *both.change(before, after, QUALITY)),
+            }
+        return by_group(comparison.groups.names, columns)
+
+    def _main_values(self, lists: Ints) -> Floats | None:
+        return self.values(lists, [self._measure]).get(self._measure)
+
+    def _popular_values(self, lists: Ints) -> Floats | None:
+        """The popular list may repeat a user's history only if the judged lists do.
+
+        Nobody could click on it, so clicks on other lists say nothing of it.
+        """
+        if self.feedback is None or self.shown is not None or not len(self.history):
+            return None
+        repeated = np.count_nonzero(hits(self._users, lists, self.history))
+        repeats = bool(repeated > _LEAST_REPEATS * np.count_nonzero(lists >= 0))
+        return self._main_values(popular_lists(self.history, lists.shape[1], repeats))
+
+    def _controlled_for(self, groups: Groups) -> Control | None:
+        is_activity = any(isinstance(rule, ActivityRule | ClusterRule) for rule in groups.rules)
+        if is_activity or self.feedback is None or len(groups.names) < 2:
+            return None
+        if self.shown is None:
+            return "feedback"
+        return "history" if len(self.history) else None
+
+    @cached_property
+    def _controls(self) -> Controls:
+        """The number of clicks on lists is their outcome: controlling for it would hide harm."""
+        activity = self.feedback if self.feedback and self.shown is None else self.history
+        return activity_controls(activity.user_counts, self._weights > 0)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        if self.feedback is None:
+            return np.zeros(self.history.n_users)
+        return 1.0 * (self.feedback.user_counts > 0 if self.shown is None else self.shown)
+
+    @cached_property
+    def _item_popularity(self) -> Floats:
+        return self.history.item_counts / (np.count_nonzero(self.history.user_counts) or 1)
+
+    @cached_property
+    def _users(self) -> Ints:
+        return np.arange(self.history.n_users, dtype=np.int32)
+
+    @property
+    def _measure(self) -> str:
+        return self.measure or ("ndcg" if self.shown is None else "precision")
+
+
+def _quality(
+    comparison: Comparison, values: dict[str, Floats], measure: str
+) -> dict[str, Iterable[Any]]:
+    """Each measure's raw mean, and the like-for-like value of `measure`, with their intervals."""
+    adjusted, slack = comparison.like_for_like(values[measure])
+    measures = values | {"like_for_like": adjusted}
+    bounds = comparison.intervals(measures)
+    columns: dict[str, Iterable[Any]] = {}
+    # This share of a group could differ from all its measured users, and go unseen.
+    unseen = 1 - 0.025 ** (1 / np.maximum(comparison.sizes, 1))[:, None]
+    for name, row in measures.items():
+        means, raw = comparison.means(row), name if name in values else measure
+        arms = bounds[name] - means[:, None]
+        if name not in values:
+            arms = np.hypot(arms, NORMAL_END * np.linalg.norm(slack, axis=1)[:, None]) * [-1, 1]
+            means = means.clip(0, 1) if comparison.comparable else means * np.nan
+        is_constant = np.ptp(bounds[raw], axis=1, keepdims=True) < 1e-12
+        widest = unseen * ([0, 1] - means[:, None])
+        arms = np.where(is_constant & (abs(widest) > abs(arms)), widest, arms)
+        columns |= with_interval(name, means, (means[:, None] + arms).clip(0, 1))
+    return columns
