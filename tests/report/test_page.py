@@ -1,12 +1,9 @@
 """The page, in a real browser."""
 
-import base64
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from xml.etree import ElementTree
 
-import matplotlib
 import pytest
 
 from tests.report.support import outcome, run_report
@@ -34,22 +31,9 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium)
 
 
-def chart_texts(html):
-    charts = [base64.b64decode(data) for data in re.findall(r'base64,([^"]+)"', html)]
-    return [set(ElementTree.fromstring(chart).itertext()) for chart in charts]
-
-
-def test_names_stay_text_in_charts(html):
-    losses, trade_off, effects, spread = chart_texts(html)
-    assert {*NAMES[:3], "_日本語 "} <= losses & effects & spread
-    assert {"base", "fair", "best", "2%"} <= trade_off
-
-
-def test_charts_ignore_threads_and_the_callers_settings(report, html):
-    with matplotlib.rc_context({"lines.linewidth": 9, "text.usetex": True}):
-        with ThreadPoolExecutor(2) as pool:
-            assert list(pool.map(lambda _: report.to_html(), range(2))) == [html, html]
-        assert matplotlib.rcParams["lines.linewidth"] == 9
+def test_equal_reports_give_equal_bytes(report, html):
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(lambda _: report.to_html(), range(2))) == [html, html]
 
 
 def test_the_page_is_whole_inert_and_fits_paper_and_phones(browser, html):
@@ -61,7 +45,7 @@ def test_the_page_is_whole_inert_and_fits_paper_and_phones(browser, html):
 
     assert not events
     assert page.locator("script").count() == 0
-    assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") == 4
+    assert page.locator("figure").count() == 4
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     text = page.inner_text("body")
     assert NAMES[0] in text

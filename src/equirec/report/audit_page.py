@@ -1,13 +1,12 @@
 """What the report of an audit says."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from equirec.evaluation.figures import Figures
 from equirec.evaluation.verdict import BY_CONCERN
 from equirec.report import charts, findings, shared_sections, words
 from equirec.report.documents import AuditBlock, AuditDocument
-from equirec.report.layout import Bullets, Chart, Page, Section, Table
+from equirec.report.layout import Axis, Bullets, Intervals, Page, RowChart, Section, Table
 
 _BY_GROUPING = ("r_grp", "gap_p_value")
 _YAO_HUANG = {
@@ -143,14 +142,8 @@ def _grouping(document: AuditDocument, spec: str) -> Section:
 
     added = shared_sections.added_measures(block)
 
-    def draw(figure: Any) -> None:
-        left, right = charts.row_axes(figure, names, 2, legend=False)
-        for axes, key, label in (
-            (left, "rmse", "Error, RMSE (left is better)"),
-            (right, "mean_error", "Mean error (right is too high)"),
-        ):
-            charts.draw_intervals(axes, {"fair": charts.points(groups, names, key)}, label)
-        charts.draw_zero(right)
+    def panel(key: str, title: str, reference: float | None = None) -> Intervals:
+        return Intervals(Axis(title), {"fair": charts.points(groups, names, key)}, reference)
 
     rows = [
         [
@@ -167,10 +160,13 @@ def _grouping(document: AuditDocument, spec: str) -> Section:
     return Section(
         f"By {spec}",
         [
-            Chart(
-                draw,
+            RowChart(
+                names,
+                [
+                    panel("rmse", "Error, RMSE (left is better)"),
+                    panel("mean_error", "Mean error (right is too high)", 0),
+                ],
                 "How far off each group's predictions are, and whether they run high or low.",
-                charts.rows_height(len(names), 1) - 0.15,
             ),
             Table(
                 ["Group", members.capitalize(), "Ratings", "Loss", "RMSE", "Mean error", *added],

@@ -1,26 +1,85 @@
 """A page as HTML: one file with no script, which fetches nothing."""
 
+import re
 from functools import cache
 from typing import Any
 
-from equirec.report.layout import Page
+from rich.cells import cell_len
+
+from equirec.report import drawing
+from equirec.report.layout import Chart, Page, PlotChart, Table
+from equirec.report.text import clean, split_directions
+from equirec.report.words import TOO_LITTLE
+
+_LONGEST_WORD = 24
+"""A longer word may be broken anywhere."""
+_TABLE_WIDTHS = (22, 26, 30, 35, 41, 47, 53, 60, 999)
+"""In ems. The style sheet has a rule for each, as the console admits no style attributes."""
+_JOINTS = re.compile(r"(?<=\w{3}[_+/|])(?=\w{3})")
 
 
 def to_html(page: Page) -> str:
     """A whole document."""
-    return _templates().get_template("document.html").render(page=page)
+    return _render("document.html", page=page)
 
 
 def to_fragment(page: Page) -> str:
     """The same for a notebook. Its styles reach nothing outside it."""
-    return _templates().get_template("report.html").render(page=page)
+    return _render("report.html", page=page)
+
+
+def chart_html(chart: Chart) -> str:
+    """One chart for another page, with the same styles as a fragment."""
+    return _render("chart.html", chart=chart)
+
+
+def chart_svg(chart: PlotChart) -> str:
+    """One chart as an SVG file, on white, whose text stays text."""
+    return _render("figure.svg", chart=chart)
+
+
+def _render(template: str, **context: Any) -> str:
+    return _templates().get_template(template).render(context)
+
+
+def _marked_up(text: str, is_name: bool = False) -> str:
+    """Escaped, with right-to-left names set apart. A name may wrap where its parts join."""
+    from markupsafe import Markup, escape
+
+    pieces = split_directions(text := clean(text))
+    if is_name and len(pieces) > 1 and not re.search("[A-Za-z]", text):
+        pieces = ["", text]
+    html = "".join(
+        f"<bdi>{escape(piece)}</bdi>" if place % 2 else str(escape(piece))
+        for place, piece in enumerate(pieces)
+    )
+    return Markup(_JOINTS.sub("<wbr>", html) if is_name and _longest(text) > 14 else html)
+
+
+def _longest(text: str) -> int:
+    return max(map(cell_len, text.split()), default=0)
+
+
+def _figure_parts(cell: str) -> list[str]:
+    """A figure, and any interval after it, which may take a line of its own."""
+    return re.split(" (?=[(±])", cell, maxsplit=1)
+
+
+def _table_width(table: Table) -> int:
+    """About the least width at which the table keeps its words and its figures whole."""
+    ems = 0.0
+    for place, (header, *cells) in enumerate(zip(table.header, *table.rows, strict=True)):
+        if place < table.labels:
+            sizes = [max(min(_longest(c), _LONGEST_WORD), min(cell_len(c) // 3, 16)) for c in cells]
+        else:
+            sizes = [cell_len(part) for cell in cells for part in _figure_parts(cell)]
+        ems += 0.9 + 0.56 * max([_longest(header) + 1, *sizes])
+    return next((width for width in _TABLE_WIDTHS if width >= ems), _TABLE_WIDTHS[-1])
 
 
 @cache
 def _templates() -> Any:
     import jinja2
-
-    from equirec.report.drawing import image_source
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("equirec.report"),
@@ -28,7 +87,17 @@ def _templates() -> Any:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
+        optimized=False,
     )
-    environment.filters["image_source"] = image_source
-    environment.filters["kind"] = lambda part: type(part).__name__
+    environment.globals.update(drawing=drawing, table_widths=_TABLE_WIDTHS, too_little=TOO_LITTLE)
+    environment.filters.update(
+        kind=lambda part: type(part).__name__,
+        clean=clean,
+        text=_marked_up,
+        name=lambda text: _marked_up(text, is_name=True),
+        figure_parts=_figure_parts,
+        table_width=_table_width,
+    )
+    environment.tests["unbroken"] = lambda text: _longest(text) > _LONGEST_WORD
     return environment

@@ -1,12 +1,9 @@
 """The sections of a run's report that go group by group."""
 
-from typing import Any
-
 from equirec.evaluation.figures import Figures
 from equirec.report import charts, words
 from equirec.report.documents import RunDocument
-from equirec.report.drawing import legend_above
-from equirec.report.layout import Chart, Section, Table
+from equirec.report.layout import Axis, Boxes, Intervals, RowChart, Section, Table
 from equirec.report.shared_sections import added_measures, small_groups, weighting
 
 
@@ -16,12 +13,7 @@ def losses_section(document: RunDocument, names: list[str], others: str) -> Sect
     added = added_measures(held_out["base"])
     titles = [f"RMSE, {variant}" for variant in held_out]
     titles += [f"{key}, {variant}" for key in added for variant in ("base", "fair")]
-
-    def draw(figure: Any) -> None:
-        (axes,) = charts.row_axes(figure, names)
-        series = {v: charts.points(block["groups"], names, "rmse") for v, block in held_out.items()}
-        charts.draw_intervals(axes, series, "Error on held-out ratings, RMSE (left is better)")
-        legend_above(axes)
+    series = {v: charts.points(block["groups"], names, "rmse") for v, block in held_out.items()}
 
     def row(name: str) -> list[str]:
         entries = [block["groups"][name] for block in held_out.values()]
@@ -35,11 +27,11 @@ def losses_section(document: RunDocument, names: list[str], others: str) -> Sect
         "Each group's error, held out",
         [
             f'"base" is the recommender as it was; "fair" is the adjusted one{best}.',
-            Chart(
-                draw,
+            RowChart(
+                names,
+                [Intervals(Axis("Error on held-out ratings, RMSE (left is better)"), series)],
                 "Each group's error, with its 95% interval. Equal service would line up the marks "
                 f"of one shape.{others}",
-                charts.rows_height(len(names), len(held_out)),
             ),
             Table(
                 ["Group", "Users", "Ratings", *titles],
@@ -55,14 +47,12 @@ def effects_section(document: RunDocument, names: list[str]) -> Section:
     effects, steps = document["effects"], document["method"].get("steps")
     titles = {"against_base": "Change from base", "against_best": "Denied, against best"}
     keys = [key for key in titles if key in effects[names[0]]]
-
-    def draw(figure: Any) -> None:
-        for axes, key in zip(
-            charts.row_axes(figure, names, len(keys), legend=False), keys, strict=True
-        ):
-            series = {"fair": charts.points(effects, names, key)}
-            charts.draw_intervals(axes, series, f"{titles[key]} (% of RMSE)")
-            charts.draw_zero(axes)
+    panels = [
+        Intervals(
+            Axis(f"{titles[key]} (% of RMSE)"), {"fair": charts.points(effects, names, key)}, 0
+        )
+        for key in keys
+    ]
 
     def row(name: str) -> list[str]:
         step = [words.share(steps.get(name))] if steps else []
@@ -78,7 +68,7 @@ def effects_section(document: RunDocument, names: list[str]) -> Section:
     return Section(
         "What each group gains" + ", and what it is denied" * ("against_best" in keys),
         [
-            Chart(draw, caption, charts.rows_height(len(names), 2) - 0.25),
+            RowChart(names, panels, caption),
             Table(header, [row(name) for name in names], legend),
         ],
     )
@@ -93,13 +83,7 @@ def spread_section(document: RunDocument, names: list[str]) -> Section:
         ]
         for variant, block in blocks.items()
     }
-
-    def draw(figure: Any) -> None:
-        (axes,) = charts.row_axes(figure, ["All users", *names])
-        charts.draw_boxes(axes, series)
-        axes.set_xlabel("A user's own error on held-out ratings, RMSE")
-        legend_above(axes)
-
+    axis = Axis("A user's own error on held-out ratings, RMSE", from_zero=True)
     before, after = (block["r_indv"] for block in blocks.values())
     return Section(
         "How errors spread over users",
@@ -107,11 +91,11 @@ def spread_section(document: RunDocument, names: list[str]) -> Section:
             "A group's mean hides how much its members differ. R_indv, the variance of single "
             f"users' losses, {words.movement(before, after)}: from {words.number(before)} to "
             f"{words.number(after)}.",
-            Chart(
-                draw,
+            RowChart(
+                ["All users", *names],
+                [Boxes(axis, series)],
                 "The mark is the median user. The thick line spans the middle half of users, and "
                 "the thin one 90% of them.",
-                charts.rows_height(len(names) + 1, 2),
             ),
         ],
         in_text=False,

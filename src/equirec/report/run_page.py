@@ -3,7 +3,7 @@
 from equirec.evaluation.figures import Figures
 from equirec.report import charts, run_groups, run_summary, shared_sections, words
 from equirec.report.documents import RunDocument
-from equirec.report.layout import Bullets, Chart, Page, Section, Table, Tone
+from equirec.report.layout import Bullets, Page, PlotChart, Section, Table, Tone
 
 _TONES: dict[str, Tone] = {"reduced": "good", "not_reduced": "warning"}
 _UNUSED_OPTIONS = {
@@ -82,10 +82,9 @@ def _trade_off(document: RunDocument) -> Section | None:
         "What a harm budget would buy, held out and against base. It lets a "
         "well-served group's error rise by up to that much, and helps nobody else.",
     )
-    chart = Chart(
-        lambda figure: charts.draw_trade_off(figure, held_out, others),
+    chart = PlotChart(
+        [charts.trade_off(held_out, others)],
         "Each choice, on held-out ratings. The ideal, accurate and equal, is at the bottom left.",
-        3.3,
     )
     return Section("Equality against accuracy", [chart, budgets if rows else None], in_text=False)
 

@@ -6,7 +6,7 @@ from equirec.evaluation.figures import Figures
 from equirec.evaluation.intervals import MIN_MEMBERS
 from equirec.report import words
 from equirec.report.documents import Provenance
-from equirec.report.layout import Bullets, Section, Table
+from equirec.report.layout import Bullets, Facts, Section, Table
 
 MEASURES = {
     "rmse": ("RMSE", "typical error, in rating points"),
@@ -115,12 +115,7 @@ def weighting(document: Provenance, members: str = "users") -> str:
 def settings_section(options: Figures, version: str) -> Section:
     settings = {**options, "version": f"equirec {version}"}
     cells = [(name.replace("_", " "), _setting(value)) for name, value in settings.items()]
-    half = (len(cells) + 1) // 2
-    rows = [
-        (*left, *right)
-        for left, right in zip(cells[:half], [*cells[half:], ("", "")], strict=False)
-    ]
-    return Section("Settings", [Table(["Setting", "Value"] * 2, rows, labels=4)], in_text=False)
+    return Section("Settings", [Facts(cells)], in_text=False)
 
 
 def _setting(value: object) -> str:

@@ -99,8 +99,8 @@ def _groupings(document: Figures) -> Iterator[Section]:
         for name in document["settings"]["recommenders"]:
             rows = where(document["tables"], group=spec, recommender=name)
             number = next((row["table"] for row in in_book(rows)), None) or next(spare)
-            parts += [f"Table {number}. Grouping {spec}, {name}. {kind} in-sample."]
-            parts += [results_table(rows)]
+            title = f"Table {number}. Grouping {spec}, {name}. {kind} in-sample."
+            parts.append(results_table(rows, title))
         yield Section(f"Grouping {spec}", parts)
 
 

@@ -1,8 +1,6 @@
 """What `reproduce` returns, and the files that it writes."""
 
-import base64
 import os
-import re
 from dataclasses import dataclass
 
 import polars as pl
@@ -15,7 +13,6 @@ from equirec.storage.folder import write_files
 from equirec.study.charts import figures
 from equirec.study.pages import study_page
 
-_IMAGE = re.compile(r'src="data:image/svg\+xml;base64,([^"]+)"')
 _SETTINGS = ("as_published", "group_loss", "split", "solver", "seed")
 
 
@@ -69,14 +66,11 @@ class Study:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write study.html, each frame as CSV, and each chart as SVG. Other files stay."""
-        html = self.to_html()
-        files: dict[str, bytes | str] = {"study.html": html}
+        files: dict[str, bytes | str] = {"study.html": self.to_html()}
         for name, frame in (self._summaries() | {"runs": self.runs}).items():
             files[f"{name}.csv"] = csv_bytes(frame, text_columns=("group",))
-        # Drawing is the slowest step, so the charts are taken from the page.
-        charts = figures(self.to_dict()).values()
-        for (number, _), image in zip(charts, _IMAGE.findall(html), strict=True):
-            files[f"figure-{number}.svg"] = base64.b64decode(image)
+        for number, chart in figures(self.to_dict()).values():
+            files[f"figure-{number}.svg"] = page.chart_svg(chart)
         write_files(folder, files)
 
     def __repr__(self) -> str:

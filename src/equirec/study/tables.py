@@ -10,6 +10,7 @@ from equirec.study.rows import in_book, where
 from equirec.study.workbook import MEASURES
 
 _NAMES = {"r_pol": "R_pol", "r_indv": "R_indv", "r_grp": "R_grp", "rmse": "RMSE"}
+_BOOK = "book †"
 _JUDGED = ("r_grp", "rmse")
 
 
@@ -27,11 +28,11 @@ def fine_change(value: float | None) -> str:
 _STYLES: dict[str, Style] = {"mean": figure, "sd": partial(figure, digits=2), "change": fine_change}
 
 
-def results_table(rows: list[Figures]) -> Table:
+def results_table(rows: list[Figures], title: str) -> Table:
     """One grouping and recommender: the starting figures, then each k from every source."""
     book = in_book(rows)
     held_out = [name for name in _JUDGED if f"{HELD_OUT}{name}_base" in rows[0]]
-    header = [title for name in _JUDGED for title in (_NAMES[name], "σ", "Change")]
+    header = [_NAMES[name] + part for name in _JUDGED for part in ("", " σ", " change")]
     header += [f"Held-out {_NAMES[name]}" for name in held_out]
 
     def start(row: Figures) -> list[str]:
@@ -44,16 +45,26 @@ def results_table(rows: list[Figures]) -> Table:
         ]
         return cells + [fine_change(row[f"{HELD_OUT}{name}_change"]) for name in held_out]
 
-    blocks = {"start": [("book", start(row)) for row in book[:1]] + [("ours", start(rows[0]))]}
+    blocks = {"start": [(_BOOK, start(row)) for row in book[:1]] + [("ours", start(rows[0]))]}
     for k in dict.fromkeys(row["k"] for row in rows):
-        blocks[str(k)] = [("book", result(row)) for row in where(book, k=k)]
+        blocks[str(k)] = [(_BOOK, result(row)) for row in where(book, k=k)]
         blocks[str(k)] += [(row["objective"], result(row)) for row in where(rows, k=k)]
-    lines = [
-        ["" if place else label, source, *cells]
-        for label, block in blocks.items()
-        for place, (source, cells) in enumerate(block)
-    ]
-    return Table(["k", "Source", *header], lines, labels=2)
+    lines = [[k, source, *cells] for k, block in blocks.items() for source, cells in block]
+    note = _why_the_starts_differ(book[0], rows[0]) if book else ""
+    return Table(["k", "Source", *header], lines, note, labels=2, title=title)
+
+
+def _why_the_starts_differ(book: Figures, ours: Figures) -> str:
+    starts = (
+        f"R_grp starts at {figure(book['r_grp_base'])} and ours at {figure(ours['r_grp_base'])}"
+    )
+    reason = (
+        "its figure has the size of a variance of summed losses, while ours follows its equation "
+        "10, as the authors' workbook does"
+        if ours["group"] == "50-50"
+        else "the ratings that its users revealed are not published, so ours are drawn anew"
+    )
+    return f"† Compare the changes, not the sizes. The book's {starts}: {reason}."
 
 
 def changes_table(rows: list[Figures], caption: str) -> Table:
@@ -69,7 +80,7 @@ def changes_table(rows: list[Figures], caption: str) -> Table:
 
 
 def measures_table(rows: list[Figures]) -> Table:
-    header = [title for name in MEASURES for title in (_NAMES[name], "Authors'")]
+    header = [title for name in MEASURES for title in (_NAMES[name], f"Authors' {_NAMES[name]}")]
     lines = [
         [
             row["recommender"],

@@ -212,7 +212,7 @@ def _see_fairness_over_time(page, api, service, first, second):
     _click(page, "Fairness")
     expect(page.locator("#by-run a")).to_have_text([second[:8], first[:8]])
     expect(page.locator("#over-time tbody tr")).to_have_count(7)
-    expect(page.locator("#over-time img")).to_be_visible()
+    expect(page.locator("#over-time figure")).to_be_visible()
     expect(page.locator(".figures")).to_contain_text(
         words.number(ok(api.get(f"{MUSIC}/fairness"))["r_grp"])
     )

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -12,25 +11,9 @@ from markupsafe import Markup
 
 from equirec import __version__
 from equirec.report import words
-from equirec.report.drawing import image_source
-from equirec.report.layout import Chart, Page
-from equirec.report.page import to_fragment
+from equirec.report.layout import Page
+from equirec.report.page import chart_html, to_fragment
 from equirec.service.console.fields import FIELDS, as_label
-
-_PHONE_INCHES = 4.0
-
-
-def _for_phones(chart: Chart) -> Chart:
-    """Drawn narrower, since scaling a chart down would leave its text too small to read."""
-
-    def draw(figure: Any) -> None:
-        figure.set_figwidth(_PHONE_INCHES)
-        chart.draw(figure)
-        for axes in figure.axes:
-            axes.locator_params(axis="x", nbins=3)
-
-    return replace(chart, draw=draw)
-
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
@@ -42,8 +25,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals.update(words=words, fields=FIELDS, as_label=as_label, version=__version__)
 _TEMPLATES.filters.update(
-    image_source=image_source,
-    for_phones=_for_phones,
+    chart=lambda chart: Markup(chart_html(chart)),
     fragment=lambda page: Markup(to_fragment(page)),
     thousands="{:,}".format,
     plain_number="{:g}".format,

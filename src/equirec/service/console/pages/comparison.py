@@ -1,14 +1,10 @@
 """Runs side by side, on their held-out figures."""
 
-from typing import Any
-
 from fastapi import APIRouter, Response
 
 from equirec.errors import InputError
 from equirec.evaluation.figures import Figures
-from equirec.report import charts
-from equirec.report.drawing import LOOKS, legend_above
-from equirec.report.layout import Chart
+from equirec.report.layout import Axis, Chart, Estimate, Intervals, RowChart
 from equirec.service import runs
 from equirec.service.console.pages.runs import show_runs
 from equirec.service.console.visit import Writer
@@ -52,26 +48,19 @@ def _charts(compared: list[tuple[Run, Figures]]) -> list[Chart]:
         for variant in ("base", "fair")
     }
 
-    def gap(block: Figures) -> charts.Point:
+    def gap(block: Figures) -> Estimate:
         return (block["gap"]["percent"], block["gap"]["interval"]) if block["gap"] else (None, None)
 
-    def draw_gaps(figure: Any) -> None:
-        (axes,) = charts.row_axes(figure, names)
-        series = {variant: list(map(gap, row)) for variant, row in blocks.items()}
-        charts.draw_intervals(axes, series, "Gap between groups, %")
-        charts.draw_zero(axes)
-        legend_above(axes)
-
-    def draw_errors(figure: Any) -> None:
-        (axes,) = charts.row_axes(figure, names)
-        for variant, row in blocks.items():
-            values = [block["rmse"] for block in row]
-            axes.plot(values, range(len(row)), linestyle="", label=variant, **LOOKS[variant])
-        axes.set_xlabel("Overall error, RMSE")
-        legend_above(axes)
-
-    height = charts.rows_height(len(names), 2)
+    gaps = {variant: list(map(gap, row)) for variant, row in blocks.items()}
+    errors = {
+        variant: [(block["rmse"], [block["rmse"]] * 2) for block in row]
+        for variant, row in blocks.items()
+    }
     return [
-        Chart(draw_gaps, "Left is more equal. The lines are 95% intervals.", height),
-        Chart(draw_errors, "Left is more accurate.", height),
+        RowChart(
+            names,
+            [Intervals(Axis("Gap between groups", unit="%"), gaps, 0)],
+            "Left is more equal. The lines are 95% intervals.",
+        ),
+        RowChart(names, [Intervals(Axis("Overall error, RMSE"), errors)], "Left is more accurate."),
     ]

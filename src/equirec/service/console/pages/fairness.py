@@ -1,15 +1,11 @@
 """Live fairness: by group, by run and over time."""
 
-import math
-from datetime import timedelta
 from typing import Any
 
-import numpy as np
 from fastapi import APIRouter, Response
 
 from equirec.report import charts, words
-from equirec.report.drawing import LOOKS, legend_above, set_margins
-from equirec.report.layout import Chart
+from equirec.report.layout import Axis, Chart, Intervals, Plot, PlotChart, RowChart, Series
 from equirec.service import fairness
 from equirec.service.console import sample
 from equirec.service.console.groupings import groupings
@@ -59,43 +55,28 @@ def _variants(compared: Compared) -> dict[str, Figures]:
 
 
 def _group_chart(measured: Fairness, names: list[str], others: str) -> Chart:
-    def draw(figure: Any) -> None:
-        (axes,) = charts.row_axes(figure, names)
-        series = {
-            variant: charts.points(figures.groups, names, "rmse")
-            for variant, figures in _variants(measured).items()
-        }
-        charts.draw_intervals(axes, series, "RMSE (left is better)")
-        legend_above(axes)
-
+    series = {
+        variant: charts.points(figures.groups, names, "rmse")
+        for variant, figures in _variants(measured).items()
+    }
     caption = (
         "Each group's error, with its 95% interval: fair is what was served, and base is what the "
         f"recommender alone would have predicted.{others}"
     )
-    return Chart(draw, caption, charts.rows_height(len(names), 2))
+    return RowChart(names, [Intervals(Axis("RMSE (left is better)"), series)], caption)
 
 
 def _time_chart(measured: Fairness) -> Chart:
-    starts = [period.start for period in measured.periods]
-    days = (starts[-1] - starts[0]).days
+    days = {period.start.toordinal(): period for period in measured.periods}
+    dates = Axis("", ticks={day: period.start.isoformat() for day, period in days.items()})
 
-    def draw(figure: Any) -> None:
-        set_margins(figure, left=0.95, right=0.5, bottom=0.35)
-        panels = figure.subplots(len(_OVER_TIME), sharex=True)
-        for axes, (key, label) in zip(panels, _OVER_TIME.items(), strict=True):
-            for variant in ("base", "fair"):
-                values = [getattr(_variants(period)[variant], key) for period in measured.periods]
-                line = np.array(values, float)
-                axes.plot(starts, line, markersize=4, label=variant, **LOOKS[variant])
-            if key != "rmse":
-                axes.set_ylim(bottom=0)
-            axes.set_ylabel(label)
-            axes.locator_params(axis="y", nbins=4)
-            axes.grid()
-        step = math.ceil(days / (figure.get_figwidth() - 2))
-        ticks = [starts[0] + timedelta(day) for day in range(0, days + 1, step)]
-        panels[-1].set_xticks(ticks, [tick.isoformat() for tick in ticks])
-        legend_above(panels[0])
+    def line(variant: str, key: str) -> Series:
+        points = [(day, getattr(_variants(period)[variant], key)) for day, period in days.items()]
+        return Series(variant, points)
 
+    panels = [
+        Plot(dates, Axis(title, from_zero=key != "rmse"), [line("base", key), line("fair", key)])
+        for key, title in _OVER_TIME.items()
+    ]
     caption = f"One point a {measured.period}, by when the feedback came (UTC). Lower is better."
-    return Chart(draw, caption, 4.6)
+    return PlotChart(panels, caption)
