@@ -1,27 +1,57 @@
-"""Tables as CSV that a spreadsheet opens safely."""
+"""Tables as CSV that stays text in a spreadsheet, and how reading undoes that."""
 
-from collections.abc import Sequence
+import re
 
 import polars as pl
 
-FORMULA_START = r"'*\s*[=+\-@\t\r]"
-"""Text that a spreadsheet would run, perhaps behind apostrophes of its own."""
+# Text that a spreadsheet would run, perhaps behind apostrophes of its own.
+_FORMULA_START = r"'*\s*[=+\-@\t\r＝＋－＠]"
+_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
-def csv_bytes(frame: pl.DataFrame, *, text_columns: Sequence[str] = ("name", "tags")) -> bytes:
-    """UTF-8 CSV. Lists are joined by `|`, and other columns, such as ids, are left as they are.
+def csv_bytes(frame: pl.DataFrame, *, header: bool = True) -> bytes:
+    """UTF-8 CSV, with lists joined by `|`.
 
-    In `text_columns`, an apostrophe goes before whatever could start a formula. Reading takes it
-    off again.
+    An apostrophe goes before any text or header that could start a formula, unless it is a plain
+    number. Reading takes it off again.
     """
-    frame = frame.with_columns(
-        pl.col(name).cast(pl.List(pl.String)).list.join("|")
-        for name, dtype in frame.schema.items()
-        if dtype == pl.List
-    )
-    frame = frame.with_columns(
-        pl.col(name).cast(pl.String).str.replace(f"^({FORMULA_START})", "'$1")
-        for name in text_columns
-        if name in frame.columns
-    )
-    return frame.write_csv().encode()
+    # Polars would take a header such as `^a$` for a pattern.
+    rows = pl.DataFrame({str(number): _written(column) for number, column in enumerate(frame)})
+    rows.columns = _written(pl.Series(frame.columns, dtype=pl.String)).to_list()
+    return rows.write_csv(include_header=header).encode()
+
+
+def has_guards(content: bytes) -> bool:
+    """A quick test that spares most files `unguarded`."""
+    return b"'" in content and bool(re.search(rb"'[\s=+\-@\xc2\xe1-\xe3\xef]", content))
+
+
+def unguarded(text: pl.Expr) -> pl.Expr:
+    return text.str.replace(f"^'({_FORMULA_START})", "$1")
+
+
+def joined_tags(tags: pl.Expr) -> pl.Expr:
+    """A list as `a|b`. A `|` or `\\` within a tag gets a backslash.
+
+    A lone tag that could pass for a list, such as `Folk, Rock`, gets a `|` after it.
+    """
+    escaped = pl.element().cast(pl.String).str.replace_all(r"[\\|]", r"\$0")
+    return tags.list.eval(escaped).list.join("|").str.replace(r"^[^|]*[,;\[][^|]*$", "$0|")
+
+
+def split_tags(text: pl.Expr) -> pl.Expr:
+    """Undo `joined_tags`. Any other backslash stays."""
+    tags = text.str.extract_all(r"(?:\\[\\|]|[^|])+")
+    return tags.list.eval(pl.element().str.replace_all(r"\\([\\|])", "$1"))
+
+
+def _written(column: pl.Series) -> pl.Series:
+    if column.dtype == pl.List:
+        column = pl.select(joined_tags(pl.lit(column))).to_series()
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column
+    text = column.cast(pl.String)
+    is_formula = text.str.contains(f"^{_FORMULA_START}")
+    if not is_formula.any():
+        return text
+    return ("'" + text).zip_with(is_formula & ~text.str.contains(_NUMBER), text)

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from equirec.errors import InputError, Option
-from equirec.reading.formats.cells import Parser, first_line
-from equirec.reading.formats.frames import POLARS_FAULTS
+from equirec.reading.formats.cells import POLARS_FAULTS, Parser, first_line
 
 _NUMBER = re.compile(r"[+\-−]?(\d+[.,]?\d*|[.,]\d+)([eE][+\-]?\d+)?")
 USUAL_TOP = 100

@@ -1,13 +1,17 @@
 """What every format gives: cells, and a way to say where a row came from."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
+from equirec.arrays import Ints
 from equirec.data.ids import as_text
+from equirec.errors import InputError
 
 PREVIEW_ROWS = 200
+POLARS_FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 Parser = Callable[[Mapping[str, type[pl.DataType]]], pl.LazyFrame]
 """Gives a text frame again, but parses columns straight to the types asked for, where that loses
@@ -20,7 +24,8 @@ class Cells:
     """The columns of `frame` are named by position: "0", "1" and so on.
 
     `preview` holds the first rows as trimmed text. Without `headers`, one of them may be the
-    header. `place` puts a row's position in words, such as "line 7".
+    header. An index without a name has an empty header. `place` puts a row's position in words,
+    such as "line 7".
     """
 
     label: str
@@ -31,18 +36,61 @@ class Cells:
     is_text: bool = False
     notes: tuple[str, ...] = ()
     parse: Parser | None = None
+    is_file: bool = True
     is_listed: bool = False
     """Whether it is a list of rows, in which pairs of words are not taken for a header."""
+    is_sparse: bool = False
+    """Whether it holds a sparse matrix's entries, so that the ids are positions from 0."""
     has_errors: bool = False
     """Whether it is from a workbook in which formulas failed."""
+    sheet: str | None = None
+    is_hidden: bool = False
+    widths: Callable[[], Ints] | None = None
+    """Counts each row's cells, in the formats in which a row can be short."""
+    blank_copies: Callable[[int], "Cells | None"] | None = None
+
+    def without_repeats(self, header_row: int) -> "Cells":
+        """Joined files repeat their header. Its later copies become empty rows."""
+        blanked = self.blank_copies and self.blank_copies(header_row)
+        return replace(blanked, notes=self.notes) if blanked else self
+
+    def require_width(self, first_row: int, width: int, last_row: int | None = None) -> None:
+        """Refuse a row with fewer cells than `width`, unless it is blank.
+
+        `frame` shows an absent cell as it does an empty one. This takes a pass over the source,
+        which can be saved where the last column has no null.
+        """
+        if self.widths is None:
+            return
+        widths = self.widths()[: None if last_row is None else last_row + 1]
+        short = first_row + np.flatnonzero(widths[first_row:] < width)
+        if not len(short):
+            return
+        cells = self.frame.select(pl.nth(range(widths[short].max() or 1)).gather(short)).collect()
+        texts = pl.DataFrame([as_text(column) for column in cells])
+        for found in texts.select(pl.any_horizontal(pl.all().is_not_null()).arg_true())[:1, 0]:
+            row, held = int(short[found]), ", ".join(map(repr, filter(None, texts.row(found))))
+            raise InputError(
+                f"{self.label}, {self.place(row)}: the row has {widths[row]} of the table's "
+                f"{width} cells ({held[:80]}). Write it as the other rows are, with an empty cell "
+                "where there is no value, or delete it."
+            )
+
+
+def numbered(row: int) -> str:
+    return f"row {row + 1}"
 
 
 def frame_cells(
-    label: str, frame: pl.LazyFrame, place: Callable[[int], str], *, named: bool = True
+    label: str,
+    frame: pl.DataFrame | pl.LazyFrame,
+    place: Callable[[int], str] = numbered,
+    *,
+    named: bool = True,
 ) -> Cells:
     """The cells of a frame. Unless it is `named`, its column names mean nothing."""
     headers = frame.collect_schema().names()
-    frame = frame.rename({header: str(position) for position, header in enumerate(headers)})
+    frame = frame.lazy().rename({header: str(position) for position, header in enumerate(headers)})
     texts = [
         as_text(column).fill_null("").to_list() for column in frame.head(PREVIEW_ROWS).collect()
     ]

@@ -1,123 +1,194 @@
-"""Delimited text. CleverCSV finds the dialect, and Polars parses."""
+"""Delimited text, parsed by Polars, with the conventions of R, NumPy and RecBole."""
 
 import io
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import islice
 
-import clevercsv
 import numpy as np
 import polars as pl
 
-from equirec.arrays import Ints
 from equirec.compute.parallel import map_blocks
-from equirec.errors import InputError
+from equirec.data.writing import has_guards, unguarded
 from equirec.reading.formats.cells import PREVIEW_ROWS, Cells
+from equirec.reading.formats.dialect import Delimited, standard_text
 from equirec.reading.formats.files import Upload
 
-_DELIMITERS = [",", ";", "\t", "|", ":", " "]
 _PADDING = list(b"+ \t")
-_SAMPLE_LINES, _SAMPLE_BYTES = 60, 8_000
+_TYPED_HEADER = re.compile(
+    rb"(?:[^\t,;\n:]+:(?:token|float)(?:_seq)?(?:([\t,;])|(?=\r?\n)))++\r?\n"
+)
+_NUMBERS = re.compile(rb"(?:[-+\d.,;e\s]|nan|inf)*+")
+_FLOAT = re.compile(rb"-?\d+\.\d\d+|-?\d\.\d{15,}e[+-]\d+|nan")
 
 
-def delimited_cells(file: Upload, delimiter: str | None, notes: tuple[str, ...]) -> Cells:
+def delimited_cells(file: Upload, delimiter: str | None) -> Cells:
     """Every cell as text. `file` holds UTF-8."""
-    content = file.content.replace(b"\0", b"")  # Fixed-width exports pad with these.
-    if b"\n" not in content[: 2**20]:
-        content = content.replace(b"\r", b"\n")
-    if content.endswith((b"\n\n", b"\n\r\n")):
-        content = content.rstrip(b"\r\n")  # Empty cells would call for a second pass.
-    delimiter, quote = _dialect(content, delimiter)
-    if len(delimiter.encode()) > 1:
-        content, delimiter, quote = content.replace(delimiter.encode(), b"\x1f"), "\x1f", ""
-    if delimiter == " " and (b"  " in content or b"\n " in content):
-        content = re.sub(rb'("[^"\n]*")|(?m:^ +)|( ) +', rb"\1\2", content)
-    quote = quote if quote.encode() in content else ""
-    if quote:
-        content = _well_quoted(file.name, content, delimiter, quote)
+    if typed := _TYPED_HEADER.match(file.content):
+        return _atomic_cells(_cells(file, standard_text(file, (typed[1] or b"\t").decode())))
+    text = _without_comments(standard_text(file, delimiter))
+    if is_from_r := _quotes_all_text(text):
+        text = _as_r_means(text)
+    return _cells(file, _with_corner(text, is_from_r), ["NA"] if is_from_r else [])
 
-    head = b"".join(islice(io.BytesIO(content), 10 * PREVIEW_ROWS))
-    widths = _rows(head, delimiter, quote)[1][:PREVIEW_ROWS]
+
+def _cells(file: Upload, text: Delimited, nulls: list[str] | None = None) -> Cells:
+    content, delimiter, quote = text
+    widths = text.head(10 * PREVIEW_ROWS).rows()[1][:PREVIEW_ROWS]
     width = int(widths.max(initial=0))
     if len(content) * width > file.limits.cells or width > 1000:
         file.require_shape(content.count(b"\n"), width)
     # A spare column catches the rows that are longer than the header.
     schema = dict.fromkeys(map(str, range(width + 1)), pl.String)
+    is_guarded, is_floats = has_guards(content), _is_all_floats(text)
 
     def parse(types: Mapping[str, type[pl.DataType]]) -> pl.LazyFrame:
-        if pl.UInt32 in types.values() and (quote or _has_padded_numbers(content, delimiter)):
+        if pl.UInt32 in types.values() and (is_floats or _has_padded_numbers(*text)):
             types = {column: dtype for column, dtype in types.items() if dtype != pl.UInt32}
-        return pl.scan_csv(
+        frame = pl.scan_csv(
             content,
             has_header=False,
             schema={**schema, **types},
             separator=delimiter,
             quote_char=quote or None,
-            null_values="" if quote else None,
+            null_values=["", *(nulls or [])] if quote else None,
             missing_columns="insert",
             extra_columns="ignore",
             truncate_ragged_lines=True,
             ignore_errors=bool(types),
         )
+        if is_floats:
+            frame = frame.with_columns(_whole_as_integer(pl.col(pl.String)))
+        return frame.with_columns(unguarded(pl.col(pl.String))) if is_guarded else frame
 
-    def place(row: int) -> str:
-        return f"line {_rows(content, delimiter, quote)[0][row]}"
+    def blank_copies(row: int) -> Cells | None:
+        line = text.head(10 * PREVIEW_ROWS).rows()[0][row]
+        *above, header = islice(io.BytesIO(content), line)
+        start = sum(map(len, above)) + len(header)
+        header = header.rstrip(b"\r\n")
+        if content.find(header, start) < 0 or header.count(b'"') % 2:
+            return None
+        copies = rb"(?m)^(?:\xef\xbb\xbf)?%b(?=\r?$)" % re.escape(header)
+        rest, count = re.subn(copies, b"", content[start:])
+        return _cells(file, text._replace(content=content[:start] + rest), nulls) if count else None
 
     rows = zip(parse({}).head(len(widths)).collect().rows(), widths, strict=False)
-    preview = [[(cell or "").strip() for cell in row[:length]] for row, length in rows]
-    return Cells(file.name, parse({}), preview, place, is_text=True, notes=notes, parse=parse)
+    return Cells(
+        file.name,
+        parse({}),
+        [[(cell or "").strip() for cell in row[:length]] for row, length in rows],
+        lambda row: file.line(text.rows()[0][row]),
+        is_text=True,
+        parse=parse,
+        widths=lambda: text.rows()[1],
+        blank_copies=blank_copies,
+    )
 
 
-def _dialect(content: bytes, delimiter: str | None) -> tuple[str, str]:
-    """The delimiter and the quote."""
-    lines = io.BytesIO(content).readlines(_SAMPLE_BYTES)[:_SAMPLE_LINES]
-    sample = b"".join(lines).decode().replace("\r", "")[: 2 * _SAMPLE_BYTES].rstrip("\n")
-    found = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
-    delimiter = {"tab": "\t", "\\t": "\t"}.get(delimiter or "", delimiter)
-    detected = (found and found.delimiter) or ","
-    detected = "::" if detected == ":" and "::" in sample else detected
-    return delimiter or detected, "'" if found and found.quotechar == "'" == sample[0] else '"'
+def _atomic_cells(cells: Cells) -> Cells:
+    """RecBole's headers are `name:type`. It types a title as a sequence too, of words."""
+    names, types = zip(*(cell.split(":") for cell in cells.preview[0] if cell), strict=True)
+    lists = [
+        pl.col(str(column)).str.extract_all(r"\S+")
+        for column, (name, kind) in enumerate(zip(names, types, strict=True))
+        if kind.endswith("_seq") and not re.search("title|name", name, re.IGNORECASE)
+    ]
+    parse, widths = cells.parse, cells.widths
+    return replace(
+        cells,
+        frame=cells.frame.slice(1).with_columns(lists),
+        preview=cells.preview[1:],
+        place=lambda row: cells.place(row + 1),
+        headers=names,
+        parse=None if lists or not parse else lambda types: parse(types).slice(1),
+        widths=widths and (lambda: widths()[1:]),
+        blank_copies=None,
+    )
 
 
-def _well_quoted(name: str, content: bytes, delimiter: str, quote: str) -> bytes:
-    """Polars needs the quoting of RFC 4180. People type 12" mix, and Spark and R write \\"."""
-    data = np.frombuffer(b"\n" + content + b"\n", np.uint8)
-    quotes = np.flatnonzero(data == ord(quote))
-    outside = np.r_[data[quotes[::2] - 1], data[quotes[1::2] + 1]].tobytes()
-    if len(quotes) % 2 == 0 and not outside.translate(None, f"\r\n{delimiter}{quote}".encode()):
-        return content
-    d, q = f"\\x{ord(delimiter):02x}", quote
-    regular = rf"(?:{q}[^{q}]*+(?:{q}{q}[^{q}]*+)*+{q}\r?|[^{q}{d}\n]*+)(?:[{d}\n]|$)"
-    escaped = rf" *{q}((?:[^{q}\\]|\\.|{q}{q})*+){q} *?(?=[{d}\r\n]|$)"
-    stray = rf"(?! *{q}[^{q}\n]*(?:\n|$))([^{d}\r\n]+)"
-
-    def mend(match: re.Match[str]) -> str:
-        before, quoted, plain, unpaired = match.groups("")
-        if unpaired:
-            line = match.string.count("\n", 0, match.end()) + 1
-            raise InputError(
-                f"{name}, line {line}: a quote is opened and not closed. Put the whole cell in "
-                f"quotes, and write a quote inside it as {q}{q}."
-            )
-        cell = plain or re.sub(rf"\\([{q}\\])|{q}({q})", r"\1\2", quoted)
-        return before + (cell and q + cell.replace(q, q + q) + q)
-
-    cells = f"((?:{regular})*+)(?:{escaped}|{stray}|( *{q})|$)"
-    return re.sub(cells, mend, content.decode()).encode()
+def _without_comments(text: Delimited) -> Delimited:
+    """`numpy.savetxt` starts comments with `# `. The last above the numbers may be their header."""
+    head = text.head().content
+    comment = re.compile(rb"(?m)^#(?: [^\r\n]*|(?=\r?$))")
+    numbers = comment.sub(b"", head).strip()
+    if not (numbers and _NUMBERS.fullmatch(numbers) and b"#" in text.content):
+        return text
+    content, delimiter = comment.sub(b"", text.content), text.delimiter.encode()
+    if above := re.split(rb"(?m)^(?=[^#\r\n])", head, maxsplit=1)[0].rstrip().splitlines():
+        width = numbers.splitlines()[0].strip().count(delimiter) + 1
+        names = above[-1][2:].split(delimiter)
+        names = names if len(names) == width else re.split(rb"[,;\s]+", above[-1][2:])
+        if len(names) == width and b'"' not in above[-1]:
+            below = content.split(b"\n", len(above))[-1]
+            content = b"\n" * (len(above) - 1) + delimiter.join(names) + b"\n" + below
+    return text._replace(content=content)
 
 
-def _rows(content: bytes, delimiter: str, quote: str) -> tuple[Ints, Ints]:
-    """The line on which each row starts, and its number of cells."""
-    others = bytes(set(range(256)) - set(f"\n{delimiter}{quote}".encode()))
-    marks = np.frombuffer(content.translate(None, others) + b"\n"[content.endswith(b"\n") :], "u1")
-    is_quote = marks == ord(quote or "\0")
-    counts = ~(np.logical_xor.accumulate(is_quote) | is_quote)
-    ends = np.flatnonzero(marks[counts] == ord("\n"))
-    return np.r_[1, np.flatnonzero(counts[marks == ord("\n")]) + 2], np.diff(ends, prepend=-1)
+def _is_all_floats(text: Delimited) -> bool:
+    """NumPy writes ids as it writes every number: 101 is `1.010000000000000000e+02`."""
+    lines = text.head(10).content.strip().splitlines()
+    cells = (line.split(text.delimiter.encode()) for line in lines[len(lines) > 1 :])
+    return bool(lines) and all(_FLOAT.fullmatch(cell.strip()) for row in cells for cell in row)
 
 
-def _has_padded_numbers(content: bytes, delimiter: str) -> bool:
+def _whole_as_integer(text: pl.Expr) -> pl.Expr:
+    number = text.str.strip_chars().cast(pl.Float64, strict=False)
+    is_whole = (number == number.floor()) & (number.abs() < 2**53)
+    return pl.when(is_whole).then(number.cast(pl.Int64, strict=False).cast(str)).otherwise(text)
+
+
+def _quotes_all_text(text: Delimited) -> bool:
+    """As R does by default, so that a bare NA is no text but a missing value."""
+    if text.quote != '"':
+        return False
+    header, _, below = re.sub(rb'"[^"]*(?:"|\Z)', b"", text.head().content).partition(b"\n")
+    words = set(re.findall(rb"[A-Za-z\x80-\xff]+", below))
+    is_quoted = not header.strip(f"\r{text.delimiter}".encode())
+    return is_quoted and words <= {b"NA", b"NaN", b"Inf", b"TRUE", b"FALSE", b"e"}
+
+
+def _as_r_means(text: Delimited) -> Delimited:
+    """A space, which is trimmed later, keeps a quoted "NA" from Polars' list of nulls. R writes
+    100000 as 1e+05, but only where that loses no digit.
+    """
+    content = re.sub(rb'"NA"(?<!""NA")(?!")', b'"NA "', text.content)
+    if b"e+" in content:
+        ends = re.escape(text.delimiter.encode()) + rb"\r\n"
+        round_number = rb'"[^"]*"|(?<=[%b])(\d(?:[.,]\d+)?e\+(?:0\d|1[0-4]))(?![^%b])' % (
+            ends,
+            ends,
+        )
+        round_number = (
+            round_number.replace(b"[.,]", rb"\.") if text.delimiter == "," else round_number
+        )
+        content = re.sub(
+            round_number,
+            lambda found: b"%.15g" % float(found[1].replace(b",", b".")) if found[1] else found[0],
+            content,
+        )
+    return text._replace(content=content)
+
+
+def _with_corner(text: Delimited, is_from_r: bool) -> Delimited:
+    """R's `write.table` has no header above the row names, where `write.csv` has an empty one."""
+    head, delimiter = text.head(), text.delimiter.encode()
+    header_width, *widths = head.rows()[1]
+    if set(widths) != {header_width + 1}:
+        return text
+    lines = head.content.splitlines()[1:]
+    names = [line.partition(delimiter)[0] for line in lines]
+    has_names = is_from_r and len(set(names)) == len(names) and all(n[:1] == b'"' for n in names)
+    is_counted = delimiter in b"\t " and names == [b"%d" % (n + 1) for n in range(len(names))]
+    if (has_names or is_counted) and not all(line.endswith(delimiter) for line in lines):
+        return text._replace(content=delimiter + text.content)
+    return text
+
+
+def _has_padded_numbers(content: bytes, delimiter: str, quote: str) -> bool:
     """Whether any cell starts as `007`, `+7` or ` 7` do, which an integer would not remember."""
+    if quote:
+        return True
     data = np.frombuffer(content, np.uint8)
 
     def search(start: int, stop: int) -> bool:

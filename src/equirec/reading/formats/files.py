@@ -5,9 +5,10 @@ import gzip
 import io
 import lzma
 import os
+import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
@@ -17,9 +18,10 @@ from equirec.errors import InputError, TooLargeError
 
 MAX_COLUMNS = 20_000
 _BLOCK = 2**24
+_PART_PATH = r"[^/]+=[^/]*|[^/]+$"
 _UNPACKERS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
 }
 
@@ -43,6 +45,11 @@ class Upload:
     name: str
     content: bytes = field(repr=False)
     limits: Limits = UPLOAD_LIMITS
+    parts: Sequence[tuple[int, str]] = ()
+    """If it was joined from several files, the first line and the name of each."""
+
+    def line(self, number: int) -> str:
+        return place_in_parts("line", number, self.parts)
 
     def require_size(self, size: int) -> None:
         if size > self.limits.size:
@@ -61,6 +68,14 @@ class Upload:
             )
 
 
+def place_in_parts(unit: str, number: int, parts: Sequence[tuple[int, str]]) -> str:
+    """Such as "line 3", or "line 3 of part-00001.csv" if there are several parts."""
+    if len(parts) < 2:
+        return f"{unit} {number}"
+    start, name = [part for part in parts if part[0] <= number][-1]
+    return f"{unit} {number - start + 1} of {'/'.join(re.findall(_PART_PATH, name))}"
+
+
 def read_file(path: str | os.PathLike[str]) -> Upload:
     name = os.fspath(path)
     try:
@@ -68,8 +83,6 @@ def read_file(path: str | os.PathLike[str]) -> Upload:
         return Upload(name, Path(path).read_bytes(), FILE_LIMITS)
     except FileNotFoundError:
         raise InputError(f"{name} does not exist. Check the name and the folder.") from None
-    except IsADirectoryError:
-        raise InputError(f"{name} is a folder. Name the file in it that holds the table.") from None
     except OSError as error:
         raise InputError(f"{name} cannot be read: {error.strerror}.") from None
 

@@ -1,4 +1,4 @@
-"""A folder or zip that stands for ratings, users and items together, as MovieLens lays them out."""
+"""A folder or zip that holds ratings, users and items together, as in MovieLens and RecBole."""
 
 import os
 import zipfile
@@ -8,7 +8,6 @@ from pathlib import Path, PurePosixPath
 
 import polars as pl
 
-from equirec.errors import InputError
 from equirec.reading.formats.files import Archive, Upload, read_file
 from equirec.reading.formats.sources import Source, text_cells
 
@@ -17,6 +16,7 @@ _FILES = {
     "users": ("u.user", "users.dat", "users.csv"),
     "items": ("u.item", "movies.dat", "movies.csv", "items.csv"),
 }
+_RECBOLE = {"ratings": ".inter", "users": ".user", "items": ".item"}
 _RATING_HEADERS = "user item rating timestamp"
 # These have no header, and their layout is published.
 _LAYOUTS = {
@@ -38,13 +38,10 @@ def movielens_tables(source: Source | None) -> dict[str, Source]:
     names, read = _listing(source)
     tables = {}
     for kind, wanted in _FILES.items():
-        if name := next((name for name in wanted if name in names), None):
+        atomic = [name for name in names if name.endswith(_RECBOLE[kind])]
+        found = [name for name in wanted if name in names] or atomic * (len(atomic) == 1)
+        for name in found[:1]:
             tables[kind] = _table(name, read(names[name]))
-    if "ratings" not in tables and isinstance(source, str | os.PathLike) and Path(source).is_dir():
-        raise InputError(
-            f"{source} is a folder with none of {', '.join(_FILES['ratings'])} in it. Name the "
-            "file that holds the ratings."
-        )
     return tables
 
 

@@ -2,18 +2,25 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
+from pathlib import Path, PurePosixPath
 from typing import Protocol
 
 import polars as pl
 
 from equirec.errors import InputError
-from equirec.reading.formats import frames, workbook
+from equirec.reading.formats import binary, workbook
 from equirec.reading.formats.cells import Cells
 from equirec.reading.formats.delimited import delimited_cells
-from equirec.reading.formats.files import Archive, Upload, decompress, read_file
-from equirec.reading.formats.text import as_utf8
+from equirec.reading.formats.encoding import as_utf8
+from equirec.reading.formats.files import FILE_LIMITS, Archive, Upload, decompress, read_file
+from equirec.reading.formats.json_text import is_json, json_cells
+from equirec.reading.formats.objects import object_cells
+
+# As Spark, Hadoop, Dask, Arrow and Polars name the parts of one table.
+_PART = re.compile(r"part[-.](?:[mr]-)?\d+.*|\d+\.part|([0-9a-f]{32}-\d+|\d{8})\.parquet")
 
 
 class Tabular(Protocol):
@@ -24,47 +31,91 @@ class Tabular(Protocol):
 
 
 Source = str | os.PathLike[str] | Upload | Cells | pl.LazyFrame | Tabular | Mapping | Sequence
-"""A path, an `Upload`, a pandas or Polars frame, a dict of columns, or a list of rows."""
+"""A path, an `Upload`, a frame, a matrix, a dict of columns, or a list of rows."""
 
 
 def read_cells(
-    source: Source, name: str, sheet: str | None, encoding: str | None, delimiter: str | None
+    source: Source, label: str, encoding: str | None, delimiter: str | None
 ) -> Iterator[Cells]:
-    """The table that is for `name`, such as "users". A workbook gives each sheet in turn."""
+    """The source's one table, or each sheet of a workbook. `label` names a source with no name."""
     if isinstance(source, Cells):
         yield source
-        return
-    if isinstance(source, str | os.PathLike):
-        source = read_file(source)
-    if not isinstance(source, Upload):
-        yield frames.object_cells(source, f"the {name} table")
-        return
-    file = decompress(source)
-    archive = Archive(file) if file.content.startswith(Archive.SIGNATURE) else None
-    if archive and not workbook.is_workbook(archive):
-        file = decompress(_only_member(archive))
-    if file.content.startswith((Archive.SIGNATURE, workbook.XLS_SIGNATURE)):
-        yield from workbook.sheet_cells(file, sheet, name)
-    elif file.content.startswith(frames.PARQUET_SIGNATURE):
-        yield frames.parquet_cells(file)
+    elif isinstance(source, str | os.PathLike) and os.path.isdir(source):  # noqa: PTH112
+        folder = Upload(str(Path(source)), b"", FILE_LIMITS)
+        paths = {file.relative_to(source).as_posix(): file for file in Path(source).rglob("*")}
+        names = _part_names([name for name, file in paths.items() if file.is_file()])
+        if not names:
+            raise InputError(
+                f"{folder.name} is a folder. Name the file in it that holds the table."
+            )
+        folder.require_size(sum(paths[name].stat().st_size for name in names))
+        parts = (replace(read_file(paths[name]), name=f"{folder.name}/{name}") for name in names)
+        yield _joined_cells(folder, parts, encoding, delimiter)
+    elif isinstance(source, str | os.PathLike | Upload):
+        file = source if isinstance(source, Upload) else read_file(source)
+        yield from _file_cells(decompress(file), encoding, delimiter)
     else:
-        yield text_cells(file, encoding, delimiter)
+        yield replace(object_cells(source, label), is_file=False)
 
 
 def text_cells(file: Upload, encoding: str | None, delimiter: str | None) -> Cells:
     content, notes = as_utf8(file, encoding)
     file = replace(file, content=content)
-    if re.match(rb'\s*\{\s*"', content):
-        return frames.json_lines_cells(file)
-    if re.match(rb"\s*\[\s*[\[\]{]", content):
-        return frames.json_array_cells(file)
-    return delimited_cells(file, delimiter, notes)
+    cells = json_cells(file) if is_json(content) else delimited_cells(file, delimiter)
+    return replace(cells, notes=notes)
 
 
-def _only_member(archive: Archive) -> Upload:
-    if len(archive.names) != 1:
+def _file_cells(
+    file: Upload, encoding: str | None, delimiter: str | None, *, is_member: bool = False
+) -> Iterator[Cells]:
+    archive = Archive(file) if file.content.startswith(Archive.SIGNATURE) else None
+    names = archive.names if archive else []
+    if workbook.is_workbook(names) or file.content.startswith(workbook.XLS_SIGNATURE):
+        yield from workbook.sheet_cells(file)
+    elif file.content.startswith(binary.NPY_SIGNATURE) or {name[-4:] for name in names} == {".npy"}:
+        yield binary.numpy_cells(file)
+    elif file.content.startswith(binary.PARQUET_SIGNATURE):
+        yield binary.parquet_cells(file, [file])
+    elif file.content.startswith(binary.MATRIX_MARKET_SIGNATURE):
+        yield binary.matrix_market_cells(file)
+    elif archive is None:
+        yield text_cells(file, encoding, delimiter)
+    elif parts := _part_names(names):
+        yield _joined_cells(file, map(archive.read, parts), encoding, delimiter)
+    elif len(names) == 1 and not is_member:
+        member = decompress(archive.read(names[0]))
+        yield from _file_cells(member, encoding, delimiter, is_member=True)
+    else:
         raise InputError(
-            f"{archive.file.name} holds {len(archive.names)} files ({', '.join(archive.names[:5])})"
-            ". Unpack it, and name the one with the table."
+            f"{file.name} holds {len(names)} files ({', '.join(names[:5])}). Unpack it, and name "
+            "the one with the table."
         )
-    return archive.read(archive.names[0])
+
+
+def _part_names(names: list[str]) -> list[str]:
+    """The parts in order; none, if there is anything else but markers such as _SUCCESS."""
+    names = [name for name in names if not re.search(r"(^|/)[._][^/=]*(/|$)", name)]
+    tables = {re.sub(r"[^/]+=[^/]*/|[^/]+$", "", name) for name in names}
+    if len(tables) > 1 or not all(_PART.fullmatch(PurePosixPath(name).name) for name in names):
+        return []
+    return sorted(names, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))
+
+
+def _joined_cells(
+    whole: Upload, packed: Iterable[Upload], encoding: str | None, delimiter: str | None
+) -> Cells:
+    parts, size = [], 0
+    for part in map(decompress, packed):
+        whole.require_size(size := size + len(part.content))
+        parts += [part] if part.content else []
+    if any(part.content.startswith(binary.PARQUET_SIGNATURE) for part in parts):
+        return binary.parquet_cells(whole, parts)
+    if any("=" in part.name.removeprefix(whole.name) for part in parts):
+        raise InputError(
+            f"{whole.name} keeps a column in the names of its folders. Write it as Parquet, or "
+            "without partitions."
+        )
+    texts = [part.content + (b"" if part.content[-1:] == b"\n" else b"\n") for part in parts]
+    firsts = accumulate((text.count(b"\n") for text in texts), initial=1)
+    starts = list(zip(firsts, (part.name for part in parts), strict=False))
+    return text_cells(replace(whole, content=b"".join(texts), parts=starts), encoding, delimiter)

@@ -1,72 +1,104 @@
 """Sheets of a workbook."""
 
 import io
+import posixpath
 import re
 import zipfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import fastexcel
+import numpy as np
+import polars as pl
 
+from equirec.arrays import Ints
 from equirec.errors import InputError
 from equirec.reading.formats.cells import Cells, first_line, frame_cells
 from equirec.reading.formats.files import FILE_LIMITS, Archive, Upload
 
 XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
+_MERGED_DOWN = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})([1-9]\d{0,6}):\1(\d{1,7})["']""")
 _ERROR_TYPE = re.compile(rb"""(<(?:\w+:)?c\s[^<>]{0,200}?\bt=["'])e(?=["'])""")
 
 
-def is_workbook(archive: Archive) -> bool:
-    return not {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}.isdisjoint(archive.names)
+def is_workbook(members: Sequence[str]) -> bool:
+    return not {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}.isdisjoint(members)
 
 
-def sheet_cells(file: Upload, sheet: str | None, preferred: str) -> Iterator[Cells]:
-    """The sheet named `sheet`, or else the visible ones, from any that is named `preferred`."""
-    _require_bounded(file)
-    content, has_errors = _errors_as_text(file)
+def sheet_cells(file: Upload) -> Iterator[Cells]:
+    """Each sheet that holds anything, hidden or not."""
+    archive = Archive(file) if file.content.startswith(Archive.SIGNATURE) else None
+    is_xlsx = archive and "xl/workbook.xml" in archive.names
+    parts = (
+        {name: archive.read(name).content for name in archive.parts} if archive and is_xlsx else {}
+    )
+    _require_bounded(file, parts)
+    retyped = _errors_as_text(parts)
     try:
-        book = fastexcel.read_excel(content)
-        names = sorted(book.sheet_names, key=lambda name: name.strip().lower() != preferred)
-        if sheet is not None and sheet not in names:
-            raise InputError(f"{file.name} has no sheet {sheet!r}. It has: {', '.join(names)}.")
-        for name in names if sheet is None else [sheet]:
-            loaded = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-            if loaded.height and (sheet or loaded.visible == "visible"):
-                label = f"{file.name}, sheet {name!r}" if len(names) > 1 else file.name
-                frame = loaded.to_polars().lazy()
-                cells = frame_cells(label, frame, lambda row: f"row {row + 1}", named=False)
-                yield replace(cells, has_errors=has_errors)
-    except fastexcel.FastExcelError as error:
+        book = fastexcel.read_excel(retyped or file.content)
+        merges = _merged_down(parts)
+        for name in book.sheet_names:
+            sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+            if sheet.height:
+                label = f"{file.name}, sheet {name!r}" if len(book.sheet_names) > 1 else file.name
+                cells = frame_cells(label, _filled(sheet, merges.get(name, [])), named=False)
+                is_hidden = sheet.visible != "visible"
+                yield replace(cells, has_errors=bool(retyped), sheet=name, is_hidden=is_hidden)
+    except (fastexcel.FastExcelError, ElementTree.ParseError) as error:
         raise InputError(
             f"{file.name} cannot be read as a workbook ({first_line(error)}). Save it again as "
             "xlsx, with no password."
         ) from None
 
 
-def _errors_as_text(file: Upload) -> tuple[bytes, bool]:
+def _merged_down(parts: dict[str, bytes]) -> dict[str, list[tuple[bytes, bytes, bytes]]]:
+    """For each sheet, the column, first row and last row of the cells that span several rows."""
+    spans = {posixpath.basename(name): _MERGED_DOWN.findall(xml) for name, xml in parts.items()}
+    if not any(spans.values()):
+        return {}
+    links = ElementTree.fromstring(parts.get("xl/_rels/workbook.xml.rels", b""))
+    files = {link.get("Id"): posixpath.basename(link.get("Target", "")) for link in links}
+    return {
+        sheet.get("name", ""): spans.get(files.get(link, ""), [])
+        for sheet in ElementTree.fromstring(parts["xl/workbook.xml"]).iterfind(".//{*}sheet")
+        for key, link in sheet.items()
+        if key.endswith("}id")
+    }
+
+
+def _filled(sheet: fastexcel.ExcelSheet, spans: list[tuple[bytes, bytes, bytes]]) -> pl.DataFrame:
+    """A merged cell counts for each row that has cells of its own, as in pandas' MultiIndex."""
+    frame = sheet.to_polars()
+    if not spans:
+        return frame
+    names = {column.absolute_index + 1: column.name for column in sheet.available_columns()}
+    rows = np.arange(len(frame))
+    tops: dict[str, Ints] = defaultdict(rows.copy)
+    for letters, first, last in spans:
+        if name := names.get(_column(letters)):
+            tops[name][int(first) : int(last)] = int(first) - 1
+    has_cells = pl.any_horizontal(pl.all().is_not_null())
+    return frame.with_columns(pl.when(has_cells).then(pl.col(n).gather(tops[n])) for n in tops)
+
+
+def _errors_as_text(parts: dict[str, bytes]) -> bytes | None:
     """The library reads an error such as #N/A as an empty cell, which would drop its row."""
-    if not file.content.startswith(Archive.SIGNATURE):
-        return file.content, False
-    archive = Archive(file)
-    parts = {name: archive.read(name).content for name in archive.parts}
     if not any(b't="e"' in part or b"t='e'" in part for part in parts.values()):
-        return file.content, False
+        return None
     with zipfile.ZipFile(retyped := io.BytesIO(), "w") as copy:
         for name, part in parts.items():
             copy.writestr(name, _ERROR_TYPE.sub(rb"\1str", part))
-    return retyped.getvalue(), True
+    return retyped.getvalue()
 
 
-def _require_bounded(file: Upload) -> None:
+def _require_bounded(file: Upload, parts: dict[str, bytes]) -> None:
     """A sheet is held as a rectangle, so one stray cell far away could exhaust the memory."""
-    archive = Archive(file) if file.content.startswith(Archive.SIGNATURE) else None
-    if archive is None or "xl/workbook.xml" not in archive.names:
-        if file.limits != FILE_LIMITS:
-            raise InputError(f"{file.name}: to upload a workbook, save it as xlsx.")
-        return
+    if not parts and file.limits != FILE_LIMITS:
+        raise InputError(f"{file.name}: to upload a workbook, save it as xlsx.")
     text_sizes: list[int] = []
-    for name in sorted(archive.parts, key=lambda name: "sharedstrings" not in name.lower()):
-        xml = archive.read(name).content
+    for name, xml in sorted(parts.items(), key=lambda part: "sharedstrings" not in part[0].lower()):
         if "sharedstrings" in name.lower():
             text_sizes = [len(text) for text in xml.split(b"si>")[1::2]]
         elif b"sheetData" in xml:

@@ -29,7 +29,9 @@ def as_utf8(file: Upload, encoding: str | None) -> tuple[bytes, tuple[str, ...]]
         raise InputError(f"{file.name} is not a table. Save it as CSV, xlsx, Parquet or JSON.")
     if encoding or codec != "utf-8":
         line = content.count(b"\n", 0, start) + 1
-        problem = f"{file.name}, line {line}: this is not {codec} text. Save it as UTF-8, or set "
+        problem = (
+            f"{file.name}, {file.line(line)}: this is not {codec} text. Save it as UTF-8, or set "
+        )
         raise InputError(problem, Option("encoding"), " to the encoding that it has.")
     sample = content[start : content.find(b"\n", start + _SAMPLE_BYTES) + 1 or None]
     # A Western domain settles close calls, such as Inês or Inęs, for Windows-1252.

@@ -1,0 +1,95 @@
+"""Delimited text of any dialect, brought to the one that Polars parses: RFC 4180.
+
+CleverCSV finds the dialect. Every line keeps its number.
+"""
+
+import io
+import re
+from itertools import islice
+from typing import NamedTuple
+
+import clevercsv
+import numpy as np
+
+from equirec.arrays import Ints
+from equirec.errors import InputError
+from equirec.reading.formats.files import Upload
+
+_DELIMITERS = [",", ";", "\t", "|", ":", " "]
+_SAMPLE_LINES, _SAMPLE_BYTES = 60, 8_000
+
+
+class Delimited(NamedTuple):
+    """UTF-8 with a delimiter of one byte. `quote` is empty if no cell is quoted."""
+
+    content: bytes
+    delimiter: str
+    quote: str
+
+    def head(self, lines: int = _SAMPLE_LINES) -> "Delimited":
+        return self._replace(content=b"".join(islice(io.BytesIO(self.content), lines)))
+
+    def rows(self) -> tuple[Ints, Ints]:
+        """The line on which each row starts, and its number of cells."""
+        others = bytes(set(range(256)) - set(f"\n{self.delimiter}{self.quote}".encode()))
+        ending = b"" if self.content.endswith(b"\n") else b"\n"
+        marks = np.frombuffer(self.content.translate(None, others) + ending, np.uint8)
+        is_quote, is_break = marks == ord(self.quote or "\0"), marks == ord("\n")
+        is_outside = ~(np.logical_xor.accumulate(is_quote) | is_quote)
+        widths = np.diff(np.flatnonzero(is_break[is_outside]), prepend=-1)
+        return np.r_[1, np.flatnonzero(is_outside[is_break]) + 2], widths
+
+
+def standard_text(file: Upload, delimiter: str | None) -> Delimited:
+    """`file` holds UTF-8."""
+    content = file.content.replace(b"\0", b"")  # Fixed-width exports pad with these.
+    if b"\n" not in content[: 2**20]:
+        content = content.replace(b"\r", b"\n")
+    if content.endswith((b"\n\n", b"\n\r\n")):
+        content = content.rstrip(b"\r\n")  # Empty cells would call for a second pass.
+    delimiter, quote = _dialect(content, delimiter)
+    if len(delimiter.encode()) > 1:
+        content, delimiter, quote = content.replace(delimiter.encode(), b"\x1f"), "\x1f", ""
+    if delimiter == " " and (b"  " in content or b"\n " in content):
+        content = re.sub(rb'("[^"\n]*")|(?m:^ +)|( ) +', rb"\1\2", content)
+    text = Delimited(content, delimiter, quote if quote.encode() in content else "")
+    return text._replace(content=_well_quoted(file, *text)) if text.quote else text
+
+
+def _dialect(content: bytes, delimiter: str | None) -> tuple[str, str]:
+    """The delimiter and the quote."""
+    lines = io.BytesIO(content).readlines(_SAMPLE_BYTES)[:_SAMPLE_LINES]
+    lines = [line for line in lines if not line.startswith(b"# ")] or lines
+    sample = b"".join(lines).decode().replace("\r", "")[: 2 * _SAMPLE_BYTES].rstrip("\n")
+    found = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
+    delimiter = {"tab": "\t", "\\t": "\t"}.get(delimiter or "", delimiter)
+    detected = (found and found.delimiter) or ","
+    detected = "::" if detected == ":" and "::" in sample else detected
+    return delimiter or detected, "'" if found and found.quotechar == "'" == sample[0] else '"'
+
+
+def _well_quoted(file: Upload, content: bytes, delimiter: str, quote: str) -> bytes:
+    """Polars needs the quoting of RFC 4180. People type 12" mix, and Spark and R write \\"."""
+    data = np.frombuffer(b"\n" + content + b"\n", np.uint8)
+    quotes = np.flatnonzero(data == ord(quote))
+    outside = np.r_[data[quotes[::2] - 1], data[quotes[1::2] + 1]].tobytes()
+    if len(quotes) % 2 == 0 and not outside.translate(None, f"\r\n{delimiter}{quote}".encode()):
+        return content
+    d, q = f"\\x{ord(delimiter):02x}", quote
+    regular = rf"(?:{q}[^{q}]*+(?:{q}{q}[^{q}]*+)*+{q}\r?|[^{q}{d}\n]*+)(?:[{d}\n]|$)"
+    escaped = rf" *{q}((?:[^{q}\\]|\\.|{q}{q})*+){q} *?(?=[{d}\r\n]|$)"
+    stray = rf"(?! *{q}[^{q}\n]*(?:\n|$))([^{d}\r\n]+)"
+
+    def mend(match: re.Match[str]) -> str:
+        before, quoted, plain, unpaired = match.groups("")
+        if unpaired:
+            line = match.string.count("\n", 0, match.end()) + 1
+            raise InputError(
+                f"{file.name}, {file.line(line)}: a quote is opened and not closed. Put the "
+                f"whole cell in quotes, and write a quote inside it as {q}{q}."
+            )
+        cell = plain or re.sub(rf"\\([{q}\\])|{q}({q})", r"\1\2", quoted)
+        return before + (cell and q + cell.replace(q, q + q) + q)
+
+    cells = f"((?:{regular})*+)(?:{escaped}|{stray}|( *{q})|$)"
+    return re.sub(cells, mend, content.decode()).encode()
