@@ -165,7 +165,9 @@ def test_small_groups_stay_and_are_marked(clean, door):
 @pytest.mark.parametrize("door", ["run", "adjust"])
 def test_ids_and_names_come_back_as_text(clean, door):
     def printed(line):
-        return pl.read_csv(io.StringIO(command(line)), infer_schema=False)
+        table = pl.read_csv(io.StringIO(command(line)), infer_schema=False)
+        assert "=1+1" not in table["user"]
+        return table.with_columns(pl.col("user").replace("'=1+1", "=1+1"))
 
     save(clean, users=clean["users"].with_columns(pl.col("team").replace("a", "<script>")))
     through(door)

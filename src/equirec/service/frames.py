@@ -9,7 +9,6 @@ from pydantic import FailFast, TypeAdapter
 
 from equirec.data.attributes import fold
 from equirec.data.ids import cell_text
-from equirec.data.writing import FORMULA_START
 from equirec.errors import InputError, TooLargeError
 from equirec.reading import single as reader
 from equirec.reading.state import Reading
@@ -124,8 +123,6 @@ def _stored_attributes(frame: pl.DataFrame, names: list[str]) -> pl.Series:
             )
     # Polars would take a header such as `^a$` for a pattern.
     texts = pl.DataFrame({str(number): frame[name] for number, name in enumerate(names)})
-    # An export puts an apostrophe before whatever a spreadsheet would run.
-    texts = texts.select(pl.all().str.replace(f"^'({FORMULA_START})", "$1"))
     return texts.to_struct().struct.rename_fields(names).struct.json_encode()
 
 

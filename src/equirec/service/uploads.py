@@ -41,25 +41,11 @@ def export(service: Service, project_id: str, kind: Kind, **key: str | None) -> 
         stored = all_rows(connection, project, kind, **key)
     table = frames.as_table(stored)
     if kind in ("users", "items"):
-        return _attribute_csv(table)
+        return csv_bytes(table)
     times = table["timestamp"]
     return csv_bytes(
         table.with_columns(as_text(times)) if times.count() else table.drop(times.name)
     )
-
-
-def _attribute_csv(table: pl.DataFrame) -> bytes:
-    """The headers are users' text too: neither a spreadsheet nor Polars may interpret them."""
-    rows = pl.DataFrame({str(number): column for number, column in enumerate(table)})
-    headers = pl.DataFrame([table.columns], schema=rows.columns, orient="row")
-    # A negative number starts like a formula, but must stay a number.
-    texts = [column.name for column in rows.drop("0") if not _is_numeric(column)]
-    parts = csv_bytes(headers, text_columns=rows.columns), csv_bytes(rows, text_columns=texts)
-    return b"".join(part.partition(b"\n")[2] for part in parts)
-
-
-def _is_numeric(column: pl.Series) -> bool:
-    return column.dtype == pl.String and column.cast(float, strict=False).count() == column.count()
 
 
 def with_predictions(service: Service, project_id: str, rows: pl.DataFrame) -> pl.DataFrame:
