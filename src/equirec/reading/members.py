@@ -6,7 +6,7 @@ import polars as pl
 
 from equirec.data.attributes import FORMULA_ERRORS, attribute_text, fold, one_spelling
 from equirec.data.ids import as_text, one_form
-from equirec.data.writing import FORMULA_START
+from equirec.data.writing import split_tags
 from equirec.reading.columns.kinds import ITEMS, RATINGS, USERS, Kind, open_table
 from equirec.reading.columns.names import rank
 from equirec.reading.columns.roles import find_roles
@@ -34,10 +34,8 @@ def read_item_table(source: Source, reading: Reading, *, main: bool = True) -> M
     table, rows, titles = _rows(source, ITEMS, reading, main)
     for role in ITEMS.optional:
         text = pl.col(role) if role in rows.columns else pl.lit(None, pl.String)
-        if table.is_text:
-            text = text.str.replace(f"^'({FORMULA_START})", "$1")
         rows = rows.with_columns(text.alias(role))
-    tags = rows.select("item", pl.col("tags").str.split("|")).explode("tags")
+    tags = rows.select("item", split_tags(pl.col("tags"))).explode("tags")
     tags = tags.with_columns(one_spelling(attribute_text(tags["tags"], ["(no genres listed)"])))
     tags = tags.group_by("item", maintain_order=True).agg(
         pl.col("tags").drop_nulls().unique(maintain_order=True)

@@ -27,6 +27,7 @@ class Table:
     notes: tuple[str, ...] = ()
     parse: Parser | None = None
     has_errors: bool = False
+    require_width: Callable[[], None] = lambda: None
 
     def sample(self, column: int) -> list[str]:
         """The first values of a column that are not empty."""
@@ -42,13 +43,16 @@ class Table:
         """Compute columns in one pass, and refuse a row that is longer than the header."""
         beyond = self.frame.collect_schema().names()[len(self.headers) :]
         spill = pl.any_horizontal(pl.col(beyond).is_not_null()) if beyond else pl.lit(False)
+        checks = {"_spills": spill, "_gaps": pl.nth(len(self.headers) - 1).is_null()}
         try:
-            found = self.frame.select(*columns, _spills=spill).collect(engine="streaming")
+            found = self.frame.select(*columns, **checks).collect(engine="streaming")
         except POLARS_FAULTS as error:
             raise InputError(
                 f"{self.label} cannot be read ({first_line(error)}). If it is text, check that "
                 "its quotes pair up."
             ) from None
+        if found["_gaps"].any():
+            self.require_width()
         if found["_spills"].any():
             text = pl.concat_str(beyond, ignore_nulls=True).str.strip_chars()
             extra = self.frame.select(text=text).with_row_index().filter(pl.col("text") != "")
@@ -58,7 +62,7 @@ class Table:
                     f"{shown(value)} lies beyond the table's {len(self.headers)} columns. Put "
                     "quotes around a cell that holds the delimiter, such as a decimal comma.",
                 )
-        return found.drop("_spills")
+        return found.drop(*checks)
 
 
 def shown(value: object) -> str:

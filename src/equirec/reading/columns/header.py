@@ -31,6 +31,7 @@ def find_table(cells: Cells, reading: Reading) -> Table:
     if titles := sum(map(any, rows[:start])):
         notes += (f"{cells.label}: {titles} line(s) above the table were skipped as a title.",)
     headers = rows[start] if has_header else [""] * len(rows[start])
+    cells = cells.without_repeats(start) if has_header else cells
     below, parse = start + has_header, cells.parse
     return Table(
         cells.label,
@@ -43,6 +44,7 @@ def find_table(cells: Cells, reading: Reading) -> Table:
         notes,
         parse and (lambda types: parse(types).slice(below)),
         cells.has_errors,
+        lambda: cells.require_width(below, len(headers) - (has_header and not headers[-1])),
     )
 
 

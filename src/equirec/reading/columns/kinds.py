@@ -33,7 +33,13 @@ def open_table(source: Source, kind: Kind, reading: Reading) -> Table:
     """In a workbook, that is the sheet whose header suits `kind` best; the first, if several do."""
     best, best_fit = None, -1.0
     sheet = reading.sheet if kind in (RATINGS, PREDICTIONS) else None
-    for cells in read_cells(source, kind.name, sheet, reading.encoding, reading.delimiter):
+    found = list(read_cells(source, f"the {kind.name} table", reading.encoding, reading.delimiter))
+    names = [cells.sheet for cells in found if cells.sheet]
+    if names and sheet not in (None, *names):
+        file = getattr(source, "name", source)
+        raise InputError(f"{file} has no sheet {sheet!r}. It has: {', '.join(names)}.")
+    found = [c for c in found if (c.sheet == sheet if names and sheet else not c.is_hidden)]
+    for cells in sorted(found, key=lambda cells: (cells.sheet or "").strip().lower() != kind.name):
         table = find_table(cells, reading)
         if (fit := _fit(table, kind, reading)) > best_fit:
             best, best_fit = table, fit
