@@ -33,6 +33,8 @@ SAVED = {
     "trailing commas below the header": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
+    "CR twice, as from csv.writer on Windows": rearranged('"{}","{}","{}"\r\r'),
+    "mixed line ends": CLEAN.replace("\n", "\r", 2),
     "no last newline": CLEAN.rstrip(),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "Windows-1252": CLEAN.encode("cp1252"),
@@ -183,3 +185,55 @@ def test_nonsense_is_read_or_refused_but_never_crashes(content):
         except InputError:
             continue
         assert not frame.to_series().has_nulls()
+
+
+@pytest.mark.parametrize(
+    ("content", "line", "mended"),
+    [
+        ("user,item,rating\nu1,s1,4\nu2,s1,3\nu3,4\nu4,s2,5\n", 4, "u3,4,"),
+        ("user,item,rating\r\nu1,s1,4\r\n\r\nu2,s1,3\r\nu3", 5, "u3,s1,"),
+        ('user,item,rating\n"u\n1","s,1",4\nu2,s1,3\n"u3,s1",4\n', 5, "u3,s1,4"),
+        ("user,item,rating\nu1,s1,4\nu2;s1;3\nu3,s2,5\n", 3, "u2,s1,3"),
+        ("user,a,b,c\nu1,1,2,3\nu2,4,5\nu3,,1,2\n", 3, "u2,4,5,"),
+        (HEADER + "\n" + "u1,s1,4\nu2,s1,3\n" * 2_000 + "u3,4\n", 4002, "u3,4,"),
+    ],
+    ids=["short", "last", "quoted", "another dialect", "sheet", "far down"],
+)
+def test_a_short_row_is_refused_until_it_has_all_its_cells(content, line, mended):
+    assert f"line {line}: the row has" in refusal(file(content))
+    lines = content.split("\n")
+    lines[line - 1] = mended
+    assert len(read_ratings(file("\n".join(lines)))) >= 2
+
+
+def test_short_rows_among_users_and_in_lists():
+    users = file("user,gender,age\nu1,F,30\nu2;M;40\nu3,F,\n")
+    assert "line 3: the row has 1 of" in refusal(users, reader=read_users)
+    assert "row 2: the row has 2 of" in refusal([("u1", "s1", 4), ("u2", 3), ("u3", "s1", 2)])
+
+
+def test_an_open_quote_is_named_and_its_remedy_works():
+    assert "line 3: a quote is opened" in refusal(
+        file('item,name\n1,a\n2,"Hi\n3,b\n'), reader=read_items
+    )
+    assert read_items(file('item,name\n1,a\n2,"""Hi"\n3,b\n'))["name"][1] == '"Hi'
+
+
+def test_a_wrong_guess_shows_in_the_note_and_the_encoding_settles_it():
+    content = file(CLEAN.replace("João", "Graça").encode("cp850"))
+    assert "Graça" not in load(content).user_ids
+    assert "set the encoding" in load(content).notes[0]
+    assert "Graça" in load(content, encoding="cp850").user_ids
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("千と千尋の神隠し①", "cp932"),
+        ("기생충 똠방각하", "cp949"),
+        ("北京欢迎你", "gb18030"),
+        ("臥虎藏龍台北", "cp950"),
+    ],
+)
+def test_east_asian_code_pages(name, encoding):
+    assert read_items(file(f"item,name\n1,{name}\n".encode(encoding)))["name"][0] == name

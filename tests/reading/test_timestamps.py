@@ -4,8 +4,10 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from equirec import load
+from equirec import InputError, load
+from equirec.errors import Option
 from equirec.reading.single import read_ratings
+from equirec.reading.state import Reading
 from tests.reading.support import file, refusal, triples
 
 MOMENT = datetime(2024, 3, 25, 14, 30, tzinfo=UTC).timestamp()
@@ -18,7 +20,7 @@ def timed(*times, repeat=False):
 
 
 def seconds(source, **options):
-    return read_ratings(source, **options)["timestamp"].to_list()
+    return read_ratings(source, Reading(**options))["timestamp"].to_list()
 
 
 @pytest.mark.parametrize(
@@ -44,6 +46,8 @@ def seconds(source, **options):
         "Mon, 25 Mar 2024 14:30:00 GMT",
         "25 de março de 2024 14h30",
         "25-Mar-24 14:30",
+        "2024/03/25 11:30:00 AM GMT-3",
+        "Mon Mar 25 06:30:00 -0800 2024",
     ],
 )
 def test_spellings_of_one_moment(text):
@@ -87,3 +91,25 @@ def test_what_is_no_time_is_refused(text):
 def test_a_declared_format_must_fit():
     assert "cannot be read as %d/%m/%Y" in refusal(timed("2024-03-25", ""), time_format="%d/%m/%Y")
     assert "--time-format" in refusal(timed("2024-03-25", ""), time_format="%Q")
+
+
+@pytest.mark.parametrize(
+    "text", ["01/02/2024", "1/2/24 3:04 PM", "01.02.2024 15:04:05", "01-02-2024T15:04:05+01:00"]
+)
+def test_both_formats_that_a_doubt_offers_work(text):
+    with pytest.raises(InputError) as caught:
+        read_ratings(timed(text))
+    offered = [part.value for part in caught.value.args if isinstance(part, Option)]
+    read = (datetime.fromtimestamp(seconds(timed(text), time_format=f)[0], UTC) for f in offered)
+    assert [moment.date() for moment in read] == [date(2024, 2, 1), date(2024, 1, 2)]
+
+
+def test_a_column_may_mix_formats():
+    texts = "2024-03-25", "25/03/2024 14:30", "1711377000", "March 25, 2024"
+    assert seconds(timed(*texts)) == [MIDNIGHT, MOMENT, MOMENT, MIDNIGHT]
+
+
+def test_a_zone_that_is_not_known_is_not_taken_for_utc():
+    source = timed("2024/03/25 2:30:00 PM EST")
+    assert "--time-format" in refusal(source, reader=read_ratings)
+    assert seconds(source, time_format="%Y/%m/%d %I:%M:%S %p EST") == [MOMENT]

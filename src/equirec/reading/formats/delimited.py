@@ -11,14 +11,13 @@ import polars as pl
 
 from equirec.compute.parallel import map_blocks
 from equirec.data.writing import has_guards, unguarded
-from equirec.reading.formats.cells import PREVIEW_ROWS, Cells
+from equirec.errors import InputError
+from equirec.reading.formats.cells import POLARS_FAULTS, PREVIEW_ROWS, Cells, first_line
 from equirec.reading.formats.dialect import Delimited, standard_text
 from equirec.reading.formats.files import Upload
 
 _PADDING = list(b"+ \t")
-_TYPED_HEADER = re.compile(
-    rb"(?:[^\t,;\n:]+:(?:token|float)(?:_seq)?(?:([\t,;])|(?=\r?\n)))++\r?\n"
-)
+_TYPED_HEADER = re.compile(rb"(?:[^\t,;\n:]+:(?:token|float)(?:_seq)?(?:([\t,;])|(?=\r?\n)))+\r?\n")
 _NUMBERS = re.compile(rb"(?:[-+\d.,;e\s]|nan|inf)*+")
 _FLOAT = re.compile(rb"-?\d+\.\d\d+|-?\d\.\d{15,}e[+-]\d+|nan")
 
@@ -73,7 +72,12 @@ def _cells(file: Upload, text: Delimited, nulls: list[str] | None = None) -> Cel
         rest, count = re.subn(copies, b"", content[start:])
         return _cells(file, text._replace(content=content[:start] + rest), nulls) if count else None
 
-    rows = zip(parse({}).head(len(widths)).collect().rows(), widths, strict=False)
+    try:
+        rows = zip(parse({}).head(len(widths)).collect().rows(), widths, strict=False)
+    except POLARS_FAULTS as error:
+        raise InputError(
+            f"{file.name} cannot be read ({first_line(error)}). Check that its quotes pair up."
+        ) from None
     return Cells(
         file.name,
         parse({}),
@@ -173,8 +177,8 @@ def _as_r_means(text: Delimited) -> Delimited:
 def _with_corner(text: Delimited, is_from_r: bool) -> Delimited:
     """R's `write.table` has no header above the row names, where `write.csv` has an empty one."""
     head, delimiter = text.head(), text.delimiter.encode()
-    header_width, *widths = head.rows()[1]
-    if set(widths) != {header_width + 1}:
+    widths = head.rows()[1]
+    if len(widths) < 2 or set(widths[1:]) != {widths[0] + 1}:
         return text
     lines = head.content.splitlines()[1:]
     names = [line.partition(delimiter)[0] for line in lines]

@@ -45,6 +45,8 @@ def standard_text(file: Upload, delimiter: str | None) -> Delimited:
     content = file.content.replace(b"\0", b"")  # Fixed-width exports pad with these.
     if b"\n" not in content[: 2**20]:
         content = content.replace(b"\r", b"\n")
+    elif re.search(rb"\r[^\n]", content[: 2**20]):
+        content = re.sub(rb'("[^"]*")|\r+\n?', lambda found: found[1] or b"\n", content)
     if content.endswith((b"\n\n", b"\n\r\n")):
         content = content.rstrip(b"\r\n")  # Empty cells would call for a second pass.
     delimiter, quote = _dialect(content, delimiter)
