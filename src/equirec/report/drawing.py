@@ -31,16 +31,16 @@ class Look(NamedTuple):
     dash: str = "none"
 
 
-_CIRCLE = "M-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0z"
+_CIRCLE = "m-4.5 0a4.5 4.5 0 1 0 9 0a4.5 4.5 0 1 0-9 0z"
 _LOOKS = (
     Look("fair", "#0072b2", _CIRCLE),
-    Look("base", "#d55e00", "M-4.5-4.5h9v9h-9z", "7 3"),
-    Look("best", "#009e73", "M0-5.5l5 9h-10z", "2 3"),
-    Look("budget", "#cc79a7", "M0-5l5 5-5 5-5-5z", "9 3 2 3"),
-    Look("fifth", "#a87400", "M0 5.5l5-9h-10z", "12 6"),
-    Look("sixth", "#1c2430", "M-5-2h3v-3h4v3h3v4h-3v3h-4v-3h-3z", "4 7"),
+    Look("base", "#d55e00", "m-4.5-4.5h9v9h-9z", "7 3"),
+    Look("best", "#009e73", "m0-5.5l5 9h-10z", "2 3"),
+    Look("budget", "#cc79a7", "m0-5l5 5-5 5-5-5z", "9 3 2 3"),
+    Look("fifth", "#a87400", "m0 5.5l5-9h-10z", "12 6"),
+    Look("sixth", "#1c2430", "m-5-2h3v-3h4v3h3v4h-3v3h-4v-3h-3z", "4 7"),
 )
-_GUIDE = Look("guide", "#7b8696", "M-2.5 0a2.5 2.5 0 1 0 5 0a2.5 2.5 0 1 0-5 0z")
+_GUIDE = Look("guide", "#7b8696", "m-2.5 0a2.5 2.5 0 1 0 5 0a2.5 2.5 0 1 0-5 0z")
 
 
 def looks(names: Iterable[str]) -> dict[str, Look]:
@@ -90,21 +90,24 @@ def scale(axis: Axis, values: Iterable[float | None], pixels: float, upright: bo
 
 
 def _tick_choices(axis: Axis, low: float, high: float) -> Iterator[dict[float, str]]:
-    """From many ticks to few."""
-    if axis.ticks:
-        given = list(axis.ticks.items())
-        yield from (dict(given[::every]) for every in count(1))
+    """From many ticks to one."""
+    *finer, coarsest = [dict(axis.ticks)] if axis.ticks else _round_ticks(axis.unit, low, high)
+    yield from finer
+    yield from (dict(list(coarsest.items())[::every]) for every in count(1))
+
+
+def _round_ticks(unit: str, low: float, high: float) -> Iterator[dict[float, str]]:
     least = math.floor(math.log10(high - low)) - 1
-    for power, factor in product(range(least, least + 3), (1, 2, 5)):
+    for power, factor in [*product((least, least + 1), (1, 2, 5)), (least + 2, 1)]:
         step = factor * 10.0**power
         # A tick just beyond the data is worth the room that it takes.
         first, last = math.ceil(low / step - 0.4), math.floor(high / step + 0.4)
         if last <= first:
             first, last = math.floor(low / step), math.ceil(high / step)
         if last - first < 8:
-            style = "z.6g" if power < -7 else f"z,.{max(0, -power)}f"
+            style = f"z,.{max(0, -power)}f" if -8 < power < 6 else "z.6g"
             places = [index * step for index in range(first, last + 1)]
-            yield {place: f"{place:{style if place else '.0f'}}{axis.unit}" for place in places}
+            yield {place: f"{place:{style if place else '.0f'}}{unit}" for place in places}
 
 
 class Entry(NamedTuple):
@@ -132,6 +135,11 @@ def row_panels(chart: RowChart) -> list[list[RowPanel]]:
         values += [end for entry in entries for line in entry.lines for end in line[:2]]
         found.append(RowPanel(panel, scale(panel.axis, values, pixels, upright=False), series))
     return [found[start : start + 2] for start in range(0, len(found), 2)]
+
+
+def has_hollow(panels: Sequence[RowPanel]) -> bool:
+    entries = (entry for panel in panels for row in panel.series.values() for entry in row)
+    return any(entry.value is not None and not entry.lines for entry in entries)
 
 
 def _entries(panel: Intervals | Boxes | Bars, name: str) -> Iterator[Entry]:
@@ -176,6 +184,7 @@ class Drawn(NamedTuple):
     look: Look
     stretches: list[list[tuple[float, float]]]
     """The places of the points, cut where one is missing."""
+    size: float = 1
 
 
 class PlotPanel(NamedTuple):
@@ -209,7 +218,25 @@ def _plot_panel(plot: Plot, chosen: dict[str, Look], is_small: bool) -> PlotPane
         drawn.append(Drawn(series, chosen[series.look or series.name], stretches))
         marks += [place for place in places if place and series.style != "curve"]
         texts += [(t, p) for t, p in zip(series.labels, places, strict=False) if t and p]
-    return PlotPanel(plot, x, y, indent, drawn, _labels(texts, marks, narrow))
+    return PlotPanel(plot, x, y, indent, _uncovered(drawn), _labels(texts, marks, narrow))
+
+
+def _uncovered(drawn: list[Drawn]) -> list[Drawn]:
+    """A single mark grows for each later series that covers it, and so stays visible."""
+
+    def size(index: int) -> float:
+        places = list(chain(*drawn[index].stretches))
+        covers = [
+            any(
+                abs(x - places[0][0]) < 1.2 and abs(y - places[0][1]) < 2
+                for x, y in chain(*later.stretches)
+            )
+            for later in drawn[index + 1 :]
+            if len(places) == 1 and later.series.style != "curve"
+        ]
+        return 1 + sum(covers) * 0.5
+
+    return [each._replace(size=size(index)) for index, each in enumerate(drawn)]
 
 
 def _labels(

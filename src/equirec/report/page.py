@@ -1,6 +1,7 @@
 """A page as HTML: one file with no script, which fetches nothing."""
 
 import re
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -8,14 +9,15 @@ from rich.cells import cell_len
 
 from equirec.report import drawing
 from equirec.report.layout import Chart, Page, PlotChart, Table
-from equirec.report.text import clean, split_directions
+from equirec.report.text import JOINTS, clean, split_directions
 from equirec.report.words import TOO_LITTLE
 
+_SHORT_NAME = 14
+"""A name of up to this many characters wraps only at spaces."""
 _LONGEST_WORD = 24
 """A longer word may be broken anywhere."""
-_TABLE_WIDTHS = (22, 26, 30, 35, 41, 47, 53, 60, 999)
+_TABLE_WIDTHS = (22, 26, 30, 35, 41, 47, 53, 60)
 """In ems. The style sheet has a rule for each, as the console admits no style attributes."""
-_JOINTS = re.compile(r"(?<=\w{3}[_+/|])(?=\w{3})")
 
 
 def to_html(page: Page) -> str:
@@ -53,11 +55,12 @@ def _marked_up(text: str, is_name: bool = False) -> str:
         f"<bdi>{escape(piece)}</bdi>" if place % 2 else str(escape(piece))
         for place, piece in enumerate(pieces)
     )
-    return Markup(_JOINTS.sub("<wbr>", html) if is_name and _longest(text) > 14 else html)
+    return Markup(JOINTS.sub("<wbr>", html) if is_name and len(text) > _SHORT_NAME else html)
 
 
 def _longest(text: str) -> int:
-    return max(map(cell_len, text.split()), default=0)
+    words = (JOINTS.sub(" ", text) if len(text) > _SHORT_NAME else text).split()
+    return max(map(cell_len, words), default=0)
 
 
 def _figure_parts(cell: str) -> list[str]:
@@ -65,16 +68,31 @@ def _figure_parts(cell: str) -> list[str]:
     return re.split(" (?=[(±])", cell, maxsplit=1)
 
 
-def _table_width(table: Table) -> int:
+def _fitted(table: Table) -> list[tuple[Table, int]]:
+    """The table, in parts if no page is wide enough, each with the width that it needs."""
+    ems, names, count = _ems(table), table.labels, len(table.header)
+    if ems <= _TABLE_WIDTHS[-1] or count - names < 2:
+        return [(table, next((w for w in _TABLE_WIDTHS if w >= ems), _TABLE_WIDTHS[-1]))]
+
+    def part(start: int, end: int) -> Table:
+        header, *rows = ([*row[:names], *row[start:end]] for row in (table.header, *table.rows))
+        return replace(table, header=header, rows=rows)
+
+    middle = (names + count + 1) // 2
+    left, right = replace(part(names, middle), caption=""), replace(part(middle, count), title="")
+    return _fitted(left) + _fitted(right)
+
+
+def _ems(table: Table) -> float:
     """About the least width at which the table keeps its words and its figures whole."""
     ems = 0.0
     for place, (header, *cells) in enumerate(zip(table.header, *table.rows, strict=True)):
         if place < table.labels:
-            sizes = [max(min(_longest(c), _LONGEST_WORD), min(cell_len(c) // 3, 16)) for c in cells]
+            sizes = [max(min(_longest(c), _LONGEST_WORD), min(cell_len(c) // 4, 14)) for c in cells]
         else:
             sizes = [cell_len(part) for cell in cells for part in _figure_parts(cell)]
         ems += 0.9 + 0.56 * max([_longest(header) + 1, *sizes])
-    return next((width for width in _TABLE_WIDTHS if width >= ems), _TABLE_WIDTHS[-1])
+    return ems
 
 
 @cache
@@ -97,7 +115,7 @@ def _templates() -> Any:
         text=_marked_up,
         name=lambda text: _marked_up(text, is_name=True),
         figure_parts=_figure_parts,
-        table_width=_table_width,
+        fitted=_fitted,
     )
     environment.tests["unbroken"] = lambda text: _longest(text) > _LONGEST_WORD
     return environment

@@ -2,18 +2,22 @@
 
 import re
 import textwrap
-from itertools import pairwise
+from collections.abc import Iterable
+from itertools import pairwise, product, zip_longest
 
-from rich.cells import cell_len
+from rich.cells import cell_len, chop_cells
 
 from equirec.report.layout import Bullets, Facts, Page, Part, Table
 
 WIDTH = 100
+_NAME_WIDTH = 32
 # A name from a file must not move the cursor, recolour the terminal or start a line of its own.
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 _RTL = "\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
-_RTL_WORDS = re.compile(f"[{_RTL}](?:[{_RTL}\u200c\u200d _-]*[{_RTL}])?")
+_RTL_WORDS = re.compile(f"[{_RTL}]+(?:[\u200c\u200d _-][{_RTL}]+)*")
 _QUOTED_OR_RTL = re.compile(f'"([^"]*)"|{_RTL_WORDS.pattern}')
+JOINTS = re.compile(r"(?<=\w{3}[_+/|])(?=\w{3})")
+"""Where a name without spaces may wrap."""
 _LEFT_TO_RIGHT = "\u200e"
 
 
@@ -63,14 +67,49 @@ def _paragraph(text: str, indent: str = "") -> str:
     )
 
 
+def _wrapped(name: str) -> list[str]:
+    """Further lines are indented, so that they are not taken for rows."""
+    lines = [""]
+    for word in re.split(f"(?<= )|{JOINTS.pattern}", name):
+        for piece in chop_cells(word, _NAME_WIDTH - 2):
+            if cell_len(lines[-1] + piece.rstrip()) > _NAME_WIDTH:
+                lines.append("  ")
+            lines[-1] += piece
+    return [line.rstrip() for line in lines]
+
+
 def _table(table: Table) -> str:
-    rows = [[clean(cell) for cell in row] for row in (table.header, *table.rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
+    """One too wide has its long names wrapped, and then goes on below with its further columns."""
+    rows = [[[clean(cell)] for cell in row] for row in (table.header, *table.rows)]
+    names = list(range(table.labels))
+
+    def width(column: int) -> int:
+        return max(cell_len(line) for row in rows for line in row[column])
+
+    def fits(columns: Iterable[int]) -> bool:
+        return sum(width(column) + 2 for column in columns) - 2 <= WIDTH
+
+    if not fits(range(len(table.header))):
+        for row, column in product(rows, names):
+            row[column] = _wrapped(row[column][0])
+    blocks = [names.copy()]
+    for column in range(table.labels, len(table.header)):
+        if blocks[-1] != names and not fits([*blocks[-1], column]):
+            blocks.append(names.copy())
+        blocks[-1].append(column)
+    widths = [width(column) for column in range(len(table.header))]
+    rows.insert(1, [["-" * size] for size in widths])
 
     def pad(column: int, cell: str) -> str:
         space = " " * (widths[column] - cell_len(cell))
         return cell + space if column < table.labels else space + cell
 
-    lines = ["  ".join(pad(*cell) for cell in enumerate(row)).rstrip() for row in rows]
-    return "\n".join(filter(None, (_paragraph(table.title), *lines, _paragraph(table.caption))))
+    body = "\n\n".join(
+        "\n".join(
+            "  ".join(map(pad, columns, line)).rstrip()
+            for row in rows
+            for line in zip_longest(*(row[column] for column in columns), fillvalue="")
+        )
+        for columns in blocks
+    )
+    return "\n".join(filter(None, (_paragraph(table.title), body, _paragraph(table.caption))))

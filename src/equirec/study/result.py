@@ -68,7 +68,7 @@ class Study:
         """Write study.html, each frame as CSV, and each chart as SVG. Other files stay."""
         files: dict[str, bytes | str] = {"study.html": self.to_html()}
         for name, frame in (self._summaries() | {"runs": self.runs}).items():
-            files[f"{name}.csv"] = csv_bytes(frame, text_columns=("group",))
+            files[f"{name}.csv"] = csv_bytes(frame)
         for number, chart in figures(self.to_dict()).values():
             files[f"figure-{number}.svg"] = page.chart_svg(chart)
         write_files(folder, files)
