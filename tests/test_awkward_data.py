@@ -125,8 +125,8 @@ def test_messy_files_give_the_result_of_clean_ones(clean, door, monkeypatch):
             for message in [rf"{file}\.csv, line 3: the rating '?{value}"]
         ),
         ("ratings", "", {}, "ratings.csv is empty"),
-        ("ratings", "user,item,rating,rating\n7,i002,1,2", {}, "each be the rating column"),
-        ("users", "user,team\nx1,a\nx2,b", {}, "'x1', 'x2'; the ratings have '007', '7'"),
+        ("ratings", "user,item,rating,rating\n7,i002,1,2", {}, "each be the rating"),
+        ("users", "user,team\nx1,a\nx2,b", {}, "'x1', 'x2', against '007', '7'"),
         ("users", "user,team\n7,a\nNA,A", {}, "only one group"),
         ("users", "user,team\n7,a\nNA,b", {"group": "taem"}, "no column 'taem'.*team"),
         ("users", "user,team" + "".join(f"\nu0{n},{n}" for n in range(10, 99)), {}, "team:32,"),

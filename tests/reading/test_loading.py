@@ -170,7 +170,7 @@ def test_predictions_alone():
     data = load(predictions=file("user,item,score,rating\n1,1,3.5,4\n2,1,2.5,1\n"))
     assert (len(data.ratings), data.predictions.tolist()) == (0, [3.5, 2.5])
     empty = file("user,item,rating,prediction\n1,1,4,\n")
-    assert "line 2: the prediction" in refusal(predictions=empty)
+    assert "has no predictions" in refusal(predictions=empty)
 
 
 def test_tables_keep_their_rows_in_order():
@@ -191,7 +191,8 @@ def test_tables_keep_their_rows_in_order():
 )
 def test_movielens(real_data, name, ratings, users, attributes):
     data = load(real_data / name)
-    assert (len(data.ratings), len(data.user_ids), data.notes) == (ratings, users, ())
+    assert (len(data.ratings), len(data.user_ids)) == (ratings, users)
+    assert all("Misérables" in note for note in data.notes)
     assert set(data.user_attributes.columns) == attributes
     assert data.item_attributes["name"][0] == "Toy Story (1995)"
     tags = {data.tags.names[code] for code in data.tags.codes[: data.tags.starts[1]]}

@@ -115,11 +115,11 @@ def test_guesses_are_reported():
     [
         (
             "a,b,c\n1,2,3\n1,3,4\n",
-            "--user-column COLUMN --item-column COLUMN --rating-column COLUMN",
+            "--user-column a --item-column b --rating-column c",
         ),
         ("user,user_id,item,rating\n1,1,2,3\n", "--user-column"),
         ("user,item,rating,rating\n1,2,3,4\n", "--rating-column"),
-        ("user,item,timestamp\n1,2,3\n", "no rating column"),
+        ("user,item,price\n1,2,3\n", "no rating column"),
         ("1,2,881250949,3\n1,3,881250950,4\n", "--rating-column"),
         ("1,2,3,4,5,6\n2,3,4,5,1,2\n", "no header"),
         (HEADER + "\n1,2,3\n1,3,4,5\n", "line 3: '5' lies beyond"),

@@ -16,6 +16,7 @@ from equirec.errors import EquirecError
 
 COMMANDS = (
     "demo",
+    "inspect",
     "run",
     "predict",
     "recommend",

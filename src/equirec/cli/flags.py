@@ -1,6 +1,7 @@
 """An option that an error names, as it is typed on the command line."""
 
 import shlex
+from itertools import chain
 
 from equirec.errors import Option
 
@@ -16,9 +17,16 @@ def as_flag(option: Option) -> str:
         case ("as_published", False):
             words = ["--corrected"]
         case ("columns", dict(headers)):
-            words = [word for role, h in headers.items() for word in (f"--{role}-column", str(h))]
+            pairs = ((f"--{role}-column", h) for role, each in headers.items() for h in _all(each))
+            words = list(chain(*pairs))
         case (_, dict(codes)):
-            words = [word for column, code in codes.items() for word in (flag, f"{column}={code}")]
+            pairs = ((flag, f"{column}={c}") for column, each in codes.items() for c in _all(each))
+            words = list(chain(*pairs))
         case (_, value):
-            words = [flag, str(value)]
+            words = [word for each in _all(value) for word in (flag, each)]
     return shlex.join(words)
+
+
+def _all(value: object) -> list[str]:
+    """A list stands for a flag that is repeated."""
+    return list(map(str, value if isinstance(value, list) else [value]))

@@ -38,6 +38,7 @@ _OPTIONS = (
         click.option(
             f"--{role}-column",
             metavar="HEADER",
+            multiple=True,
             help=f"The header or number of the {role} column, if it is not recognised.",
         )
         for role in get_args(Role)
@@ -47,7 +48,12 @@ _OPTIONS = (
         type=click.Choice(get_args(Layout)),
         help="One rating a row, or a users × items sheet. By default, told from the header.",
     ),
-    click.option("--sheet", metavar="NAME", help="The workbook's sheet that holds the ratings."),
+    click.option(
+        "--sheet",
+        metavar="NAME",
+        multiple=True,
+        help="A workbook's sheet to read. Can be repeated.",
+    ),
     click.option("--encoding", help="The files' encoding, such as cp1252. By default, detected."),
     click.option("--delimiter", help="What separates cells, such as ';'. By default, detected."),
     click.option(

@@ -1,31 +1,43 @@
-"""Attributes as people type them: `F`, `f` and ` F ` are one value, and `?` is none."""
+"""Attributes as people type them: `F`, `f.` and ` Ｆ ` are one value, and `?` is none."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
 import polars as pl
 
-from equirec.data.ids import WHOLE_FLOAT, as_text
+from equirec.data.ids import LOOKALIKES, WHOLE_FLOAT, as_text
 
 FORMULA_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 MISSING = ("?", "n/a", "nan", "null", *map(str.lower, FORMULA_ERRORS))
 """Beside the empty cell. `NA` and `None` stay values: North America, or no subscription."""
+_PLAIN_LETTERS = str.maketrans(LOOKALIKES)
+_LAST_STOP = r"(\w)[.,;]$"
 
 
 def fold(text: str) -> str:
     """The form in which two spellings of one value or header are equal."""
-    return " ".join(unicodedata.normalize("NFC", text).lower().split())
+    plain = unicodedata.normalize("NFKC", text).translate(_PLAIN_LETTERS).lower()
+    return re.sub(_LAST_STOP, r"\1", " ".join(plain.split()))
 
 
 def folded(text: pl.Expr) -> pl.Expr:
     """`fold`, for a column."""
-    return text.str.normalize("NFC").str.to_lowercase().str.replace_all(r"\s+", " ")
+    plain = text.str.normalize("NFKC").str.replace_many(LOOKALIKES).str.to_lowercase()
+    return plain.str.replace_all(r"\s+", " ").str.strip_chars().str.replace(_LAST_STOP, "$1")
 
 
 def attribute_text(values: pl.Series, codes: Sequence[str] = ()) -> pl.Series:
     """A column as text, null where missing. `codes` are further ways to say so, folded."""
-    text = as_text(values).str.normalize("NFC").str.replace(WHOLE_FLOAT, "$1")
-    return text.set(is_among(text, [*MISSING, *codes]), None)
+    if values.dtype.is_integer() and not codes:
+        return as_text(values)
+    values = values if values.dtype == pl.String else as_text(values)
+    # Most columns have few values, and few of those change.
+    given = values.unique().drop_nulls()
+    text = as_text(given).str.normalize("NFC").str.replace(WHOLE_FLOAT, "$1")
+    text = text.set(is_among(text, [*MISSING, *codes]), None)
+    changed = given.ne_missing(text)
+    return values.replace(given.filter(changed), text.filter(changed)) if changed.any() else values
 
 
 def is_among(text: pl.Series, codes: Sequence[str]) -> pl.Series:

@@ -9,6 +9,7 @@ from equirec.data.ids import TEXT, IdTypes
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
+from equirec.errors import InputError
 from equirec.storable import storable
 
 
@@ -39,7 +40,7 @@ class Tags:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Ratings, users and items. Build one with `equirec.load`.
+    """Ratings or interactions, users and items. Build one with `equirec.load`.
 
     Ids are text, in an order that does not depend on the order of rows. A user's or item's
     position in its ids addresses it everywhere else. Attributes are text, null where missing,
@@ -78,6 +79,8 @@ class Dataset:
     """The same as numbers, such as `duplicates`."""
     id_types: IdTypes = TEXT
     """The types that the ids had in the caller's frame."""
+    files: dict[str, str] = field(default_factory=dict)
+    """The name of each table's file, without its folder, as in {"users": "people.csv"}."""
     history: Interactions | None = None
     """Set, though perhaps empty, if the data is interactions. `ratings` is then `history.pairs`."""
     later: Interactions | None = None
@@ -86,9 +89,20 @@ class Dataset:
     """An outside ranker's lists or candidates."""
     baseline_lists: RankedLists | None = None
     """A second ranker's, to compare `lists` with."""
+    unpredicted: Ratings | None = None
+    """The ratings for which the outside model gave no prediction. They are not in `feedback`."""
+
+    def require_ratings(self, needed_by: str) -> None:
+        """Refuse interactions, for a call such as `needed_by="An audit of predictions"`."""
+        if self.history is not None:
+            raise InputError(
+                f"{needed_by} needs ratings, and this data is interactions: who had which item, "
+                "with no rating. If a column does hold ratings, name it as the rating column."
+            )
 
     def __repr__(self) -> str:
-        return (
-            f"Dataset({len(self.ratings):,} ratings, {len(self.user_ids):,} users, "
-            f"{len(self.item_ids):,} items, scale {self.scale.low:g} to {self.scale.high:g})"
-        )
+        members = f"{len(self.user_ids):,} users, {len(self.item_ids):,} items"
+        if self.history is not None:
+            return f"Dataset({len(self.history):,} interactions, {members})"
+        scale = f"scale {self.scale.low:g} to {self.scale.high:g}"
+        return f"Dataset({len(self.ratings):,} ratings, {members}, {scale})"

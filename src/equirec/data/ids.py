@@ -1,6 +1,7 @@
 """Ids are text. Numbers become the text that a person would write for them.
 
-An accent can be stored as part of its letter or after it. The two look alike, so they are one id.
+Ids that look the same are one id: an accent may be stored as part of its letter or after it, a
+space may be a no-break one, and an invisible character counts for nothing.
 """
 
 import unicodedata
@@ -17,6 +18,11 @@ from equirec.storable import storable
 _LARGEST_EXACT = 2**53
 _NUMBERS = (f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64))
 _ID_TYPES = {name: getattr(pl, name) for name in (*_NUMBERS, "Float32", "Float64", "Categorical")}
+LOOKALIKES = dict.fromkeys("\u00a0\u2007\u2009\u202f", " ") | dict.fromkeys(
+    "\u00ad\u200b\u200e\u200f\u2060\ufeff", ""
+)
+"""Spaces that pass for the plain one, and characters that do not show."""
+_PLAIN_LETTERS = str.maketrans(LOOKALIKES)
 WHOLE_FLOAT = r"^(0|-?[1-9][0-9]*)\.0$"
 
 
@@ -84,7 +90,12 @@ def cell_text(value: Any) -> str | None:
 
 def positions(ids: pl.Series, known: pl.Series) -> Ints:
     """Where each id stands among the distinct ids `known`, or -1."""
-    found = composed(ids).cast(pl.Enum(composed(known)), strict=False).to_physical()
+    keys = composed(known)
+    if keys is not known and keys.n_unique() < len(keys):
+        # A saved model may hold look-alikes apart. Each keeps its place.
+        index = Index.of(known)
+        return np.array([index[text] for text in ids], np.int32)
+    found = composed(ids.cast(pl.String)).cast(pl.Enum(keys), strict=False).to_physical()
     return found.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
 
 
@@ -93,15 +104,21 @@ class Index(dict[Any, int]):
 
     @classmethod
     def of(cls, known: pl.Series) -> "Index":
-        return cls(zip(composed(known).to_list(), range(len(known)), strict=True))
+        index, keys = cls(), composed(known)
+        for form in (keys,) if keys is known else (keys, known.str.normalize("NFC")):
+            index.update(zip(form.to_list(), range(len(known)), strict=True))
+        return index
 
     def __missing__(self, value: Any) -> int:
-        return self.get(unicodedata.normalize("NFC", cell_text(value) or "").strip(), -1)
+        text = unicodedata.normalize("NFC", cell_text(value) or "").strip()
+        return self.get(text, self.get(text.translate(_PLAIN_LETTERS).strip(), -1))
 
 
 def composed(ids: pl.Series) -> pl.Series:
     """The form in which ids are compared."""
-    return ids if _is_ascii(ids) else ids.str.normalize("NFC")
+    if _is_ascii(ids):
+        return ids
+    return ids.str.normalize("NFC").str.replace_many(LOOKALIKES).str.strip_chars()
 
 
 def one_form(ids: pl.Series) -> pl.Series:
@@ -109,7 +126,9 @@ def one_form(ids: pl.Series) -> pl.Series:
     if _is_ascii(ids):
         return ids
     forms = pl.DataFrame({"id": ids, "key": composed(ids)})
-    return forms.select(pl.col("id").max().over("key").alias(ids.name)).to_series()
+    plainest = pl.col("key").filter(pl.col("id") == pl.col("key")).max()
+    chosen = pl.coalesce(plainest.over("key"), pl.col("id").max().over("key"))
+    return forms.select(chosen.alias(ids.name)).to_series()
 
 
 def _is_ascii(ids: pl.Series) -> bool:

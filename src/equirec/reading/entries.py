@@ -1,7 +1,7 @@
-"""Tables of (user, item) rows: ratings, feedback, predictions and pairs."""
+"""Tables of (user, item) rows: ratings, interactions, predictions, pairs and lists."""
 
-import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -10,22 +10,29 @@ import polars as pl
 
 from equirec.arrays import Floats, Mask
 from equirec.compute.parallel import map_threads
-from equirec.data.dataset import Scale
 from equirec.data.ids import TEXT, IdTypes
-from equirec.errors import InputError, Option
-from equirec.reading.columns.kinds import FEEDBACK, RATINGS, Kind, open_table
+from equirec.errors import InputError
+from equirec.reading.columns.choice import Choice
+from equirec.reading.columns.kinds import IDS, INTERACTIONS, PREDICTIONS, Kind
 from equirec.reading.columns.matrix import is_matrix, unpivot
 from equirec.reading.columns.names import is_summary
-from equirec.reading.columns.roles import Roles, find_roles
-from equirec.reading.formats.files import Upload
+from equirec.reading.columns.nested import as_table, unnest
+from equirec.reading.columns.roles import find_roles, holds_interactions
+from equirec.reading.columns.sheets import open_table
 from equirec.reading.formats.sources import Source
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, shown
 from equirec.reading.values.ids import Coded, code_ids, keep_rows, plain_ids
 from equirec.reading.values.numbers import plain_numbers, read_numbers
+from equirec.reading.values.scale import require_ratings
 from equirec.reading.values.timestamps import plain_times, read_times
 
 _FOOT_ROWS = 20
+_LEFT_OUT = {
+    "rating": ("unrated", "with no rating"),
+    "count": ("uncounted", "whose count is empty, 0 or less"),
+    "score": ("unscored", "with no score"),
+}
 
 
 @dataclass(eq=False)
@@ -33,55 +40,92 @@ class Entries:
     """Rows in the order of the source. `numbers` has a column for each role beyond the ids."""
 
     label: str
+    kind: Kind
     users: Coded
     items: Coded
     numbers: dict[str, Floats]
     id_types: IdTypes
+    is_numbered: bool
+    """Whether the ids are the numbers of a matrix's rows and columns."""
+    place: Callable[[int], str] | None = None
+    """Where a row stands in the source. It keeps the source in memory, so only some callers ask."""
     time_fault: InputError | None = None
     """Why the timestamps could not be read. That matters only if they are needed."""
 
 
-def read_entries(source: Source, kind: Kind, reading: Reading, *, main: bool = True) -> Entries:
-    """Rows without a rating are dropped and counted; any other fault is refused."""
-    table = open_table(source, kind, reading)
-    if kind in (RATINGS, FEEDBACK) and is_matrix(table, reading):
-        table = unpivot(table, reading)
-        roles = {role: column for column, role in enumerate(table.headers)}
-    else:
-        roles = find_roles(table, kind, reading, main=main)
+def read_entries(source: Source, kind: Kind, reading: Reading, *, placed: bool = False) -> Entries:
+    """Rows without a rating, count or score are dropped and counted; any other fault is refused."""
+    choice = _choose(source, kind, reading)
+    table, roles = choice.table, choice.columns
     plain = _first_pass(table, roles, reading)
-    users, items = map_threads(
-        lambda role: code_ids(table, roles[role], plain.pop(role)), ("user", "item")
-    )
+    users, items = map_threads(lambda role: code_ids(table, roles[role], plain.pop(role)), IDS)
+    optional = {*_LEFT_OUT, *(["prediction"] if kind == PREDICTIONS else [])}
     numbers = {
-        role: read_numbers(table, roles[role], role, plain.pop(role), reading)
-        for role in kind.required[2:]
+        role: read_numbers(
+            table, roles[role], role, plain.pop(role), reading, is_optional=role in optional
+        )
+        for role in roles
+        if role not in (*IDS, "timestamp")
     }
+    if "count" in numbers:
+        numbers["count"][numbers["count"] <= 0] = np.nan
     kept = None
-    if users.has_empty() or items.has_empty() or any(np.isnan(n.sum()) for n in numbers.values()):
-        kept = _complete_rows(table, roles, users, items, numbers, reading)
+    if users.has_empty() or items.has_empty() or not all(map(_is_whole, numbers.values())):
+        kept = _complete_rows(choice, users, items, numbers)
+    count = len(users.codes) if kept is None else int(kept.sum())
+    if not count and kind.name not in ("pairs", "candidates"):
+        what = "ratings" if "rating" in numbers else "lists" if kind.is_lists else "interactions"
+        raise InputError(f"{table.label} has no {what}. It needs at least one row with one.")
     if "rating" in numbers:
-        _require_ratings(table, numbers["rating"], kept, reading.declared_scale)
+        clicks = choice.remedy(count=roles["rating"]) if kind.or_interactions else None
+        require_ratings(table, numbers["rating"], reading, clicks)
     time_fault = None
     if "timestamp" in roles:
         try:
-            numbers["timestamp"] = read_times(
-                table, roles["timestamp"], plain.pop("timestamp"), reading
-            )
+            times = read_times(table, roles["timestamp"], plain.pop("timestamp"), reading)
+            numbers["timestamp"] = times
         except InputError as error:
             if reading.time_format:
                 raise
-            time_fault = error
+            time_fault = error.with_traceback(None)
     if kept is not None:
         numbers = {role: values[kept] for role, values in numbers.items()}
     users, items = keep_rows(table, "user", users, kept), keep_rows(table, "item", items, kept)
+    choice.record(count)
+    for role, coded in zip(IDS, (users, items), strict=True):
+        reading.add_ids(role, coded.ids)
+
+    def place(row: int) -> str:
+        return f"{table.label}, {table.place(row if kept is None else np.flatnonzero(kept)[row])}"
+
     types = table.frame.collect_schema()
-    id_types = IdTypes(*(str(types[str(roles[role])]) for role in ("user", "item")))
-    is_file = isinstance(source, str | os.PathLike | Upload)
-    return Entries(table.label, users, items, numbers, TEXT if is_file else id_types, time_fault)
+    names = (str(types[str(roles[role])].base_type()) for role in IDS)
+    id_types = TEXT if table.is_file else IdTypes(*names)
+    found = Entries(table.label, choice.kind, users, items, numbers, id_types, table.is_numbered)
+    return replace(found, place=place if placed else None, time_fault=time_fault)
 
 
-def _first_pass(table: Table, roles: Roles, reading: Reading) -> dict[str, pl.Series]:
+def _choose(source: Source, kind: Kind, reading: Reading) -> Choice:
+    """The table with one entry a row, and the roles of its columns."""
+    table = open_table(as_table(source) if kind.is_lists else source, kind, reading)
+    if table.is_sparse and kind.is_lists:
+        table = replace(table, headers=[*IDS, "score"])
+    elif kind.is_lists:
+        table = unnest(table, reading)
+    is_sheet = kind.may_be_matrix and is_matrix(table, reading)
+    if kind.or_interactions and not is_sheet and holds_interactions(table, reading):
+        kind = INTERACTIONS
+    if not (is_sheet or (table.is_sparse and kind.may_be_matrix)):
+        return find_roles(table, kind, reading)
+    value = "count" if kind.is_interactions else "rating"
+    table = unpivot(table, reading, value) if is_sheet else replace(table, headers=[*IDS, value])
+    choice = Choice(table, kind, reading)
+    for column, role in enumerate(table.headers):
+        choice.give(role, column, "by the layout of a users × items matrix")
+    return choice
+
+
+def _first_pass(table: Table, roles: dict[str, int], reading: Reading) -> dict[str, pl.Series]:
     """Each role's column, with nulls for the cells that need a closer look."""
     if table.parse:
         types = {str(n): t for role, n in roles.items() if (t := _type_of(table, role, n, reading))}
@@ -90,7 +134,7 @@ def _first_pass(table: Table, roles: Roles, reading: Reading) -> dict[str, pl.Se
     def cells(role: str, column: int) -> pl.Expr:
         if role == "timestamp":
             return plain_times(table, column, reading.time_format)
-        return (plain_ids if role in ("user", "item") else plain_numbers)(table, column)
+        return (plain_ids if role in IDS else plain_numbers)(table, column)
 
     return table.collect(*(cells(role, n).alias(role) for role, n in roles.items())).to_dict()
 
@@ -98,39 +142,45 @@ def _first_pass(table: Table, roles: Roles, reading: Reading) -> dict[str, pl.Se
 def _type_of(table: Table, role: str, column: int, reading: Reading) -> type[pl.DataType] | None:
     """The type of number that a column's first cells have, if they are plain ones."""
     sample = table.sample(column)
-    if role in ("user", "item"):
-        return pl.UInt32 if all(re.fullmatch("[0-9]{1,6}", text) for text in sample) else None
+    if role in IDS:
+        return pl.UInt32 if all(re.fullmatch("[0-9]{1,8}", text) for text in sample) else None
     if role == "timestamp":
         is_whole = not reading.time_format and all(map(str.isdecimal, sample))
         return pl.Int64 if is_whole else None
     return None if any("," in text for text in sample) else pl.Float64
 
 
-def _complete_rows(
-    table: Table,
-    roles: Roles,
-    users: Coded,
-    items: Coded,
-    numbers: dict[str, Floats],
-    reading: Reading,
-) -> Mask:
+def _is_whole(values: Floats) -> bool:
+    return bool(values.min(initial=0) > -np.inf)
+
+
+def _complete_rows(choice: Choice, users: Coded, items: Coded, numbers: dict[str, Floats]) -> Mask:
+    """The rows to keep. The numbers of the others become NaN."""
+    table, reading = choice.table, choice.reading
     empty = {"user": users.empty(), "item": items.empty()}
     empty |= {role: np.isnan(values) for role, values in numbers.items()}
     blank = reduce(np.logical_and, empty.values())
-    if totals := _totals(users, items, empty):
-        blank[totals] = True
-        reading.notes.append(f"{table.label}: the totals at its foot were left out.")
-    kept = ~(blank | empty.get("rating", False))
+    totals = _totals(users, items, empty)
+    blank[totals] = True
+    reading.count("totals", len(totals), f"{table.label}: the totals at its foot were left out.")
+    kept = ~blank
+    if "score" in numbers:
+        # A ranker may pad a short list with items that it scores at minus infinity.
+        empty["score"] = np.isneginf(numbers["score"]) | (empty["score"] & ("rank" not in numbers))
+    for role in _LEFT_OUT.keys() & empty.keys():
+        name, words = _LEFT_OUT[role]
+        number = np.count_nonzero(kept & empty[role])
+        reading.count(name, number, f"{table.label}: {number:,} row(s) {words} were left out.")
+        kept &= ~empty[role]
+    if choice.kind == PREDICTIONS:
+        del empty["prediction"]  # These rows are counted by group, so their ids are needed.
     for role, is_empty in empty.items():
         if (is_empty := is_empty & kept).any():
-            raise table.fault(
-                int(is_empty.argmax()),
-                f"the {role} ({shown(table.title(roles[role]))}) is empty. Fill it in, or "
-                "delete the row.",
-            )
-    unrated = int(np.count_nonzero(~kept & ~blank))
-    note = f"{table.label}: {unrated:,} row(s) with no rating were left out."
-    reading.count("unrated", unrated, note)
+            title = shown(table.title(choice.columns[role]))
+            problem = f"the {role} ({title}) is empty. Fill it in, or delete the row."
+            raise table.fault(int(is_empty.argmax()), problem)
+    for values in numbers.values():
+        values[~kept] = np.nan
     return kept
 
 
@@ -141,21 +191,5 @@ def _totals(users: Coded, items: Coded, empty: dict[str, Mask]) -> list[int]:
         row
         for row in foot
         for coded, other in ((users, "item"), (items, "user"))
-        if empty[other][row] and is_summary(coded.ids[int(coded.codes[row])] or "")
+        if empty[other][row] and is_summary(str(coded.ids[int(coded.codes[row])]))
     ]
-
-
-def _require_ratings(table: Table, values: Floats, kept: Mask | None, scale: Scale | None) -> None:
-    if not (len(values) if kept is None else kept.any()):
-        raise InputError(f"{table.label} has no ratings. It needs at least one row with one.")
-    if scale is None:
-        return
-    outside = (values < scale.low) | (values > scale.high)
-    for row in np.flatnonzero(outside if kept is None else outside & kept)[:1]:
-        value = f"{values[row]:.12g}"
-        raise table.fault(
-            row,
-            f"the rating {value} is outside the scale {scale.low:g}:{scale.high:g}. Correct it, "
-            "widen the scale or, if it means 'not rated', add ",
-            Option("missing", {"rating": value}),
-        )

@@ -1,110 +1,178 @@
 """Tables with a row for each user or each item."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import polars as pl
 
-from equirec.data.attributes import FORMULA_ERRORS, attribute_text, fold, one_spelling
+from equirec.data.attributes import FORMULA_ERRORS, attribute_text, fold, folded
 from equirec.data.ids import as_text, one_form
-from equirec.data.writing import split_tags
-from equirec.reading.columns.kinds import ITEMS, RATINGS, USERS, Kind, open_table
-from equirec.reading.columns.names import rank
-from equirec.reading.columns.roles import find_roles
+from equirec.errors import TooLargeError
+from equirec.reading.columns.choice import Choice
+from equirec.reading.columns.fit import are_numbers
+from equirec.reading.columns.kinds import IDS, ITEMS, Kind
+from equirec.reading.columns.member_id import find_member_roles
+from equirec.reading.columns.names import is_personal, is_summary, rank
+from equirec.reading.columns.sheets import open_table
 from equirec.reading.formats.sources import Source
 from equirec.reading.state import Reading
-from equirec.reading.table import Table, shown
+from equirec.reading.table import Table, is_number, shown
 from equirec.reading.values.ids import undo_floats
+from equirec.reading.values.tags import read_tags
+
+_MOST_GROUPS = 1_000
 
 
 class Members(NamedTuple):
-    """`frame` has each id once, in its first column. Items' tags came from `tags_header`."""
+    """`frame` has each id once, in its first column, as text or as the integers that it was.
+
+    Items also have `name` and `tags`, which came from `tags_header`. `place` tells where a row
+    of the frame stands in the source.
+    """
 
     label: str
     frame: pl.DataFrame
+    place: Callable[[int], str]
     tags_header: str | None = None
 
 
-def read_user_table(source: Source, reading: Reading, *, main: bool = True) -> Members:
-    table, rows, _ = _rows(source, USERS, reading, main)
-    return Members(table.label, _merged(table, rows, reading))
-
-
-def read_item_table(source: Source, reading: Reading, *, main: bool = True) -> Members:
-    """The frame always has `name` and `tags`. Rows of one item pool their tags."""
-    table, rows, titles = _rows(source, ITEMS, reading, main)
-    for role in ITEMS.optional:
-        text = pl.col(role) if role in rows.columns else pl.lit(None, pl.String)
-        rows = rows.with_columns(text.alias(role))
-    tags = rows.select("item", split_tags(pl.col("tags"))).explode("tags")
-    tags = tags.with_columns(one_spelling(attribute_text(tags["tags"], ["(no genres listed)"])))
-    tags = tags.group_by("item", maintain_order=True).agg(
-        pl.col("tags").drop_nulls().unique(maintain_order=True)
-    )
-    if (
-        not rows["tags"].str.contains("|", literal=True).any()
-        and rows["tags"].str.contains("[,;]").any()
-    ):
-        reading.notes.append(f"{table.label}: only | separates tags, so each cell is one tag.")
-    items = _merged(table, rows.drop("tags"), reading).with_columns(tags["tags"])
-    items = items.select("item", "name", "tags", pl.exclude("item", "name", "tags"))
-    return Members(table.label, items, titles.get("tags"))
-
-
-def _rows(
-    source: Source, kind: Kind, reading: Reading, main: bool
-) -> tuple[Table, pl.DataFrame, dict[str, str]]:
-    """Every column as text, under its role or else its header; and each role's own header."""
-    table = open_table(source, kind, reading)
-    roles = find_roles(table, kind, reading, main=main)
-    member = kind.required[0]
+def read_members(source: Source, kind: Kind, reading: Reading) -> Members:
+    """Users or items. Rows of one id are merged, and those of one item pool their tags."""
+    table = _widened(open_table(source, kind, reading), kind)
     cells = table.collect(pl.col(map(str, range(len(table.headers)))))
-    columns = {member: one_form(undo_floats(table, member, as_text(cells[str(roles[member])])))}
-    names = {column: role for role, column in roles.items()}
-    taken = {*kind.required, *kind.optional}
+    choice, member = find_member_roles(table, cells, kind, reading), kind.required[0]
+    given = cells[str(choice.columns[member])]
+    ids = (
+        given if given.dtype.is_integer() else one_form(undo_floats(table, member, as_text(given)))
+    )
+    rows = pl.DataFrame({member: ids, **_attributes(choice, cells)})
+    kept = _real_rows(choice, rows)
+    rows = rows.filter(kept) if not kept.all() else rows
+    frame, tags_header = _merged(table, rows, reading), None
+    if kind == ITEMS:
+        tags = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
+        codes = []
+        if (column := choice.columns.get("tags")) is not None:
+            tags, tags_header = cells[str(column)].filter(kept), table.headers[column] or "tags"
+            codes = reading.missing_codes("tags", table.title(column))
+        name = pl.col("name") if "name" in frame.columns else pl.lit(None, pl.String)
+        frame = frame.with_columns(name=name, tags=read_tags(rows[member], tags, codes))
+        frame = frame.select("item", "name", "tags", pl.exclude("item", "name", "tags"))
+    choice.record(len(frame), "attribute")
+
+    def place(row: int) -> str:
+        return f"{table.label}, {table.place(int((ids == frame[member][row]).arg_true()[-1]))}"
+
+    return Members(table.label, frame, place, tags_header)
+
+
+def _widened(table: Table, kind: Kind) -> Table:
+    """RecTools holds attributes as rows of `id`, `feature` and `value`."""
+    headers = list(map(fold, table.headers))
+    named = [n for n, header in enumerate(headers) if header]
+    if len(named) != 3 or not {"feature", "value"} < set(headers):
+        return table
+    feature, value = str(headers.index("feature")), str(headers.index("value"))
+    (member,) = {str(column) for column in named} - {feature, value}
+    long = table.collect(pl.col(member, feature, value)).with_row_index("row")
+    long = long.with_columns(as_text(long[feature]), as_text(long[value])).drop_nulls(feature)
+    names = long[feature].unique(maintain_order=True).to_list()
+    if len(names) > _MOST_GROUPS:
+        raise TooLargeError(
+            f"{table.label} has {len(names):,} features, and the limit is {_MOST_GROUPS:,}. Keep "
+            "those to group by."
+        )
+    values = long.group_by(member, feature, maintain_order=True).agg(
+        pl.col(value).drop_nulls().unique(maintain_order=True).str.join("|")
+    )
+    wide = long.group_by(member, maintain_order=True).agg(pl.col("row").first())
+    rows = wide.drop_in_place("row")
+    for number, part in enumerate(values.partition_by(feature, include_key=False), start=1):
+        wide = wide.join(part.rename({value: f"_{number}"}), member, "left", maintain_order="left")
+    wide.columns = [str(number) for number in range(wide.width)]
+    return table.reshaped([kind.required[0], *names], wide, lambda row: table.place(rows[row]))
+
+
+def _attributes(choice: Choice, cells: pl.DataFrame) -> dict[str, pl.Series]:
+    """Every column but the ids and tags as text, under its role or else its header."""
+    table, reading = choice.table, choice.reading
+    roles = {column: role for role, column in choice.columns.items()}
+    attributes, taken = {}, set(choice.kind.roles)
     for column, header in enumerate(table.headers):
-        is_attribute = header or not table.has_header
-        if column == roles[member] or not (is_attribute or column in names):
+        role = roles.get(column)
+        if role in (*IDS, "tags") or not (role or header or not table.has_header):
             continue
-        name = names.get(column, table.title(column))
-        if column not in names and fold(name) in taken:
+        name = role or table.title(column)
+        if not role and fold(name) in taken:
             name = f"{name} (column {column + 1})"
         taken.add(fold(name))
         codes = reading.missing_codes(name, table.title(column))
         values = cells[str(column)]
-        # "?" and "Null" are fine names for a song.
-        columns[name] = (
-            as_text(values).replace(FORMULA_ERRORS, None)
-            if names.get(column) == "name" and not codes
-            else attribute_text(values, codes)
-        )
-    rows = pl.DataFrame(columns)
-    has_values = rows.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-    for row in (has_values & rows[member].is_null()).arg_true().head(1):
-        title = shown(table.title(roles[member]))
-        raise table.fault(row, f"the {member} ({title}) is empty. Fill it in, or delete the row.")
-    return (
-        table,
-        rows.filter(has_values),
-        {role: table.headers[n] or role for role, n in roles.items()},
-    )
+        if role == "name" and not codes:  # "?" and "Null" are fine names for a song.
+            attributes[name] = as_text(values).replace(FORMULA_ERRORS, None)
+        else:
+            text = attribute_text(values, codes)
+            attributes[name] = text if values.dtype.is_numeric() else _plain(text, name, choice)
+    return attributes
 
 
-def _holds_ratings(table: Table) -> bool:
-    return all(any(rank(h, role) is not None for h in table.headers) for role in RATINGS.required)
+def _plain(text: pl.Series, name: str, choice: Choice) -> pl.Series:
+    """Settle R's `NA`, and name the spellings that will count as one group."""
+    table, reading = choice.table, choice.reading
+    values = text.unique().drop_nulls()
+    if table.is_text and "NA" in values:
+        number = int((text == "NA").sum())
+        others = values.filter(values != "NA").head(200).to_list()
+        start = f"{table.label}: 'NA' under {shown(name)} was taken"
+        # Nobody's age or gender is North America.
+        if is_personal(name) or all(map(is_number, others)):
+            reading.count("not_available", number, f"{start} as no value, {number:,} time(s).")
+            text = text.replace("NA", None)
+        else:
+            reading.notes.append(f"{start} as a value. If it means 'none', declare it as missing.")
+    if len(values) <= _MOST_GROUPS:
+        spellings = values.sort().to_frame("text").group_by(key=folded(pl.col("text")))
+        alike = spellings.agg("text").filter(pl.col("text").list.len() > 1).sort("key")["text"]
+        examples = "; ".join(" = ".join(map(shown, same[:4])) for same in alike.head(3))
+        note = f"{table.label}: under {shown(name)}, these are one value: {examples}."
+        reading.count("spellings", int(alike.list.len().sum()) - len(alike), note)
+    return text
+
+
+def _real_rows(choice: Choice, rows: pl.DataFrame) -> pl.Series:
+    """All but the empty rows, and a row of totals at the foot."""
+    table, member = choice.table, rows.columns[0]
+    kept = rows[member].is_not_null()
+    if not kept.all():
+        has_values = rows.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        for row in (has_values & ~kept).arg_true().head(1):
+            title = shown(table.title(choice.columns[member]))
+            raise table.fault(
+                row, f"the {member} ({title}) is empty. Fill it in, or delete the row."
+            )
+    for row in kept.arg_true()[1:].tail(3).reverse():
+        label, *values = (str(value) for value in rows.row(row) if value is not None)
+        is_sum = is_summary(label) and (not values or are_numbers(values)) and rows.width > 1
+        if not is_sum or label in choice.reading.known_ids(member):
+            break
+        kept[row] = False
+        note = f"{table.label}: the row {shown(label)} at its foot was left out."
+        choice.reading.count("totals", 1, note)
+    return kept
 
 
 def _merged(table: Table, rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     """One row for each id, with the last value given in each column."""
     member = rows.columns[0]
-    if rows[member].n_unique() == len(rows):
+    if (distinct := rows[member].n_unique()) == len(rows):
         return rows
     by_id = rows.group_by(member, maintain_order=True)
     variety = by_id.agg(pl.all().drop_nulls().str.to_lowercase().n_unique()).drop(member)
-    if _holds_ratings(table):
+    if all(
+        any(rank(header, role) is not None for header in table.headers) for role in IDS
+    ) and _is_entries(table, variety):
         # What varies from rating to rating is no attribute.
-        varying = [
-            column.name for column in variety if (column > 1).any() and column.name != "name"
-        ]
+        varying = [c.name for c in variety if (c > 1).any() and c.name != "name"]
         return by_id.agg(pl.exclude(varying).drop_nulls().last())
     conflicts = int((variety.max_horizontal() > 1).sum()) if variety.width else 0
     reading.count(
@@ -112,4 +180,14 @@ def _merged(table: Table, rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
         conflicts,
         f"{table.label}: {conflicts:,} {member}(s) have rows that disagree. The last one counts.",
     )
+    merged = len(rows) - distinct
+    note = f"{table.label}: {merged:,} row(s) repeat an earlier {member}, and were merged with it."
+    reading.count(f"repeated_{member}s", merged, note)
     return by_id.agg(pl.all().drop_nulls().last())
+
+
+def _is_entries(table: Table, variety: pl.DataFrame) -> bool:
+    """Whether the attributes stand beside ratings or interactions."""
+    sure = (rank(name, role) for name in variety.columns for role in IDS)
+    has_ratings = any(rank(header, "rating") is not None for header in table.headers)
+    return has_ratings or any(tier is not None and tier <= 1 for tier in sure)

@@ -1,13 +1,15 @@
 """The options that say how to read tables. Commands import this, so it imports nothing heavy."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-Role = Literal["user", "item", "rating", "timestamp", "prediction", "name", "tags"]
+Role = Literal[
+    "user", "item", "rating", "timestamp", "prediction", "count", "rank", "score", "name", "tags"
+]
 Layout = Literal["long", "matrix"]
 ScaleLike = tuple[float, float] | str
-Columns = Mapping[str, str | int]
+Columns = Mapping[str, str | int | Sequence[str | int]]
 Missing = Mapping[str, str | float | Collection[str | float]]
 
 
@@ -19,7 +21,7 @@ class ReadingOptions:
     columns: Columns | None = None
     missing: Missing | None = None
     layout: Layout | None = None
-    sheet: str | None = None
+    sheet: str | Sequence[str] | None = None
     encoding: str | None = None
     delimiter: str | None = None
     time_format: str | None = None

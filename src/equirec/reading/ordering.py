@@ -1,18 +1,18 @@
-"""Rows in any order, perhaps repeated, as `Ratings`.
+"""Rows in any order, perhaps repeated, as `Ratings` or `Interactions`.
 
 Each step writes over an array that an earlier one has finished with: on large data, fresh memory
 costs more than the sort does.
 """
 
 import numpy as np
-import polars as pl
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.parallel import map_blocks
-from equirec.data.ids import positions
+from equirec.data.interactions import Interactions
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.reading.entries import Entries
+from equirec.reading.roster import Roster
 from equirec.reading.state import Reading
 from equirec.reading.values.ids import BLOCK_ROWS
 
@@ -21,13 +21,47 @@ _OLDEST = -1e12
 
 
 def to_ratings(
-    entries: Entries, user_ids: pl.Series, item_ids: pl.Series, reading: Reading
+    entries: Entries, all_users: Roster, all_items: Roster, reading: Reading
 ) -> tuple[Ratings, Floats | None]:
     """The ratings, and any predictions in the same order. This uses `entries` up."""
-    users, items, rows, spare = _sort(entries, user_ids, item_ids)
-    if (repeats := (items[1:] == items[:-1]) & (users[1:] == users[:-1])).any():
+    users, items, rows, spare = _sort(entries, all_users, all_items)
+    if (repeats := _repeats(users, items)).any():
         kept = _latest(entries, rows, repeats, reading)
         users, items, rows = users[kept], items[kept], rows[kept]
+    numbers, times = _numbers(entries, rows, spare, reading)
+    sizes = len(all_users.ids), len(all_items.ids)
+    return Ratings(users, items, numbers["rating"], *sizes, times), numbers.get("prediction")
+
+
+def to_interactions(
+    entries: Entries, all_users: Roster, all_items: Roster, reading: Reading
+) -> Interactions:
+    """Rows of one pair add up, or stay in the order of their times. This uses `entries` up."""
+    users, items, rows, spare = _sort(entries, all_users, all_items)
+    repeats = _repeats(users, items)
+    merged = np.count_nonzero(repeats)
+    note = f"{entries.label}: {merged:,} row(s) repeat a user and item. Their counts add up."
+    reading.count("merged", merged, note)
+    if merged and "timestamp" in entries.numbers:
+        repeated, by_time = _by_time(entries, rows, repeats)
+        rows[repeated] = rows[by_time]
+    numbers, times = _numbers(entries, rows, spare, reading)
+    counts = numbers["count"] if "count" in numbers else np.ones(len(rows))
+    if merged and times is None:
+        starts = np.flatnonzero(np.append(True, ~repeats))
+        users, items, counts = users[starts], items[starts], np.add.reduceat(counts, starts)
+    return Interactions(users, items, counts, len(all_users.ids), len(all_items.ids), times)
+
+
+def _repeats(users: Ints, items: Ints) -> Mask:
+    """For each sorted row but the last, whether the next is of the same pair."""
+    return (items[1:] == items[:-1]) & (users[1:] == users[:-1])
+
+
+def _numbers(
+    entries: Entries, rows: Ints, spare: Floats, reading: Reading
+) -> tuple[dict[str, Floats], Ints | None]:
+    """Each role's numbers in the order of `rows`, and any times."""
     if entries.time_fault:
         fault = entries.time_fault.worded(lambda option: f"the {option.name.replace('_', ' ')}")
         reading.notes.append(f"The timestamps were not used. {fault}")
@@ -35,27 +69,23 @@ def to_ratings(
     while entries.numbers:
         role, values = entries.numbers.popitem()
         ordered[role], spare = _gather(values, rows, spare[: len(rows)]), values
-    times = (
-        _microseconds(ordered["timestamp"], entries.label, reading)
-        if "timestamp" in ordered
-        else None
-    )
-    ratings = Ratings(users, items, ordered["rating"], len(user_ids), len(item_ids), times)
-    return ratings, ordered.get("prediction")
+    if "timestamp" not in ordered:
+        return ordered, None
+    return ordered, _microseconds(ordered["timestamp"], entries, reading)
 
 
 def _sort(
-    entries: Entries, user_ids: pl.Series, item_ids: pl.Series
+    entries: Entries, all_users: Roster, all_items: Roster
 ) -> tuple[Ints, Ints, Ints, Floats]:
     """Users and items in a stable order, the row that each came from, and a spare array."""
     users, items = entries.users.codes.view(np.int32), entries.items.codes.view(np.int32)
-    count, item_bits = len(users), len(item_ids).bit_length()
+    count, item_bits = len(users), len(all_items.ids).bit_length()
     # With the row in a key's low bits, NumPy's vectorised sort does the work of a slow argsort.
     row_bits = count.bit_length()
-    if len(user_ids).bit_length() + item_bits + row_bits > _KEY_BITS:
+    if len(all_users.ids).bit_length() + item_bits + row_bits > _KEY_BITS:
         row_bits = 0
-    user_keys = positions(entries.users.ids, user_ids).astype(np.int64) << item_bits + row_bits
-    item_keys = positions(entries.items.ids, item_ids).astype(np.int64) << row_bits
+    user_keys = all_users.found[entries].astype(np.int64) << item_bits + row_bits
+    item_keys = all_items.found[entries].astype(np.int64) << row_bits
     keys = np.empty(count, np.int64)
 
     def pack(start: int, stop: int) -> None:
@@ -85,7 +115,7 @@ def _gather(values: Floats, rows: Ints, out: Floats) -> Floats:
     return out
 
 
-def _microseconds(seconds: Floats, label: str, reading: Reading) -> Ints | None:
+def _microseconds(seconds: Floats, entries: Entries, reading: Reading) -> Ints | None:
     times = seconds.view(np.int64)
 
     def convert(start: int, stop: int) -> int:
@@ -97,9 +127,18 @@ def _microseconds(seconds: Floats, label: str, reading: Reading) -> Ints | None:
     untimed = sum(map_blocks(convert, len(times), BLOCK_ROWS))
     if untimed == len(times):
         return None
-    note = f"{label}: {untimed:,} rating(s) have no timestamp, and count as the oldest."
+    what = "interaction" if entries.kind.is_interactions else "rating"
+    note = f"{entries.label}: {untimed:,} {what}(s) have no timestamp, and count as the oldest."
     reading.count("untimed", untimed, note)
     return times
+
+
+def _by_time(entries: Entries, rows: Ints, repeats: Mask) -> tuple[Ints, Ints]:
+    """The places of repeated pairs among the sorted rows; and the same, each pair's by time."""
+    is_first = np.append(True, ~repeats)
+    repeated = np.flatnonzero(~is_first | np.append(repeats, False))
+    times = np.fmax(entries.numbers["timestamp"][rows[repeated]], _OLDEST)
+    return repeated, repeated[np.lexsort((times, np.cumsum(is_first[repeated])))]
 
 
 def _latest(entries: Entries, rows: Ints, repeats: Mask, reading: Reading) -> Mask:
@@ -108,11 +147,8 @@ def _latest(entries: Entries, rows: Ints, repeats: Mask, reading: Reading) -> Ma
         raise InputError(*entries.time_fault.args, " Some pairs are rated twice, so order matters.")
     kept = np.append(~repeats, True)
     if is_timed := "timestamp" in entries.numbers:
-        repeated = np.flatnonzero(~kept | np.insert(repeats, 0, False))
-        is_last = kept[repeated]
-        pairs = np.cumsum(is_last) - is_last
-        times = np.fmax(entries.numbers["timestamp"][rows[repeated]], _OLDEST)
-        kept[repeated[np.lexsort((times, pairs))]] = is_last
+        repeated, by_time = _by_time(entries, rows, repeats)
+        kept[by_time] = kept[repeated]
     dropped = int(np.count_nonzero(repeats))
     reading.count(
         "duplicates",

@@ -9,11 +9,19 @@ import polars as pl
 
 from equirec.arrays import Ints
 from equirec.data.ids import TEXT, IdTypes, positions
-from equirec.reading.columns.kinds import PAIRS, RATINGS, SCORED_PAIRS
+from equirec.reading.columns.kinds import (
+    INTERACTIONS,
+    ITEMS,
+    PAIRS,
+    RATINGS,
+    SCORED_PAIRS,
+    USERS,
+    Kind,
+)
 from equirec.reading.entries import Entries, read_entries
 from equirec.reading.formats.movielens import movielens_tables
 from equirec.reading.formats.sources import Source
-from equirec.reading.members import read_item_table, read_user_table
+from equirec.reading.members import read_members
 from equirec.reading.state import Reading
 
 
@@ -27,28 +35,32 @@ class Pairs(NamedTuple):
 
 def read_ratings(source: Source, reading: Reading | None = None) -> pl.DataFrame:
     """user, item, rating and any timestamp, in seconds since 1970. Repeated pairs are kept."""
-    with reading or Reading() as state:
-        return _frame(read_entries(movielens_tables(source).get("ratings", source), RATINGS, state))
+    return _entries(source, RATINGS, reading)
 
 
-def read_users(source: Source, reading: Reading | None = None) -> pl.DataFrame:
-    """user and the attributes, as text. Each user comes once."""
-    with reading or Reading() as state:
-        return read_user_table(movielens_tables(source).get("users", source), state).frame
-
-
-def read_items(source: Source, reading: Reading | None = None) -> pl.DataFrame:
-    """item, name, tags (a list) and the other columns, as text. Each item comes once."""
-    with reading or Reading() as state:
-        return read_item_table(movielens_tables(source).get("items", source), state).frame
+def read_interactions(source: Source, reading: Reading | None = None) -> pl.DataFrame:
+    """user, item, and any count and timestamp. Repeated pairs are kept."""
+    return _entries(source, INTERACTIONS, reading)
 
 
 def read_pairs(
     source: Source, reading: Reading | None = None, *, with_prediction: bool = False
 ) -> pl.DataFrame:
     """user, item and, if it is asked for, prediction."""
-    kind = SCORED_PAIRS if with_prediction else PAIRS
-    return _frame(read_entries(source, kind, reading or Reading()))
+    state = reading or Reading()
+    pairs = _frame(read_entries(source, SCORED_PAIRS if with_prediction else PAIRS, state))
+    state.require_names_met()
+    return pairs
+
+
+def read_users(source: Source, reading: Reading | None = None) -> pl.DataFrame:
+    """user and the attributes, as text. Each user comes once."""
+    return _members(source, USERS, reading)
+
+
+def read_items(source: Source, reading: Reading | None = None) -> pl.DataFrame:
+    """item, name, tags (a list) and the other columns, as text. Each item comes once."""
+    return _members(source, ITEMS, reading)
 
 
 def locate_pairs(
@@ -61,12 +73,30 @@ def locate_pairs(
     return Pairs(_frame(entries, entries.id_types), users, items)
 
 
+def _entries(source: Source, kind: Kind, reading: Reading | None) -> pl.DataFrame:
+    with reading or Reading() as state:
+        entries = read_entries(
+            movielens_tables(source).get("ratings", source), kind, state, placed=True
+        )
+        state.locate = entries.place or str
+        return _frame(entries)
+
+
+def _members(source: Source, kind: Kind, reading: Reading | None) -> pl.DataFrame:
+    with reading or Reading() as state:
+        members = read_members(movielens_tables(source).get(kind.name, source), kind, state)
+        state.locate = members.place
+        return members.frame.cast({kind.required[0]: pl.String})
+
+
 def _frame(entries: Entries, id_types: IdTypes = TEXT) -> pl.DataFrame:
     if entries.time_fault:
         raise entries.time_fault
     # Casting the distinct ids is many times quicker than casting every row.
-    ids = {
-        role: id_types.restore(coded.ids.to_frame(role))[role].rechunk()[coded.codes]
-        for role, coded in (("user", entries.users), ("item", entries.items))
-    }
-    return pl.DataFrame(ids | entries.numbers, nan_to_null=True)
+    ids = {}
+    for role, coded in (("user", entries.users), ("item", entries.items)):
+        distinct = id_types.restore(coded.ids.cast(pl.String).to_frame(role))[role]
+        ids[role] = distinct.rechunk()[coded.codes]
+    roles = (role for role in entries.kind.roles if role in entries.numbers)
+    numbers = {role: entries.numbers[role] for role in roles}
+    return pl.DataFrame(ids | numbers, nan_to_null=True)

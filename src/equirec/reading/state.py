@@ -1,15 +1,18 @@
-"""One reading of a set of tables: its checked options, its notes and its counts."""
+"""One reading of a set of tables: its checked options, and what it has found so far."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Self, SupportsInt
+
+import polars as pl
 
 from equirec.data.attributes import fold
 from equirec.data.dataset import Scale
-from equirec.data.ids import cell_text
+from equirec.data.ids import cell_text, composed
 from equirec.errors import InputError, Option
 from equirec.options import require_choice
+from equirec.reading.findings import IdMatch, TableReading
 from equirec.reading.options import Layout, ReadingOptions, Role
 
 _COUNTS = (
@@ -20,14 +23,21 @@ _COUNTS = (
 
 @dataclass(kw_only=True)
 class Reading(ReadingOptions):
-    """The options, and what one reading under them has found to report.
+    """The options, and what one reading under them has found.
 
-    Read the tables inside `with reading:`, which ends by refusing options that met no column.
+    Read the tables inside `with reading:`, which ends by refusing an option that met nothing.
     """
 
     notes: list[str] = field(default_factory=list, init=False)
     counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_COUNTS, 0), init=False)
+    tables: list[TableReading] = field(default_factory=list, init=False)
+    matches: list[IdMatch] = field(default_factory=list, init=False)
+    roles_read: set[str] = field(default_factory=set, init=False)
+    locate: Callable[[int], str] = field(default=str, init=False)
+    """Where a row of the frame that `single.py` gave last stands in its source."""
+    _ids: dict[str, list[pl.Series]] = field(default_factory=dict, init=False)
     _columns_seen: dict[str, None] = field(default_factory=dict, init=False)
+    _unmet: dict[tuple[str, str], InputError | None] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         self.declared_scale = _parse_scale(self.scale)
@@ -41,34 +51,80 @@ class Reading(ReadingOptions):
         if self.delimiter and not set(self.delimiter).isdisjoint('"\r\n'):
             raise InputError(f"{self.delimiter!r} cannot be the delimiter.")
 
-    def count(self, what: str, number: int, note: str) -> None:
+    def count(self, what: str, number: SupportsInt, note: str) -> None:
         """Report `note`, unless it would be about nothing."""
-        self.counts[what] += number
-        if number:
+        self.counts[what] = self.counts.get(what, 0) + int(number)
+        if int(number):
             self.notes.append(note)
+
+    def absorb(self, other: "Reading") -> None:
+        """Take over its notes and counts."""
+        self.notes += other.notes
+        self.counts |= {what: self.counts.get(what, 0) + n for what, n in other.counts.items()}
+
+    def given(self, what: str) -> list[str]:
+        """The headers or numbers that the options give for a role; or, for "sheet", the sheets."""
+        value = self.sheet if what == "sheet" else (self.columns or {}).get(what)
+        return [] if value is None else [str(each) for each in _listed(value)]
+
+    def meet(self, what: str, name: str, otherwise: InputError | None = None) -> None:
+        """Record that one of `given(what)` was found, or else the error if no table has it."""
+        self._unmet[what, name] = otherwise and self._unmet.get((what, name), otherwise)
+
+    def has_met(self, what: str, name: str) -> bool:
+        return (what, name) in self._unmet and self._unmet[what, name] is None
+
+    def adding(self, what: str, name: str | int) -> Any:
+        """The value for `what` that keeps the names which earlier tables needed."""
+        needed = [each for each in self.given(what) if self.has_met(what, each) and each != name]
+        return [*needed, name] if needed else name
+
+    def adding_missing(self, column: str, codes: list[str]) -> Option:
+        """The option that declares these codes, beside any that the column has."""
+        codes = [*map(str, _listed((self.missing or {}).get(column, []))), *codes]
+        return Option("missing", {column: codes if len(codes) > 1 else codes[0]})
 
     def missing_codes(self, *names: str) -> list[str]:
         """The values declared missing for a column that goes by any of these names."""
         wanted = dict.fromkeys(map(fold, names))
         self._columns_seen |= wanted
         declared = (codes for name, codes in (self.missing or {}).items() if fold(name) in wanted)
-        return [
-            fold(cell_text(code) or "nan")
-            for codes in declared
-            for code in (
-                codes if isinstance(codes, Collection) and not isinstance(codes, str) else [codes]
-            )
-        ]
+        return [fold(cell_text(code) or "nan") for codes in declared for code in _listed(codes)]
+
+    def add_ids(self, role: str, ids: pl.Series) -> None:
+        """Ids that exist, by which a later table's column of "user" or "item" ids can be told."""
+        self._ids.setdefault(role, []).append(ids)
+
+    def id_headers(self, role: str) -> set[str]:
+        """The folded headers under which earlier tables had these ids."""
+        columns = (column for table in self.tables for column in table.columns)
+        return {fold(column.header) for column in columns if column.role == role} - {""}
+
+    def known_ids(self, role: str) -> pl.Series:
+        """Those ids as text, each once, in the form in which ids are compared."""
+        columns = [ids.drop_nulls().cast(pl.String) for ids in self._ids.get(role, [])]
+        return composed(pl.concat([pl.Series(dtype=pl.String), *columns])).unique()
+
+    def require_names_met(self) -> None:
+        """A misspelt header or sheet would silently leave the choice to the reader."""
+        for unmet in filter(None, self._unmet.values()):
+            raise unmet
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        # A misspelt column would silently leave its codes in the data.
+        if error:
+            return
+        self.require_names_met()
         for name in self.missing or {}:
-            if not error and fold(name) not in self._columns_seen:
+            if fold(name) not in self._columns_seen:
                 problem = f" names the column {name!r}, which was not read. These were: "
                 raise InputError(Option("missing"), problem, f"{', '.join(self._columns_seen)}.")
+
+
+def _listed(value: Any) -> Collection[Any]:
+    return value if isinstance(value, Collection) and not isinstance(value, str) else [value]
 
 
 def _parse_scale(scale: Any) -> Scale | None:

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 
 from equirec.errors import InputError, Option
-from equirec.reading.formats.cells import POLARS_FAULTS, Parser, first_line
+from equirec.reading.formats.cells import POLARS_FAULTS, Parser, first_line, frame_cells
 
 _NUMBER = re.compile(r"[+\-−]?(\d+[.,]?\d*|[.,]\d+)([eE][+\-]?\d+)?")
-USUAL_TOP = 100
+
+Remedy = tuple[str, Option]
+"""When it applies, as in "'login' is the user", and the option to add then."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +30,34 @@ class Table:
     notes: tuple[str, ...] = ()
     parse: Parser | None = None
     has_errors: bool = False
+    is_file: bool = True
+    is_sparse: bool = False
+    """Whether it is a sparse matrix's entries, which are ratings or counts as the caller needs."""
+    is_numbered: bool = False
+    """Whether its ids are the numbers of a matrix's rows and columns, from 0."""
     require_width: Callable[[], None] = lambda: None
+    """Refuses a row that has fewer cells than the header."""
+
+    def reshaped(
+        self, headers: list[str], frame: pl.DataFrame, place: Callable[[int], str], **changes: Any
+    ) -> "Table":
+        """The same source, with its cells rearranged."""
+        cells = frame_cells(self.label, frame)
+        shape: dict[str, Any] = {"headers": headers, "has_header": True, "place": place}
+        shape |= {"frame": cells.frame, "preview": cells.preview, "parse": None}
+        return replace(self, require_width=lambda: None, **shape, **changes)
 
     def sample(self, column: int) -> list[str]:
         """The first values of a column that are not empty."""
         return [row[column] for row in self.preview if column < len(row) and row[column]]
+
+    def filled(self) -> list[int]:
+        """The columns that have a value in the first rows."""
+        return [
+            n
+            for n in range(len(self.headers))
+            if any(row[n : n + 1] > [""] for row in self.preview)
+        ]
 
     def title(self, column: int) -> str:
         return self.headers[column] or f"column {column + 1}"
@@ -39,8 +65,15 @@ class Table:
     def fault(self, row: int, *problem: str | Option) -> InputError:
         return InputError(f"{self.label}, {self.place(int(row))}: ", *problem)
 
+    def doubt(self, problem: str, *remedies: Remedy | None) -> InputError:
+        """A stop that shows the first rows, and for each reading the option that chooses it."""
+        rows = [self.headers] * self.has_header + self.preview[:3]
+        lines = ("  " + " | ".join(map(_cell, row[:12])) + " | …" * (len(row) > 12) for row in rows)
+        start = "\n".join((f"{self.label} {problem} It starts:", *lines))
+        return InputError(start, *advice(*remedies))
+
     def collect(self, *columns: pl.Expr) -> pl.DataFrame:
-        """Compute columns in one pass, and refuse a row that is longer than the header."""
+        """Compute columns in one pass. Refuse a row with fewer or more cells than the header."""
         beyond = self.frame.collect_schema().names()[len(self.headers) :]
         spill = pl.any_horizontal(pl.col(beyond).is_not_null()) if beyond else pl.lit(False)
         checks = {"_spills": spill, "_gaps": pl.nth(len(self.headers) - 1).is_null()}
@@ -65,6 +98,16 @@ class Table:
         return found.drop(*checks)
 
 
+def advice(*remedies: Remedy | None) -> list[str | Option]:
+    """The parts of a message that give each remedy on a line of its own."""
+    offered = filter(None, remedies)
+    return [part for when, option in offered for part in (f"\nIf {when}, add ", option)]
+
+
+def _cell(text: str) -> str:
+    return text if text.isprintable() and len(text) <= 60 else shown(text)
+
+
 def shown(value: object) -> str:
     """A value for a message."""
     text = str(value)
@@ -73,9 +116,3 @@ def shown(value: object) -> str:
 
 def is_number(text: str) -> bool:
     return len(text) < 400 and bool(_NUMBER.fullmatch(text))
-
-
-def could_be_ratings(values: list[str]) -> bool:
-    """Whether, with no header to say so, most are numbers, and of the size that ratings have."""
-    numbers = [float(v.replace(",", ".").replace("−", "-")) for v in values if is_number(v)]
-    return 2 * len(numbers) >= len(values) > 0 and max(map(abs, numbers)) <= USUAL_TOP

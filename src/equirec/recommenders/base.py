@@ -67,6 +67,7 @@ class Recommender(Serving, ABC):
 
 def as_dataset(data: Dataset | Source) -> Dataset:
     dataset = data if isinstance(data, Dataset) else load(data)
+    dataset.require_ratings("Predicting ratings")
     if not len(dataset.ratings):
         raise InputError("There are no ratings to learn from.")
     return dataset

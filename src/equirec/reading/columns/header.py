@@ -1,75 +1,133 @@
-"""Where, among cells, a table starts, and whether its first row is a header."""
+"""Where, among cells, a table starts, and whether its first row is a header.
+
+A row is data if its cells are like those below it, whatever words it holds.
+"""
 
 import re
 from collections import Counter
 
+from equirec.data.attributes import fold
 from equirec.errors import InputError
-from equirec.reading.columns.names import is_known
+from equirec.reading.columns.fit import numbers_in
+from equirec.reading.columns.kinds import IDS, Kind
+from equirec.reading.columns.matrix import are_labels
+from equirec.reading.columns.names import is_bare_id, is_known, rank
 from equirec.reading.formats.cells import Cells
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, is_number
 
 _MOST_TITLE_ROWS = 30
 
+Rows = list[list[str]]
 
-def find_table(cells: Cells, reading: Reading) -> Table:
+
+def find_table(cells: Cells, kind: Kind, reading: Reading) -> Table:
     """Skip any title, and take the header off the rows."""
-    rows = cells.preview
+    rows, notes, start = cells.preview, cells.notes, 0
     if cells.headers:
-        headers = [header.strip() for header in cells.headers]
-        return Table(cells.label, headers, True, cells.frame, rows, cells.place, parse=cells.parse)
-    if not any(map(any, rows)):
+        headers, has_header, below = [header.strip() for header in cells.headers], True, 0
+    elif not any(map(any, rows)):
         raise InputError(f"{cells.label} is empty. It needs a row for each entry, below a header.")
-    named = {str(name).lower() for name in (reading.columns or {}).values()}
-    start = _first_row(rows, named)
-    has_header = (
-        reading.layout == "matrix"
-        or bool(_roles_named(rows[start], named))
-        or (_looks_like_header(rows[start:]) and not (cells.is_listed and len(rows[start]) <= 2))
-    )
-    notes = cells.notes
+    else:
+        named = {fold(name) for role in kind.roles for name in reading.given(role)}
+        named = {name for name in named if not name.isdecimal() and name != "none"}
+        start = _first_row(rows, named)
+        has_header = _is_header(_from(rows, start), named, cells, kind, reading)
+        headers = rows[start] if has_header else [""] * len(rows[start])
+        below = start + has_header
+        cells = cells.without_repeats(start) if has_header else cells
     if titles := sum(map(any, rows[:start])):
         notes += (f"{cells.label}: {titles} line(s) above the table were skipped as a title.",)
-    headers = rows[start] if has_header else [""] * len(rows[start])
-    cells = cells.without_repeats(start) if has_header else cells
-    below, parse = start + has_header, cells.parse
+    parse = cells.parse
     return Table(
         cells.label,
         headers,
         has_header,
         cells.frame.slice(below),
-        rows[below:],
+        cells.preview[below:],
         lambda row: cells.place(below + row),
         cells.is_text,
         notes,
         parse and (lambda types: parse(types).slice(below)),
         cells.has_errors,
+        cells.is_file,
+        cells.is_sparse,
+        cells.is_sparse,
         lambda: cells.require_width(below, len(headers) - (has_header and not headers[-1])),
     )
 
 
-def _roles_named(row: list[str], named: set[str]) -> int:
-    count = sum(is_known(cell) or (cell.lower() in named and not cell.isdecimal()) for cell in row)
-    # In `u1,F,student`, the known word is somebody's value.
-    return 0 if count == 1 and re.search(r"\d", row[0]) else count
+def _from(rows: Rows, start: int) -> Rows:
+    """A row and those below it, but for its copies: joined files repeat their header."""
+    return [rows[start], *(row for row in rows[start + 1 :] if row != rows[start])]
 
 
-def _first_row(rows: list[list[str]], named: set[str]) -> int:
-    """The row that names the most roles or else the first that is about as full as most."""
+def _first_row(rows: Rows, named: set[str]) -> int:
+    """The first row that is about as full as most, unless a lower one is plainly the header."""
     filled = [sum(map(bool, row)) + _has_empty_corner(row) for row in rows]
     usual = Counter(filter(None, filled[::-1])).most_common(1)[0][0]
     least = min(usual, max(2, usual // 2 + 1))
     first_full = next(row for row, count in enumerate(filled) if count >= least)
-    best, most = first_full, 0
     for number, row in enumerate(rows[:_MOST_TITLE_ROWS]):
-        is_data = filled[number] >= usual and any(map(is_number, row))
-        count = _roles_named(row, named) if filled[number] >= min(least, 2) else 0
-        # One known word does not outweigh a header of unknown ones above it.
-        if count > most and (count > 1 or filled[number] > filled[best] or number == best):
-            best, most = number, count
-        if is_data and number > first_full:
+        if filled[number] >= min(least, 2) and _names_ids(_from(rows, number), named):
+            # A sentence such as "Users, as of May" is no header, if there is one below it.
+            below = [n for n in range(number + 1, len(rows)) if filled[n]][:1]
+            if not (below and filled[below[0]] > filled[number] and _has_sure_id(rows[below[0]])):
+                return number
+        if number > first_full and filled[number] >= usual and any(map(is_number, row)):
             break
-    return best
+    return first_full
+
+
+def _names_ids(rows: Rows, named: set[str]) -> bool:
+    """Whether the first row has a sure name for a column of ids, which no row below repeats."""
+    first, *below = rows
+    words = [
+        cell if all(row[n : n + 1] != [cell] for row in below) else ""
+        for n, cell in enumerate(first)
+    ]
+    if all(any(rank(word, role) == 0 for word in words) for role in IDS):
+        return True
+    if _is_like_column(rows, 0) and not is_number(first[0]):
+        return False
+    # Further in, a bare `user` could be somebody's role.
+    leading = [word for word in words if word][:1] if words[:1] == first[:1] else []
+    return (
+        not named.isdisjoint(map(fold, words))
+        or _has_sure_id([*leading, *(word for word in words if fold(word) not in IDS)])
+        or all(any(len(w) > 1 and rank(w, role) is not None for w in words) for role in IDS)
+    )
+
+
+def _has_sure_id(row: list[str]) -> bool:
+    """`user`, `movieId` and `id` are sure. `student` and `Book` could be values."""
+    ranks = (rank(cell, role) for cell in row for role in IDS)
+    return any(r is not None and r <= 1 for r in ranks) or any(map(is_bare_id, row[:1]))
+
+
+def _is_header(rows: Rows, named: set[str], cells: Cells, kind: Kind, reading: Reading) -> bool:
+    first, *below = rows
+    if _names_ids(rows, named):
+        return True
+    if reading.layout == "matrix" and kind.may_be_matrix:
+        body = numbers_in([cell for row in below for cell in row[1:]])
+        is_corner = not is_number(first[0]) and (not first[0] or not _is_like_column(rows, 0))
+        labels = first[1:] if is_corner else first
+        return are_labels(labels[: len("".join(c[:1] or " " for c in labels).rstrip())], body)
+    if first[0] and is_known(first[0]) and not _is_like_column(rows, 0):
+        return True
+    if cells.is_listed and len(first) <= 2:
+        return False
+    if not below:
+        return not re.search(r"\d", "".join(first))
+    if _has_empty_corner(first) and any(row and row[0] for row in below):
+        return True
+    alike = (is_number(cell) or _is_like_column(rows, n) for n, cell in enumerate(first))
+    if sum(map(is_known, first)) > 1 and not any(map(is_number, first)):
+        alike = (
+            _is_like_column(rows, n) for n, cell in enumerate(first) if not n or is_known(cell)
+        )
+    return not any(alike) and first[0] not in reading.known_ids(kind.required[0])
 
 
 def _has_empty_corner(row: list[str]) -> bool:
@@ -77,16 +135,11 @@ def _has_empty_corner(row: list[str]) -> bool:
     return len(row) > 1 and not row[0] and all(row[1:])
 
 
-def _looks_like_header(rows: list[list[str]]) -> bool:
-    """For headers that are not known: none is shaped like a value of its column."""
-    first, *below = rows
-    if not below:
-        return not re.search(r"\d", "".join(first))
-    if _has_empty_corner(first) and any(row and row[0] for row in below):
-        return True
-    for column, cell in enumerate(first):
-        values = {row[column] for row in below if column < len(row)}
-        shapes = {re.sub(r"\d+", "0", value) for value in values}
-        if cell and (is_number(cell) or re.sub(r"\d+", "0", cell) in shapes):
-            return False
-    return True
+def _is_like_column(rows: Rows, column: int) -> bool:
+    """Whether a value below has the shape of the first row's, as `u17` has that of `u1`."""
+    first, *below = (_shape(row[column]) if column < len(row) else "" for row in rows)
+    return bool(first) and first in below
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", re.sub(r"^\S+@", "@", cell))

@@ -2,78 +2,195 @@
 
 from collections.abc import Callable
 from itertools import islice, takewhile
+from statistics import median
 
 import numpy as np
 import polars as pl
 
+from equirec.data.attributes import MISSING, fold
 from equirec.data.ids import as_text
-from equirec.errors import InputError
-from equirec.reading.columns.names import is_bare_id, is_known, is_summary, rank
+from equirec.errors import InputError, Option
+from equirec.reading.columns.fit import are_distinct, are_ratings, are_running, numbers_in
+from equirec.reading.columns.names import (
+    contact_rank,
+    is_bare_id,
+    is_known,
+    is_personal,
+    is_summary,
+    rank,
+)
 from equirec.reading.state import Reading
-from equirec.reading.table import Table, could_be_ratings, is_number, shown
+from equirec.reading.table import Table, is_number, shown
 
 
 def is_matrix(table: Table, reading: Reading) -> bool:
-    """Ids down the first column, each once, and numbers under headers that name no role."""
-    if reading.layout or not table.has_header or {"item", "rating"} & set(reading.columns or {}):
+    """Ids down one column, each once, and numbers under headers that name no role."""
+    if table.is_sparse:
+        return False
+    if reading.layout or not table.has_header or reading.given("item") or reading.given("rating"):
         return reading.layout == "matrix"
-    corner, *others = _columns(table)
-    headers = [table.headers[column] for column in others]
-    header, ids = table.headers[corner], table.sample(corner)
-    cells = list(islice((cell for column in others for cell in table.sample(column)), 5_000))
-    # Among many titles, one may be called "Time" or "Stars".
-    named = sum(map(is_known, headers)) * 10 > len(headers) or any(
-        rank(header, role) == 0 for header in headers for role in ("user", "item", "rating")
-    )
+    first, *others = _span(table)
+    header = table.headers[first]
+    is_corner = not header or is_bare_id(header) or any(_names(header, r) for r in ("user", "item"))
+    sure = (rank(table.headers[n], role) for n in others for role in ("item", "rating"))
+    if not (is_corner or _is_form(table)) or 0 in sure:
+        return False
+    ids, items, _ = _parts(table, reading)
+    headers = [table.headers[column] for column in items]
+    cells = list(islice((cell for column in items for cell in table.sample(column)), 5_000))
     return (
-        (not header or is_bare_id(header) or _names(header, "user") or _names(header, "item"))
-        and len(headers) >= (2 if all(map(is_number, headers)) else 3)
-        and not named
-        and len(set(ids)) == len(ids)
-        and could_be_ratings(cells)
+        len(headers) >= (2 if all(map(is_number, headers)) else 3)
+        # Among many titles, one may be called "Time" or "Stars".
+        and sum(map(is_known, headers)) * 10 <= len(headers)
+        and all(rank(header, "user") != 0 for header in headers)
+        and (ids is None or are_distinct(table.sample(ids)))
+        and are_ratings(cells)
     )
 
 
-def unpivot(table: Table, reading: Reading) -> Table:
-    """Rows are users, unless the corner says that they are items."""
-    corner, *others = _columns(table)
+def are_labels(cells: list[str], ratings: list[float]) -> bool:
+    """Whether a matrix's first row or column holds ids, and not ratings like the others."""
+    numbers = numbers_in(cells)
+    if any(cell and not is_number(cell) and fold(cell) not in (*MISSING, "na") for cell in cells):
+        return True
+    stand_out = are_running(cells) or max(numbers, default=0) > max(ratings, default=0)
+    return len(numbers) == len(cells) and are_distinct(cells) and stand_out
+
+
+def unpivot(table: Table, reading: Reading, value: str) -> Table:
+    """Rows are users, unless the corner says that they are items. Cells have the role `value`."""
+    corner, others, left_out = _parts(table, reading)
     if not others:
-        raise InputError(f"{table.label} is not a users × items sheet: it has only one column.")
-    header, beside = table.headers[corner], any(table.headers[others[-1] + 1 :])
-    down, across = (
-        ("item", "user")
-        if _names(header, "item") and not _names(header, "user")
-        else ("user", "item")
-    )
-    wide = table.collect(pl.col(map(str, (corner, *others))))
-    ids = as_text(wide[str(corner)])
+        raise InputError(f"{table.label} is not a users × items sheet: no column holds numbers.")
+    header = "" if corner is None else table.headers[corner]
+    is_of_items = _names(header, "item") and not _names(header, "user")
+    down, across = ("item", "user") if is_of_items else ("user", "item")
+    beside = any(table.headers[_span(table)[-1] + 1 :])
+    id_column = pl.int_range(pl.len()) if corner is None else pl.col(str(corner))
+    wide = table.collect(id_column.alias("id"), pl.col(map(str, others)))
+    ids = as_text(wide["id"])
     # Only the last rows and columns can be sums or means: further in, "Mean" is a song.
     rows = list(ids.is_not_null().arg_true())
     sums = _pop_summaries(rows, ids.__getitem__) + _pop_summaries(others, table.headers.__getitem__)
     if sums:
-        reading.notes.append(f"{table.label}: left out as summaries: {', '.join(sums)}.")
+        note = f"{table.label}: left out as summaries: {', '.join(sums)}."
+        reading.count("totals", len(sums), note)
         wide = wide.head(max(rows, default=0) + 1)
+    if value == "rating":
+        left_out += _off_scale(table, others, reading)
+        others = [column for column in others if column not in left_out]
+    if left_out:
+        titles = ", ".join(shown(table.title(column)) for column in sorted(left_out))
+        note = f"{table.label}: left out, since they are no {across}s: {titles}."
+        reading.count("other_columns", len(left_out), note)
     columns = (wide[str(column)].alias("") for column in others)
     texts = pl.concat(c if c.dtype == pl.String else as_text(c) for c in columns)
     filled = texts.is_not_null().to_numpy().reshape(len(others), len(wide))
     cell_rows, cell_columns = np.nonzero(filled.T)
-    headers = pl.Series([table.headers[column] for column in others])
-    long = {
-        "0": wide[str(corner)].gather(cell_rows),
-        "1": headers.gather(cell_columns),
-        "2": texts.gather(cell_columns * len(wide) + cell_rows),
-    }
+    labels = pl.Series(
+        [table.headers[n] for n in others] if table.has_header else range(len(others))
+    )
+    long = pl.DataFrame(
+        {
+            "0": wide["id"].gather(cell_rows),
+            "1": labels.gather(cell_columns),
+            "2": texts.gather(cell_columns * len(wide) + cell_rows),
+        }
+    )
+    numbered = [f"{down}s"] * (corner is None) + [f"{across}s"] * (not table.has_header)
     reading.notes.append(
         f"{table.label} was read as a sheet with a row for each {down} and {len(others):,} "
         f"{across} columns{', up to its first column without a header' if beside else ''}."
+        + f" Its {' and '.join(numbered)} have no ids, and were numbered from 0."
+        * bool(numbered)
     )
 
     def place(cell: int) -> str:
-        header = headers[int(cell_columns[cell])]
-        return f"{table.place(int(cell_rows[cell]))}, column {shown(header)}"
+        column = others[cell_columns[cell]]
+        title = shown(table.headers[column]) if table.has_header else column + 1
+        return f"{table.place(int(cell_rows[cell]))}, column {title}"
 
-    roles, frame = [down, across, "rating"], pl.LazyFrame(long)
-    return Table(table.label, roles, True, frame, [], place, has_errors=table.has_errors)
+    return table.reshaped([down, across, value], long, place, is_numbered=corner is None)
+
+
+def _parts(table: Table, reading: Reading) -> tuple[int | None, list[int], list[int]]:
+    """The column of ids if there is one, the items' columns, and those that are neither."""
+    span = _span(table)
+    first, header = span[0], table.headers[span[0]]
+    named = [n for n in span if fold(table.headers[n]) in map(fold, reading.given("user"))]
+    ids: int | None = first
+    if named:
+        ids = named[0]
+        for name in reading.given("user"):
+            if fold(name) == fold(table.headers[ids]):
+                reading.meet("user", name)
+    elif _is_form(table):
+        asked = [(_asks_who(table.headers[n]), n) for n in span[1:] if not _has_ratings(table, n)]
+        ids = min(((who, n) for who, n in asked if who is not None), default=(0, None))[1]
+    elif not table.has_header or (header and not is_known(header)):
+        ratings = numbers_in([cell for row in table.preview for cell in row[first + 1 :]])
+        is_first_ids = are_labels([row[first] for row in table.preview if any(row)], ratings)
+        ids = first if is_first_ids and not is_number(header) else None
+    codes = {*MISSING, "na", *reading.missing_codes("rating")}
+    others = [n for n in span if n != ids]
+    left_out = [
+        n for n in others if _is_attribute(table, n, codes) or (n == first and _is_form(table))
+    ]
+    return ids, [n for n in others if n not in left_out], left_out
+
+
+def _is_form(table: Table) -> bool:
+    """A form's answers start with the time at which they were sent."""
+    return _names(table.headers[0], "timestamp") and not _has_ratings(table, 0)
+
+
+def _asks_who(header: str) -> int | None:
+    return -1 if _names(header, "user") or is_bare_id(header) else contact_rank(header)
+
+
+def _has_ratings(table: Table, column: int) -> bool:
+    return are_ratings(table.sample(column)) and not _names(table.headers[column], "user")
+
+
+def _is_attribute(table: Table, column: int, codes: set[str]) -> bool:
+    """By its name, or by holding words alone."""
+    header = table.headers[column]
+    cells = (row[column] for row in table.preview if column < len(row) and row[column])
+    words = list(takewhile(lambda cell: not is_number(cell), cells))
+    has_words_alone = bool(words) and len(words) == len(table.sample(column))
+    said = [word for word in words if fold(word) not in codes]
+    return is_personal(header) or (has_words_alone and len(said) >= 2 - is_known(header))
+
+
+def _off_scale(table: Table, columns: list[int], reading: Reading) -> list[int]:
+    """Columns whose numbers are far above the others'. They need a declared scale to tell."""
+    codes = set(numbers_in(reading.missing_codes("rating")))
+    rows = table.preview[: max(20, 50_000 // len(columns))]
+    cells = {n: numbers_in([row[n] for row in rows if n < len(row)]) for n in columns}
+    values = {n: kept for n in columns if (kept := [v for v in cells[n] if v not in codes])}
+    if len(values) < 3:
+        return []
+    top = sorted(map(max, values.values()))[(len(values) - 1) * 3 // 4]
+    far = [n for n, found in values.items() if len(found) > 2 and median(found) > 2 * top > 0]
+    if scale := reading.declared_scale:
+        return [column for column in far if median(values[column]) > scale.high]
+    if far:
+        numbers = table.collect(pl.col(map(str, columns)))
+        low, high = _extent(numbers.drop(map(str, far)), codes)
+        titles = ", ".join(shown(table.title(column)) for column in far)
+        lowest, highest = _extent(numbers, codes)
+        raise table.doubt(
+            f"has ratings from {low:g} to {high:g}, but far larger numbers under {titles}.",
+            ("those are no ratings", Option("scale", f"{low:g}:{high:g}")),
+            ("they are ratings too", Option("scale", f"{lowest:g}:{highest:g}")),
+        )
+    return []
+
+
+def _extent(columns: pl.DataFrame, codes: set[float]) -> tuple[float, float]:
+    cells = pl.concat(as_text(column).alias("") for column in columns).drop_nulls().unique()
+    numbers = set(numbers_in(cells.to_list())) - codes
+    return min(numbers), max(numbers)
 
 
 def _pop_summaries(positions: list[int], label: Callable[[int], str]) -> list[str]:
@@ -83,11 +200,13 @@ def _pop_summaries(positions: list[int], label: Callable[[int], str]) -> list[st
     return labels
 
 
-def _columns(table: Table) -> list[int]:
+def _span(table: Table) -> list[int]:
     """From the first column in use, to the last before a gap in the header."""
     width = len(table.headers)
-    corner = next((n for n in range(width) if table.headers[n] or table.sample(n)), 0)
-    return [corner, *takewhile(lambda column: table.headers[column], range(corner + 1, width))]
+    if not table.has_header:
+        return list(range(width))
+    first = next((n for n in range(width) if table.headers[n] or table.sample(n)), 0)
+    return [first, *takewhile(lambda column: table.headers[column], range(first + 1, width))]
 
 
 def _names(header: str, role: str) -> bool:

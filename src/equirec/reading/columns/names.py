@@ -12,8 +12,8 @@ _WORDS = {
         "user uid",
         "users usuario utilizador utilisateur benutzer nutzer customer cust client cliente kunde "
         "member reviewer rater listener reader viewer visitor person account profile respondent "
-        "participant student aluno avaliador",
-        "username u",
+        "participant student aluno avaliador household buyer shopper subscriber player",
+        "username login u",
     ),
     "item": (
         "item iid",
@@ -26,7 +26,8 @@ _WORDS = {
         "rating",
         "ratings rui nota avaliacao note bewertung calificacion valoracion puntuacion stars star "
         "estrelas starrating userrating bookrating truerating actualrating actual ytrue truth",
-        "score overall rate grade vote value label target r y",
+        "score overall rate grade",
+        "vote value label target r y",
     ),
     "prediction": (
         "prediction",
@@ -34,9 +35,18 @@ _WORDS = {
         "previsao predicao prediccion prevision vorhersage",
         "score",
     ),
+    "count": (
+        "count",
+        "counts plays playcount playcounts listens listencount clicks clickcount quantity qty "
+        "weight quantidade cantidad quantite menge anzahl",
+        "click clicked purchases purchased views visits frequency",
+    ),
+    "rank": ("rank", "ranking position pos posicao posicion rang"),
+    "score": ("score", "scores", "prediction predictions pred predicted est relevance probability"),
     "timestamp": (
         "timestamp",
-        "datetime ratedat unixtime unixreviewtime ts tstamp datahora horodatage zeitstempel",
+        "datetime ratedat unixtime unixreviewtime ts tstamp datahora horodatage zeitstempel "
+        "horodateur carimbodata marcatemporal eventtime",
         "updatedat",
         "createdat date data fecha datum ratingdate reviewdate",
         "time",
@@ -60,6 +70,11 @@ _TIERS = {
 }
 _ID_WORDS = {"id", "ids", "idx", "code", "codigo", "cod", "no", "nr", "number", "key"}
 _SUMMARIES = "total totals totais grandtotal sum soma mean average avg media moyenne count"
+_PERSONAL = (
+    "age idade edad alter gender sex sexo sexe geschlecht occupation profissao profession race "
+    "ethnicity education income zip zipcode postcode birthyear yearbirth"
+)
+_CONTACTS = "email emailaddress enderecoemail name nome nombre nom fullname yourname"
 _FILLERS = {"do", "da", "de", "del", "du", "of"}
 
 
@@ -68,14 +83,16 @@ def rank(header: str, role: str, *, alone: bool = False) -> float | None:
 
     Where a table has one kind of id `alone`, a header such as `id` is enough.
     """
-    word, says_id = _stem(header)
-    if alone and says_id and not word and role in ("user", "item"):
+    word, is_id = _stem(header)
+    if alone and is_bare_id(header) and role in ("user", "item"):
         return 1.5
     tier = _TIERS[role].get(word)
+    if role == "timestamp" and tier is None and word.endswith("timestamp"):
+        return len(_WORDS[role])
     if role in ("user", "item"):
         # `song_id` is a surer id than `song`, which may be a name.
-        return tier if not tier else 2 * tier - says_id
-    return None if says_id and role != "tags" else tier
+        return tier if not tier else 2 * tier - is_id
+    return None if is_id and role != "tags" else tier
 
 
 def is_known(header: str) -> bool:
@@ -86,7 +103,23 @@ def is_known(header: str) -> bool:
 
 
 def is_bare_id(header: str) -> bool:
-    return _stem(header) == ("", True)
+    return _stem(header) == ("", True) and header.strip(". ").lower() != "no"
+
+
+def says_id(header: str) -> bool:
+    """As `placeID` and `store_code` do."""
+    return _stem(header)[1]
+
+
+def is_personal(header: str) -> bool:
+    """Whether it names a usual attribute of a person, such as `age`."""
+    return _stem(header)[0] in _PERSONAL.split()
+
+
+def contact_rank(header: str) -> int | None:
+    """How well a form's question tells who answered: an e-mail address before a name."""
+    word, contacts = _stem(header)[0], _CONTACTS.split()
+    return contacts.index(word) if word in contacts else None
 
 
 def is_summary(label: str) -> bool:

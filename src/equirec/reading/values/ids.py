@@ -18,10 +18,16 @@ ROUNDED_NUMBER = r"^\d([.,]\d+[eE]\+?|[eE]\+)\d\d$"
 
 
 class Coded(NamedTuple):
-    """Row r has the id `ids[codes[r]]`. The last id is null, and is that of empty cells."""
+    """Row r has the id `ids[codes[r]]`. The last id is null, and is that of empty cells.
+
+    `ids` are integers if the cells were, and else text.
+    """
 
     codes: Ints
     ids: pl.Series
+
+    def texts(self) -> pl.Series:
+        return self.ids.cast(pl.String).rechunk()[self.codes]
 
     def empty(self) -> Mask:
         return self.ids.is_null().to_numpy()[self.codes]
@@ -42,9 +48,13 @@ def code_ids(table: Table, column: int, plain: pl.Series) -> Coded:
         plain = table.collect(plain_ids(table, column)).to_series()
     if plain.dtype.is_integer() and len(plain) > plain.null_count():
         low, high = plain.to_frame().select(low=pl.first().min(), high=pl.first().max()).row(0)
-        if 0 <= low <= high < max(len(plain) // 2, 10_000):
-            ids = pl.int_range(high + 1, eager=True).cast(pl.String).extend_constant(None, 1)
+        if 0 <= low <= high < max(len(plain), 10_000):
+            ids = pl.int_range(high + 1, eager=True).extend_constant(None, 1)
             return Coded(plain.cast(pl.UInt32).fill_null(high + 1).to_numpy(writable=True), ids)
+        ids = plain.unique().drop_nulls()
+        numbers = pl.int_range(len(ids), dtype=pl.UInt32, eager=True)
+        found = plain.replace_strict(ids, numbers, default=len(ids), return_dtype=pl.UInt32)
+        return Coded(found.to_numpy(writable=True), ids.extend_constant(None, 1))
     if not isinstance(plain.dtype, pl.Categorical) or plain.dtype.categories.is_global():
         plain = as_text(plain).to_frame().select(_categories(pl.first())).to_series()
     assert isinstance(plain.dtype, pl.Categorical)
@@ -67,7 +77,8 @@ def keep_rows(table: Table, role: str, coded: Coded, kept: Mask | None) -> Coded
     unused = np.ones(len(coded.ids), dtype=bool)
     map_blocks(lambda start, stop: unused.put(codes[start:stop], False), len(codes), BLOCK_ROWS)
     ids = coded.ids.set(pl.Series(unused), None)
-    return Coded(codes, undo_floats(table, role, ids, coded.codes))
+    is_text = ids.dtype == pl.String
+    return Coded(codes, undo_floats(table, role, ids, coded.codes) if is_text else ids)
 
 
 def undo_floats(table: Table, role: str, ids: pl.Series, codes: Ints | None = None) -> pl.Series:

@@ -8,11 +8,16 @@ import polars as pl
 from equirec.arrays import Floats
 from equirec.data.attributes import is_among
 from equirec.data.ids import as_text
-from equirec.errors import Option
+from equirec.reading.columns.fit import USUAL_TOP
 from equirec.reading.state import Reading
-from equirec.reading.table import USUAL_TOP, Table, shown
+from equirec.reading.table import Table, advice, shown
 
 LARGEST = 1e12
+_LOWEST_SCORE = -3e38
+"""Rankers give the lowest float, or minus infinity, to the items that they have ruled out."""
+_NO_ANSWER = ["nan", "na", "n/a", "null", "none"]
+_ANSWERS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+_MOST_CODES = 5
 
 
 def plain_numbers(table: Table, column: int) -> pl.Expr:
@@ -56,33 +61,58 @@ def doubtful_mark(text: pl.Series, largest: float) -> int | None:
 
 
 def read_numbers(
-    table: Table, column: int, role: str, plain: pl.Series, reading: Reading
+    table: Table, column: int, role: str, plain: pl.Series, reading: Reading, *, is_optional: bool
 ) -> Floats:
-    """Finish the first pass. NaN stands for an empty cell, or a code declared missing."""
+    """Finish the first pass. NaN stands for an empty cell, or a code declared missing.
+
+    Unless the role `is_optional` in a row, declaring a code would only lead to another refusal.
+    """
     codes = reading.missing_codes(role, table.title(column))
     values = plain.to_numpy(writable=True)
-    if len(values) and not (values.min() >= -LARGEST and values.max() <= LARGEST):
-        values = _closer_look(table, column, role, values, codes)
+    largest = np.finfo(float).max if role == "score" else LARGEST
+    ruled_out = np.flatnonzero(values < _LOWEST_SCORE if role == "score" else False)
+    values[ruled_out] = 0
+    if len(values) and not (values.min() >= -largest and values.max() <= largest):
+        values = _closer_look(table, column, role, values, largest, reading, is_optional)
     if codes:
         values = np.where(np.isin(values, to_numbers(pl.Series(codes))), np.nan, values)
+    values[ruled_out] = -np.inf
     return values
 
 
-def _closer_look(table: Table, column: int, role: str, values: Floats, codes: list[str]) -> Floats:
-    rows = np.flatnonzero(~(np.abs(values) <= LARGEST))
+def _closer_look(
+    table: Table,
+    column: int,
+    role: str,
+    values: Floats,
+    largest: float,
+    reading: Reading,
+    is_optional: bool,
+) -> Floats:
+    codes = reading.missing_codes(role, table.title(column))
+    codes += _NO_ANSWER * (role in ("prediction", "score"))
+    rows = np.flatnonzero(~(np.abs(values) <= largest))
     cells = table.collect(pl.col(str(column))).to_series().gather(rows)
     text = cells.cast(pl.String) if cells.dtype.is_float() else as_text(cells)
-    values[rows] = to_numbers(text)
-    unread = np.flatnonzero(~(np.abs(values[rows]) <= LARGEST))
+    values[rows] = to_numbers(
+        text.str.to_lowercase().replace(_ANSWERS) if role == "count" else text
+    )
+    unread = np.flatnonzero(~(np.abs(values[rows]) <= largest))
     values[rows[unread]] = np.nan
-    for bad in (~is_among(text.gather(unread), codes)).arg_true().head(1):
-        value = text[int(unread[bad])]
-        too_large = np.isfinite(to_numbers(pl.Series([value]))[0])
+    unread = unread[~is_among(text.gather(unread), codes).to_numpy()]
+    if len(unread):
+        words = text.gather(unread).unique(maintain_order=True).head(_MOST_CODES + 1).to_list()
+        too_large = np.isfinite(to_numbers(pl.Series(words[:1]))[0])
+        remedy = (
+            f"{' or '.join(map(shown, words))} means 'none'",
+            reading.adding_missing(role, words),
+        )
+        can_help = len(words) <= _MOST_CODES and is_optional and len(unread) < len(values)
         raise table.fault(
-            rows[unread[bad]],
-            f"the {role} {shown(value)} is {'too large' if too_large else 'not a number'}. Correct "
-            "it or, if it means 'none', add ",
-            Option("missing", {role: value}),
+            rows[unread[0]],
+            f"the {role} {shown(words[0])} is {'too large' if too_large else 'not a number'}. "
+            "Correct it.",
+            *advice(remedy if can_help else None),
         )
     if (doubt := doubtful_mark(text, np.fmax.reduce(values, initial=0))) is not None:
         raise table.fault(

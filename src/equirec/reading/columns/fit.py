@@ -1,0 +1,85 @@
+"""Whether a column's first values are of the sort that a role calls for."""
+
+import re
+from dataclasses import replace
+from itertools import pairwise
+
+import polars as pl
+
+from equirec.data.attributes import MISSING
+from equirec.data.ids import as_text, composed
+from equirec.reading.table import Table, is_number
+
+USUAL_TOP = 100
+"""The largest number that is taken for a rating with no name or option to say so."""
+_ANSWERS = {"yes", "no", "true", "false", "sim", "não", "oui", "non", "ja", "nein"}
+_DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b")
+_EPOCH_1973 = 1e8
+_EVIDENCE_ROWS = 20_000
+
+
+def numbers_in(values: list[str]) -> list[float]:
+    return [float(v.replace(",", ".").replace("−", "-")) for v in values if is_number(v)]
+
+
+def are_numbers(values: list[str]) -> bool:
+    """Most of those that say anything are. The others are faults, to be named one by one."""
+    said = [value for value in values if value.lower() not in (*MISSING, "na")]
+    return 2 * sum(map(is_number, said)) >= len(said) > 0
+
+
+def are_ratings(values: list[str]) -> bool:
+    """Numbers of the size that ratings have, but for a few."""
+    sizes = sorted(map(abs, numbers_in(values)))
+    return are_numbers(values) and sizes[len(sizes) * 9 // 10] <= USUAL_TOP
+
+
+def are_times(values: list[str]) -> bool:
+    dates = sum(bool(_DATE.match(value)) for value in values)
+    return 2 * (dates + sum(n >= _EPOCH_1973 for n in numbers_in(values))) > len(values)
+
+
+def are_answers(values: list[str]) -> bool:
+    return bool(values) and _ANSWERS.issuperset(map(str.lower, values))
+
+
+def are_ids(values: list[str]) -> bool:
+    """Anything but measurements, dates, or yes and no."""
+    has_fractions = are_numbers(values) and any(n % 1 for n in numbers_in(values))
+    return not (has_fractions or are_answers(values) or any(map(_DATE.match, values)))
+
+
+def are_distinct(values: list[str]) -> bool:
+    return len(set(values)) == len(values)
+
+
+def are_running(values: list[str]) -> bool:
+    """0, 1, 2… or 1, 2, 3…, as an index is."""
+    numbers = numbers_in(values)
+    is_rising = all(b == a + 1 for a, b in pairwise(numbers))
+    return len(numbers) == len(values) > 1 and numbers[0] in (0, 1) and is_rising
+
+
+def are_zero_or_one(values: list[str]) -> bool:
+    """Whether some say yes and the others no, as in a log of what was shown and clicked."""
+    flags = set(numbers_in(values)) if are_numbers(values) else set(map(str.lower, values))
+    return flags in ({0, 1}, {"true", "false"}, {"yes", "no"})
+
+
+def constant_repeats(table: Table, key: int, column: int) -> int:
+    """If `column` has one value for each of `key`, but not one for all: the rows that show it."""
+    rows = (row for row in table.preview if max(key, column) < len(row))
+    pairs = {(row[key], row[column]) for row in rows if row[key] and row[column]}
+    if len(pairs) > len(dict(pairs)):
+        return 0
+    start = replace(table, frame=table.frame.head(_EVIDENCE_ROWS))
+    cells = start.collect(pl.col(str(key), str(column))).drop_nulls()
+    keys, values = cells.get_columns()
+    if cells.n_unique() > keys.n_unique() or values.n_unique() < 2:
+        return 0
+    return len(cells) - keys.n_unique()
+
+
+def count_known(values: pl.Series, known: pl.Series) -> int:
+    """How many distinct values are known ids."""
+    return int(composed(as_text(values).unique()).is_in(known.implode()).sum())

@@ -1,0 +1,84 @@
+"""What a table seems to be for, when nobody has said."""
+
+import re
+from pathlib import PurePath
+
+import polars as pl
+
+from equirec.reading.columns.fit import are_distinct, are_running
+from equirec.reading.columns.kinds import RATINGS
+from equirec.reading.columns.matrix import is_matrix
+from equirec.reading.columns.names import is_personal, rank
+from equirec.reading.columns.nested import as_table, unnest
+from equirec.reading.columns.sheets import open_table
+from equirec.reading.formats.movielens import movielens_tables
+from equirec.reading.formats.sources import Source
+from equirec.reading.state import Reading
+from equirec.reading.table import Table
+
+_LATER = {"feedback", "test", "later", "next", "holdout"}
+
+
+def guess_table(source: Source, file: str | None, reading: Reading) -> str:
+    """A key of `read_dataset`, by the table's headers, its values and its file's name."""
+    if bundle := movielens_tables(source):
+        return next(iter(bundle))
+    if as_table(source) is not source:
+        return "lists"
+    table = open_table(source, RATINGS, reading)
+    words = set(re.findall("[a-z]+", PurePath(file or "").stem.lower()))
+
+    def names(role: str, *, tier: float = 3) -> bool:
+        ranks = (rank(header, role) for header in table.headers)
+        return bool(set(reading.given(role)) & set(table.headers)) or any(
+            r is not None and r <= tier for r in ranks
+        )
+
+    is_ranked = names("rank") or (
+        names("user") and not names("tags") and _has_lists(table, reading, words)
+    )
+    if is_ranked and (names("user") or not names("item")):
+        return next((name for name in ("baseline", "candidates") if name in words), "lists")
+    is_long = names("user") and names("item")
+    if (
+        is_long
+        or table.is_sparse
+        or is_matrix(table, reading)
+        or _repeats_ids(table, names("tags"))
+    ):
+        if names("prediction", tier=1) or (names("prediction") and names("rating", tier=1)):
+            return "predictions" if names("rating") else "candidates"
+        if not words.isdisjoint(("lists", "recs", "recommendations", "candidates")):
+            return "candidates" if "candidates" in words else "lists"
+        return "ratings" if words.isdisjoint(_LATER) else "feedback"
+    if names("user") or any(map(is_personal, table.headers)):
+        return "users"
+    is_of_items = (
+        names("item") or names("tags") or any(rank(word, "item") is not None for word in words)
+    )
+    return "items" if is_of_items else "users"
+
+
+def _has_lists(table: Table, reading: Reading, words: set[str]) -> bool:
+    is_nested = any(
+        isinstance(t, pl.List | pl.Array) for t in table.frame.collect_schema().dtypes()
+    )
+    says_so = any(re.match("items?|rec|list", word.lower()) for word in (*table.headers, *words))
+    return (says_so or (is_nested and len(table.headers) == 2)) and unnest(
+        table, reading
+    ) is not table
+
+
+def _repeats_ids(table: Table, has_tags: bool) -> bool:
+    """A table of users or items has each once, unless it has a row for each tag."""
+    columns = [n for n in table.filled() if table.headers[n] or not are_running(table.sample(n))]
+    is_named = any(
+        rank(header, role, alone=True) is not None
+        for header in table.headers
+        for role in ("user", "item")
+    )
+    has_values = any(
+        rank(h, role) is not None for h in table.headers for role in ("rating", "count")
+    )
+    may_be_entries = len(columns) > 1 and not has_tags and (has_values or not is_named)
+    return may_be_entries and not any(are_distinct(table.sample(n)) for n in columns[:1])

@@ -1,0 +1,138 @@
+"""Lists that come a user at a time, as a table with one item a row."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from equirec.data.attributes import fold
+from equirec.data.ids import as_text
+from equirec.errors import InputError
+from equirec.reading.columns.fit import are_distinct, are_numbers
+from equirec.reading.columns.names import is_known, rank, says_id
+from equirec.reading.formats import objects
+from equirec.reading.formats.sources import Source
+from equirec.reading.state import Reading
+from equirec.reading.table import Table, shown
+
+_SEPARATORS = ("|", ",", ";", " ")
+
+
+def is_by_row(source: Any) -> bool:
+    """Whether it is the (ids, scores) of `implicit`, in which row r is the list of user r."""
+    return _are_arrays(source) and len(source) == 2
+
+
+def as_table(source: Any) -> Source:
+    """A ranker's own result as a table. Anything else comes back as it is."""
+    if hasattr(source, "to_df"):  # LensKit's ItemListCollection
+        return source.to_df()
+    if _are_arrays(source):
+        *given, items, scores = source
+        users = objects.column(given[0] if given else np.arange(len(items)))
+        if items.shape != scores.shape or len(users) != len(items):
+            raise InputError("The users, ids and scores of the lists must have as many rows.")
+        rows, places = np.divmod(np.arange(items.size), items.shape[1])
+        ranked = {"rank": places, "score": scores.ravel()}
+        return {"user": users.gather(rows), "item": items.ravel(), **ranked}
+    if isinstance(source, Mapping) and source and not any(is_known(str(key)) for key in source):
+        return {"user": list(source), "items": list(source.values())}
+    return source
+
+
+def _are_arrays(source: Any) -> bool:
+    is_few = isinstance(source, tuple) and len(source) in (2, 3)
+    return is_few and all(getattr(part, "ndim", 0) == 2 for part in source[-2:])
+
+
+def unnest(table: Table, reading: Reading) -> Table:
+    """If one cell holds a user's items in order, give each item a row, with its rank."""
+    types = table.frame.collect_schema()
+    nested = [n for n in range(len(table.headers)) if isinstance(types[str(n)], pl.List | pl.Array)]
+    scores = [n for n in nested if rank(table.headers[n], "score") is not None][: len(nested) - 1]
+    lists = [column for column in nested if column not in scores]
+    named = [n for n in lists if fold(table.headers[n]) in map(fold, reading.given("item"))]
+    has_item = any(rank(table.headers[n], "item") == 0 for n in table.filled() if n not in nested)
+    if has_item and lists:
+        return table
+    column, separator = ((named or lists)[0], None) if lists else _text_lists(table)
+    if column is None:
+        return table
+    beside = [n for n in table.filled() if n != column and n not in nested]
+    whole = table.collect(pl.col(map(str, (*beside, column, *scores))))
+    cells = whole[str(column)]
+    cells = _split(table, cells, separator) if separator else _as_list(cells)
+    lengths = cells.list.len().fill_null(0).to_numpy().astype(np.int64)
+    is_blank = whole.select(pl.all_horizontal(pl.all().is_null())).to_series().to_numpy()
+    empty = np.count_nonzero((lengths == 0) & ~is_blank)
+    reading.count("empty_lists", empty, f"{table.label}: {empty:,} list(s) are empty.")
+    rows = np.repeat(np.arange(len(lengths)), lengths)
+    items, found_scores = _parts(table, cells.filter(lengths > 0).explode())
+    for n in scores:
+        found_scores = _as_list(whole[str(n)]).filter(lengths > 0).explode()
+        if len(found_scores) != len(items):
+            raise table.doubt("has lists of items and of scores that differ in length.")
+    places = np.arange(len(rows)) - np.repeat(np.cumsum(lengths) - lengths, lengths) + 1
+    columns = [*(whole[str(n)].gather(rows) for n in beside), items, pl.Series(places)]
+    columns += [] if found_scores is None else [found_scores]
+    headers = [table.headers[n] for n in beside] if table.has_header else ["user"]
+    is_named = fold(table.headers[column]) in map(fold, reading.given("item"))
+    headers += [table.headers[column] if is_named else "item", "rank", "score"]
+    long = pl.DataFrame({str(n): values for n, values in enumerate(columns)})
+    return table.reshaped(headers[: long.width], long, lambda row: table.place(int(rows[row])))
+
+
+def _as_list(cells: pl.Series) -> pl.Series:
+    return cells.arr.to_list() if isinstance(cells.dtype, pl.Array) else cells
+
+
+def _text_lists(table: Table) -> tuple[int | None, str | None]:
+    """In a table of each user once and one more column: that column, and what parts its items."""
+    columns = [n for n in table.filled() if table.headers[n] or not table.has_header]
+    columns.sort(key=lambda n: rank(table.headers[n], "user") is None)
+    if len(columns) != 2 or not are_distinct(table.sample(columns[0])):
+        return None, None
+    header, cells = table.headers[columns[1]], table.sample(columns[1])
+    separator = next((mark for mark in _SEPARATORS if any(mark in cell for cell in cells)), None)
+    parts = [part.strip() for cell in cells for part in cell.split(separator)]
+    # Under `item`, "Toy Story" is one item.
+    is_one = rank(header, "item") is not None and not fold(header).endswith("s")
+    is_plain = separator == "|" or are_numbers(parts) or says_id(header)
+    if all(cell.startswith("[") for cell in cells) or (separator and (is_plain or not is_one)):
+        return columns[1], separator or ","
+    return (columns[1], ",") if re.match("rec|list|top", fold(header)) else (None, None)
+
+
+def _split(table: Table, cells: pl.Series, separator: str) -> pl.Series:
+    """`a|b`, `a b`, and a list as Python, NumPy or JSON prints it."""
+    text = as_text(cells)
+    for row in text.str.contains(r"^\[\s*[\[({]|^\[\w+\(|[ ,]\.\.\.[ ,]").arg_true().head(1):
+        raise table.fault(
+            row,
+            f"{shown(text[row])} is no plain list of ids. Save the table as Parquet, or with one "
+            "row for each user, item and rank.",
+        )
+    text = text.str.replace(r"(?s)^\[(.*)\]$", "$1").str.replace_all(r"\s+", " ")
+    part = pl.element().str.strip_chars().str.replace(r"""^'(.*)'$|^"(.*)"$""", "$1$2")
+    return text.str.split(separator).list.eval(part).list.filter(pl.element() != "")
+
+
+def _parts(table: Table, entries: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+    """The items and any scores of entries such as Spark's {item, rating}, or (item, score)."""
+    if isinstance(entries.dtype, pl.List | pl.Array):
+        pairs = _as_list(entries)
+        return pairs.list.get(0, null_on_oob=True), pairs.list.get(1, null_on_oob=True)
+    if not isinstance(entries.dtype, pl.Struct):
+        return entries, None
+    fields = entries.struct.unnest()
+    names = [name for name in fields.columns if rank(name, "rank") is None]
+    scores = [n for n in names if rank(n, "score") is not None or rank(n, "rating") is not None]
+    items = [name for name in names if name not in scores]
+    items = [name for name in items if rank(name, "item") is not None] or items
+    if len(items) != 1:
+        raise table.doubt(
+            f"has lists of {', '.join(fields.columns)}. Name the item's field 'item'."
+        )
+    return fields[items[0]], fields[scores[0]] if scores else None

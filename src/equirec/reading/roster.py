@@ -1,0 +1,183 @@
+"""The users or the items of all tables in one order, and how well the tables' ids match."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from equirec.arrays import Ints, Mask
+from equirec.data.dataset import Tags
+from equirec.data.ids import composed, one_form, positions, sort_ids
+from equirec.errors import InputError, Option
+from equirec.reading.columns.fit import count_known
+from equirec.reading.entries import Entries
+from equirec.reading.findings import IdMatch
+from equirec.reading.members import Members
+from equirec.reading.state import Reading
+from equirec.reading.table import advice, shown
+
+_DENSE = 8
+"""Integers are looked up in an array if it needs no more than this many slots for each."""
+
+
+@dataclass(eq=False)
+class Roster:
+    """`found` has, for each table, the position in `ids` of each of its own ids, or -1 for null."""
+
+    role: str
+    ids: pl.Series
+    found: dict[Entries | None, Ints]
+    members: Members | None
+    reading: Reading
+
+    @classmethod
+    def of(
+        cls, role: str, tables: list[Entries], members: Members | None, reading: Reading
+    ) -> "Roster":
+        """The key of `members` in `found` is None."""
+        own: dict[Entries | None, pl.Series] = {
+            table: (table.users if role == "user" else table.items).ids for table in tables
+        }
+        listed = {} if members is None else {None: members.frame[role]}
+        columns = [*own.values(), *listed.values()]
+        ids, found = _of_numbers(columns) or _of_texts(role, columns, len(own), reading)
+        roster = cls(
+            role, ids.alias(role), dict(zip(own | listed, found, strict=True)), members, reading
+        )
+        if members and tables:
+            roster._match_members(members, tables)
+        return roster
+
+    def holds(self, *tables: Entries | None) -> Mask:
+        """Which of the ids any of these tables has."""
+        held = np.zeros(len(self.ids) + 1, dtype=bool)
+        for table in tables:
+            held[self.found[table]] = True
+        return held[:-1]
+
+    def require_match(self, table: Entries | None, *others: Entries | None) -> IdMatch:
+        """Refuse a table that has none of the others' ids."""
+        own, theirs = self.holds(table), self.holds(*others)
+        label, names = self._label(table), " or ".join(map(self._label, others))
+        sizes = (int(np.count_nonzero(ids)) for ids in (own, own & theirs, theirs))
+        match = IdMatch(self.role, label, next(sizes), next(sizes), names, next(sizes))
+        if not match.shared:
+            first, second = (
+                ", ".join(map(shown, self.ids.filter(ids).head(4))) for ids in (own, theirs)
+            )
+            raise InputError(
+                f"No {self.role} id in {label} matches {names}. It has {first or 'none'}, against "
+                f"{second}. Ids are compared as text: check that the tables use the same ones.",
+                *(self._other_column(theirs) if table is None else ()),
+            )
+        self.reading.matches.append(match)
+        return match
+
+    def attributes(self) -> pl.DataFrame:
+        """The members' columns, with a row for each id."""
+        if self.members is None or self.members.frame.width == 1:
+            return pl.DataFrame(height=len(self.ids))
+        rows = np.full(len(self.ids), -1, dtype=np.int32)
+        rows[self.found[None]] = np.arange(len(self.members.frame))
+        return self.members.frame.drop(self.role).select(
+            pl.all().gather(pl.Series(rows).replace(-1, None))
+        )
+
+    def _label(self, table: Entries | None) -> str:
+        source = table or self.members
+        return source.label if source else ""
+
+    def _match_members(self, members: Members, tables: list[Entries]) -> None:
+        match = self.require_match(None, *tables)
+        unlisted, what = match.other_ids - match.shared, tables[0].kind.name
+        what = "ratings" if "rating" in tables[0].kind.required else "other tables"
+        note = f"{unlisted:,} of the {match.other_ids:,} {self.role}s in the {what} are not in "
+        self.reading.count(f"unlisted_{self.role}s", unlisted, f"{note}{members.label}.")
+        numbered = [table for table in tables if table.is_numbered]
+        listed = self.holds(None)
+        # Ids from 1 match all but one of the row numbers, and each would get its neighbour's row.
+        is_shifted = self.ids[0] == "0" and not listed[0] and listed[1:].all()
+        if numbered and is_shifted and not self.holds(*tables)[-1]:
+            raise InputError(
+                f"{numbered[0].label} is a matrix, whose {self.role}s are numbered from 0, but "
+                f"{members.label} numbers them from 1. Number them from 0 there too."
+            )
+
+    def _other_column(self, theirs: Mask) -> list[str | Option]:
+        """The remedy, if another of the members' columns has the ids."""
+        assert self.members is not None
+        known, frame = composed(self.ids.filter(theirs)), self.members.frame
+        table = next(t for t in self.reading.tables[::-1] if t.label == self.members.label)
+        headers = [column.header for column in table.columns if column.header in frame.columns[1:]]
+        better = [
+            h
+            for h in headers
+            if 2 * count_known(frame[h], known) >= min(len(known), len(frame)) > 0
+        ]
+        options = ({self.role: self.reading.adding(self.role, header)} for header in better[:3])
+        when = (f"{shown(header)} is the {self.role}" for header in better)
+        return advice(*zip(when, (Option("columns", option) for option in options), strict=False))
+
+
+def tags_and_attributes(items: Roster) -> tuple[Tags, pl.DataFrame]:
+    """Tags also stay an attribute under their header, so that `item:genre` can group by them."""
+    rows, starts = items.attributes(), np.zeros(len(items.ids) + 1, dtype=np.int64)
+    tags = Tags((), starts, np.empty(0, dtype=np.int32))
+    if items.members is None:
+        return tags, rows
+    lists = rows.drop_in_place("tags")
+    if items.members.tags_header:
+        pairs = lists.to_frame().with_row_index().explode("tags").drop_nulls()
+        names = pairs["tags"].unique().sort()
+        owners, codes = pairs["index"].to_numpy(), positions(pairs["tags"], names)
+        np.cumsum(np.bincount(owners, minlength=len(lists)), out=starts[1:])
+        tags = Tags(tuple(names), starts, codes[np.lexsort((codes, owners))])
+        joined = lists.list.sort().list.join("|").replace("", None)
+        rows = rows.with_columns(joined.alias(items.members.tags_header))
+    return tags, rows.drop("name") if rows["name"].is_null().all() else rows
+
+
+def _of_numbers(columns: list[pl.Series]) -> tuple[pl.Series, list[Ints]] | None:
+    """If every id is a plain whole number, they are ordered and found as numbers: it is quick."""
+    arrays = []
+    for column in columns:
+        numbers = column.cast(pl.Int64, strict=False)
+        is_same = numbers.null_count() == column.null_count() and (
+            column.dtype.is_integer() or numbers.cast(pl.String).equals(column)
+        )
+        if not is_same or (numbers < 0).any():
+            return None
+        arrays.append(numbers.fill_null(-1).to_numpy())
+    every = np.concatenate([np.array([-1]), *arrays])
+    if (high := int(every.max())) < _DENSE * len(every):
+        is_id = np.zeros(high + 2, dtype=bool)
+        is_id[every] = True
+        places = np.cumsum(is_id, dtype=np.int32) - 1
+        places[-1] = -1
+        ids, found = np.flatnonzero(is_id[:-1]), [places[array] for array in arrays]
+    else:
+        distinct, inverse = np.unique(every, return_inverse=True)
+        ends = np.cumsum([len(array) for array in arrays])[:-1]
+        ids, found = distinct[1:], np.split(inverse[1:].astype(np.int32) - 1, ends)
+    return pl.Series(ids).cast(pl.String), found
+
+
+def _of_texts(
+    role: str, columns: list[pl.Series], n_entries: int, reading: Reading
+) -> tuple[pl.Series, list[Ints]]:
+    """An id keeps the spelling that the first `n_entries` columns have for it."""
+    texts = [column.cast(pl.String) for column in columns]
+    nothing = pl.Series(dtype=pl.String)
+    spelt = pl.concat([nothing, *texts[:n_entries]]).drop_nulls().unique()
+    ids = one_form(spelt).unique()
+    if merged := len(spelt) - len(ids):
+        example = shown(spelt.filter(~spelt.is_in(ids.implode())).min())
+        note = (
+            f"{merged:,} {role} id(s) look the same as another, and were merged with it: {example}."
+        )
+        reading.count(f"lookalike_{role}s", merged, note)
+    for listed in texts[n_entries:]:
+        ids = pl.concat((ids, listed.filter(~composed(listed).is_in(composed(ids).implode()))))
+    ids = sort_ids(ids)
+    ends = np.cumsum([len(text) for text in texts])[:-1]
+    return ids, np.split(positions(pl.concat([nothing, *texts]), ids), ends)
