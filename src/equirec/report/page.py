@@ -44,7 +44,7 @@ def _render(template: str, **context: Any) -> str:
     return _templates().get_template(template).render(context)
 
 
-def _marked_up(text: str, is_name: bool = False) -> str:
+def marked_up(text: str, is_name: bool = False) -> str:
     """Escaped, with right-to-left names set apart. A name may wrap where its parts join."""
     from markupsafe import Markup, escape
 
@@ -112,8 +112,8 @@ def _templates() -> Any:
     environment.filters.update(
         kind=lambda part: type(part).__name__,
         clean=clean,
-        text=_marked_up,
-        name=lambda text: _marked_up(text, is_name=True),
+        text=marked_up,
+        name=lambda text: marked_up(text, is_name=True),
         figure_parts=_figure_parts,
         fitted=_fitted,
     )
