@@ -62,4 +62,5 @@ def test_the_keywords_are_the_options_of_a_run():
     defaults = {
         each.name: MISSING if each.default is each.empty else each.default for each in keywords
     }
+    assert defaults.pop("title") is None
     assert defaults == {field.name: field.default for field in fields(RunOptions)}

@@ -2,11 +2,15 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 from equirec.errors import InputError, Option, TooLargeError
+
+if TYPE_CHECKING:
+    from equirec.arrays import Floats
 
 Method = Literal["calibrated", "perturb"]
 Objective = Literal["fairness", "accuracy"]
@@ -21,16 +25,44 @@ MAX_GROUPINGS = 100
 MAX_SEED = 2**32 - 1
 
 
+class Tolerance(NamedTuple):
+    """How much inequality to accept: a value of R_grp or, if `is_gap`, a gap in percent."""
+
+    value: float
+    is_gap: bool = False
+
+    @classmethod
+    def of(cls, given: float | str) -> "Tolerance":
+        """From a number, or from text such as `0.001` or `5%`."""
+        value: Any = given
+        if isinstance(given, str):
+            with suppress(ValueError):
+                value = float(given.strip().removesuffix("%"))
+        if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < 1e100:
+            raise InputError(
+                Option("tolerance"),
+                f" must be a number of at least 0 (R_grp) or a gap such as '5%', not {given!r}.",
+            )
+        return cls(float(value), isinstance(given, str) and "%" in given)
+
+    def allows(self, losses: "Floats") -> bool:
+        """Whether groups with these mean squared errors are level enough."""
+        if self.is_gap:
+            return bool(losses.max() <= losses.min() * (1 + self.value / 100 + 1e-12) ** 2)
+        return bool(losses.var() <= self.value)
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
     """How to measure the gap between groups, and how to close it."""
 
-    group: str
+    group: str | list[str]
+    """One SPEC, or a list of two or more."""
     recommender: str = "als"
     method: Method = "calibrated"
     k: int = 100
     objective: Objective = "fairness"
-    tolerance: float | None = None
+    tolerance: float | str | None = None
     max_harm: float = 0.0
     group_loss: GroupLoss = "users"
     split: Split = "random"
@@ -42,8 +74,8 @@ class RunOptions:
 
     def __post_init__(self) -> None:
         use_plain_numbers(self)
-        if not isinstance(self.group, str) or not self.group.strip():
-            raise InputError(Option("group"), " must name a grouping, such as 'gender' or '95-5'.")
+        specs = self.specs
+        vars(self)["group"] = specs if len(specs) > 1 else specs[0]
         require_choice("method", self.method, Method)
         require_choice("objective", self.objective, Objective)
         require_choice("group_loss", self.group_loss, GroupLoss)
@@ -54,8 +86,17 @@ class RunOptions:
         require_whole("seed", self.seed, 0, MAX_SEED)
         require_number("max_harm", self.max_harm, 0, 100)
         require_number("time_limit", self.time_limit, 0.001, 86_400)
-        if self.tolerance is not None:
-            require_number("tolerance", self.tolerance, 0)
+        if tolerance := self.tolerated:
+            vars(self)["tolerance"] = (
+                f"{tolerance.value:g}%" if tolerance.is_gap else tolerance.value
+            )
+        if self.method == "perturb" and len(specs) > 1:
+            raise InputError(
+                "Method 'perturb' levels one grouping. Leave the method out to level several, or "
+                "level their intersection with ",
+                Option("group", "+".join(specs)),
+                ".",
+            )
         if self.max_harm and self.method == "perturb":
             raise InputError("A harm budget belongs to method 'calibrated', not to 'perturb'.")
         if self.solver != "auto" and self.method == "calibrated":
@@ -66,6 +107,14 @@ class RunOptions:
             )
         if self.objective == "accuracy" and (self.max_harm or self.tolerance is not None):
             raise InputError("A tolerance or a harm budget needs objective 'fairness'.")
+
+    @property
+    def specs(self) -> list[str]:
+        return as_specs(self.group)
+
+    @property
+    def tolerated(self) -> Tolerance | None:
+        return None if self.tolerance is None else Tolerance.of(self.tolerance)
 
 
 def as_specs(group: str | Iterable[str]) -> list[str]:

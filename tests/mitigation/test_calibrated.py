@@ -11,7 +11,9 @@ from equirec.measures.losses import user_losses
 from equirec.mitigation.auxiliary import Predictions
 from equirec.mitigation.best import fit_best
 from equirec.mitigation.calibrated import take_steps
-from equirec.mitigation.steps import Curves, choose_steps
+from equirec.mitigation.curves import Curves
+from equirec.mitigation.steps import choose_steps
+from equirec.options import Tolerance
 from tests.examples import random_ratings
 
 seeds = st.integers(0, 10_000)
@@ -67,14 +69,17 @@ def test_a_budget_that_is_not_needed_is_not_spent():
 
 
 def test_a_tolerance_buys_accuracy():
-    chosen = choose_steps(*curves([1.0, 0.9], [5000] * 2), tolerance=0.025**2)
+    chosen = choose_steps(*curves([1.0, 0.9], [5000] * 2), tolerance=Tolerance(0.025**2))
     assert (chosen.steps.tolist(), chosen.tolerance_met) == ([1, 0.75], True)
-    assert choose_steps(*curves([1.5, 1.0], [5000] * 2), tolerance=1e-9).tolerance_met is False
+    assert (
+        choose_steps(*curves([1.5, 1.0], [5000] * 2), tolerance=Tolerance(1e-9)).tolerance_met
+        is False
+    )
 
 
 def test_nobody_is_treated_by_group_without_evidence():
     chosen = choose_steps(*curves([1.0, 1.0], [500] * 2, noise=0.3))
-    assert (chosen.steps.tolist(), chosen.by_group) == ([1, 1], False)
+    assert (chosen.steps.tolist(), chosen.levelled) == ([1, 1], (False,))
 
 
 def test_a_tiny_group_cannot_deny_everyone_their_gain():
@@ -97,8 +102,8 @@ def test_a_group_without_ratings_gets_the_best():
 )
 def test_verdicts(gap, gain, verdict):
     codes, weights = np.arange(2000) % 2, np.ones(2000)
-    seen, unseen, change = np.random.default_rng(1).normal(0, 0.1, (3, 1000)).repeat(2, axis=1)
-    comparison, losses = Comparison(Groups("g", ("a", "b"), codes), weights), 1 + gap * codes + seen
-    evidence = comparison.p_value(losses), comparison.means(losses), comparison
-    base = 1 + gap * codes + unseen
-    assert give_verdict(*evidence, base, base - gain * codes + change) == verdict
+    unseen, change = np.random.default_rng(1).normal(0, 0.1, (2, 1000)).repeat(2, axis=1)
+    comparison, base = Comparison(Groups("g", ("a", "b"), codes), weights), 1 + gap * codes + unseen
+    values = base, base - gain * codes + change
+    tested = tuple(map(comparison.test, values))
+    assert give_verdict(comparison, tested, values, np.array([1, 1 + gap])) == verdict

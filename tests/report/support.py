@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from equirec.evaluation.lists import ListTrial
+from equirec.groups.combinations import Groupings
 from equirec.groups.forming import form_groups
 from equirec.mitigation.method import Alternative, Sample
 from equirec.model.run_report import run_document
@@ -21,6 +22,9 @@ class GivenMethod:
 
     def __init__(self, figures, alternatives=()):
         self.figures, self.alternatives = figures, lambda sample: alternatives
+
+    def figures_for(self, number):
+        return self.figures
 
     def predict(self, sample):
         return sample.predictions
@@ -79,7 +83,9 @@ def outcome(teams, group="team", method="calibrated", unjudged=()):
             ],
         )
     options = RunOptions(group=group, method=method)
-    return Outcome(data, groups, options, chosen, in_sample, held_out, _lists(held_out, random))
+    return Outcome(
+        data, Groupings.of([groups]), options, chosen, in_sample, held_out, _lists(held_out, random)
+    )
 
 
 def _lists(held_out, random):

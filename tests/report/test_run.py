@@ -123,7 +123,8 @@ def test_small_groups_stay_and_are_marked():
     assert pair["loss"] > block["groups"]["a"]["loss"]
     assert (pair["enough_data"], pair["loss_interval"]) == (False, None)
     assert (unseen["enough_data"], unseen["users"], unseen["loss"]) == (False, 0, None)
-    assert {block["gap"]["worst"], block["gap"]["best"]} == {"a", "b"}
+    assert (block["gap"]["worst"], block["gap"]["small"]) == ("pair", ["pair"])
+    assert '"pair" is served worst' in report.page().verdict
     for name in ("pair", "unseen"):
         line = next(line for line in str(report).splitlines() if line.startswith(name))
         assert "too little data" in line

@@ -43,15 +43,15 @@ def test_a_verdict_does_not_hide_what_the_adjustment_did():
     found = run_report(run).document
     assert "between the two extremes, the gap grew" in prose(Report(found | {"verdict": "reduced"}))
     undetected = Report(found | {"verdict": "no_detectable_gap", "command": "adjust"})
-    assert "the adjusted ones do show a gap" in prose(undetected)
+    assert "The adjusted predictions do show a gap by team" in undetected.page().verdict
     assert "only if the model was not trained on them" in prose(undetected)
 
 
 def test_the_price_of_equality_and_any_harm_are_stated():
     run = outcome(TEAMS)
-    assert "the price of equality is +12.5% in RMSE. No group's error rose." in prose(
-        run_report(run)
-    )
+    said = prose(run_report(run))
+    assert "the price of equality is +12.5% in RMSE. 2 groups pay it, most of all" in said
+    assert "No group's error rose." in said
     predictions = run.held_out.predictions
     predictions["base"], predictions["fair"] = predictions["fair"], predictions["base"]
     assert 'The error rose for 2 groups, most for "a": +122.2%' in prose(run_report(run))

@@ -32,7 +32,7 @@ MUTANTS_A_FILE = 100
 # Files hold these names for ever. Add to them, and never change one.
 NAMES = {
     *("Catalogue", "IdTypes", "Ratings", "Scale", "Tags", "Trained"),
-    *("Groups", "ActivityRule", "ClusterRule", "ColumnRule", "ParityRule"),
+    *("Groups", "Groupings", "ActivityRule", "ClusterRule", "ColumnRule", "ParityRule"),
     *("Biases", "FactorModel", "OwnPredictor", "Prior", "Ranker", "Rater", "SideEffects"),
     *("Community", "LowerOfTwo", "Neighbours", "TagValues", "WeightedMean"),
     *("Advisers", "Blend", "Calibration", "Perturbation"),

@@ -7,10 +7,12 @@ import click
 
 from equirec.cli.output import json_option, progress_bar
 from equirec.cli.reading import reading_options
-from equirec.cli.repairing import repair_options, show_result
+from equirec.cli.repairing import SeveralGroups, repair_options, show_result
 
 
-@click.command(short_help="Repair the predictions of a model that you already have.")
+@click.command(
+    cls=SeveralGroups, short_help="Repair the predictions of a model that you already have."
+)
 @click.argument("predictions")
 @repair_options
 @click.option(
@@ -21,13 +23,18 @@ from equirec.cli.repairing import repair_options, show_result
 @reading_options
 @json_option
 def adjust(
-    predictions: str, out: Path, reading: dict[str, Any], as_json: bool, **options: Any
+    predictions: str,
+    out: Path,
+    reading: dict[str, Any],
+    as_json: bool,
+    fail_above: float | None,
+    **options: Any,
 ) -> None:
     """Learn to close the gap in an outside model's predictions. Afterwards, `predict` and
     `recommend --candidates` repair that model's future predictions.
 
     PREDICTIONS is a table of user, item, rating and prediction, for ratings that the model was
-    not trained on.
+    not trained on. Half of them choose the adjustment, and half judge it.
     """
     import equirec
     from equirec.storage.folder import require_writable
@@ -37,4 +44,4 @@ def adjust(
         adjuster = equirec.adjust(predictions, progress=progress, **options, **reading)
         progress("Writing", 0.9)
         adjuster.save(out)
-    show_result(adjuster.report, out, as_json)
+    show_result(adjuster.report, out, as_json, fail_above)

@@ -8,22 +8,11 @@ import click
 from equirec.cli.gates import exit_on, fail_above_option, fail_worse_option
 from equirec.cli.output import json_option, notice, print_json
 from equirec.cli.reading import reading_options
-from equirec.cli.repairing import group_loss_option, seed_option, title_option
+from equirec.cli.repairing import SeveralGroups, group_loss_option, seed_option, title_option
 from equirec.cli.table_file import require_table_file, write_table
 
 
-class _SeveralGroups(click.Command):
-    """Reads `--group gender age` as `--group gender --group age`, once PREDICTIONS is given."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        spelled: list[str] = []
-        for argument in args:
-            more = spelled[-2:-1] == ["--group"] and not argument.startswith("-")
-            spelled += ["--group", argument] if more and not args[0].startswith("-") else [argument]
-        return super().parse_args(ctx, spelled)
-
-
-@click.command(cls=_SeveralGroups)
+@click.command(cls=SeveralGroups)
 @click.argument("predictions")
 @click.option(
     "--group",

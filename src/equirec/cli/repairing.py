@@ -6,11 +6,23 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
+from equirec.cli.gates import exit_on, fail_above_option
 from equirec.cli.output import notice
 from equirec.options import GroupLoss, Objective, RunOptions, Split
 
 if TYPE_CHECKING:
     from equirec.report.result import Report
+
+
+class SeveralGroups(click.Command):
+    """Reads `--group gender age` as `--group gender --group age`, once the table is given."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spelled: list[str] = []
+        for argument in args:
+            more = spelled[-2:-1] == ["--group"] and not argument.startswith("-")
+            spelled += ["--group", argument] if more and not args[0].startswith("-") else [argument]
+        return super().parse_args(ctx, spelled)
 
 
 def choice_of(literal: Any) -> click.Choice[str]:
@@ -37,8 +49,10 @@ _OPTIONS = (
     click.option(
         "--group",
         required=True,
-        metavar="SPEC",
-        help="Who to compare: gender, gender+age, age:18,35,50, 95-5, clusters:4, ...",
+        multiple=True,
+        metavar="SPEC...",
+        help="Who to compare: gender, gender+age, age:18,35,50, 95-5, clusters:4, ... Several "
+        "are levelled at once.",
     ),
     click.option(
         "--out", required=True, type=Path, metavar="DIR", help="Where to write the result."
@@ -53,9 +67,8 @@ _OPTIONS = (
     ),
     click.option(
         "--tolerance",
-        type=float,
-        metavar="R_GRP",
-        help="Accept this much R_grp, and spend the slack on accuracy.",
+        metavar="GAP%|R_GRP",
+        help="Accept a gap such as 5%, or this much R_grp, and spend the slack on accuracy.",
     ),
     click.option(
         "--max-harm",
@@ -73,6 +86,8 @@ _OPTIONS = (
     ),
     click.option("--folds", default=RunOptions.folds, help="Folds for out-of-fold predictions."),
     seed_option,
+    fail_above_option,
+    title_option,
 )
 
 
@@ -82,6 +97,9 @@ def repair_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return command
 
 
-def show_result(report: "Report", folder: Path, as_json: bool) -> None:
+def show_result(
+    report: "Report", folder: Path, as_json: bool, fail_above: float | None = None
+) -> None:
     click.echo(report.to_json() if as_json else f"{report}\n", nl=False)
     notice(f"\nSaved in {folder}. The full report: {folder / 'report.html'}")
+    exit_on(report.failures(above=fail_above))

@@ -8,7 +8,13 @@ import click
 
 from equirec.cli.output import json_option, progress_bar
 from equirec.cli.reading import reading_options
-from equirec.cli.repairing import choice_of, repair_options, scheduler_option, show_result
+from equirec.cli.repairing import (
+    SeveralGroups,
+    choice_of,
+    repair_options,
+    scheduler_option,
+    show_result,
+)
 from equirec.options import Method, RunOptions, Solver
 from equirec.recommenders import RECOMMENDERS
 
@@ -18,11 +24,15 @@ if TYPE_CHECKING:
     from equirec.progress import Progress
 
 
-@click.command(short_help="Train a recommender, close the gap between groups, and prove it.")
+@click.command(
+    cls=SeveralGroups, short_help="Train a recommender, close the gap between groups, and prove it."
+)
 @click.argument("ratings")
 @repair_options
 @click.option(
-    "--feedback", metavar="FILE", help="Ratings to judge by, in place of held-out RATINGS."
+    "--feedback",
+    metavar="FILE",
+    help="More ratings, in place of held-out RATINGS: half choose the adjustment, half judge it.",
 )
 @click.option(
     "--recommender",
@@ -62,6 +72,7 @@ def run(
     scheduler: str | None,
     reading: dict[str, Any],
     as_json: bool,
+    fail_above: float | None,
     **options: Any,
 ) -> None:
     """Train a recommender on RATINGS, measure how unequally it serves the groups, close the gap,
@@ -80,7 +91,7 @@ def run(
         model = FairRecommender(**options)
         data = load(ratings, users=users, items=items, feedback=feedback, **reading)
         fit_and_save(model, data, out, progress, scheduler)
-    show_result(model.report, out, as_json)
+    show_result(model.report, out, as_json, fail_above)
 
 
 def fit_and_save(

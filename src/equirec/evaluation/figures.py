@@ -95,6 +95,7 @@ class ListFigures(TypedDict):
     changed: float | None
     base: Figures
     fair: Figures
+    popular: Figures
 
 
 class ListQuality(TypedDict):

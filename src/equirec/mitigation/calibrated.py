@@ -9,16 +9,19 @@ from equirec.arrays import Floats, Ints, Mask
 from equirec.data.dataset import Scale
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
+from equirec.groups.combinations import Groupings
 from equirec.groups.forming import Groups
 from equirec.mitigation.auxiliary import AuxiliaryModels, Predictions
 from equirec.mitigation.best import BestPrediction, fit_best
+from equirec.mitigation.curves import Curves, user_steps
+from equirec.mitigation.joint import JointProblem
 from equirec.mitigation.method import Alternative, Method, MethodFigures, Sample
-from equirec.mitigation.steps import Curves, Steps, choose_steps
+from equirec.mitigation.steps import Steps, choose_steps
 from equirec.options import RunOptions
 from equirec.storable import storable
 
 _SHOWN_PATH = np.linspace(0, 1, 11).tolist()
-_SHOWN_BUDGETS = (1.0, 2.0, 5.0)
+_SHOWN_BUDGETS = (1.0, 2.0, 5.0, 10.0, 20.0)
 
 
 @storable("Calibration")
@@ -50,15 +53,16 @@ class Calibrated(Method):
 
     needs_auxiliary_models = True
 
-    def __init__(self, seen: Sample, groups: Groups, scale: Scale, options: RunOptions) -> None:
+    def __init__(
+        self, seen: Sample, groupings: Groupings, scale: Scale, options: RunOptions
+    ) -> None:
         self._best = fit_best(seen.ratings.values, seen.predictions, scale)
-        self._groups, self._options, self._seen = groups, options, self._curves(seen)
-        self._steps, by_group, tolerance_met = self._choose(options.max_harm)
+        self._groupings, self._options, self._seen = groupings, options, self._curves(seen)
+        self._chosen = self._choose(options.max_harm)
         self.figures = MethodFigures(
             weights=self._best.weights,
-            steps=dict(zip(groups.names, self._steps.tolist(), strict=True)),
-            by_group=by_group,
-            tolerance_met=tolerance_met,
+            by_group=any(self._chosen.levelled),
+            tolerance_met=self._chosen.tolerance_met,
         )
 
     @staticmethod
@@ -71,43 +75,62 @@ class Calibrated(Method):
                 ".",
             )
 
+    def figures_for(self, number: int) -> MethodFigures:
+        groups, steps = self._groupings.each[number], self._chosen.steps
+        if len(self._groupings) == 1:
+            return self.figures | {"steps": dict(zip(groups.names, steps.tolist(), strict=True))}
+        of_users = groups.split(self._user_steps(steps))
+        return self.figures | {
+            "by_group": self._chosen.levelled[number],
+            "steps": dict(zip(groups.names, (each.mean() for each in of_users), strict=True)),
+            "step_ranges": {
+                name: [each.min(), each.max()]
+                for name, each in zip(groups.names, of_users, strict=True)
+            },
+        }
+
     def predict(self, sample: Sample) -> dict[str, Floats]:
         ratings, predictions = sample
-        steps, best = user_steps(self._steps, self._groups.codes), self._best.best(predictions)
+        steps, best = self._user_steps(self._chosen.steps), self._best.best(predictions)
         fair = take_steps(steps[ratings.users], predictions, best)
         return {"base": predictions.base, "fair": fair, "best": best}
 
     def adjustment(self, auxiliary: AuxiliaryModels | None, scale: Scale) -> Calibration:
         assert auxiliary is not None
         best = replace(self._best, scale=scale)
-        return Calibration(auxiliary, best, self._steps, self._groups.codes)
+        return Calibration(auxiliary, best, self._chosen.steps, self._groupings.codes)
 
     def alternatives(self, sample: Sample) -> list[Alternative]:
         if not self.figures["by_group"]:
             return []
-        curves, steps = self._curves(sample), self._steps
+        curves, steps = self._curves(sample), self._chosen.steps
 
-        def losses(of_groups: Floats) -> Floats:
-            return curves.at(user_steps(of_groups, self._groups.codes))
+        def losses(of_combinations: Floats) -> Floats:
+            return curves.at(self._user_steps(of_combinations))
 
         path = [Alternative("path", x, losses(steps + x * (1 - steps))) for x in _SHOWN_PATH]
-        return path + [Alternative("budget", x, losses(self._choose(x)[0])) for x in _SHOWN_BUDGETS]
+        return path + [
+            Alternative("budget", x, losses(self._choose(x).steps)) for x in _SHOWN_BUDGETS
+        ]
 
     def _curves(self, sample: Sample) -> Curves:
         return Curves.of(*sample, self._best.best(sample.predictions))
 
+    def _user_steps(self, steps: Floats) -> Floats:
+        return user_steps(steps, self._groupings.codes)
+
     def _choose(self, max_harm: float) -> Steps:
-        codes, count, options = self._groups.codes, len(self._groups.names), self._options
+        groupings, options = self._groupings, self._options
         if options.objective == "accuracy":
-            return Steps(np.ones(count))
-        return choose_steps(
-            self._seen, codes, count, options.group_loss, options.tolerance, max_harm
-        )
+            return Steps(np.ones(groupings.count), (False,) * len(groupings))
+        if len(groupings) > 1:
+            return self._joint.choose(options.tolerated, max_harm)
+        problem = self._seen, groupings.codes, groupings.count, options.group_loss
+        return choose_steps(*problem, options.tolerated, max_harm)
 
-
-def user_steps(steps: Floats, codes: Ints) -> Floats:
-    """Each user's step: their group's, or 1 for a user with no group."""
-    return np.append(steps, 1.0)[codes]
+    @cached_property
+    def _joint(self) -> JointProblem:
+        return JointProblem(self._seen, self._groupings, self._options.group_loss)
 
 
 def take_steps(steps: Floats, predictions: Predictions, best: Floats) -> Floats:

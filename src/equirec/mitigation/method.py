@@ -7,6 +7,7 @@ from equirec.arrays import Floats
 from equirec.data.dataset import Scale
 from equirec.data.ratings import Ratings
 from equirec.evaluation.figures import ByGroup, Figures
+from equirec.groups.combinations import Groupings
 from equirec.groups.forming import Groups
 from equirec.mitigation.auxiliary import AuxiliaryModels, Predictions
 from equirec.options import RunOptions
@@ -37,6 +38,8 @@ class MethodFigures(TypedDict, total=False):
 
     weights: dict[str, float]
     steps: ByGroup[float]
+    step_ranges: ByGroup[list[float]]
+    """With several groupings, `steps` are means over users, and these the least and the most."""
     by_group: bool
     k: int
     solver: str
@@ -54,7 +57,9 @@ class Method(ABC):
     figures: MethodFigures
 
     @abstractmethod
-    def __init__(self, seen: Sample, groups: Groups, scale: Scale, options: RunOptions) -> None: ...
+    def __init__(
+        self, seen: Sample, groupings: Groupings, scale: Scale, options: RunOptions
+    ) -> None: ...
 
     @staticmethod
     @abstractmethod
@@ -68,6 +73,10 @@ class Method(ABC):
     @abstractmethod
     def adjustment(self, auxiliary: AuxiliaryModels | None, scale: Scale) -> Adjustment:
         """The same choice, for the models of any training."""
+
+    def figures_for(self, number: int) -> MethodFigures:
+        """`figures`, and what was chosen for the groups of one of the groupings."""
+        return self.figures
 
     def alternatives(self, sample: Sample) -> list[Alternative]:
         """What other choices would have given on the sample."""

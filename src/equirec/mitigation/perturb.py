@@ -10,12 +10,13 @@ from equirec.compute.parallel import map_blocks, map_rows
 from equirec.data.dataset import Scale
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, TooLargeError
+from equirec.groups.combinations import Groupings
 from equirec.groups.forming import Groups
-from equirec.measures.losses import mean_by, member_weights, user_losses
+from equirec.measures.losses import group_losses, mean_by, member_weights, user_losses
 from equirec.mitigation import draws
 from equirec.mitigation.auxiliary import AuxiliaryModels
 from equirec.mitigation.method import Method, MethodFigures, Sample
-from equirec.options import RunOptions
+from equirec.options import RunOptions, Tolerance
 from equirec.storable import storable
 
 MAX_TABLE_CELLS = 500_000_000
@@ -93,8 +94,10 @@ class Perturb(Method):
 
     needs_auxiliary_models = False
 
-    def __init__(self, seen: Sample, groups: Groups, scale: Scale, options: RunOptions) -> None:
-        ratings, base = seen.ratings, seen.predictions.base
+    def __init__(
+        self, seen: Sample, groupings: Groupings, scale: Scale, options: RunOptions
+    ) -> None:
+        ratings, base, (groups,) = seen.ratings, seen.predictions.base, groupings
         self._chosen, assignment = choose_perturbation(ratings, base, groups, scale, options)
         self.figures = MethodFigures(
             k=options.k,
@@ -138,12 +141,21 @@ def assign_users(
     assigned = (groups.codes >= 0) & (counts > 0)
     if not assigned.any():
         raise InputError(f"No user of the groups '{groups.spec}' has a rating to be judged by.")
+    table = losses if assigned.all() else losses[assigned]
+    codes, weights = groups.codes[assigned], member_weights(counts[assigned], options.group_loss)
+    tolerance = options.tolerated
+    if tolerance and tolerance.is_gap:
+        # The solvers bound R_grp, so take the largest at which no two groups can be further apart.
+        lowest = group_losses(table.min(axis=1), weights, codes, len(groups.names))
+        lowest = lowest[~np.isnan(lowest)]
+        width = lowest.max() * (1 - (1 + tolerance.value / 100) ** -2)
+        tolerance = Tolerance(float(width**2 / (2 * len(lowest))))
     assignment = assign(
-        losses if assigned.all() else losses[assigned],
-        groups.codes[assigned],
+        table,
+        codes,
         objective=options.objective,
-        tolerance=options.tolerance,
-        weights=member_weights(counts[assigned], options.group_loss),
+        tolerance=tolerance and tolerance.value,
+        weights=weights,
         solver=options.solver,
         time_limit=options.time_limit,
     )

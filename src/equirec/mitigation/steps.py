@@ -1,8 +1,4 @@
-"""How far each group goes from the base prediction p towards the best one, q.
-
-A step t from 0 to 1 predicts p + t·(q − p). A step below 0 predicts p + |t|·(item's mean − p),
-which is worse on purpose, and is taken only under a harm budget.
-"""
+"""How far each group of one grouping goes along its curve."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,53 +7,22 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.assignment.targets import level_targets
-from equirec.data.ratings import Ratings
 from equirec.evaluation.evidence import heterogeneity
-from equirec.measures.losses import group_losses, mean_by, member_weights
-from equirec.mitigation.auxiliary import Predictions
-from equirec.options import GroupLoss
+from equirec.measures.losses import group_losses, member_weights
+from equirec.mitigation.curves import Curves
+from equirec.options import GroupLoss, Tolerance
 
-_GRID = np.arange(101) / 100
-_EVIDENCE_LEVEL = 0.05
+GRID = np.arange(101) / 100
+EVIDENCE_LEVEL = 0.05
 # A quarter of a harm budget, and two standard errors, are kept as a margin for unseen ratings.
-_BUDGET_SHARE = 0.75
-
-
-@dataclass(frozen=True)
-class Curves:
-    """Each user's loss is base + slope·|t| + bend·t², with one pair of terms for each direction."""
-
-    base: Floats
-    to_best: tuple[Floats, Floats]
-    to_mean: tuple[Floats, Floats]
-    counts: Ints
-
-    @classmethod
-    def of(cls, ratings: Ratings, predictions: Predictions, best: Floats) -> "Curves":
-        errors = predictions.base - ratings.values
-
-        def by_user(values: Floats) -> Floats:
-            return mean_by(ratings.users, values, ratings.n_users)
-
-        def terms(goal: Floats) -> tuple[Floats, Floats]:
-            move = goal - predictions.base
-            return 2 * by_user(errors * move), by_user(move * move)
-
-        return cls(
-            by_user(errors**2), terms(best), terms(predictions.item_means), ratings.user_counts
-        )
-
-    def at(self, steps: Floats) -> Floats:
-        """Each user's loss under their own step."""
-        slope, bend = np.where(steps < 0, self.to_mean, self.to_best)
-        return self.base + slope * np.abs(steps) + bend * steps**2
+BUDGET_SHARE = 0.75
 
 
 class Steps(NamedTuple):
-    """One step a group. Without evidence of a gap, nobody is treated `by_group`."""
+    """One step a combination. A grouping is `levelled` only on evidence of a gap."""
 
     steps: Floats
-    by_group: bool = False
+    levelled: tuple[bool, ...]
     tolerance_met: bool | None = None
 
 
@@ -66,15 +31,15 @@ def choose_steps(
     codes: Ints,
     n_groups: int,
     group_loss: GroupLoss = "users",
-    tolerance: float | None = None,
+    tolerance: Tolerance | None = None,
     max_harm: float = 0.0,
 ) -> Steps:
     """The worst-served group gets its best step, and each other one what keeps the losses level."""
     weights = member_weights(curves.counts, group_loss)
     evidence = heterogeneity(curves.at(np.ones(len(codes))), weights, codes, n_groups)
     steps = np.ones(n_groups)
-    if evidence.p_value > _EVIDENCE_LEVEL:
-        return Steps(steps)
+    if evidence.p_value > EVIDENCE_LEVEL:
+        return Steps(steps, (False,))
 
     judged = evidence.variances > 0
     table = _Table(curves, weights, codes, n_groups)
@@ -86,13 +51,21 @@ def choose_steps(
     harmless = table.within_budget(max_harm / 100)[judged]
     ceilings = np.maximum(gains[:, 0], np.where(harmless, harms, -np.inf).max(axis=1))
     sizes = np.bincount(codes[codes >= 0], weights[codes >= 0], n_groups)[judged].astype(float)
-    targets = level_targets(gains.min(axis=1), ceilings, sizes, tolerance)[:, None]
+    targets = _targets(gains.min(axis=1), ceilings, sizes, tolerance)[:, None]
 
     # Harm is open only to a group that is still too well served with no gain at all.
     allowed = np.hstack((no_worse, harmless & (targets > gains[:, :1])))
     nearest = np.where(allowed, np.abs(np.hstack((gains, harms)) - targets), np.inf).argmin(axis=1)
-    steps[judged] = np.concatenate((_GRID, -_GRID))[nearest] + 0.0
-    return Steps(steps, True, None if tolerance is None else bool(targets.var() <= tolerance))
+    steps[judged] = np.concatenate((GRID, -GRID))[nearest] + 0.0
+    return Steps(steps, (True,), tolerance and tolerance.allows(targets))
+
+
+def _targets(low: Floats, high: Floats, sizes: Floats, tolerance: Tolerance | None) -> Floats:
+    """The loss to aim at for each group. A tolerance that is out of reach changes nothing."""
+    if tolerance is None or not tolerance.is_gap:
+        return level_targets(low, high, sizes, tolerance and tolerance.value)
+    floor = low.max() / (1 + tolerance.value / 100) ** 2
+    return np.maximum(low, floor) if floor <= high.min() else level_targets(low, high)
 
 
 @dataclass(frozen=True)
@@ -109,7 +82,7 @@ class _Table:
 
     def own(self, terms: tuple[Floats, Floats]) -> Floats:
         slope, bend = map(self.means, terms)
-        return self.means(self.curves.base) + slope * _GRID + bend * _GRID**2
+        return self.means(self.curves.base) + slope * GRID + bend * GRID**2
 
     def shrunk(self, terms: tuple[Floats, Floats], trust: Floats) -> Floats:
         """Pulled towards everyone's curve, so that one small group cannot set the level."""
@@ -122,12 +95,12 @@ class _Table:
         losses = self.own(self.curves.to_mean)
         changes = losses - losses[:, :1]
         squares = (
-            self.means(slope**2) * _GRID**2
-            + self.means(2 * slope * bend) * _GRID**3
-            + self.means(bend**2) * _GRID**4
+            self.means(slope**2) * GRID**2
+            + self.means(2 * slope * bend) * GRID**3
+            + self.means(bend**2) * GRID**4
         )
         counted = (self.codes >= 0) & (self.weights > 0)
         users = np.bincount(self.codes[counted], minlength=self.n_groups)[:, None]
         errors = np.sqrt(np.maximum(squares - changes**2, 0) / np.maximum(users - 1, 1))
-        affordable = losses + 2 * errors <= losses[:, :1] * (1 + _BUDGET_SHARE * harm) ** 2
+        affordable = losses + 2 * errors <= losses[:, :1] * (1 + BUDGET_SHARE * harm) ** 2
         return affordable & (users > 1) & (harm > 0)

@@ -1,5 +1,6 @@
 """Method `calibrated` for a model that is known only by its predictions."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from equirec.data.dataset import Dataset, Scale
 from equirec.data.ratings import Ratings
 from equirec.data.splits import fold_numbers, split_for_judging
 from equirec.errors import InputError, Option
+from equirec.evaluation.plausibility import require_predicted_ratings
 from equirec.mitigation.auxiliary import (
     Predictions,
     learn_auxiliary,
@@ -19,10 +21,10 @@ from equirec.mitigation.auxiliary import (
 )
 from equirec.mitigation.calibrated import Calibrated, Calibration
 from equirec.mitigation.method import Sample
-from equirec.model.repair import repairable_groups, visible_scale
+from equirec.model.repair import repairable_groupings, visible_scale
 from equirec.model.run_report import run_document
 from equirec.model.saving import Saveable
-from equirec.options import GroupLoss, Objective, RankBy, RunOptions, Split
+from equirec.options import GroupLoss, Objective, RankBy, RunOptions, Split, as_specs
 from equirec.predictors.predictor import Training
 from equirec.progress import Progress, silent
 from equirec.reading.loading import Source, load
@@ -76,7 +78,12 @@ class Adjuster(Saveable):
     def _adjusted(self, pairs: Pairs) -> tuple[Floats, Floats, Mask]:
         """The given prediction, the adjusted one, and whether the user or item is unknown."""
         base = pairs.table["prediction"].to_numpy(writable=True)
-        fair = self._calibration.apply(pairs.users, pairs.items, self._catalogue.scale.clip(base))
+        scale = self._catalogue.scale
+        # The top candidates of a model that is not clipped may all lie a little above the scale.
+        is_just_above = (base > scale.high) & (base <= scale.high + scale.span / 4)
+        checked = np.where(is_just_above, scale.high, base)
+        require_predicted_ratings(checked, scale, self._catalogue.rated.values)
+        fair = self._calibration.apply(pairs.users, pairs.items, scale.clip(base))
         baseline = self._calibration.advisers.baseline.predict_known(pairs.users, pairs.items)
         return base, fair, np.isnan(baseline)
 
@@ -136,17 +143,18 @@ class Adjuster(Saveable):
 def adjust(
     predictions: Source,
     *,
-    group: str,
+    group: str | Sequence[str],
     users: Source | None = None,
     ratings: Source | None = None,
     items: Source | None = None,
     objective: Objective = "fairness",
-    tolerance: float | None = None,
+    tolerance: float | str | None = None,
     max_harm: float = 0.0,
     group_loss: GroupLoss = "users",
     split: Split = "random",
     folds: int = 5,
     seed: int = 0,
+    title: str | None = None,
     progress: Progress = silent,
     scale: ScaleLike | None = None,
     columns: Columns | None = None,
@@ -162,11 +170,12 @@ def adjust(
     Args:
         predictions: user, item, rating and prediction, for ratings that the model never saw. Half
             of them choose the adjustment, and the other half judge it.
-        group: A SPEC such as `"gender"`, `"age:25,40"` or `"95-5"`.
+        group: A SPEC such as `"gender"`, `"age:25,40"` or `"95-5"`, or a list of them.
         users: A user column, and the attributes to group by.
         ratings: The model's training ratings. They close far more of the gap.
         items: An item column, and any name and tags.
-        objective, tolerance, max_harm, group_loss, split, folds, seed: As for `FairRecommender`.
+        objective, tolerance, max_harm, group_loss, split, folds, seed, title: As for
+            `FairRecommender`.
         progress: Called with each stage's name and the share of the job done.
         scale, columns, missing, layout, sheet, encoding, delimiter, time_format: How to read the
             tables, as in `equirec.load`.
@@ -184,7 +193,7 @@ def adjust(
         'reduced'
     """
     options = RunOptions(
-        group=group,
+        group=as_specs(group),
         recommender="outside",
         objective=objective,
         tolerance=tolerance,
@@ -198,22 +207,21 @@ def adjust(
     data = load(
         ratings, users=users, items=items, predictions=predictions, **options_among(locals())
     )
-    return _adjust(data, options, progress)
+    return _adjust(data, options, progress, title)
 
 
-def _adjust(data: Dataset, options: RunOptions, progress: Progress) -> Adjuster:
+def _adjust(data: Dataset, options: RunOptions, progress: Progress, title: str | None) -> Adjuster:
     assert data.feedback is not None
     assert data.predictions is not None
+    require_predicted_ratings(data.predictions, data.scale, data.feedback.values)
     seen, unseen, visible, is_held_out = split_for_judging(data, options)
-    groups, scale = repairable_groups(data, visible, options), visible_scale(data.scale, visible)
+    groupings, scale = (
+        repairable_groupings(data, visible, options),
+        visible_scale(data.scale, visible),
+    )
     base = scale.clip(data.predictions)
     notes = []
     off_scale = int(np.count_nonzero(base != data.predictions))
-    if off_scale > 0.9 * len(base):
-        raise InputError(
-            f"{off_scale:,} of the {len(base):,} predictions lie outside the ratings' scale, "
-            f"{scale.low:g} to {scale.high:g}. Give predicted ratings, not ranking scores."
-        )
     if off_scale:
         notes.append(
             f"{off_scale:,} predictions lay outside the scale, and were moved to its ends."
@@ -236,11 +244,11 @@ def _adjust(data: Dataset, options: RunOptions, progress: Progress) -> Adjuster:
     progress("Closing the gap", 0.7)
     held_out = Sample(unseen, tested.predict(unseen.users, unseen.items, base[is_held_out]))
     samples = Sample(seen, predictions), held_out
-    method = Calibrated(samples[0], groups, scale, options)
+    method = Calibrated(samples[0], groupings, scale, options)
     adjuster = Adjuster(Catalogue.of(data), method.adjustment(delivered, data.scale), options)
     progress("Measuring", 0.8)
     adjuster._report = Report(
-        run_document("adjust", data, groups, options, method, samples, None, notes)
+        run_document("adjust", data, groupings, options, method, samples, None, notes, title)
     )
     return adjuster
 

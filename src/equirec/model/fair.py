@@ -1,7 +1,8 @@
 """FairRecommender: any recommender, with the gap between groups measured and closed."""
 
 import copy
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields, replace
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from equirec.data.dataset import Dataset
 from equirec.data.ids import as_ids, cell_text, positions
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
-from equirec.groups.forming import Groups
+from equirec.groups.combinations import Groupings
 from equirec.model.matrix import adjusted_matrix
 from equirec.model.saving import RecommenderLike, Saveable
 from equirec.model.training import train_fairly
@@ -40,10 +41,12 @@ class FairRecommender(Serving, Saveable):
         recommender: The base model: a built-in one such as `ALS(factors=14)`, its name, or your own
             object with `fit(ratings)` and `predict(pairs)`, or its `"module:Class"`.
         group: Which users to compare, such as `"gender"`, `"age:25,40"` or `"95-5"` (by activity).
+            With a list of them, each one's groups are levelled at once.
         method: `calibrated` moves each group towards a more accurate prediction, as far as keeps
             the losses level. `perturb` is the random search of Massolari & Santos (2024).
         objective: `fairness` seeks the least gap. `accuracy` gives everyone the least loss.
-        tolerance: Accept this much R_grp (the variance of the group losses), for more accuracy.
+        tolerance: Accept a gap such as `"5%"`, or this much R_grp (the variance of the group
+            losses), for more accuracy.
         max_harm: The percentage by which a better-served group's RMSE may rise (`calibrated`).
         group_loss: Whether a group's loss counts each of its `users` or of its `ratings` once.
         split: Hold out `random` ratings, or by `time` each user's latest.
@@ -52,6 +55,7 @@ class FairRecommender(Serving, Saveable):
         k: The number of candidates for each user (`perturb`).
         solver, time_limit: What chooses among those candidates, as in `equirec.assign`.
         as_published: Keep the flaws of the book's service, in one of its five recommenders.
+        title: What the report is about. By default, the files' names.
 
     Attributes:
         report: The held-out evidence, once `fit` has run.
@@ -66,16 +70,16 @@ class FairRecommender(Serving, Saveable):
     """
 
     kind = "FairRecommender"
-    groups: Groups
+    groupings: Groupings
 
     def __init__(
         self,
         recommender: RecommenderLike = "als",
         *,
-        group: str,
+        group: str | Sequence[str],
         method: Method = "calibrated",
         objective: Objective = "fairness",
-        tolerance: float | None = None,
+        tolerance: float | str | None = None,
         max_harm: float = 0.0,
         group_loss: GroupLoss = "users",
         split: Split = "random",
@@ -85,8 +89,9 @@ class FairRecommender(Serving, Saveable):
         solver: Solver = "auto",
         time_limit: float = 60.0,
         as_published: bool = False,
+        title: str | None = None,
     ) -> None:
-        given = dict(locals())
+        given, self.title = dict(locals()), title
         self.recommender = _resolve("als" if recommender is None else recommender, as_published)
         native = is_native(self.recommender)
         given["as_published"] = native and getattr(self.recommender, "as_published", False)
@@ -124,8 +129,8 @@ class FairRecommender(Serving, Saveable):
         else:
             settings, recommender = {}, Own(recommender, data.user_ids, data.item_ids)
         with connect(scheduler) as workers:
-            trained, self.groups, self._report = train_fairly(
-                recommender, data, self.options, workers, progress
+            trained, self.groupings, self._report = train_fairly(
+                recommender, data, self.options, workers, progress, self.title
             )
         self._take(trained)
         self._settings = settings
@@ -194,9 +199,9 @@ class FairRecommender(Serving, Saveable):
             values = np.array([given[item] for item in items.tolist()], np.float64)
             newcomer = Ratings(np.zeros_like(items), items, values, 1, scorer.n_items)
             if attributes is None and position >= 0:
-                code = int(self.groups.codes[position])
+                code = int(self.groupings.codes[position])
             else:
-                code = self.groups.place(cell_text(user) or "", attributes or {}, values)
+                code = self.groupings.place(cell_text(user) or "", attributes or {}, values)
             scorer, position = scorer.fold_in(newcomer, np.array([code], np.int32)), 0
         rated = np.concatenate((rated, items))
         return UserView(catalogue, scorer, position, rated, self._unavailable)
@@ -218,9 +223,9 @@ class FairRecommender(Serving, Saveable):
         known = self.trained.catalogue.user_ids
         kept = positions(known, self.trained.catalogue.named_users(as_ids(users))) < 0
         smaller = copy.copy(self)
-        smaller._trained, smaller.groups = (
+        smaller._trained, smaller.groupings = (
             self.trained.keep_users(kept),
-            self.groups.keep_users(kept),
+            self.groupings.keep_users(kept),
         )
         smaller._report = self.report.without_users(known.filter(~kept))
         return smaller
@@ -233,14 +238,16 @@ class FairRecommender(Serving, Saveable):
             "options": asdict(self.options),
             "settings": self._settings,
             "trained": self.trained,
-            "groups": self.groups,
+            "groups": self.groupings if len(self.groupings) > 1 else self.groupings.each[0],
         }
 
     @classmethod
     def _restore(cls, state: dict[str, Any], recommender: Any) -> Self:
         options, trained = RunOptions(**state["options"]), state["trained"]
         loaded = cls.__new__(cls)
-        loaded.options, loaded.groups = options, state["groups"]
+        groups = state["groups"]
+        loaded.groupings = groups if isinstance(groups, Groupings) else Groupings.of([groups])
+        loaded.options, loaded.title = options, json.loads(state["report"]).get("title")
         loaded._settings = state["settings"]
         if isinstance(trained.rater.model, OwnPredictor):
             if recommender is None:

@@ -3,6 +3,7 @@
 from equirec.data.dataset import Dataset, Scale
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
+from equirec.groups.combinations import Groupings
 from equirec.groups.forming import Groups, form_groups
 from equirec.mitigation.calibrated import Calibrated
 from equirec.mitigation.method import Method
@@ -12,12 +13,16 @@ from equirec.options import RunOptions
 METHODS: dict[str, type[Method]] = {"calibrated": Calibrated, "perturb": Perturb}
 
 
-def repairable_groups(data: Dataset, seen: Ratings, options: RunOptions) -> Groups:
-    groups = form_groups(options.group, data, seen, options.seed)
+def repairable_groups(spec: str, data: Dataset, seen: Ratings, options: RunOptions) -> Groups:
+    groups = form_groups(spec, data, seen, options.seed)
     if groups.of_items:
-        raise InputError(f"'{options.group}' groups items, which only `audit` can compare.")
+        raise InputError(f"'{spec}' groups items, which only `audit` can compare.")
     METHODS[options.method].check(groups, options)
     return groups
+
+
+def repairable_groupings(data: Dataset, seen: Ratings, options: RunOptions) -> Groupings:
+    return Groupings.of([repairable_groups(spec, data, seen, options) for spec in options.specs])
 
 
 def visible_scale(scale: Scale, visible: Ratings) -> Scale:

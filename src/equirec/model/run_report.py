@@ -1,7 +1,7 @@
 """The report of `run` and `adjust`: what the adjustment did, and what it cost."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -14,15 +14,17 @@ from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.errors import Errors, compare
 from equirec.evaluation.figures import ByGroup, Disparity, Figures, by_group, plain, with_interval
 from equirec.evaluation.lists import ListTrial
-from equirec.evaluation.verdict import give_verdict
+from equirec.evaluation.verdict import give_verdict, overall_verdict
+from equirec.groups.combinations import Groupings
 from equirec.groups.forming import Groups, form_groups
 from equirec.groups.specs import spec_for
 from equirec.measures.losses import overall_rmse
 from equirec.measures.sense import LOSS
 from equirec.mitigation.method import Alternative, Method, Sample
 from equirec.model.provenance import provenance
+from equirec.model.remainder import Habits, remainder
 from equirec.options import RunOptions
-from equirec.report.documents import RunDocument, TradeOff
+from equirec.report.documents import JointRunDocument, RunDocument, RunPart, TradeOff
 
 MAX_ATTRIBUTES = 12
 
@@ -30,42 +32,59 @@ MAX_ATTRIBUTES = 12
 def run_document(
     command: str,
     data: Dataset,
-    groups: Groups,
+    groupings: Groupings,
     options: RunOptions,
     method: Method,
     samples: tuple[Sample, Sample],
     lists: ListTrial | None = None,
     notes: Sequence[str] = (),
-) -> RunDocument:
+    title: str | None = None,
+) -> RunDocument | JointRunDocument:
     """Measure a method on the sample that it chose by, and then on the held-out one."""
     seen, unseen = (
         {name: Errors(sample.ratings, values) for name, values in method.predict(sample).items()}
         for sample in samples
     )
     map_threads(lambda errors: errors.overall, [*seen.values(), *unseen.values()])
-    in_sample, held_out = (
-        compare(sample.ratings, groups, options.group_loss, options.seed) for sample in samples
-    )
     losses = {variant: errors.by_user["loss"] for variant, errors in unseen.items()}
-    blocks = {variant: errors.block(held_out) for variant, errors in unseen.items()}
-    expected = in_sample.means(seen["base"].by_user["loss"])
-    tested, values = (blocks["base"], blocks["fair"]), (losses["base"], losses["fair"])
-    document = RunDocument(
-        verdict=give_verdict(held_out, tested, values, expected),
-        gap_p_value=blocks["base"]["gap_p_value"],
-        individual=groups.individual,
-        held_out=blocks,
-        in_sample={variant: errors.block(in_sample) for variant, errors in seen.items()},
-        effects=_effects(held_out, losses),
-        trade_off=[
-            _trade_off(held_out, unseen["base"], x) for x in method.alternatives(samples[1])
-        ],
-        attributes=_other_attributes(held_out, unseen, data),
-        lists=lists.quality(groups, options.seed) if lists else None,
-        method=method.figures,
-        **provenance(command, asdict(options), data, [*groups.notes, *notes]),
-    )
-    return plain(document)
+    others = method.alternatives(samples[1])
+    budgets = [x for x in others if x.kind == "budget" and x.setting > options.max_harm]
+    attributes = _other_attributes(unseen, data, options)
+    habits = Habits.of([samples[0].ratings, *([] if data.feedback is None else [data.ratings])])
+    qualities = lists.quality(groupings, options.seed) if lists else None
+
+    def part(number: int, groups: Groups) -> RunPart:
+        in_sample, held_out = (
+            compare(
+                each.ratings, groups, options.group_loss, options.seed, groupings=len(groupings)
+            )
+            for each in samples
+        )
+        blocks = {variant: errors.block(held_out) for variant, errors in unseen.items()}
+        expected = in_sample.means(seen["base"].by_user["loss"])
+        tested, values = (blocks["base"], blocks["fair"]), (losses["base"], losses["fair"])
+        gap = blocks["fair"]["gap"] if blocks["fair"]["verdict"] == "gap" else None
+        return RunPart(
+            verdict=give_verdict(held_out, tested, values, expected),
+            gap_p_value=blocks["base"]["gap_p_value"],
+            individual=groups.individual,
+            held_out=blocks,
+            in_sample={variant: errors.block(in_sample) for variant, errors in seen.items()},
+            effects=_effects(held_out, losses),
+            trade_off=[_trade_off(held_out, unseen["base"], other) for other in others],
+            remainder=gap and remainder(held_out, losses["fair"], gap, habits, budgets),
+            attributes=attributes,
+            lists=qualities[number] if qualities else None,
+            method=method.figures_for(number),
+        )
+
+    parts = {groups.spec: part(number, groups) for number, groups in enumerate(groupings)}
+    notes = [*(note for groups in groupings for note in groups.notes), *notes]
+    facts = provenance(command, asdict(options), data, notes, title)
+    if len(parts) == 1:
+        return plain(RunDocument(**parts.popitem()[1], **facts))
+    verdict = overall_verdict(each["verdict"] for each in parts.values())
+    return plain(JointRunDocument(verdict=verdict, groupings=parts, **facts))
 
 
 def _effects(comparison: Comparison, losses: dict[str, Floats]) -> ByGroup[Figures]:
@@ -89,16 +108,19 @@ def _trade_off(comparison: Comparison, base: Errors, other: Alternative) -> Trad
 
 
 def _other_attributes(
-    comparison: Comparison, errors: dict[str, Errors], data: Dataset
+    errors: dict[str, Errors], data: Dataset, options: RunOptions
 ) -> dict[str, dict[str, Disparity]]:
     """The same predictions, seen through each other column of the users file."""
-    found = {}
+    found, ratings = {}, errors["base"].ratings
+    levelled = {spec.strip().casefold() for spec in options.specs}
     for column in data.user_attributes:
         spec = spec_for(column)
-        if spec is None or spec.casefold() == comparison.groups.spec.strip().casefold():
+        if spec is None or spec.casefold() in levelled:
             continue
         try:
-            other = replace(comparison, groups=form_groups(spec, data, errors["base"].ratings))
+            other = compare(
+                ratings, form_groups(spec, data, ratings), options.group_loss, options.seed
+            )
         except InputError:
             continue  # One value, or nearly as many as users: nothing to compare.
         found[spec] = {variant: errors[variant].disparity(other) for variant in ("base", "fair")}

@@ -13,12 +13,12 @@ from equirec.data.dataset import Dataset, Scale
 from equirec.data.ratings import Ratings
 from equirec.data.splits import Parts, fold_numbers, split_for_judging
 from equirec.evaluation.figures import plain
-from equirec.groups.forming import Groups
+from equirec.groups.combinations import Groupings
 from equirec.mitigation.auxiliary import AuxiliaryModels, Predictions, learn_auxiliary, out_of_fold
-from equirec.mitigation.method import Sample
+from equirec.mitigation.method import MethodFigures, Sample
 from equirec.model.list_trial import try_lists
 from equirec.model.matrix import MAX_REPORTED_CELLS, polarisation
-from equirec.model.repair import METHODS, repairable_groups, visible_scale
+from equirec.model.repair import METHODS, repairable_groupings, visible_scale
 from equirec.model.run_report import run_document
 from equirec.options import RunOptions
 from equirec.predictors.predictor import Training
@@ -26,7 +26,8 @@ from equirec.predictors.ranker import Ranker, learn_ranker
 from equirec.predictors.rater import Rater, learn_rater
 from equirec.progress import Progress
 from equirec.recommenders.base import Recommender
-from equirec.recommenders.own import Own
+from equirec.recommenders.own import Own, OwnPredictor
+from equirec.report.documents import by_grouping
 from equirec.report.result import Report
 from equirec.serving.catalogue import Catalogue
 from equirec.serving.scorer import Scorer
@@ -115,12 +116,13 @@ def train_fairly(
     options: RunOptions,
     workers: Workers,
     progress: Progress,
-) -> tuple[Trained, Groups, Report]:
+    title: str | None = None,
+) -> tuple[Trained, Groupings, Report]:
     """The model to deliver, its groups, and the evidence for it."""
     parts = split_for_judging(data, options)
     job, is_own = Job.of(recommender, data, parts, options), isinstance(recommender, Own)
     recommender.check(job.everything)
-    groups, scale = repairable_groups(data, parts.visible, options), job.visible_scale
+    groupings, scale = repairable_groupings(data, parts.visible, options), job.visible_scale
     # The delivered model comes last, so that it trains while the report is being made.
     before: list[Task] = [] if job.folds is None else ["tested", *range(options.folds)]
     tasks, at_once = [*before, "delivered"], 1 if is_own else _RATINGS_AT_ONCE // len(data.ratings)
@@ -132,20 +134,26 @@ def train_fairly(
             return next(results)
 
         tested = wait_for(0)
+        if isinstance(tested.rater.model, OwnPredictor):
+            tested.rater.model.require_ratings(parts.unseen)
         samples = job.samples(parts, tested, lambda fold: wait_for(1 + fold))
         progress("Closing the gap", _TRAINING_SHARE_OF_TIME)
-        method = METHODS[options.method](samples[0], groups, scale, options)
+        method = METHODS[options.method](samples[0], groupings, scale, options)
 
         progress("Judging on held-out ratings", 0.85)
         scorer = Scorer(tested.rater, method.adjustment(tested.auxiliary, scale), tested.ranker)
         lists = try_lists(scorer, parts.visible, parts.unseen, options.seed, workers)
-        document = run_document("run", data, groups, options, method, samples, lists)
+        document = run_document(
+            "run", data, groupings, options, method, samples, lists, title=title
+        )
         delivered = next(results, tested)
 
     adjustment = method.adjustment(delivered.auxiliary, data.scale)
     catalogue = Catalogue.of(data)
     trained = Trained(catalogue, delivered.rater, adjustment, delivered.ranker, options.seed)
-    document["method"]["recommender"] = {} if is_own else plain(asdict(recommender))
+    figures = MethodFigures(recommender={} if is_own else asdict(recommender))
     if len(data.user_ids) * len(data.item_ids) <= MAX_REPORTED_CELLS:
-        document["method"]["r_pol"] = plain(polarisation(trained))
-    return trained, groups, Report(document)
+        figures["r_pol"] = polarisation(trained)
+    for part in by_grouping(document).values():
+        part["method"] |= plain(figures)
+    return trained, groupings, Report(document)

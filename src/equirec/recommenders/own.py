@@ -18,12 +18,14 @@ from equirec.data.dataset import Scale
 from equirec.data.ids import as_ids
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
+from equirec.evaluation.plausibility import require_predicted_ratings
 from equirec.predictors.predictor import Predictor, Training
 from equirec.recommenders.base import Recommender
 from equirec.storable import storable
 
 # Nothing says that the class is safe to call from several threads.
 _ONE_AT_A_TIME = threading.RLock()
+_PAIRS_TO_CHECK = 2_000
 _TWO_METHODS = """Wrap the model in a class with these two methods:
 
     def fit(self, ratings): ...    # gets a Polars frame of user, item and rating
@@ -112,13 +114,20 @@ class OwnPredictor(Predictor):
 
     def predict(self, users: Ints, items: Ints) -> Floats:
         values = np.full(len(users), np.nan)
-        # Most libraries raise on an id that they were not trained on.
-        seen = (self.ratings.user_counts[users] > 0) & (self.ratings.item_counts[items] > 0)
+        seen = self._knows(users, items)
         if "own" not in self.__dict__ or not seen.any():
             return values
         pairs = self._pairs(users[seen], items[seen])
         values[seen] = self.scale.clip(_ask(self.__dict__["own"], pairs))
         return values
+
+    def require_ratings(self, unseen: Ratings) -> None:
+        """Refuse a class whose answers, before they are clipped, cannot be predicted ratings."""
+        known = np.flatnonzero(self._knows(unseen.users, unseen.items))
+        if len(rows := known[:: len(known) // _PAIRS_TO_CHECK + 1]):
+            own = self.__dict__["own"]
+            answers = _ask(own, self._pairs(unseen.users[rows], unseen.items[rows]))
+            require_predicted_ratings(answers, self.scale, unseen.values[rows], reference_to(own))
 
     def fold_in(self, newcomers: Ratings) -> "OwnPredictor":
         """The class cannot fold in new users, so they get the fallback."""
@@ -126,6 +135,10 @@ class OwnPredictor(Predictor):
 
     def keep_users(self, kept: Mask) -> "OwnPredictor":
         raise InputError("Users cannot be erased from a recommender of your own. Train it again.")
+
+    def _knows(self, users: Ints, items: Ints) -> Mask:
+        """Most libraries raise on an id that they were not trained on."""
+        return (self.ratings.user_counts[users] > 0) & (self.ratings.item_counts[items] > 0)
 
     def _pairs(self, users: Ints, items: Ints) -> pl.DataFrame:
         return pl.DataFrame({"user": self.user_ids[users], "item": self.item_ids[items]})

@@ -61,8 +61,23 @@ class TradeOff(TypedDict):
     worst_change: float | None
 
 
-class RunDocument(Provenance):
-    """Of `run` and `adjust`. Blocks are keyed by `base`, `fair` and `best`."""
+class Budget(TypedDict):
+    percent: float
+    gap: float | None
+    closes: bool
+
+
+class Remainder(TypedDict):
+    """Of a gap that remains. Each pair of figures is for the worst- and the best-served group."""
+
+    ratings_per_user: list[float]
+    rating_deviation: list[float]
+    gap_among_alike: dict[str, float | None]
+    budget: Budget | None
+
+
+class RunPart(TypedDict):
+    """What `run` and `adjust` find for one grouping. Blocks are keyed by variant."""
 
     verdict: Verdict
     gap_p_value: float | None
@@ -71,9 +86,19 @@ class RunDocument(Provenance):
     in_sample: dict[str, Block]
     effects: ByGroup[Figures]
     trade_off: list[TradeOff]
+    remainder: Remainder | None
     attributes: dict[str, dict[str, Disparity]]
     lists: ListQuality | None
     method: MethodFigures
+
+
+class RunDocument(Provenance, RunPart):
+    """With one grouping."""
+
+
+class JointRunDocument(Provenance):
+    verdict: Verdict
+    groupings: dict[str, RunPart]
 
 
 class AuditBlock(Block):

@@ -12,7 +12,7 @@ from equirec.evaluation.figures import Disparity, Figures
 from equirec.evaluation.intervals import MIN_MEMBERS
 from equirec.report import gates, page, text
 from equirec.report.audit_page import audit_page
-from equirec.report.documents import AuditBlock, RunDocument, by_grouping, without_groups
+from equirec.report.documents import AuditBlock, RunPart, by_grouping, without_groups
 from equirec.report.layout import Page
 from equirec.report.run_page import run_page
 
@@ -54,11 +54,11 @@ class Report:
 
         A run's figures are held out, and have a row for each `variant`: base, fair and best.
         """
-        if "groupings" in self:
-            blocks = [({"grouping": spec}, block) for spec, block in self["groupings"].items()]
-        else:
-            spec = self["options"]["group"]
-            blocks = [({"grouping": spec, "variant": v}, b) for v, b in self["held_out"].items()]
+        blocks = [
+            ({"grouping": spec, "variant": variant} if variant else {"grouping": spec}, block)
+            for spec, part in by_grouping(self.document).items()
+            for variant, block in part.get("held_out", {"": part}).items()
+        ]
         rows = [
             keys | {"group": name} | figures
             for keys, block in blocks
@@ -96,26 +96,28 @@ class Report:
 
     def page(self) -> Page:
         """The report's sentences, tables and charts, before they become text or HTML."""
-        return audit_page(self.document) if "groupings" in self else run_page(self.document)
+        return (audit_page if self["command"] == "audit" else run_page)(self.document)
 
     def without_users(self, ids: Iterable[str]) -> "Report":
         """A copy without these users' ids, which only the grouping `user` shows, and without
         the values of other attributes that so few users hold that they could be theirs alone.
         """
-        document, gone = dict(self.document), frozenset(ids)
+        gone = frozenset(ids)
 
-        def erased(figures: Figures, kind: type) -> Any:
-            is_named = figures["individual"]
-            return without_groups(figures, kind, lambda name: is_named and name in gone)
+        def erased(part: Figures) -> Any:
+            kind = RunPart if "held_out" in part else AuditBlock
+            kept = without_groups(part, kind, lambda name: part["individual"] and name in gone)
+            if gone and "attributes" in part:
+                kept["attributes"] = {
+                    spec: {variant: _without_small(block) for variant, block in blocks.items()}
+                    for spec, blocks in part["attributes"].items()
+                }
+            return kept
 
-        if "groupings" in self:
-            blocks = {spec: erased(block, AuditBlock) for spec, block in self["groupings"].items()}
-            return Report(document | {"groupings": blocks})
-        attributes = {
-            spec: {variant: _without_small(b) if gone else b for variant, b in blocks.items()}
-            for spec, blocks in self["attributes"].items()
-        }
-        return Report(erased(document, RunDocument) | {"attributes": attributes})
+        if "groupings" not in self:
+            return Report(erased(self.document))
+        parts = {spec: erased(part) for spec, part in self["groupings"].items()}
+        return Report(self.document | {"groupings": parts})
 
     def _delivered(self) -> dict[str, Figures]:
         """For each grouping, the block that says what users get."""

@@ -64,6 +64,7 @@ def effects_section(document: RunDocument, names: list[str]) -> Section:
     legend = "Held-out RMSE, with 95% intervals."
     if steps:
         legend += " A step of 0% is base and 100% is best; below 0, predictions are less personal."
+        legend += " It is the mean over a group's users." * ("step_ranges" in document["method"])
     header = ["Group", *(["Step towards best"] if steps else []), *(titles[key] for key in keys)]
     return Section(
         "What each group gains" + ", and what it is denied" * ("against_best" in keys),
@@ -107,7 +108,8 @@ def lists_section(document: RunDocument, names: list[str]) -> Section | None:
         return None
     entries = [("All users", lists["all"]), *((name, lists["groups"][name]) for name in names)]
     keys = [key for key in lists["all"]["fair"] if not key.endswith("_interval")]
-    n = lists["n"]
+    n, variants = lists["n"], [v for v in ("base", "fair", "popular") if v in lists["all"]]
+    popular = '"popular" lists the most rated items that a user has not rated. '
 
     def row(name: str, entry: Figures, variant: str) -> list[str]:
         mean = entry["relevant_per_user"]
@@ -115,17 +117,22 @@ def lists_section(document: RunDocument, names: list[str]) -> Section | None:
         figures = [words.give_or_take(entry[variant], key) for key in keys]
         if variant == "base":
             return [name, variant, f"{entry['judged_users']:,}", liked, *figures, ""]
-        return ["", variant, "", "", *figures, words.share(entry["changed"])]
+        changed = words.share(entry["changed"]) if variant == "fair" else ""
+        return ["", variant, "", "", *figures, changed]
 
-    titles = [key.upper() if key in ("ndcg", "auc") else key.capitalize() for key in keys]
+    titles = [
+        key.upper() if key in ("ndcg", "auc") else key.capitalize().replace("_", " ")
+        for key in keys
+    ]
     return Section(
         f"Top-{n} lists, held out",
         [
             Table(
                 ["Group", "List", "Users", "Liked", *titles, "Changed"],
-                [row(*entry, variant) for entry in entries for variant in ("base", "fair")],
+                [row(*entry, variant) for entry in entries for variant in variants],
                 "Lists are measured, not equalised; ± spans the 95% interval. "
-                "Liked is the mean number of held-out items "
+                + popular * ("popular" in variants)
+                + "Liked is the mean number of held-out items "
                 "that a user rated highly. NDCG, precision and recall say how many of those a list "
                 "found, and depend on that number; AUC, the chance that a liked item outranks an "
                 "unrated one, does not. Coverage is the share of items listed for anyone, and "

@@ -1,11 +1,15 @@
 """What the report of a run says, and in which order."""
 
+from dataclasses import replace
+from itertools import product
+from typing import cast
+
 from equirec.evaluation.figures import Figures
 from equirec.report import charts, run_groups, run_summary, shared_sections, words
-from equirec.report.documents import RunDocument
-from equirec.report.layout import Bullets, Page, PlotChart, Section, Table, Tone
+from equirec.report.documents import RunDocument, by_grouping
+from equirec.report.layout import Bullets, Page, PlotChart, Section, Table
 
-_TONES: dict[str, Tone] = {"reduced": "good", "not_reduced": "warning"}
+_NOISE = "within chance"
 _UNUSED_OPTIONS = {
     "calibrated": ("k", "solver", "time_limit"),
     "perturb": ("max_harm",),
@@ -26,39 +30,54 @@ _LIMITS = {
 }
 
 
-def run_page(document: RunDocument) -> Page:
-    options, in_sample, held_out = document["options"], document["in_sample"], document["held_out"]
-    names, others = words.shown_groups({} if document["individual"] else held_out["base"]["groups"])
+def run_page(document: Figures) -> Page:
+    runs = [
+        cast(RunDocument, {**document, **part, "options": document["options"] | {"group": spec}})
+        for spec, part in by_grouping(document).items()
+    ]
+    first, options = runs[0], document["options"]
     use = (
-        f"{in_sample['base']['ratings']:,} chose the adjustment (in-sample), and "
-        f"{held_out['base']['ratings']:,} were held out to judge it."
+        f"{first['in_sample']['base']['ratings']:,} chose the adjustment (in-sample), and "
+        f"{first['held_out']['base']['ratings']:,} were held out to judge it."
     )
     sections = [
-        run_groups.losses_section(document, names, others) if names else None,
-        _trade_off(document),
-        run_groups.effects_section(document, names) if names else None,
-        _samples(document),
-        run_groups.spread_section(document, names),
-        _attributes(document),
-        run_groups.lists_section(document, names),
-        _measures(document),
-        shared_sections.data_section(document, use),
-        shared_sections.settings_section(_settings(document), document["version"]),
+        *(section for run in runs for section in _sections(run, is_named=len(runs) > 1)),
+        _attributes(first),
+        _measures(first, with_r_grp=len(runs) == 1),
+        shared_sections.data_section(first, use),
+        shared_sections.settings_section(_settings(first, options), document["version"]),
         _limits(options["method"]),
     ]
     is_run = document["command"] == "run"
     base = f"Recommender {words.quoted(options['recommender'])}" if is_run else "An outside model"
     source = "Synthetic data. " if document["data"]["counts"].get("synthetic") else ""
-    method = words.quoted(options["method"])
+    method, specs = words.quoted(options["method"]), list(by_grouping(document))
     return Page(
-        title=f"Fairness report: {options['group']}",
-        subtitle=f"{source}{base}, adjusted by method {method}",
-        verdict=run_summary.verdict(document),
-        summary=run_summary.summary(document),
-        tone=_TONES.get(document["verdict"], "neutral"),
-        headlines=run_summary.headlines(document),
+        title=f"Fairness report: {shared_sections.subject(first) or ', '.join(specs)}",
+        subtitle=f"{source}{base}, adjusted by method {method}, by {words.listed(specs)}",
+        verdict=run_summary.verdict(runs),
+        summary=run_summary.summary(runs),
+        tone=run_summary.tone(runs),
+        headlines=run_summary.headlines(runs),
         sections=[section for section in sections if section],
     )
+
+
+def _sections(run: RunDocument, is_named: bool) -> list[Section]:
+    """What is said of one grouping."""
+    base = run["held_out"]["base"]
+    always = base["gap"].get("small", ()) if base["gap"] else ()
+    names, others = words.shown_groups({} if run["individual"] else base["groups"], always=always)
+    sections = [
+        run_groups.losses_section(run, names, others) if names else None,
+        _trade_off(run) if run_summary.shows_any_gap(run) else None,
+        run_groups.effects_section(run, names) if names else None,
+        _samples(run),
+        run_groups.spread_section(run, names),
+        run_groups.lists_section(run, names),
+    ]
+    ending = f", by {run['options']['group']}" * is_named
+    return [replace(each, title=each.title + ending) for each in sections if each]
 
 
 def _trade_off(document: RunDocument) -> Section | None:
@@ -93,6 +112,8 @@ def _samples(document: RunDocument) -> Section:
     def cells(blocks: Figures, key: str) -> list[str]:
         before, after = blocks["base"][key], blocks["fair"][key]
         moved = words.change(words.percent_change(before, after))
+        if key == "r_grp" and not run_summary.shows_any_gap(document):
+            moved = _NOISE
         return [words.number(before), words.number(after), moved]
 
     rows = [
@@ -103,12 +124,13 @@ def _samples(document: RunDocument) -> Section:
         ]
         for key in ("r_grp", "r_indv", "rmse")
     ]
-    header = ["Measure", "Held out: base", "fair", "change", "In-sample: base", "fair", "change"]
+    columns = product(("Held out", "In-sample"), ("base", "fair", "change"))
+    header = ["Measure", *map(", ".join, columns)]
     caption = (
         "In-sample ratings chose the adjustment, so their figures flatter it; only held-out ones "
         "count."
     )
-    if not document["individual"]:
+    if not document["individual"] and document["gap_p_value"] is not None:
         caption += f" The test for a gap under base gave {words.p_value(document['gap_p_value'])}."
     return Section("Held out against in-sample", [Table(header, rows, caption)])
 
@@ -119,7 +141,9 @@ def _attributes(document: RunDocument) -> Section | None:
             spec,
             f"{len(blocks['base']['groups']):,}",
             *(words.gap_with_interval(block["gap"]) for block in blocks.values()),
-            words.change(words.percent_change(blocks["base"]["r_grp"], blocks["fair"]["r_grp"])),
+            words.change(words.percent_change(blocks["base"]["r_grp"], blocks["fair"]["r_grp"]))
+            if any(map(run_summary.shows_gap, blocks.values()))
+            else _NOISE,
         ]
         for spec, blocks in document["attributes"].items()
     ]
@@ -132,20 +156,24 @@ def _attributes(document: RunDocument) -> Section | None:
     return Section("The effect on other attributes", [table], in_text=False) if rows else None
 
 
-def _measures(document: RunDocument) -> Section:
+def _measures(document: RunDocument, with_r_grp: bool) -> Section:
     caption = ""
     if r_pol := document["method"].get("r_pol"):
         caption = (
             "R_pol, how far users lie apart on an item, is taken over the whole matrix: "
             f"{words.number(r_pol['base'])} for base and {words.number(r_pol['fair'])} for fair."
         )
-    table = shared_sections.measures_table(document["held_out"], caption)
+    hidden = ("gap_p_value",) if with_r_grp else ("gap_p_value", "r_grp")
+    columns = {
+        variant: {key: value for key, value in block.items() if key not in hidden}
+        for variant, block in document["held_out"].items()
+    }
+    table = shared_sections.measures_table(columns, caption)
     return Section("All measures, held out", [table], in_text=False)
 
 
-def _settings(document: RunDocument) -> Figures:
+def _settings(document: RunDocument, options: Figures) -> Figures:
     """The options that had an effect, and the recommender's own settings."""
-    options = document["options"]
     unused = _UNUSED_OPTIONS[options["method"]] + _UNUSED_OPTIONS.get(document["command"], ())
     own = document["method"].get("recommender") or {}
     return {name: value for name, value in options.items() if name not in unused} | {

@@ -1,18 +1,27 @@
-"""The opening of a run's report: the verdict, what was done, and what it cost."""
+"""The opening of a run's report: the verdict, what was found, and the large figures.
 
-import math
+A `run` here is the document as it would be with one grouping alone. Reports of version 0.1 lack
+some keys, and their verdict can differ from the interval beside it.
+"""
 
-from equirec.evaluation.figures import Figures, Gap
-from equirec.report import words
+from collections.abc import Sequence
+from typing import cast
+
+from equirec.evaluation.figures import Figures
+from equirec.evaluation.verdict import BY_CONCERN
+from equirec.report import findings, run_changes, words
 from equirec.report.documents import RunDocument
-from equirec.report.layout import Headline
+from equirec.report.layout import Headline, Tone
+from equirec.report.run_changes import is_unchanged
+from equirec.report.run_remainder import why_it_remains
 from equirec.report.shared_sections import caveat, extremes
 
-_VERDICTS = {
-    "reduced": "The gap in error between groups was reduced",
-    "not_reduced": "There is a gap in error between groups, and it was not demonstrably reduced",
-    "no_detectable_gap": "No gap in error between groups was detected, which does not rule one out",
-}
+_NEARLY_ALL, _MOST = 0.8, 0.5
+_MOST_GAP_TILES = 4
+_MEANING = (
+    "The gap is how much larger the typical error (RMSE) of the worst-served group is than that "
+    "of the best-served."
+)
 _UNSEEN = {
     "run": "Held-out ratings had no part in training or in choosing the adjustment.",
     "adjust": "Held-out ratings had no part in choosing the adjustment. All this holds only if the "
@@ -20,78 +29,191 @@ _UNSEEN = {
 }
 
 
-def verdict(document: RunDocument) -> str:
-    base, fair = document["held_out"]["base"], document["held_out"]["fair"]
-    if document["individual"]:
-        moved = words.movement(base["r_indv"], fair["r_indv"])
-        return f"On held-out ratings, inequality between single users (R_indv) {moved}."
-    if base["gap"] is None:
-        return (
-            "There is too little data for a verdict: fewer than two groups have a held-out rating."
-        )
+def had_gap(run: RunDocument) -> bool:
+    """Whether a gap was found before the adjustment."""
+    is_measured = run["individual"] or run["held_out"]["base"]["gap"] is not None
+    return is_measured and run["verdict"] in ("reduced", "not_reduced")
+
+
+def shows_gap(block: Figures) -> bool:
+    if "verdict" in block:
+        return block["verdict"] == "gap"
+    return bool(block["gap"] and block["gap"]["interval"] and block["gap"]["interval"][0] > 0)
+
+
+def shows_any_gap(run: RunDocument) -> bool:
+    """Without one, before or after, a change in R_grp is noise."""
+    return had_gap(run) or shows_gap(run["held_out"]["fair"])
+
+
+def verdict(runs: Sequence[RunDocument]) -> str:
+    if len(runs) == 1:
+        return _sentences(_verdict(runs[0]), *_alarms(runs[0]))
+    outcomes: dict[str, list[str]] = {}
+    for run in sorted(runs, key=lambda run: BY_CONCERN.index(run["verdict"])):
+        outcomes.setdefault(_outcome(run), []).append(_spec(run))
+    said = [f"By {words.listed(specs)}, {outcome}." for outcome, specs in outcomes.items()]
+    return _sentences(*said, *(alarm for run in runs for alarm in _alarms(run)))
+
+
+def tone(runs: Sequence[RunDocument]) -> Tone:
+    def is_worrying(run: RunDocument) -> bool:
+        fair = run["held_out"]["fair"]
+        if findings.has_bias(fair) or (had_gap(run) and run["verdict"] == "not_reduced"):
+            return True
+        return shows_gap(fair) and (not had_gap(run) or (_remaining(run) or 0) >= _NEARLY_ALL)
+
     return (
-        f"{_VERDICTS[document['verdict']]}: on held-out ratings it went from "
-        f"{words.gap_with_interval(base['gap'], '95% interval ')} to "
-        f"{words.gap_with_interval(fair['gap'])}."
+        "warning"
+        if any(map(is_worrying, runs))
+        else "good"
+        if any(map(had_gap, runs))
+        else "neutral"
     )
 
 
-def summary(document: RunDocument) -> list[str]:
-    paragraphs = [_meaning(document), _done(document), _cost(document), _side_effects(document)]
-    if document["options"]["method"] == "perturb":
-        paragraphs.insert(0, _overfit(document))
+def summary(runs: Sequence[RunDocument]) -> list[str]:
+    first = runs[0]
+    meaning = _sentences(_MEANING * (not first["individual"]), _UNSEEN[first["command"]])
+    if len(runs) == 1:
+        found = [_overfit(first), _sentences(_found(first), meaning)]
+    else:
+        found = [*(_sentences(_verdict(run), _found(run)) for run in runs), meaning]
+    paragraphs = [
+        *found,
+        run_changes.done(runs),
+        run_changes.cost(runs),
+        *(why_it_remains(run) for run in runs if shows_gap(run["held_out"]["fair"])),
+        *map(_bias, runs),
+        _side_effects(first),
+    ]
     return [paragraph for paragraph in paragraphs if paragraph]
 
 
-def headlines(document: RunDocument) -> list[Headline]:
-    held_out, seen = document["held_out"], document["in_sample"]
-    base, fair = held_out["base"], held_out["fair"]
+def headlines(runs: Sequence[RunDocument]) -> list[Headline]:
+    """A change in R_grp is shown only where it is beyond chance."""
+    first, held_out = runs[0], runs[0]["held_out"]
 
-    def moved(blocks: Figures, key: str) -> str:
-        return words.change(words.percent_change(blocks["base"][key], blocks["fair"][key]))
+    def moved(label: str, key: str) -> Headline:
+        before, after = (cast(Figures, held_out[variant])[key] for variant in ("base", "fair"))
+        if is_unchanged(first):
+            return Headline(label, words.number(after), "unchanged")
+        change = words.change(words.percent_change(before, after))
+        return Headline(label, change, f"{words.number(before)} → {words.number(after)}")
 
-    def both(blocks: Figures, key: str) -> str:
-        return f"{words.number(blocks['base'][key])} → {words.number(blocks['fair'][key])}"
-
-    found = [
-        Headline("R_grp, held out", moved(held_out, "r_grp"), both(held_out, "r_grp")),
-        Headline("RMSE, held out", moved(held_out, "rmse"), both(held_out, "rmse")),
-    ]
-    if base["gap"]:
-        before, after = words.gap_size(base["gap"]), words.gap_size(fair["gap"])
-        found.insert(0, Headline("Gap, held out", after, f"was {before}"))
-    if "best" in held_out:
-        price = words.change(words.percent_change(held_out["best"]["rmse"], fair["rmse"]))
-        return [*found, Headline("Price of equality", price, "RMSE, fair against best")]
-    return [*found, Headline("R_grp, in-sample", moved(seen, "r_grp"), "not evidence of a gain")]
+    ranked = sorted(runs, key=lambda run: BY_CONCERN.index(run["verdict"]))[:_MOST_GAP_TILES]
+    tiles = [_gap_tile(run) for run in ranked if not run["individual"]]
+    if len(runs) == 1 and had_gap(first) and first["verdict"] == "reduced":
+        tiles.append(moved("R_grp, held out", "r_grp"))
+    tiles.append(moved("RMSE, held out", "rmse"))
+    if price := run_changes.price(first):
+        tiles.append(Headline("Price of equality", words.change(price), "RMSE, fair against best"))
+    return tiles
 
 
-def _meaning(document: RunDocument) -> str:
-    base, fair = document["held_out"]["base"], document["held_out"]["fair"]
-    if base["gap"] is None or fair["gap"] is None:
+def _gap_tile(run: RunDocument) -> Headline:
+    base, fair = run["held_out"]["base"], run["held_out"]["fair"]
+    label = f"Gap by {_spec(run)}, held out"
+    if had_gap(run):
+        before = "unchanged" if is_unchanged(run) else f"was {words.gap_size(base['gap'])}"
+        return Headline(label, words.gap_size(fair["gap"]), before)
+    if shows_gap(fair):
+        return Headline(label, words.gap_size(fair["gap"]), "not detected before the adjustment")
+    if _lacks_data(run):
+        return Headline(label, "unknown", words.TOO_LITTLE)
+    return Headline(label, "not detected", "which does not rule one out")
+
+
+def _outcome(run: RunDocument) -> str:
+    if not had_gap(run):
+        return "there is too little data" if _lacks_data(run) else "no gap was detected"
+    if is_unchanged(run):
+        return "nothing was changed, and the gap remains"
+    if run["verdict"] == "not_reduced":
+        return "there is a gap, and it was not demonstrably reduced"
+    remaining = _remaining(run) if shows_gap(run["held_out"]["fair"]) else None
+    if remaining is None or remaining <= _MOST:
+        return "the gap was reduced"
+    if remaining >= 1:  # Version 0.1 judged by R_grp alone.
+        return "inequality over all groups fell, but between the two extremes, the gap grew"
+    if remaining >= _NEARLY_ALL:
+        return "nearly all of the gap remains"
+    return "the gap was reduced, but most of it remains"
+
+
+def _verdict(run: RunDocument) -> str:
+    base, fair, spec = run["held_out"]["base"], run["held_out"]["fair"], _spec(run)
+    if _lacks_data(run):
+        return findings.too_little(spec, {"individual": run["individual"]})
+    if run["individual"] and not had_gap(run):
+        return "No gap in error between single users was detected, which does not rule one out."
+    if not had_gap(run):
+        assert base["gap"] is not None
+        doubt = findings.no_acquittal(spec, base["gap"])
+        if shows_gap(base):  # Version 0.1 tested on other ratings.
+            measured = words.gap_with_interval(base["gap"], "95% interval ")
+            doubt = f"which does not rule one out: by {spec}, held-out ratings show {measured}"
+        return f"No gap in error between groups was detected, {doubt}."
+    outcome = _outcome(run).capitalize()
+    if outcome.startswith(("The gap", "There is a gap")) and not run["individual"]:
+        outcome = outcome.replace("gap", "gap in error between groups", 1)
+    if run["individual"]:
+        moved = words.movement(base["r_indv"], fair["r_indv"])
+        return f"{outcome}: on held-out ratings, inequality between single users (R_indv) {moved}."
+    before = words.gap_with_interval(base["gap"], "95% interval ")
+    if is_unchanged(run):
+        return f"{outcome}: by {spec}, on held-out ratings it is {before}."
+    after = words.gap_with_interval(fair["gap"])
+    return f"{outcome}: by {spec}, on held-out ratings it went from {before} to {after}."
+
+
+def _alarms(run: RunDocument) -> list[str]:
+    """What a verdict must not hide: a gap that is new, and a small group that is served worse."""
+    base, fair, said = run["held_out"]["base"], run["held_out"]["fair"], []
+    if shows_gap(fair) and not (had_gap(run) or shows_gap(base)):
+        size = f" of {words.gap_with_interval(fair['gap'])}" if fair["gap"] else ""
+        said.append(f"The adjusted predictions do show a gap by {_spec(run)}{size}.")
+    for block, when in ((fair, ""), (base, "Before the adjustment: ")):
+        if (gap := block["gap"]) and gap.get("small"):
+            worst = f"By {_spec(run)}, {words.quoted(gap['worst'])} is served worst."
+            return [*said, f"{when}{worst} {findings.grounds({'gap': gap | {'clearest': None}})}"]
+    return said
+
+
+def _found(run: RunDocument) -> str:
+    """Who was served worst, before and after, and how much of the gap remains."""
+    base, fair = run["held_out"]["base"], run["held_out"]["fair"]
+    if not (base["gap"] and fair["gap"]):
         return ""
-    return (
-        "The gap is how much larger the typical error (RMSE) of the worst-served group is than "
-        f"that of the best-served. Without adjustment, {extremes(base)}. With it, R_grp, which "
-        f"measures inequality over all groups, {words.movement(base['r_grp'], fair['r_grp'])}. "
-        + _UNSEEN[document["command"]]
-        + caveat(base, document["verdict"] != "no_detectable_gap")
-        + _surprise(document["verdict"], base["gap"], fair["gap"])
-    )
+    said = []
+    if had_gap(run):
+        said.append(f"Without adjustment, {extremes(base)}.")
+        said.append(findings.grounds({"gap": base["gap"] | {"small": []}}))
+    elif run["method"].get("by_group") and not is_unchanged(run):
+        said.append(
+            "The ratings that chose the adjustment did show a gap, so steps were taken by group, "
+            "but the held-out ratings are too few to confirm it."
+        )
+    if had_gap(run) and is_unchanged(run):
+        return _sentences(*said, caveat(base, True))
+    if shows_gap(fair):
+        said.append(f"With the adjustment, {extremes(fair)}.")
+        remaining = _remaining(run) if had_gap(run) else None
+        if remaining is not None and remaining < 1:
+            said.append(f"So {100 * remaining:.0f}% of the gap remains.")
+    elif had_gap(run) and fair["gap"]["interval"]:
+        said.append("With the adjustment, chance can explain the gap that is left.")
+    if had_gap(run) and run["verdict"] == "reduced":
+        moved = words.movement(base["r_grp"], fair["r_grp"])
+        said.append(f"R_grp, which measures inequality over all groups, {moved}.")
+    return _sentences(*said, caveat(base, had_gap(run)))
 
 
-def _surprise(verdict: str, before: Gap, after: Gap) -> str:
-    """What the gap after adjustment shows, where the verdict would suggest otherwise."""
-    if verdict == "no_detectable_gap" and after["interval"] and after["interval"][0] > 0:
-        return " The verdict is on the unadjusted predictions: the adjusted ones do show a gap."
-    if verdict == "reduced" and (after["percent"] or 0) > (before["percent"] or math.inf):
-        return " The verdict weighs all groups: between the two extremes, the gap grew."
-    return ""
-
-
-def _overfit(document: RunDocument) -> str:
+def _overfit(run: RunDocument) -> str:
+    if run["options"]["method"] != "perturb" or not had_gap(run):
+        return ""
     seen, unseen = (
-        words.movement(document[name]["base"]["r_grp"], document[name]["fair"]["r_grp"])
+        words.movement(run[name]["base"]["r_grp"], run[name]["fair"]["r_grp"])
         for name in ("in_sample", "held_out")
     )
     return (
@@ -100,71 +222,46 @@ def _overfit(document: RunDocument) -> str:
     )
 
 
-def _done(document: RunDocument) -> str:
-    method, options = document["method"], document["options"]
-    if options["method"] == "perturb":
-        aim = "groups most equal" if options["objective"] == "fairness" else "error smallest"
-        done = (
-            f"Each user's predictions were shifted at random in {options['k']:,} ways, and the "
-            f"shift that made the {aim} in-sample was kept."
+def _bias(run: RunDocument) -> str:
+    before, after = (findings.bias(_spec(run), run["held_out"][v]) for v in ("base", "fair"))
+    if after:
+        return f"Systematic over- or under-prediction, in what users get: {after}"
+    if before:
+        return (
+            f"Systematic over- or under-prediction, without adjustment: {before} With the "
+            "adjustment, none is detected."
         )
-        if method.get("optimal") is False:
-            done += " The search did not prove that choice the best possible."
-    elif method.get("by_group"):
-        done = (
-            "A more accurate prediction was built. The worst-served group gets the most of that "
-            "improvement, and each other group only as much as keeps the errors level."
-        )
-        if lowered := [name for name, step in method["steps"].items() if step < 0]:
-            done += (
-                f" Under the harm budget of {options['max_harm']:g}%, predictions for "
-                f"{words.listed(lowered)} were made less personal."
-            )
-    else:
-        done = "Everyone gets the most accurate prediction available; nobody is treated by group."
-    if method.get("tolerance_met") is not None:
-        outcome = "was met" if method["tolerance_met"] else "could not be met"
-        done += f" The tolerance of {options['tolerance']:g} on R_grp {outcome} in-sample."
-    return f"What was done: {done[0].lower()}{done[1:]}"
+    return ""
 
 
-def _side_effects(document: RunDocument) -> str:
+def _side_effects(run: RunDocument) -> str:
     """Names other attributes that now show a gap, at least a point wider than it was."""
     widened = []
-    for spec, blocks in document["attributes"].items():
+    for spec, blocks in run["attributes"].items():
         before, after = blocks["base"]["gap"], blocks["fair"]["gap"]
-        if not (before and after and after["interval"] and after["interval"][0] > 0):
+        if not (before and after and shows_gap(blocks["fair"]) and before["percent"] is not None):
             continue
-        if (after["percent"] or 0) > (before["percent"] or math.inf) + 1:
+        if after["percent"] is None or after["percent"] > before["percent"] + 1:
             widened.append(f"by {spec}, from {words.gap_size(before)} to {words.gap_size(after)}")
     return f"A side effect: the gap widened {'; '.join(widened)}." if widened else ""
 
 
-def _cost(document: RunDocument) -> str:
-    held_out = document["held_out"]
-    base, fair = held_out["base"]["rmse"], held_out["fair"]["rmse"]
-    cost = (
-        f"What it cost: overall RMSE {words.movement(base, fair)}, from {words.number(base)} to "
-        f"{words.number(fair)}."
-    )
-    if "best" in held_out and math.isclose(best := held_out["best"]["rmse"], fair):
-        cost += " That equals the best available, so no accuracy was given up for equality."
-    elif "best" in held_out:
-        price = words.change(words.percent_change(best, fair))
-        cost += (
-            f" Giving everyone the best prediction would reach {words.number(best)}, so the price "
-            f"of equality is {price} in RMSE."
-        )
-    changes = {
-        name: effect["against_base"]
-        for name, effect in document["effects"].items()
-        if effect["against_base"] is not None
-    }
-    harmed = sorted((name for name in changes if changes[name] >= 0.05), key=changes.__getitem__)
-    if document["individual"]:
-        return f"{cost} The error rose for {len(harmed):,} of {len(changes):,} users."
-    if not harmed:
-        return f"{cost} No group's error rose."
-    most = words.estimate(document["effects"][harmed[-1]], "against_base", words.change)
-    others = f"{len(harmed):,} groups, most for " if len(harmed) > 1 else ""
-    return f"{cost} The error rose for {others}{words.quoted(harmed[-1])}: {most}."
+def _remaining(run: RunDocument) -> float | None:
+    """The gap under fair, as a share of that under base."""
+    before, after = (run["held_out"][variant]["gap"] for variant in ("base", "fair"))
+    if not (before and after and before["percent"]) or after["percent"] is None:
+        return None
+    return after["percent"] / before["percent"]
+
+
+def _lacks_data(run: RunDocument) -> bool:
+    is_unmeasured = not run["individual"] and run["held_out"]["base"]["gap"] is None
+    return is_unmeasured or run["verdict"] == "too_little_data"
+
+
+def _spec(run: RunDocument) -> str:
+    return run["options"]["group"]
+
+
+def _sentences(*sentences: str) -> str:
+    return " ".join(sentence.strip() for sentence in sentences if sentence)

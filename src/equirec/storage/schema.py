@@ -8,7 +8,9 @@ import re
 from collections import ChainMap
 from collections.abc import Callable
 from dataclasses import fields
+from functools import reduce
 from itertools import cycle
+from operator import or_
 from types import UnionType
 from typing import Any, Protocol, Union, get_args, get_origin, runtime_checkable
 
@@ -20,7 +22,7 @@ from equirec.options import RunOptions
 from equirec.storable import STORABLE, STORED_NAMES
 
 KINDS = {
-    "FairRecommender": {"trained": "Trained", "groups": "Groups", "settings": "dict"},
+    "FairRecommender": {"trained": "Trained", "groups": "Groups Groupings", "settings": "dict"},
     "Adjuster": {"catalogue": "Catalogue", "calibration": "Calibration"},
 }
 """The parts of each kind of file, beside its options and its report."""
@@ -29,7 +31,8 @@ SHAPES = {
     "Catalogue": "user_ids[users] item_ids[items] item_names[items]",
     "Ratings": "n_users[users] n_items[items] users:i4[n] items:i4[n] values:f8[n] times:i8[n]",
     "Tags": "starts:i8[items+1] codes:i4[n]",
-    "Groups": "names[groups] codes:i4[users]",
+    "Groups": "codes:i4[users]",
+    "Groupings": "codes:i4[users]",
     "ActivityRule": "names[2]",
     "ClusterRule": "centre:f8[3] spread:f8[3] centroids:f8[clusters,3]",
     "Biases": "users:f8[users] items:f8[items]",
@@ -38,13 +41,13 @@ SHAPES = {
     "SideEffects": "per_item:f4[items,k+1] activity:f8[k+1] constant:f8[k+1]",
     "Ranker": "users:f4[users+1,width] items:f4[items,width] precision:f8[k,k]",
     "OwnPredictor": "user_ids[users] item_ids[items]",
-    "Calibration": "steps:f8[groups] codes:i4[users]",
+    "Calibration": "steps:f8[n] codes:i4[users]",
     "Perturbation": "streams:i8[users] reaches:f8[users]",
 }
 """`field:dtype[sizes]` for an array; `field[size]` for a sequence's length or a number's value.
 
-A size takes its value where it first appears. `users`, `items` and `groups` keep it throughout the
-file, and any other name within that object and its later fields. A field that is None is skipped.
+A size takes its value where it first appears. `users` and `items` keep it throughout the file,
+and any other name within that object and its later fields. A field that is None is skipped.
 """
 
 CONDITIONS: dict[str, Callable[[Any], Any]] = {
@@ -53,6 +56,7 @@ CONDITIONS: dict[str, Callable[[Any], Any]] = {
     "Ratings": lambda r: _in_order(r.users, r.items, r.n_users) and _within(r.items, 0, r.n_items),
     "Tags": lambda t: _divides(t.starts, len(t.codes)) and _within(t.codes, 0, len(t.names)),
     "Groups": lambda g: not g.of_items and _within(g.codes, -1 if g.rules else 0, len(g.names)),
+    "Groupings": lambda g: len(g.each) > 1 and _within(g.codes, -1, g.count),
     "ClusterRule": lambda rule: len(rule.centroids),
     "FactorModel": lambda model: _pads(model.items.shape[1], model.factors + 2),
     "Prior": lambda prior: prior.pull is None,
@@ -61,7 +65,7 @@ CONDITIONS: dict[str, Callable[[Any], Any]] = {
 }
 """What must be true of an object whose types and shapes are right."""
 
-_THROUGHOUT = ("users", "items", "groups")
+_THROUGHOUT = ("users", "items")
 _SHAPE = re.compile(r"(\w+):?(\w*)\[(.*?)\]")
 # As in Python itself, a whole number will do for a float or a truth value.
 _ACCEPTED: dict[Any, Any] = {float: (int, float), bool: int, Any: object}
@@ -70,8 +74,13 @@ _ACCEPTED: dict[Any, Any] = {float: (int, float), bool: int, Any: object}
 def check_content(content: dict[str, Any]) -> None:
     """Raise an exception unless a file has the parts of its kind, and they all fit together."""
     sizes: ChainMap[str, int] = ChainMap()
-    for part, name in KINDS[content["kind"]].items():
-        _check(content[part], (STORABLE | {"dict": dict})[name], sizes, part)
+    for part, names in KINDS[content["kind"]].items():
+        kinds = [(STORABLE | {"dict": dict})[name] for name in names.split()]
+        _check(content[part], reduce(or_, kinds), sizes, part)
+    if groups := content.get("groups"):
+        count = getattr(groups, "count", None) or len(groups.names)
+        if len(getattr(content["trained"].adjustment, "steps", range(count))) != count:
+            raise ValueError("Calibration.steps does not fit the groups")
     _check(RunOptions(**content["options"]).recommender, str, sizes, "recommender")
 
 

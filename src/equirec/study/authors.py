@@ -21,7 +21,7 @@ def compare_measures(workbook: Workbook) -> pl.DataFrame:
     data, rows = workbook.authors_split(), []
     for name in FIVE:
         options = RunOptions(group="50-50", recommender=name, as_published=True)
-        case = book_case(data, [options.group], options)
+        case = book_case(data, options.specs, options)
         feedback, base = case.seen
         losses = user_losses(feedback.users, base - feedback.values, feedback.n_users)
         differences = np.abs(base - workbook.feedback[name].to_numpy())

@@ -45,9 +45,7 @@ class Case:
 def book_case(data: Dataset, specs: Sequence[str], options: RunOptions) -> Case:
     """As the book does it: all of the feedback both chooses and judges."""
     assert data.feedback is not None
-    groupings = [
-        repairable_groups(data, data.ratings, replace(options, group=spec)) for spec in specs
-    ]
+    groupings = [repairable_groups(spec, data, data.ratings, options) for spec in specs]
     recommender = create(options.recommender, as_published=options.as_published)
     rater = learn_rater(recommender, Training(data.ratings, data.tags, data.scale, options.seed))
     seen = Predicted(data.feedback, rater.predict(data.feedback.users, data.feedback.items))
@@ -57,7 +55,7 @@ def book_case(data: Dataset, specs: Sequence[str], options: RunOptions) -> Case:
 def held_out_case(data: Dataset, specs: Sequence[str], options: RunOptions) -> Case:
     """As a run does it: half of the feedback is held out, or else a fifth of the ratings."""
     parts = split_for_judging(data, options)
-    groupings = [repairable_groups(data, parts.visible, replace(options, group=s)) for s in specs]
+    groupings = [repairable_groups(spec, data, parts.visible, options) for spec in specs]
     recommender = create(options.recommender, as_published=options.as_published)
     job = replace(Job.of(recommender, data, parts, options), with_ranker=False)
     samples = job.samples(parts, job.train("tested"), job.train)

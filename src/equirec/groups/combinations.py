@@ -1,0 +1,58 @@
+"""Several groupings of the same users, and the combinations of their groups that occur."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.groups.forming import Groups
+from equirec.storable import storable
+
+
+@storable("Groupings")
+class Groupings:
+    """`codes` gives each user's combination, of `count`. The code -1 means no group at all.
+
+    With one grouping, the combinations are its groups. No table of combinations is kept, so one
+    that only an erased user had leaves with them.
+    """
+
+    each: tuple[Groups, ...]
+    codes: Ints
+    count: int
+
+    @classmethod
+    def of(cls, groupings: Sequence[Groups]) -> "Groupings":
+        codes, count = groupings[0].codes, len(groupings[0].names)
+        for groups in groupings[1:]:
+            keys = (codes.astype(np.int64) + 1) * (len(groups.names) + 1) + groups.codes + 1
+            found = np.unique(keys[keys > 0])
+            codes, count = np.searchsorted(found, keys, "right").astype(np.int32) - 1, len(found)
+        return cls(tuple(groupings), codes, count)
+
+    def __iter__(self) -> Iterator[Groups]:
+        return iter(self.each)
+
+    def __len__(self) -> int:
+        return len(self.each)
+
+    def groups_of(self, groups: Groups) -> Ints:
+        """Each combination's code in one of the groupings."""
+        codes = np.full(self.count + 1, -1, np.int32)
+        codes[self.codes] = groups.codes
+        return codes[:-1]
+
+    def place(self, user: str, attributes: Mapping[str, str], values: Floats) -> int:
+        """The combination of a newcomer with these attributes and ratings; -1 if nobody has it."""
+        codes = tuple(groups.place(user, attributes, values) for groups in self)
+        return codes[0] if len(self) == 1 else self._by_codes.get(codes, -1)
+
+    def keep_users(self, kept: Mask) -> "Groupings":
+        each = tuple(groups.keep_users(kept) for groups in self)
+        return self.of(each) if len(self) == 1 else Groupings(each, self.codes[kept], self.count)
+
+    @cached_property
+    def _by_codes(self) -> dict[tuple[int, ...], int]:
+        rows = zip(*(self.groups_of(groups).tolist() for groups in self), strict=True)
+        return {row: code for code, row in enumerate(rows) if max(row) >= 0}

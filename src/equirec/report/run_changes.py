@@ -1,0 +1,194 @@
+"""What a run changed for whom, and who paid for it. Each sentence follows from the figures."""
+
+import math
+from collections.abc import Sequence
+
+from equirec.evaluation.figures import Figures
+from equirec.options import Tolerance
+from equirec.report import words
+from equirec.report.documents import RunDocument
+
+_VISIBLE = 0.05
+"""The least change in percent that does not round to 0.0%."""
+_MOST_NAMED = 4
+
+
+def is_unchanged(run: RunDocument) -> bool:
+    """Whether every group kept the base prediction, or one that is just as accurate."""
+    return all(abs(effect["against_base"] or 0) < 1e-9 for effect in run["effects"].values()) and (
+        math.isclose(
+            run["held_out"]["base"]["rmse"], run["held_out"]["fair"]["rmse"], abs_tol=1e-12
+        )
+        or not any(run["method"].get("steps", {"": 1}).values())
+    )
+
+
+def price(run: RunDocument) -> float:
+    """The percent by which RMSE lies above that of `best`; 0 where that is too little to show."""
+    held_out = run["held_out"]
+    best = held_out.get("best", held_out["fair"])
+    above = words.percent_change(best["rmse"], held_out["fair"]["rmse"]) or 0
+    return above if above >= _VISIBLE else 0
+
+
+def done(runs: Sequence[RunDocument]) -> str:
+    first, options = runs[0], runs[0]["options"]
+    levelled = [run for run in runs if run["method"].get("by_group")]
+    if options["method"] == "perturb":
+        aim = "groups most equal" if options["objective"] == "fairness" else "error smallest"
+        said = [
+            f"each user's predictions were shifted at random in {options['k']:,} ways, and the "
+            f"shift that made the {aim} in-sample was kept."
+        ]
+        if first["method"].get("optimal") is False:
+            said.append("The search did not prove that choice the best possible.")
+    elif not levelled:
+        said = ["everyone gets the most accurate prediction found; nobody is treated by group."]
+        if options["objective"] == "fairness":
+            said.append("With it, the ratings that chose the adjustment showed no gap to level.")
+    elif not any(_extent(run, name) != (0, 0) for run in runs for name in run["method"]["steps"]):
+        said = ["nothing, for any group. No step would have made the errors more level."]
+    elif len(runs) == 1:
+        said = [
+            "each group takes a step from the base prediction (0%) towards the most accurate one "
+            f"found (100%): {_steps(first)}."
+        ]
+    else:
+        said = [
+            "each combination of groups takes a step from the base prediction (0%) towards the "
+            "most accurate one found (100%).",
+            *(f"By {run['options']['group']}, on average: {_steps(run)}." for run in levelled),
+        ]
+    if levelled and _has_ungrouped(runs):
+        said.append("Users with no group get the most accurate prediction.")
+    return " ".join(filter(None, ("What was done:", *said, _budget(runs), _tolerance(runs))))
+
+
+def cost(runs: Sequence[RunDocument]) -> str:
+    first = runs[0]
+    base, fair = (first["held_out"][variant]["rmse"] for variant in ("base", "fair"))
+    if (
+        words.number(base) == words.number(fair)
+        and abs(words.percent_change(base, fair) or 0) < _VISIBLE
+    ):
+        said = [f"overall RMSE stays at {words.number(fair)}."]
+    else:
+        moved = words.movement(base, fair)
+        said = [f"overall RMSE {moved}, from {words.number(base)} to {words.number(fair)}."]
+    levelled = [run for run in runs if run["method"].get("by_group")]
+    payers = _largest(levelled, "against_best")
+    if above := price(first):
+        said.append(
+            "Giving everyone the most accurate prediction would reach "
+            f"{words.number(first['held_out']['best']['rmse'])}, so the price of equality is "
+            f"{words.change(above)} in RMSE."
+        )
+    elif "best" in first["held_out"] and levelled:
+        said.append("Overall, no accuracy was given up for equality.")
+    if above and payers:
+        name, effect = payers[0]
+        who = (
+            f"{len(payers):,} groups pay it, most of all {name}"
+            if payers[1:]
+            else f"{name} pays it"
+        )
+        denied = words.percent(effect["against_best"])
+        said.append(f"{who}: its error is {denied} larger than it could have been.")
+    return " ".join(("What it cost:", *said, _harm(runs)))
+
+
+def _extent(run: RunDocument, name: str) -> tuple[float, float]:
+    """The least and the largest step of a group's users."""
+    step = run["method"]["steps"][name]
+    low, high = run["method"].get("step_ranges", {}).get(name, (step, step))
+    return low, high
+
+
+def _steps(run: RunDocument) -> str:
+    """Each group's step, from the largest; of many, the outermost and the worst-served one's."""
+    steps, base = run["method"]["steps"], run["held_out"]["base"]
+    takers: dict[str, list[str]] = {}
+    for name in sorted(steps, key=steps.__getitem__, reverse=True):
+        takers.setdefault(f"{100 * steps[name]:z.0f}%", []).append(name)
+    sizes = list(takers)
+    if len(sizes) > _MOST_NAMED:
+        worst = base["gap"] and base.get("verdict") == "gap" and base["gap"]["worst"]
+        sizes = [s for s in sizes if s in (sizes[0], sizes[-1]) or worst in takers[s]]
+    said = [f"{size} for {words.listed(takers[size], 3)}" for size in sizes]
+    if others := len(steps) - sum(len(takers[size]) for size in sizes):
+        said.append(f"the other {others:,} lie between {sizes[-1]} and {sizes[0]}")
+    return "; ".join(said)
+
+
+def _has_ungrouped(runs: Sequence[RunDocument]) -> bool:
+    """Known only with one grouping: with several, each may lack other users."""
+    block = runs[0]["in_sample"]["base"]
+    return len(runs) == 1 and block["users"] > sum(g["users"] for g in block["groups"].values())
+
+
+def _budget(runs: Sequence[RunDocument]) -> str:
+    first, budget = runs[0], runs[0]["options"]["max_harm"]
+    if not budget:
+        return ""
+    lowered = [name for name in first["method"]["steps"] if _extent(first, name)[0] < 0]
+    if not lowered:
+        return f"The harm budget of {budget:g}% was not spent."
+    whom = words.listed(lowered) if len(runs) == 1 else "some combinations"
+    return f"Under the harm budget of {budget:g}%, predictions for {whom} were made less personal."
+
+
+def _tolerance(runs: Sequence[RunDocument]) -> str:
+    given, met = runs[0]["options"]["tolerance"], runs[0]["method"].get("tolerance_met")
+    if given is None:
+        return ""
+    tolerance = Tolerance.of(given)
+    outcome = (
+        "was not needed" if met is None else f"{'was' if met else 'could not be'} met in-sample"
+    )
+    if tolerance.is_gap:
+        return f"The tolerance, a gap of {tolerance.value:g}%, {outcome}."
+    said = f"The tolerance of {tolerance.value:g} on R_grp {outcome}."
+    gaps = [_as_gap(tolerance.value, run) for run in runs if not run["individual"]]
+    if not gaps:
+        return said
+    if max(gaps) < math.inf:
+        return f"{said} Here that value allows a gap of up to {words.percent(max(gaps))}."
+    return f"{said} Here that value allows any gap; to limit the gap, give it with a percent sign."
+
+
+def _as_gap(r_grp: float, run: RunDocument) -> float:
+    """The widest gap with this R_grp: two groups far apart, and the others at the mean."""
+    losses = [g["loss"] for g in run["in_sample"]["fair"]["groups"].values() if g["loss"]]
+    mean, reach = sum(losses) / max(len(losses), 1), math.sqrt(r_grp * len(losses) / 2)
+    return 100 * math.sqrt((mean + reach) / (mean - reach)) - 100 if reach < mean else math.inf
+
+
+def _largest(runs: Sequence[RunDocument], key: str) -> list[tuple[str, Figures]]:
+    """The groups whose error under fair is visibly larger, from the most, with their effects."""
+    found = [
+        (words.quoted(name) + f" ({run['options']['group']})" * (len(runs) > 1), effect)
+        for run in runs
+        for name, effect in run["effects"].items()
+        if (effect.get(key) or 0) >= _VISIBLE
+    ]
+    return sorted(found, key=lambda entry: entry[1][key], reverse=True)
+
+
+def _harm(runs: Sequence[RunDocument]) -> str:
+    """A rise that chance can explain is counted, and names nobody."""
+    harmed = _largest(runs, "against_base")
+    if runs[0]["individual"]:
+        judged = sum(effect["against_base"] is not None for effect in runs[0]["effects"].values())
+        return f"The error rose for {len(harmed):,} of {judged:,} users."
+    sure = [each for each in harmed if (each[1]["against_base_interval"] or [0])[0] > 0]
+    said = []
+    if sure:
+        (name, effect), others = sure[0], f"{len(sure):,} groups, most for " * (len(sure) > 1)
+        most = words.estimate(effect, "against_base", words.change)
+        said.append(f"The error rose for {others}{name}: {most}.")
+    if unsure := len(harmed) - len(sure):
+        said.append(
+            f"The error measures higher for {unsure:,} {'more ' * bool(sure)}"
+            f"group{'s' * (unsure > 1)}, with too little evidence to tell that from chance."
+        )
+    return " ".join(said) or "No group's error rose."
