@@ -237,3 +237,8 @@ def test_a_wrong_guess_shows_in_the_note_and_the_encoding_settles_it():
 )
 def test_east_asian_code_pages(name, encoding):
     assert read_items(file(f"item,name\n1,{name}\n".encode(encoding)))["name"][0] == name
+
+
+def test_utf8_with_a_line_in_a_code_page_is_refused():
+    content = CLEAN.encode() + "Inês,10,2\n".encode("cp1252")
+    assert "line 6: this is not utf-8" in refusal(file(content))

@@ -108,6 +108,11 @@ def test_r_tells_a_missing_value_from_north_america(content):
     assert read_users(file(content))["n"][1] is None
 
 
+def test_an_escaped_quote_before_a_delimiter():
+    content = '"item" "name"\n"1" 7 "12\\" mix"\n"2" 8 "Low"\n'
+    assert read_items(file(content))["name"].to_list() == ['12" mix', "Low"]
+
+
 def test_na_is_text_where_other_text_is_bare_too():
     assert cells_of(file('"user","region"\n1,EU\n2,NA\n')).preview[2] == ["2", "NA"]
 
@@ -187,6 +192,12 @@ def test_a_folder_of_parts_is_one_table(ending, tmp_path):
     assert f"{number} of part-00001-c000.{ending}: " in refusal(tmp_path, scale=(2, 5))
 
 
+def test_partitions_of_text_are_refused_rather_than_lose_a_column(tmp_path):
+    (tmp_path / "user=1").mkdir()
+    RATINGS.to_csv(tmp_path / "user=1" / "part-00000.csv")
+    assert "as Parquet, or without partitions" in refusal(tmp_path)
+
+
 def test_partitions_give_their_column(tmp_path):
     RATINGS.to_parquet(tmp_path, partition_cols=["user"])
     assert triples(load(tmp_path)) == ROWS
@@ -242,6 +253,11 @@ def test_json_lines_with_keys_that_appear_late(late):
     records[-1]["extra"] = late
     found = columns_of(json_lines(records))["extra"]
     assert (found[0], json.dumps(found[-1])) == (None, json.dumps(late))
+
+
+@pytest.mark.parametrize("content", ["{'user': 1, 'age': 30}\n", '// users\n{"user": 1}\n'])
+def test_what_is_nearly_json_is_not_read_as_csv(content):
+    assert "line 1: this is not valid JSON" in refusal(file(content), reader=read_users)
 
 
 def test_nan_in_json_lines_names_its_line():

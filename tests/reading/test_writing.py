@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from equirec.data.writing import csv_bytes
 from equirec.reading.single import read_items, read_ratings, read_users
 from tests.reading.support import file
+from tests.reading.test_formats import workbook
 
 texts = st.text("=+-@'\"|\\,;[ a1", min_size=1, max_size=5).filter(lambda t: t == t.strip())
 
@@ -45,3 +46,9 @@ def test_plain_numbers_stay_as_they_are():
 def test_other_apostrophes_and_backslashes_are_kept():
     assert read_users(file("user,band\n'Til,'-ish\n")).rows() == [("'Til", "-ish")]
     assert read_items(file("item,tags\n1,AC\\DC|Pop\n"))["tags"].to_list() == [["AC\\DC", "Pop"]]
+
+
+def test_a_table_that_was_saved_again_as_a_workbook_reads_back():
+    frame = pl.DataFrame({"user": ["=1+1", "ana"], "@home": ["-x", "y"]})
+    rows = list(csv.reader(io.StringIO(csv_bytes(frame).decode())))
+    assert read_users(file(workbook(Users=rows))).equals(frame)

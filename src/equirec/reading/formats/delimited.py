@@ -43,7 +43,9 @@ def _cells(file: Upload, text: Delimited, nulls: list[str] | None = None) -> Cel
     is_guarded, is_floats = has_guards(content), _is_all_floats(text)
 
     def parse(types: Mapping[str, type[pl.DataType]]) -> pl.LazyFrame:
-        if pl.UInt32 in types.values() and (is_floats or _has_padded_numbers(*text)):
+        if pl.UInt32 in types.values() and (
+            is_floats or quote or _has_padded_numbers(content, delimiter)
+        ):
             types = {column: dtype for column, dtype in types.items() if dtype != pl.UInt32}
         frame = pl.scan_csv(
             content,
@@ -156,18 +158,14 @@ def _as_r_means(text: Delimited) -> Delimited:
     """A space, which is trimmed later, keeps a quoted "NA" from Polars' list of nulls. R writes
     100000 as 1e+05, but only where that loses no digit.
     """
-    content = re.sub(rb'"NA"(?<!""NA")(?!")', b'"NA "', text.content)
-    if b"e+" in content:
+    content = text.content
+    if b"N" in content:
+        content = re.sub(rb'"NA"(?<!""NA")(?!")', b'"NA "', content)
+    if b"+" in content and b"e+" in content:
         ends = re.escape(text.delimiter.encode()) + rb"\r\n"
-        round_number = rb'"[^"]*"|(?<=[%b])(\d(?:[.,]\d+)?e\+(?:0\d|1[0-4]))(?![^%b])' % (
-            ends,
-            ends,
-        )
-        round_number = (
-            round_number.replace(b"[.,]", rb"\.") if text.delimiter == "," else round_number
-        )
+        number = rb"\d(?:%b\d+)?e\+(?:0\d|1[0-4])" % (rb"\." if text.delimiter == "," else b"[.,]")
         content = re.sub(
-            round_number,
+            rb'"[^"]*"|(?<=[%b])(%b)(?![^%b])' % (ends, number, ends),
             lambda found: b"%.15g" % float(found[1].replace(b",", b".")) if found[1] else found[0],
             content,
         )
@@ -189,10 +187,8 @@ def _with_corner(text: Delimited, is_from_r: bool) -> Delimited:
     return text
 
 
-def _has_padded_numbers(content: bytes, delimiter: str, quote: str) -> bool:
+def _has_padded_numbers(content: bytes, delimiter: str) -> bool:
     """Whether any cell starts as `007`, `+7` or ` 7` do, which an integer would not remember."""
-    if quote:
-        return True
     data = np.frombuffer(content, np.uint8)
 
     def search(start: int, stop: int) -> bool:

@@ -72,13 +72,16 @@ def _dialect(content: bytes, delimiter: str | None) -> tuple[str, str]:
 
 def _well_quoted(file: Upload, content: bytes, delimiter: str, quote: str) -> bytes:
     """Polars needs the quoting of RFC 4180. People type 12" mix, and Spark and R write \\"."""
-    data = np.frombuffer(b"\n" + content + b"\n", np.uint8)
+    data = np.frombuffer(content, np.uint8)
     quotes = np.flatnonzero(data == ord(quote))
-    outside = np.r_[data[quotes[::2] - 1], data[quotes[1::2] + 1]].tobytes()
+    quotes[::2] -= 1
+    quotes[1::2] += 1
+    outside = data.take(quotes, mode="clip").tobytes()  # What stands around each quoted stretch.
     if len(quotes) % 2 == 0 and not outside.translate(None, f"\r\n{delimiter}{quote}".encode()):
         return content
     d, q = f"\\x{ord(delimiter):02x}", quote
-    regular = rf"(?:{q}[^{q}]*+(?:{q}{q}[^{q}]*+)*+{q}\r?|[^{q}{d}\n]*+)(?:[{d}\n]|$)"
+    # In text that breaks the rules, a quote after a backslash does not end its cell.
+    regular = rf"(?:{q}[^{q}]*+(?:{q}{q}[^{q}]*+)*+(?<!\\){q}\r?|[^{q}{d}\n]*+)(?:[{d}\n]|$)"
     escaped = rf" *{q}((?:[^{q}\\]|\\.|{q}{q})*+){q} *?(?=[{d}\r\n]|$)"
     stray = rf"(?! *{q}[^{q}\n]*(?:\n|$))([^{d}\r\n]+)"
 

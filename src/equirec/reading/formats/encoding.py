@@ -9,6 +9,7 @@ from equirec.errors import InputError, Option
 from equirec.reading.formats.files import Upload
 
 _SAMPLE_BYTES = 2**17
+_UTF8_ACCENT = re.compile(rb"\xc3(?<=[a-z]\xc3)[\x80-\xbf]")
 # chardetng uses the web's names, which stand for the larger code pages of Windows.
 _CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}
 
@@ -27,7 +28,8 @@ def as_utf8(file: Upload, encoding: str | None) -> tuple[bytes, tuple[str, ...]]
         start = content.rfind(b"\n", 0, getattr(error, "start", 0)) + 1
     if not encoding and re.search(rb"[\x01-\x08]", content[:1000]):
         raise InputError(f"{file.name} is not a table. Save it as CSV, xlsx, Parquet or JSON.")
-    if encoding or codec != "utf-8":
+    # Accents in UTF-8 on the lines above show a damaged or mixed file, which no code page fits.
+    if encoding or codec != "utf-8" or _UTF8_ACCENT.search(content, 0, start):
         line = content.count(b"\n", 0, start) + 1
         problem = (
             f"{file.name}, {file.line(line)}: this is not {codec} text. Save it as UTF-8, or set "

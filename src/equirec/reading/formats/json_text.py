@@ -19,7 +19,8 @@ _BRACKETS = bytes.maketrans(b"[", b"{"), bytes(set(range(256)) - set(b"[{\n"))
 
 
 def is_json(content: bytes) -> bool:
-    return bool(re.match(rb'\s*(\{\s*["}]|\[\s*[\[\]{])', content))
+    """Also under a comment or in Python's quotes, which are better refused than read as CSV."""
+    return bool(re.match(rb"""\s*((#|//|```).*\s+)?(\{\s*["'}]|\[\s*[\[\]{])""", content))
 
 
 def json_cells(file: Upload) -> Cells:

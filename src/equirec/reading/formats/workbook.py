@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Ints
+from equirec.data.writing import unguarded
 from equirec.errors import InputError
 from equirec.reading.formats.cells import Cells, first_line, frame_cells
 from equirec.reading.formats.files import FILE_LIMITS, Archive, Upload
@@ -43,7 +44,8 @@ def sheet_cells(file: Upload) -> Iterator[Cells]:
             sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
             if sheet.height:
                 label = f"{file.name}, sheet {name!r}" if len(book.sheet_names) > 1 else file.name
-                cells = frame_cells(label, _filled(sheet, merges.get(name, [])), named=False)
+                frame = _filled(sheet, merges.get(name, [])).select(unguarded(pl.all()))
+                cells = frame_cells(label, frame, named=False)
                 is_hidden = sheet.visible != "visible"
                 yield replace(cells, has_errors=bool(retyped), sheet=name, is_hidden=is_hidden)
     except (fastexcel.FastExcelError, ElementTree.ParseError) as error:
