@@ -17,7 +17,9 @@ from equirec.reading.formats.dialect import Delimited, standard_text
 from equirec.reading.formats.files import Upload
 
 _PADDING = list(b"+ \t")
-_TYPED_HEADER = re.compile(rb"(?:[^\t,;\n:]+:(?:token|float)(?:_seq)?(?:([\t,;])|(?=\r?\n)))+\r?\n")
+_TYPED_HEADER = re.compile(
+    rb"(?:[^\t,;\r\n:]+:(?:token|float)(?:_seq)?(?:([\t,;])|(?=\r?\n)))+\r?\n"
+)
 _NUMBERS = re.compile(rb"(?:[-+\d.,;e\s]|nan|inf)*+")
 _FLOAT = re.compile(rb"-?\d+\.\d\d+|-?\d\.\d{15,}e[+-]\d+|nan")
 
