@@ -31,13 +31,8 @@ def attribute_text(values: pl.Series, codes: Sequence[str] = ()) -> pl.Series:
     """A column as text, null where missing. `codes` are further ways to say so, folded."""
     if values.dtype.is_integer() and not codes:
         return as_text(values)
-    values = values if values.dtype == pl.String else as_text(values)
-    # Most columns have few values, and few of those change.
-    given = values.unique().drop_nulls()
-    text = as_text(given).str.normalize("NFC").str.replace(WHOLE_FLOAT, "$1")
-    text = text.set(is_among(text, [*MISSING, *codes]), None)
-    changed = given.ne_missing(text)
-    return values.replace(given.filter(changed), text.filter(changed)) if changed.any() else values
+    text = as_text(values).str.normalize("NFC").str.replace(WHOLE_FLOAT, "$1")
+    return text.set(is_among(text, [*MISSING, *codes]), None)
 
 
 def is_among(text: pl.Series, codes: Sequence[str]) -> pl.Series:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from equirec.data.attributes import FORMULA_ERRORS, attribute_text, fold, folded
+from equirec.data.attributes import FORMULA_ERRORS, attribute_text, fold
 from equirec.data.ids import as_text, one_form
 from equirec.errors import TooLargeError
 from equirec.reading.columns.choice import Choice
@@ -50,13 +50,13 @@ def read_members(source: Source, kind: Kind, reading: Reading) -> Members:
     rows = rows.filter(kept) if not kept.all() else rows
     frame, tags_header = _merged(table, rows, reading), None
     if kind == ITEMS:
-        tags = pl.repeat(None, len(rows), dtype=pl.String, eager=True)
-        codes = []
+        tags: pl.Series | pl.Expr = pl.lit([], pl.List(pl.String))
         if (column := choice.columns.get("tags")) is not None:
-            tags, tags_header = cells[str(column)].filter(kept), table.headers[column] or "tags"
             codes = reading.missing_codes("tags", table.title(column))
+            tags = read_tags(rows[member], cells[str(column)].filter(kept), codes)
+            tags_header = table.headers[column] or "tags"
         name = pl.col("name") if "name" in frame.columns else pl.lit(None, pl.String)
-        frame = frame.with_columns(name=name, tags=read_tags(rows[member], tags, codes))
+        frame = frame.with_columns(name=name, tags=tags)
         frame = frame.select("item", "name", "tags", pl.exclude("item", "name", "tags"))
     choice.record(len(frame), "attribute")
 
@@ -110,16 +110,23 @@ def _attributes(choice: Choice, cells: pl.DataFrame) -> dict[str, pl.Series]:
         values = cells[str(column)]
         if role == "name" and not codes:  # "?" and "Null" are fine names for a song.
             attributes[name] = as_text(values).replace(FORMULA_ERRORS, None)
+        elif values.dtype.is_numeric():
+            attributes[name] = attribute_text(values, codes)
         else:
-            text = attribute_text(values, codes)
-            attributes[name] = text if values.dtype.is_numeric() else _plain(text, name, choice)
+            attributes[name] = _words(values, codes, name, choice)
     return attributes
 
 
-def _plain(text: pl.Series, name: str, choice: Choice) -> pl.Series:
-    """Settle R's `NA`, and name the spellings that will count as one group."""
+def _words(cells: pl.Series, codes: list[str], name: str, choice: Choice) -> pl.Series:
+    """`attribute_text`, which also settles R's `NA` and names spellings that are one value."""
     table, reading = choice.table, choice.reading
-    values = text.unique().drop_nulls()
+    # Most columns have few values, and few of those change.
+    text = cells if cells.dtype == pl.String else as_text(cells)
+    given = text.unique().drop_nulls()
+    values = attribute_text(given, codes)
+    if (changed := given.ne_missing(values)).any():
+        text = text.replace(given.filter(changed), values.filter(changed))
+        values = values.unique().drop_nulls()
     if table.is_text and "NA" in values:
         number = int((text == "NA").sum())
         others = values.filter(values != "NA").head(200).to_list()
@@ -131,11 +138,13 @@ def _plain(text: pl.Series, name: str, choice: Choice) -> pl.Series:
         else:
             reading.notes.append(f"{start} as a value. If it means 'none', declare it as missing.")
     if len(values) <= _MOST_GROUPS:
-        spellings = values.sort().to_frame("text").group_by(key=folded(pl.col("text")))
-        alike = spellings.agg("text").filter(pl.col("text").list.len() > 1).sort("key")["text"]
-        examples = "; ".join(" = ".join(map(shown, same[:4])) for same in alike.head(3))
+        spellings: dict[str, list[str]] = {}
+        for value in sorted(values):
+            spellings.setdefault(fold(value), []).append(value)
+        alike = [same for same in spellings.values() if len(same) > 1]
+        examples = "; ".join(" = ".join(map(shown, same[:4])) for same in alike[:3])
         note = f"{table.label}: under {shown(name)}, these are one value: {examples}."
-        reading.count("spellings", int(alike.list.len().sum()) - len(alike), note)
+        reading.count("spellings", sum(map(len, alike)) - len(alike), note)
     return text
 
 

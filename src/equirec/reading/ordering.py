@@ -46,10 +46,15 @@ def to_interactions(
         repeated, by_time = _by_time(entries, rows, repeats)
         rows[repeated] = rows[by_time]
     numbers, times = _numbers(entries, rows, spare, reading)
-    counts = numbers["count"] if "count" in numbers else np.ones(len(rows))
+    counts = numbers.get("count")
     if merged and times is None:
-        starts = np.flatnonzero(np.append(True, ~repeats))
-        users, items, counts = users[starts], items[starts], np.add.reduceat(counts, starts)
+        is_first, later = np.append(True, ~repeats), np.flatnonzero(repeats) + 1
+        users, items = users[is_first], items[is_first]
+        more, counts = (
+            (1.0, np.ones(len(users))) if counts is None else (counts[later], counts[is_first])
+        )
+        np.add.at(counts, later - np.arange(1, len(later) + 1), more)
+    counts = np.ones(len(users)) if counts is None else counts
     return Interactions(users, items, counts, len(all_users.ids), len(all_items.ids), times)
 
 
@@ -77,12 +82,13 @@ def _numbers(
 def _sort(
     entries: Entries, all_users: Roster, all_items: Roster
 ) -> tuple[Ints, Ints, Ints, Floats]:
-    """Users and items in a stable order, the row that each came from, and a spare array."""
+    """Users and items in a stable order, the row of each one's numbers, and a spare array."""
     users, items = entries.users.codes.view(np.int32), entries.items.codes.view(np.int32)
     count, item_bits = len(users), len(all_items.ids).bit_length()
     # With the row in a key's low bits, NumPy's vectorised sort does the work of a slow argsort.
     row_bits = count.bit_length()
-    if len(all_users.ids).bit_length() + item_bits + row_bits > _KEY_BITS:
+    is_too_wide = len(all_users.ids).bit_length() + item_bits + row_bits > _KEY_BITS
+    if is_too_wide or not entries.numbers:
         row_bits = 0
     user_keys = all_users.found[entries].astype(np.int64) << item_bits + row_bits
     item_keys = all_items.found[entries].astype(np.int64) << row_bits
@@ -91,7 +97,8 @@ def _sort(
     def pack(start: int, stop: int) -> None:
         block = user_keys.take(users[start:stop], out=keys[start:stop], mode="clip")
         block |= item_keys.take(items[start:stop])
-        block |= np.arange(start, stop) if row_bits else 0
+        if row_bits:
+            block |= np.arange(start, stop)
 
     def unpack(start: int, stop: int) -> None:
         block = keys[start:stop]
@@ -102,7 +109,7 @@ def _sort(
         users[start:stop] = block
 
     map_blocks(pack, count, BLOCK_ROWS)
-    rows: Ints = np.empty(count, np.uint32) if row_bits else np.argsort(keys, kind="stable")
+    rows: Ints = np.argsort(keys, kind="stable") if is_too_wide else np.empty(count, np.uint32)
     keys.sort()
     map_blocks(unpack, count, BLOCK_ROWS)
     return users, items, rows, keys.view(np.float64)

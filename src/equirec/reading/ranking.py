@@ -12,6 +12,9 @@ from equirec.reading.roster import Roster
 from equirec.reading.state import Reading
 from equirec.reading.table import shown
 
+_RANKS_CHECKED = 10_000
+"""Enough to show that a column holds scores."""
+
 
 def to_lists(entries: Entries, users: Roster, items: Roster, reading: Reading) -> RankedLists:
     """Rank beats score, and ties break by item id. With neither, the rows are in order."""
@@ -58,9 +61,8 @@ def to_lists(entries: Entries, users: Roster, items: Roster, reading: Reading) -
 def _require_ranks(entries: Entries, ranks: Floats) -> None:
     """pandas gives tied items the mean of their ranks, so halves are ranks too."""
     assert entries.place is not None
-    halves = 2 * ranks
-    if len(ranks) and (ranks.min() < 0 or (halves != np.rint(halves)).any()):
-        row = int(((ranks < 0) | (halves != np.rint(halves))).argmax())
+    start = ranks[:_RANKS_CHECKED]
+    for row in np.flatnonzero((start < 0) | (2 * start % 1 > 0))[:1].tolist():
         raise InputError(
             f"{entries.place(row)}: the rank {ranks[row]:g} is no place in a list. If higher is "
             "better in that column, give it the header 'score'."

@@ -77,11 +77,12 @@ class Roster:
         """The members' columns, with a row for each id."""
         if self.members is None or self.members.frame.width == 1:
             return pl.DataFrame(height=len(self.ids))
-        rows = np.full(len(self.ids), -1, dtype=np.int32)
-        rows[self.found[None]] = np.arange(len(self.members.frame))
-        return self.members.frame.drop(self.role).select(
-            pl.all().gather(pl.Series(rows).replace(-1, None))
-        )
+        frame, found = self.members.frame.drop(self.role), self.found[None]
+        if np.array_equal(found, np.arange(len(self.ids))):
+            return frame
+        rows = np.full(len(self.ids), len(frame), dtype=np.uint32)
+        rows[found] = np.arange(len(frame))
+        return pl.concat((frame, frame.clear(1)), rechunk=True)[rows]
 
     def _label(self, table: Entries | None) -> str:
         source = table or self.members

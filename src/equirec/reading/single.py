@@ -10,6 +10,7 @@ import polars as pl
 from equirec.arrays import Ints
 from equirec.data.ids import TEXT, IdTypes, positions
 from equirec.reading.columns.kinds import (
+    FEEDBACK,
     INTERACTIONS,
     ITEMS,
     PAIRS,
@@ -36,6 +37,11 @@ class Pairs(NamedTuple):
 def read_ratings(source: Source, reading: Reading | None = None) -> pl.DataFrame:
     """user, item, rating and any timestamp, in seconds since 1970. Repeated pairs are kept."""
     return _entries(source, RATINGS, reading)
+
+
+def read_feedback(source: Source, reading: Reading | None = None) -> pl.DataFrame:
+    """As `read_ratings`, but of a workbook's sheets, one named Feedback comes first."""
+    return _entries(source, FEEDBACK, reading)
 
 
 def read_interactions(source: Source, reading: Reading | None = None) -> pl.DataFrame:

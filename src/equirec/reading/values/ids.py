@@ -47,13 +47,16 @@ def code_ids(table: Table, column: int, plain: pl.Series) -> Coded:
     if plain.dtype.is_integer() and plain.has_nulls() and _is_text(table, column):
         plain = table.collect(plain_ids(table, column)).to_series()
     if plain.dtype.is_integer() and len(plain) > plain.null_count():
-        low, high = plain.to_frame().select(low=pl.first().min(), high=pl.first().max()).row(0)
+        numbers = (plain.drop_nulls() if plain.has_nulls() else plain).to_numpy()
+        low, high = int(numbers.min()), int(numbers.max())
         if 0 <= low <= high < max(len(plain), 10_000):
             ids = pl.int_range(high + 1, eager=True).extend_constant(None, 1)
-            return Coded(plain.cast(pl.UInt32).fill_null(high + 1).to_numpy(writable=True), ids)
+            if plain.has_nulls():
+                numbers = plain.cast(pl.UInt32).fill_null(high + 1).to_numpy()
+            return Coded(numbers.astype(np.uint32), ids)
         ids = plain.unique().drop_nulls()
-        numbers = pl.int_range(len(ids), dtype=pl.UInt32, eager=True)
-        found = plain.replace_strict(ids, numbers, default=len(ids), return_dtype=pl.UInt32)
+        places = pl.int_range(len(ids), dtype=pl.UInt32, eager=True)
+        found = plain.replace_strict(ids, places, default=len(ids), return_dtype=pl.UInt32)
         return Coded(found.to_numpy(writable=True), ids.extend_constant(None, 1))
     if not isinstance(plain.dtype, pl.Categorical) or plain.dtype.categories.is_global():
         plain = as_text(plain).to_frame().select(_categories(pl.first())).to_series()
@@ -75,7 +78,11 @@ def keep_rows(table: Table, role: str, coded: Coded, kept: Mask | None) -> Coded
     """The kept rows, or all. Ids that none of them has become null."""
     codes = coded.codes if kept is None else coded.codes[kept]
     unused = np.ones(len(coded.ids), dtype=bool)
-    map_blocks(lambda start, stop: unused.put(codes[start:stop], False), len(codes), BLOCK_ROWS)
+
+    def mark(start: int, stop: int) -> None:
+        unused[codes[start:stop].astype(np.intp)] = False
+
+    map_blocks(mark, len(codes), BLOCK_ROWS)
     ids = coded.ids.set(pl.Series(unused), None)
     is_text = ids.dtype == pl.String
     return Coded(codes, undo_floats(table, role, ids, coded.codes) if is_text else ids)
