@@ -64,6 +64,7 @@ def test_every_form_shows_the_book_beside_ours_and_held_out_figures(study, tmp_p
     for form in (page, str(study)):
         assert all(f"Table {number}. " in form for number in range(1, 7))
         assert all(words in form for words in ("-38.15%", "On held-out ratings", "Massolari"))
+        assert form.index("Table 1. ") < form.index("Compare the changes") < form.index("Table 2. ")
     assert page.count("<figure") == 2
     for number in (7, 8):
         chart = ElementTree.parse(tmp_path / f"figure-{number}.svg").getroot()

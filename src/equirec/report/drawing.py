@@ -15,7 +15,7 @@ from rich.cells import cell_len
 from equirec.report.layout import Axis, Bars, Boxes, Intervals, Plot, PlotChart, RowChart, Series
 from equirec.report.words import TOO_LITTLE
 
-NARROW, WIDE = 290, 800
+NARROW, WIDE = 290, 1030
 """The least and the most pixels across a chart."""
 PLOT_HEIGHT = 210
 _LETTER, _LINE = 7.7, 14
@@ -255,7 +255,7 @@ def _labels(
         half = text_width(label.text) / 2
         taken = [(a, b, 0.0, 0.0, 7.0) for a, b in marks]
         taken += [(o.x, o.y, o.dx, o.dy, text_width(o.text) / 2 + 3) for o in placed]
-        return (half <= x <= width - half and 0 <= y <= PLOT_HEIGHT - _LINE / 2) and all(
+        return (half <= x <= width - half and 0 <= y <= PLOT_HEIGHT - 1.3 * _LINE) and all(
             abs(a * width / 100 + dx - x) > half + reach
             or abs(b * PLOT_HEIGHT / 100 + dy - y) > _LINE + 1
             for a, b, dx, dy, reach in taken
