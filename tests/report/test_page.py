@@ -216,8 +216,8 @@ def test_marks_stand_where_their_ticks_say_and_labels_stay_with_their_marks(show
 
     origins = "all => all.map(each => each.getScreenCTM()).map(place => [place.e, place.f])"
     marks = np.array(tab.locator(".area path").evaluate_all(origins))
-    assert tab.locator(".label text").all_text_contents() == labels
-    assert tab.locator(".label line").evaluate_all(origins) == pytest.approx(marks)
+    assert tab.locator(".label text").all_text_contents() == ["1%, 2%", "5%", "10%"]
+    assert tab.locator(".label line").evaluate_all(origins) == pytest.approx(marks[1:])
     middles = {t["text"]: np.reshape(t["box"], (2, 2)).mean(0) for t in texts}
     assert marks[-1, 1] == pytest.approx(middles["0.000020"][1], abs=2)
     across = np.interp(marks[0, 0], [middles[x][0] for x in ("0.8600", "0.8610")], [0.86, 0.861])

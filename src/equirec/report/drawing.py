@@ -246,7 +246,7 @@ def _labels(
 ) -> list[Label]:
     """Each label takes the nearest spot that is free at every width, with a line to its point.
 
-    One that finds no free spot is left to the text alternative.
+    Points that coincide share a label. One that finds no free spot is left to the text alternative.
     """
     placed: list[Label] = []
 
@@ -262,7 +262,8 @@ def _labels(
         )
 
     directions = ((0, -1), (1, -1), (-1, -1), (1, 0), (-1, 0), (0, 1), (1, 1), (-1, 1))
-    for text, (x, y) in texts:
+    for x, y in dict.fromkeys(place for _, place in texts):
+        text = ", ".join(text for text, place in texts if place == (x, y))
         for distance, (right, down) in product((14, 30, 46, 62), directions):
             leader = right * distance, down * distance
             middle = leader[0] + right * text_width(text) / 2, leader[1] + down * _LINE / 2
