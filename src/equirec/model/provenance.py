@@ -27,7 +27,7 @@ def provenance(
             "scale": [data.scale.low, data.scale.high],
             "scale_declared": data.scale.declared,
             "counts": data.counts,
-            "files": {},
+            "files": data.files,
         },
         "notes": list(dict.fromkeys((*data.notes, *notes))),
     }
