@@ -54,4 +54,4 @@ def test_a_new_measure_shows_by_group_with_intervals(monkeypatch):
     assert report["lists"]["groups"]["a"]["base"]["first_hit_interval"]
     assert "blunders_interval" in audit.groups.columns
     assert all("blunders" in str(each) for each in (report, audit))
-    assert "First_hit" in str(report)
+    assert "First hit" in str(report)

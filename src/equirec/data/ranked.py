@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from equirec.arrays import Floats, Ints
+from equirec.compute.compiled import kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,14 @@ class RankedLists:
 
     def top(self, n: int) -> Ints:
         """A row for each user, with the first `n` items. A shorter list is padded with -1."""
-        places = self.starts[:-1, None] + np.arange(n)
-        padded = np.append(self.items, np.int32(-1))
-        return padded[np.where(places < self.starts[1:, None], places, -1)]
+        rows = np.empty((len(self.starts) - 1, n), np.int32)
+        _fill_rows(self.starts, self.items, rows)
+        return rows
+
+
+@kernel
+def _fill_rows(starts: Ints, items: Ints, rows: Ints) -> None:
+    for user in range(len(rows)):
+        for rank in range(rows.shape[1]):
+            place = starts[user] + rank
+            rows[user, rank] = items[place] if place < starts[user + 1] else -1

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints
+from equirec.arrays import Floats, Ints, Mask
 from equirec.evaluation.controls import Controls, Regression
 from equirec.evaluation.figures import Gap, Tested, with_interval
 from equirec.evaluation.gap import GAP_LEVEL, GapTest
 from equirec.evaluation.intervals import MIN_MEMBERS, RESAMPLES, mean_intervals
+from equirec.evaluation.sums import Sums, group_sums
 from equirec.groups.forming import Groups
-from equirec.measures.losses import group_losses, spread
+from equirec.measures.losses import spread
 from equirec.measures.sense import LOSS, Sense
 
 
@@ -36,16 +37,19 @@ class Comparison:
     @cached_property
     def sizes(self) -> Ints:
         """How many members of each group were measured."""
-        return self.totals(self.weights > 0)
+        return self._sums(self.weights).members.astype(np.int64)
 
     def totals(self, values: np.ndarray) -> Ints:
-        sums = np.bincount(self.groups.codes + 1, values, len(self.groups.names) + 1)
-        return sums[1:].astype(np.int64)
+        """Each group's sum of counts, over all its members."""
+        sums = group_sums(values, values, self.groups.codes, len(self.groups.names))
+        return sums.weights.astype(np.int64)
 
     def means(self, values: Floats) -> Floats:
         """Each group's weighted mean, over the members whose value is known."""
-        weights = np.where(np.isnan(values), 0, self.weights)
-        return group_losses(values, weights, self.groups.codes, len(self.groups.names))
+        return self._sums(values).means
+
+    def _sums(self, values: Floats) -> Sums:
+        return group_sums(values, self.weights, self.groups.codes, len(self.groups.names))
 
     def r_grp(self, values: Floats) -> float:
         """The variance of the groups' means. One group alone is not equality, but unknown."""
@@ -69,16 +73,24 @@ class Comparison:
     @cached_property
     def _regression(self) -> Regression:
         assert self.controls is not None
-        slots = self.groups.codes.astype(np.intp) + 1
-        return Regression(self.controls, slots, self.weights * (slots > 0), len(self.sizes))
+        codes = np.require(self.groups.codes, np.int32, ["C", "W"])
+        return Regression(self.controls, codes, self.weights * (codes >= 0), len(self.sizes))
+
+    @cached_property
+    def _counted(self) -> tuple[Mask, Floats, Ints]:
+        """The measured members of groups, their weights, and their codes among groups with any."""
+        counted = (self.weights > 0) & (self.groups.codes >= 0)
+        codes = (np.cumsum(self.sizes > 0, dtype=np.int32) - 1).take(self.groups.codes[counted])
+        return counted, self.weights[counted], codes
 
     def intervals(self, measures: Mapping[str, Floats]) -> dict[str, Floats]:
         """For each measure, a row of (low, high) for each group; NaN for one that is too small."""
-        values = np.array([*measures.values()])
-        weights = np.where(np.isnan(values), 0, self.weights)
-        if (weights != weights[0]).any():  # Only measures of the same members can share draws.
+        values, is_measured = [*measures.values()], self.weights > 0
+        known, *others = (is_measured & ~np.isnan(row) for row in values)
+        # Only measures of the same members can share draws.
+        if not all(np.array_equal(known, other) for other in others):
             return {name: self.intervals({name: row})[name] for name, row in measures.items()}
-        sample = weights[0], self.groups.codes, len(self.groups.names)
+        sample = self.weights * known, self.groups.codes, len(self.groups.names)
         bounds = mean_intervals(values, *sample, resamples=self.resamples, seed=self.seed)
         return dict(zip(measures, bounds, strict=True))
 
@@ -97,10 +109,9 @@ class Comparison:
         if len(present) < 2 or not self.comparable:
             return Tested(verdict="too_little_data", gap_p_value=None, gap=None)
         values, slack = self.like_for_like(values)
-        counted = (self.weights > 0) & (self.groups.codes >= 0)
-        codes = (np.cumsum(self.sizes > 0) - 1)[self.groups.codes[counted]]
+        counted, weights, codes = self._counted
         settings = sense, GAP_LEVEL / self.groupings, self.resamples, self.seed, slack[present]
-        found = GapTest(values[counted], self.weights[counted], codes, *settings).finding()
+        found = GapTest(values[counted], weights, codes, *settings).finding()
 
         def worse_first(*pair: int) -> list[str]:
             names = [self.groups.names[present[code]] for code in pair]

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
+from equirec.evaluation.sums import group_sums
 
 _ROUNDING = 1e-9
+_LEAST_IN_A_BAND = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,104 +26,121 @@ class Controls:
 
 
 def activity_controls(counts: Ints, counted: Mask) -> Controls:
-    """Which decile of the counted members each count is in, and its log."""
+    """Which decile of the counted members each count is in, and its log.
+
+    Under 100 members there are fewer bands, so that the controls cannot explain everything.
+    """
     members = np.bincount(counts[counted], minlength=counts.max(initial=0) + 1)
     present = np.flatnonzero(members) if members.any() else np.zeros(1, np.intp)
     running = np.cumsum(members[present])
-    edges = np.unique(np.searchsorted(running, running[-1] * np.arange(1, 10) / 10))
+    bands = min(10, running[-1] // _LEAST_IN_A_BAND)
+    edges = np.unique(np.searchsorted(running, running[-1] * np.arange(1, bands) / max(bands, 1)))
     above = np.arange(len(present))[:, None] > edges
     levels = np.maximum(np.cumsum(members > 0) - 1, 0)[counts]
     # A history can be empty, and 0 has no log.
     return Controls(levels, np.column_stack((above, np.log(present + (present[0] == 0)))))
 
 
+class _Totals(NamedTuple):
+    """Some weights of the members, summed by level and by group; and Σ weight · controls."""
+
+    by_level: Floats
+    by_group: Floats
+    controls: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Regression:
     """Weighted least squares on the groups and the centred controls.
 
-    `slots` has each member's group plus 1. A member with the weight 0 does not count.
+    A member with the weight 0 does not count, and every member of no group has that weight.
     """
 
     controls: Controls
-    slots: Ints
+    codes: Ints
     weights: Floats
     n_groups: int
 
     def fit(self, values: Floats) -> tuple[Floats, Floats]:
         """`values` less what the controls explain; and each group's row of errors from that."""
-        levels, table, weights = self.controls.levels, self._table, self.weights
-        by_level = np.bincount(levels, self._residuals(values) * weights, len(table))
-        inverse, _ = self._inverse
-        adjusted = values - (table @ (inverse @ (by_level @ table)))[levels]
+        levels, table, inverse = self.controls.levels, self._table, self._inverse[0]
+        means = group_sums(values, self.weights, self.codes, self.n_groups).means
+        pulls = np.where(self.weights > 0, (values - means.take(self.codes)) * self.weights, 0)
+        slopes = inverse @ (np.bincount(levels, pulls, len(table)) @ table)
+        adjusted = values - (table @ slopes).take(levels)
+        # The slopes also fit some noise. It is put back, around the same means.
+        sums = group_sums(adjusted, self.weights, self.codes, self.n_groups)
+        free = sums.members.sum() - np.count_nonzero(sums.members)
+        fitted = table.shape[1] - self._inverse[1].shape[1]
+        means = np.append(np.nan_to_num(sums.means), 0).take(self.codes)
+        residuals = (adjusted - means) * np.sqrt(max(free, 1) / max(free - fitted, 1))
         # White's covariance of the slopes, which holds whatever each member's variance is.
-        covariance = inverse @ self._scatter((self._residuals(adjusted) * weights) ** 2) @ inverse
-        variances, axes = np.linalg.eigh(covariance)
-        return adjusted, self._typical[1:] @ axes * np.sqrt(np.maximum(variances, 0))
+        scatter = self._scatter(self._totals((residuals * self.weights) ** 2))
+        variances, axes = np.linalg.eigh(inverse @ scatter @ inverse)
+        slack = (self._typical - self._centre) @ axes * np.sqrt(np.maximum(variances, 0))
+        return means + residuals, slack
 
     def separates(self, chosen: Mask) -> bool:
         """Whether the chosen groups differ in a way that no two members of one group do.
 
-        The group's effect then cannot be told from the controls'.
+        The groups' effects then cannot be told from the controls'.
         """
-        unexplained = self._typical[1:][chosen] @ self._inverse[1]
+        unexplained = self._typical[chosen] @ self._inverse[1]
         return bool(unexplained.size and np.ptp(unexplained, axis=0).max() > 1e-6)
 
-    def _residuals(self, values: Floats) -> Floats:
-        known = np.where(self.weights > 0, values, 0)
-        sums = np.bincount(self.slots, known * self.weights, self.n_groups + 1)
-        return known - (sums / self._group_weights)[self.slots]
-
-    def _scatter(self, weights: Floats) -> Floats:
+    def _scatter(self, totals: _Totals) -> Floats:
         """Σ weight · d·dᵀ, where d is a member's controls less the mean of their group."""
-        table, typical = self._table, self._typical
-        by_level, by_group, sums = self._sums(weights)
-        cross = sums.T @ typical
-        return table.T * by_level @ table - cross - cross.T + typical.T * by_group @ typical
+        table, typical = self.controls.table, self._typical
+        cross = totals.controls.T @ typical
+        squares = table.T * totals.by_level @ table + typical.T * totals.by_group @ typical
+        return squares - cross - cross.T
 
-    def _sums(self, weights: Floats) -> tuple[Floats, Floats, Floats]:
-        table = self._table
-        by_level, by_group = np.zeros(len(table)), np.zeros(self.n_groups + 1)
-        sums = np.zeros((len(by_group), table.shape[1]))
-        _add_members(self.controls.levels, self.slots, weights, table, by_level, by_group, sums)
-        return by_level, by_group, sums
+    def _totals(self, weights: Floats) -> _Totals:
+        table = np.ascontiguousarray(self.controls.table)
+        sums = np.zeros((self.n_groups, table.shape[1]))
+        totals = _Totals(np.zeros(len(table)), np.zeros(self.n_groups), sums)
+        _add_members(self.controls.levels, self.codes, weights, table, *totals)
+        return totals
+
+    @cached_property
+    def _own_totals(self) -> _Totals:
+        return self._totals(self.weights)
+
+    @cached_property
+    def _centre(self) -> Floats:
+        return self._own_totals.controls.sum(axis=0) / (self._own_totals.by_group.sum() or 1)
 
     @cached_property
     def _table(self) -> Floats:
-        table = self.controls.table
-        by_level = np.bincount(self.controls.levels, self.weights, len(table))
-        return table - by_level @ table / (by_level.sum() or 1)
-
-    @cached_property
-    def _group_weights(self) -> Floats:
-        totals = np.bincount(self.slots, self.weights, self.n_groups + 1)
-        return np.where(totals > 0, totals, 1.0)
+        return self.controls.table - self._centre
 
     @cached_property
     def _typical(self) -> Floats:
-        return self._sums(self.weights)[2] / self._group_weights[:, None]
+        _, weights, sums = self._own_totals
+        return sums / np.where(weights > 0, weights, 1)[:, None]
 
     @cached_property
     def _inverse(self) -> tuple[Floats, Floats]:
         """The scatter's pseudo-inverse, and the directions in which no group varies."""
-        spreads, axes = np.linalg.eigh(self._scatter(self.weights))
-        varies = spreads > _ROUNDING * self.weights.sum()
+        spreads, axes = np.linalg.eigh(self._scatter(self._own_totals))
+        varies = spreads > _ROUNDING * self._own_totals.by_group.sum()
         return axes[:, varies] / spreads[varies] @ axes[:, varies].T, axes[:, ~varies]
 
 
 @kernel
 def _add_members(
     levels: Ints,
-    slots: Ints,
+    codes: Ints,
     weights: Floats,
     table: Floats,
     by_level: Floats,
     by_group: Floats,
     sums: Floats,
 ) -> None:
-    """Sum the weights by level and by group, and weight · table[level] by group."""
     for member in range(len(levels)):
-        level, slot, weight = levels[member], slots[member], weights[member]
-        by_level[level] += weight
-        by_group[slot] += weight
-        for column in range(table.shape[1]):
-            sums[slot, column] += weight * table[level, column]
+        level, code, weight = np.uintp(levels[member]), np.uintp(codes[member]), weights[member]
+        if weight > 0:
+            by_level[level] += weight
+            by_group[code] += weight
+            for column in range(table.shape[1]):
+                sums[code, column] += weight * table[level, column]

@@ -18,7 +18,7 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Mask
 from equirec.evaluation.intervals import MIN_MEMBERS, NORMAL_END
 from equirec.evaluation.shuffling import shuffled_means, widest_distances
-from equirec.measures.losses import mean_by
+from equirec.evaluation.sums import Sums, group_spreads, group_sums
 from equirec.measures.sense import Sense
 
 GAP_LEVEL = 0.025
@@ -161,8 +161,12 @@ class GapTest:
         return (self._enough, everyone) if self.sense.higher_is_better else (everyone, self._enough)
 
     @cached_property
+    def _sums(self) -> Sums:
+        return group_sums(self.values, self.weights, self.codes, len(self.slack))
+
+    @cached_property
     def _sizes(self) -> Ints:
-        return np.bincount(self.codes)
+        return self._sums.members.astype(np.int64)
 
     @cached_property
     def _enough(self) -> Mask:
@@ -170,11 +174,11 @@ class GapTest:
 
     @cached_property
     def _means(self) -> Floats:
-        return mean_by(self.codes, self.values, len(self._sizes), self.weights)
+        return self._sums.means
 
     @cached_property
     def _centre(self) -> float:
-        return float(np.average(self.values, weights=self.weights))
+        return float(np.average(self._means, weights=self._sums.weights))
 
     @cached_property
     def _influences(self) -> Floats:
@@ -196,8 +200,8 @@ class GapTest:
     @cached_property
     def _own_errors(self) -> Floats:
         """Each group's standard error from its own members; 0 where they are too few to tell."""
-        pulls = (self.values - self._means[self.codes]) * self.weights
-        errors = np.sqrt(np.bincount(self.codes, pulls**2)) / np.bincount(self.codes, self.weights)
+        spreads = group_spreads(self.values, self.weights, self.codes, self._sums)
+        errors = np.sqrt(spreads.squares) / self._sums.weights
         # Widened for small groups, nearly as Student's t would.
         return errors * (1 + 2.2 / np.maximum(self._sizes - 1, 1)) * self._enough
 

@@ -4,12 +4,15 @@ A user's ratings err together, so resampling rows would give about half the true
 are skewed, which the plain percentile interval handles badly; these are studentised (bootstrap-t).
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from equirec.arrays import Floats, Ints
 from equirec.compute.compiled import fast_kernel
 from equirec.compute.parallel import map_threads
 from equirec.evaluation.shuffling import split_mix
+from equirec.evaluation.sums import Spreads, group_spreads, group_sums
 
 RESAMPLES = 1_000
 MIN_MEMBERS = 5
@@ -20,7 +23,7 @@ NORMAL_END = 1.96
 
 
 def mean_intervals(
-    values: Floats,
+    values: Sequence[Floats] | Floats,
     weights: Floats,
     codes: Ints,
     n_groups: int,
@@ -33,18 +36,35 @@ def mean_intervals(
     The result is measure × group × (low, high), and NaN for a group that is too small. All
     measures share their draws. Each group has its own stream, whatever the threads do.
     """
-    counted = np.flatnonzero((codes >= 0) & (weights > 0))
+    sums = [group_sums(row, weights, codes, n_groups) for row in values]
+    bounds, sizes = np.full((len(values), n_groups, 2), np.nan), sums[0].members
+    if (is_large := sizes > MAX_RESAMPLED).any():
+        for row, totals, ends in zip(values, sums, bounds, strict=True):
+            spreads = group_spreads(row, weights, codes, totals)
+            ends[is_large] = _expand(totals.means, spreads)[is_large]
+    if not (is_resampled := ~is_large & (sizes >= MIN_MEMBERS)).any():
+        return bounds
+
+    counted = np.flatnonzero(np.append(is_resampled, False)[codes] & (weights > 0))
     counted = counted[np.argsort(codes[counted], kind="stable")]
     starts = np.searchsorted(codes[counted], np.arange(n_groups + 1))
-    bounds = np.full((len(values), n_groups, 2), np.nan)
 
     def resample_group(group: int) -> None:
         members = counted[starts[group] : starts[group + 1]]
         random = np.random.default_rng((seed, group))
-        bounds[:, group] = _studentise(values[:, members], weights[members], resamples, random)
+        rows = np.array([row[members] for row in values])
+        bounds[:, group] = _studentise(rows, weights[members], resamples, random)
 
-    map_threads(resample_group, np.flatnonzero(np.diff(starts) >= MIN_MEMBERS).tolist())
+    map_threads(resample_group, np.flatnonzero(is_resampled).tolist())
     return bounds
+
+
+def _expand(means: Floats, spreads: Spreads) -> Floats:
+    """Each group's bounds by Hall's one-term Edgeworth expansion of the tails of t."""
+    skews = spreads.cubes / np.maximum(spreads.squares, 1e-100) ** 1.5
+    shifts = np.clip(skews * (2 * NORMAL_END**2 + 1) / 6, -1, 1)[:, None]
+    ends = shifts + np.array([-NORMAL_END, NORMAL_END])
+    return means[:, None] + ends * np.sqrt(spreads.jackknife)[:, None]
 
 
 def _studentise(
@@ -55,13 +75,6 @@ def _studentise(
     residuals = (values - means[:, None]) * weights
     # The jackknife's standard error: a heavy user pulls the mean close, and hides their own error.
     errors = np.sqrt(np.sum((residuals / (weights.sum() - weights)) ** 2, axis=1))
-    if len(weights) > MAX_RESAMPLED:
-        # Hall's one-term Edgeworth expansion of the tails of t.
-        squares = residuals**2
-        skews = np.sum(squares * residuals, axis=1) / np.maximum(squares.sum(axis=1), 1e-100) ** 1.5
-        shifts = np.clip(skews * (2 * NORMAL_END**2 + 1) / 6, -1, 1)[:, None]
-        return means[:, None] + (shifts + np.array([-NORMAL_END, NORMAL_END])) * errors[:, None]
-
     terms = np.vstack((weights, weights**2, residuals, residuals * weights, residuals**2))
     # Where every weight is 1, nearly half of the rows are repeats.
     keys = [row.tobytes() for row in terms]

@@ -92,8 +92,15 @@ def _share(part: Floats | Ints, whole: Floats | Ints) -> Floats:
     return np.divide(part, whole, out=np.full(len(part), np.nan), where=whole > 0)
 
 
-def _count_hits(found: Mask) -> Floats:
-    return _sum_hits(found, np.ones(found.shape[1]))
+@kernel
+def _count_hits(found: Mask) -> Ints:
+    counts = np.zeros(len(found), np.int64)
+    for user in range(len(found)):
+        count = 0
+        for rank in range(found.shape[1]):
+            count += found[user, rank]
+        counts[user] = count
+    return counts
 
 
 @kernel
