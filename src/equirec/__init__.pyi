@@ -9,6 +9,7 @@ from .model.adjust import adjust as adjust
 from .model.audit import audit as audit
 from .model.fair import FairRecommender as FairRecommender
 from .model.inspect import inspect as inspect
+from .model.top_n.audit import audit_lists as audit_lists
 from .reading.loading import load as load
 from .recommenders.als import ALS as ALS
 from .recommenders.baseline import Baseline as Baseline

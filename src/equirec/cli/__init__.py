@@ -21,6 +21,7 @@ COMMANDS = (
     "predict",
     "recommend",
     "audit",
+    "audit-lists",
     "adjust",
     "reproduce",
     "serve",
@@ -39,7 +40,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        return getattr(import_module(f"equirec.cli.{cmd_name}"), cmd_name)
+        name = cmd_name.replace("-", "_")
+        return getattr(import_module(f"equirec.cli.{name}"), name)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

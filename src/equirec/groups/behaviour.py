@@ -78,10 +78,10 @@ def by_parity(ids: pl.Series) -> Labels:
     return Labels(ParityRule(False), _PARITIES, np.arange(len(ids)) % 2, (note,))
 
 
-def by_activity(rest: int, top: int, seen: Ratings) -> Labels:
+def by_activity(rest: int, top: int, seen: Ratings, implicit: bool) -> Labels:
     if rest + top != 100 or not rest or not top:
         raise InputError(f"The shares in '{rest}-{top}' must add up to 100, as in 95-5 or 80-20.")
-    _require_ratings(seen, f"{rest}-{top}")
+    _require_activity(seen, f"{rest}-{top}", implicit)
     counts = seen.user_counts
     size = max(1, (int(np.count_nonzero(counts)) * top + 50) // 100)
     most_active = np.argsort(-counts, kind="stable")[:size]
@@ -92,18 +92,18 @@ def by_activity(rest: int, top: int, seen: Ratings) -> Labels:
     if left_out := np.count_nonzero(counts >= least) - size:
         tied = np.count_nonzero(counts == least)
         notes.append(
-            f"{tied:,} users tie at {least:,} ratings, the edge of the most active {top}%. "
-            f"The first {tied - left_out:,} by id are in it."
+            f"{tied:,} users tie at {least:,} {'items' if implicit else 'ratings'}, the edge of "
+            f"the most active {top}%. The first {tied - left_out:,} by id are in it."
         )
     names = (f"other {rest}%", f"most active {top}%")
     return Labels(ActivityRule(names, least), names, codes, tuple(notes))
 
 
-def by_clusters(setting: str, seen: Ratings, seed: int) -> Labels:
+def by_clusters(setting: str, seen: Ratings, seed: int, implicit: bool) -> Labels:
     """Ward's clusters, numbered from the least active to the most."""
     from scipy.cluster.hierarchy import fcluster, linkage
 
-    _require_ratings(seen, "clusters")
+    _require_activity(seen, "clusters", implicit)
     raters = np.flatnonzero(seen.user_counts)
     most = min(MAX_CLUSTERS, len(raters))
     if setting.strip() not in map(str, range(2, most + 1)):
@@ -122,8 +122,9 @@ def by_clusters(setting: str, seen: Ratings, seed: int) -> Labels:
     codes = np.full(seen.n_users, -1, dtype=np.int32)
     codes[raters] = rule.nearest(habits) if sampled else np.argsort(order)[found]
     names = tuple(f"cluster {number + 1}" for number in range(len(order)))
+    habit = "has {:,.0f} items, whose counts have" if implicit else "gives {:,.0f} ratings, with"
     notes = tuple(
-        f"A user in {name} typically gives {np.exp(count):,.0f} ratings, with mean {mean:.3g} "
+        f"A user in {name} typically {habit.format(np.exp(count))} mean {mean:.3g} "
         f"and deviation {deviation:.2g}."
         for name, (count, mean, deviation) in zip(
             names, centroids[order] * spread + centre, strict=True
@@ -140,8 +141,7 @@ def _habits(seen: Ratings, raters: Ints) -> Floats:
     return np.column_stack((np.log(counts), means, np.sqrt(variances)))
 
 
-def _require_ratings(seen: Ratings, spec: str) -> None:
+def _require_activity(seen: Ratings, spec: str, implicit: bool) -> None:
     if not len(seen):
-        raise InputError(
-            f"Grouping by {spec} needs the users' ratings: give ", Option("ratings"), "."
-        )
+        table = "history" if implicit else "ratings"
+        raise InputError(f"Grouping by {spec} needs the users' {table}: give ", Option(table), ".")

@@ -12,7 +12,7 @@ from equirec.data.attributes import fold
 from equirec.data.dataset import Dataset
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
-from equirec.groups.behaviour import Labels, Rule
+from equirec.groups.behaviour import ActivityRule, ClusterRule, Labels, Rule
 from equirec.groups.specs import parse_spec
 from equirec.storable import storable
 
@@ -38,6 +38,11 @@ class Groups:
     def individual(self) -> bool:
         """Whether everyone is alone, in a group named by their id."""
         return fold(self.spec) == _EVERYONE_ALONE
+
+    @property
+    def by_activity(self) -> bool:
+        """Whether the number of a user's ratings or interactions helps to decide their group."""
+        return any(isinstance(rule, ActivityRule | ClusterRule) for rule in self.rules)
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """The members' rows of `values`, for each group."""
@@ -72,7 +77,7 @@ def form_groups(spec: str, data: Dataset, seen: Ratings, seed: int = 0) -> Group
         return groups
     of_items, parts = parse_spec(spec, data, seen, seed)
     members = "items" if of_items else "users"
-    active = _has_ratings(data, of_items)
+    active = _are_present(data, of_items)
     names, codes = _intersect(parts, active)
     notes = [note for part in parts for note in part.notes]
     if ungrouped := int(np.count_nonzero(active & (codes < 0))):
@@ -100,27 +105,33 @@ def form_groups(spec: str, data: Dataset, seen: Ratings, seed: int = 0) -> Group
     return groups
 
 
-def _has_ratings(data: Dataset, of_items: bool) -> Mask:
+def _are_present(data: Dataset, of_items: bool) -> Mask:
     active = np.zeros(len(data.item_ids if of_items else data.user_ids), dtype=bool)
     for ratings in (data.ratings, data.feedback):
         if ratings is not None:
             active |= (ratings.item_counts if of_items else ratings.user_counts) > 0
+    if data.lists is not None and not of_items:
+        active |= data.lists.lengths > 0
     return active
 
 
 def _intersect(parts: list[Labels], active: Mask) -> tuple[tuple[str, ...], Ints]:
-    """The combinations that occur among members with ratings, and everyone's code."""
-    table = pl.DataFrame({str(number): part.codes for number, part in enumerate(parts)})
-    present = table.filter(pl.Series(active), pl.min_horizontal(pl.all()) >= 0).unique()
-    present = present.sort(present.columns)
-    rows = [[p.names[code] for p, code in zip(parts, row, strict=True)] for row in present.rows()]
+    """The combinations that occur among the active members, and everyone's code."""
+    rows: list[list[str]] = [[]]
+    codes = np.zeros(len(active), dtype=np.int32)
+    for part in parts:
+        width = len(part.names)
+        keys = codes * np.int64(width) + part.codes
+        keys[np.minimum(codes, part.codes) < 0] = -1
+        present = pl.Series(keys[active]).unique().sort().to_numpy()
+        present = present[present >= 0]
+        rows = [[*rows[key // width], part.names[key % width]] for key in present.tolist()]
+        places = np.searchsorted(present, keys).astype(np.int32)
+        codes = np.where(np.append(present, -2).take(places) == keys, places, np.int32(-1))
     names = tuple(_name(row, quote=False) for row in rows)
     if len(set(map(fold, names))) < len(names):
         names = tuple(_name(row, quote=True) for row in rows)
-    matched = table.join(
-        present.with_row_index("code"), table.columns, "left", maintain_order="left"
-    )
-    return names, matched["code"].cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
+    return names, codes
 
 
 def _name(values: Iterable[str], quote: bool) -> str:
@@ -135,6 +146,6 @@ def _require_two(groups: Groups, members: str) -> None:
     if len(groups.names) < 2:
         found = f"only one group, '{groups.names[0]}'" if groups.names else "no group"
         raise InputError(
-            f"'{groups.spec}' gives {found}, among the {members} that have ratings. Comparing "
-            "needs at least two: choose another grouping."
+            f"'{groups.spec}' gives {found}, among the {members} in the data. Comparing needs "
+            "at least two: choose another grouping."
         )

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Ints
-from equirec.data.attributes import fold, one_spelling
+from equirec.data.attributes import fold
 from equirec.data.dataset import Dataset
-from equirec.data.ids import positions, sort_ids
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
+from equirec.groups.specs import distinct_values
 from equirec.options import Target, require_choice
 
 EACH_ITEM = "item"
@@ -75,9 +75,7 @@ def _label(spec: str, data: Dataset, demand: Ratings) -> tuple[pl.Series, Ints]:
         raise InputError(Option("providers"), " must name a column of the items, such as 'seller'.")
     columns = {fold(name): name for name in data.item_attributes.columns}
     if fold(spec) in columns:
-        text = one_spelling(data.item_attributes[columns[fold(spec)]])
-        names = sort_ids(text.drop_nulls())
-        return names, positions(text, names)
+        return distinct_values(data.item_attributes[columns[fold(spec)]])
     if fold(spec) == EACH_ITEM:
         return data.item_ids, np.arange(len(data.item_ids), dtype=np.int32)
     if shares := re.fullmatch(r"\s*(\d{1,3})-(\d{1,3})\s*", spec):

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from equirec.arrays import Floats
+from equirec.arrays import Floats, Ints
 from equirec.data.attributes import fold, one_spelling
 from equirec.data.dataset import Dataset
 from equirec.data.ids import WHOLE_FLOAT, as_text, cell_text, positions, sort_ids
@@ -53,18 +53,19 @@ def parse_spec(spec: str, data: Dataset, seen: Ratings, seed: int) -> tuple[bool
     ids = data.item_ids if of_items else data.user_ids
     spec = rest if of_items else spec
     columns = {fold(name): name for name in attributes.columns}
+    implicit = data.history is not None
 
     def label(part: str) -> Labels:
         name, colon, setting = part.rpartition(":")
         if fold(part) in columns:
             return _by_value(attributes[columns[fold(part)]])
         if colon and fold(name) == "clusters" and not of_items:
-            return by_clusters(setting, seen, seed)
+            return by_clusters(setting, seen, seed, implicit)
         if colon and fold(name) in columns:
             return _by_range(attributes[columns[fold(name)]], setting, ids)
         if (shares := re.fullmatch(r"\s*(\d{1,3})-(\d{1,3})\s*", part)) and not of_items:
             rest, top = map(int, shares.groups())
-            return by_parity(ids) if rest == top == 50 else by_activity(rest, top, seen)
+            return by_parity(ids) if rest == top == 50 else by_activity(rest, top, seen, implicit)
         raise _unknown_column((name or part).strip(), attributes.columns, of_items)
 
     parts = [spec] if fold(spec) in columns else spec.split("+")
@@ -80,19 +81,36 @@ def spec_for(column: pl.Series) -> str | None:
     return None if numbers.has_nulls() else _at_quartiles(column.name, numbers.to_numpy())
 
 
+def distinct_values(column: pl.Series) -> tuple[pl.Series, Ints]:
+    """A column's values in order, each in its commonest spelling; and each row's, or -1."""
+    cells, rows = _distinct_cells(column)
+    text = as_text(cells)
+    if not one_spelling(text).equals(text):  # Only then do the rows' counts matter.
+        text, rows = one_spelling(text.gather(rows)), np.arange(len(rows))
+    names = sort_ids(text.drop_nulls())
+    return names, positions(text, names).take(rows)
+
+
+def _distinct_cells(column: pl.Series) -> tuple[pl.Series, Ints]:
+    """Each cell once, with a null at the end; and each row's position among those."""
+    cells = column.cast(pl.String).unique().drop_nulls()
+    rows = column.cast(pl.String).cast(pl.Enum(cells)).to_physical().cast(pl.Int32)
+    return cells.extend_constant(None, 1), rows.fill_null(len(cells)).to_numpy()
+
+
 def _at_quartiles(column: str, numbers: Floats) -> str:
     cuts = np.unique(np.nanquantile(numbers, (0.25, 0.5, 0.75), method="higher"))
     return f"{column}:{','.join(f'{cut:.12g}' for cut in cuts)}"
 
 
 def _by_value(column: pl.Series) -> Labels:
-    text = one_spelling(as_text(column))
-    names = sort_ids(text.drop_nulls())
+    names, codes = distinct_values(column)
     suggestion = None
-    if len(names) and not np.isnan(to_numbers(names)).any():
-        names = names.gather(np.argsort(to_numbers(names), kind="stable"))
-        suggestion = _at_quartiles(column.name, to_numbers(text))
-    return Labels(ColumnRule(column.name), tuple(names), positions(text, names), (), suggestion)
+    if len(names) and not np.isnan(numbers := to_numbers(names)).any():
+        suggestion = _at_quartiles(column.name, numbers[codes[codes >= 0]])
+        order = np.argsort(numbers, kind="stable")
+        names, codes = names.gather(order), np.append(np.argsort(order), -1)[codes]
+    return Labels(ColumnRule(column.name), tuple(names), codes, (), suggestion)
 
 
 def _by_range(column: pl.Series, setting: str, ids: pl.Series) -> Labels:

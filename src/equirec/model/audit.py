@@ -50,18 +50,12 @@ class Audit(Report):
         figures = (
             dict.fromkeys(("loss", "rmse", "mae")) | by_user | {"rmse": np.sqrt(by_user["loss"])}
         )
-        labels = {
-            f"group:{groups.spec}": pl.Series([None, *groups.names]).gather(groups.codes + 1)
-            for groups in self._groupings
-            if not groups.of_items
-        }
-        table = pl.DataFrame(columns | figures | labels).filter(pl.col("ratings") > 0)
-        return self._data.id_types.restore(table)
+        table = pl.DataFrame(columns | figures | group_labels(self._groupings))
+        return self._data.id_types.restore(table.filter(pl.col("ratings") > 0))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write report.json and report.html."""
-        require_audit_folder(folder)
-        write_files(folder, {"report.json": self.to_json(), "report.html": self.to_html()})
+        save_audit(self, folder)
 
 
 def audit(
@@ -180,14 +174,28 @@ def _earlier_predictions(source: Source, data: Dataset, reading: dict[str, Any])
     return earlier
 
 
-def require_audit_folder(folder: str | os.PathLike[str]) -> None:
-    """Refuse a folder that cannot be written, or whose report belongs to a model."""
+def group_labels(groupings: Sequence[Groups]) -> dict[str, pl.Series]:
+    """A column `group:SPEC` of each user's group, for each grouping of users."""
+    return {
+        f"group:{groups.spec}": pl.Series([None, *groups.names]).gather(groups.codes + 1)
+        for groups in groupings
+        if not groups.of_items
+    }
+
+
+def save_audit(report: Report, folder: str | os.PathLike[str]) -> None:
+    require_audit_folder(folder, report["command"])
+    write_files(folder, {"report.json": report.to_json(), "report.html": report.to_html()})
+
+
+def require_audit_folder(folder: str | os.PathLike[str], own_command: str = "audit") -> None:
+    """Refuse a folder that cannot be written, or whose report belongs to another command."""
     require_writable(folder)
     try:
         command = json.loads(Path(folder, "report.json").read_bytes())["command"]
     except (FileNotFoundError, ValueError, LookupError, TypeError):
         return
-    if command != "audit":
+    if command != own_command:
         raise InputError(
             f"{folder} holds the result of 'equirec {command}', whose report an audit would "
             "replace. Choose another folder."

@@ -13,7 +13,6 @@ from equirec.evaluation.errors import Errors, compare
 from equirec.evaluation.figures import Figures, Gap, plain
 from equirec.evaluation.side_by_side import side_by_side
 from equirec.evaluation.verdict import overall_verdict
-from equirec.groups.behaviour import ActivityRule, ClusterRule
 from equirec.groups.forming import Groups
 from equirec.measures.polarisation import r_pol_of_cells
 from equirec.measures.sense import LOSS
@@ -58,8 +57,7 @@ def _notes(data: Dataset, errors: Errors, groupings: Sequence[Groups]) -> list[s
         )
     if outside := np.count_nonzero(data.scale.clip(errors.predictions) != errors.predictions):
         notes.append(f"{outside:,} prediction(s) lie outside the scale; none was clipped.")
-    rules = [rule for groups in groupings for rule in groups.rules]
-    if not len(data.ratings) and any(isinstance(r, ActivityRule | ClusterRule) for r in rules):
+    if not len(data.ratings) and any(groups.by_activity for groups in groupings):
         notes.append(
             "Users' activity and habits were taken from the predictions table. To take them from "
             "the training ratings, give those too."

@@ -1,8 +1,11 @@
-"""An example of every input file, made from the synthetic sample."""
+"""An example of every input file, made from the synthetic samples."""
 
 import numpy as np
 import polars as pl
 
+from equirec.compute.parallel import serial_blas
+from equirec.data.ids import positions
+from equirec.data.plays import play_tables
 from equirec.data.sample import sample_tables
 from equirec.data.writing import csv_bytes
 from equirec.recommenders.als import ALS
@@ -34,4 +37,35 @@ def example_files() -> dict[str, bytes]:
         "pairs": pairs.gather_every(13),
         "candidates": predicted(pairs),
     }
+    examples |= _list_examples()
     return {f"{name}.csv": csv_bytes(table) for name, table in examples.items()}
+
+
+def _list_examples() -> dict[str, pl.DataFrame]:
+    """A truncated SVD stands for the outside ranker, and a coarser one for its predecessor."""
+    tables = play_tables()
+    users, items, history = tables["users"]["user"], tables["items"]["item"], tables["history"]
+    played = np.zeros((len(users), len(items)))
+    played[positions(history["user"], users), positions(history["item"], items)] = 1
+    with serial_blas():
+        axes = np.linalg.eigh(played.T @ played)[1]
+
+    def ranked(factors: int, n: int) -> pl.DataFrame:
+        scores = (played @ axes[:, -factors:] @ axes[:, -factors:].T).round(4)
+        scores[played > 0] = -np.inf
+        top = np.argsort(-scores, axis=1, kind="stable")[:, :n]
+        columns = {
+            "user": users.gather(np.repeat(np.arange(len(users)), n)),
+            "item": items.gather(top.ravel()),
+            "rank": np.tile(np.arange(1, n + 1), len(users)),
+            "score": np.take_along_axis(scores, top, axis=1).ravel(),
+        }
+        return pl.DataFrame(columns)
+
+    return {
+        "history": history,
+        "clicks": tables["feedback"],
+        "artists": tables["items"].select("item", "name", "artist"),
+        "lists": ranked(factors=12, n=50),
+        "old-lists": ranked(factors=4, n=10),
+    }

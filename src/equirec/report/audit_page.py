@@ -25,14 +25,14 @@ _LIMITS = (
 
 def audit_page(document: AuditDocument) -> Page:
     groupings = document["groupings"]
-    ranked = sorted(groupings, key=lambda spec: _strength(groupings[spec]), reverse=True)
+    ranked = by_strength(groupings)
     lead, about = ranked[0], shared_sections.subject(document)
     overall = {key: value for key, value in groupings[lead].items() if key not in _BY_GROUPING}
     is_biased = any(map(findings.has_bias, groupings.values()))
     return Page(
         title=f"Fairness audit: {about}" if about else "Fairness audit",
         subtitle=f"{overall['ratings']:,} predictions, by {words.listed(list(groupings))}",
-        verdict=_verdict(lead, groupings[lead], is_biased),
+        verdict=verdict_sentence(lead, groupings[lead], is_biased),
         summary=[paragraph for paragraph in _summary(groupings, ranked) if paragraph],
         tone="warning" if document["verdict"] == "gap" or is_biased else "neutral",
         sections=[
@@ -46,13 +46,17 @@ def audit_page(document: AuditDocument) -> Page:
     )
 
 
-def _strength(block: AuditBlock) -> tuple[int, float, float]:
+def by_strength(groupings: Figures) -> list[str]:
     """The report's own verdict leads, and among gaps the one that is surely widest."""
+    return sorted(groupings, key=lambda spec: _strength(groupings[spec]), reverse=True)
+
+
+def _strength(block: Figures) -> tuple[int, float, float]:
     gap: Figures = block["gap"] or {"interval": None, "percent": -1}
     return -BY_CONCERN.index(block["verdict"]), (gap["interval"] or [0])[0], gap["percent"] or 0
 
 
-def _verdict(spec: str, block: AuditBlock, is_biased: bool) -> str:
+def verdict_sentence(spec: str, block: AuditBlock, is_biased: bool) -> str:
     gap, verdict = block["gap"], block["verdict"]
     if verdict == "too_little_data":
         said = findings.too_little(spec, block)

@@ -15,6 +15,7 @@ from equirec.report.audit_page import audit_page
 from equirec.report.documents import AuditBlock, RunPart, by_grouping, without_groups
 from equirec.report.layout import Page
 from equirec.report.run_page import run_page
+from equirec.report.top_n.audit_page import list_audit_page
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,12 +97,15 @@ class Report:
 
     def page(self) -> Page:
         """The report's sentences, tables and charts, before they become text or HTML."""
-        return (audit_page if self["command"] == "audit" else run_page)(self.document)
+        pages: dict[str, Any] = {"audit": audit_page, "audit-lists": list_audit_page}
+        return pages.get(self["command"], run_page)(self.document)
 
     def without_users(self, ids: Iterable[str]) -> "Report":
         """A copy without these users' ids, which only the grouping `user` shows, and without
         the values of other attributes that so few users hold that they could be theirs alone.
         """
+        if self["command"] == "audit-lists":  # It names no user.
+            return Report(self.to_dict())
         gone = frozenset(ids)
 
         def erased(part: Figures) -> Any:

@@ -1,8 +1,8 @@
 """How well lists serve each group of users, like for like, and how they share out exposure."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -16,10 +16,15 @@ from equirec.evaluation.controls import Controls, activity_controls
 from equirec.evaluation.figures import ByGroup, Tested, by_group, with_interval
 from equirec.evaluation.intervals import MIN_MEMBERS, NORMAL_END, RESAMPLES
 from equirec.evaluation.side_by_side import side_by_side
-from equirec.evaluation.top_n.figures import Control, GroupLists, ListBlock, ListGrouping
+from equirec.evaluation.top_n.figures import (
+    Control,
+    GroupLists,
+    ListBlock,
+    ListGrouping,
+    ProviderFigures,
+)
 from equirec.evaluation.top_n.providers import provider_figures
 from equirec.evaluation.verdict import overall_verdict
-from equirec.groups.behaviour import ActivityRule, ClusterRule
 from equirec.groups.forming import Groups
 from equirec.groups.providers import Providers
 from equirec.measures.exposure import history_popularity, list_popularity
@@ -86,7 +91,9 @@ class ListJudge:
         found, counts = hits(self._users, lists, self.feedback), self.feedback.user_counts
         if self.shown is not None:
             counts = np.maximum(counts, 1) * self.shown
-        return {name: LIST_MEASURES[name](found, counts) for name in names}
+        names = list(names)
+        rows = map_threads(lambda name: LIST_MEASURES[name](found, counts), names)
+        return dict(zip(names, rows, strict=True))
 
     def comparison(self, groups: Groups) -> Comparison:
         """The judged users of each group, to be compared at equal activity."""
@@ -103,17 +110,14 @@ class ListJudge:
             popularity=self.popularity(lists),
             baseline=None if baseline is None else self._main_values(baseline),
         )
-        *tested, together = map_threads(
-            lambda groups: self._grouping(groups, each), [*self.groupings, self.everyone]
-        )
+        tasks: list[Callable[[], Any]] = [
+            *(partial(self._grouping, groups, each) for groups in (*self.groupings, self.everyone)),
+            partial(self._providers, lists, baseline),
+        ]
+        *tested, together, providers = map_threads(lambda task: task(), tasks)
         overall = together["groups"]["all"]
         if "baseline" in together:
             overall["baseline"] = together["baseline"]
-        providers = None
-        if self.providers is not None:
-            providers = provider_figures(lists, self.providers, self.seed)
-            if baseline is not None:
-                providers["baseline"] = provider_figures(baseline, self.providers, self.seed)
         return ListBlock(
             verdict=overall_verdict(part["verdict"] for part in tested or [together]),
             n=lists.shape[1],
@@ -136,10 +140,19 @@ class ListJudge:
     def everyone(self) -> Groups:
         return Groups("all", ("all",), np.zeros(self.history.n_users, np.int32))
 
+    def _providers(self, lists: Ints, baseline: Ints | None) -> ProviderFigures | None:
+        if self.providers is None:
+            return None
+        figures = provider_figures(lists, self.providers, self.seed)
+        if baseline is not None:
+            figures["baseline"] = provider_figures(baseline, self.providers, self.seed)
+        return figures
+
     def _grouping(self, groups: Groups, each: _PerUser) -> ListGrouping:
         comparison, values = self.comparison(groups), each.values.get(self._measure)
         tested = raw = _UNTESTED
-        if values is not None:
+        # Without a single hit, every group scores 0, which is no sign of equality.
+        if values is not None and (values > 0).any():
             tested = raw = comparison.test(values, QUALITY)
             if comparison.controls is not None:
                 raw = replace(comparison, controls=None).test(values, QUALITY)
@@ -170,7 +183,7 @@ class ListJudge:
                 "without_list": comparison.totals(~each.listed & (counts > 0)).tolist(),
                 "without_feedback": (silent / np.where(listed, listed, np.nan)).tolist(),
                 "feedback_per_user": comparison.means(counts.astype(np.float64)).tolist(),
-                **_quality(comparison, each.values, self._measure),
+                **quality_columns(comparison, each.values, self._measure),
             }
         if each.popular is not None:
             columns["popular"] = comparison.means(each.popular).tolist()
@@ -199,8 +212,7 @@ class ListJudge:
         return self._main_values(popular_lists(self.history, lists.shape[1], repeats))
 
     def _controlled_for(self, groups: Groups) -> Control | None:
-        is_activity = any(isinstance(rule, ActivityRule | ClusterRule) for rule in groups.rules)
-        if is_activity or self.feedback is None or len(groups.names) < 2:
+        if groups.by_activity or self.feedback is None or len(groups.names) < 2:
             return None
         if self.shown is None:
             return "feedback"
@@ -231,7 +243,7 @@ class ListJudge:
         return self.measure or ("ndcg" if self.shown is None else "precision")
 
 
-def _quality(
+def quality_columns(
     comparison: Comparison, values: dict[str, Floats], measure: str
 ) -> dict[str, Iterable[Any]]:
     """Each measure's raw mean, and the like-for-like value of `measure`, with their intervals."""

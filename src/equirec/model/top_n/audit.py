@@ -1,0 +1,216 @@
+"""Auditing the top-N lists of any ranker."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from equirec.arrays import Ints, Mask
+from equirec.compute.parallel import map_threads
+from equirec.data.attributes import fold
+from equirec.data.dataset import Dataset
+from equirec.errors import InputError, Option, TooLargeError
+from equirec.evaluation.figures import plain
+from equirec.evaluation.intervals import RESAMPLES
+from equirec.evaluation.top_n.judge import ListJudge, clicks_on_lists
+from equirec.groups.forming import Groups, form_groups
+from equirec.groups.providers import EACH_ITEM, Providers, form_providers
+from equirec.measures.lists import hits
+from equirec.model.audit import MAX_RESAMPLES, MIN_RESAMPLES
+from equirec.model.provenance import provenance
+from equirec.model.top_n.audit_result import ListAudit
+from equirec.options import MAX_SEED, Target, as_specs, require_choice, require_whole
+from equirec.reading.formats.sources import Source
+from equirec.reading.lists import load_lists
+from equirec.reading.options import Columns, Layout, Missing, options_among
+from equirec.report.top_n.document import COMMAND, ListData
+
+MAX_LENGTH = 1_000
+MAX_PLACES = 200_000_000
+
+
+def audit_lists(
+    lists: Source,
+    *,
+    feedback: Source | None = None,
+    history: Source | None = None,
+    users: Source | None = None,
+    items: Source | None = None,
+    n: int = 10,
+    group: str | Sequence[str] = (),
+    providers: str | None = None,
+    target: Target = "demand",
+    baseline: Source | None = None,
+    measure: str | None = None,
+    click_rate: bool | None = None,
+    title: str | None = None,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+    columns: Columns | None = None,
+    missing: Missing | None = None,
+    layout: Layout | None = None,
+    sheet: str | Sequence[str] | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    time_format: str | None = None,
+) -> ListAudit:
+    """Measure how unequally top-N lists serve groups of users, and the providers of items.
+
+    Args:
+        lists: user, item, and rank or score; or user and a cell with the items in order.
+        feedback: What users chose after the lists were made: user and item. Without it, only
+            exposure is measured.
+        history: What they chose before. It gives the popular list and the providers' targets.
+        users: A user column, and the attributes to group by.
+        items: An item column, and the column of providers.
+        n: How many places of each list count.
+        group: A SPEC such as `"gender"`, `"age:25,40"` or `"95-5"`, or a list of them.
+        providers: A column of `items`, `"item"` (each item alone) or `"80-20"` (the most popular
+            fifth against the rest). By default `"item"`, unless there is only feedback.
+        target: What a provider is due: its share of the history (`"demand"`), its share of the
+            items (`"catalogue"`), or an `"equal"` share.
+        baseline: Another ranker's lists for the same users, to compare with.
+        measure: What the gap is in: `"ndcg"` (the default), `"recall"`, `"precision"` (the
+            default for a click rate) or `"hit_rate"`.
+        click_rate: Whether the feedback is clicks on these lists. By default it is taken to be if
+            over 90% of it lies inside them.
+        title: What the report is about. By default, the files' names.
+        resamples: How many resamples the intervals rest on.
+        seed: The same seed gives the same result.
+        columns, missing, layout, sheet, encoding, delimiter, time_format: How to read the tables,
+            as in `equirec.load`.
+
+    Returns:
+        A report with a verdict for each grouping, and the tables `by_user()` and `by_provider()`.
+
+    Example:
+        >>> import equirec
+        >>> lists = [{"user": u, "item": i, "rank": i} for u in range(80) for i in (1, 2, 3)]
+        >>> later = [{"user": u, "item": i} for u in range(80) for i in (1 + 2 * (u % 2), 4)]
+        >>> report = equirec.audit_lists(lists, feedback=later, group="50-50", n=3)
+        >>> gap = report["groupings"]["50-50"]["gap"]
+        >>> report.verdict, gap["worst"], round(gap["percent"])
+        ('gap', 'odd', 100)
+    """
+    reading = options_among(locals())
+    specs = [] if isinstance(group, list | tuple | None) and not group else as_specs(group)
+    require_whole("n", n, 1, MAX_LENGTH)
+    require_choice("target", target, Target)
+    require_whole("resamples", resamples, MIN_RESAMPLES, MAX_RESAMPLES)
+    require_whole("seed", seed, 0, MAX_SEED)
+    n, resamples, seed = int(n), int(resamples), int(seed)
+    data = load_lists(
+        lists,
+        baseline=baseline,
+        history=history,
+        feedback=feedback,
+        users=users,
+        items=items,
+        **reading,
+    )
+    assert data.lists is not None
+    if len(data.user_ids) * n > MAX_PLACES:
+        raise TooLargeError(
+            f"An audit covers {MAX_PLACES:,} places, and {len(data.user_ids):,} users have more. ",
+            *("Lower ", Option("n"), ", or audit a sample of the users."),
+        )
+
+    notes: list[str] = []
+    shown = _who_saw_lists(data, n, click_rate)
+    judge = ListJudge(
+        data.ratings,
+        data.feedback,
+        map_threads(lambda spec: _user_groups(spec, data, seed), specs),
+        _providers(providers, target, data, shown is not None, notes),
+        shown,
+        measure,
+        seed,
+        resamples,
+    )
+    top = data.lists.top(n)
+    earlier = None if data.baseline_lists is None else data.baseline_lists.top(n)
+    _require_new_feedback(data, top)
+    block = judge.block(top, earlier)
+    notes += [note for groups in judge.groupings for note in groups.notes]
+    if (longest := int(data.lists.lengths.max())) < n and data.feedback:
+        notes.append(f"No list is longer than {longest}. Up to {n}, empty places count as misses.")
+    options = {
+        "n": n,
+        "group": specs,
+        "providers": judge.providers and judge.providers.spec,
+        "target": target,
+        "measure": block["measure"],
+        "click_rate": block["click_rate"],
+        "resamples": resamples,
+        "seed": seed,
+    }
+    facts = provenance(COMMAND, options, data, notes, title)
+    read = ListData(
+        users=len(data.user_ids),
+        items=len(data.item_ids),
+        lists=len(data.lists),
+        history=len(data.ratings),
+        feedback=facts["data"]["feedback"],
+        counts=facts["data"]["counts"],
+        files=facts["data"]["files"],
+    )
+    return ListAudit(plain({**block, **facts, "data": read}), data, judge, top, earlier)
+
+
+def _require_new_feedback(data: Dataset, lists: Ints) -> None:
+    """Lists that leave out the history would score 0 against it, for everyone."""
+    if not data.feedback or data.counts.get("repeats") != len(data.feedback):
+        return
+    if not hits(np.arange(len(lists)), lists, data.feedback).any():
+        raise InputError(
+            "All of the feedback is also in the history, and no list holds any of it. Give what "
+            "users chose after the lists were made as ",
+            Option("feedback"),
+            ".",
+        )
+
+
+def _who_saw_lists(data: Dataset, n: int, click_rate: bool | None) -> Mask | None:
+    """If the feedback is clicks on the lists, or on the baseline's: who had one of those."""
+    if click_rate not in (None, True, False):
+        raise InputError(Option("click_rate"), f" must be True, False or None, not {click_rate!r}.")
+    if data.feedback is None or data.lists is None or click_rate is False:
+        return None
+    for lists in filter(None, (data.lists, data.baseline_lists)):
+        if clicks_on_lists(lists, data.feedback, n):
+            return lists.lengths > 0
+    return data.lists.lengths > 0 if click_rate else None
+
+
+def _user_groups(spec: str, data: Dataset, seed: int) -> Groups:
+    if fold(spec) == "user":
+        raise InputError(
+            "One list is too little to judge a user by, so lists have no grouping 'user'. The "
+            "table by user has everyone's figures."
+        )
+    if fold(spec).startswith("item:"):
+        column = spec.partition(":")[2].strip()
+        raise InputError(
+            "Groups of items are providers here: use ", Option("providers", column), "."
+        )
+    seen = data.ratings or data.feedback or data.ratings
+    groups = form_groups(spec, data, seen, seed)
+    if seen is data.feedback and groups.by_activity:
+        note = "There is no history, so users' activity was taken from the feedback."
+        return replace(groups, notes=(*groups.notes, note))
+    return groups
+
+
+def _providers(
+    spec: str | None, target: Target, data: Dataset, is_click_rate: bool, notes: list[str]
+) -> Providers | None:
+    if spec is None and data.feedback and not data.ratings and target == "demand":
+        return None
+    demand = data.ratings
+    # Clicks on the lists follow the exposure, so they cannot say what it should be.
+    if not demand and data.feedback and not is_click_rate:
+        demand = data.feedback
+        notes.append("There is no history, so demand and popularity are those of the feedback.")
+    providers = form_providers(EACH_ITEM if spec is None else spec, data, demand, target)
+    notes += providers.notes
+    return providers

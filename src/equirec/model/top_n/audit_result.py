@@ -1,0 +1,98 @@
+"""The result of an audit of lists: its report, and its tables by user and by provider."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from equirec.arrays import Ints
+from equirec.data.dataset import Dataset
+from equirec.errors import InputError, Option
+from equirec.evaluation.top_n.judge import ListJudge
+from equirec.measures.exposure import exposure, shares
+from equirec.model.audit import group_labels, save_audit
+from equirec.report.result import Report
+from equirec.report.top_n import gates
+
+
+@dataclass(frozen=True, repr=False)
+class ListAudit(Report):
+    """A report that can also give each user's and each provider's figures, and be saved."""
+
+    _data: Dataset = field(compare=False)
+    _judge: ListJudge = field(compare=False)
+    _lists: Ints = field(compare=False)
+    _baseline: Ints | None = field(compare=False)
+
+    def by_user(self) -> pl.DataFrame:
+        """A row for each user with a list or feedback. A user who is not judged has null measures.
+
+        There is a column `group:SPEC` for each grouping, and `baseline_NAME` for each measure.
+        """
+        judge, lengths = self._judge, np.count_nonzero(self._lists >= 0, axis=1)
+        columns: dict[str, Any] = {"user": self._data.user_ids, "listed": lengths}
+        is_present = lengths > 0
+        if judge.feedback is not None:
+            columns |= {"feedback": judge.feedback.user_counts, **judge.values(self._lists)}
+            is_present |= columns["feedback"] > 0
+        if self._baseline is not None:
+            columns |= {f"baseline_{k}": each for k, each in judge.values(self._baseline).items()}
+        if len(judge.history):
+            columns |= {
+                "history": judge.history.user_counts,
+                "history_popularity": judge.history_popularity,
+                "list_popularity": judge.popularity(self._lists),
+            }
+        table = pl.DataFrame(columns | group_labels(judge.groupings), nan_to_null=True)
+        return self._data.id_types.restore(table.filter(is_present))
+
+    def by_provider(self) -> pl.DataFrame:
+        """A row for each provider, beginning with the furthest below its `target` share.
+
+        `exposure` is the summed worth of its places, and `share` its part of all exposure.
+        """
+        if (providers := self._judge.providers) is None:
+            raise InputError("The table by provider needs ", Option("providers"), ".")
+        shown = exposure(self._lists, providers.codes, len(providers.names))
+        columns: dict[str, Any] = {"provider": providers.names}
+        if providers.names is self._data.item_ids:
+            typed = self._data.id_types.restore(providers.names.to_frame("item"))
+            columns = {"provider": typed["item"]}
+        if providers.titles is not None:
+            columns["name"] = providers.titles
+        columns |= {
+            "items": providers.item_counts,
+            "exposure": shown,
+            "share": shares(shown),
+            "target": providers.targets,
+            "shortfall": np.maximum(providers.targets - shares(shown), 0),
+        }
+        if self._baseline is not None:
+            columns["baseline_share"] = shares(
+                exposure(self._baseline, providers.codes, len(shown))
+            )
+        return pl.DataFrame(columns).sort(pl.col("share") - pl.col("target"), maintain_order=True)
+
+    def above(self, percent: float) -> list[str]:
+        """The groupings whose like-for-like gap is above a limit in percent."""
+        return list(gates.gaps_above(self.document, percent))
+
+    def worse(self, percent: float) -> list[str]:
+        """The groupings in which a group got worse than under the baseline by over `percent`."""
+        return list(gates.groups_worse(self.document, percent))
+
+    def failures(
+        self,
+        *,
+        above: float | None = None,
+        worse: float | None = None,
+        shortfall: float | None = None,
+    ) -> list[str]:
+        """Why the lists fail these limits, in percent, in words; empty if they pass."""
+        return gates.list_failures(self.document, above, worse, shortfall)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write report.json and report.html."""
+        save_audit(self, folder)

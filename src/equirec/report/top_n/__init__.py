@@ -1,0 +1,1 @@
+"""What reports say of top-N lists."""

@@ -1,0 +1,123 @@
+"""What the report of an audit of lists says."""
+
+from collections.abc import Iterator
+
+from equirec.evaluation.figures import Figures
+from equirec.evaluation.verdict import BY_CONCERN
+from equirec.report import findings, shared_sections, words
+from equirec.report.audit_page import by_strength
+from equirec.report.layout import Bullets, Headline, Page, Section
+from equirec.report.top_n import sections, sentences
+
+_LIMITS = (
+    "The lists must have been made without the feedback. An audit cannot check that, and on "
+    "interactions that the ranker learnt from, its figures mean little.",
+)
+_MANY_REPEATS = 0.2
+
+
+def list_audit_page(document: Figures) -> Page:
+    groupings, about = document["groupings"], shared_sections.subject(document)
+    ranked = by_strength(groupings) if sentences.is_judged(document) else []
+    # A gap between levels of activity is to be expected, so one that holds it equal leads.
+    ranked.sort(
+        key=lambda s: (
+            BY_CONCERN.index(groupings[s]["verdict"]),
+            not groupings[s]["controlled_for"],
+        )
+    )
+    verdict, *summary = filter(None, _summary(document, ranked))
+    by = f", by {words.listed(list(groupings))}" if groupings else ""
+    parts = [
+        sections.overview(document),
+        *(sections.grouping_section(spec, document) for spec in groupings),
+        sections.overall_section(document),
+        sections.providers_section(document["providers"]),
+        _data_section(document),
+        shared_sections.settings_section(document["options"], document["version"]),
+        Section("Limits", [Bullets([*_LIMITS, *sentences.LIMITS])], in_text=False),
+    ]
+    return Page(
+        title=f"Audit of lists: {about}" if about else "Audit of lists",
+        subtitle=f"The top {document['n']:,} of {document['all']['listed']:,} users{by}",
+        verdict=verdict,
+        summary=summary,
+        tone="warning" if document["verdict"] == "gap" else "neutral",
+        headlines=list(_headlines(document, ranked)),
+        sections=[part for part in parts if part],
+    )
+
+
+def _summary(document: Figures, ranked: list[str]) -> Iterator[str]:
+    """The first paragraph is the verdict."""
+    groupings, providers = document["groupings"], document["providers"]
+    name, has_gap = sentences.measure_name(document), document["verdict"] == "gap"
+    for spec in ranked:
+        found, activity = sentences.grouping(spec, document), sentences.activity(spec, document)
+        if spec == ranked[0]:
+            yield "The lists serve groups unequally. " * has_gap + found
+            found = sentences.meaning(groupings[spec], name) if groupings[spec]["gap"] else ""
+        yield f"{found} {activity}".strip()
+    if sentences.is_judged(document):
+        yield sentences.quality(document) + " No groups of users were compared." * (not ranked)
+        yield sentences.click_rate(document)
+        yield f"{sentences.without_lists(document)} {_repeats(document)}".strip()
+        yield sentences.overall_change(document)
+    for spec, part in groupings.items():
+        if "baseline" in part:
+            yield findings.against_baseline(spec, part["baseline"], name)
+    if providers:
+        yield sentences.providers(providers)
+        yield sentences.providers_against_baseline(providers)
+    yield sentences.popularity(document["all"])
+    if not sentences.is_judged(document):
+        yield "There is no feedback, so how well the lists serve their users is not judged."
+    if has_gap or (providers and providers["shortfall"] > providers["random_shortfall"] + 0.05):
+        yield "To make the lists fairer, and see what that costs, run: equirec rerank"
+
+
+def _repeats(document: Figures) -> str:
+    data = document["data"]
+    if (share := data["counts"].get("repeats", 0) / data["feedback"]) < _MANY_REPEATS:
+        return ""
+    return (
+        f"{words.share(share)} of the feedback is also in the history. It counts, but only lists "
+        "that repeat a user's items can hit it."
+    )
+
+
+def _headlines(document: Figures, ranked: list[str]) -> Iterator[Headline]:
+    overall, name = document["all"], sentences.measure_name(document)
+    if ranked and (part := document["groupings"][ranked[0]])["verdict"] != "too_little_data":
+        found = findings.VERDICTS[part["verdict"]]
+        if part["verdict"] == "gap":
+            found = f"{words.quoted(part['gap']['worst'])} is served worst"
+        yield Headline(f"Gap by {ranked[0]}", words.gap_size(part["gap"]), found)
+    if sentences.is_judged(document):
+        popular = overall.get("popular")
+        detail = "" if popular is None else f"the popular list: {words.number(popular)}"
+        yield Headline(
+            name[0].upper() + name[1:], words.number(overall[document["measure"]]), detail
+        )
+    if providers := document["providers"]:
+        chance = f"at random: {words.share(providers['random_shortfall'])}"
+        yield Headline(
+            f"Shortfall by {providers['spec']}", words.share(providers["shortfall"]), chance
+        )
+        among = f"of {providers['count']:,} {sentences.provider_noun(providers)}s"
+        yield Headline("Never shown", f"{providers['never_shown']:,}", among)
+
+
+def _data_section(document: Figures) -> Section:
+    data = document["data"]
+    tables = [f"{data['lists']:,} places in lists"]
+    tables += [f"{data[key]:,} pairs of {key}" for key in ("history", "feedback") if data[key]]
+    read = " and ".join(filter(None, (", ".join(tables[:-1]), tables[-1])))
+    return Section(
+        "What was read",
+        [
+            f"{read}. In all tables together, there are {data['users']:,} users and "
+            f"{data['items']:,} items.",
+            Bullets(document["notes"]) if document["notes"] else None,
+        ],
+    )

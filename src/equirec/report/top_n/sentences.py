@@ -1,0 +1,207 @@
+"""Sentences on the figures of lists. Each follows from the figures that it is given."""
+
+from equirec.evaluation.figures import Figures
+from equirec.report import findings, words
+from equirec.report.words import quoted
+
+LIMITS = (
+    "Logged clicks reflect what the old system showed, so a gain or a gap that is measured "
+    "offline is no A/B test.",
+    "A target is a choice of values. Taking demand as the target keeps past inequality between "
+    "providers.",
+    "Exposure is not sales: it counts places in lists, and not what users did with them.",
+    "A gap shows that groups are served unequally, and not why. Like for like holds users' "
+    "activity equal, and nothing else.",
+)
+TARGETS = {
+    "demand": "its share of what users chose",
+    "catalogue": "its share of the catalogue",
+    "equal": "an equal share",
+}
+_CONTROLS = {"feedback": "as much feedback", "history": "as long a history"}
+
+
+def measure_title(measure: str, click_rate: bool = False) -> str:
+    if click_rate and measure == "precision":
+        return "Click rate"
+    return "NDCG" if measure == "ndcg" else measure.replace("_", " ").capitalize()
+
+
+def measure_name(block: Figures) -> str:
+    """Such as `NDCG@10`, for the middle of a sentence."""
+    title = measure_title(block["measure"], block["click_rate"])
+    name = title if title.isupper() else title.lower()
+    return name if title == "Click rate" else f"{name}@{block['n']}"
+
+
+def is_judged(block: Figures) -> bool:
+    """Whether there was feedback."""
+    return block["measure"] in block["all"]
+
+
+def grouping(spec: str, block: Figures) -> str:
+    """What the test of one grouping found."""
+    part, name = block["groupings"][spec], measure_name(block)
+    gap, basis = part["gap"], ", like for like" * bool(part["controlled_for"])
+    if not part["comparable"]:
+        return (
+            f"There is no verdict by {spec}: its groups differ so far in activity that they "
+            "cannot be compared like for like."
+        )
+    if block["all"][block["measure"]] == 0:
+        return f"There is no verdict by {spec}, since no list has a hit."
+    if part["verdict"] == "too_little_data":
+        return findings.too_little(spec, part)
+    if part["verdict"] == "no_detectable_gap":
+        return f"No gap in {name} was detected{basis}, {findings.no_acquittal(spec, gap)}."
+    return (
+        f"By {spec}, {quoted(gap['worst'])} gets the worst lists. Its gap to {quoted(gap['best'])} "
+        f"in {name} is {words.gap_with_interval(gap, '95% interval ')}{basis}. "
+        + findings.grounds(part)
+    ).rstrip()
+
+
+def meaning(part: Figures, name: str) -> str:
+    """What the gap is, and the two values that it comes from."""
+    said = f"The gap is how much higher the best-served group's {name} is than the worst-served's"
+    if part["verdict"] == "gap":
+        groups, gap = part["groups"], part["gap"]
+        best, worst = (words.number(groups[gap[end]]["like_for_like"]) for end in ("best", "worst"))
+        said += f": here {best} against {worst}"
+    if control := part["controlled_for"]:
+        said += f". Like for like compares users who have {_CONTROLS[control]}"
+    return f"{said}."
+
+
+def no_control(block: Figures) -> str:
+    """Why a grouping's means are raw."""
+    if block["click_rate"] and "history_popularity" not in block["all"]:
+        return "Without a history, activity cannot be held equal."
+    return (
+        "These groups are made from activity, so it is not held equal, and more feedback alone "
+        "can move the measure."
+    )
+
+
+def activity(spec: str, block: Figures) -> str:
+    """Follows `grouping`: what the raw means show, and whether that is a matter of activity."""
+    part = block["groupings"][spec]
+    raw = part["raw"]
+    if not part["controlled_for"]:
+        return no_control(block) if part["gap"] else ""
+    if raw["verdict"] != "gap":
+        hidden = part["verdict"] == "gap"
+        return "The raw means alone show no clear gap." * hidden
+    size, worst = words.gap_size(raw["gap"]), quoted(raw["gap"]["worst"])
+    said = f"The gap in raw means is {size}, with {worst} lowest"
+    if part["verdict"] == "gap":
+        return f"{said}; a gap remains at equal activity."
+    if part["verdict"] == "no_detectable_gap":
+        return f"{said}, but none is detected at equal activity."
+    return f"{said}, which may be a matter of activity alone."
+
+
+def quality(block: Figures) -> str:
+    """All users together, and the popular list beside them."""
+    overall, name = block["all"], measure_name(block)
+    value, users = (
+        overall[block["measure"]],
+        f"{overall['users']:,} user{'s' * (overall['users'] != 1)}",
+    )
+    if not value:
+        return (
+            f"None of the {users} chose an item of their list. Check that the lists and the "
+            "feedback use the same ids."
+        )
+    said = (
+        f"Over {users}, {'the ' * block['click_rate']}{name} is {words.number(value)}, and "
+        f"{words.share(overall['hit_rate'])} chose at least one item of their list."
+    )
+    if (popular := overall.get("popular")) is None:
+        return said
+    more = ", which is more" * (words.number(popular) != words.number(value) and popular > value)
+    return f"{said} A list of the most popular items scores {words.number(popular)}{more}."
+
+
+def click_rate(block: Figures) -> str:
+    if not block["click_rate"]:
+        return ""
+    return (
+        "The feedback is taken for clicks on the lists themselves. So everyone who had a list is "
+        "judged, also those who never clicked, and the number of clicks is not held equal."
+    )
+
+
+def without_lists(block: Figures) -> str:
+    if not (count := block["all"].get("without_list")):
+        return ""
+    who = f"{count:,} users have" if count > 1 else "One user has"
+    fate = "which counts as a score of 0"
+    return f"{who} feedback and no list, {'which is left out' if block['click_rate'] else fate}."
+
+
+def provider_noun(figures: Figures) -> str:
+    return "item" if figures["spec"].strip().lower() == "item" else "provider"
+
+
+def provider_name(entry: Figures) -> str:
+    return f"{entry['name']} ({entry['provider']})" if entry["name"] else entry["provider"]
+
+
+def providers(figures: Figures) -> str:
+    """The shortfall against chance, who is never shown, and who is furthest below target."""
+    noun, never = provider_noun(figures), figures["never_shown"]
+    by, due = f"By {figures['spec']}", f"each {noun} {TARGETS[figures['target']]}"
+    if not figures["below"]:
+        return f"{by}, the lists give {due}."
+    first = figures["below"][0]
+    unseen = f"{never:,} of {figures['count']:,} {noun}s {'is' if never == 1 else 'are'}"
+    return (
+        f"{by}, {words.share(figures['shortfall'])} of all exposure would have to move to give "
+        f"{due}; with lists drawn at random from those shares, "
+        f"{words.share(figures['random_shortfall'])} would. "
+        + f"{unseen} never shown. "
+        * bool(never)
+        + f"Furthest below its target is {quoted(provider_name(first))}, with "
+        f"{fine_share(first['share'])} against {fine_share(first['target'])}."
+    )
+
+
+def providers_against_baseline(figures: Figures) -> str:
+    if not (old := figures.get("baseline")):
+        return ""
+    return (
+        f"Under the baseline, the shortfall is {words.share(old['shortfall'])}, and the number of "
+        f"{provider_noun(figures)}s never shown is {old['never_shown']:,}."
+    )
+
+
+def popularity(overall: Figures) -> str:
+    """Popularity bias, where chance does not explain it."""
+    bounds = overall.get("popularity_lift_interval")
+    if not bounds or bounds[0] * bounds[1] <= 0 or abs(lift := overall["popularity_lift"]) < 0.05:
+        return ""
+    return (
+        f"The listed items are {words.percent(abs(lift))} {'more' if lift > 0 else 'less'} popular "
+        "than those that the same users chose before."
+    )
+
+
+def overall_change(block: Figures) -> str:
+    """All users' change from the baseline."""
+    if "baseline" not in block["all"]:
+        return ""
+    change = block["all"]["baseline"]["groups"]["all"]
+    before, after = (words.number(change[side]) for side in ("before", "after"))
+    said = f"From the baseline, {measure_name(block)} over all users went from {before} to {after}"
+    if bounds := change["change_interval"]:
+        said += f", {words.change(change['change'])}"
+        said += f" (95% interval {words.span(bounds, words.change)})"
+    if block["click_rate"]:
+        said += ". Users could click only on the lists that they saw, so this favours those"
+    return f"{said}."
+
+
+def fine_share(value: float) -> str:
+    """A share in percent, with two significant digits even among thousands of providers."""
+    return words.share(value) if value >= 0.01 else f"{100 * value:.2g}%"
