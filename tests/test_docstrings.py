@@ -11,7 +11,7 @@ import equirec
 from equirec.options import RunOptions
 
 # These are made by the library, so their constructors are not for users.
-RESULTS = {"Adjuster", "Assignment", "Dataset", "Report", "UserView"}
+RESULTS = {"Adjuster", "Assignment", "Dataset", "ListView", "Report", "UserView"}
 
 
 def members(name):

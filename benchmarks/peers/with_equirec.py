@@ -16,7 +16,7 @@ import equirec
 from benchmarks.peers.split import Split, Step
 from benchmarks.support import data_folder
 from equirec.data.dataset import Dataset
-from equirec.predictors.ranker import Ranker, learn_ranker
+from equirec.rankers.als import Affinities, learn_affinities
 
 
 def _frame(rows: np.ndarray) -> pl.DataFrame:
@@ -88,14 +88,14 @@ def top_ten_by_rating(split: Split) -> Step:
 def fit_ranker(split: Split) -> Step:
     data = _dataset(split)
 
-    def judge(ranker: Ranker) -> str:
+    def judge(ranker: Affinities) -> str:
         ratings = data.ratings
         affinity = ranker.affinity_rows(np.arange(ratings.n_users, dtype=np.int32))
         affinity[ratings.users, ratings.items] = -np.inf
         lists = np.argsort(-affinity[:, : ratings.n_items])[:, :10]
         return split.ndcg(data.item_ids.to_numpy()[lists[data.user_ids.cast(int).arg_sort()]])
 
-    return Step(lambda: learn_ranker(_fresh(data).ratings, 0), judge)
+    return Step(lambda: learn_affinities(_fresh(data).ratings, 0), judge)
 
 
 def whole_job(split: Split) -> Step:

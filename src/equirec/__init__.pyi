@@ -9,6 +9,10 @@ from .model.adjust import adjust as adjust
 from .model.audit import audit as audit
 from .model.fair import FairRecommender as FairRecommender
 from .model.inspect import inspect as inspect
+from .model.rankers import Blend as Blend
+from .model.rankers import ImplicitALS as ImplicitALS
+from .model.rankers import ItemKNN as ItemKNN
+from .model.rankers import Popular as Popular
 from .model.top_n.audit import audit_lists as audit_lists
 from .reading.loading import load as load
 from .recommenders.als import ALS as ALS
@@ -20,6 +24,8 @@ from .recommenders.book.content import Content as Content
 from .recommenders.book.mixed import Mixed as Mixed
 from .recommenders.book.weighted import Weighted as Weighted
 from .report.result import Report as Report
+from .serving.ranking_view import ListView as ListView
+from .serving.ranking_view import ScoredItem as ScoredItem
 from .serving.view import Suggestion as Suggestion
 from .serving.view import UserView as UserView
 from .study.reproduction import reproduce as reproduce

@@ -7,6 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from equirec import FairRecommender, InputError
+from equirec.model.rankers import RANKERS
 from tests.examples import dataset
 
 distributed = pytest.importorskip("distributed")
@@ -55,3 +56,10 @@ def test_a_run_survives_a_killed_worker(client, local):
 def test_an_address_that_is_no_schedulers_is_refused():
     with pytest.raises(InputError, match="No Dask scheduler"):
         FairRecommender(group="team").fit(DATA, scheduler="nonsense://127.0.0.1:1")
+
+
+@pytest.mark.parametrize("kind", RANKERS.values(), ids=list(RANKERS))
+def test_the_cluster_gives_a_rankers_local_lists(client, kind):
+    model, users = kind().fit(DATA).without_items("i001"), [*DATA.user_ids, "who"]
+    lists = model.recommend(users, tag="calm", scheduler=client.scheduler.address)
+    assert_frame_equal(lists, model.recommend(users, tag="calm"), check_exact=True)

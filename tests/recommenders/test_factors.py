@@ -18,7 +18,7 @@ from equirec.data.dataset import Scale
 from equirec.predictors.biases import learn_biases
 from equirec.predictors.factors.model import Problem
 from equirec.predictors.factors.side import find_patterns
-from equirec.predictors.ranker import learn_ranker
+from equirec.rankers.als import learn_affinities
 from tests.examples import random_ratings
 
 seeds = st.integers(0, 10_000)
@@ -103,7 +103,7 @@ def test_patterns_are_singular_vectors_of_the_damped_matrix():
 
 def test_the_rankers_users_solve_weighted_least_squares():
     ratings = random_ratings(0, 60, 40)
-    ranker, rated = learn_ranker(ratings), dense(ratings)
+    ranker, rated = learn_affinities(ratings), dense(ratings)
     items = ranker.items.astype(float)
     ridge = 1.5 * (np.sqrt(len(ratings) / 60) + np.sqrt(len(ratings) / 40)) * np.eye(items.shape[1])
     for user, row in enumerate(rated):

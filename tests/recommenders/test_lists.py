@@ -8,8 +8,7 @@ from scipy.stats import norm
 
 import equirec
 from equirec.compute.products import widen
-from equirec.compute.shortlist import shortlist
-from equirec.serving.lists import Barred
+from equirec.compute.shortlist import Barred, shortlist
 from tests.examples import all_pairs, dataset, random_ratings
 
 DATA = dataset(n_users=700, n_items=400, density=0.1)
@@ -27,7 +26,7 @@ def test_a_shortlist_is_the_head_of_a_stable_sort(seed, size, n_items, levels):
     rated = random_ratings(seed, 5, n_items)
     keys = np.random.default_rng(seed).integers(-levels, levels, (5, n_items)).astype(float)
     columns = np.full((5, size), -1, np.int32)
-    barred, closed = Barred.rated_by(np.arange(5), rated), np.array([n_items - 1], np.int32)
+    barred, closed = Barred.of(np.arange(5), rated.by_user), np.array([n_items - 1], np.int32)
 
     shortlist(widen(keys), n_items, *barred, closed, columns)
 
@@ -47,7 +46,7 @@ def test_lists_match_plain_numpy(model, rank_by):
         affinity[affinity < np.sort(affinity)[:, [-100]]] = 0
         scores = affinity * norm.cdf((scores - 3.5) / 0.9)
     scores[DATA.ratings.users, DATA.ratings.items] = -np.inf
-    listed = scores[model.trained.catalogue.locate(lists)].reshape(700, 10)
+    listed = scores[model.trained.catalogue.locate(lists)[1:3]].reshape(700, 10)
     np.testing.assert_allclose(listed, -np.sort(-scores)[:, :10], atol=1e-5)
 
 
@@ -85,7 +84,7 @@ def test_mixed_interleaves_its_parts():
 def test_numbers_match_ids_that_are_text():
     ratings = pl.DataFrame({"user": ["7", "007", "007"], "item": [1, 1, 2], "rating": [1, 3, 5]})
     model = equirec.Baseline().fit(ratings)
-    assert model.recommend(7).select("user", "item").rows() == [("7", "2")]
+    assert model.recommend(7).select("user", "item").rows() == [("7", 2)]
     assert model.recommend(["007"]).is_empty()
 
 

@@ -34,6 +34,8 @@ NAMES = {
     *("Catalogue", "IdTypes", "Ratings", "Scale", "Tags", "Trained"),
     *("Groups", "Groupings", "ActivityRule", "ClusterRule", "ColumnRule", "ParityRule"),
     *("Biases", "FactorModel", "OwnPredictor", "Prior", "Ranker", "Rater", "SideEffects"),
+    *("Interactions", "TrainedRanker", "Clock", "Popularity", "Similarities", "NeighbourRanker"),
+    *("Parts", "BlendRanker", "OwnRanker"),
     *("Community", "LowerOfTwo", "Neighbours", "TagValues", "WeightedMean"),
     *("Advisers", "Blend", "Calibration", "Perturbation"),
 }

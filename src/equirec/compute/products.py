@@ -69,10 +69,25 @@ def as_columns(vectors: Floats, multiple: int = LANES) -> Floats:
 
 def all_products(vectors: Floats, columns: Floats) -> Floats:
     """vectors · columns, where `columns` comes from `as_columns`. Its padding stays."""
+    if len(vectors) == 1:
+        out = aligned_zeros(1, columns.shape[1])
+        _add_one_row(np.ascontiguousarray(vectors, np.float32), columns, out)
+        return out
     left = as_columns(vectors, TILE_ROWS)
     out = aligned_zeros(left.shape[1], columns.shape[1])
     add_products(left, columns, len(columns), False, out)
     return out[: len(vectors)]
+
+
+@kernel
+def _add_one_row(vector: Floats, columns: Floats, out: Floats) -> None:
+    """As `add_products`, with the same order of sums, but reading `columns` from end to end."""
+    for first in range(0, len(columns), TILE_ROWS):
+        for column in range(0, out.shape[1], LANES):
+            sums = load(out, 0, column)
+            for level in range(first, min(first + TILE_ROWS, len(columns))):
+                sums = multiply_add(load_one(vector, 0, level), load(columns, level, column), sums)
+            store(out, 0, column, sums)
 
 
 def pair_products(left: Floats, right: Floats, rows: Ints, columns: Ints) -> Floats:

@@ -1,8 +1,11 @@
 """The largest few keys of each row, without sorting."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
-from equirec.arrays import Floats, Ints
+from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.compiled import kernel
 from equirec.compute.simd import (
     LANES,
@@ -16,6 +19,57 @@ from equirec.compute.simd import (
 )
 
 _INFINITY_BITS = 0x7F800000
+_KEYS_IN_CACHE = 160_000
+
+
+class Barred(NamedTuple):
+    """Row r may not hold `items[first[r]:last[r]]`. Positions in `items` are int32."""
+
+    first: Ints
+    last: Ints
+    items: Ints
+
+    @classmethod
+    def of(cls, users: Ints, by_user: Rows) -> "Barred":
+        """Each user's own row. An unknown user, at position -1, has an empty one."""
+        starts = by_user.starts
+        return cls(starts[np.maximum(users, 0)], starts[users + 1], by_user.columns)
+
+    @classmethod
+    def one(cls, items: Ints) -> "Barred":
+        return cls(np.zeros(1, np.int64), np.array([len(items)]), items)
+
+    @classmethod
+    def nothing(cls, n_rows: int) -> "Barred":
+        return cls(np.zeros(n_rows, np.int64), np.zeros(n_rows, np.int64), np.empty(0, np.int32))
+
+    def of_rows(self, rows: slice | Ints | Mask) -> "Barred":
+        return Barred(self.first[rows], self.last[rows], self.items)
+
+    def trimmed(self) -> "Barred":
+        """The same, without the parts of `items` before and after its rows."""
+        start = self.first.min()
+        return Barred(self.first - start, self.last - start, self.items[start : self.last.max()])
+
+
+def shortlists(
+    keys: Callable[[Ints], Floats],
+    users: Ints,
+    n_items: int,
+    size: int,
+    barred: Barred,
+    closed: Ints,
+) -> Ints:
+    """A row for each user: the items of their `size` largest `keys`, padded with -1.
+
+    `keys` is asked for a few users at a time, so that its table stays in the cache.
+    """
+    items = np.full((len(users), size), -1, np.int32)
+    step = max(_KEYS_IN_CACHE // n_items // 8 * 8, 32)
+    for start in range(0, len(users), step):
+        rows = slice(start, start + step)
+        shortlist(keys(users[rows]), n_items, *barred.of_rows(rows), closed, items[rows])
+    return items
 
 
 @kernel
@@ -31,7 +85,7 @@ def shortlist(
     clear leaves only a few keys too many, and a second bar among those is exact.
     """
     size, width = columns.shape[1], keys.shape[1]
-    peaks = np.empty((1, min(width, (2 * size + LANES - 1) // LANES * LANES)), np.float32)
+    peaks = np.empty((1, min(width, pile_count(size))), np.float32)
     passed, places = np.empty((1, width + LANES), np.float32), np.empty(width, np.int32)
     for row in range(len(keys)):
         for entry in range(first[row], last[row]):
@@ -40,12 +94,7 @@ def shortlist(
             keys[row, column] = -np.inf
         for column in range(n_items, width):
             keys[row, column] = -np.inf
-        for pile in range(0, peaks.size, LANES):
-            highest = splat(-np.inf)
-            for start in range(pile, width, peaks.size):
-                highest = larger(load(keys, row, start), highest)
-            store(peaks, 0, pile, highest)
-        bar, count = _bracket(peaks, peaks.size, size)[0], 0
+        bar, count = first_bar(keys, row, width, size, peaks), 0
         for start in range(0, width, LANES):
             lanes = lanes_above(load(keys, row, start), bar)
             while lanes:
@@ -53,7 +102,7 @@ def shortlist(
                 passed[0, count], places[count] = keys[row, column], column
                 lanes, count = lanes & (lanes - 1), count + 1
         store(passed, 0, count, splat(-np.inf))
-        low, high = _bracket(passed, count, size)
+        low, high = bracket(passed, count, size)
         ties, filled = size - _count_above(passed, count, high), 0
         for entry in range(count):
             key = passed[0, entry]
@@ -65,7 +114,23 @@ def shortlist(
 
 
 @kernel
-def _bracket(values: Floats, count: int, size: int) -> tuple[float, float]:
+def pile_count(size: int) -> int:
+    return (2 * size + LANES - 1) // LANES * LANES
+
+
+@kernel
+def first_bar(keys: Floats, row: int, width: int, size: int, peaks: Floats) -> float:
+    """A bar that a row's `size` largest keys are above, and few others: from the peaks of piles."""
+    for pile in range(0, peaks.size, LANES):
+        highest = splat(-np.inf)
+        for start in range(pile, width, peaks.size):
+            highest = larger(load(keys, row, start), highest)
+        store(peaks, 0, pile, highest)
+    return bracket(peaks, peaks.size, size)[0]
+
+
+@kernel
+def bracket(values: Floats, count: int, size: int) -> tuple[float, float]:
     """(low, high], which holds the `size`-th largest value and no other; or an empty range that
     exactly `size` values are above. It bisects the floats' bits, which rank as the floats do."""
     low, high = -_INFINITY_BITS, _INFINITY_BITS

@@ -1,15 +1,16 @@
 """Clicks, plays or purchases, addressed by the positions of users and items."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.data.ratings import Ratings
+from equirec.storable import storable
 
 
-@dataclass(frozen=True, eq=False)
+@storable("Interactions")
 class Interactions:
     """One row an event, sorted by user, item and time. Without times, each pair has one row.
 
@@ -22,6 +23,12 @@ class Interactions:
     n_users: int
     n_items: int
     times: Ints | None = None
+
+    @classmethod
+    def one_each(cls, ratings: Ratings) -> "Interactions":
+        """An interaction for each rating, whatever its value."""
+        sizes = ratings.n_users, ratings.n_items
+        return cls(ratings.users, ratings.items, np.ones(len(ratings)), *sizes, ratings.times)
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -49,3 +56,32 @@ class Interactions:
         return Interactions(
             self.users[rows], self.items[rows], self.counts[rows], self.n_users, self.n_items, times
         )
+
+    def keep_users(self, kept: Mask) -> "Interactions":
+        """The events of the kept users, whose positions close up."""
+        remaining = self.take(kept[self.users])
+        positions = np.cumsum(kept, dtype=np.int32) - 1
+        return replace(remaining, users=positions[remaining.users], n_users=int(kept.sum()))
+
+    def without_times(self) -> "Interactions":
+        """Each pair once, with its summed count."""
+        if self.times is None:
+            return self
+        pairs = self.pairs
+        return Interactions(pairs.users, pairs.items, pairs.values, self.n_users, self.n_items)
+
+    def merge(self, other: "Interactions") -> "Interactions":
+        """The events of both, in order. Times are kept only if both have them."""
+        parts = [part for part in (self, other) if len(part)] or [self]
+        users, items, counts = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("users", "items", "counts")
+        )
+        timed = [part.times for part in parts if part.times is not None]
+        times = (
+            np.concatenate(timed) if len(timed) == len(parts) else np.zeros(len(users), np.int64)
+        )
+        order = np.lexsort((times, users.astype(np.int64) * self.n_items + items))
+        sizes = self.n_users, self.n_items
+        merged = Interactions(users[order], items[order], counts[order], *sizes, times[order])
+        return merged if len(timed) == len(parts) else merged.without_times()

@@ -1,11 +1,13 @@
-"""Which ratings are held out, and which fold each is in. Neither depends on a rating's value."""
+"""Which ratings or interactions are held out, and the folds. No rating's value has a say."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from equirec.arrays import Ints, Mask
 from equirec.data.dataset import Dataset
+from equirec.data.interactions import Interactions
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
 from equirec.options import RunOptions, Split
@@ -51,6 +53,50 @@ def held_out_mask(ratings: Ratings, share: float, split: Split, seed: int) -> Ma
     return held_out
 
 
+def split_interactions(
+    history: Interactions, share: float, split: Split, seed: int, users: Ints | None = None
+) -> tuple[Interactions, Interactions]:
+    """The past and what came later: `share` of the interactions of `users`, or of everyone.
+
+    A random split keeps all of a pair's events on one side. A time split takes each user's
+    latest events, which may repeat a pair of the past.
+    """
+    at_stake = _of_users(history, users)
+    part, is_later = history.take(at_stake), np.zeros(len(history), np.bool_)
+    if split == "time":
+        sizes = part.n_users, part.n_items
+        events = Ratings(part.users, part.items, part.counts, *sizes, part.times)
+        random = np.random.default_rng([seed, _HELD_OUT])
+        is_later[at_stake] = _latest(events, share, random, "interaction")
+    else:
+        lengths = np.diff(part.pair_starts, append=len(part))
+        is_later[at_stake] = held_out_mask(part.pairs, share, split, seed).repeat(lengths)
+    return history.take(~is_later), history.take(is_later)
+
+
+def split_counts(
+    history: Interactions, share: float, seed: int, users: Ints | None = None
+) -> tuple[Interactions, Interactions]:
+    """As a random split, but of single plays, so that a pair can come again. Times are dropped.
+
+    It is for lists with repeats, where the order of events is not known.
+    """
+    history = history.without_times()
+    plays = np.rint(history.counts).clip(1, 1e9)
+    chances = share * _of_users(history, users)
+    drawn = np.random.default_rng([seed, _HELD_OUT]).binomial(plays.astype(np.int64), chances)
+    past, later = (history.counts * (taken / plays) for taken in (plays - drawn, drawn))
+    return replace(history, counts=past).take(past > 0), replace(history, counts=later).take(
+        later > 0
+    )
+
+
+def _of_users(history: Interactions, users: Ints | None) -> Mask:
+    is_chosen = np.zeros(history.n_users, np.bool_)
+    is_chosen[slice(None) if users is None else users] = True
+    return is_chosen[history.users]
+
+
 def fold_numbers(ratings: Ratings, folds: int, seed: int) -> Ints:
     """A random fold for each rating. The sizes of the folds differ by one at most."""
     rounds = -(-len(ratings) // folds)
@@ -59,11 +105,13 @@ def fold_numbers(ratings: Ratings, folds: int, seed: int) -> Ints:
     return numbers
 
 
-def _latest(ratings: Ratings, share: float, random: np.random.Generator) -> Mask:
+def _latest(
+    ratings: Ratings, share: float, random: np.random.Generator, noun: str = "rating"
+) -> Mask:
     times = ratings.times
     if times is None:
         raise InputError(
-            "A time split needs a timestamp for every rating. Add such a column, name it with ",
+            f"A time split needs a timestamp for every {noun}. Add such a column, name it with ",
             Option("columns", {"timestamp": "HEADER"}),
             ", or use ",
             _AT_RANDOM,
@@ -72,7 +120,7 @@ def _latest(ratings: Ratings, share: float, random: np.random.Generator) -> Mask
     same_user = ratings.users[1:] == ratings.users[:-1]
     if not np.any(same_user & (times[1:] != times[:-1])):
         raise InputError(
-            "A time split is impossible: all of each user's ratings have the same timestamp. Use ",
+            f"A time split is impossible: all of each user's {noun}s have the same timestamp. Use ",
             _AT_RANDOM,
             ".",
         )
@@ -82,7 +130,7 @@ def _latest(ratings: Ratings, share: float, random: np.random.Generator) -> Mask
     kept = np.maximum(counts - np.rint(share * counts).astype(np.int64), 1)
     if np.all(kept >= counts):
         raise InputError(
-            f"A time split is impossible: no user has enough ratings to hold out {share:.0%} of "
+            f"A time split is impossible: no user has enough {noun}s to hold out {share:.0%} of "
             "them. Use ",
             _AT_RANDOM,
             ".",

@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from equirec.arrays import Ints
+from equirec.compute.shortlist import Barred
 from equirec.compute.workers import Workers
 from equirec.data.ratings import Ratings
 from equirec.evaluation.lists import ListTrial
 from equirec.measures.lists import user_auc
-from equirec.serving.lists import NO_ITEMS, Barred, Lister
+from equirec.serving.holder import NO_ITEMS
+from equirec.serving.lists import Lister
 from equirec.serving.query import Query
 from equirec.serving.scorer import Scorer
 
@@ -31,7 +33,7 @@ def try_lists(
     if len(users) > MAX_USERS:
         users = np.sort(random.choice(users, MAX_USERS, replace=False))
         relevant = relevant.take(np.isin(relevant.users, users))
-    barred = Barred.rated_by(users, seen)
+    barred = Barred.of(users, seen.by_user)
     scorers = {"base": replace(scorer, adjustment=None), "fair": scorer}
     lists = {
         variant: Lister(each, Query(), NO_ITEMS).top_on(workers, users, barred).items

@@ -21,12 +21,11 @@ RecommenderLike = str | Recommender | OwnRecommender | type
 """A recommender, its class, a built-in name, or `module:Class`."""
 
 
-class Saveable(ABC):
-    """A result that can be saved as one model file, which also holds its report."""
+class Stored(ABC):
+    """A model that can be saved as one file."""
 
     kind: ClassVar[str]
     """Its name in model files, and among the exports of `equirec`."""
-    _report: Report | None = None
 
     @abstractmethod
     def _state(self) -> dict[str, Any]: ...
@@ -35,21 +34,12 @@ class Saveable(ABC):
     @abstractmethod
     def _restore(cls, state: dict[str, Any], recommender: Any) -> Self: ...
 
-    @property
-    def report(self) -> Report:
-        """What the adjustment did on held-out ratings, and what it cost."""
-        if self._report is None:
-            raise InputError(f"This {type(self).__name__} is not trained yet. Call fit first.")
-        return self._report
-
     def to_bytes(self) -> bytes:
         """The model file that `save` writes, in memory. `from_bytes` opens it."""
-        return pack(
-            {"kind": self.kind, "report": json.dumps(self.report.document), **self._state()}
-        )
+        return pack(self._content())
 
     def save(self, folder: str | os.PathLike[str], also: Mapping[str, bytes] | None = None) -> None:
-        """Write model.zip, report.json and report.html: all of them or, on an error, none.
+        """Write model.zip, and any report.json and report.html: all of them or, on an error, none.
 
         Args:
             folder: Where to. It is made if need be, and its other files stay.
@@ -61,8 +51,7 @@ class Saveable(ABC):
             ...     model.save(folder)
             ...     same = equirec.FairRecommender.load(folder)
         """
-        reports = {"report.json": self.report.to_json(), "report.html": self.report.to_html()}
-        write_files(folder, {**reports, **(also or {}), MODEL_FILE: self.to_bytes()})
+        write_files(folder, {**self._reports(), **(also or {}), MODEL_FILE: self.to_bytes()})
 
     @classmethod
     def from_bytes(cls, data: bytes, *, recommender: RecommenderLike | None = None) -> Self:
@@ -82,10 +71,10 @@ class Saveable(ABC):
         Args:
             folder: The folder, or its model.zip.
             recommender: For a model built on your own class: that class, an untrained object of it
-                or its `"module:Class"`. It is trained again on the stored ratings.
+                or its `"module:Class"`. It is trained again on the stored data.
 
         Returns:
-            The model, with its report. A damaged file raises InputError.
+            The model, with any report. A damaged file raises InputError.
         """
         file = Path(folder) if Path(folder).is_file() else Path(folder, MODEL_FILE)
         if not file.is_file():
@@ -95,15 +84,42 @@ class Saveable(ABC):
         with file.open("rb") as opened:
             return cls._open(opened, str(file), recommender)
 
+    def _content(self) -> dict[str, Any]:
+        return {"kind": self.kind, **self._state()}
+
+    def _reports(self) -> dict[str, str]:
+        return {}
+
     @classmethod
     def _open(cls, file: IO[bytes], label: str, recommender: Any) -> Self:
         state = unpack(file, label)
         with refusing_damage(label):
             check_content(state)
-            report = Report(dict(json.loads(state["report"])))
-        kind = cls if cls is not Saveable else getattr(equirec, state["kind"])
-        if state["kind"] != kind.kind:
-            raise InputError(f"{label} holds a {state['kind']}. Use equirec.{state['kind']}.load.")
-        loaded = kind._restore(state, recommender)
-        loaded._report = report
+            kind = getattr(equirec, state["kind"])
+            has_report = issubclass(kind, Saveable)
+            report = Report(dict(json.loads(state["report"]))) if has_report else None
+        if getattr(cls, "kind", kind.kind) != kind.kind:
+            raise InputError(f"{label} holds a {kind.kind}. Use equirec.{kind.kind}.load.")
+        loaded: Any = (cls if hasattr(cls, "kind") else kind)._restore(state, recommender)
+        if has_report:
+            loaded._report = report
         return loaded
+
+
+class Saveable(Stored):
+    """A result whose model file also holds its report."""
+
+    _report: Report | None = None
+
+    @property
+    def report(self) -> Report:
+        """What the adjustment did on held-out ratings, and what it cost."""
+        if self._report is None:
+            raise InputError(f"This {type(self).__name__} is not trained yet. Call fit first.")
+        return self._report
+
+    def _content(self) -> dict[str, Any]:
+        return {"kind": self.kind, "report": json.dumps(self.report.document), **self._state()}
+
+    def _reports(self) -> dict[str, str]:
+        return {"report.json": self.report.to_json(), "report.html": self.report.to_html()}

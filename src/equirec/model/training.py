@@ -22,9 +22,9 @@ from equirec.model.repair import METHODS, repairable_groupings, visible_scale
 from equirec.model.run_report import run_document
 from equirec.options import RunOptions
 from equirec.predictors.predictor import Training
-from equirec.predictors.ranker import Ranker, learn_ranker
 from equirec.predictors.rater import Rater, learn_rater
 from equirec.progress import Progress
+from equirec.rankers.als import Affinities, learn_affinities
 from equirec.recommenders.base import Recommender
 from equirec.recommenders.own import Own, OwnPredictor
 from equirec.report.documents import by_grouping
@@ -44,7 +44,7 @@ Task = Literal["delivered", "tested"] | int
 class _Models(NamedTuple):
     rater: Rater
     auxiliary: AuxiliaryModels | None
-    ranker: Ranker | None
+    ranker: Affinities | None
 
     def predict(self, ratings: Ratings) -> Predictions:
         base = self.rater.predict(ratings.users, ratings.items)
@@ -106,7 +106,7 @@ class Job:
         return _Models(
             rater,
             learn_auxiliary(training, rater.baseline) if self.with_auxiliary else None,
-            learn_ranker(training.ratings, training.seed) if with_ranker else None,
+            learn_affinities(training.ratings, training.seed) if with_ranker else None,
         )
 
 

@@ -4,6 +4,7 @@ import copy
 import inspect
 import sys
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -24,9 +25,10 @@ from equirec.recommenders.base import Recommender
 from equirec.storable import storable
 
 # Nothing says that the class is safe to call from several threads.
-_ONE_AT_A_TIME = threading.RLock()
 _PAIRS_TO_CHECK = 2_000
-_TWO_METHODS = """Wrap the model in a class with these two methods:
+ONE_AT_A_TIME = threading.RLock()
+_METHODS = {"fit": ("ratings",), "predict": ("pairs",)}
+_ADVICE = """Wrap the model in a class with these two methods:
 
     def fit(self, ratings): ...    # gets a Polars frame of user, item and rating
     def predict(self, pairs): ...  # gets user and item; returns one number a row, in order"""
@@ -63,19 +65,28 @@ def is_native(recommender: Any) -> bool:
     return isinstance(recommender, Recommender) and inherits
 
 
-def reference_to(own: Any) -> str:
-    """`module:Class` of an object, which is refused unless it is an OwnRecommender."""
+def reference_to(
+    own: Any, methods: Mapping[str, tuple[str, ...]] = _METHODS, advice: str = _ADVICE
+) -> str:
+    """`module:Class` of an object, which is refused unless its methods take these arguments."""
     reference = f"{type(own).__module__}:{type(own).__qualname__}"
-    for name in ("fit", "predict"):
+    for name, arguments in methods.items():
         if not callable(method := getattr(own, name, None)):
-            raise InputError(f"{reference} has no method {name}. {_TWO_METHODS}")
+            raise InputError(f"{reference} has no method {name}. {advice}")
         try:
             with suppress(ValueError):  # A compiled method may have no signature.
-                (signature := inspect.signature(method)).bind("frame")
+                (signature := inspect.signature(method)).bind(*arguments)
         except TypeError:
             found = f"{reference}.{name}({', '.join(signature.parameters)})"
-            raise InputError(f"{found} cannot be called with one frame. {_TWO_METHODS}") from None
+            given = "one frame" if len(arguments) == 1 else " and ".join(arguments)
+            raise InputError(f"{found} cannot be called with {given}. {advice}") from None
     return reference
+
+
+def trained_copy(prototype: Any, table: pl.DataFrame) -> Any:
+    own = copy.deepcopy(prototype)
+    own.fit(table)
+    return own
 
 
 @dataclass
@@ -108,8 +119,7 @@ class OwnPredictor(Predictor):
         if self.ratings.times is not None:
             table = table.with_columns(timestamp=self.ratings.times)
         trained = replace(self)
-        trained.__dict__["own"] = copy.deepcopy(prototype)
-        trained.__dict__["own"].fit(table)
+        trained.__dict__["own"] = trained_copy(prototype, table)
         return trained
 
     def predict(self, users: Ints, items: Ints) -> Floats:
@@ -151,7 +161,7 @@ def _ask(own: Any, pairs: pl.DataFrame) -> Floats:
             "order, or a frame with those in a column 'prediction'."
         )
 
-    with _ONE_AT_A_TIME:
+    with ONE_AT_A_TIME:
         answer = own.predict(pairs.clone())
     columns = list(getattr(answer, "columns", ()))
     try:

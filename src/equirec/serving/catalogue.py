@@ -12,9 +12,9 @@ import polars as pl
 from equirec.arrays import Floats, Ints, Mask
 from equirec.data.attributes import fold
 from equirec.data.dataset import Dataset, Scale, Tags
-from equirec.data.ids import TEXT, IdTypes, Index, as_ids, one_form
+from equirec.data.ids import TEXT, IdTypes, Index, as_ids, one_form, positions
 from equirec.data.ratings import Ratings
-from equirec.errors import InputError
+from equirec.errors import InputError, TooLargeError
 from equirec.reading.formats.sources import Source
 from equirec.reading.single import Pairs, locate_pairs
 from equirec.storable import storable
@@ -22,6 +22,8 @@ from equirec.storable import storable
 Id = str | int | float
 """A user or item. The number 7 and the text "7" are the same id."""
 Ids = Id | Iterable[Id]
+
+MAX_LIST_ROWS = 200_000_000
 
 _SOURCES = pl.Series("source", ["model", "fallback"])
 
@@ -43,6 +45,8 @@ class Catalogue:
     def of(cls, data: Dataset) -> "Catalogue":
         ratings = replace(data.ratings, times=None)
         feedback = None if data.feedback is None else replace(data.feedback, times=None)
+        if feedback is not None and data.history is not None:
+            feedback = feedback.take(~ratings.holds(feedback.users, feedback.items))
         names = data.item_attributes.get_column("name", default=None)
         ids = data.user_ids, data.item_ids
         return cls(*ids, names, data.tags, ratings, feedback, data.scale, data.id_types)
@@ -61,6 +65,20 @@ class Catalogue:
             return self.user_ids
         return one_form(as_ids(users).drop_nulls()).unique(maintain_order=True)
 
+    def users_to_list(self, users: Ids | None, n: int) -> tuple[pl.Series, Ints]:
+        """The named users and their positions, unless their lists would be too large."""
+        named = self.named_users(users)
+        if (rows := len(named) * min(n, len(self.item_ids))) > MAX_LIST_ROWS:
+            raise TooLargeError(
+                f"These lists would hold {rows:,} rows, and the limit is {MAX_LIST_ROWS:,}. "
+                "Ask for fewer users at a time, or a smaller n."
+            )
+        return named, positions(named, self.user_ids)
+
+    def others(self, users: Ids) -> Mask:
+        """Which users are not among these."""
+        return positions(self.user_ids, self.named_users(as_ids(users))) < 0
+
     def has_tag(self, tag: str) -> Mask:
         """Which items have this tag, in any letter case."""
         marked = np.zeros(len(self.item_ids), np.bool_)
@@ -78,11 +96,32 @@ class Catalogue:
             remedy = f"Did you mean {self.tags.names[self._tag_codes[near]]!r}?"
         raise InputError(f"No item has the tag {tag!r}. {remedy}")
 
-    def closed_items(self, unavailable: Ints, tag: str | None) -> Ints:
-        """The items that no list may hold: the unavailable ones, and those that lack the tag."""
-        if tag is None:
-            return unavailable
-        return np.append(unavailable, np.flatnonzero(~self.has_tag(tag)).astype(np.int32))
+    def closed_items(self, unavailable: Ints, tag: str | None, exclude: Ids = ()) -> Ints:
+        """The items that no list may hold: unavailable, excluded, or without the tag."""
+        closed = [unavailable]
+        if tag is not None:
+            closed.append(np.flatnonzero(~self.has_tag(tag)).astype(np.int32))
+        if excluded := [
+            item for each in each_id(exclude) if (item := self.item_positions[each]) >= 0
+        ]:
+            closed.append(np.array(excluded, np.int32))
+        return np.concatenate(closed)
+
+    def list_table(
+        self, named: pl.Series, lengths: Ints, items: Ints, figures: pl.Series, is_fallback: Mask
+    ) -> pl.DataFrame:
+        """What every `recommend` returns. The named users' lists stand end to end in `items`."""
+        owners = np.arange(len(named)).repeat(lengths)
+        table = pl.DataFrame(
+            {
+                "user": self.as_given("user", named).gather(owners),
+                "rank": np.arange(1, len(items) + 1) - (lengths.cumsum() - lengths)[owners],
+                "item": self.given_items.gather(items),
+                figures.name: figures,
+                "source": source_column(is_fallback),
+            }
+        )
+        return self.with_names(table, items)
 
     def with_names(self, lists: pl.DataFrame, items: Ints) -> pl.DataFrame:
         if self.item_names is None:
@@ -121,6 +160,10 @@ class Catalogue:
     @cached_property
     def _tag_codes(self) -> dict[str, int]:
         return {fold(name): code for code, name in enumerate(self.tags.names)}
+
+
+def each_id(ids: Ids) -> Iterable[Id]:
+    return ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
 
 
 def source_column(is_fallback: Mask) -> pl.Series:

@@ -9,40 +9,14 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.parallel import map_blocks
 from equirec.compute.products import widen
-from equirec.compute.shortlist import shortlist
+from equirec.compute.shortlist import Barred, shortlists
 from equirec.compute.workers import Workers
-from equirec.data.ratings import Ratings
 from equirec.serving.query import Query
 from equirec.serving.scorer import Scorer
-
-NO_ITEMS = np.empty(0, np.int32)
+from equirec.serving.tasks import in_tasks
 
 _LEAST_SHORTLIST = 100
-_KEYS_IN_CACHE = 160_000
 _PAIRS_AT_ONCE = 40_000
-_USERS_IN_A_TASK = 20_000
-
-
-class Barred(NamedTuple):
-    """Row r may not hold `items[first[r]:last[r]]`. Positions in `items` are int32."""
-
-    first: Ints
-    last: Ints
-    items: Ints
-
-    @classmethod
-    def rated_by(cls, users: Ints, rated: Ratings) -> "Barred":
-        """What each user has rated. An unknown user, at position -1, has rated nothing."""
-        starts = rated.by_user.starts
-        return cls(starts[np.maximum(users, 0)], starts[users + 1], rated.items)
-
-    def of_rows(self, rows: slice | Ints) -> "Barred":
-        return Barred(self.first[rows], self.last[rows], self.items)
-
-    def trimmed(self) -> "Barred":
-        """The same, without the parts of `items` before and after its rows."""
-        start = self.first.min()
-        return Barred(self.first - start, self.last - start, self.items[start : self.last.max()])
 
 
 class Lists(NamedTuple):
@@ -70,11 +44,7 @@ class Lister:
 
     def top_on(self, workers: Workers, users: Ints, barred: Barred) -> Lists:
         """As `top`, with blocks of users as tasks."""
-        if len(users) <= (_USERS_IN_A_TASK if workers.client is None else 0):
-            return self.top(users, barred)
-        blocks = np.array_split(np.arange(len(users)), len(users) // _USERS_IN_A_TASK + 2)
-        tasks = [(users[rows], barred.of_rows(rows).trimmed()) for rows in blocks if len(rows)]
-        return _join(list(workers.map(_top_of_block, self, tasks)))
+        return _join(in_tasks(workers, self, users, barred))
 
     @property
     def _length(self) -> int:
@@ -142,14 +112,7 @@ class Lister:
     def _shortlist(
         self, keys: Callable[[Ints], Floats], users: Ints, barred: Barred, size: int
     ) -> Ints:
-        n_items = self.scorer.n_items
-        items = np.full((len(users), size), -1, np.int32)
-        step = max(_KEYS_IN_CACHE // n_items // 8 * 8, 32)
-        for start in range(0, len(users), step):
-            rows = slice(start, start + step)
-            table = keys(users[rows])
-            shortlist(table, n_items, *barred.of_rows(rows), self.closed, items[rows])
-        return items
+        return shortlists(keys, users, self.scorer.n_items, size, barred, self.closed)
 
     def _order(
         self, scorer: Scorer, users: Ints, items: Ints, score: Callable[..., Floats]
@@ -175,9 +138,7 @@ def _as_given(users: Ints, items: Ints, predictions: Floats) -> Floats:
     return np.zeros(len(items))
 
 
-def _top_of_block(lister: Lister, block: tuple[Ints, Barred]) -> Lists:
-    return lister.top(*block)
-
-
 def _join(blocks: list[Lists]) -> Lists:
+    if len(blocks) == 1:
+        return blocks[0]
     return Lists(*map(np.concatenate, zip(*blocks, strict=True)))

@@ -34,12 +34,19 @@ class Query:
 
 
 def rank_candidates(
-    pairs: Pairs, scored: Scored, users: Ids | None, query: Query, catalogue: Catalogue
+    pairs: Pairs,
+    scored: Scored,
+    users: Ids | None,
+    query: Query,
+    catalogue: Catalogue,
+    repeats: bool = False,
 ) -> pl.DataFrame:
     """Each user's list from among `pairs`, with ids in the types that those gave them in."""
     (scores, predictions, is_fallback), items = scored, pairs.items
     predicted = pairs.table.with_columns(prediction=predictions, source=source_column(is_fallback))
-    listed = ~catalogue.rated.holds(pairs.users, items) & (scores != -np.inf)
+    listed = scores != -np.inf
+    if not repeats:
+        listed &= ~catalogue.rated.holds(pairs.users, items)
     if query.min_rating is not None:
         listed &= predictions >= query.min_rating
     if query.tag is not None:

@@ -10,8 +10,8 @@ from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
 from equirec.data.ratings import Ratings
 from equirec.predictors.predictor import every_pair
-from equirec.predictors.ranker import Ranker
 from equirec.predictors.rater import Rater
+from equirec.rankers.als import Affinities
 
 # An item is liked from 0.625 of the way up the scale, give or take 0.225 of it.
 _LIKED, _DOUBT = 0.625, 0.225
@@ -20,7 +20,7 @@ _LEAST_AFFINITY = 1e-9
 
 
 class Adjustment(Protocol):
-    """The correction that a fairness method applies to base predictions."""
+    """The correction that a fairness method applies to base predictions or scores."""
 
     def apply(self, users: Ints, items: Ints, base: Floats) -> Floats: ...
 
@@ -35,7 +35,7 @@ class Scorer:
 
     rater: Rater
     adjustment: Adjustment | None
-    ranker: Ranker | None
+    ranker: Affinities | None
 
     def predict(self, users: Ints, items: Ints) -> tuple[Floats, Floats, Mask]:
         """The base prediction, the adjusted one, and whether the base is a fallback."""

@@ -1,27 +1,24 @@
 """A trained model, and the methods through which users reach it."""
 
-import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from equirec.arrays import Ints, Mask
+from equirec.arrays import Mask
+from equirec.compute.shortlist import Barred
 from equirec.compute.workers import connect
-from equirec.data.ids import as_ids, positions
-from equirec.errors import InputError, TooLargeError
 from equirec.options import RankBy
-from equirec.predictors.ranker import Ranker, learn_ranker
 from equirec.predictors.rater import Rater
+from equirec.rankers.als import Affinities, learn_affinities
 from equirec.reading.formats.sources import Source
-from equirec.serving.catalogue import Catalogue, Ids, prediction_table, source_column
-from equirec.serving.lists import NO_ITEMS, Barred, Lister
+from equirec.serving.catalogue import Catalogue, Ids, prediction_table
+from equirec.serving.holder import Holder
+from equirec.serving.lists import Lister
 from equirec.serving.query import Query, rank_candidates
 from equirec.serving.scorer import Adjustment, Scorer
 from equirec.storable import storable
-
-MAX_LIST_ROWS = 200_000_000
 
 
 @storable("Trained")
@@ -31,7 +28,7 @@ class Trained:
     catalogue: Catalogue
     rater: Rater
     adjustment: Adjustment | None = None
-    ranker: Ranker | None = None
+    ranker: Affinities | None = None
     seed: int = 0
 
     def scorer(self, fair: bool = True) -> Scorer:
@@ -46,47 +43,8 @@ class Trained:
         return replace(self, **parts)
 
 
-class Serving:
+class Serving(Holder[Trained]):
     """`predict` and `recommend`, shared by FairRecommender and the plain recommenders."""
-
-    _trained: Trained | None = None
-    _unavailable: Ints = NO_ITEMS
-
-    @property
-    def trained(self) -> Trained:
-        """The arrays behind the answers, addressed by position. It is not a stable interface."""
-        if self._trained is None:
-            raise InputError(f"This {type(self).__name__} is not trained yet. Call fit first.")
-        return self._trained
-
-    def _take(self, trained: Trained) -> None:
-        """Switch to a new training, and find the unavailable items among its ids."""
-        old, self._trained = self._trained, trained
-        if old is not None:
-            found = positions(old.catalogue.item_ids[self._unavailable], trained.catalogue.item_ids)
-            self._unavailable = found[found >= 0]
-
-    def without_items(self, items: Ids) -> Self:
-        """Keep items out of all lists, such as those that are out of stock.
-
-        Args:
-            items: One id or several. Unknown ones are ignored.
-
-        Returns:
-            A copy that shares this model's arrays. It still predicts for those items, and the
-            exclusion is not saved with it.
-
-        Example:
-            >>> import equirec
-            >>> model = equirec.ALS().fit(equirec.sample())
-            >>> best = model.recommend("u1")["item"][0]
-            >>> best in model.without_items([best]).recommend("u1")["item"]
-            False
-        """
-        found = positions(as_ids(items), self.trained.catalogue.item_ids)
-        limited = copy.copy(self)
-        limited._unavailable = np.union1d(self._unavailable, found[found >= 0])
-        return limited
 
     def predict(self, pairs: Source) -> pl.DataFrame:
         """Predict the rating of given pairs. For top-N lists, use `recommend`.
@@ -148,7 +106,7 @@ class Serving:
         query = Query(n, rank_by, min_rating, tag)
         self.trained.catalogue.require_tag(tag)
         if rank_by == "relevance" and self.trained.ranker is None:
-            ranker = learn_ranker(self.trained.catalogue.rated, self.trained.seed)
+            ranker = learn_affinities(self.trained.catalogue.rated, self.trained.seed)
             self._trained = replace(self.trained, ranker=ranker)
         catalogue, scorer = self.trained.catalogue, self.trained.scorer(fair)
         if candidates is not None:
@@ -160,26 +118,10 @@ class Serving:
             scores = np.where(np.isin(pairs.items, self._unavailable), -np.inf, scores)
             return rank_candidates(pairs, (scores, predicted, is_fallback), users, query, catalogue)
 
-        named = catalogue.named_users(users)
-        if (rows := len(named) * min(query.n, scorer.n_items)) > MAX_LIST_ROWS:
-            raise TooLargeError(
-                f"These lists would hold {rows:,} rows, and the limit is {MAX_LIST_ROWS:,}. "
-                "Ask for fewer users at a time, or a smaller n."
-            )
-        located = positions(named, catalogue.user_ids)
+        named, located = catalogue.users_to_list(users, query.n)
         lister = Lister(scorer, query, catalogue.closed_items(self._unavailable, tag))
         with connect(scheduler) as workers:
-            lists = lister.top_on(workers, located, Barred.rated_by(located, catalogue.rated))
+            lists = lister.top_on(workers, located, Barred.of(located, catalogue.rated.by_user))
         listed = lists.items >= 0
-        owners, places = np.nonzero(listed)
-        items = lists.items[listed]
-        table = pl.DataFrame(
-            {
-                "user": catalogue.as_given("user", named).gather(owners),
-                "rank": places + 1,
-                "item": catalogue.given_items.gather(items),
-                "prediction": lists.predictions[listed],
-                "source": source_column(lists.is_fallback[listed]),
-            }
-        )
-        return catalogue.with_names(table, items)
+        figures = pl.Series("prediction", lists.predictions[listed]), lists.is_fallback[listed]
+        return catalogue.list_table(named, listed.sum(axis=1), lists.items[listed], *figures)

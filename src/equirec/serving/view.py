@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.shortlist import Barred
 from equirec.options import RankBy
 from equirec.serving.catalogue import Catalogue, Id
-from equirec.serving.lists import Barred, Lister
+from equirec.serving.lists import Lister
 from equirec.serving.query import Query
 from equirec.serving.scorer import Scorer
 
@@ -99,13 +100,10 @@ class UserView:
             >>> view.recommend(1, exclude=[first.item]) == [second]
             True
         """
-        catalogue, known = self.catalogue, self.catalogue.item_positions
-        closed = catalogue.closed_items(self.unavailable, tag)
-        located = (known[item] for item in ([exclude] if isinstance(exclude, str) else exclude))
-        if excluded := [item for item in located if item >= 0]:
-            closed = np.append(closed, np.array(excluded, np.int32))
+        catalogue = self.catalogue
+        closed = catalogue.closed_items(self.unavailable, tag, exclude)
         scorer = self.scorer if fair else Scorer(self.scorer.rater, None, self.scorer.ranker)
-        barred = Barred(np.zeros(1, np.int64), np.array([len(self.rated)]), self.rated)
+        barred = Barred.one(self.rated)
         lister = Lister(scorer, Query(n, rank_by, min_rating), closed)
         items, *figures = (
             row[0] for row in lister.top(np.array([self.position], np.int32), barred)

@@ -23,7 +23,13 @@ MODEL_FILE = "model.zip"
 
 _MANIFEST = "manifest.json"
 # The packages that define stored classes, or import those that do.
-_HOMES = ("equirec.recommenders", "equirec.groups", "equirec.mitigation", "equirec.serving")
+_HOMES = (
+    "equirec.rankers",
+    "equirec.recommenders",
+    "equirec.groups",
+    "equirec.mitigation",
+    "equirec.serving",
+)
 
 
 def pack(content: dict[str, Any]) -> bytes:

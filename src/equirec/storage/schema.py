@@ -21,15 +21,20 @@ from equirec.data.ids import composed
 from equirec.options import RunOptions
 from equirec.storable import STORABLE, STORED_NAMES
 
+_RANKERS = ("Popular", "ImplicitALS", "ItemKNN", "Blend")
+
 KINDS = {
     "FairRecommender": {"trained": "Trained", "groups": "Groups Groupings", "settings": "dict"},
     "Adjuster": {"catalogue": "Catalogue", "calibration": "Calibration"},
+    **{kind: {"trained": "TrainedRanker", "settings": "dict"} for kind in _RANKERS},
 }
-"""The parts of each kind of file, beside its options and its report."""
+"""The parts of each kind of file, beside any options and report."""
+
+_PAIRS = "n_users[users] n_items[items] users:i4[n] items:i4[n]"
 
 SHAPES = {
     "Catalogue": "user_ids[users] item_ids[items] item_names[items]",
-    "Ratings": "n_users[users] n_items[items] users:i4[n] items:i4[n] values:f8[n] times:i8[n]",
+    "Ratings": f"{_PAIRS} values:f8[n] times:i8[n]",
     "Tags": "starts:i8[items+1] codes:i4[n]",
     "Groups": "codes:i4[users]",
     "Groupings": "codes:i4[users]",
@@ -42,6 +47,12 @@ SHAPES = {
     "Ranker": "users:f4[users+1,width] items:f4[items,width] precision:f8[k,k]",
     "OwnPredictor": "user_ids[users] item_ids[items]",
     "Calibration": "steps:f8[n] codes:i4[users]",
+    "Interactions": f"{_PAIRS} counts:f8[n] times:i8[n]",
+    "Popularity": "scores:f8[items]",
+    "Similarities": "starts:i8[items+1] items:i4[n] values:f4[n]",
+    "Parts": "spectrum:f4[items,vectors] user_counts:f4[items] traits:f4[items,3]",
+    "BlendRanker": "weights:f4[3,16]",
+    "OwnRanker": "user_ids[users] item_ids[items]",
     "Perturbation": "streams:i8[users] reaches:f8[users]",
 }
 """`field:dtype[sizes]` for an array; `field[size]` for a sequence's length or a number's value.
@@ -60,7 +71,13 @@ CONDITIONS: dict[str, Callable[[Any], Any]] = {
     "ClusterRule": lambda rule: len(rule.centroids),
     "FactorModel": lambda model: _pads(model.items.shape[1], model.factors + 2),
     "Prior": lambda prior: prior.pull is None,
-    "Ranker": lambda ranker: _pads(ranker.items.shape[1], len(ranker.precision)),
+    "Ranker": lambda ranker: (
+        _pads(ranker.items.shape[1], len(ranker.precision)) and ranker.weight > 1
+    ),
+    "Interactions": lambda events: _in_time(events) and CONDITIONS["Ratings"](events.pairs),
+    "Clock": lambda clock: clock.half_life > 0,
+    "Similarities": lambda s: _divides(s.starts, len(s.items)) and _are_neighbours(s),
+    "Parts": lambda parts: parts.size > 0 and _pads(*[parts.spectrum.shape[1]] * 2),
     "Calibration": lambda c: _within(c.codes, -1, len(c.steps)) and _weighs(c.blend, c.advisers),
 }
 """What must be true of an object whose types and shapes are right."""
@@ -81,7 +98,8 @@ def check_content(content: dict[str, Any]) -> None:
         count = getattr(groups, "count", None) or len(groups.names)
         if len(getattr(content["trained"].adjustment, "steps", range(count))) != count:
             raise ValueError("Calibration.steps does not fit the groups")
-    _check(RunOptions(**content["options"]).recommender, str, sizes, "recommender")
+    if content["kind"] in ("FairRecommender", "Adjuster"):
+        _check(RunOptions(**content["options"]).recommender, str, sizes, "recommender")
 
 
 def _check(value: Any, hint: Any, sizes: ChainMap[str, int], place: str) -> None:
@@ -137,6 +155,19 @@ def _in_order(users: Ints, items: Ints, n_users: int) -> Any:
     rises = items[1:] > items[:-1]
     rises[changes] = users[changes + 1] > users[changes]
     return rises.all() and _within(np.append(users[:1], users[-1:]), 0, n_users)
+
+
+def _in_time(events: Any) -> Any:
+    """Whether every count is above 0, and a pair has several events only if they have times."""
+    return (events.counts > 0).all() and (
+        events.times is not None or len(events.pairs) == len(events)
+    )
+
+
+def _are_neighbours(similarities: Any) -> Any:
+    """A kernel takes a sum of 0 for an item that it has not reached, so no term may vanish."""
+    starts, items = similarities.starts, similarities.items
+    return _within(items, 0, len(starts) - 1) and (similarities.values >= 1e-25).all()
 
 
 def _divides(starts: Ints, count: int) -> Any:

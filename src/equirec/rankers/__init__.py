@@ -1,0 +1,1 @@
+"""Models that learn from interactions to put items in order, addressed by position."""

@@ -1,0 +1,120 @@
+"""Implicit ALS: how likely each user is to want each item at all, from who has had what."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask, Rows
+from equirec.compute.parallel import serial_blas
+from equirec.compute.products import all_products, as_columns, pair_products, widen
+from equirec.compute.regression import Evidence, Prior, regress_rows
+from equirec.compute.shortlist import shortlists
+from equirec.data.interactions import Interactions
+from equirec.data.ranked import RankedLists
+from equirec.data.ratings import Ratings
+from equirec.predictors.factors.side import find_patterns
+from equirec.rankers.ordering import rows_of
+from equirec.rankers.ranker import Allowed, Ranker
+from equirec.storable import storable
+
+FACTORS = 63
+SWEEPS = 2
+WEIGHT = 2.0
+
+
+@storable("Ranker")
+class Affinities(Ranker):
+    """Affinity is x_u · y_i. The last row of `users` is the average, for unknown users."""
+
+    users: Floats
+    items: Floats
+    precision: Floats
+    weight: float = WEIGHT
+
+    def affinity_rows(self, users: Ints) -> Floats:
+        """Every item's affinity for a block of users, padded to whole vectors."""
+        return all_products(self.users[users], self._item_columns)
+
+    def affinity(self, users: Ints, items: Ints) -> Floats:
+        return pair_products(self.users, self.items, users % np.int32(len(self.users)), items)
+
+    def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
+        n_items, closed = len(self.items), np.flatnonzero(~allowed.is_open).astype(np.int32)
+        size = min(n, n_items)
+        items = shortlists(self.affinity_rows, users, n_items, size, allowed.barred, closed)
+        found = items >= 0
+        lists = RankedLists(np.append(0, found.sum(axis=1).cumsum()), items[found])
+        return replace(lists, scores=self.score(users, lists))
+
+    def score(self, users: Ints, lists: RankedLists) -> Floats:
+        return self.affinity(users[rows_of(lists)], lists.items)
+
+    def fold_in(self, newcomers: Interactions | Ratings) -> "Affinities":
+        pairs = newcomers.pairs if isinstance(newcomers, Interactions) else newcomers
+        had, columns = np.unique(pairs.items, return_inverse=True)
+        rows = _as_ones(pairs.by_user)._replace(columns=columns.astype(np.int32))
+        vectors = _solve(rows, self.items[had, : len(self.precision)], self.precision, self.weight)
+        return self._with_users(_with_average(vectors, self.users[-1, : vectors.shape[1]]))
+
+    def keep_users(self, kept: Mask) -> "Affinities":
+        return self._with_users(self.users[np.append(kept, True)])
+
+    def _with_users(self, users: Floats) -> "Affinities":
+        ranker = replace(self, users=users)
+        # The items are the same, and transposing them costs more than serving a list.
+        ranker.__dict__["_item_columns"] = self._item_columns
+        return ranker
+
+    @cached_property
+    def _item_columns(self) -> Floats:
+        return as_columns(self.items)
+
+
+def learn_affinities(
+    pairs: Ratings,
+    seed: int = 0,
+    *,
+    factors: int = FACTORS,
+    sweeps: int = SWEEPS,
+    ridge: float | None = None,
+    weight: float = WEIGHT,
+) -> Affinities:
+    """Minimise Σ w · (had − x_u · y_i)² + ridge, where w is `weight` on the pairs, else 1.
+
+    Exact half-sweeps from the matrix's singular vectors settle in two rounds.
+    """
+    by_user, by_item = _as_ones(pairs.by_user), _as_ones(pairs.by_item)
+    sides = np.count_nonzero(pairs.user_counts), np.count_nonzero(pairs.item_counts)
+    if ridge is None:
+        ridge = 1.5 * sum(np.sqrt(len(pairs) / side) for side in sides)
+    with serial_blas():
+        start = find_patterns(by_user, by_item, factors, np.random.default_rng(seed))
+        items = start.items * np.float32(pairs.item_counts[:, None] ** 0.25)
+        penalty = ridge * np.eye(items.shape[1])
+        for _ in range(sweeps):
+            users = _solve(by_user, items, items.T @ items + penalty, weight)
+            items = _solve(by_item, users, users.T @ users + penalty, weight)
+        precision = items.T @ items + penalty
+    users = _solve(by_user, items, precision, weight)
+    users = _with_average(users, users.sum(axis=0) / sides[0])
+    return Affinities(users, widen(items), precision, weight)
+
+
+def _as_ones(rows: Rows) -> Rows:
+    """Only who rated what counts here, not how."""
+    return rows._replace(values=np.ones(len(rows.columns), np.float32))
+
+
+def _solve(rows: Rows, others: Floats, precision: Floats, weight: float) -> Floats:
+    """(YᵀY + ridge + (w − 1) Σ y·yᵀ) x = w Σ y over a row's entries, as a regression."""
+    extra = weight - 1
+    evidence = Evidence(others, np.full(len(others), weight / extra), np.zeros(len(others)))
+    weights = np.full(len(rows.starts) - 1, extra)
+    return regress_rows(rows, evidence, Prior(precision), weights).means
+
+
+def _with_average(users: Floats, average: Floats) -> Floats:
+    table = np.vstack((users, average))
+    table[~table.any(axis=1)] = average
+    return widen(table)

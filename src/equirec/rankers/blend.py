@@ -1,0 +1,94 @@
+"""A learnt mix of implicit ALS, two neighbourhoods, a graph filter and popularity."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.data.interactions import Interactions
+from equirec.data.ranked import RankedLists
+from equirec.data.splits import split_counts, split_interactions
+from equirec.errors import InputError
+from equirec.rankers.candidates import USUAL_WEIGHTS, fit_weights
+from equirec.rankers.ordering import filtered, no_lists, permitted
+from equirec.rankers.parts import Parts
+from equirec.rankers.ranker import Allowed, Ranker
+from equirec.storable import storable
+
+USERS_TO_LEARN_FROM = 6_000
+
+_SHARE = 0.15
+_CANDIDATES_FOR_A_PLACE = 3
+
+
+@storable("BlendRanker")
+class BlendRanker(Ranker):
+    """A score is p: the item's chance to be the user's next, among the parts' own candidates."""
+
+    parts: Parts
+    weights: Floats
+
+    def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
+        lists = self._allowed(users, no_lists(len(users)), allowed)
+        wanted = min(_CANDIDATES_FOR_A_PLACE * n, len(allowed.is_open))
+        if not (is_short := lists.lengths < wanted).any():
+            return lists
+        # A filter has left too few of the parts' own candidates, or the lists are long.
+        rows, size = np.flatnonzero(is_short), max(wanted, self.parts.size)
+        more = self.parts.likeliest(users[rows], size, allowed.of_rows(rows))
+        starts = more.starts[np.append(0, is_short.cumsum())]
+        return self._allowed(users, RankedLists(starts, more.items), allowed)
+
+    def shortlist(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
+        return self.candidates(users, n, allowed)
+
+    def score(self, users: Ints, lists: RankedLists) -> Floats:
+        chances, places = self._chances(users, lists)
+        return np.asarray(chances.scores)[places]
+
+    def fold_in(self, newcomers: Interactions) -> "BlendRanker":
+        return replace(self, parts=self.parts.fold_in(newcomers))
+
+    def keep_users(self, kept: Mask) -> "BlendRanker":
+        return replace(self, parts=self.parts.keep_users(kept))
+
+    def _chances(self, users: Ints, given: RankedLists) -> tuple[RankedLists, Ints]:
+        found, ends, places = self.parts.describe(users, given)
+        return found.chances(self.weights, ends), places
+
+    def _allowed(self, users: Ints, given: RankedLists, allowed: Allowed) -> RankedLists:
+        lists = self._chances(users, given)[0]
+        return filtered(lists, permitted(lists, *allowed))
+
+
+def learn_blend(
+    history: Interactions,
+    learn: Callable[[Interactions], Parts],
+    seed: int = 0,
+    *,
+    repeats: bool = False,
+    recency: bool = True,
+) -> BlendRanker:
+    """Fit the weights with some interactions hidden from the parts, and then train those on all."""
+    active = np.flatnonzero(history.pairs.user_counts)
+    chosen = np.random.default_rng([seed, 4]).permutation(active)[:USERS_TO_LEARN_FROM]
+    users = np.sort(chosen).astype(np.int32)
+    shown, hidden = _hide(history, users, seed, repeats, recency)
+    weights = USUAL_WEIGHTS
+    if len(shown) and len(hidden):
+        weights = fit_weights(learn(shown).candidates(users), hidden.pairs)
+    return BlendRanker(learn(history), weights)
+
+
+def _hide(
+    history: Interactions, users: Ints, seed: int, repeats: bool, recency: bool
+) -> tuple[Interactions, Interactions]:
+    """These users' latest interactions are hidden if the times allow it, and otherwise any."""
+    if recency:
+        with suppress(InputError):
+            return split_interactions(history, _SHARE, "time", seed, users)
+    if repeats:
+        return split_counts(history, _SHARE, seed, users)
+    return split_interactions(history.without_times(), _SHARE, "random", seed, users)

@@ -1,0 +1,124 @@
+"""Putting lists in order, cutting them and joining them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.compiled import kernel
+from equirec.compute.shortlist import Barred
+from equirec.data.ranked import RankedLists
+
+# Up to this length, inserting each entry in its place is quicker than sorting.
+_LONGEST_INSERTED = 400
+
+
+def no_lists(n_rows: int) -> RankedLists:
+    return RankedLists(np.zeros(n_rows + 1, np.int64), np.empty(0, np.int32), np.empty(0))
+
+
+def rows_of(lists: RankedLists) -> Ints:
+    """The row of each entry."""
+    return np.arange(len(lists.starts) - 1, dtype=np.int32).repeat(lists.lengths)
+
+
+def best_entries(lists: RankedLists, n: int) -> tuple[Ints, Ints]:
+    """The starts of new rows, and their entries in `lists`: each row's `n` best, best first.
+
+    Ties go to the lower item, and a score of NaN is left out.
+    """
+    scores = np.asarray(lists.scores, np.float64)
+    if n <= _LONGEST_INSERTED:
+        return _insert_best(lists.starts, lists.items, scores, n)
+    rows = rows_of(lists)
+    order = np.lexsort((lists.items, -scores, rows))
+    kept = (np.arange(len(order)) - lists.starts[rows] < n) & ~np.isnan(scores[order])
+    return _starts_of(lists.starts, kept), order[kept]
+
+
+def best_first(lists: RankedLists, n: int) -> RankedLists:
+    """Each row's `n` best, in order."""
+    return _gathered(lists, *best_entries(lists, n))
+
+
+def filtered(lists: RankedLists, kept: Mask) -> RankedLists:
+    return _gathered(lists, _starts_of(lists.starts, kept), kept)
+
+
+def take_lists(lists: RankedLists, rows: Ints) -> RankedLists:
+    """The chosen rows, in the order given."""
+    lengths = lists.starts[rows + 1] - lists.starts[rows]
+    starts = np.append(0, lengths.cumsum())
+    entries = np.arange(starts[-1]) + (lists.starts[rows] - starts[:-1]).repeat(lengths)
+    return _gathered(lists, starts, entries)
+
+
+def stacked(blocks: Sequence[RankedLists]) -> RankedLists:
+    """The rows of one block after those of another."""
+    if len(blocks) < 2:
+        return blocks[0] if blocks else no_lists(0)
+    starts = np.concatenate([[0], *(block.lengths for block in blocks)]).cumsum()
+    scores = [block.scores for block in blocks if block.scores is not None]
+    items = np.concatenate([block.items for block in blocks])
+    return RankedLists(starts, items, np.concatenate(scores) if scores else None)
+
+
+def joined(first: RankedLists, second: RankedLists) -> tuple[RankedLists, Mask]:
+    """Each row of `first`, followed by that of `second`; and which entries are from `second`."""
+    is_second = np.zeros(len(first) + len(second), np.bool_)
+    is_second[np.arange(len(second)) + first.starts[1:].repeat(second.lengths)] = True
+    items, scores = np.empty(len(is_second), np.int32), np.full(len(is_second), np.nan)
+    for part, places in ((first, ~is_second), (second, is_second)):
+        items[places] = part.items
+        if part.scores is not None:
+            scores[places] = part.scores
+    return RankedLists(first.starts + second.starts, items, scores), is_second
+
+
+def permitted(lists: RankedLists, barred: Barred, is_open: Mask) -> Mask:
+    """Which entries are open, and not barred in their row."""
+    return _permitted(lists.starts, lists.items, barred, is_open)
+
+
+def _gathered(lists: RankedLists, starts: Ints, entries: Ints | Mask) -> RankedLists:
+    scores = None if lists.scores is None else lists.scores[entries]
+    return RankedLists(starts, lists.items[entries], scores)
+
+
+def _starts_of(starts: Ints, kept: Mask) -> Ints:
+    return np.flatnonzero(kept).searchsorted(starts)
+
+
+@kernel
+def _insert_best(starts: Ints, items: Ints, scores: Floats, n: int) -> tuple[Ints, Ints]:
+    edges = np.zeros(len(starts), np.int64)
+    best = np.empty(min(len(items), n * (len(starts) - 1)) + 1, np.int64)
+    for row in range(len(starts) - 1):
+        first = end = edges[row]
+        for entry in range(starts[row], starts[row + 1]):
+            score, place = scores[entry], end
+            if np.isnan(score):
+                continue
+            while place > first:
+                above = best[place - 1]
+                if scores[above] > score or (
+                    scores[above] == score and items[above] < items[entry]
+                ):
+                    break
+                best[place], place = above, place - 1
+            best[place], end = entry, min(end + 1, first + n)
+        edges[row + 1] = end
+    return edges, best[: edges[-1]]
+
+
+@kernel
+def _permitted(starts: Ints, items: Ints, barred: Barred, is_open: Mask) -> Mask:
+    is_free, kept = is_open.copy(), np.empty(len(items), np.bool_)
+    for row in range(len(starts) - 1):
+        for item in barred.items[barred.first[row] : barred.last[row]]:
+            is_free[item] = False
+        for entry in range(starts[row], starts[row + 1]):
+            kept[entry] = is_free[items[entry]]
+        for item in barred.items[barred.first[row] : barred.last[row]]:
+            is_free[item] = is_open[item]
+    return kept

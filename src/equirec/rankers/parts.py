@@ -1,0 +1,230 @@
+"""The models that the blend mixes, and the candidates that they put forward."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask, Rows
+from equirec.compute.parallel import map_blocks
+from equirec.compute.shortlist import Barred
+from equirec.compute.signals import OUTSIDE, Entries, Sources, Tastes, complete, propose
+from equirec.compute.sparse import largest_products, take_rows
+from equirec.data.interactions import Interactions
+from equirec.data.ranked import RankedLists
+from equirec.data.ratings import Ratings
+from equirec.rankers.als import FACTORS, Affinities, learn_affinities
+from equirec.rankers.candidates import Candidates
+from equirec.rankers.neighbours import Damping, Similarities, learn_similarities
+from equirec.rankers.ordering import best_first, joined, no_lists, rows_of, stacked, take_lists
+from equirec.rankers.popular import Popularity, learn_popularity
+from equirec.rankers.ranker import CANDIDATES, USERS_IN_A_BLOCK, Allowed
+from equirec.rankers.recency import Clock, emphasis
+from equirec.rankers.spectrum import VECTORS, learn_spectrum
+from equirec.storable import storable
+
+NEIGHBOURS = 200
+
+BROAD = Damping(0.5, 0.25, 0.5)
+CLOSE = Damping(0.8, 0.5, 1.0)
+# A user's own habits fade this many times as slowly as popularity does.
+_HABITS_LAST = 3
+_USUAL_LOG_COUNT = 3.5
+_NEIGHBOURS_ASKED = 20
+
+
+@storable("Parts")
+class Parts:
+    """`broad` and `close` hold the square roots of two kinds of similarity.
+
+    `user_counts` is each item's n_i, and `size` the number of a user's own candidates. With
+    `repeats`, what they have had is among those.
+    """
+
+    history: Interactions
+    broad: Similarities
+    close: Similarities
+    affinities: Affinities
+    spectrum: Floats
+    popularity: Popularity
+    user_counts: Floats
+    traits: Floats
+    clock: Clock | None
+    repeats: bool
+    size: int
+
+    def candidates(
+        self,
+        users: Ints,
+        *,
+        outside: RankedLists | None = None,
+        extra: RankedLists | None = None,
+        only_given: bool = False,
+    ) -> Candidates:
+        """The parts' own candidates for these users, joined with any given ones; on threads.
+
+        Row r of `outside` and `extra` belongs to `users[r]`. `outside` is another ranker's lists,
+        best first, whose ranks and scores become signals. `only_given` leaves the parts' own out.
+        """
+
+        def block(start: int, stop: int) -> Candidates:
+            rows = np.arange(start, stop)
+            ranked, more = (
+                no_lists(len(rows)) if lists is None else take_lists(lists, rows)
+                for lists in (outside, extra)
+            )
+            given, is_extra = joined(ranked, more)
+            found, _, places = self.describe(users[rows], given)
+            found.signals[places[~is_extra], OUTSIDE:] = outside_signals(ranked)
+            if not only_given:
+                return found
+            return found.keep(np.bincount(places, minlength=len(found.lists)) > 0)
+
+        return Candidates.stacked(map_blocks(block, len(users), USERS_IN_A_BLOCK) or [block(0, 0)])
+
+    def describe(self, users: Ints, given: RankedLists) -> tuple[Candidates, Ints, Ints]:
+        """Each user's own candidates, and then the other given ones, on this thread.
+
+        Also returns where each row's own end, and where each given entry stands. The own ones set
+        the scale, so a pair's signals are the same whatever else is given.
+        """
+        allowed = Allowed.of(users, self.history, self.repeats)
+        entries, signals, ends, places = self._propose(users, self.size, allowed, given)
+        complete(users, self._tastes, self._sources, entries, ends, signals)
+        found = Candidates(users, RankedLists(*entries), signals, self._activity[users])
+        return found, ends, places
+
+    def likeliest(self, users: Ints, size: int, allowed: Allowed) -> RankedLists:
+        """The `size` allowed items that a quick key puts first, in no order."""
+        return RankedLists(*self._propose(users, size, allowed, no_lists(len(users)))[0])
+
+    def best_users(self, items: Ints, size: int) -> RankedLists:
+        """For every user, a row with those of `items` for which they are among the `size` best.
+
+        An item's best users have the largest part of their history among its closest neighbours.
+        An item without neighbours has none.
+        """
+        pairs, everyone = self.history.pairs, np.ones(self.history.n_users, np.bool_)
+        starts, users, _ = pairs.by_item
+        fans = Rows(starts, users, (pairs.user_counts.clip(1) ** -0.5).astype(np.float32)[users])
+
+        def block(start: int, stop: int) -> RankedLists:
+            chosen = items[start:stop]
+            best = best_first(RankedLists(*take_rows(self.close.rows, chosen)), _NEIGHBOURS_ASKED)
+            near = Rows(best.starts, best.items, np.asarray(best.scores))
+            had = Barred.nothing(len(chosen)) if self.repeats else Barred.of(chosen, fans)
+            return RankedLists(*largest_products(near, fans, size, had, everyone)[:2])
+
+        found = stacked(map_blocks(block, len(items), 256))
+        order = np.argsort(found.items, kind="stable")
+        edges = np.searchsorted(found.items[order], np.arange(pairs.n_users + 1))
+        return RankedLists(edges, items[rows_of(found)[order]])
+
+    def fold_in(self, newcomers: Interactions) -> "Parts":
+        """Parts whose users are those of `newcomers`, made without training again."""
+        return self._with_users(newcomers, self.affinities.fold_in(newcomers))
+
+    def keep_users(self, kept: Mask) -> "Parts":
+        return self._with_users(self.history.keep_users(kept), self.affinities.keep_users(kept))
+
+    def _with_users(self, history: Interactions, affinities: Affinities) -> "Parts":
+        parts = replace(self, history=history, affinities=affinities)
+        parts.__dict__["_sources"] = self._sources
+        return parts
+
+    def _propose(
+        self, users: Ints, size: int, allowed: Allowed, given: RankedLists
+    ) -> tuple[Entries, Floats, Ints, Ints]:
+        size = min(size, self.history.n_items)
+        popular = self.popularity.candidates(users, size, allowed)
+        offered = (Entries(lists.starts, lists.items) for lists in (popular, given))
+        return propose(users, self._tastes, self._sources, size, *allowed, *offered)
+
+    @cached_property
+    def _sources(self) -> Sources:
+        by_item = self.affinities.items, self.spectrum, self.popularity.scores.astype(np.float32)
+        return Sources(self.broad.rows, self.close.rows, *by_item, self.user_counts, self.traits)
+
+    @cached_property
+    def _tastes(self) -> Tastes:
+        history = self.history.without_times() if self.clock is None else self.history
+        had = history.pairs.by_user._replace(values=emphasis(history))
+        habits = _habits(history, self.clock) if self.repeats else np.empty((0, 2), np.float32)
+        return Tastes(had, habits, self.affinities.users)
+
+    @cached_property
+    def _activity(self) -> Floats:
+        """The last is that of an unknown user."""
+        counts = np.append(self.history.pairs.user_counts, 0)
+        return ((np.log1p(counts) - _USUAL_LOG_COUNT) / 2).astype(np.float32)
+
+
+def learn_parts(
+    history: Interactions,
+    seed: int = 0,
+    *,
+    repeats: bool = False,
+    recency: bool = True,
+    half_life: float | None = None,
+    factors: int = FACTORS,
+    neighbours: int = NEIGHBOURS,
+    vectors: int = VECTORS,
+    candidates: int = CANDIDATES,
+) -> Parts:
+    """Train every part. `half_life` is in days; without `recency`, times are ignored."""
+    pairs, clock = history.pairs, Clock.of(history, half_life) if recency else None
+    spectrum = learn_spectrum(pairs, seed, vectors)
+    affinities = learn_affinities(pairs, seed, factors=factors)
+    broad, close = (learn_similarities(pairs, damping, neighbours) for damping in (BROAD, CLOSE))
+    traits = _traits(pairs, close)
+    for similarities in (broad, close):
+        np.sqrt(similarities.values, out=similarities.values)
+    popularity, counts = learn_popularity(history, clock), pairs.item_counts.astype(np.float32)
+    return Parts(
+        history,
+        broad,
+        close,
+        affinities,
+        spectrum,
+        popularity,
+        counts,
+        traits,
+        clock,
+        repeats,
+        candidates,
+    )
+
+
+def _traits(pairs: Ratings, close: Similarities) -> Floats:
+    """For each item, the logs of its n_i, of its summed similarity as a neighbour of others, and
+    of how active its users are. Each is measured from its mean over the pairs."""
+    counts = pairs.item_counts
+    weight = np.bincount(close.items, close.values, pairs.n_items)
+    activity = np.bincount(pairs.items, np.log(pairs.user_counts[pairs.users]), pairs.n_items)
+    traits = np.stack(
+        (np.log1p(counts), np.log(weight + (weight.mean() or 1) / 100), activity / counts.clip(1))
+    )
+    traits -= (traits * counts).sum(axis=1, keepdims=True) / len(pairs)
+    traits[2, counts == 0] = 0
+    return np.ascontiguousarray(traits.T / [2, 1, 0.5], np.float32)
+
+
+def _habits(history: Interactions, clock: Clock | None) -> Floats:
+    """Each pair's count, plain and faded. With times it counts visits, whatever their size."""
+    if clock is None or history.times is None:
+        counts = history.pairs.values.clip(max=1e12)
+        return np.stack((np.log1p(counts), counts), axis=1, dtype=np.float32)
+    visits = np.stack((np.ones(len(history)), clock.fading(history.times, _HABITS_LAST)), axis=1)
+    return np.add.reduceat(visits, history.pair_starts).astype(np.float32)
+
+
+def outside_signals(lists: RankedLists) -> Floats:
+    """1 / log₂(rank + 1), and the score on a scale from the row's lowest to its highest."""
+    rows, signals = rows_of(lists), np.zeros((len(lists), 2), np.float32)
+    signals[:, 0] = 2 / np.log2(np.arange(len(lists)) - lists.starts[rows] + 2)
+    if lists.scores is not None and len(lists):
+        firsts, lengths = lists.starts[:-1][lists.lengths > 0], lists.lengths[lists.lengths > 0]
+        scores = np.where(np.isfinite(lists.scores), lists.scores / 2, np.nan)
+        low, high = (end.reduceat(scores, firsts).repeat(lengths) for end in (np.fmin, np.fmax))
+        signals[:, 1] = np.nan_to_num((scores - low) / np.where(high > low, high - low, 1))
+    return signals

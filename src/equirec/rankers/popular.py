@@ -1,0 +1,82 @@
+"""The same order for everyone: the items that the most users have had."""
+
+from functools import cached_property
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.compiled import kernel
+from equirec.compute.shortlist import Barred
+from equirec.data.interactions import Interactions
+from equirec.data.ranked import RankedLists
+from equirec.rankers.ranker import Allowed, Ranker
+from equirec.rankers.recency import Clock
+from equirec.storable import storable
+
+# However old, an interaction still counts for more than none.
+_LEAST_WEIGHT = 1e-6
+
+
+@storable("Popularity")
+class Popularity(Ranker):
+    """Each item's number of users, in which a user may count for less the longer ago it was."""
+
+    scores: Floats
+
+    def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
+        starts, items = _first_allowed(self.order, min(n, len(self.order)), *allowed)
+        return RankedLists(starts, items, self.scores[items])
+
+    def score(self, users: Ints, lists: RankedLists) -> Floats:
+        return self.scores[lists.items]
+
+    def fold_in(self, newcomers: Interactions) -> "Popularity":
+        return self
+
+    def keep_users(self, kept: Mask) -> "Popularity":
+        return self
+
+    @cached_property
+    def order(self) -> Ints:
+        """Every item, the most popular first."""
+        return np.argsort(-self.scores, kind="stable").astype(np.int32)
+
+    @cached_property
+    def shares(self) -> Floats:
+        return self.scores / (self.scores.sum() or 1)
+
+
+def learn_popularity(history: Interactions, clock: Clock | None) -> Popularity:
+    pairs, weights = history.pairs, None
+    if clock is not None and pairs.times is not None:
+        weights = clock.fading(pairs.times).clip(_LEAST_WEIGHT)
+    return Popularity(np.bincount(pairs.items, weights, pairs.n_items).astype(np.float64))
+
+
+@kernel
+def _first_allowed(order: Ints, n: int, barred: Barred, is_open: Mask) -> tuple[Ints, Ints]:
+    n_rows, longest = len(barred.first), 0
+    for row in range(n_rows):
+        longest = max(longest, barred.last[row] - barred.first[row])
+    # Walking past the closed items once is enough for all the rows.
+    leaders, count = np.empty(n + longest, np.int32), 0
+    for item in order:
+        if count == len(leaders):
+            break
+        leaders[count] = item
+        count += is_open[item]
+    starts, items = np.zeros(n_rows + 1, np.int64), np.empty(n_rows * n, np.int32)
+    is_barred = np.zeros(len(order), np.bool_)
+    for row in range(n_rows):
+        own, end = barred.items[barred.first[row] : barred.last[row]], starts[row]
+        for item in own:
+            is_barred[item] = True
+        for item in leaders[:count]:
+            if end == starts[row] + n:
+                break
+            items[end] = item
+            end += not is_barred[item]
+        for item in own:
+            is_barred[item] = False
+        starts[row + 1] = end
+    return starts, items[: starts[-1]]

@@ -1,0 +1,128 @@
+"""One user's list from a ranker, without frames, and with what they have done since training."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from equirec.arrays import Ints
+from equirec.compute.shortlist import Barred
+from equirec.data.interactions import Interactions
+from equirec.options import require_number, require_whole
+from equirec.serving.catalogue import Catalogue, Id, Ids, each_id
+from equirec.serving.ranking import ListScorer, RankingLister, TrainedRanker
+
+Recent = Ids | Mapping[Any, float]
+"""Items, oldest first; or each item's count."""
+
+_LARGEST_COUNT = 1e12
+
+
+class ScoredItem(NamedTuple):
+    """One item of a `ListView`'s answer.
+
+    Attributes:
+        item: Its id, in the type that it was given in.
+        score: The ranker's score. It compares items for one user.
+        source: `model`, or `fallback` where the model has no evidence.
+
+    Example:
+        >>> import equirec
+        >>> item, score, source = equirec.ScoredItem("s1", 0.04, "model")
+    """
+
+    item: Any
+    score: float
+    source: str
+
+
+@dataclass(frozen=True)
+class ListView:
+    """One user's lists from interactions, without frames. A ranker's `for_user` makes one.
+
+    Use it where a request serves one user. It is safe to share between threads.
+
+    Example:
+        >>> import equirec
+        >>> clicks = [("ana", "soup"), ("ana", "pie"), ("rui", "pie"), ("eva", "tea")]
+        >>> view = equirec.ItemKNN().fit(clicks).for_user("rui")
+        >>> [(each.item, each.source) for each in view.recommend(2)]
+        [('soup', 'model'), ('tea', 'fallback')]
+    """
+
+    catalogue: Catalogue
+    scorer: ListScorer
+    position: int
+    """The user's position in `scorer`."""
+    barred: Ints
+    unavailable: Ints
+
+    def recommend(
+        self, n: int = 10, *, exclude: Ids = (), tag: str | None = None, fair: bool = True
+    ) -> list[ScoredItem]:
+        """This user's top-N list.
+
+        Args:
+            n: The most items in the list.
+            exclude: Further items to leave out.
+            tag, fair: As for the model's `recommend`.
+
+        Returns:
+            The items, best first.
+
+        Example:
+            >>> view.recommend(1, exclude=["soup"])[0].item
+            'tea'
+        """
+        require_whole("n", n, 1)
+        scorer = self.scorer if fair else replace(self.scorer, adjustment=None)
+        closed = self.catalogue.closed_items(self.unavailable, tag, exclude)
+        lists, is_fallback = RankingLister(scorer, int(n), closed).top(
+            np.array([self.position], np.int32), Barred.one(self.barred)
+        )
+        ids = [self.catalogue.item_list[item] for item in lists.items.tolist()]
+        sources = ["fallback" if each else "model" for each in is_fallback.tolist()]
+        return list(map(ScoredItem, ids, np.asarray(lists.scores).tolist(), sources))
+
+
+def view_of(
+    trained: TrainedRanker, user: Id, recent: Recent, unavailable: Ints, code: int = -1
+) -> ListView:
+    """A user with `recent` interactions is folded in, with their history, to the group `code`."""
+    catalogue, scorer = trained.catalogue, trained.scorer()
+    position = catalogue.user_positions[user]
+    first, last, had = trained.barred(np.array([position], np.int32))
+    barred = had[first[0] : last[0]]
+    if (events := _with_recent(trained, position, recent)) is not None:
+        scorer, position = scorer.fold_in(events, np.array([code], np.int32)), 0
+        barred = barred if trained.repeats else np.concatenate((barred, events.items))
+    return ListView(catalogue, scorer, position, barred, unavailable)
+
+
+def _with_recent(trained: TrainedRanker, position: int, recent: Recent) -> Interactions | None:
+    """The user's history and then the recent events; None if no known item is among those."""
+    known, history = trained.catalogue.item_positions, trained.history
+    if isinstance(recent, Mapping):
+        for item, count in recent.items():
+            require_number(f"The count of {item!r}", count, -_LARGEST_COUNT, _LARGEST_COUNT)
+        given = [(known[item], count, 1) for item, count in recent.items() if count > 0]
+    else:
+        given = [(known[item], 1, step) for step, item in enumerate(each_id(recent), 1)]
+    if not (given := [event for event in given if event[0] >= 0]):
+        return None
+    added, amounts, steps = zip(*given, strict=True)
+    own = slice(*history.users.searchsorted(np.array([position, position + 1], np.int32)))
+    items = np.append(history.items[own], np.array(added, np.int32))
+    counts = np.append(history.counts[own], np.array(amounts, np.float64))
+    earlier = (
+        np.zeros(len(items) - len(given), np.int64) if history.times is None else history.times[own]
+    )
+    times, order = (
+        np.append(earlier, np.add(steps, trained.latest_time)),
+        items.argsort(kind="stable"),
+    )
+    events = Interactions(
+        np.zeros_like(items), items[order], counts[order], 1, history.n_items, times[order]
+    )
+    return events.without_times() if history.times is None else events

@@ -1,0 +1,142 @@
+"""The blend's steps, against plain NumPy and SciPy."""
+
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+from scipy.special import log_softmax, softmax
+
+from equirec.compute.signals import ALS, LOG_USERS, OUTSIDE, OWN, POPULARITY
+from equirec.data.ranked import RankedLists
+from equirec.data.splits import split_interactions
+from equirec.model.rankers import RANKERS, Blend
+from equirec.rankers.candidates import RIDGE, USUAL_WEIGHTS, fit_weights
+from equirec.rankers.ordering import rows_of
+from equirec.rankers.parts import learn_parts
+from equirec.rankers.ranker import Allowed
+from equirec.rankers.recency import emphasis
+from tests.rankers.support import dense, everyone, random_history, rows
+from tests.rankers.test_models import unpacked
+
+PAST, LATER = split_interactions(random_history(), 0.2, "random", 0)
+USERS, HAD = everyone(PAST), dense(PAST)
+SIZE = 30
+
+
+@pytest.fixture(scope="module")
+def parts():
+    return learn_parts(PAST, candidates=SIZE, neighbours=20)
+
+
+@pytest.fixture(scope="module")
+def found(parts):
+    return parts.candidates(USERS)
+
+
+def features(found):
+    signals, levels = found.signals.astype(float), found.activity[rows_of(found.lists), None]
+    table = np.hstack((signals, signals * signals[:, [LOG_USERS]], signals * levels))
+    return table.reshape(len(found.users), SIZE, -1)
+
+
+def test_signals_are_the_roots_of_each_parts_scaled_scores(parts, found):
+    emphasised, broad, close = HAD.copy(), unpacked(parts.broad), unpacked(parts.close)
+    emphasised[HAD > 0] = emphasis(PAST)
+    spectrum, counts = parts.spectrum.astype(float), HAD.sum(axis=0)
+    scores = [
+        *(HAD @ broad, HAD @ broad**2, emphasised @ broad**2),
+        *(HAD @ close**2, emphasised @ close**2),
+        parts.affinities.users[:-1] @ parts.affinities.items.T,
+        HAD @ spectrum @ spectrum.T * counts,
+        HAD @ spectrum[:, :16] @ spectrum[:, :16].T * counts,
+        np.tile(parts.popularity.scores, (len(HAD), 1)),
+    ]
+    items, lanes = found.lists.items.reshape(-1, SIZE), [*range(OWN), *range(ALS, POPULARITY + 1)]
+    assert not np.take_along_axis(HAD, items, 1).any()
+    for lane, table in zip(lanes, scores, strict=True):
+        own = np.take_along_axis(table, items, 1).clip(0)
+        norms = ((own**4).sum(axis=1, keepdims=True) / 10) ** 0.25
+        squares = found.signals[:, lane].reshape(own.shape) ** 2
+        np.testing.assert_allclose(squares, own / norms.clip(1e-12), atol=1e-3)
+
+
+def test_chances_are_a_softmax(found):
+    weights = np.random.default_rng(0).normal(size=(3, 16)).astype(np.float32)
+    expected = softmax(features(found) @ weights.ravel(), axis=1)
+    np.testing.assert_allclose(found.chances(weights).scores, expected.ravel(), rtol=1e-3)
+
+
+def test_newton_finds_what_scipy_does(found):
+    table, hits = features(found), found.hits(LATER.pairs).reshape(-1, SIZE)
+    targets, usual = hits / hits.sum(axis=1, keepdims=True).clip(1), USUAL_WEIGHTS.ravel()
+
+    def loss(weights):
+        logs, away = log_softmax(table @ weights, axis=1), weights - usual
+        errors = np.exp(logs) * targets.sum(axis=1, keepdims=True) - targets
+        gradient = np.einsum("uc,ucf->f", errors, table) + RIDGE * away
+        return RIDGE * away @ away / 2 - np.sum(targets * logs), gradient
+
+    best = minimize(loss, usual.astype(float), jac=True).fun
+    assert loss(usual)[0] > best + 5
+    assert loss(fit_weights(found, LATER.pairs).ravel())[0] == pytest.approx(best, abs=0.1)
+
+
+def test_weights_ignore_the_feedback_of_other_users(found):
+    chosen = USERS % 2 == 0
+    alone = fit_weights(found, LATER.take(chosen[LATER.users]).pairs)
+    np.testing.assert_array_equal(fit_weights(found, LATER.pairs, chosen), alone)
+    np.testing.assert_array_equal(fit_weights(found, LATER.pairs, USERS < 0), USUAL_WEIGHTS)
+
+
+def test_given_pairs_join_without_changing_the_others(parts, found):
+    items = np.argsort(np.random.default_rng(0).random(HAD.shape))[:, :8].astype(np.int32)
+    starts = np.arange(len(USERS) + 1)
+    outside = RankedLists(starts * 5, items[:, :5].ravel(), np.tile([9.0, 7, 5, 3, 1], len(USERS)))
+    extra = RankedLists(starts * 4, items[:, 4:].ravel())
+    both = parts.candidates(USERS, outside=outside, extra=extra)
+    only = parts.candidates(USERS, outside=outside, only_given=True)
+    for user in USERS:
+        own, joined, given = (
+            dict(
+                zip(
+                    rows(each.lists)[user],
+                    rows(each.lists, each.signals)[user].tolist(),
+                    strict=True,
+                )
+            )
+            for each in (found, both, only)
+        )
+        assert joined.keys() == {*own, *items[user]}
+        assert len(joined) == both.lists.lengths[user]
+        assert given == {item: joined[item] for item in items[user, :5]}
+        assert all(joined[item][:OUTSIDE] == own[item][:OUTSIDE] for item in own)
+        ranks, scores = np.array([given[item][OUTSIDE:] for item in items[user, :5]]).T
+        np.testing.assert_allclose(ranks, 2 / np.log2([2, 3, 4, 5, 6]), rtol=1e-6)
+        assert scores.tolist() == [1, 0.75, 0.5, 0.25, 0]
+
+
+def test_an_items_best_users_have_the_most_of_its_neighbours(parts):
+    items = np.array([40, 0, 7], np.int32)
+    lists = parts.best_users(items, 4)
+    closeness = unpacked(parts.close) @ (HAD.T / np.sqrt(HAD.sum(axis=1).clip(1))) * (1 - HAD.T)
+    for item in items:
+        best = -np.sort(-closeness[item])[:4]
+        users = rows_of(lists)[lists.items == item]
+        np.testing.assert_allclose(-np.sort(-closeness[item, users]), best[best > 0], rtol=1e-5)
+
+
+def test_the_blend_matches_its_best_part_and_beats_popularity():
+    past, later = split_interactions(random_history(1, 600, 300, times=False), 0.2, "random", 0)
+    users, hits = everyone(past), {}
+    for name, kind in RANKERS.items():
+        top = kind().learn(past, 0).top(users, 10, Allowed.of(users, past))
+        hits[name] = later.pairs.holds(users[rows_of(top)], top.items).sum()
+    assert hits["blend"] > 0.98 * max(hits.values())
+    assert hits["blend"] > 1.5 * hits["popular"]
+
+
+@pytest.mark.parametrize("times", [True, False])
+def test_with_repeats_it_learns_that_users_come_back(times):
+    history = random_history(times=times)
+    users = everyone(history)
+    top = Blend(repeats=True).learn(history, 0).top(users, 1, Allowed.of(users, history, True))
+    assert history.pairs.holds(users, top.items).mean() > 0.9
