@@ -65,6 +65,11 @@ DOUBTS = {
         "may be a rating",
         [48] * 3,
     ),
+    "a score beside a weight, as feedback": (
+        {"feedback": table("user,item,weight,score", lambda n, u, i, r: (u, i, r, n % 7))},
+        "may be a rating",
+        [48, 48],
+    ),
     "no prediction": (
         {"predictions": table("user,item,rating,x", lambda n, u, i, r: (u, i, r, n / 9))},
         "no prediction column",
@@ -83,6 +88,11 @@ DOUBTS = {
     "an item's average": (
         {"ratings": table("user,item,rating,mine", lambda n, u, i, r: (u, i, MEANS[i], r))},
         "one value for each item",
+        [48, 48],
+    ),
+    "a dish and its artist": (
+        {"ratings": table("user,dish,rating,artist", lambda n, u, i, r: (u, i, r, "AB"[i % 2]))},
+        "could each be the item",
         [48, 48],
     ),
     "a running number": ({"ratings": rated(lambda n, r: n)}, "running number", [48]),

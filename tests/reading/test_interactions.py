@@ -42,6 +42,7 @@ def test_pairs_add_up_and_counts_of_zero_or_less_are_left_out(rows, timed):
         (",user,item,store_id,page\n0,1,a,7,home\n1,2,a,8,cart\n", {}, [1, 1]),
         *((f"user,item,{n}\n1,a,3\n2,a,5\n", {}, [3, 5]) for n in ("clicks", "count", "weight")),
         ("user,item,quantity,week\n1,a,3,1\n2,a,5,2\n", {}, [3, 5]),
+        ("user;item;plays\n1;a;1 468\n2;a;2 034\n", {}, [1468, 2034]),
         ("user,item,clicked\n1,a,True\n2,a,False\n", {}, [1]),
         ("user,item,minutes\n1,a,3\n2,a,5\n", {"columns": {"count": "minutes"}}, [3, 5]),
         ("user,item,minutes\n1,a,3\n2,a,5\n", {"implicit": True}, [1, 1]),
@@ -51,6 +52,17 @@ def test_pairs_add_up_and_counts_of_zero_or_less_are_left_out(rows, timed):
 )
 def test_what_makes_a_table_interactions(content, options, counts):
     assert load(file(content), **options).history.counts.tolist() == counts
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("user,item,stars\n1,a,4/5\n2,a,3/5\n", "the rating '4/5' is not a number"),
+        ("user;item;plays\n1;a;468\n2;a;2.034\n", "decimals or thousands"),
+    ],
+)
+def test_numbers_that_cannot_be_read_are_not_passed_over(content, words):
+    assert words in refusal(file(content))
 
 
 def test_ratings_can_be_demanded():

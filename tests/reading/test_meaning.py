@@ -27,6 +27,8 @@ def people(header, cells):
         table("user,item,rating,user_rating", lambda n, u, i, r: (u, i, MEANS[i], r)),
         table("email,item,rating,member", lambda n, u, i, r: (u, i, r, "Yes" if u % 2 else "No")),
         table("userID,placeID,rating,food_rating", lambda n, u, i, r: (u, i, r, n % 3)),
+        table("review_id,user,dish,rating,year", lambda n, *row: (n * 7, *row, 2001)),
+        table("name,song,rating,year", lambda n, *row: (*row, 2000 + n % 2)),
         table("reviewerID,asin,vote,overall", lambda n, u, i, r: (u, i, n, r)),
         table("user,item,note,rating", lambda n, u, i, r: (u, i, "fine", r)),
         table("user,item,rating,kind", lambda n, u, i, r: (u, i, r, "user" if n % 2 else "item")),
@@ -43,6 +45,7 @@ def test_each_role_goes_to_the_column_with_evidence(content):
         (read_users, "email,gender,member\na@x.org,F,Yes\nb@x.org,M,No\n", "a@x.org b@x.org"),
         (read_users, "email,role\na@x.org,user\nb@x.org,admin\n", "a@x.org b@x.org"),
         (read_users, "u1,student,No\nu2,nurse,Yes\n", "u1 u2"),
+        (read_users, "u1,\nu2,F\nu3,M\n", "u1 u2 u3"),
         (read_users, "Users, as of May\nuser,age,sex\n1,30,F\n2,41,M\n", "1 2"),
         (read_users, "user,age\nu1,30\nu2,40\nTotal,70\n", "u1 u2"),
         (read_users, "user,gender,age\nu1,F,30\nu2,M,40\nTotal,,\n", "u1 u2"),
@@ -85,6 +88,7 @@ def test_an_option_names_a_column_of_whichever_table_has_it():
     ("content", "users", "left_out"),
     [
         (sheet("user,Age", lambda user: (user, 20 + user)), "{}", "'Age'"),
+        (sheet(",user", lambda user: (user - 1, user)), "{}", "'column 1'"),
         (sheet("user,City", lambda user: (user, "Porto")), "{}", "'City'"),
         (
             sheet("Timestamp,Name", lambda u: (f"2026/03/{u:02} 5:01:20 PM GMT-3", f"Guest {u}")),

@@ -115,6 +115,7 @@ def _choose(source: Source, kind: Kind, reading: Reading) -> Choice:
     is_sheet = kind.may_be_matrix and is_matrix(table, reading)
     if kind.or_interactions and not is_sheet and holds_interactions(table, reading):
         kind = INTERACTIONS
+        reading.notes.append(f"{table.label} has no rating column, so it was read as interactions.")
     if not (is_sheet or (table.is_sparse and kind.may_be_matrix)):
         return find_roles(table, kind, reading)
     value = "count" if kind.is_interactions else "rating"

@@ -49,6 +49,21 @@ def are_ids(values: list[str]) -> bool:
     return not (has_fractions or are_answers(values) or any(map(_DATE.match, values)))
 
 
+def are_ranks(values: list[str]) -> bool:
+    """Whole numbers that start anew from 0 or 1, or go up by one."""
+    numbers = numbers_in(values)
+    steps = zip(numbers, [-1.0, *numbers], strict=False)
+    return bool(numbers) and all(now in (0, 1, last + 1) for now, last in steps)
+
+
+def are_scores(values: list[str]) -> bool:
+    return are_numbers(values) and not are_ids(values)
+
+
+def are_counts(values: list[str]) -> bool:
+    return are_numbers(values) or are_answers(values)
+
+
 def are_distinct(values: list[str]) -> bool:
     return len(set(values)) == len(values)
 

@@ -6,6 +6,8 @@ A row is data if its cells are like those below it, whatever words it holds.
 import re
 from collections import Counter
 
+import polars as pl
+
 from equirec.data.attributes import fold
 from equirec.errors import InputError
 from equirec.reading.columns.fit import numbers_in
@@ -33,7 +35,10 @@ def find_table(cells: Cells, kind: Kind, reading: Reading) -> Table:
         named = {name for name in named if not name.isdecimal() and name != "none"}
         start = _first_row(rows, named)
         has_header = _is_header(_from(rows, start), named, cells, kind, reading)
-        headers = rows[start] if has_header else [""] * len(rows[start])
+        width = len(rows[start])
+        if not has_header:
+            start = _first_entry(rows, start, reading.known_ids(kind.required[0]))
+        headers = rows[start] if has_header else [""] * width
         below = start + has_header
         cells = cells.without_repeats(start) if has_header else cells
     if titles := sum(map(any, rows[:start])):
@@ -77,6 +82,13 @@ def _first_row(rows: Rows, named: set[str]) -> int:
         if number > first_full and filled[number] >= usual and any(map(is_number, row)):
             break
     return first_full
+
+
+def _first_entry(rows: Rows, start: int, known: pl.Series) -> int:
+    """Above a table with no header, a row that starts with an id is no title, however empty."""
+    shapes = {_shape(row[0]) for row in rows[start:] if row and re.search(r"\d", row[0])}
+    above = ((number, row[0]) for number, row in enumerate(rows[:start]) if row and row[0])
+    return next((number for number, id_ in above if _shape(id_) in shapes or id_ in known), start)
 
 
 def _names_ids(rows: Rows, named: set[str]) -> bool:

@@ -33,7 +33,8 @@ def is_matrix(table: Table, reading: Reading) -> bool:
     header = table.headers[first]
     is_corner = not header or is_bare_id(header) or any(_names(header, r) for r in ("user", "item"))
     sure = (rank(table.headers[n], role) for n in others for role in ("item", "rating"))
-    if not (is_corner or _is_form(table)) or 0 in sure:
+    has_users = any(rank(table.headers[n], "user") == 0 for n in others)
+    if not (is_corner or has_users or _is_form(table)) or 0 in sure:
         return False
     ids, items, _ = _parts(table, reading)
     headers = [table.headers[column] for column in items]
@@ -124,6 +125,10 @@ def _parts(table: Table, reading: Reading) -> tuple[int | None, list[int], list[
         for name in reading.given("user"):
             if fold(name) == fold(table.headers[ids]):
                 reading.meet("user", name)
+    elif (sure := [n for n in span if rank(table.headers[n], "user") == 0]) and not _names(
+        header, "item"
+    ):
+        ids = sure[0]
     elif _is_form(table):
         asked = [(_asks_who(table.headers[n]), n) for n in span[1:] if not _has_ratings(table, n)]
         ids = min(((who, n) for who, n in asked if who is not None), default=(0, None))[1]
@@ -133,8 +138,9 @@ def _parts(table: Table, reading: Reading) -> tuple[int | None, list[int], list[
         ids = first if is_first_ids and not is_number(header) else None
     codes = {*MISSING, "na", *reading.missing_codes("rating")}
     others = [n for n in span if n != ids]
+    is_first_other = _is_form(table) or (table.has_header and (not header or is_bare_id(header)))
     left_out = [
-        n for n in others if _is_attribute(table, n, codes) or (n == first and _is_form(table))
+        n for n in others if _is_attribute(table, n, codes) or (n == first and is_first_other)
     ]
     return ids, [n for n in others if n not in left_out], left_out
 

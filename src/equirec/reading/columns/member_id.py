@@ -4,9 +4,9 @@ import polars as pl
 
 from equirec.reading.columns import fit
 from equirec.reading.columns.choice import BY_IDS, BY_NAME, BY_PLACE, Choice
+from equirec.reading.columns.evidence import by_name, either
 from equirec.reading.columns.kinds import IDS, ITEMS, Kind
 from equirec.reading.columns.names import is_personal, rank, says_id
-from equirec.reading.columns.roles import by_name, either
 from equirec.reading.state import Reading
 from equirec.reading.table import Table
 

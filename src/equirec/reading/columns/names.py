@@ -74,6 +74,10 @@ _PERSONAL = (
     "age idade edad alter gender sex sexo sexe geschlecht occupation profissao profession race "
     "ethnicity education income zip zipcode postcode birthyear yearbirth"
 )
+_OF_A_ROW = (
+    "review rating order transaction session event interaction basket invoice row index year "
+    "month week day hour price"
+)
 _CONTACTS = "email emailaddress enderecoemail name nome nombre nom fullname yourname"
 _FILLERS = {"do", "da", "de", "del", "du", "of"}
 
@@ -114,6 +118,11 @@ def says_id(header: str) -> bool:
 def is_personal(header: str) -> bool:
     """Whether it names a usual attribute of a person, such as `age`."""
     return _stem(header)[0] in _PERSONAL.split()
+
+
+def is_of_a_row(header: str) -> bool:
+    """Whether it names a row's own number, time or price, which is no user and no item."""
+    return _stem(header)[0] in _OF_A_ROW.split()
 
 
 def contact_rank(header: str) -> int | None:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from equirec.arrays import Floats
+from equirec.arrays import Floats, Ints
 from equirec.data.attributes import is_among
 from equirec.data.ids import as_text
 from equirec.reading.columns.fit import USUAL_TOP
@@ -74,6 +74,12 @@ def read_numbers(
     values[ruled_out] = 0
     if len(values) and not (values.min() >= -largest and values.max() <= largest):
         values = _closer_look(table, column, role, values, largest, reading, is_optional)
+    if role == "count" and table.is_text:
+        # 2.034 among whole counts is two thousand, though it passes for a plain number.
+        first = pl.Series(
+            [row[column] if column < len(row) else "" for row in table.preview], dtype=pl.String
+        )
+        _require_plain_marks(table, role, first, np.arange(len(first)), values)
     if codes:
         values = np.where(np.isin(values, to_numbers(pl.Series(codes))), np.nan, values)
     values[ruled_out] = -np.inf
@@ -114,10 +120,16 @@ def _closer_look(
             "Correct it.",
             *advice(remedy if can_help else None),
         )
+    _require_plain_marks(table, role, text, rows, values)
+    return values
+
+
+def _require_plain_marks(
+    table: Table, role: str, text: pl.Series, rows: Ints, values: Floats
+) -> None:
     if (doubt := doubtful_mark(text, np.fmax.reduce(values, initial=0))) is not None:
         raise table.fault(
             rows[doubt],
-            f"the comma in the {role} {shown(text[doubt])} could mark decimals or thousands. Save "
-            "the numbers with no thousands separator.",
+            f"the mark in the {role} {shown(text[doubt])} could stand for decimals or thousands. "
+            "Save the numbers with no thousands separator.",
         )
-    return values
