@@ -77,8 +77,7 @@ def audit(
     failures = report.failures(above=fail_above, worse=fail_worse)
     if user_losses:
         table = report.user_losses()
-        labels = [name for name in table.columns if name.startswith("group:")]
-        write_table(table, user_losses, text_columns=labels)
+        write_table(table, user_losses)
     if out:
         report.save(out)
         notice(f"The report is in {Path(out, 'report.html')}")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from equirec.errors import InputError
 
@@ -24,7 +24,7 @@ def require_table_file(out: Path | None, inputs: Iterable[Path | str | None]) ->
         raise InputError(f"{out} cannot take the table. Name a file that ends in .csv or .parquet.")
 
 
-def write_table(table: "pl.DataFrame", out: Path, **csv_options: Any) -> None:
+def write_table(table: "pl.DataFrame", out: Path) -> None:
     from equirec.data.writing import csv_bytes
     from equirec.storage.folder import write_files
 
@@ -32,7 +32,7 @@ def write_table(table: "pl.DataFrame", out: Path, **csv_options: Any) -> None:
         table.write_parquet(buffer := BytesIO())
         content = buffer.getvalue()
     else:
-        content = csv_bytes(table, **csv_options)
+        content = csv_bytes(table)
     if out.exists() and not out.is_file():
         out.write_bytes(content)  # A device or a pipe, which must not be replaced.
     else:

@@ -9,7 +9,7 @@ _FORMULA_START = r"'*\s*[=+\-@\t\r＝＋－＠]"
 _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
-def csv_bytes(frame: pl.DataFrame, *, header: bool = True, text_columns: object = None) -> bytes:
+def csv_bytes(frame: pl.DataFrame, *, header: bool = True) -> bytes:
     """UTF-8 CSV, with lists joined by `|`.
 
     An apostrophe goes before any text or header that could start a formula, unless it is a plain
