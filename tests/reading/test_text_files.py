@@ -212,6 +212,11 @@ def test_short_rows_among_users_and_in_lists():
     assert "row 2: the row has 2 of" in refusal([("u1", "s1", 4), ("u2", 3), ("u3", "s1", 2)])
 
 
+def test_a_header_with_another_delimiter_than_most_rows_is_no_title():
+    users = file("user;gender;age\nu1;F;30\nu2,M,40\nu3,F,20\nu4,F,20\n")
+    assert "line 3: the row has 1 of" in refusal(users, reader=read_users)
+
+
 def test_an_open_quote_is_named_and_its_remedy_works():
     assert "line 3: a quote is opened" in refusal(
         file('item,name\n1,a\n2,"Hi\n3,b\n'), reader=read_items

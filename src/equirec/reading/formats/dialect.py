@@ -67,6 +67,12 @@ def _dialect(content: bytes, delimiter: str | None) -> tuple[str, str]:
     delimiter = {"tab": "\t", "\\t": "\t"}.get(delimiter or "", delimiter)
     detected = (found and found.delimiter) or ","
     detected = "::" if detected == ":" and "::" in sample else detected
+    # A header with another delimiter than most rows would pass for a title. The rows must yield.
+    first, last = sample.partition("\n")[0], sample.rpartition("\n")[2]
+    for other in ",;\t|" if detected in last and detected not in first else "":
+        if first.count(other) == last.count(detected) and f"{other} " not in first:
+            detected = other
+            break
     return delimiter or detected, "'" if found and found.quotechar == "'" == sample[0] else '"'
 
 
