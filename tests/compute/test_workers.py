@@ -2,11 +2,13 @@
 
 import os
 import signal
+import time
 
 import pytest
 from polars.testing import assert_frame_equal
 
 from equirec import FairRecommender, InputError
+from equirec.compute import workers
 from equirec.model.rankers import RANKERS
 from tests.examples import dataset
 
@@ -51,6 +53,21 @@ def test_a_run_survives_a_killed_worker(client, local):
     model.fit(DATA, scheduler=client.scheduler.address, progress=kill_once)
     assert not victims
     assert model.to_bytes() == local.to_bytes()
+
+
+def test_losing_the_last_worker_fails_with_the_reason(monkeypatch):
+    monkeypatch.setattr(workers, "_WAIT_SECONDS", 0.2)
+    monkeypatch.setattr(workers, "_CHECK_SECONDS", 0.2)
+    settings = {"processes": False, "host": "127.0.0.1", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(n_workers=1, protocol="tcp://", **settings) as cluster,
+        workers.connect(cluster.scheduler_address) as connected,
+    ):
+        cluster.scale(0)
+        while connected.client.nthreads():
+            time.sleep(0.05)
+        with pytest.raises(InputError, match="lost its last worker"):
+            list(connected.map(max, 0, [1]))
 
 
 def test_an_address_that_is_no_schedulers_is_refused():

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _WAIT_SECONDS = 30
+_CHECK_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,15 @@ class Workers:
             parcel = self.client.submit(_Parcel(shared), pure=False)
             futures = [self.client.submit(work, parcel, task, pure=False) for task in tasks]
         while futures:
-            yield futures.pop(0).result()
+            yield self._await(futures.pop(0))
+
+    def _await(self, future: Any) -> Any:
+        """Dask itself would wait without limit for a worker to come back."""
+        while not future.done():
+            with suppress(TimeoutError):
+                return future.result(timeout=_CHECK_SECONDS)
+            _require_worker(self.client, "has lost its last worker")
+        return future.result()
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,10 +84,15 @@ def connect(scheduler: str | None) -> Iterator[Workers]:
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {scheduler}: {error}") from error
     with client:
-        try:
-            client.wait_for_workers(1, timeout=_WAIT_SECONDS)
-        except TimeoutError as error:
-            raise InputError(
-                f"The scheduler at {scheduler} has no worker. Start one: dask worker {scheduler}"
-            ) from error
+        _require_worker(client, "has no worker")
         yield Workers(client)
+
+
+def _require_worker(client: Any, problem: str) -> None:
+    try:
+        client.wait_for_workers(1, timeout=_WAIT_SECONDS)
+    except TimeoutError as error:
+        address = client.scheduler.address
+        raise InputError(
+            f"The scheduler at {address} {problem}. Start one: dask worker {address}"
+        ) from error
