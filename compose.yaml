@@ -1,4 +1,4 @@
-# There is no default password: set POSTGRES_PASSWORD and EQUIREC_ADMIN_KEY first.
+# There is no default password: put POSTGRES_PASSWORD and EQUIREC_ADMIN_KEY in .env, and keep it.
 x-equirec: &equirec
   build: .
   init: true

@@ -15,6 +15,7 @@ from pathlib import Path
 import httpx
 import polars as pl
 import psycopg
+import pytest
 import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
@@ -30,6 +31,9 @@ ADMIN_KEY = "an-admin-key-for-tests-only"
 MUSIC = "/v1/projects/music"
 # In seconds. A worker yields the processor to other tests, and its first run compiles.
 PATIENCE = 600
+
+on_sqlite = pytest.mark.parametrize("database_server", ["sqlite"], indirect=True)
+on_postgresql = pytest.mark.parametrize("database_server", ["postgresql"], indirect=True)
 
 
 def bearer(key):
@@ -77,8 +81,8 @@ def small_sample(users=200):
     return tables | {name: tables[name].filter(kept) for name in ("users", "ratings")}
 
 
-def add_sample(client, project="music"):
-    ok(client.post("/v1/projects", json={"id": project, "scale": [1, 5]}), 201)
+def add_sample(client, project="music", scale=(1, 5)):
+    ok(client.post("/v1/projects", json={"id": project, "scale": scale}), 201)
     for kind, table in small_sample().items():
         ok(client.post(f"/v1/projects/{project}/{kind}", files={"file": csv_bytes(table)}))
 
@@ -93,6 +97,14 @@ def train(client, project="music", **options):
     run_id = start(client, project, **options)
     execute_run(client.app.state.service, run_id)
     return ok(client.get(f"/v1/projects/{project}/runs/{run_id}"))
+
+
+def read_run(client, run_id):
+    return ok(client.get(f"{MUSIC}/runs/{run_id}"))
+
+
+def serving_run(client):
+    return ok(client.get(f"{MUSIC}/users/u1/recommendations"))["run"]
 
 
 def await_run(client, run_id, status, seconds=PATIENCE):

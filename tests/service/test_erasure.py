@@ -1,7 +1,7 @@
 """A deleted user leaves no trace."""
 
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
@@ -14,10 +14,12 @@ from tests.service.support import (
     MUSIC,
     during_training,
     ok,
+    on_sqlite,
     open_service,
     start,
     stored_text,
     train,
+    wait_for,
 )
 
 USER, SECRET = "someone-to-forget", "their-secret-faith"
@@ -66,6 +68,18 @@ def test_rows_models_and_reports_forget_the_user(music, service):
 
     ok(music.post(f"{MUSIC}/users", json=[{"user": USER}]))
     assert ok(music.get(f"{PATH}/recommendations"))["data"][0]["source"] == "fallback"
+
+
+@on_sqlite
+def test_an_export_that_is_under_way_leaves_no_trace_in_the_log(music, service):
+    with ThreadPoolExecutor(1) as pool:
+        with service.reading("music"):
+            deletion = pool.submit(music.delete, PATH)
+            wait_for(lambda: USER not in stored_text(service))
+            assert not wait([deletion], timeout=1.5).done
+        ok(deletion.result(), 204)
+    files = list(Path(service.database.url.database).parent.iterdir())
+    assert subprocess.run(["grep", "-e", USER, *files]).returncode == 1
 
 
 def test_a_run_in_flight_forgets_the_user(music, service, monkeypatch):

@@ -85,7 +85,8 @@ def test_ids_come_back_unchanged(api, padding):
 
 def test_numbers_as_ids_match_their_text(api):
     rows = [rating(7, 1.0, 1), rating("7", " 1 ", 2), rating(10**20, 1)]
-    assert ok(api.post(f"{MUSIC}/ratings", json=rows)) == {"written": 2, "duplicates": 1}
+    reply = ok(api.post(f"{MUSIC}/ratings", json=rows))
+    assert (reply["written"], reply["duplicates"]) == (2, 1)
     assert ok(api.get(f"{MUSIC}/ratings/7/1"))["rating"] == 2
     ok(api.get(f"{MUSIC}/users/{10**20}"))
 
@@ -113,6 +114,61 @@ def test_a_field_that_is_left_out_keeps_its_value(api):
     for kind in ("users", "items", "ratings", "feedback"):
         assert ok(api.post(f"{MUSIC}/{kind}", json=[]))["written"] == 0
         ok(api.get(f"{MUSIC}/{kind}?format=csv"))
+
+
+@pytest.mark.parametrize("size", [1, 300], ids=["few rows", "bulk"])
+def test_new_changed_and_ignored_rows_are_counted(api, size):
+    def counts(kind, *rows):
+        sent = [row | {"user": f"{row['user']}{n}"} for row in rows for n in range(size)]
+        reply = ok(api.post(f"{MUSIC}/{kind}", json=sent))
+        assert reply["written"] == reply["new"] + reply["changed"]
+        return [reply[name] / size for name in ("new", "changed", "ignored")]
+
+    first = [rating("u", item, timestamp=100) for item in "abc"] + [rating("v", "d")]
+    assert counts("ratings", *first) == [4, 0, 0]
+    same, older, newer = first[0], first[1] | {"timestamp": 50}, first[2] | {"rating": 1}
+    assert counts("ratings", same, older, newer, rating("u", "d"), rating("w", "a")) == [2, 1, 2]
+    aged = {"user": "u", "attributes": {"age": 31}}
+    assert counts("users", aged, {"user": "v"}, {"user": "x"}) == [1, 1, 1]
+    assert counts("users", aged | {"attributes": {"AGE": "31", "plan": None}}) == [0, 0, 1]
+
+
+def test_attributes_are_merged_and_null_removes_one(api):
+    def stored_after(**sent):
+        ok(api.post(f"{MUSIC}/users", **sent))
+        return ok(api.get(f"{MUSIC}/users/u"))["attributes"]
+
+    ok(api.post(f"{MUSIC}/users", content="user,gender\nu,F\n"))
+    assert stored_after(content="user,age\nu,31\n") == {"gender": "F", "age": "31"}
+    updates = [{"Gender": "X", "plan": "free"}, {"age": None}]
+    rows = [{"user": "u", "attributes": each} for each in updates]
+    assert stored_after(json=rows) == {"gender": "X", "plan": "free"}
+    assert stored_after(content="user,plan\nu,\nv,paid\n") == {"gender": "X"}
+
+
+def test_too_many_attribute_names_are_refused_at_the_write(api):
+    def send(user, first, count=200, value=1):
+        attributes = {f"a{n}": value for n in range(first, first + count)}
+        return api.post(f"{MUSIC}/users", json=[{"user": user, "attributes": attributes}])
+
+    for user in range(5):
+        ok(send(user, 200 * user))
+    assert "1,000 different" in ok(send("late", 1_000, 1), 422)["detail"]
+    assert "200 attributes" in ok(send(0, 200, 1), 422)["detail"]
+    ok(api.get(f"{MUSIC}/users/late"), 404)
+    ok(api.get(f"{MUSIC}/users?format=csv"))
+    ok(send(0, 0, 1, None))
+    ok(send("late", 1_000, 1))
+
+
+def test_an_accented_id_is_one_row_in_either_unicode_form(api):
+    joined, apart = "jos\u00e9", "jose\u0301"
+    ok(api.post(f"{MUSIC}/ratings", json=[rating(joined, joined, 1), rating(apart, apart, 2)]))
+    ok(api.post(f"{MUSIC}/users", content=f"user,age\n{apart},31\n"))
+    assert ok(api.get(MUSIC))["counts"] == {"users": 1, "items": 1, "ratings": 1, "feedback": 0}
+    assert everything(api, "ratings", user=apart) == [rating(joined, joined, 2, timestamp=None)]
+    ok(api.delete(f"{MUSIC}/users/{apart}"), 204)
+    assert everything(api, "users") == []
 
 
 def test_a_bad_row_refuses_the_request_and_is_named(api):
@@ -151,14 +207,14 @@ def test_a_bad_file_refuses_the_request_and_names_the_place(api):
         (
             "ratings",
             "user,item,rating\na,b,3\nc,d,9\n",
-            ["line 3", "9", "?missing=rating=9"],
+            ["line 3", "9", "?missing=rating=9", "a new project with the scale 0:9"],
         ),
         ("ratings", "a,b,c,d\nu,i,1,2\n", ["user_column"]),
-        ("ratings", f"user,item,rating\na,b,3\n{'c' * 300},d,2\n", ["Row 2", "user"]),
-        ("items", "item,Available\na,true\nb,perhaps\n", ["Row 2", "available", "perhaps"]),
-        ("items", f"item,tags\na,b\nc,{'d' * 256}\n", ["Row 2", "tags", "255"]),
-        ("items", f"item,tags\na,{'|'.join(map(str, range(201)))}\n", ["Row 1", "tags", "200"]),
-        ("items", parquet(item=["a"], tags=["b\0"]), ["Row 1", "tags", "NUL"]),
+        ("ratings", f"user,item,rating\na,b,3\n{'c' * 300},d,2\n", ["line 3", "user"]),
+        ("items", "item,Available\na,true\nb,perhaps\n", ["line 3", "available", "perhaps"]),
+        ("items", f"item,tags\na,b\nc,{'d' * 256}\n", ["line 3", "tags", "255"]),
+        ("items", f"item,tags\na,{'|'.join(map(str, range(201)))}\n", ["line 2", "tags", "200"]),
+        ("items", parquet(item=["a"], tags=["b\0"]), ["row 1", "tags", "NUL"]),
         ("users", f"user,{'h' * 256}\na,b\n", ["header", "255"]),
         ("users", "", ["empty"]),
     ):
@@ -198,11 +254,12 @@ def test_files_as_people_save_them(api):
 
 def test_an_export_reads_back_the_same(client):
     add_sample(client)
-    risky = {"item": "007", "name": "=1+1", "tags": ["@x", "y"], "available": False}
+    risky = {"item": "007", "name": "=1+1", "tags": ["@x", "rock|pop"], "available": False}
     ok(client.post(f"{MUSIC}/items", json=[risky | {"attributes": {"decade": "+cmd"}}]))
     ok(
         client.post(
-            f"{MUSIC}/users", json=[{"user": "n", "attributes": {"age": "-1", "plan": "=A1"}}]
+            f"{MUSIC}/users",
+            json=[{"user": "n", "attributes": {"age": "-1", "plan": "=A1", "=h": "x"}}],
         )
     )
     ok(client.post(f"{MUSIC}/ratings", json=[rating("n", "007")]))

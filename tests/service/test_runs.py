@@ -1,8 +1,6 @@
-"""Runs, the models that they leave, and fairness on feedback."""
+"""Runs, and the models that they leave."""
 
-import numpy as np
 import polars as pl
-import pytest
 
 from equirec.recommenders import RECOMMENDERS
 from equirec.service.app import create_app
@@ -15,18 +13,11 @@ from tests.service.support import (
     ok,
     open_client,
     open_service,
-    small_sample,
+    read_run,
+    serving_run,
     start,
     train,
 )
-
-
-def serving_run(client):
-    return ok(client.get(f"{MUSIC}/users/u1/recommendations"))["run"]
-
-
-def read(client, run_id):
-    return ok(client.get(f"{MUSIC}/runs/{run_id}"))
 
 
 def test_every_recommender_and_method_trains_serves_and_forgets(music):
@@ -57,18 +48,33 @@ def test_a_run_can_wait_for_a_person_and_an_earlier_one_can_return(music):
     assert (asked["live"], serving_run(music)) == (False, first)
     assert "asked" in asked["held"]
     ok(music.post(f"{MUSIC}/runs/{asked['id']}/activate"))
-    assert (serving_run(music), read(music, asked["id"])["held"]) == (asked["id"], None)
+    assert (serving_run(music), read_run(music, asked["id"])["held"]) == (asked["id"], None)
     ok(music.post(f"{MUSIC}/runs/{first}/activate"))
     assert serving_run(music) == first
 
     slow, quick = start(music), train(music)
     execute_run(music.app.state.service, slow)
-    assert "later run" in read(music, slow)["held"]
+    assert "later run" in read_run(music, slow)["held"]
 
     with music.app.state.service.database.write() as connection:
         connection.execute(tables.ratings.delete().where(tables.ratings.c.item < "s4"))
     assert "under half" in train(music)["held"]
     assert serving_run(music) == quick["id"]
+
+
+def test_an_admins_choice_stands_and_the_model_that_just_served_is_kept(trained_url, monkeypatch):
+    with (
+        open_service(trained_url, keep_models=1) as service,
+        open_client(create_app(service)) as music,
+    ):
+        first, quick = serving_run(music), {"recommender": "baseline", "folds": 2}
+        assert train(music, **quick)["live"]
+        with monkeypatch.context() as patch:
+            during_training(patch, lambda: ok(music.post(f"{MUSIC}/runs/{first}/activate")))
+            assert "An admin" in train(music, **quick)["held"]
+        assert serving_run(music) == first
+        assert train(music, **quick)["live"]
+        assert read_run(music, first)["has_model"]
 
 
 def test_the_newest_models_and_the_live_one_are_kept(trained_url):
@@ -80,7 +86,7 @@ def test_the_newest_models_and_the_live_one_are_kept(trained_url):
         page = ok(music.get(f"{MUSIC}/runs?limit=2"))
         rest = ok(music.get(f"{MUSIC}/runs", params={"cursor": page["next"]}))
         assert [run["has_model"] for run in page["data"] + rest["data"]] == [True, False, True]
-        assert read(music, dropped["id"])["report"]
+        assert read_run(music, dropped["id"])["report"]
         ok(music.post(f"{MUSIC}/runs/{dropped['id']}/activate"), 409)
 
 
@@ -104,7 +110,7 @@ def test_a_bad_run_is_refused_or_fails_and_changes_nothing(music):
     with music.app.state.service.database.write() as connection:
         runs.update_run(connection, deadly, status="running", attempt=MAX_ATTEMPTS)
     execute_run(music.app.state.service, deadly)
-    assert "workers died" in read(music, deadly)["error"]
+    assert "workers died" in read_run(music, deadly)["error"]
     assert serving_run(music) == first
 
     for _ in range(MAX_UNFINISHED_RUNS):
@@ -146,13 +152,13 @@ def test_cancelling(music, monkeypatch):
     seen = []
 
     def cancel():
-        seen.append(read(music, running))
+        seen.append(read_run(music, running))
         ok(music.post(f"{MUSIC}/runs/{running}/cancel"))
 
     during_training(monkeypatch, cancel)
     for run_id in (queued, running):
         execute_run(music.app.state.service, run_id)
-        run = read(music, run_id)
+        run = read_run(music, run_id)
         assert (run["status"], run["has_model"]) == ("cancelled", False)
     assert [(run["status"], run["stage"], run["progress"]) for run in seen] == [
         ("running", "Halfway", 0.5)
@@ -166,67 +172,6 @@ def test_deleting_the_project_ends_its_run(music, monkeypatch):
     execute_run(music.app.state.service, run_id)
     with music.app.state.service.database.read() as connection:
         assert not connection.execute(tables.models.select()).first()
-
-
-def send_feedback(client, seed):
-    """One or two unrated items for most users. Returns them with the live predictions."""
-    random = np.random.default_rng(seed)
-    rated = set(small_sample()["ratings"]["user", "item"].iter_rows())
-    pairs = [(f"u{n % 150 + 1}", f"s{seed * 200 + n + 1}") for n in range(200)]
-    pairs = [{"user": user, "item": item} for user, item in pairs if (user, item) not in rated]
-    predicted = ok(client.post(f"{MUSIC}/predictions", json=pairs))["data"]
-    ratings = [{"rating": int(random.integers(1, 6))} for _ in pairs]
-    ok(client.post(f"{MUSIC}/feedback", json=list(map(dict.__or__, pairs, ratings))))
-    return list(map(dict.__or__, predicted, ratings))
-
-
-def by_hand(rows, column):
-    gender = dict(small_sample()["users"]["user", "gender"].iter_rows())
-    errors = {}
-    for row in rows:
-        errors.setdefault(row["user"], []).append((row[column] - row["rating"]) ** 2)
-    losses = {user: np.mean(squares) for user, squares in errors.items()}
-    groups = [np.mean([losses[u] for u in losses if gender[u] == value]) for value in "FM"]
-    rmse = np.sqrt(np.mean(np.concatenate(list(errors.values()))))
-    return pytest.approx([np.var(groups), np.var(list(losses.values())), rmse, len(rows)])
-
-
-def test_fairness_judges_the_predictions_that_were_live(music):
-    assert ok(music.get(f"{MUSIC}/fairness"))["r_grp"] is None
-    first, early = read(music, serving_run(music)), send_feedback(music, 0)
-    with music.app.state.service.database.write() as connection:
-        connection.execute(tables.feedback.update().values(received=86_400 * 365))
-    second = train(music, recommender="baseline")
-    assert second["ratings"] == first["ratings"] + len(early)
-    late = send_feedback(music, 1)
-    # Sent again, a pair keeps its first prediction; and one that the model learnt is not judged.
-    learnt = small_sample()["ratings"].drop("timestamp").row(0, named=True)
-    again = {name: early[0][name] for name in learnt}
-    ok(music.post(f"{MUSIC}/feedback", json=[learnt, again]))
-    stored = ok(music.get(f"{MUSIC}/feedback/{again['user']}/{again['item']}"))
-    assert (stored["run"], stored["prediction"]) == (first["id"], early[0]["prediction"])
-
-    result = ok(music.get(f"{MUSIC}/fairness?period=month"))
-    assert (result["group"], result["not_judged"]) == ("gender", 1)
-    assert [block["run"] for block in result["runs"]] == [first["id"], second["id"]]
-    assert result["periods"][0]["start"] == "1971-01-01"
-    blocks = [result, *result["runs"], *result["periods"]]
-    for block, rows in zip(blocks, [early + late, early, late, early, late], strict=True):
-        for figures, column in ((block, "prediction"), (block["base"], "base")):
-            names = "r_grp", "r_indv", "rmse", "ratings"
-            assert [figures[name] for name in names] == by_hand(rows, column)
-
-    for spec, count in (("age:30", 2), ("80-20", 2), ("clusters:3", 3), ("item:decade", 6)):
-        assert len(ok(music.get(f"{MUSIC}/fairness", params={"group": spec}))["groups"]) == count
-    assert "colour" in ok(music.get(f"{MUSIC}/fairness?group=colour"), 422)["detail"]
-    ok(music.get(f"{MUSIC}/fairness?group=clusters:{'9' * 5_000}"), 422)
-
-
-def test_feedback_from_one_group_gives_no_r_grp(music):
-    ok(music.post(f"{MUSIC}/items", json=[{"item": "new"}]))
-    ok(music.post(f"{MUSIC}/feedback", json=[{"user": "u1", "item": "new", "rating": 5}]))
-    result = ok(music.get(f"{MUSIC}/fairness"))
-    assert (result["ratings"], result["r_grp"], set(result["groups"])) == (1, None, {"F", "M"})
 
 
 def test_whatever_can_be_stored_can_be_trained_on(music):

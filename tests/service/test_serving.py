@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import equirec
+from equirec.service import live
 from equirec.service.app import create_app
 from tests.service.support import (
     MUSIC,
@@ -120,9 +121,9 @@ def test_ids_with_separate_accents_are_served_and_judged_like_any_other(music):
     row = {"user": user, "item": rated, "rating": 5}
     ok(music.post(f"{MUSIC}/ratings", json=[row, row | {"user": "u1", "item": offered}]))
     train(music, recommender="baseline", folds=2)
-    assert {rated, offered} & set(items(music, user, n=1000)) == {offered}
+    assert {"can\u00e7\u00e3o", "forr\u00f3"} & set(items(music, user, n=1000)) == {"forr\u00f3"}
     ok(music.post(f"{MUSIC}/feedback", json=[row, row | {"item": offered}]))
-    assert offered not in items(music, user, n=1000)
+    assert "forr\u00f3" not in items(music, user, n=1000)
     assert [each["unseen"] for each in ok(music.get(f"{MUSIC}/feedback"))["data"]] == [False, True]
 
 
@@ -148,3 +149,27 @@ def test_a_new_run_and_a_new_project_of_the_same_id_reach_every_instance(music, 
     ok(other.get(path), 404)
     add_sample(music)
     assert "no live model" in ok(other.get(path), 409)["detail"]
+
+
+def test_a_write_of_items_rereads_only_those_items(music, monkeypatch):
+    def listed():
+        rows = ok(music.get(f"{MUSIC}/users/u1/recommendations"))["data"]
+        return {row["item"]: row["name"] for row in rows}
+
+    def counting(*arguments, **since):
+        read.append(len(found := offers(*arguments, **since)))
+        return found
+
+    before, offers, read = listed(), live._offers, []
+    first, second = list(before)[:2]
+    monkeypatch.setattr(live, "_offers", counting)
+    for row, is_right in (
+        ({"item": first, "name": before[first], "available": True}, before.__eq__),
+        ({"item": "brand new"}, before.__eq__),
+        ({"item": first, "available": False}, lambda now: first not in now),
+        ({"item": second, "name": "Renamed"}, lambda now: now[second] == "Renamed"),
+        ({"item": first, "available": True}, (before | {second: "Renamed"}).__eq__),
+    ):
+        ok(music.post(f"{MUSIC}/items", json=[row]))
+        assert is_right(listed())
+    assert read == [0, 1, 1, 1]

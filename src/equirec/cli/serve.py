@@ -1,6 +1,7 @@
 """`equirec serve`."""
 
 import os
+from ipaddress import ip_network
 from typing import Any
 
 import click
@@ -10,6 +11,22 @@ from equirec.cli.worker import require_service, worker_options
 from equirec.service.settings import MEBIBYTE, Settings
 
 _SHORT_KEY = 20
+_NAMED_PROXIES = {"localhost": ["127.0.0.1", "::1"], "*": ["*"]}
+
+
+def _networks(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> tuple[str, ...]:
+    """Uvicorn ignores, in silence, whatever is not exactly an address or a network."""
+    networks = []
+    for text in (part.strip() for each in given for part in each.split(",")):
+        try:
+            networks += _NAMED_PROXIES.get(text) or [str(ip_network(text, strict=False))]
+        except ValueError:
+            raise click.BadParameter(
+                f"write an address or a network, such as 10.0.0.5 or 10.0.0.0/8, not {text!r}."
+            ) from None
+    return tuple(networks)
 
 
 @click.command()
@@ -29,6 +46,7 @@ _SHORT_KEY = 20
     "trusted_proxies",
     metavar="ADDRESS",
     multiple=True,
+    callback=_networks,
     help="A proxy, or its network, whose X-Forwarded headers are believed. Can be repeated.",
 )
 @click.option(

@@ -22,7 +22,7 @@ _OPTIONS = (
         "--keep-models",
         type=click.IntRange(1, 1_000),
         default=Settings.keep_models,
-        help="How many of each project's newest models to keep, besides the live one.",
+        help="How many of a project's newest models to keep, besides the last two that were live.",
     ),
     click.option("--scheduler", metavar="URL", help="A Dask scheduler to train on."),
     click.option(

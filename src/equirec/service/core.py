@@ -1,23 +1,30 @@
 """One process's database, queue and live models: the first argument of every operation."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
 from alembic.util import CommandError
+from psycopg.errors import InsufficientPrivilege
 
 from equirec.errors import InputError
 from equirec.service.live import LiveModels
+from equirec.service.membership import record_earlier_groups
 from equirec.service.settings import Settings
-from equirec.service.store.database import UNAVAILABLE, Database
+from equirec.service.store.database import UNAVAILABLE, Database, reason_of
 from equirec.service.store.keys import ensure_admin_key
 from equirec.service.store.projects import Project, get_project
 from equirec.service.store.queue import RunQueue
 from equirec.service.throttle import Throttle
 
 MIGRATIONS = Path(__file__).parent / "store" / "migrations" / "versions"
+_GRANTS = (
+    " Its role must be able to create tables, and the schema `dbos`. As an administrator, run: "
+    "GRANT CREATE ON DATABASE name TO role; GRANT CREATE ON SCHEMA public TO role;"
+)
 
 
 class Service:
@@ -27,20 +34,23 @@ class Service:
         self.queue = RunQueue(self.database)
         self.live = LiveModels()
         self.logins = Throttle()
-        self.scrubbing = threading.Lock()
+        self.scrubbing: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def migrate(self) -> None:
         """Create the tables, or bring them up to this version."""
         try:
             self.database.migrate(MIGRATIONS, "alembic_version")
+            self.queue.migrate()
         except (sa.exc.DatabaseError, *UNAVAILABLE) as error:
-            reason = str(getattr(error, "orig", error)).splitlines()[0]
-            raise InputError(f"Cannot open the database {self.database.url}: {reason}") from None
+            problem = f"Cannot open the database {self.database.url}: {reason_of(error)}."
+            is_denied = isinstance(getattr(error, "orig", None), InsufficientPrivilege)
+            raise InputError(problem, _GRANTS * is_denied) from None
         except CommandError:
             raise InputError(
                 f"The database {self.database.url} belongs to a later equirec, or another program."
             ) from None
-        self.queue.migrate()
+        with self.database.write() as connection:
+            record_earlier_groups(connection)
 
     def ensure_admin_key(self) -> str | None:
         """Make sure that someone can get in. Returns a key only if it had to generate one."""

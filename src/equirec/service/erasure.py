@@ -1,4 +1,4 @@
-"""Deleting a user everywhere, stored models and reports included; and deleting a project."""
+"""Deleting rows and projects. A user leaves stored models and reports too."""
 
 from contextlib import suppress
 from typing import Any
@@ -10,7 +10,18 @@ from equirec.report.result import Report
 from equirec.service.core import Service
 from equirec.service.errors import NotFound
 from equirec.service.store import projects, runs, tables, writing
-from equirec.service.store.reading import batches
+from equirec.service.store.reading import Kind, batches
+
+
+def delete_row(service: Service, project_id: str, kind: Kind, **key: str) -> None:
+    if kind == "users":
+        delete_user(service, project_id, **key)
+        return
+    with service.database.write() as connection:
+        if kind == "items":
+            writing.delete_item(connection, project_id, **key)
+        else:
+            writing.delete_rating(connection, project_id, kind, **key)
 
 
 def delete_user(service: Service, project_id: str, user: str) -> None:
@@ -21,9 +32,11 @@ def delete_user(service: Service, project_id: str, user: str) -> None:
     service.database.flush_deleted()
 
 
-def delete_project(service: Service, project_id: str) -> None:
+def delete_project(service: Service, project_id: str, *, keep_empty: bool = False) -> None:
+    """With `keep_empty`, its rows, runs and models go, and the project and its keys stay."""
+    delete = projects.empty_project if keep_empty else projects.delete_project
     with service.database.write() as connection:
-        number = projects.delete_project(connection, project_id)
+        number = delete(connection, project_id)
     service.live.forget(number)
     service.database.flush_deleted()
 
@@ -33,20 +46,20 @@ def scrub_runs(service: Service, project_id: str | None = None) -> bool:
 
     A run in flight does so itself, before it stores anything.
     """
-    waiting = sa.select(tables.runs.c.id).join(tables.projects)
+    waiting = sa.select(tables.runs.c.id, tables.projects.c.id).join(tables.projects)
     waiting = waiting.where(
         tables.runs.c.status == "succeeded", tables.runs.c.id.in_(sa.select(tables.erasures.c.run))
     )
     if project_id is not None:
         waiting = waiting.where(tables.projects.c.id == project_id)
     with service.database.read() as connection:
-        run_ids = connection.scalars(waiting).all()
-    for run_id in run_ids:
-        # One at a time in a process, so that deletions that arrive together share the work.
-        with service.scrubbing, suppress(NotFound):
+        found = connection.execute(waiting).all()
+    for run_id, owner in found:
+        # One at a time in a project, so that deletions that arrive together share the work.
+        with service.scrubbing[owner], suppress(NotFound):
             while not _scrub(service, run_id):
                 pass
-    return bool(run_ids)
+    return bool(found)
 
 
 def _scrub(service: Service, run_id: str) -> bool:

@@ -46,12 +46,16 @@ class Fault(TypedDict):
 
 
 class InvalidFields(InputError):
-    """Names the first fault in its message, and lists the first twenty."""
+    """Names the first fault in its message, and lists the first twenty.
 
-    def __init__(self, faults: list[Fault]) -> None:
+    `where` is the place of that fault in a file.
+    """
+
+    def __init__(self, faults: list[Fault], where: str = "") -> None:
         row, field, message = faults[0]["row"], faults[0]["field"], faults[0]["message"]
-        in_row = [f"Row {row}" + f", field '{field}'" * bool(field)]
-        place = in_row if row else ["Field ", Option(field)] if field else ["The request"]
+        where = where or f"Row {row}" * bool(row)
+        in_row = [where + f", field '{field}'" * bool(field)]
+        place = in_row if where else ["Field ", Option(field)] if field else ["The request"]
         super().__init__(*place, f": {message.rstrip('.')}.")
         self.faults = faults[:20]
 

@@ -1,34 +1,43 @@
 """Fairness in service: the predictions that were live, against the feedback that then came."""
 
-from contextlib import suppress
+import json
+import re
+from dataclasses import dataclass
 from datetime import date
 from typing import Any, Literal
 
+import numpy as np
 import polars as pl
 import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field
 
-from equirec.data.dataset import Dataset
-from equirec.data.ids import positions
+from equirec.data.attributes import fold
+from equirec.data.ids import positions, sort_ids
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.evaluation.errors import Errors, compare
-from equirec.evaluation.figures import plain
-from equirec.groups.forming import Groups, form_groups
-from equirec.groups.specs import ColumnRule
-from equirec.options import RunOptions
+from equirec.evaluation.figures import GapVerdict, plain
+from equirec.groups.forming import Groups
+from equirec.report import findings
+from equirec.report.audit_page import verdict_sentence
+from equirec.report.result import Report
 from equirec.service.core import Service
 from equirec.service.errors import invalid_field
-from equirec.service.settings import MAX_ID
-from equirec.service.snapshot import read_snapshot
-from equirec.service.store.projects import Project, get_project
-from equirec.service.store.reading import all_rows
-from equirec.service.store.runs import get_run
+from equirec.service.regrouping import regroup
+from equirec.service.settings import LAST_SECOND
+from equirec.service.store import tables
+from equirec.service.store.paging import count
+from equirec.service.store.projects import Project
+from equirec.service.store.reading import judged_feedback, matching
+from equirec.service.store.runs import Run, get_run, read_report
 
 Period = Literal["day", "week", "month"]
 
 MAX_SLICES = 60
 _EVERY = {"day": "1d", "week": "1w", "month": "1mo"}
+_DATES = (-62_135_596_800 + 7 * 86_400, LAST_SECOND)
+"""The seconds of the years 1 to 9999. Feedback with another timestamp is dated by its arrival."""
+_NO_GROUP = "no group"
 
 
 class Figures(BaseModel):
@@ -36,6 +45,7 @@ class Figures(BaseModel):
 
     model_config = ConfigDict(extra="allow")
 
+    verdict: GapVerdict = "too_little_data"
     users: int = 0
     ratings: int = 0
     rmse: float | None = None
@@ -43,6 +53,9 @@ class Figures(BaseModel):
     r_indv: float | None = None
     gap: dict[str, Any] | None = None
     groups: dict[str, dict[str, Any]] = {}
+    ungrouped: dict[str, Any] | None = Field(
+        default=None, description="The figures of those in no group, who have no part in the gap."
+    )
 
 
 class Compared(Figures):
@@ -63,73 +76,174 @@ class Fairness(Compared):
     not_judged: int = Field(
         description="Feedback that came with no live model, or whose pair the model had seen."
     )
+    summary: list[str] = Field([], description="The verdict in words, as an audit puts it.")
+    notes: list[str] = []
     runs: list[OfRun] = Field([], description=f"The last {MAX_SLICES}, oldest first.")
     periods: list[OfPeriod] = Field([], description=f"The last {MAX_SLICES}, oldest first.")
+    further: list["Fairness"] = Field([], description="The same, by each further grouping.")
 
 
 def measure(
-    service: Service, project_id: str, group: str | None = None, period: Period = "day"
+    service: Service, project_id: str, specs: list[str], period: Period = "day"
 ) -> Fairness:
-    with service.database.read() as connection:
-        project = get_project(connection, project_id)
-        options = _options(connection, project, group)
-        feedback = all_rows(connection, project, "feedback")
-        judged = feedback.filter("unseen")
-        facts = {
-            "group": options.group,
-            "period": period,
-            "not_judged": len(feedback) - len(judged),
+    """By each of these groupings; or, given none, by the live run's."""
+    with service.reading(project_id) as (connection, project):
+        if not (specs or project.live_run):
+            raise invalid_field("group", "name one, since there is no live run to take it from")
+        specs = specs or get_run(connection, project.live_run or "").specs
+        rows = judged_feedback(connection, project)
+        stored = count(
+            connection, tables.feedback.select().where(matching(tables.feedback, project))
+        )
+        runs = {run_id: get_run(connection, run_id) for run_id in rows["run"].unique()}
+        studies = [_study(connection, project, spec, rows, runs, len(specs)) for spec in specs]
+    facts = {"period": period, "not_judged": stored - len(rows)}
+    first, *further = (study.figures(period) | facts for study in studies)
+    return Fairness.model_validate(first | {"further": further})
+
+
+@dataclass(frozen=True)
+class _Study:
+    """The judged feedback, with each row's `group` under one grouping.
+
+    A slice's figures follow from its own rows and runs alone, so later ones cannot move them.
+    """
+
+    spec: str
+    rows: pl.DataFrame
+    runs: dict[str, Run]
+    order: list[str]
+    """The groups as their run lists them."""
+    notes: list[str]
+    groupings: int
+
+    def figures(self, period: Period) -> dict[str, Any]:
+        if self.rows.is_empty():
+            return {"group": self.spec}
+        seconds = pl.when(pl.col("timestamp").is_between(*_DATES)).then("timestamp")
+        moment = pl.from_epoch(seconds.otherwise("received").floor().cast(pl.Int64))
+        rows = self.rows.with_columns(start=moment.dt.truncate(_EVERY[period]).dt.date())
+        overall = self._compared(rows, with_empty=True)
+        return overall | {
+            "group": self.spec,
+            "summary": _summary(self.spec, overall),
+            "notes": self.notes,
+            "runs": self._sliced(rows.sort("number"), "run"),
+            "periods": self._sliced(rows.sort("start"), "start"),
         }
-        if judged.is_empty():
-            return Fairness.model_validate(facts)
-        data, groups = _groups(connection, project, judged, options)
 
-    judged = judged.with_columns(
-        user=positions(judged["user"], data.user_ids),
-        item=positions(judged["item"], data.item_ids),
-        start=pl.from_epoch("received").dt.truncate(_EVERY[period]).dt.date(),
-    ).sort("user", "item")
+    def _sliced(self, rows: pl.DataFrame, column: str) -> list[dict[str, Any]]:
+        slices = rows.partition_by(column)[-MAX_SLICES:]
+        return [self._compared(part) | {column: part[column][0]} for part in slices]
 
-    def figures(rows: pl.DataFrame) -> dict[str, Any]:
-        users, items, values = (
-            rows[name].to_numpy(writable=True) for name in ("user", "item", "rating")
-        )
-        ratings = Ratings(users, items, values, data.ratings.n_users, data.ratings.n_items)
-        comparison = compare(ratings, groups, options.group_loss)
-        fair, base = (Errors(ratings, rows[name].to_numpy()) for name in ("prediction", "base"))
-        return plain({**fair.block(comparison), "base": base.block(comparison)})
+    def _compared(self, rows: pl.DataFrame, with_empty: bool = False) -> dict[str, Any]:
+        if rows["origin"].n_unique() > 1:
+            origin = (" of run " + pl.col("origin").str.head(8)).fill_null("")
+            rows = rows.with_columns(group=pl.col("group") + origin)
+            with_empty = False
+        group_loss = self.runs[rows["run"][rows["number"].arg_max() or 0]].options["group_loss"]
+        ungrouped = rows.filter(pl.col("group").is_null()).with_columns(group=pl.lit(_NO_GROUP))
+        extra = self.order if with_empty else []
+        blocks = self._blocks(rows, group_loss, extra)
+        for block in blocks.values():
+            listed = [name for name in self.order if name in block["groups"]]
+            block["groups"] = dict.fromkeys(listed) | block["groups"]
+        if len(ungrouped):
+            for variant, block in self._blocks(ungrouped, group_loss, []).items():
+                blocks[variant]["ungrouped"] = block["groups"][_NO_GROUP]
+        return blocks["prediction"] | {"base": blocks["base"]}
 
-    def sliced(column: str) -> list[dict[str, Any]]:
-        slices = sorted(
-            judged.partition_by(column), key=lambda rows: rows["received"].to_numpy().min()
-        )
-        return [figures(rows) | {column: rows[column][0]} for rows in slices[-MAX_SLICES:]]
+    def _blocks(self, rows: pl.DataFrame, group_loss: Any, extra: list[str]) -> dict[str, Any]:
+        """Whoever two runs put in different groups counts in each, for that run's feedback."""
+        side = "item" if _is_of_items(self.spec) else "user"
+        rows = rows.with_columns(pl.col("user", "item").rank("dense").cast(pl.Int32) - 1)
+        members = rows.select(side, "group").unique().sort(side, "group").with_row_index("member")
+        split = rows.join(members, on=(side, "group"), nulls_equal=True)
+        split = split.with_columns(pl.col("member").cast(pl.Int32).alias(side))
+        names = sort_ids(pl.concat([rows["group"].drop_nulls(), pl.Series(extra, dtype=pl.String)]))
+        codes = positions(members["group"], names)
+        groups = Groups(self.spec, tuple(names), codes, of_items=side == "item")
 
-    slices = {"runs": sliced("run"), "periods": sliced("start")}
-    return Fairness.model_validate(facts | figures(judged) | slices)
+        blocks, comparison = {}, None
+        for column in ("prediction", "base"):
+            errors = _errors(split, column)
+            comparison = comparison or compare(
+                errors.ratings, groups, group_loss, groupings=self.groupings
+            )
+            blocks[column] = plain({**errors.block(comparison), **_errors(rows, column).overall})
+        return blocks
 
 
-def _options(connection: sa.Connection, project: Project, group: str | None) -> RunOptions:
-    live = get_run(connection, project.live_run).options if project.live_run else {}
-    if not (group or live):
-        message = "name a grouping, since there is no live run to take one from"
-        raise invalid_field("group", message)
-    live["group"] = group or live["group"]
-    if len(live["group"]) > MAX_ID:
-        message = f"must have at most {MAX_ID} characters"
-        raise invalid_field("group", message)
-    return RunOptions(**live)
+def _errors(rows: pl.DataFrame, column: str) -> Errors:
+    rows = rows.sort("user", "item")
+    users, items, values = (rows[n].to_numpy(writable=True) for n in ("user", "item", "rating"))
+    ratings = Ratings(users, items, values, int(np.max(users)) + 1, int(np.max(items)) + 1)
+    return Errors(ratings, rows[column].to_numpy())
 
 
-def _groups(
-    connection: sa.Connection, project: Project, judged: pl.DataFrame, options: RunOptions
-) -> tuple[Dataset, Groups]:
-    """Groups by attribute need the feedback alone, which spares reading every rating."""
-    with suppress(InputError):
-        few = judged["user", "item", "rating", "timestamp"]
-        data = read_snapshot(connection, project.id, ratings=few).dataset()
-        groups = form_groups(options.group, data, data.ratings, options.seed)
-        if all(isinstance(rule, ColumnRule) for rule in groups.rules):
-            return data, groups
-    data = read_snapshot(connection, project.id).dataset()
-    return data, form_groups(options.group, data, data.ratings, options.seed)
+def _study(
+    connection: sa.Connection,
+    project: Project,
+    spec: str,
+    rows: pl.DataFrame,
+    runs: dict[str, Run],
+    groupings: int,
+) -> _Study:
+    kept = {
+        text: name
+        for text in rows["groups"].drop_nulls().unique()
+        for own, name in json.loads(text).items()
+        if _key(own) == _key(spec)
+    }
+    numbers = {run.id: run.number for run in runs.values()}
+    rows = rows.with_columns(
+        number=pl.col("run").replace_strict(numbers, default=None, return_dtype=pl.Int64),
+        group=pl.col("groups").replace_strict(kept, default=None, return_dtype=pl.String),
+        is_kept=pl.col("groups").is_in(list(kept)).fill_null(False),
+    )
+    # Each run forms clusters of its own, under the same names.
+    is_own = pl.col("is_kept") & pl.lit(bool(re.search(r"(^|\+)clusters:", _key(spec))))
+    rows = rows.with_columns(origin=pl.when(is_own).then("run"))
+    theirs, others = rows.filter("is_kept"), rows.remove("is_kept")
+    order, notes = _order(connection, spec, theirs), []
+    if len(others):
+        first = runs[others["run"][others["number"].arg_min() or 0]]
+        unformed = f"The runs behind {len(others):,} of these ratings kept no groups by {spec}."
+        try:
+            groups, names = regroup(connection, project, spec, others, first)
+        except InputError:
+            if theirs.is_empty():
+                raise
+            notes.append(f"{unformed} None can be formed now, so those are in no group.")
+        else:
+            others, order = others.with_columns(group=names), order or list(groups.names)
+            notes.append(
+                f"{unformed} Those groups come from today's attributes, and from the ratings that "
+                f"run {first.id[:8]} saw, so their figures move if attributes change."
+            )
+    return _Study(spec, pl.concat([theirs, others]), runs, order, notes, groupings)
+
+
+def _order(connection: sa.Connection, spec: str, rows: pl.DataFrame) -> list[str]:
+    if rows.is_empty() or _key(spec) == "user":
+        return []
+    report = Report(read_report(connection, rows["run"][rows["number"].arg_max() or 0]))
+    listed = report.groups.select("grouping", "group").unique(maintain_order=True)
+    return [name for own, name in listed.iter_rows() if _key(own) == _key(spec)]
+
+
+def _summary(spec: str, block: Any) -> list[str]:
+    block = block | {"individual": _key(spec) == "user"}
+    block["members"] = "items" if _is_of_items(spec) else "users"
+    said = [verdict_sentence(spec, block, False)]
+    if block["verdict"] == "gap" and block["gap"]:
+        said.append(findings.grounds(block, block["members"]))
+    return list(filter(None, [*said, findings.bias(spec, block)]))
+
+
+def _key(spec: str) -> str:
+    return fold(spec).replace(" ", "")
+
+
+def _is_of_items(spec: str) -> bool:
+    return _key(spec).startswith("item:")

@@ -1,6 +1,5 @@
 """JSON rows and files as frames for the store; and stored frames as the library's tables."""
 
-import json
 from functools import cache
 from typing import Annotated, Any
 
@@ -8,14 +7,15 @@ import polars as pl
 from pydantic import FailFast, TypeAdapter
 
 from equirec.data.attributes import fold
-from equirec.data.ids import cell_text
+from equirec.data.ids import composed
 from equirec.errors import InputError, TooLargeError
 from equirec.reading import single as reader
 from equirec.reading.state import Reading
 from equirec.reading.values.ids import ROUNDED_NUMBER
-from equirec.service.errors import invalid_field
+from equirec.service.errors import InvalidFields, invalid_field
 from equirec.service.rows import ItemRow, RatingRow, UserRow, parse
-from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_TEXT
+from equirec.service.settings import MAX_ATTRIBUTE_NAMES, MAX_FIELDS, MAX_ID, MAX_TEXT
+from equirec.service.store import attributes
 from equirec.service.store.database import to_json
 from equirec.service.store.reading import Kind
 
@@ -42,6 +42,12 @@ _SCHEMAS: dict[Kind, dict[str, Any]] = {
     "ratings": _RATING,
     "feedback": _RATING,
 }
+_READERS = {
+    "users": reader.read_users,
+    "items": reader.read_items,
+    "ratings": reader.read_ratings,
+    "feedback": reader.read_feedback,
+}
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -49,8 +55,8 @@ def from_rows(kind: Kind, rows: bytes | list[Any], scale: Scale = None) -> pl.Da
     """A JSON array, or a list of dicts, checked, in the columns of its table."""
     parsed = parse(ROWS[kind], rows)
     columns = {name: [row.get(name) for row in parsed] for name in _SCHEMAS[kind]}
-    for row, attributes in enumerate(columns.get("attributes", ()), 1):
-        if taken := (attributes or {}).keys() & (columns.keys() - {"attributes"}):
+    for row, described in enumerate(columns.get("attributes", ()), 1):
+        if taken := (described or {}).keys() & (columns.keys() - {"attributes"}):
             raise invalid_field("attributes", f"{min(taken)!r} is a field, not an attribute", row)
     for name in columns.keys() & {"attributes", "tags"}:
         columns[name] = [None if value is None else to_json(value) for value in columns[name]]
@@ -61,13 +67,23 @@ def from_rows(kind: Kind, rows: bytes | list[Any], scale: Scale = None) -> pl.Da
     if scale and "rating" in columns:
         outside = ~frame["rating"].is_between(*scale)
         _refuse(frame["rating"], outside, f"is outside the scale {scale[0]:g} to {scale[1]:g}")
-    return frame
+    return _with_stored_ids(frame)
 
 
-def from_file(kind: Kind, source: Any, scale: Scale = None, **reading: Any) -> pl.DataFrame:
+def from_file(kind: Kind, source: Any, reading: Reading | None = None) -> pl.DataFrame:
     """A file or frame, through the reader that the commands use, in the columns of its table."""
-    read = {"users": reader.read_users, "items": reader.read_items}.get(kind, reader.read_ratings)
-    frame = read(source, Reading(scale=scale, **reading))
+    reading = reading or Reading()
+    frame = _READERS[kind](source, reading)
+    try:
+        return _as_stored(kind, frame)
+    except InvalidFields as error:
+        # Its rows are the frame's, and the file's have headers, titles and blank lines between.
+        fault = error.faults[0]
+        where = reading.locate((fault["row"] or 1) - 1)
+        raise InvalidFields([fault | {"row": None}], where) from None
+
+
+def _as_stored(kind: Kind, frame: pl.DataFrame) -> pl.DataFrame:
     _check_text(frame)
     if kind == "items":
         frame.columns = [
@@ -83,7 +99,12 @@ def from_file(kind: Kind, source: Any, scale: Scale = None, **reading: Any) -> p
     absent = (
         pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in frame
     )
-    return frame.with_columns(absent).select(list(schema)).cast(pl.Schema(schema))
+    frame = frame.with_columns(absent).select(list(schema)).cast(pl.Schema(schema))
+    return _with_stored_ids(frame)
+
+
+def _with_stored_ids(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(map(composed, frame.select(pl.col("^(user|item)$"))))
 
 
 def as_table(stored: pl.DataFrame) -> pl.DataFrame:
@@ -94,11 +115,11 @@ def as_table(stored: pl.DataFrame) -> pl.DataFrame:
     names: dict[str, str] = {}
     spelling = cache(lambda name: names.setdefault(fold(name), name))
     rows = [
-        {spelling(name): value for name, value in attribute_texts(text).items()}
+        {spelling(name): value for name, value in attributes.as_texts(text).items()}
         for text in stored["attributes"]
     ]
-    if len(names) > 5 * MAX_FIELDS:
-        raise InputError(f"The rows have over {5 * MAX_FIELDS:,} different attribute names.")
+    if len(names) > MAX_ATTRIBUTE_NAMES:
+        raise InputError(f"The rows have over {MAX_ATTRIBUTE_NAMES:,} different attribute names.")
     table = stored.drop("attributes")
     if "tags" in table.columns:
         tags = pl.col("tags").fill_null("[]").str.json_decode(pl.List(pl.String))
@@ -106,11 +127,6 @@ def as_table(stored: pl.DataFrame) -> pl.DataFrame:
     return table.hstack(
         [pl.Series(name, [row.get(name) for row in rows], pl.String) for name in names.values()]
     )
-
-
-def attribute_texts(stored: str | None) -> dict[str, str]:
-    texts = ((name, cell_text(value)) for name, value in json.loads(stored or "{}").items())
-    return {name: text for name, text in texts if text is not None}
 
 
 def _stored_attributes(frame: pl.DataFrame, names: list[str]) -> pl.Series:
@@ -158,7 +174,12 @@ def _refuse(column: pl.Series, is_bad: pl.Series, problem: str) -> None:
 def each_once(frame: pl.DataFrame) -> pl.DataFrame:
     """Each key once, as `put_rows` needs: as if the rows had been written one by one."""
     if "rating" not in frame.columns:
-        return frame.group_by(frame.columns[0]).agg(pl.all().drop_nulls().last())
+        updates = pl.col("attributes").drop_nulls().alias("updates")
+        rows = frame.group_by(frame.columns[0]).agg(pl.all().drop_nulls().last(), updates)
+        repeated = (rows["updates"].list.len() > 1).arg_true()
+        joined = [attributes.combined(each) for each in rows["updates"][repeated].to_list()]
+        described = rows["attributes"].scatter(repeated, pl.Series(joined, dtype=pl.String))
+        return rows.drop("updates").with_columns(described)
     if frame["timestamp"].null_count() < len(frame):
         frame = frame.sort("timestamp", nulls_last=True, maintain_order=True)
     return frame.unique(("user", "item"), keep="last")

@@ -1,8 +1,8 @@
 """Each project's live model, held in memory for as long as the database says it is current."""
 
 import threading
-from collections import OrderedDict
-from dataclasses import dataclass, field
+from collections import OrderedDict, defaultdict
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -26,7 +26,8 @@ class Live:
     stored: FairRecommender
     model: FairRecommender
     """The stored one, whose lists leave out what has been deleted or marked unavailable."""
-    names: dict[str, str]
+    names: dict[str, str | None]
+    """Of the model's items that are on offer."""
     replies: OrderedDict[Any, bytes] = field(default_factory=OrderedDict)
     list_seconds: float = 1.0
     """What a list costs lately. The first may have to compile."""
@@ -43,7 +44,7 @@ class Live:
 class LiveModels:
     def __init__(self) -> None:
         self._held: dict[int, Live] = {}
-        self._loading = threading.Lock()
+        self._loading: dict[int, threading.Lock] = defaultdict(threading.Lock)
 
     def held(self, project_number: int) -> Live | None:
         return self._held.get(project_number)
@@ -58,7 +59,7 @@ class LiveModels:
         run = runs.get_run(connection, project.live_run)
         if live := self._usable(project, run):
             return live
-        with self._loading:
+        with self._loading[project.number]:
             live = self._usable(project, run) or self._load(connection, project, run)
             self._held[project.number] = live
             if len(self._held) > _PROJECTS_HELD:
@@ -76,13 +77,45 @@ class LiveModels:
 
     def _load(self, connection: sa.Connection, project: Project, run: runs.Run) -> Live:
         old = self.held(project.number)
-        if old and (old.run.id, old.run.revision) == (run.id, run.revision):
-            model = old.stored
+        if not old or (old.run.id, old.run.revision) != (run.id, run.revision):
+            stored = FairRecommender.from_bytes(runs.read_model(connection, run.id))
+        elif project.items_deleted > old.project.items_version:
+            stored = old.stored
         else:
-            model = FairRecommender.from_bytes(runs.read_model(connection, run.id))
-        offered = sa.select(items.c.item, items.c.name).where(
-            matching(items, project), items.c.available.is_not(False)
-        )
-        names: dict[str, str] = dict(connection.execute(offered).all())
-        withdrawn = [item for item in model.trained.catalogue.item_list if item not in names]
-        return Live(project, run, model, model.without_items(withdrawn), names)
+            return _with_changed_items(connection, old, project)
+        offers = _offers(connection, project, stored, since=-1)
+        names = {item: name for item, name, is_offered in offers if is_offered}
+        return Live(project, run, stored, _offering(stored, names), names)
+
+
+def _with_changed_items(connection: sa.Connection, old: Live, project: Project) -> Live:
+    """Reads only the items written since. One that the model lacks changes no list."""
+    offers = _offers(connection, project, old.stored, since=old.project.items_version)
+    if not offers:
+        return replace(old, project=project)
+    names = old.names.copy()
+    for item, name, is_offered in offers:
+        names[item] = name
+        if not is_offered:
+            del names[item]
+    is_same = all((item in old.names) == is_offered for item, _, is_offered in offers)
+    model = old.model if is_same else _offering(old.stored, names)
+    return replace(old, project=project, model=model, names=names, replies=OrderedDict())
+
+
+def _offers(
+    connection: sa.Connection, project: Project, model: FairRecommender, since: int
+) -> list[tuple[str, str | None, bool]]:
+    """The id, name and availability of the model's items that were written after a version."""
+    query = sa.select(*items.c["item", "name", "available"])
+    rows = connection.execute(query.where(matching(items, project), items.c.version > since))
+    ids, positions = model.trained.catalogue.item_list, model.trained.catalogue.item_positions
+    return [
+        (ids[position], name, available is not False)
+        for item, name, available in rows
+        if (position := positions[item]) >= 0
+    ]
+
+
+def _offering(model: FairRecommender, names: dict[str, str | None]) -> FairRecommender:
+    return model.without_items([i for i in model.trained.catalogue.item_list if i not in names])

@@ -1,8 +1,9 @@
 """Rows and options as callers send them, and what makes one valid."""
 
+import unicodedata
 from collections import defaultdict
 from dataclasses import MISSING, fields
-from typing import Annotated, Any, Literal, NotRequired, TypeVar, get_args
+from typing import Annotated, Any, Literal, NotRequired, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -19,8 +20,8 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from equirec.data.ids import cell_text
-from equirec.options import RankBy, RunOptions
-from equirec.reading.options import ReadingOptions, Role
+from equirec.options import MAX_GROUPINGS, RankBy, RunOptions
+from equirec.reading.options import ReadingOptions
 from equirec.recommenders import RECOMMENDERS
 from equirec.service.errors import Fault, InvalidFields
 from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_LIST, MAX_TEXT
@@ -35,12 +36,17 @@ _PATTERNS = {
     _PROJECT_ID: "Use a letter or digit, then up to 63 more, with dots, dashes or underscores",
     _CODE: "Write a column and its code, such as rating=0",
 }
-_UPLOADED_ROLES = [role for role in get_args(Role) if role != "prediction"]
+_UPLOADED_ROLES = ("user", "item", "rating", "timestamp", "name", "tags")
 STRICT = ConfigDict(extra="forbid", strict=True)
 
 
 def _number_as_text(value: Any) -> Any:
     return cell_text(value) if type(value) in (int, float) else value
+
+
+def stored_id(text: str) -> str:
+    """An accent can be part of its letter or follow it. Ids are stored in the first form."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _ascending(scale: list[float]) -> list[float]:
@@ -53,7 +59,9 @@ Text = Annotated[str, StringConstraints(max_length=MAX_TEXT, pattern=NO_NUL)]
 Label = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_ID, pattern=NO_NUL)
 ]
+Specs = Annotated[list[Label], Field(max_length=MAX_GROUPINGS)]
 Id = Annotated[Label, BeforeValidator(_number_as_text)]
+AskedId = Annotated[str, AfterValidator(stored_id)]
 Number = Annotated[float, Field(ge=-1e12, le=1e12, allow_inf_nan=False)]
 Scalar = Text | bool | int | Annotated[float, Field(allow_inf_nan=False)] | None
 Attributes = Annotated[dict[Label, Scalar], Field(max_length=MAX_FIELDS)]
@@ -63,7 +71,7 @@ ProjectId = Annotated[str, StringConstraints(pattern=_PROJECT_ID)]
 
 @with_config(STRICT)
 class UserRow(TypedDict):
-    """A field that is left out keeps its stored value."""
+    """A field or attribute that is left out keeps its stored value. Null removes an attribute."""
 
     user: Id
     attributes: NotRequired[Attributes]
@@ -71,7 +79,7 @@ class UserRow(TypedDict):
 
 @with_config(STRICT)
 class ItemRow(TypedDict):
-    """A field that is left out keeps its stored value."""
+    """A field or attribute that is left out keeps its stored value. Null removes an attribute."""
 
     item: Id
     name: NotRequired[Text | None]
@@ -121,7 +129,9 @@ class ListQuery(BaseModel):
 
 def _reading_fields() -> dict[str, Any]:
     given = {field.name: (field.type, field.default) for field in fields(ReadingOptions)}
-    del given["scale"], given["columns"]  # The scale is the project's.
+    del given["columns"]
+    about = "Such as `1:5`. A project that has no scale takes this one for good."
+    given |= {"sheet": (str | None, None), "scale": (str | None, Field(None, description=about))}
     headers = {f"{role}_column": (str | None, None) for role in _UPLOADED_ROLES}
     codes: Any = Field([], description="A code that means 'no value', such as `age=-1`.")
     return given | headers | {"missing": (list[_Code], codes)}
@@ -148,7 +158,7 @@ def for_reader(query: BaseModel) -> dict[str, Any]:
 
 def _run_fields() -> dict[str, Any]:
     # Only the built-in recommenders: a class named over HTTP would be code to run.
-    narrowed = {"group": Label, "recommender": Literal[tuple(RECOMMENDERS)]}
+    narrowed = {"group": Label | Specs, "recommender": Literal[tuple(RECOMMENDERS)]}
     return {
         field.name: (
             narrowed.get(field.name, field.type),

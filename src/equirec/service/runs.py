@@ -7,7 +7,7 @@ from equirec.report.result import Report
 from equirec.service.core import Service
 from equirec.service.errors import Conflict
 from equirec.service.store import runs
-from equirec.service.store.projects import lock_project
+from equirec.service.store.projects import get_project, lock_project, make_live
 from equirec.service.store.reading import has_ratings
 from equirec.service.store.runs import Run
 
@@ -36,14 +36,15 @@ def cancel_run(service: Service, project_id: str, run_id: str) -> Run:
 
 
 def activate_run(service: Service, project_id: str, run_id: str) -> Run:
-    """Serve from this run's model, whether it was held or is an earlier one."""
+    """Serve from this run's model, and let no run that is under way replace it."""
     with service.database.write() as connection:
         run = runs.lock_run(connection, run_id, project_id)
         if run.status != "succeeded":
             raise Conflict(f"The run's status is {run.status!r}, so it has no model.")
         if not run.has_model:
             raise Conflict("This run's model is no longer kept. Start a run with its options.")
-        lock_project(connection, project_id, live_run=run_id)
+        project = make_live(connection, get_project(connection, project_id), run_id)
+        runs.hold_unfinished(connection, project, "An admin made another run live meanwhile.")
         runs.update_run(connection, run_id, held=None)
         return runs.get_run(connection, run_id)
 

@@ -10,12 +10,14 @@ from contextlib import contextmanager, nullcontext, suppress
 import uvicorn
 from fastapi import FastAPI
 
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 from equirec.service.jobs.worker import work
 from equirec.service.logs import log
 from equirec.service.settings import Settings
 
 _DRAIN_SECONDS = 30
+# A load balancer that reuses a connection as we close it gives 502. Theirs idle up to ten minutes.
+_IDLE_SECONDS = 620
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -24,7 +26,9 @@ def listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         reason = f"Cannot listen on {host}:{port}: {error.strerror}."
-        raise InputError(f"{reason} Choose another --host or --port.") from None
+        raise InputError(
+            f"{reason} Choose another ", Option("host"), " or ", Option("port"), "."
+        ) from None
 
 
 def serve(app: FastAPI, listener: socket.socket, *, with_worker: bool) -> None:
@@ -38,6 +42,7 @@ def serve(app: FastAPI, listener: socket.socket, *, with_worker: bool) -> None:
         ws="none",
         proxy_headers=bool(settings.trusted_proxies),
         forwarded_allow_ips=list(settings.trusted_proxies),
+        timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
     # Uvicorn raises the signal again once it has drained, and both should end in a clean exit.

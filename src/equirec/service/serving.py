@@ -7,11 +7,13 @@ import polars as pl
 import sqlalchemy as sa
 from pydantic_core import to_json
 
+from equirec.data.ids import composed
 from equirec.service.core import Service
 from equirec.service.errors import NotFound
-from equirec.service.frames import attribute_texts
 from equirec.service.live import Live
+from equirec.service.membership import groups_of
 from equirec.service.rows import ListQuery
+from equirec.service.store import attributes
 from equirec.service.store.reading import any_deleted, ratings_of, stored_users
 from equirec.serving.view import UserView
 
@@ -40,7 +42,7 @@ def recommend(
 def predict(service: Service, project_id: str, pairs: pl.DataFrame) -> Served:
     with service.reading(project_id) as (connection, project):
         live = service.live.current(connection, project)
-        users = pairs["user"].unique().to_list()
+        users = composed(pairs["user"]).unique().to_list()
         stored = stored_users(connection, live.project, users)
         _refuse_deleted(connection, live, [user for user in users if user not in stored])
         return Served(predict_pairs(connection, live, pairs).drop("unseen").to_dicts(), live.run.id)
@@ -66,7 +68,7 @@ def list_from(
 def predict_pairs(connection: sa.Connection, live: Live, pairs: pl.DataFrame) -> pl.DataFrame:
     """The columns of `equirec predict`; and `unseen`, if the pair's rating had no part."""
     asked: dict[str, list[int]] = {}
-    for row, user in enumerate(pairs["user"].to_list()):
+    for row, user in enumerate(composed(pairs["user"]).to_list()):
         asked.setdefault(user, []).append(row)
     rated = ratings_of(connection, live.project, [u for u in asked if not live.model.knows(u)])
     newcomers = stored_users(connection, live.project, list(rated))
@@ -84,10 +86,17 @@ def predict_pairs(connection: sa.Connection, live: Live, pairs: pl.DataFrame) ->
     return pairs.hstack(pl.DataFrame(predicted, schema=_PREDICTED, orient="row"))
 
 
+def as_served(connection: sa.Connection, live: Live, pairs: pl.DataFrame) -> pl.DataFrame:
+    """What feedback on each pair is judged by: the run, its predictions and the pair's groups."""
+    predicted = predict_pairs(connection, live, pairs.select("user", "item")).drop("user", "item")
+    groups = groups_of(connection, live.project, live.model, pairs)
+    return predicted.with_columns(groups, run=pl.lit(live.run.id))
+
+
 def _with_ratings(live: Live, stored: sa.Row[Any], ratings: dict[str, float] | None) -> UserView:
     # With no ratings, a group's step would be all that set a list apart, and so reveal the group.
-    attributes = attribute_texts(stored.attributes) if ratings else None
-    return live.model.for_user(stored.user, ratings=ratings, attributes=attributes)
+    described = attributes.as_texts(stored.attributes) if ratings else None
+    return live.model.for_user(stored.user, ratings=ratings, attributes=described)
 
 
 def _refuse_deleted(connection: sa.Connection, live: Live, absent: list[str]) -> None:

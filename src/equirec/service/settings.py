@@ -6,10 +6,15 @@ MEBIBYTE = 2**20
 
 MAX_BODY = 4 * MEBIBYTE
 """For every request but an upload, which is allowed more once its key is checked."""
+STALL_SECONDS = 60
 MAX_ID = 255
 MAX_TEXT = 2_000
 MAX_FIELDS = 200
 """Attributes, or tags, in one row."""
+MAX_ATTRIBUTE_NAMES = 1_000
+"""Among all of a project's users, or all of its items."""
+LAST_SECOND = 253_402_300_799
+"""Of the year 9999. A later timestamp is stored, but is no date."""
 MAX_PAGE = 1_000
 MAX_LIST = 1_000
 MAX_PAIRS = 10_000

@@ -23,15 +23,16 @@ class Snapshot:
     users: pl.DataFrame
     items: pl.DataFrame
 
-    def dataset(self) -> Dataset:
+    def dataset(self, scale: tuple[float, float] | None = None) -> Dataset:
+        """Without a scale, here or in the project, doubtful ratings are refused as in a file."""
         # A user without ratings stays out of the model, to be folded in once they have some.
         raters = self.users.join(self.ratings, on="user", how="semi")
         data = load(
-            _timed(self.ratings),
+            _timed(self.ratings.drop("version", strict=False)),
             users=as_table(raters),
             items=as_table(self.items).drop("available"),
-            scale=self.project.scale,
-            columns={"user": "user", "item": "item"},
+            scale=self.project.scale or scale,
+            columns={role: role for role in ("user", "item", "rating")},
         )
         if not self.project.synthetic:
             return data

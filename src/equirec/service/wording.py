@@ -31,8 +31,8 @@ def of_project(option: Option) -> str | None:
     match option:
         case ("users" | "items" | "ratings" | "feedback", _):
             return f"the project's {option.name}"
-        case ("scale", scale):
-            return f"a new project with the scale {scale}" if scale else "a new project's scale"
+        case ("new_project", scale):
+            return f"a new project with the scale {scale}, since a project's scale is fixed"
     return None
 
 
@@ -41,6 +41,7 @@ def flattened(option: Option) -> list[tuple[str, Any]]:
     match option:
         case ("columns", dict(headers)):
             return [(f"{role}_column", header) for role, header in headers.items()]
-        case (name, dict(codes)):
-            return [(name, f"{column}={code}") for column, code in codes.items()]
+        case (name, dict(given)):
+            lists = {key: each if isinstance(each, list) else [each] for key, each in given.items()}
+            return [(name, f"{column}={code}") for column in lists for code in lists[column]]
     return [option]

@@ -4,13 +4,14 @@ import os
 import re
 import shutil
 from contextlib import contextmanager
+from html import unescape
 from pathlib import Path
 
 import pytest
 from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 
-from tests.service.support import ADMIN_KEY, PATIENCE
+from tests.service.support import ADMIN_KEY, PATIENCE, ok
 
 MUSIC = "/console/projects/music"
 DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
@@ -28,6 +29,17 @@ class Visitor(TestClient):
 
     def submit(self, url, files=None, **fields):
         return self.post(url, data=fields | {"form_token": self.form_token}, files=files)
+
+    def preview(self, kind, content, name="file.csv", **fields):
+        return self.submit(f"{MUSIC}/data/{kind}", {"file": (name, content)}, **fields)
+
+    def store(self, kind, preview):
+        """Press the preview's button."""
+        form = re.search(r'/store">(.*?)</form>', ok(preview).text, re.DOTALL)[1]
+        fields = {
+            name: unescape(text) for name, text in re.findall(r'name="(\w+)" value="(.*?)"', form)
+        }
+        return self.post(f"{MUSIC}/data/{kind}/store", data=fields)
 
 
 @contextmanager
@@ -64,5 +76,10 @@ def check_layout(page, name):
         page.set_viewport_size(size)
         assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], name
         if folder := os.environ.get("EQUIREC_TEST_SCREENSHOTS"):
-            page.screenshot(path=Path(folder) / f"{name}-{size['width']}.png", full_page=True)
+            for scheme in ("dark", "light"):
+                page.emulate_media(color_scheme=scheme)
+                file = Path(folder) / f"{name}-{size['width']}-{scheme}.png"
+                page.screenshot(path=file, full_page=True)
+    if folder:
+        page.pdf(path=Path(folder) / f"{name}.pdf", format="A4")
     assert page.evaluate("[...document.images].every(image => image.naturalWidth)"), name

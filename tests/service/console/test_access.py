@@ -25,6 +25,7 @@ FOR_READERS = {
 FOR_ADMINS = {
     ("POST", "/console/projects"),
     ("POST", f"{PROJECT}/delete"),
+    ("POST", f"{PROJECT}/empty"),
     ("POST", f"{PROJECT}/runs/{{run}}/activate"),
     ("GET", "/console/keys"),
     ("POST", "/console/keys"),

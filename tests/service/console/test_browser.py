@@ -110,7 +110,7 @@ def _start(page):
 
 def _run_and_read_report(page, api, gate):
     _click(page, "Start a run")
-    expect(page.get_by_role("radio", name="gender F, M")).to_be_checked()
+    expect(page.get_by_role("checkbox", name="gender F, M")).to_be_checked()
     page.get_by_text("More options").click()
     check_layout(page, "new-run")
     run = _start(page)
@@ -203,9 +203,8 @@ def _activate(page, api, run):
 def _see_fairness_over_time(page, api, service, first, second):
     with service.database.write() as connection:
         days_ago = 1 + feedback.c.timestamp.cast(sa.BigInteger) % 6
-        connection.execute(
-            feedback.update().values(received=feedback.c.received - 86_400 * days_ago)
-        )
+        dated = feedback.update().values(timestamp=feedback.c.received - 86_400 * days_ago)
+        connection.execute(dated)
     users = [f"u{number}" for number in range(1, 41)]
     rows = [{"user": user, "item": _served(api, user)[0], "rating": 4} for user in users]
     ok(api.post(f"{MUSIC}/feedback", json=rows))
@@ -233,12 +232,18 @@ def _upload_to_another_project(page):
     _click(page, "Upload files")
     _upload(page, "ratings", b"user,item,rating\nu1,s1,4\nu1,s2,9\n")
     expect(page.get_by_role("alert")).to_contain_text("line 3")
-    expect(page.get_by_text("No ratings yet")).to_be_visible()
     check_layout(page, "refused-upload")
+    page.get_by_label("Missing values").fill("rating=9")
+    _click(page, "Read again")
+    expect(page.get_by_role("heading", name="Store these ratings?")).to_be_visible()
+    _click(page, "Discard")
+    expect(page.get_by_text("No ratings yet")).to_be_visible()
     for kind in ("ratings", "users"):
         table = small_sample()[kind]
         _upload(page, kind, csv_bytes(table.with_columns(table["user"].replace("u1", ODD_ID))))
-        expect(page.get_by_role("status")).to_have_text(f"Rows stored: {len(table):,}.")
+        check_layout(page, f"preview-{kind}")
+        _click(page, f"Store {kind}")
+        expect(page.get_by_role("status")).to_contain_text(f"Rows stored: {len(table):,} ")
     expect(page.get_by_role("link", name=ODD_ID)).to_be_visible()
     check_layout(page, "data")
     _click(page, "Projects")

@@ -3,6 +3,7 @@
 import html
 import re
 from dataclasses import asdict, fields
+from itertools import chain
 
 import psycopg
 import pytest
@@ -10,10 +11,11 @@ import sqlalchemy as sa
 
 from equirec.options import RunOptions
 from equirec.service.app import create_app
+from equirec.service.jobs.training import execute_run
 from equirec.service.settings import MAX_BODY
 from tests.service import support
 from tests.service.console.support import MUSIC, Visitor
-from tests.service.support import ok, open_service, small_sample, train
+from tests.service.support import ok, open_service, small_sample, stored_text, train
 
 ODD = "<script>alert('a/b')</script> 100%"
 
@@ -69,14 +71,17 @@ def test_the_run_form_offers_the_attributes_and_every_option(admin, music):
     assert all(f'name="{field.name}"' in page for field in fields(RunOptions))
 
     options = {"method": "perturb", "k": 7, "tolerance": 0.0, "as_published": True, "seed": 3}
-    reply = admin.submit(f"{MUSIC}/runs/new", group="", other_group="gender+plan", **options)
+    reply = admin.submit(
+        f"{MUSIC}/runs/new", group="", other_group="gender+plan", hold=True, **options
+    )
     run = ok(music.get(reply.headers["location"].replace("/console", "/v1")))
     assert run["options"] == asdict(RunOptions(group="gender+plan", **options))
 
     page = admin.get(reply.headers["location"]).text
     assert "equirec worker" in page
     again = admin.get(html.unescape(_after_cancelling(admin, reply.headers["location"]))).text
-    for kept in ('value="gender+plan"', 'name="tolerance" value="0.0"', 'value="true" checked'):
+    assert again.count('value="true" checked') == 2
+    for kept in ('value="gender+plan"', 'name="tolerance" value="0.0"', "<details open>"):
         assert kept in again
 
 
@@ -92,7 +97,7 @@ def test_a_mistake_is_named_above_the_form_as_it_was_filled_in(admin, music):
     own_class = admin.submit(f"{MUSIC}/runs/new", group="gender", recommender="module:Class")
     assert "“Recommender”" in _alert(own_class, 422)
     assert "exists already" in _alert(admin.submit("/console/projects", id="music"), 409)
-    assert "scale" in _alert(admin.submit("/console/projects", id="films", low="1"), 422)
+    assert "“Highest rating”" in _alert(admin.submit("/console/projects", id="films", low="1"), 422)
     assert "“Project”" in _alert(admin.submit("/console/keys", role="admin"), 422)
     assert "Choose a file" in _alert(admin.submit(f"{MUSIC}/data/users"), 422)
     assert "empty project" in _alert(admin.submit(f"{MUSIC}/sample"), 409)
@@ -117,7 +122,7 @@ def test_fairness_shows_any_grouping_even_on_one_rating(admin, music):
     item = ok(music.get(f"{support.MUSIC}/users/u1/recommendations"))["data"][0]["item"]
     ok(music.post(f"{support.MUSIC}/feedback", json=[{"user": "u1", "item": item, "rating": 1}]))
     for group in ("gender", "user", "95-5", "item:decade"):
-        assert "do not give one" in ok(admin.get(f"{MUSIC}/fairness?group={group}")).text
+        assert "too little data" in ok(admin.get(f"{MUSIC}/fairness?group={group}")).text
     assert "no column 'height'" in _alert(admin.get(f"{MUSIC}/fairness?group=height"), 422)
 
 
@@ -129,9 +134,12 @@ def test_a_stranger_gets_a_marked_fallback_and_a_deleted_user_nothing(admin, mus
 
 
 def test_uploads_take_reading_options_and_export_as_the_api_does(admin, music):
-    file = {"file": ("people.csv", b"age;who\n-1;x1\n30;x2\n")}
-    reply = admin.submit(f"{MUSIC}/data/users", file, user_column="who", missing="age=-1; age=0")
-    assert "Rows stored: 2." in admin.get(reply.headers["location"]).text
+    preview = admin.preview(
+        "users", b"age;who\n-1;x1\n30;x2\n", user_column="who", missing="age=-1; age=0"
+    )
+    ok(music.get(f"{support.MUSIC}/users/x1"), 404)
+    assert "Rows stored: 2 (2 new, 0 changed)." in ok(admin.store("users", preview)).text
+    assert "no longer held" in _alert(admin.store("users", preview), 409)
     assert not ok(music.get(f"{support.MUSIC}/users/x1"))["attributes"].get("age")
     exported = music.get(f"{support.MUSIC}/users?format=csv").content
     assert admin.get(f"{MUSIC}/data/users/export").content == exported
@@ -142,7 +150,7 @@ def test_only_an_upload_may_pass_the_limit_on_bodies(trained_url):
         admin = Visitor(create_app(service))
         row = b"u1,s1,4," + b"x" * 1_015 + b"\n"
         for url, size, status in (
-            (f"{MUSIC}/data/ratings", MAX_BODY, 303),
+            (f"{MUSIC}/data/ratings", MAX_BODY, 200),
             (f"{MUSIC}/data/ratings", 2 * MAX_BODY, 413),
             ("/console/projects", MAX_BODY, 413),
         ):
@@ -151,12 +159,64 @@ def test_only_an_upload_may_pass_the_limit_on_bodies(trained_url):
 
 
 def test_paging_shows_every_row_once(admin):
-    seen, query = [], ""
-    while query is not None:
-        page = admin.get(f"{MUSIC}/data/users{query}").text
-        seen += re.findall(r"lists\?user=(\w+)", page)
-        query = (found := re.search(r'\?cursor=[^"]+', page)) and found[0]
-    assert seen == sorted(small_sample()["users"]["user"])
+    def walk(cursor, label):
+        pages = []
+        while cursor is not None:
+            page = admin.get(f"{MUSIC}/data/users", params={"cursor": cursor}).text
+            pages.append(re.findall(r"lists\?user=(\w+)", page))
+            last, cursor = (
+                cursor,
+                (found := re.search(f'value="([^"]+)">{label}', page)) and found[1],
+            )
+        return pages, last
+
+    forwards, last = walk("", "Next page")
+    assert list(chain(*forwards)) == sorted(small_sample()["users"]["user"])
+    assert walk(last, "Previous page")[0] == forwards[::-1]
+
+
+def test_rows_are_searched_deleted_and_exported_with_their_dates(admin, music):
+    row = {"user": "Ana\n50%", "item": "s1", "rating": 4, "timestamp": 1_790_000_000}
+    ok(music.post(f"{support.MUSIC}/feedback", json=[row, row | {"user": "Ana 500"}]))
+    page = admin.get(f"{MUSIC}/data/feedback", params={"search": "50%"}).text
+    assert "2026-09-21 14:13 UTC" in page
+    (place,) = re.findall(r'action="([^"]*/delete[^"]*)"', page)
+    exported = admin.get(f"{MUSIC}/data/feedback/export").content
+    assert b"2026-09-21T14:13:20Z" in exported
+    assert ok(music.post(f"{support.MUSIC}/feedback", content=exported))["ignored"] == 2
+    assert admin.submit(html.unescape(place)).status_code == 303
+    assert [row["user"] for row in ok(music.get(f"{support.MUSIC}/feedback"))["data"]] == [
+        "Ana 500"
+    ]
+
+
+def test_a_file_that_waits_goes_when_it_is_discarded_or_a_user_is_erased(admin, music):
+    for leave in (
+        lambda: admin.submit(f"{MUSIC}/data/users/discard"),
+        lambda: music.delete(f"{support.MUSIC}/users/u1"),
+    ):
+        ok(admin.preview("users", b"user,faith\nu1,a-secret\n"))
+        assert "a-secret" in stored_text(music.app.state.service)
+        leave()
+        assert "a-secret" not in stored_text(music.app.state.service)
+
+
+def test_a_form_that_is_sent_after_the_sign_in_ended_says_so_and_returns(app):
+    late = Visitor(app, key=None)
+    for action in ("", "/store"):
+        entrance = late.post(f"{MUSIC}/data/users{action}", files={"file": "user\nx"})
+        page = late.get(entrance.headers["location"]).text
+        assert "sign-in had ended" in page
+        assert f'name="next" value="{MUSIC}/data/users"' in page
+
+
+def test_emptying_a_project_keeps_it_and_its_keys(admin, music):
+    writer = support.new_key(music, "write")
+    assert "Nothing was deleted" in _alert(admin.submit(f"{MUSIC}/empty"), 409)
+    assert admin.submit(f"{MUSIC}/empty", confirmation="music").status_code == 303
+    project = ok(music.get(support.MUSIC, headers=writer))
+    assert (sum(project["counts"].values()), project["live_run"]) == (0, None)
+    ok(music.get(f"{support.MUSIC}/users/u1/recommendations"), 409)
 
 
 def test_deleting_a_project_needs_its_id(admin, music):
@@ -185,3 +245,39 @@ def test_pages_say_that_the_database_is_away_until_it_is_back(service, database_
         assert admin.get("/console/static/console.css").status_code == 200
         server.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
     assert admin.get("/console/projects").status_code == 200
+
+
+@support.on_sqlite
+def test_several_groupings_get_a_verdict_each_on_every_page(admin, music):
+    first = ok(music.get(support.MUSIC))["live_run"]
+    ok(music.post(f"{support.MUSIC}/users", json=[{"user": "u1", "attributes": {"gender": "X"}}]))
+    form = {"group": ["gender", "plan"], "other_group": "age:30; plan", "tolerance": "5%"}
+    place = admin.submit(f"{MUSIC}/runs/new", recommender="baseline", folds=2, **form).headers[
+        "location"
+    ]
+    execute_run(music.app.state.service, run_id := place.rpartition("/")[2])
+    run, specs = support.read_run(music, run_id), ["gender", "plan", "age:30"]
+    assert (run["options"]["group"], run["options"]["tolerance"]) == (specs, "5%")
+    assert list(run["report"]["groupings"]) == specs
+    again = admin.get(
+        html.unescape(re.search(r'href="([^"]*)">Run again', admin.get(place).text)[1])
+    )
+    assert (
+        re.findall(r'name="(?:other_)?group" value="([^"]+)"(?: checked| dir)', again.text) == specs
+    )
+
+    rows = [{"user": f"u{n}", "item": "new", "rating": 1 + n % 5} for n in range(1, 60)]
+    ok(music.post(f"{support.MUSIC}/feedback", json=[*rows, rows[0] | {"user": "nobody"}]))
+    live = ok(music.get(f"{support.MUSIC}/fairness"))
+    page = html.unescape(ok(admin.get(f"{MUSIC}/fairness")).text)
+    assert [each["group"] for each in (live, *live["further"])] == specs
+    assert all(
+        each["summary"][0] in page and not each["notes"] for each in (live, *live["further"])
+    )
+    assert page.count("In no group") == 3
+
+    compared = ok(admin.get(f"{MUSIC}/compare", params={"run": [first, run_id]})).text
+    assert re.findall("<h2>By <bdi>(.*?)<", compared) == specs
+    assert compared.count("The groups changed") == 1
+    ticked = admin.get(f"{MUSIC}/runs", params={"run": [first, "elsewhere"]}).text
+    assert re.findall(r'name="run" value="(\w+)" checked', ticked) == [first, "elsewhere"]

@@ -1,5 +1,6 @@
 """What every request passes through: its id, its limits, its measures and its line in the log."""
 
+import asyncio
 import os
 import re
 import time
@@ -14,15 +15,18 @@ from equirec.service.api.metrics import Metrics
 from equirec.service.api.problems import problem_for
 from equirec.service.errors import FAILURES
 from equirec.service.logs import log, log_failure
-from equirec.service.settings import MAX_BODY
+from equirec.service.rows import stored_id
+from equirec.service.settings import MAX_BODY, STALL_SECONDS
 
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 _LIMIT = "equirec.body_limit"
+_UPLOADS_HELD = 2
+"""All uploads in progress may together be this many times the largest one allowed."""
 
 
 class _IdConvertor(StringConvertor):
     def convert(self, value: str) -> str:
-        return unquote(value)
+        return stored_id(unquote(value))
 
 
 # `{user:id}` in a route matches any id, with `/` and `%` too.
@@ -39,6 +43,7 @@ class Edge:
         self._app = app
         self._metrics = metrics
         self._access_log = access_log
+        self._held = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -48,14 +53,19 @@ class Edge:
         request_id = headers.get(b"x-request-id", b"")
         if not _REQUEST_ID.fullmatch(request_id):
             request_id = os.urandom(8).hex().encode()
-        status = received = 0
+        status = received = reserved = 0
 
         async def receive_within_limit() -> Message:
-            nonlocal received
+            nonlocal received, reserved
             _require_within(scope, int(headers.get(b"content-length", 0)))
-            message = await receive()
-            received += len(message.get("body", b""))
+            # Once the reply has begun, a receive only listens for the caller to leave.
+            message = await (receive() if status else _in_time(receive))
+            size = len(message.get("body", b""))
+            received += size
             _require_within(scope, received)
+            if _LIMIT in scope:
+                reserved += size
+                self._reserve(size, _UPLOADS_HELD * scope[_LIMIT])
             return message
 
         async def send_with_id(message: Message) -> None:
@@ -76,6 +86,8 @@ class Edge:
             log_failure(f"request={request_id.decode()}", error)
             if not status:
                 await problem_for(error).response()(scope, receive, send_with_id)
+        finally:
+            self._held -= reserved
 
         # The route's pattern, never the path or query, which hold ids.
         route = getattr(scope.get("route"), "path_format", "other")
@@ -85,6 +97,21 @@ class Edge:
             line = "request=%s %s %s %d %.1fms"
             log.info(line, request_id.decode(), method, route, status, seconds * 1e3)
         return None
+
+    def _reserve(self, size: int, most: int) -> None:
+        self._held += size
+        if self._held > most:
+            busy = "Other uploads take all the memory that is set aside for them. Try again."
+            raise HTTPException(503, busy, {"Retry-After": "10"})
+
+
+async def _in_time(receive: Receive) -> Message:
+    try:
+        async with asyncio.timeout(STALL_SECONDS):
+            return await receive()
+    except TimeoutError:
+        stalled = f"Nothing more of the body came for {STALL_SECONDS} seconds."
+        raise HTTPException(408, stalled, {"Connection": "close"}) from None
 
 
 def _require_within(scope: Scope, size: int) -> None:

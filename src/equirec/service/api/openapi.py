@@ -23,11 +23,12 @@ _REFUSALS = {
     "401": "No key, or one that is unknown or revoked.",
     "403": "The key has too low a role, or is for another project.",
     "404": "No such project, row, run or key.",
+    "408": "The body stopped coming.",
     "409": "Not in the present state, such as with no live model.",
     "413": "The body is too large.",
     "422": "A row, field or parameter is invalid. Nothing was changed.",
     "429": "Too many failed log-ins.",
-    "503": "The database is unavailable.",
+    "503": "The database is unavailable or full, or too many uploads are in progress.",
 }
 
 

@@ -12,10 +12,11 @@ from starlette.responses import JSONResponse
 from equirec.errors import EquirecError, Option
 from equirec.service.errors import Fault, InvalidFields, TooManyAttempts, status_of
 from equirec.service.rows import invalid
-from equirec.service.store.database import UNAVAILABLE
+from equirec.service.store.database import UNAVAILABLE, is_full
 from equirec.service.wording import as_field, as_parameter
 
 MEDIA_TYPE = "application/problem+json"
+FULL = "The database's disk is full, so nothing can be written."
 
 
 class Problem(NamedTuple):
@@ -51,7 +52,11 @@ def problem_for(error: BaseException, word: Callable[[Option], str] = as_paramet
     if isinstance(error, HTTPException):
         return Problem(error.status_code, str(error.detail), error.headers)
     if isinstance(error, UNAVAILABLE):
-        return Problem(503, "The database is unavailable. Try again.", {"Retry-After": "2"})
+        return Problem(
+            503,
+            FULL if is_full(error) else "The database is unavailable. Try again.",
+            {"Retry-After": "2"},
+        )
     return Problem(500, "The service failed. Its log has more, under this X-Request-ID.")
 
 

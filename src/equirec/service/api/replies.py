@@ -57,13 +57,6 @@ class CountedProject(Project):
     counts: dict[str, int] = Field(description="Its users, items, ratings and feedback.")
 
 
-class Written(BaseModel):
-    model_config = _example(written=1200, duplicates=3)
-
-    written: int
-    duplicates: int = Field(description="Rows that a later row of the request replaced.")
-
-
 class User(BaseModel):
     user: str
     attributes: dict[str, Any]

@@ -11,14 +11,13 @@ from starlette.datastructures import UploadFile
 
 from equirec.errors import InputError
 from equirec.reading.loading import Upload
-from equirec.service import erasure, uploads
+from equirec.service import erasure, exports, uploads
 from equirec.service.api import replies
 from equirec.service.api.callers import Cursor, Limit, TheService, Writable
 from equirec.service.api.edge import allow_upload
 from equirec.service.api.openapi import upload_body
-from equirec.service.core import Service
-from equirec.service.rows import ReadingQuery, for_reader
-from equirec.service.store import reading, writing
+from equirec.service.rows import AskedId, ReadingQuery, for_reader
+from equirec.service.store import reading
 from equirec.service.store.reading import Kind
 
 router = APIRouter(prefix="/v1/projects/{project}", tags=["data"])
@@ -62,22 +61,13 @@ async def _in_turn(request: Request, project_id: str, write: Callable[[], Any]) 
     return await to_thread.run_sync(write, limiter=limiter)
 
 
-def _delete_row(service: Service, project_id: str, kind: Kind, key: dict[str, str]) -> None:
-    if kind == "users":
-        erasure.delete_user(service, project_id, **key)
-        return
-    with service.database.write() as connection:
-        if kind == "items":
-            writing.delete_item(connection, project_id, **key)
-        else:
-            writing.delete_rating(connection, project_id, kind, **key)
-
-
 async def _no_filter() -> dict[str, str | None]:
     return {}
 
 
-async def _pair_filter(user: str | None = None, item: str | None = None) -> dict[str, str | None]:
+async def _pair_filter(
+    user: AskedId | None = None, item: AskedId | None = None
+) -> dict[str, str | None]:
     return {"user": user, "item": item}
 
 
@@ -103,11 +93,11 @@ def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
         project_id: Writable,
         request: Request,
         options: Annotated[ReadingQuery, Query()],  # type: ignore[valid-type]
-    ) -> replies.Written:
+    ) -> uploads.Written:
         """Upsert a JSON array or a file, all or nothing. The parameters apply to files."""
         source = await _sent_rows(request)
         upload = partial(uploads.upload, service, project_id, kind, source, **for_reader(options))
-        return replies.Written(**await _in_turn(request, project_id, upload))
+        return await _in_turn(request, project_id, upload)
 
     @router.get(
         f"/{kind}",
@@ -128,10 +118,10 @@ def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
         if format == "csv" or (not format and request.headers.get("accept") == "text/csv"):
             headers = {"Content-Disposition": f'attachment; filename="{kind}.csv"'}
             return Response(
-                uploads.export(service, project_id, kind, **only), 200, headers, "text/csv"
+                exports.export(service, project_id, kind, False, **only), 200, headers, "text/csv"
             )
         with service.reading(project_id) as (connection, project):
-            return reading.list_rows(connection, project, kind, limit, cursor, **only)
+            return reading.list_rows(connection, project, kind, limit, cursor, None, **only)
 
     @router.get(f"/{kind}/{one}", name=f"read_{singular}", response_model=row)
     def read(service: TheService, project_id: Writable, key: Key) -> Any:
@@ -141,7 +131,9 @@ def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
     @router.delete(f"/{kind}/{one}", name=f"delete_{singular}", status_code=204)
     async def delete(service: TheService, project_id: Writable, request: Request, key: Key) -> None:
         """A user or item takes its ratings and feedback along. A user also leaves every model."""
-        await _in_turn(request, project_id, partial(_delete_row, service, project_id, kind, key))
+        await _in_turn(
+            request, project_id, partial(erasure.delete_row, service, project_id, kind, **key)
+        )
 
 
 _add_routes("users", "{user:id}", _user, _no_filter)

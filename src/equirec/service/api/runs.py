@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse
 from equirec.service import fairness, runs
 from equirec.service.api import replies
 from equirec.service.api.callers import Administered, Cursor, Limit, TheService, Writable
-from equirec.service.rows import NewRun
+from equirec.service.rows import NewRun, Specs
 from equirec.service.store import runs as stored
 
 REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -67,8 +67,9 @@ def read_fairness(
     service: TheService,
     project_id: Writable,
     group: Annotated[
-        str | None, Query(description="By default, the live run's.", examples=["gender"])
-    ] = None,
+        Specs,
+        Query(default_factory=list, description="Can be repeated. By default, the live run's."),
+    ],
     period: fairness.Period = "day",
 ) -> fairness.Fairness:
     """R_grp, R_indv and RMSE of the predictions that were live when each feedback came."""

@@ -11,7 +11,10 @@ FIELDS = tomllib.loads(files(__package__).joinpath("fields.toml").read_text("utf
 
 def as_label(option: Option) -> str:
     """Such as `“rating=0” under the upload's “Missing values”`: what to enter, and where."""
-    return of_project(option) or " and ".join(_entry(*entry) for entry in flattened(option))
+    values: dict[str, object] = {}
+    for name, value in flattened(option):
+        values[name] = f"{values[name]}; {value}" if name in values else value
+    return of_project(option) or " and ".join(_entry(*entry) for entry in values.items())
 
 
 def _entry(name: str, value: object) -> str:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
@@ -11,9 +12,11 @@ from markupsafe import Markup
 
 from equirec import __version__
 from equirec.report import words
+from equirec.report.findings import VERDICTS
 from equirec.report.layout import Page
-from equirec.report.page import chart_html, to_fragment
+from equirec.report.page import chart_html, marked_up, to_fragment
 from equirec.service.console.fields import FIELDS, as_label
+from equirec.service.settings import LAST_SECOND
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
@@ -23,10 +26,16 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_TEMPLATES.globals.update(words=words, fields=FIELDS, as_label=as_label, version=__version__)
+_TEMPLATES.globals.update(
+    words=words, verdicts=VERDICTS, fields=FIELDS, as_label=as_label, version=__version__
+)
 _TEMPLATES.filters.update(
     chart=lambda chart: Markup(chart_html(chart)),
     fragment=lambda page: Markup(to_fragment(page)),
+    instant=lambda seconds: (
+        datetime.fromtimestamp(seconds, UTC) if 0 <= seconds <= LAST_SECOND else None
+    ),
+    marked_up=marked_up,
     thousands="{:,}".format,
     plain_number="{:g}".format,
 )

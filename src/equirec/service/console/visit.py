@@ -12,7 +12,7 @@ from fastapi import Depends, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, ValidationError
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import UploadFile
+from starlette.datastructures import ImmutableMultiDict, UploadFile
 
 from equirec.errors import EquirecError, InputError
 from equirec.reading.loading import Upload
@@ -43,6 +43,7 @@ class Visit:
     key: Key | None = None
     project_id: str = ""
     fields: dict[str, str] = field(default_factory=dict)
+    sent: ImmutableMultiDict[str, Any] = field(default_factory=ImmutableMultiDict)
     file: Upload | None = None
     refusal: EquirecError | None = None
 
@@ -60,6 +61,11 @@ class Visit:
     def form_token(self) -> str:
         return sign_ins.form_token(self.token)
 
+    def several(self, name: str) -> list[str]:
+        """The values of a field that was repeated, or that holds several with `;` between."""
+        texts = (text for text in self.sent.getlist(name) if isinstance(text, str))
+        return [part.strip() for text in texts for part in text.split(";") if part.strip()]
+
     def holds(self, role: Role) -> bool:
         return self.key is not None and access.holds(self.key, role)
 
@@ -74,7 +80,8 @@ class Visit:
         """A page of this project."""
         # As a form sends them, with nothing for an empty field or an unticked box.
         given = urlencode(
-            {name: value for name, value in query.items() if not (value is None or value is False)}
+            {name: value for name, value in query.items() if not (value is None or value is False)},
+            doseq=True,
         )
         return f"/console/projects/{self.project_id}{path}{'?' * bool(given)}{given}"
 
@@ -107,7 +114,7 @@ def go_to(url: str) -> RedirectResponse:
 
 def _identify(request: Request) -> Visit:
     visit = request.state.visit = Visit(request, request.cookies.get(COOKIE, ""))
-    visit.fields = _filled(request.query_params.items())
+    visit.sent, visit.fields = request.query_params, _filled(request.query_params.items())
     if visit.token:
         visit.key = sign_ins.key_of(visit.service, visit.token)
     if "\0" in request.scope["path"] or b"%00" in request.scope["query_string"]:
@@ -118,7 +125,7 @@ def _identify(request: Request) -> Visit:
 async def _read_form(visit: Visit) -> None:
     _require_own_site(visit.request)
     async with visit.request.form(max_files=1, max_fields=50) as form:
-        visit.fields = _filled(form.items())
+        visit.sent, visit.fields = form, _filled(form.items())
         if isinstance(file := form.get("file"), UploadFile) and file.filename:
             visit.file = Upload(file.filename, await file.read())
 

@@ -1,5 +1,6 @@
 """One run, from the queue to its model. Repeating it after a crash is harmless."""
 
+import itertools
 import logging
 import time
 from collections.abc import Callable
@@ -18,8 +19,8 @@ from equirec.service.logs import log_failure
 from equirec.service.settings import MAX_ATTEMPTS
 from equirec.service.snapshot import read_snapshot
 from equirec.service.store import runs
-from equirec.service.store.database import UNAVAILABLE
-from equirec.service.store.projects import get_project, lock_project
+from equirec.service.store.database import UNAVAILABLE, is_passing, reason_of
+from equirec.service.store.projects import get_project, make_live
 from equirec.service.store.runs import Run
 from equirec.service.store.tables import now
 
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 _PROGRESS_SECONDS = 0.5
+_ATTEMPTS_A_WARNING = 60
 
 
 class _Superseded(BaseException):
@@ -36,11 +38,11 @@ class _Superseded(BaseException):
 
 def execute_run(service: Service, run_id: str) -> None:
     try:
-        run = _persist(service, lambda connection: _begin(connection, run_id))
+        run = _record(service, lambda connection: _begin(connection, run_id))
         try:
             _train(service, run)
         except FAILURES as error:
-            _persist(service, partial(_fail, run, _reason(run, error)))
+            _record(service, partial(_fail, run, _reason(run, error)))
     except _Superseded:
         log.info("run=%s dropped", run_id)
 
@@ -67,17 +69,30 @@ def _train(service: Service, run: Run) -> None:
 
 
 def _persist(
-    service: Service, work: Callable[[sa.Connection], Result], write: bool = True
+    service: Service,
+    work: Callable[[sa.Connection], Result],
+    write: bool = True,
+    retries: Callable[[Exception], bool] = is_passing,
 ) -> Result:
-    """Do `work` in a transaction, and retry while the database is down."""
+    """Do `work` in a transaction, and again after each database error that `retries` accepts."""
+    attempts = itertools.count()
     while True:
         try:
             with service.database.write() if write else service.database.read() as connection:
                 return work(connection)
         except NotFound:
             raise _Superseded from None
-        except UNAVAILABLE:
+        except UNAVAILABLE as error:
+            if not retries(error):
+                raise EquirecError(f"The database refused the run: {reason_of(error)}.") from None
+            if next(attempts) % _ATTEMPTS_A_WARNING == 0:
+                log.warning("A run waits for the database: %s", reason_of(error))
             time.sleep(1)
+
+
+def _record(service: Service, work: Callable[[sa.Connection], Result]) -> Result:
+    """A run's start and its failure have nowhere else to go, so they outwait any error."""
+    return _persist(service, work, retries=lambda _: True)
 
 
 def _begin(connection: sa.Connection, run_id: str) -> Run:
@@ -98,6 +113,7 @@ def _require_ours(run: Run, stored: Run) -> None:
 
 def _reason(run: Run, error: BaseException) -> EquirecError:
     if isinstance(error, EquirecError):
+        log.info("run=%s project=%s failed", run.id, run.project)
         return error
     log_failure(f"run={run.id}", error)
     return EquirecError(f"The run failed with {type(error).__name__}. The worker's log has more.")
@@ -141,16 +157,16 @@ def _publish(
     erased: set[str],
 ) -> set[str]:
     """Store the model and make it live; or return the deleted users whom it still holds."""
-    _require_ours(run, runs.lock_run(connection, run.id))
+    _require_ours(run, stored := runs.lock_run(connection, run.id))
     if deleted := runs.pending_erasures(connection, run.id) - erased:
         return deleted
     project = get_project(connection, run.project)
     live = runs.get_run(connection, project.live_run) if project.live_run else None
-    held = _reason_to_wait(run, facts["ratings"], live)
+    held = stored.held or _reason_to_wait(run, facts["ratings"], live)
     runs.write_model(connection, run.id, content)
     runs.end_run(connection, run.id, "succeeded", progress=1, held=held, **facts)
     if not held:
-        project = lock_project(connection, project.id, live_run=run.id)
+        project = make_live(connection, project, run.id)
     runs.drop_old_models(connection, project, service.settings.keep_models)
     return set()
 

@@ -5,7 +5,6 @@ import os
 import secrets
 import signal
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
@@ -22,10 +21,12 @@ from equirec.service.logs import configure_logs, log, log_failure
 from equirec.service.settings import Settings
 from equirec.service.store import queue, runs
 from equirec.service.store.database import UNAVAILABLE
-from equirec.service.store.tables import now, workers
+from equirec.service.store.tables import now, sign_ins, workers
 
 _POLL_SECONDS = 0.25
 _BEATS_A_TIMEOUT = 5
+_PRUNE_SECONDS = 600
+_PRUNED_AT_ONCE = 5_000
 
 
 def work(settings: Settings) -> None:
@@ -35,7 +36,8 @@ def work(settings: Settings) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     if parent := multiprocessing.parent_process():
-        os.nice(5)  # Requests come first.
+        if hasattr(os, "nice"):
+            os.nice(5)  # Requests come first.
         _spawn(lambda: _stop_with(parent, stop))
     service = Service(settings)
     service.migrate()
@@ -63,7 +65,7 @@ class _Worker:
         self._service = service
         self._id = secrets.token_hex(8)
         self._timeout = service.settings.worker_timeout
-        self._last_change: dict[str, tuple[datetime, float]] = {}
+        self._silences: dict[str, tuple[datetime, int]] = {}
 
     def start(self, stop: threading.Event) -> None:
         DBOS(
@@ -83,6 +85,7 @@ class _Worker:
         DBOS.register_queue(queue.QUEUE, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS)
         _spawn(lambda: self._repeat(self._watch, self._timeout / _BEATS_A_TIMEOUT, stop))
         _spawn(lambda: self._repeat(self._finish_erasures, self._timeout, stop))
+        _spawn(lambda: self._repeat(self._prune, _PRUNE_SECONDS, stop))
         log.info("worker=%s ready", self._id)
 
     def resign(self) -> None:
@@ -101,7 +104,7 @@ class _Worker:
                 task()
             except UNAVAILABLE:
                 # Nobody could beat, so everybody gets a full timeout to be heard again.
-                self._last_change = {}
+                self._silences = {}
             except FAILURES as error:
                 log_failure(f"worker={self._id}", error)
             stop.wait(seconds)
@@ -109,6 +112,14 @@ class _Worker:
     def _finish_erasures(self) -> None:
         if scrub_runs(self._service):
             self._service.database.flush_deleted()
+
+    def _prune(self) -> None:
+        """Sign-ins that ended, with any file that they left; and jobs, whose runs say it all."""
+        with self._service.database.write() as connection:
+            connection.execute(sign_ins.delete().where(sign_ins.c.expires_at < now()))
+        jobs = DBOS.list_workflows(status="SUCCESS", load_input=False, limit=_PRUNED_AT_ONCE)
+        if jobs:
+            DBOS.delete_workflows([job.workflow_id for job in jobs])
 
     def _beat(self) -> None:
         with self._service.database.write() as connection:
@@ -127,18 +138,19 @@ class _Worker:
                 DBOS.resume_workflow(job.workflow_id, queue_name=queue.QUEUE)
 
     def _living_workers(self) -> set[str]:
-        """Those whose beat has changed lately by our clock, so that clocks need not agree."""
-        moment = time.monotonic()
+        """Those who beat during our last few beats.
+
+        Silence is counted in our own beats, so clocks need not agree, and a time in which nobody
+        could write counts against nobody.
+        """
         with self._service.database.read() as connection:
             beats = connection.execute(sa.select(workers)).all()
-        earlier = self._last_change
-        changes = {
-            worker: earlier[worker] if earlier.get(worker, (None,))[0] == beat else (beat, moment)
-            for worker, beat in beats
-        }
-        self._last_change = changes
-        dead = [worker for worker, (_, seen) in changes.items() if moment - seen > self._timeout]
+        earlier, self._silences = self._silences, {}
+        for worker, beat in beats:
+            last, silence = earlier.get(worker, (None, 0))
+            self._silences[worker] = beat, silence + 1 if beat == last else 0
+        dead = [w for w, (_, silence) in self._silences.items() if silence >= _BEATS_A_TIMEOUT]
         if dead:
             with self._service.database.write() as connection:
                 connection.execute(workers.delete().where(workers.c.id.in_(dead)))
-        return changes.keys() - dead
+        return self._silences.keys() - dead

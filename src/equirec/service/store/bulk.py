@@ -10,6 +10,8 @@ import sqlalchemy as sa
 
 _ROWS_A_STATEMENT = 250
 _ROWS_A_CHUNK = 50_000
+# Both databases refuse a value of a gigabyte.
+_PART_BYTES = 2**24
 _DTYPES = {str: pl.String, float: pl.Float64, int: pl.Int64, bool: pl.Boolean}
 
 
@@ -20,8 +22,8 @@ def insert_frame(
     *,
     constants: Mapping[str, int] | None = None,
     on_conflict: str | None = None,
-) -> None:
-    """Insert `frame`, with the same `constants` in every row.
+) -> int:
+    """Insert `frame`, with the same `constants` in every row, and count the rows written.
 
     `on_conflict` is the SQL that follows `ON CONFLICT (primary key)`, such as `DO NOTHING`.
     """
@@ -31,17 +33,24 @@ def insert_frame(
     ending = f" ON CONFLICT ({key}) {on_conflict}" if on_conflict else ""
     start = f'INSERT INTO "{table.name}" ({columns}) '
     if connection.dialect.name == "sqlite" or len(frame) <= _ROWS_A_STATEMENT:
-        _insert_values(connection, start, frame, constants, ending)
-        return
+        return _insert_values(connection, start, frame, constants, ending)
     frame = frame.select(*(pl.lit(value).alias(name) for name, value in constants.items()), "*")
     if not on_conflict:
         _copy(connection, table.name, frame)
-        return
+        return len(frame)
     stage = f'CREATE TEMPORARY TABLE staged AS SELECT {columns} FROM "{table.name}" WITH NO DATA'
     connection.exec_driver_sql(stage)
     _copy(connection, "staged", frame)
-    connection.exec_driver_sql(f"{start}SELECT * FROM staged{ending}")
+    written = connection.exec_driver_sql(f"{start}SELECT * FROM staged{ending}").rowcount
     connection.exec_driver_sql("DROP TABLE staged")
+    return written
+
+
+def insert_parts(connection: sa.Connection, table: sa.Table, content: bytes, **row: Any) -> None:
+    """Store bytes of any length as rows with a `part` and its `content`."""
+    for part, first in enumerate(range(0, len(content), _PART_BYTES)):
+        piece = content[first : first + _PART_BYTES]
+        connection.execute(table.insert(), row | {"part": part, "content": piece})
 
 
 def read_frame(connection: sa.Connection, query: sa.Select | sa.CompoundSelect) -> pl.DataFrame:
@@ -65,17 +74,18 @@ def _insert_values(
     frame: pl.DataFrame,
     constants: Mapping[str, int],
     ending: str,
-) -> None:
+) -> int:
     mark = "?" if connection.dialect.name == "sqlite" else "%s"
     row = f"({', '.join([*(f'{value:d}' for value in constants.values()), *[mark] * frame.width])})"
-    step = _ROWS_A_STATEMENT * frame.width
+    step, written = _ROWS_A_STATEMENT * frame.width, 0
     for chunk in frame.iter_slices(_ROWS_A_CHUNK):
         columns = (column.to_list() for column in chunk)
         values = tuple(chain.from_iterable(zip(*columns, strict=True)))
         for first in range(0, len(values), step):
             batch = values[first : first + step]
             rows = ", ".join([row] * (len(batch) // frame.width))
-            connection.exec_driver_sql(f"{start}VALUES {rows}{ending}", batch)
+            written += connection.exec_driver_sql(f"{start}VALUES {rows}{ending}", batch).rowcount
+    return written
 
 
 def _copy(connection: sa.Connection, table: str, frame: pl.DataFrame) -> None:

@@ -2,11 +2,12 @@
 
 import json
 import os
+import shutil
 import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from alembic import command
 from alembic.config import Config
 
 from equirec.errors import InputError
+from equirec.service.logs import log
 
 UNAVAILABLE = (
     sa.exc.OperationalError,
@@ -33,7 +35,16 @@ POSTGRES_OPTIONS: dict[str, Any] = {
     "keepalives_idle": 10,
     "client_encoding": "utf8",
 }
+SERVER_PROCESS = "SELECT pg_backend_pid()"
+"""Differs from what the connection was told only behind a pooler such as PgBouncer, where the next
+transaction may reach a server process that lacks the statements prepared in this one.
+"""
 _SQLITE_WAIT_SECONDS = 120
+_FULL_SECONDS = 30
+_LEAST_FREE_BYTES = 2**20
+# PostgreSQL's codes: a lost connection or server, too many of them, and a clash of transactions.
+_PASSING = ("08", "57P", "53300", "40", "SQLITE_BUSY", "SQLITE_LOCKED")
+_FULL = ("53100", "SQLITE_FULL", "SQLITE_IOERR_WRITE")
 _MIGRATION_LOCK = int.from_bytes(b"equirec")
 
 to_json = partial(json.dumps, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
@@ -54,8 +65,9 @@ class Database:
             hide_parameters=True,
             json_serializer=to_json,
         )
-        if self.is_sqlite:
-            sa.event.listen(self.engine, "connect", _configure_sqlite)
+        configure = _configure_sqlite if self.is_sqlite else _configure_postgres
+        sa.event.listen(self.engine, "connect", configure)
+        self._full_until = 0.0
         # SQLite's waiting writers poll, and one can starve; on a lock they take turns.
         self._turn = threading.Lock() if self.is_sqlite else nullcontext()
 
@@ -72,10 +84,22 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """One transaction, on disk when the block ends. Never open one inside another."""
-        with self._turn, self.engine.begin() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+        try:
+            with self._turn, self.engine.begin() as connection:
+                if self.is_sqlite:
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                yield connection
+        except UNAVAILABLE as error:
+            if is_full(error):
+                self._full_until = time.monotonic() + _FULL_SECONDS
+            raise
+        self._full_until = 0.0
+
+    def lacks_space(self) -> bool:
+        """Whether the last write, if it was recent, met a full disk; or SQLite's disk is full."""
+        if self.is_sqlite and shutil.disk_usage(str(self.url.database)).free < _LEAST_FREE_BYTES:
+            return True
+        return time.monotonic() < self._full_until
 
     def migrate(self, versions: Path, version_table: str) -> None:
         """Apply the Alembic revisions in `versions`. Processes that start together take turns."""
@@ -88,20 +112,52 @@ class Database:
             config.set_main_option(option, str(folder).replace("%", "%%"))
         with self.write() as connection:
             if not self.is_sqlite:
+                connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
                 connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
 
     def flush_deleted(self) -> None:
-        """Empty SQLite's log, which would keep deleted rows until it is next overwritten."""
+        """Empty SQLite's log, which would keep deleted rows until it is next overwritten.
+
+        That waits for the readers that began earlier. If one outlasts a request's patience, the
+        waiting goes on in the background.
+        """
         if self.is_sqlite:
-            # While it waits for a long reader it holds writers up, so it gives up soon.
-            connection = sqlite3.connect(str(self.url.database), timeout=1)
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-            connection.close()
+            flushing = threading.Thread(target=self._checkpoint, daemon=True)
+            flushing.start()
+            flushing.join(_SQLITE_WAIT_SECONDS)
+            if flushing.is_alive():
+                log.warning("A reader keeps deleted rows in SQLite's log. They go when it ends.")
+
+    def _checkpoint(self) -> None:
+        # An attempt holds writers up, so each is short.
+        with closing(sqlite3.connect(str(self.url.database), timeout=0.2)) as connection:
+            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                time.sleep(0.3)
 
     def close(self) -> None:
         self.engine.dispose()
+
+
+def is_passing(error: Exception) -> bool:
+    """Whether the same statement may work later. An error with no code never reached a server."""
+    code = _code_of(error)
+    return code is None or code.startswith(_PASSING)
+
+
+def is_full(error: BaseException) -> bool:
+    return _code_of(error) in _FULL
+
+
+def reason_of(error: Exception) -> str:
+    """The database's own words, without the statement."""
+    return str(getattr(error, "orig", error)).partition("\n")[0].rstrip(".")
+
+
+def _code_of(error: BaseException) -> str | None:
+    cause = getattr(error, "orig", error)
+    return getattr(cause, "sqlstate", None) or getattr(cause, "sqlite_errorname", None)
 
 
 def _parse(text: str) -> sa.URL:
@@ -121,6 +177,12 @@ def _create_private(file: Path) -> None:
     # An existing file is never opened: closing it would drop this process's SQLite locks.
     with suppress(FileExistsError):
         os.close(os.open(file, os.O_CREAT | os.O_EXCL, 0o600))
+
+
+def _configure_postgres(connection: psycopg.Connection[Any], record: Any) -> None:
+    if connection.execute(SERVER_PROCESS).fetchone() != (connection.info.backend_pid,):
+        connection.prepare_threshold = None
+    connection.rollback()
 
 
 def _configure_sqlite(connection: sqlite3.Connection, record: Any) -> None:

@@ -12,12 +12,15 @@ from sqlakeyset import select_page
 
 from equirec.service.errors import invalid_field
 
+_BACKWARDS = "."
+
 
 @dataclass(frozen=True)
 class Page:
     data: list[Any]
     total: int
     next: str | None
+    previous: str | None
 
 
 def count(connection: sa.Connection, query: sa.Select[Any]) -> int:
@@ -34,10 +37,20 @@ def page_of(
     make: Callable[..., Any],
 ) -> Page:
     """`make` of each row's columns. `query` is ordered by unique columns of the types `key`."""
-    rows = select_page(connection, query, limit, after=_decode(cursor, key) if cursor else None)
-    last = base64.urlsafe_b64encode(json.dumps(rows.paging.last).encode()).decode().strip("=")
-    data = [make(**row._asdict()) for row in rows]
-    return Page(data, count(connection, query), last if rows.paging.has_next else None)
+    place = _decode(cursor.removeprefix(_BACKWARDS), key) if cursor else None
+    is_backwards = (cursor or "").startswith(_BACKWARDS)
+    rows = select_page(connection, query, limit, page=(place, is_backwards))
+    paging = rows.paging
+    return Page(
+        [make(**row._asdict()) for row in rows],
+        count(connection, query),
+        _encode(paging.next[0]) if paging.has_next else None,
+        _BACKWARDS + _encode(paging.previous[0]) if paging.has_previous else None,
+    )
+
+
+def _encode(place: Any) -> str:
+    return base64.urlsafe_b64encode(json.dumps(place).encode()).decode().strip("=")
 
 
 def _decode(cursor: str, key: tuple[type, ...]) -> tuple[Any, ...]:

@@ -28,6 +28,8 @@ class Project:
     live_run: str | None
     synthetic: bool | None
     """Whether it was loaded with the sample."""
+    items_deleted: int
+    previous_run: str | None
 
     @property
     def scale(self) -> tuple[float, float] | None:
@@ -59,6 +61,12 @@ def lock_project(connection: sa.Connection, project_id: str, **changes: Any) -> 
     return _one(connection, update.returning(projects), project_id)
 
 
+def make_live(connection: sa.Connection, project: Project, run_id: str) -> Project:
+    """The project must be locked."""
+    previous = project.previous_run if project.live_run == run_id else project.live_run
+    return lock_project(connection, project.id, live_run=run_id, previous_run=previous)
+
+
 def list_projects(
     connection: sa.Connection, limit: int, cursor: str | None = None, *, only: str | None = None
 ) -> Page:
@@ -72,6 +80,23 @@ def delete_project(connection: sa.Connection, project_id: str) -> int:
     for table in (tables.ratings, tables.feedback):
         connection.execute(table.delete().where(table.c.project == number))
     connection.execute(projects.delete().where(projects.c.number == number))
+    return number
+
+
+def empty_project(connection: sa.Connection, project_id: str) -> int:
+    """Delete its rows, runs and models, and return its number."""
+    unset = dict.fromkeys(("live_run", "previous_run", "synthetic"))
+    number = lock_project(connection, project_id, **unset).number
+    for name in (
+        "ratings",
+        "feedback",
+        "users",
+        "items",
+        "runs",
+        "deleted_users",
+        "staged_uploads",
+    ):
+        connection.execute(tables.metadata.tables[name].delete().filter_by(project=number))
     return number
 
 

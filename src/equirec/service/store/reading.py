@@ -10,7 +10,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from equirec.service.errors import NotFound
-from equirec.service.store import tables
+from equirec.service.store import attributes, tables
 from equirec.service.store.bulk import read_frame
 from equirec.service.store.paging import Page, count, page_of
 from equirec.service.store.projects import Project
@@ -27,9 +27,7 @@ TABLES: dict[Kind, sa.Table] = {
 _RATED = (tables.ratings, tables.feedback)
 _IDS_A_QUERY = 5_000
 _DECODERS = {
-    "attributes": lambda text: {
-        name: value for name, value in json.loads(text or "{}").items() if value is not None
-    },
+    "attributes": attributes.decoded,
     "tags": lambda text: json.loads(text or "[]"),
     "available": lambda flag: flag is not False,
     "received": lambda seconds: seconds and datetime.fromtimestamp(seconds, UTC),
@@ -55,10 +53,15 @@ def list_rows(
     kind: Kind,
     limit: int,
     cursor: str | None = None,
+    search: str | None = None,
     **key: str | None,
 ) -> Page:
-    order = _order(kind)
+    """`search` keeps the rows that have it in an id or a name."""
+    order = key_columns(kind)
     query = _select(project, kind, key).order_by(*order)
+    if search:
+        texts = (column for column in TABLES[kind].c if column.name in ("user", "item", "name"))
+        query = query.where(sa.or_(*(text.icontains(search, autoescape=True) for text in texts)))
     return page_of(connection, query, (str,) * len(order), limit, cursor, _decoded)
 
 
@@ -67,7 +70,7 @@ def all_rows(
 ) -> pl.DataFrame:
     """Every row as it is stored, with `attributes` and `tags` as JSON text."""
     rows = read_frame(connection, _select(project, kind, key))
-    return rows.sort(column.name for column in _order(kind))
+    return rows.sort(column.name for column in key_columns(kind))
 
 
 def count_rows(connection: sa.Connection, project: Project) -> dict[str, int]:
@@ -75,8 +78,8 @@ def count_rows(connection: sa.Connection, project: Project) -> dict[str, int]:
 
 
 def known_ratings(connection: sa.Connection, project: Project) -> pl.DataFrame:
-    """Ratings and feedback together, in the order of writing. A pair can be in both."""
-    return read_frame(connection, _both(project)).sort("version").drop("version")
+    """Ratings and feedback together, in the order of their `version`. A pair can be in both."""
+    return read_frame(connection, _both(project)).sort("version")
 
 
 def ratings_of(
@@ -88,6 +91,20 @@ def ratings_of(
         for user, item, rating, *_ in connection.execute(_both(project, batch).order_by("version")):
             rated.setdefault(user, {})[item] = rating
     return rated
+
+
+def judged_feedback(connection: sa.Connection, project: Project) -> pl.DataFrame:
+    """The feedback whose predictions were made without its rating."""
+    feedback = tables.feedback
+    return read_frame(
+        connection, feedback.select().where(matching(feedback, project), feedback.c.unseen)
+    )
+
+
+def stored_ids(connection: sa.Connection, project: Project, role: str) -> pl.Series:
+    """Of the project's users, or of its items."""
+    table = tables.metadata.tables[f"{role}s"]
+    return read_frame(connection, sa.select(table.c[role]).where(matching(table, project)))[role]
 
 
 def has_ratings(connection: sa.Connection, project: Project) -> bool:
@@ -145,7 +162,7 @@ def _select(project: Project, kind: Kind, key: dict[str, Any]) -> sa.Select[Any]
     return sa.select(*shown).where(matching(table, project, **key))
 
 
-def _order(kind: Kind) -> list[sa.Column[Any]]:
+def key_columns(kind: Kind) -> list[sa.Column[Any]]:
     return list(TABLES[kind].primary_key.columns)[1:]
 
 

@@ -1,5 +1,6 @@
 """Runs, their reports, and their models."""
 
+import re
 import secrets
 from dataclasses import asdict, dataclass, fields
 from datetime import datetime
@@ -8,9 +9,10 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from equirec.errors import EquirecError
-from equirec.options import RunOptions
+from equirec.options import RunOptions, as_specs
 from equirec.service.errors import Conflict, NotFound
-from equirec.service.settings import MAX_UNFINISHED_RUNS, MEBIBYTE
+from equirec.service.settings import MAX_UNFINISHED_RUNS
+from equirec.service.store.bulk import insert_parts
 from equirec.service.store.paging import Page, count, page_of
 from equirec.service.store.projects import Project, lock_project
 from equirec.service.store.tables import erasures, models, now, projects, runs
@@ -18,9 +20,8 @@ from equirec.service.store.tables import erasures, models, now, projects, runs
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")
 
-# Both databases refuse a value of a gigabyte.
-_PART_BYTES = 16 * MEBIBYTE
-_ON_DELETED_USER = EquirecError("It failed on a user who has since been deleted.")
+_ON_DELETED_USER = EquirecError("Its message is gone, as it may have named a user who was deleted.")
+_QUOTED = 12
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,11 @@ class Run:
     finished_at: datetime | None
     live: bool
     has_model: bool
+
+    @property
+    def specs(self) -> list[str]:
+        """Its groupings."""
+        return as_specs(self.options["group"])
 
 
 _COLUMNS: dict[str, Any] = dict(runs.c.items()) | {
@@ -98,21 +104,28 @@ def update_run(connection: sa.Connection, run_id: str, **changes: Any) -> None:
     connection.execute(runs.update().where(runs.c.id == run_id).values(changes))
 
 
+def hold_unfinished(connection: sa.Connection, project: Project, reason: str) -> None:
+    unfinished = runs.c.project == project.number, runs.c.status.in_(UNFINISHED)
+    connection.execute(runs.update().where(*unfinished).values(held=reason))
+
+
 def note_progress(connection: sa.Connection, run_id: str, stage: str, done: float) -> None:
     running = runs.update().where(runs.c.id == run_id, runs.c.status == "running")
     connection.execute(running.values(stage=stage, progress=float(done)))
 
 
 def end_run(connection: sa.Connection, run_id: str, status: Status, **changes: Any) -> None:
-    update_run(connection, run_id, status=status, stage=None, finished_at=now(), **changes)
+    ended = {"status": status, "stage": None, "held": None, "finished_at": now()}
+    update_run(connection, run_id, **ended | changes)
     drop_erasures(connection, run_id)
 
 
 def drop_errors_naming(connection: sa.Connection, project: Project, user: str) -> None:
-    """A message about a bad attribute quotes it, with the id of its user."""
+    """A message about bad data quotes it, and can show the start of a user's id beside it."""
+    named = re.compile(rf"(?<!\w){re.escape(user[:_QUOTED])}" + r"(?!\w)" * (len(user) <= _QUOTED))
     failed = sa.select(runs.c.id, runs.c.error).filter_by(project=project.number, status="failed")
     for run_id, error in connection.execute(failed).all():
-        if repr(user) in str(error):
+        if repr(user) in str(error) or named.search(str(error)):
             update_run(connection, run_id, error=_ON_DELETED_USER)
 
 
@@ -128,20 +141,17 @@ def read_model(connection: sa.Connection, run_id: str) -> bytes:
 
 def write_model(connection: sa.Connection, run_id: str, content: bytes) -> None:
     connection.execute(models.delete().where(models.c.run == run_id))
-    for part, first in enumerate(range(0, len(content), _PART_BYTES)):
-        piece = content[first : first + _PART_BYTES]
-        connection.execute(models.insert(), {"run": run_id, "part": part, "content": piece})
+    insert_parts(connection, models, content, run=run_id)
 
 
 def drop_old_models(connection: sa.Connection, project: Project, keep: int) -> None:
-    """Keep the newest `keep` models and the live one. Reports stay."""
+    """Keep the newest `keep` models, the live one and the one before it. Reports stay."""
     succeeded = sa.select(runs.c.id).where(
         runs.c.project == project.number, runs.c.status == "succeeded"
     )
     old = succeeded.order_by(runs.c.finished_at.desc()).offset(keep)
-    connection.execute(
-        models.delete().where(models.c.run.in_(old), models.c.run != (project.live_run or ""))
-    )
+    served = list(filter(None, (project.live_run, project.previous_run)))
+    connection.execute(models.delete().where(models.c.run.in_(old), models.c.run.not_in(served)))
 
 
 def pending_erasures(connection: sa.Connection, run_id: str) -> set[str]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import psycopg
 
-from equirec.service.store.database import POSTGRES_OPTIONS, Database, to_json
+from equirec.service.store.database import POSTGRES_OPTIONS, SERVER_PROCESS, Database, to_json
 from equirec.service.store.keys import Role
 
 Question = tuple[str, str, str]
@@ -110,11 +110,14 @@ class PostgresStandings:
         self._connection = await psycopg.AsyncConnection.connect(
             self._url, autocommit=True, **POSTGRES_OPTIONS
         )
+        cursor = await self._connection.execute(SERVER_PROCESS)
+        is_direct = await cursor.fetchone() == (self._connection.info.backend_pid,)
+        self._connection.prepare_threshold = 0 if is_direct else None
         return await _fetch(self._connection, questions)
 
 
 async def _fetch(connection: psycopg.AsyncConnection, questions: str) -> list[tuple]:
-    cursor = await connection.execute(_MANY, (questions,), prepare=True)
+    cursor = await connection.execute(_MANY, (questions,))
     return await cursor.fetchall()
 
 

@@ -79,6 +79,9 @@ projects = sa.Table(
     required("items_version", sa.BigInteger, server_default="0"),
     sa.Column("live_run", Id),
     sa.Column("synthetic", sa.Boolean),
+    # The version at which an item was last deleted, and the run that was live before this one.
+    required("items_deleted", sa.BigInteger, server_default="0"),
+    sa.Column("previous_run", Id),
     sqlite_autoincrement=True,
 )
 
@@ -102,10 +105,15 @@ items = sa.Table(
     sa.Column("tags", sa.Text),
     sa.Column("attributes", sa.Text),
     sa.Column("available", sa.Boolean),
+    required("version", sa.BigInteger, server_default="0"),
+    sa.Index("ix_items_version", "project", "version"),
     sqlite_with_rowid=False,
 )
 
 ratings = sa.Table("ratings", metadata, *_rating_columns(), sqlite_with_rowid=False)
+
+# Such rows date from before groups were kept, and every start looks for them.
+_UNGROUPED = sa.text('"groups" IS NULL AND run IS NOT NULL')
 
 feedback = sa.Table(
     "feedback",
@@ -116,6 +124,9 @@ feedback = sa.Table(
     sa.Column("base", sa.Double),
     sa.Column("prediction", sa.Double),
     sa.Column("unseen", sa.Boolean),
+    # JSON text: by each of the run's groupings, the pair's group when it was predicted, or null.
+    sa.Column("groups", sa.Text),
+    sa.Index("ix_feedback_ungrouped", "run", sqlite_where=_UNGROUPED, postgresql_where=_UNGROUPED),
     sqlite_with_rowid=False,
 )
 
@@ -188,6 +199,18 @@ sign_ins = sa.Table(
     sa.Column("digest", Id, primary_key=True),
     _owner("key", "keys.id", nullable=False, index=True),
     required("expires_at", Instant),
+)
+
+# A file that the console has shown, in parts, until it is confirmed: one for each sign-in.
+staged_uploads = sa.Table(
+    "staged_uploads",
+    metadata,
+    _owner("sign_in", "sign_ins.digest", primary_key=True),
+    sa.Column("part", sa.Integer, primary_key=True),
+    _owner("project", "projects.number", nullable=False),
+    required("id", Id),
+    required("name"),
+    required("content", sa.LargeBinary),
 )
 
 workers = sa.Table(

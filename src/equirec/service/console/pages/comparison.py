@@ -1,9 +1,12 @@
 """Runs side by side, on their held-out figures."""
 
+from typing import Any
+
 from fastapi import APIRouter, Response
 
 from equirec.errors import InputError
 from equirec.evaluation.figures import Figures
+from equirec.report.documents import by_grouping
 from equirec.report.layout import Axis, Chart, Estimate, Intervals, RowChart
 from equirec.service import runs
 from equirec.service.console.pages.runs import show_runs
@@ -26,11 +29,12 @@ def compare_runs(visit: Writer) -> Response:
         if len(compared) < len(found):
             raise InputError("Only runs that have succeeded can be compared.")
         compared.sort(key=lambda pair: pair[0].number)
+        specs = dict.fromkeys(spec for run, _ in compared for spec in run.specs)
         return visit.show(
             "comparison",
             compared=compared,
             differing=_differing(compared),
-            charts=_charts(compared),
+            groupings={spec: _grouping(spec, compared) for spec in specs},
         )
     return show_runs(visit)
 
@@ -41,11 +45,23 @@ def _differing(compared: list[tuple[Run, Figures]]) -> list[str]:
     return [name for name in facts[0] if any(fact.get(name) != facts[0][name] for fact in facts)]
 
 
+def _grouping(spec: str, compared: list[tuple[Run, Figures]]) -> dict[str, Any]:
+    """The runs that have this grouping, each with its part of its report."""
+    parts = [(run, by_grouping(document)[spec]) for run, document in compared if spec in run.specs]
+    sizes = [_sizes(part) for _, part in parts]
+    is_regrouped = any(each != sizes[0] for each in sizes)
+    return {"parts": parts, "is_regrouped": is_regrouped, "charts": _charts(parts)}
+
+
+def _sizes(part: Figures) -> dict[str, int]:
+    """In sample, which has nearly every user whichever ratings were held out."""
+    return {name: group["users"] for name, group in part["in_sample"]["base"]["groups"].items()}
+
+
 def _charts(compared: list[tuple[Run, Figures]]) -> list[Chart]:
     names = [f"{run.id[:8]} {run.options['recommender']}" for run, _ in compared]
     blocks = {
-        variant: [document["held_out"][variant] for _, document in compared]
-        for variant in ("base", "fair")
+        variant: [part["held_out"][variant] for _, part in compared] for variant in ("base", "fair")
     }
 
     def gap(block: Figures) -> Estimate:

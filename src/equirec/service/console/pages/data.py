@@ -1,42 +1,90 @@
-"""Uploading, browsing and exporting a project's rows."""
+"""Uploading, searching, deleting and exporting a project's rows."""
+
+from typing import Any
 
 from fastapi import APIRouter, Response
 
 from equirec.errors import InputError
-from equirec.service import uploads
+from equirec.service import erasure, exports, uploads
+from equirec.service.console import staging
 from equirec.service.console.rendering import download
-from equirec.service.console.visit import PAGE_SIZE, Uploader, Writer, go_to
-from equirec.service.rows import ReadingQuery, for_reader
-from equirec.service.store.reading import Kind, count_rows, list_rows
+from equirec.service.console.visit import PAGE_SIZE, Uploader, Visit, Writer, go_to
+from equirec.service.rows import ReadingQuery, for_reader, stored_id
+from equirec.service.store.reading import Kind, count_rows, key_columns, list_rows
 
 router = APIRouter(prefix="/console/projects/{project}/data/{kind}")
 
 
 @router.get("")
 def show_rows(visit: Writer, kind: Kind) -> Response:
-    with visit.reading() as (connection, project):
-        counts = count_rows(connection, project)
-        page = list_rows(connection, project, kind, PAGE_SIZE, visit.fields.get("cursor"))
-    attributes = dict.fromkeys(name for row in page.data for name in row.get("attributes", ()))
-    return visit.show("data", kind=kind, counts=counts, page=page, attributes=attributes)
+    return _rows_page(visit, kind)
 
 
 @router.post("")
-def upload_file(visit: Uploader, kind: Kind) -> Response:
+def preview_file(visit: Uploader, kind: Kind) -> Response:
+    """Show how a file is read, whether it was just chosen or is to be read with other options."""
     with visit.keeping_refusal():
-        if visit.file is None:
+        if visit.file:
+            visit.fields["staged"] = staging.hold(visit, visit.file)
+        elif "staged" not in visit.fields:
             raise InputError("Choose a file first.")
-        codes = visit.fields.get("missing", "").split(";")
-        options = visit.parse(ReadingQuery, missing=[code for code in codes if code.strip()])
-        counts = uploads.upload(
-            visit.service, visit.project_id, kind, visit.file, **for_reader(options)
+        file, preview = visit.file or staging.fetch(visit, visit.fields["staged"]), None
+        with visit.keeping_refusal():
+            asked = visit.service, visit.project_id, kind, file
+            preview = uploads.preview(*asked, **_reading_options(visit))
+        return visit.show("upload", kind=kind, name=file.name, preview=preview)
+    return _rows_page(visit, kind)
+
+
+@router.post("/store")
+def store_file(visit: Writer, kind: Kind) -> Response:
+    with visit.keeping_refusal():
+        file, options = (
+            staging.fetch(visit, visit.fields.get("staged", "")),
+            _reading_options(visit),
         )
-        return go_to(visit.url(f"/data/{kind}", done="upload", **counts))
-    return show_rows(visit, kind)
+        written = uploads.upload(visit.service, visit.project_id, kind, file, **options)
+        staging.discard(visit)
+        visit.fields.clear()
+        return _rows_page(visit, kind, written)
+    return _rows_page(visit, kind)
+
+
+@router.post("/discard")
+def discard_file(visit: Writer, kind: Kind) -> Response:
+    staging.discard(visit)
+    return go_to(visit.url(f"/data/{kind}", done="discarded"))
+
+
+@router.post("/delete")
+def delete_row(visit: Writer, kind: Kind) -> Response:
+    """The row's ids are in the query, where a browser changes none of their characters."""
+    query = visit.request.query_params
+    with visit.keeping_refusal():
+        key = {column.name: query.get(column.name, "") for column in key_columns(kind)}
+        erasure.delete_row(visit.service, visit.project_id, kind, **key)
+        place = {name: query.get(name) for name in ("search", "cursor")}
+        return go_to(visit.url(f"/data/{kind}", done="row", **place))
+    return _rows_page(visit, kind)
 
 
 @router.get("/export")
 def export_rows(visit: Writer, kind: Kind) -> Response:
-    return download(
-        uploads.export(visit.service, visit.project_id, kind), f"{kind}.csv", "text/csv"
+    content = exports.export(visit.service, visit.project_id, kind, with_dates=True)
+    return download(content, f"{kind}.csv", "text/csv")
+
+
+def _reading_options(visit: Visit) -> dict[str, Any]:
+    return for_reader(visit.parse(ReadingQuery, missing=visit.several("missing")))
+
+
+def _rows_page(visit: Visit, kind: Kind, written: uploads.Written | None = None) -> Response:
+    query = visit.request.query_params
+    search = stored_id(query.get("search", "").strip())
+    with visit.reading() as (connection, project):
+        counts = count_rows(connection, project)
+        page = list_rows(connection, project, kind, PAGE_SIZE, query.get("cursor"), search)
+    attributes = dict.fromkeys(name for row in page.data for name in row.get("attributes", ()))
+    return visit.show(
+        "data", kind=kind, counts=counts, page=page, attributes=attributes, written=written
     )

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastapi import APIRouter, Response
+from pydantic import TypeAdapter
 
 from equirec.report import charts, words
 from equirec.report.layout import Axis, Chart, Intervals, Plot, PlotChart, RowChart, Series
@@ -11,7 +12,9 @@ from equirec.service.console import sample
 from equirec.service.console.groupings import groupings
 from equirec.service.console.visit import Writer, go_to
 from equirec.service.fairness import Compared, Fairness, Figures, Period
+from equirec.service.rows import Specs, parse
 
+_SPECS = TypeAdapter(dict[str, Specs])
 _OVER_TIME = {"r_grp": "R_grp", "r_indv": "R_indv", "rmse": "RMSE"}
 
 router = APIRouter(prefix="/console/projects/{project}/fairness")
@@ -23,23 +26,18 @@ def show_fairness(visit: Writer, period: Period = "day") -> Response:
     measured = None
     if is_live:
         with visit.keeping_refusal():
-            group = visit.fields.get("group")
-            measured = fairness.measure(visit.service, visit.project_id, group, period)
-    context: dict[str, Any] = {"groupings": groupings(visit) if is_live else {}}
-    if measured and measured.ratings:
-        # Under the grouping `user`, each group is one person, with no figures to compare.
-        compared = {
-            name: group for name, group in measured.groups.items() if "rmse_interval" in group
-        }
-        names, others = words.shown_groups(compared)
-        context |= {
-            "names": names,
-            "by_group": _group_chart(measured, names, others) if names else None,
-            "over_time": _time_chart(measured) if len(measured.periods) > 1 else None,
-        }
-    elif measured:
-        context["offers_sample"] = sample.awaits_feedback(visit.service, visit.project_id)
-    return visit.show("fairness", is_live=is_live, measured=measured, period=period, **context)
+            specs = parse(_SPECS, {"group": visit.several("group")})["group"]
+            measured = fairness.measure(visit.service, visit.project_id, specs, period)
+    is_empty = measured is not None and not measured.ratings
+    return visit.show(
+        "fairness",
+        is_live=is_live,
+        measured=measured,
+        period=period,
+        groupings=groupings(visit) if is_live else {},
+        offers_sample=is_empty and sample.awaits_feedback(visit.service, visit.project_id),
+        shown=[_shown(each) for each in (measured, *measured.further)] if measured else [],
+    )
 
 
 @router.post("/sample")
@@ -48,6 +46,18 @@ def send_sample_feedback(visit: Writer) -> Response:
         sample.send_feedback(visit.service, visit.project_id)
         return go_to(visit.url("/fairness", done="feedback"))
     return show_fairness(visit)
+
+
+def _shown(measured: Fairness) -> dict[str, Any]:
+    # Under the grouping `user`, each group is one person, with no figures to compare.
+    compared = {name: group for name, group in measured.groups.items() if "rmse_interval" in group}
+    names, others = words.shown_groups(compared)
+    return {
+        "measured": measured,
+        "names": names,
+        "by_group": _group_chart(measured, names, others) if names else None,
+        "over_time": _time_chart(measured) if len(measured.periods) > 1 else None,
+    }
 
 
 def _variants(compared: Compared) -> dict[str, Figures]:
@@ -78,5 +88,5 @@ def _time_chart(measured: Fairness) -> Chart:
         Plot(dates, Axis(title, from_zero=key != "rmse"), [line("base", key), line("fair", key)])
         for key, title in _OVER_TIME.items()
     ]
-    caption = f"One point a {measured.period}, by when the feedback came (UTC). Lower is better."
+    caption = f"One point a {measured.period}, by the feedback's own dates (UTC). Lower is better."
     return PlotChart(panels, caption)

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from equirec.service import serving
 from equirec.service.console.visit import Reader, Visit
 from equirec.service.errors import NotFound
-from equirec.service.rows import Label, ListQuery
+from equirec.service.rows import Label, ListQuery, stored_id
 from equirec.service.store.reading import get_row, list_rows, ratings_of
 
 _SUGGESTED = 8
@@ -30,7 +30,7 @@ def show_lists(visit: Reader) -> Response:
         context["suggested"] = _some_users(visit)
     if is_live and "user" in visit.fields:
         with visit.keeping_refusal():
-            user, query = visit.parse(_Asked).user, visit.parse(ListQuery)
+            user, query = stored_id(visit.parse(_Asked).user), visit.parse(ListQuery)
             asked = visit.service, visit.project_id, user, query
             context["after"] = serving.recommend(*asked)
             if visit.holds("write"):

@@ -4,6 +4,7 @@ from urllib.parse import quote
 
 from fastapi import APIRouter, Response
 
+from equirec.errors import InputError, Option
 from equirec.report.run_page import run_page
 from equirec.service import access, erasure, runs
 from equirec.service.console import sample
@@ -33,6 +34,8 @@ def create_project(visit: Admin) -> Response:
     access.authorize(visit.caller, "admin", None)
     with visit.keeping_refusal():
         scale = [visit.fields[end] for end in ("low", "high") if end in visit.fields]
+        if len(scale) == 1:
+            raise InputError("Give both ", Option("low"), " and ", Option("high"), ", or neither.")
         new = visit.parse(NewProject, scale=scale or None)
         with visit.service.database.write() as connection:
             projects.create_project(connection, new.id, new.scale, new.name)
@@ -68,11 +71,20 @@ def load_sample(visit: Writer) -> Response:
     return show_overview(visit)
 
 
+@router.post("/{project}/empty")
+def empty_project(visit: Admin) -> Response:
+    return _delete(visit, visit.url(done="emptied"), keep_empty=True)
+
+
 @router.post("/{project}/delete")
 def delete_project(visit: Admin) -> Response:
+    return _delete(visit, "/console/projects?done=deleted", keep_empty=False)
+
+
+def _delete(visit: Admin, then: str, keep_empty: bool) -> Response:
     with visit.keeping_refusal():
         if visit.fields.get("confirmation") != visit.project_id:
             raise Conflict(f"Nothing was deleted. To confirm, type {visit.project_id!r}.")
-        erasure.delete_project(visit.service, visit.project_id)
-        return go_to("/console/projects?done=deleted")
+        erasure.delete_project(visit.service, visit.project_id, keep_empty=keep_empty)
+        return go_to(then)
     return show_overview(visit)

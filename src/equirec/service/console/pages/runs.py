@@ -4,6 +4,7 @@ from typing import Literal
 
 from fastapi import APIRouter, Response
 
+from equirec.errors import InputError, Option
 from equirec.options import RunOptions
 from equirec.recommenders import RECOMMENDERS
 from equirec.report.run_page import run_page
@@ -34,6 +35,7 @@ def show_form(visit: Writer) -> Response:
         "new_run",
         is_ready=is_ready,
         groupings=groupings(visit),
+        chosen=_chosen(visit),
         recommenders=RECOMMENDERS,
         defaults=RunOptions,
     )
@@ -42,8 +44,10 @@ def show_form(visit: Writer) -> Response:
 @router.post("/new")
 def start_run(visit: Writer) -> Response:
     with visit.keeping_refusal():
-        group = visit.fields.get("group") or visit.fields.get("other_group", "")
-        new = visit.parse(NewRun, group=group, activate="hold" not in visit.fields)
+        specs = _chosen(visit)
+        if not specs:
+            raise InputError("Tick a grouping, or type one under ", Option("group"), ".")
+        new = visit.parse(NewRun, group=specs, activate="hold" not in visit.fields)
         run = runs.start_run(visit.service, visit.project_id, **dict(new))
         return go_to(visit.url(f"/runs/{run.id}"))
     return show_form(visit)
@@ -81,3 +85,8 @@ def activate_run(visit: Admin, run: str) -> Response:
         runs.activate_run(visit.service, visit.project_id, run)
         return go_to(visit.url(f"/runs/{run}", done="activated"))
     return show_run(visit, run)
+
+
+def _chosen(visit: Writer) -> list[str]:
+    ticked = (spec for spec in visit.sent.getlist("group") if spec)
+    return list(dict.fromkeys([*ticked, *visit.several("other_group")]))

@@ -13,9 +13,9 @@ async function watch() {
     const page = new DOMParser().parseFromString(await reply.text(), "text/html");
     const fresh = watched.map((old) => page.querySelector(`#${old.id}[data-watched]`));
     if (fresh.includes(null)) {
-      const ticked = [...document.querySelectorAll(".tick :checked")].map((box) => box.value);
+      const ticked = [...document.querySelectorAll("[name=run]:checked")].map((box) => box.value);
       document.querySelector("main").replaceWith(page.querySelector("main"));
-      for (const box of document.querySelectorAll(".tick input")) box.checked = ticked.includes(box.value);
+      for (const box of document.querySelectorAll("[name=run]")) box.checked = ticked.includes(box.value);
     } else {
       watched.forEach((old, place) => old.isEqualNode(fresh[place]) || old.replaceWith(fresh[place]));
     }

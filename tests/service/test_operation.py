@@ -1,0 +1,179 @@
+"""Slow databases, poolers, full disks, proxies and stalled callers."""
+
+import asyncio
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import click
+import httpx
+import psycopg
+import pytest
+import sqlalchemy as sa
+
+from equirec.cli.serve import serve
+from equirec.errors import InputError
+from equirec.service.app import create_app
+from equirec.service.jobs.worker import _BEATS_A_TIMEOUT, _Worker
+from equirec.service.store import runs
+from tests.service.support import (
+    ADMIN_KEY,
+    MUSIC,
+    add_sample,
+    await_run,
+    bearer,
+    new_database,
+    ok,
+    on_postgresql,
+    on_sqlite,
+    open_service,
+    serving,
+    start,
+    train,
+    wait_for,
+)
+
+
+@on_sqlite
+def test_a_workers_silence_is_counted_in_the_beats_of_others_not_in_seconds(service):
+    ours, other = _Worker(service), _Worker(service)
+    other._beat()
+    for _ in range(_BEATS_A_TIMEOUT):
+        ours._beat()
+        assert other._id in ours._living_workers()
+    ours._beat()
+    assert ours._living_workers() == {ours._id}
+
+
+@on_postgresql
+def test_a_statement_timeout_fails_the_run_with_the_reason(music, monkeypatch):
+    def slow(connection, *_):
+        connection.exec_driver_sql("SET LOCAL statement_timeout = 1")
+        connection.exec_driver_sql("SELECT pg_sleep(1)")
+
+    monkeypatch.setattr(runs, "write_model", slow)
+    run = train(music, recommender="baseline", folds=2)
+    assert run["status"] == "failed"
+    assert "statement timeout" in run["error"]
+
+
+def test_a_role_that_may_not_create_a_schema_is_told_the_grant(postgres_url, tmp_path):
+    role = f"equirec_test_{secrets.token_hex(6)}"
+    with psycopg.connect(postgres_url, autocommit=True) as server:
+        server.execute(f"CREATE ROLE {role} LOGIN PASSWORD 'for-tests'")
+        try:
+            with new_database(postgres_url, tmp_path) as url:
+                with psycopg.connect(url) as owner:
+                    owner.execute(f"GRANT CREATE ON SCHEMA public TO {role}")
+                limited = sa.make_url(url).set(username=role, password="for-tests")
+                with open_service(limited.render_as_string(False)) as service:
+                    with pytest.raises(InputError, match="GRANT CREATE ON DATABASE"):
+                        service.migrate()
+                    server.execute(f"GRANT CREATE ON DATABASE {limited.database} TO {role}")
+                    service.migrate()
+        finally:
+            server.execute(f"DROP ROLE {role}")
+
+
+@on_sqlite
+def test_health_tells_of_a_full_disk(client, service):
+    def limit_pages(connection, *_):
+        connection.execute(f"PRAGMA max_page_count = {pages}")
+
+    ok(client.post("/v1/projects", json={"id": "music"}), 201)
+    rows, pages = [{"user": n, "item": "i", "rating": 1} for n in range(5_000)], 1
+    sa.event.listen(service.database.engine, "checkout", limit_pages)
+    assert "full" in ok(client.post(f"{MUSIC}/ratings", json=rows), 503)["detail"]
+    assert "full" in ok(client.get("/health"), 503)["detail"]
+    pages = 1_000_000
+    ok(client.post(f"{MUSIC}/ratings", json=rows))
+    ok(client.get("/health"))
+
+
+@on_sqlite
+def test_stalled_uploads_are_capped_and_timed_out(client, database_url, monkeypatch):
+    async def stalled():
+        yield b"u" * 900
+        await asyncio.Event().wait()
+
+    async def upload_three(app):
+        transport, headers = httpx.ASGITransport(app), bearer(ADMIN_KEY)
+        async with httpx.AsyncClient(transport=transport, headers=headers) as http:
+            url = f"http://test{MUSIC}/users"
+            replies = await asyncio.gather(*(http.post(url, content=stalled()) for _ in range(3)))
+            return [*replies, await http.post(url, json=[{"user": "u" * 200}] * 4)]
+
+    ok(client.post("/v1/projects", json={"id": "music"}), 201)
+    monkeypatch.setattr("equirec.service.api.edge.STALL_SECONDS", 2)
+    with open_service(database_url, max_upload=1_000) as service:
+        *stalls, later = asyncio.run(upload_three(create_app(service)))
+    assert sorted(reply.status_code for reply in stalls) == [408, 408, 503]
+    ok(later)
+
+
+@pytest.fixture
+def pooled_url(postgres_url, tmp_path):
+    """An empty database behind a PgBouncer of this test's own, in transaction mode."""
+    program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+    if not program:
+        pytest.skip("install PgBouncer")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with new_database(postgres_url, tmp_path) as url, tempfile.TemporaryDirectory() as folder:
+        direct, settings = sa.make_url(url), Path(folder) / "pgbouncer.ini"
+        target = f"host={direct.host} port={direct.port or 5432} user={direct.username}"
+        settings.write_text(
+            f"[databases]\n* = {target} password={direct.password or 'none'}\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\nserver_round_robin = 1\n"
+        )
+        Path(folder).chmod(0o755)
+        user = "postgres" if os.geteuid() == 0 else None
+        log = tmp_path / "pgbouncer.log"
+        with (
+            log.open("w") as output,
+            subprocess.Popen([program, settings], user=user, stderr=output) as pooler,
+        ):
+            try:
+                wait_for(lambda: "process up" in log.read_text(), 30)
+                yield direct.set(host="127.0.0.1", port=port).render_as_string(False)
+            finally:
+                pooler.kill()
+
+
+def test_it_works_behind_pgbouncer_and_a_proxy_named_localhost(pooled_url, tmp_path):
+    def use(number):
+        ok(client.post(f"{MUSIC}/ratings", json=[{"user": number, "item": "s1", "rating": 3}]))
+        ok(client.get(f"{MUSIC}/users/u{number + 1}/recommendations"))
+
+    with serving(pooled_url, tmp_path, "--trusted-proxy", "localhost") as server:
+        client = server.client
+        add_sample(client)
+        await_run(client, start(client, recommender="baseline", folds=2), "succeeded")
+        with ThreadPoolExecutor(6) as pool:
+            list(pool.map(use, range(60)))
+        signed_in = client.post(
+            "/", data={"key": ADMIN_KEY}, headers={"X-Forwarded-Proto": "https"}
+        )
+        assert "Secure" in signed_in.headers["Set-Cookie"]
+        assert "failed" not in server.log
+
+    # The next worker to start prunes the finished job.
+    with serving(pooled_url, tmp_path), psycopg.connect(pooled_url, autocommit=True) as database:
+        jobs = "SELECT 1 FROM dbos.workflow_status"
+        wait_for(lambda: not database.execute(jobs, prepare=False).fetchone())
+
+
+def test_a_trusted_proxy_is_understood_or_refused():
+    def parsed(*given):
+        arguments = [word for text in given for word in ("--trusted-proxy", text)]
+        return serve.make_context("serve", arguments).params["trusted_proxies"]
+
+    assert parsed("127.0.0.1/8", "::1") == ("127.0.0.0/8", "::1/128")
+    with pytest.raises(click.BadParameter, match=r"10\.0\.0\.0/8"):
+        parsed("proxy.internal")
