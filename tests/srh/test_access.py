@@ -133,8 +133,16 @@ def test_nothing_is_built_in_and_nothing_answers_unless_installed(database_url, 
 
     with open_srh(database_url) as srh:
         assert srh.rows("/users/apis", "login") == ["root"]
-        assert srh.rows("/algorithms", "id") == [1, 2, 3, 4, 5]
+        assert srh.rows("/algorithms", "id") == [1, 2, 3, 4, 5, 6]
         for path in ("/users/admins", "/users/evaluators", "/projects", "/tags"):
             assert srh.rows(path) == []
     with open_srh(database_url, Settings(SETTINGS.secret, "second", "another password")) as srh:
         assert srh.rows("/users/apis", "login") == ["root"]
+
+
+def test_what_the_rating_clients_show_is_in_portuguese(srh):
+    wrong = srh.post("/evaluators/login", {"login": "fan1", "password": "not this one"}, 400)
+    assert wrong["error"] == "Usuário ou senha incorretos."
+    short = srh.post("/users/evaluators", person("new", password="abc"), 422)
+    assert short == [{"error": "password", "field": "deve ter pelo menos 6 caractere(s)"}]
+    assert "já está em uso" in srh.post("/users/evaluators", person("fan1"), 409)["error"]

@@ -74,7 +74,6 @@ def test_mistakes_get_the_protocols_shapes_and_change_nothing(srh):
         ("POST /projects/1/evaluators", {"projectId": 1, "evaluatorId": 1}, 409, plain),
         ("POST /projects/2/evaluators", {"projectId": 1, "evaluatorId": 5}, 400, plain),
         ("DELETE /itens/1/tags/3", None, 404, plain),
-        ("POST /itemratings", rating | {"evaluatorId": 5}, 400, plain),
         ("POST /itemratings", rating | {"evaluatorId": 9}, 404, plain),
         ("PUT /itemratings/itens/1/evaluators/1", rating | {"itemId": 2}, 400, plain),
         ("PUT /itemratings/itens/1/evaluators/1", rating | {"itemId": 3}, 404, plain),

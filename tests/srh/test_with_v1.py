@@ -9,7 +9,7 @@ from equirec.service.app import create_app
 from equirec.service.store import runs
 from equirec.srh import tables
 from tests.service.support import ok, open_client, small_sample, train
-from tests.srh.support import PASSWORD, V1, Srh, item, listed, person, project
+from tests.srh.support import PASSWORD, V1, Srh, item, listed, person, project, weights
 
 
 def test_v1_sees_everything_but_skips(srh):
@@ -133,6 +133,47 @@ def test_a_live_model_records_feedback_and_forgets_a_deleted_evaluator(srh):
     with srh.service.database.read() as connection:
         model = FairRecommender.from_bytes(runs.read_model(connection, run["id"]))
     assert (model.knows("1"), model.knows("2")) == (False, True)
+
+
+def test_algorithm_6_serves_the_live_run_and_its_feedback_is_judged_as_served(srh):
+    assert "there is none" in srh.run(6, status=400)["error"]
+    users = [{"user": n, "attributes": {"gender": "FM"[n % 2]}} for n in range(1, 5)]
+    srh.v1("POST", f"{V1}/users", users)
+    run = train(srh.client, "srh-1", recommender="baseline", folds=2)
+    assert run["live"], run["error"]
+    served = listed(srh.run(6))
+    pairs = [{"user": row["evaluatorId"], "item": row["itemId"]} for row in served]
+    predicted = srh.v1("POST", f"{V1}/predictions", pairs)["data"]
+    assert len(served) == 7
+    assert [row["weight"] for row in served] == [row["prediction"] for row in predicted]
+
+    assert train(srh.client, "srh-1", folds=2, group="50-50")["live"]
+    srh.judge(served[0], 2)
+    (stored,) = srh.v1("GET", f"{V1}/feedback")["data"]
+    assert (stored["run"], stored["unseen"]) == (run["id"], True)
+    assert (stored["prediction"], stored["base"]) == (served[0]["weight"], predicted[0]["base"])
+    assert srh.post("/algorithms", {"name": "New", "typeRecommendation": "HYBRID"})["id"] == 7
+
+
+def test_attributes_that_were_uploaded_before_an_evaluator_joins_are_theirs(srh):
+    srh.v1("POST", f"{V1}/users", [{"user": 5, "attributes": {"gender": "F"}}])
+    srh.rate(5, 1, 4)  # No member yet: the first rating joins them.
+    assert srh.rows("/projects/1/evaluators", "login") == [f"fan{n}" for n in range(1, 6)]
+    assert srh.v1("GET", V1)["counts"]["users"] == 5
+    assert srh.v1("GET", f"{V1}/ratings/5/1")["rating"] == 4
+    assert srh.v1("GET", f"{V1}/users/5")["attributes"] == {"gender": "F"}
+
+
+def test_a_withdrawn_item_is_neither_listed_nor_recommended(srh):
+    before = weights(listed(srh.run(1)))
+    srh.v1("POST", f"{V1}/items", [{"item": 3, "available": False}])
+    assert srh.rows("/projects/1/itens", "id") == [1, 2, 4, 5]
+    assert 3 not in srh.rows("/users/evaluators/1/recommendations", "itemId")
+    others = {pair: weight for pair, weight in before.items() if pair[1] != 3}
+    assert (
+        weights(listed(srh.run(1, "/offline"))) == weights(listed(srh.run(1))) == others != before
+    )
+    assert srh.get("/itens/3")["name"] == "Song 3"  # Whoever rated it still sees its name.
 
 
 def test_the_migrations_build_the_declared_tables(srh):

@@ -23,7 +23,16 @@ from equirec.srh.settings import SCALE
 Parsed = TypeVar("Parsed", bound=BaseModel)
 
 _EMAIL = r"^[^@\s\x00]+@[^@\s\x00]+$"
-_PATTERNS = {_EMAIL: "must be an e-mail address", NO_NUL: "cannot hold a NUL character"}
+# The clients show these to the people who sign up and rate, on screens in Portuguese.
+_RULES = {
+    _EMAIL: "deve ser um endereço de e-mail",
+    NO_NUL: "não pode conter o caractere nulo",
+    "missing": "deve ser preenchido",
+    "string_too_short": "deve ter pelo menos {min_length} caractere(s)",
+    "string_too_long": "deve ter no máximo {max_length} caracteres",
+    "greater_than_equal": "deve ser no mínimo {ge}",
+    "less_than_equal": "deve ser no máximo {le}",
+}
 
 
 def _no_flag(value: Any) -> Any:
@@ -149,5 +158,7 @@ def validate(model: type[Parsed], sent: dict[str, Any]) -> Parsed:
                 raise Refusal(f"{field}: {message}.") from None
             if fault["type"].endswith(("_type", "_parsing", "_from_float")):
                 raise WrongType(f"{field}: {message}.") from None
-            faults.append((field, _PATTERNS.get(fault.get("ctx", {}).get("pattern", ""), message)))
+            bounds = fault.get("ctx", {})
+            rule = _RULES.get(bounds.get("pattern", fault["type"]), "tem um valor inválido")
+            faults.append((field, rule.format_map(bounds)))
         raise BrokenRules(faults) from None

@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse
 
 from equirec.errors import EquirecError
 from equirec.service.api.problems import problem_for
-from equirec.service.errors import Refusal
+from equirec.service.errors import Refusal, TooManyAttempts
 from equirec.service.logs import log_failure
 from equirec.service.store.database import UNAVAILABLE
 
@@ -31,6 +31,9 @@ def reply_to(error: Exception, path: str) -> JSONResponse:
         return JSONResponse([{"error": field, "field": text} for field, text in error.faults], 422)
     if isinstance(error, WrongType):
         return _framework(400, str(error), path)
+    if isinstance(error, TooManyAttempts):
+        wait = f"Muitas tentativas. Tente de novo em {error.seconds} segundos."
+        return _plain(429, wait, {"Retry-After": str(error.seconds)})
     if isinstance(error, (EquirecError, *UNAVAILABLE)):
         status, message, headers, _ = problem_for(error)
         return _plain(400 if status == 422 else status, message, headers)

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 from starlette.responses import Response
 
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 from equirec.service.core import Service
 from equirec.service.errors import Refusal, Unauthorized
 from equirec.service.logs import log
@@ -15,7 +15,7 @@ from equirec.srh.errors import BrokenRules
 from equirec.srh.settings import Settings
 from equirec.srh.tables import api_users, counters, projects
 
-_WRONG = "The login or the password is wrong."
+_WRONG = "Usuário ou senha incorretos."
 
 
 def authenticate(call: Call) -> Response:
@@ -51,8 +51,9 @@ def ensure_first_api_user(service: Service, settings: Settings) -> None:
             first = validate(Credentials, {"login": settings.login, "password": settings.password})
         except BrokenRules:
             raise InputError(
-                "--srh needs a first API user. Set EQUIREC_SRH_LOGIN (3 characters or more) and "
-                "EQUIREC_SRH_PASSWORD (6 or more)."
+                Option("srh"),
+                " needs a first API user. Set EQUIREC_SRH_LOGIN (3 characters or more) and "
+                "EQUIREC_SRH_PASSWORD (6 or more).",
             ) from None
         account = {"name": first.login, "login": first.login, "email": "admin@localhost"}
         hashed = hash_password(first.password)

@@ -32,7 +32,8 @@ class Listing:
 
     def __call__(self, call: Call) -> Response:
         resource, paging = self.resource, call.paging
-        query = resource.view.select()
+        shown = (resource.view.c[name].not_in(ids) for name, ids in resource.hidden.items())
+        query = resource.view.select().where(*shown)
         order: list[sa.ColumnElement[Any]] = [resource.view.c[name] for name in resource.key]
         if self.where is None:
             order = [*_sorting(resource, paging.sort), *order]

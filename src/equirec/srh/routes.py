@@ -140,7 +140,7 @@ ROUTES = [
     Route("POST", "/auth", logins.authenticate),
     Route("POST", "/admins/login", partial(logins.log_in, tables.admins)),
     Route("POST", "/evaluators/login", partial(logins.log_in, tables.evaluators)),
-    Route("POST", "/recommendations", partial(recommending.run_algorithm, 5), is_long=True),
+    Route("POST", "/recommendations", partial(recommending.run_algorithm, 6), is_long=True),
     Route("POST", "/recommendations/async", partial(recommending.run_algorithm, 4), is_long=True),
     Route("POST", "/recommendations/offline", recommending.read_newest),
     Route("GET", "/rpols/{projectId}/{algorithmId}", fairness.polarisation, is_long=True),

@@ -4,7 +4,7 @@ import base64
 import os
 from dataclasses import dataclass, field
 
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 
 TOKEN_SECONDS = 24 * 3600
 MAX_OPEN_CALLS = 60
@@ -37,7 +37,8 @@ class Settings:
             secret = b""
         if not secret:
             raise InputError(
-                "--srh needs EQUIREC_SRH_SECRET: the Base64 signing secret that the clients were "
-                "built with. To make one, run: openssl rand -base64 32"
+                Option("srh"),
+                " needs EQUIREC_SRH_SECRET: the Base64 signing secret that the clients were "
+                "built with. To make one, run: openssl rand -base64 32",
             )
         return cls(secret, os.getenv("EQUIREC_SRH_LOGIN"), os.getenv("EQUIREC_SRH_PASSWORD"))

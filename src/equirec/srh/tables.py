@@ -122,7 +122,7 @@ counters = sa.Table(
     required("last_id", Number),
 )
 
-# A matrix holds the recommendations from `first_id` to `last_id`.
+# A matrix holds the recommendations from `first_id` to `last_id`. Algorithm 6 has them from `run`.
 matrices = _counted(
     "matrices",
     _owner("project_id", projects),
@@ -132,6 +132,7 @@ matrices = _counted(
     required("milliseconds", sa.Integer),
     required("first_id", Number),
     required("last_id", Number),
+    sa.Column("run", sa.Text),
 )
 
 # Checking foreign keys would take most of a run's time, so triggers on `items` and `raters`
@@ -143,6 +144,9 @@ recommendations = _counted(
     required("item_id", Number, index=True),
     required("weight", sa.Double),
     required("fallback", sa.Boolean),
+    # Where a run under /v1 gave the weight: what its feedback will keep.
+    sa.Column("base", sa.Double),
+    sa.Column("groups", sa.Text),
 )
 
 feedback = _numbered(

@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+import polars as pl
 import sqlalchemy as sa
 
 from equirec.service import frames
@@ -52,8 +53,10 @@ class Transaction:
         for project_id in self._hold(sa.true()):
             self.lock(project_id)
 
-    def put(self, project: sa.Row, kind: Kind, rows: list[dict[str, Any]]) -> None:
+    def put(self, project: sa.Row, kind: Kind, rows: list[dict[str, Any]], **served: Any) -> None:
+        """`served` holds the columns by which feedback is judged, if not by the live model."""
         frame = frames.from_rows(kind, rows)
+        frame = frame.with_columns(pl.lit(value).alias(name) for name, value in served.items())
         if kind == "feedback":
             frame = with_predictions(self.service, project.key, frame)
         put_rows(self.connection, project.key, kind, frame)
@@ -95,7 +98,7 @@ def find_project(connection: sa.Connection, project_id: int) -> sa.Row:
 
 def require_open(project: sa.Row) -> None:
     if project.situation == "CLOSED":
-        raise Refusal(f"Project {project.id} is closed.")
+        raise Refusal(f"O projeto {project.id} está encerrado.")
 
 
 def require_writable(project: sa.Row) -> None:

@@ -30,7 +30,7 @@ class Accounts(Resource):
                 tried = filter(None, (password, old_password))
                 right = call.gate.first_match(call.address, f"{self.noun} {key}", stored, *tried)
                 if right is None:
-                    raise Refusal("The password is wrong. To change it, send oldPassword too.")
+                    raise Refusal("Senha incorreta. Para trocá-la, informe também a senha atual.")
                 if right == password:
                     return values
         return values | {"password": hash_password(password)}
@@ -132,4 +132,5 @@ EVALUATORS = Evaluators(
     ),
     body=bodies.Account,
     relations={"evaluators": "/users/evaluators"},
+    taken="Este nome de usuário já está em uso.",
 )

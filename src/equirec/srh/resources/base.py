@@ -41,6 +41,10 @@ class Resource:
     member: str = "{id}"
     """Where one is, below `path`."""
     blockers: Blockers = field(default=lambda _: {})
+    hidden: Mapping[str, sa.Select] = field(default_factory=dict)
+    """Lists leave out the records whose field has one of these values."""
+    taken: str = ""
+    """What to say of a duplicate, where the default would not do."""
 
     def find(self, connection: sa.Connection, *key: int) -> Record:
         wanted = (self.view.c[name] == value for name, value in zip(self.key, key, strict=True))
@@ -92,4 +96,4 @@ class Resource:
             if column.unique and connection.scalar(
                 sa.exists().where(column == value, *others).select()
             ):
-                raise Conflict(f"Another {self.noun} has this {to_camel(name)}.")
+                raise Conflict(self.taken or f"Another {self.noun} has this {to_camel(name)}.")

@@ -14,6 +14,11 @@ from equirec.srh.resources.base import Key, Resource, view
 from equirec.srh.tables import attributes, item_tags, item_types, items, tags, take_ids
 from equirec.srh.transaction import Transaction, free_key, require_writable
 
+WITHDRAWN = (
+    sa.select(items.c.id).join(core.items).where(core.items.c.available.is_(False)).correlate(None)
+)
+"""The items that /v1 marks as unavailable. Their ratings still count."""
+
 
 class Items(Resource):
     def lock(self, transaction: Transaction, *key: int) -> None:
@@ -105,6 +110,7 @@ ITEMS = Items(
         "typeitem": "/typeitens/{typeItemId}",
     },
     blockers=lambda item_id: blockers.of_items(items.c.id == item_id),
+    hidden={"id": WITHDRAWN},
 )
 TAGS = Tags(
     noun="tag",

@@ -91,14 +91,28 @@ class Membership(Link):
         require_open(project)
         if connection.execute(self.table.update().filter_by(**pair).values(member=True)).rowcount:
             return
-        in_project = core.users.c.project == project.number
-        user = free_key(connection, core.users.c.user, str(pair["evaluator_id"]), in_project)
+        user = str(pair["evaluator_id"])
+        if not _claim(connection, project, user):
+            user = free_key(
+                connection, core.users.c.user, user, core.users.c.project == project.number
+            )
         transaction.put(project, "users", [{"user": user}])
         rater = {"project": project.number, "user": user, "member": True}
         connection.execute(self.table.insert().values(pair | rater))
 
     def remove(self, transaction: Transaction, pair: Pair) -> None:
         transaction.connection.execute(self.table.update().filter_by(**pair).values(member=False))
+
+
+def _claim(connection: sa.Connection, project: sa.Row, user: str) -> bool:
+    """Take over a /v1 user who has attributes alone: they were uploaded for this evaluator.
+
+    One who has rated anything is a person in their own right, such as from an earlier system.
+    """
+    own = {"project": project.number, "user": user}
+    scored = (table.select().filter_by(**own).exists() for table in (core.ratings, core.feedback))
+    stand_in = tables.evaluators.delete().filter_by(**own).where(~sa.or_(*scored))
+    return bool(connection.execute(stand_in).rowcount)
 
 
 MEMBERS = Membership(

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -14,6 +15,7 @@ from equirec.srh.envelopes import Record
 from equirec.srh.resources.accounts import EVALUATORS
 from equirec.srh.resources.base import Key, Resource
 from equirec.srh.resources.catalogue import ITEMS, item_key
+from equirec.srh.resources.links import MEMBERS
 from equirec.srh.tables import items, raters, skips
 from equirec.srh.transaction import Transaction, require_open
 
@@ -42,27 +44,37 @@ SKIPS = sa.select(
 def locate(
     transaction: Transaction, item_id: int, evaluator_id: int, *, to_rate: bool
 ) -> tuple[sa.Row, dict[str, str]]:
-    """A pair's project, now locked, and its `user` and `item` under /v1."""
+    """A pair's project, now locked, and its `user` and `item` under /v1.
+
+    An evaluator who is about to rate becomes a member.
+    """
     connection = transaction.connection
     ITEMS.lock(transaction, item_id)
     project = transaction.lock(ITEMS.find(connection, item_id)["projectId"])
     found = raters.select().filter_by(project_id=project.id, evaluator_id=evaluator_id)
     rater = connection.execute(found).first()
-    if rater is None or (to_rate and not rater.member):
-        EVALUATORS.find(connection, evaluator_id)
-        raise Refusal(f"Evaluator {evaluator_id} is not a member of project {project.id}.")
     if to_rate:
         require_open(project)
+        if not (rater and rater.member):
+            # The rating clients make a member only at sign-up, and hide a refusal.
+            EVALUATORS.find(connection, evaluator_id)
+            MEMBERS.add(transaction, {"project_id": project.id, "evaluator_id": evaluator_id})
+    rater = connection.execute(found).one()
     return project, {"user": rater.user, "item": item_key(connection, item_id)}
 
 
 def put_score(
-    transaction: Transaction, project: sa.Row, kind: Kind, pair: dict[str, str], score: float
+    transaction: Transaction,
+    project: sa.Row,
+    kind: Kind,
+    pair: dict[str, str],
+    score: float,
+    **served: Any,
 ) -> None:
     """Replace the stored rating or feedback, even if that is dated in the future."""
     stored = sa.select(TABLES[kind].c.timestamp).filter_by(project=project.number, **pair)
     timestamp = max(int(time.time()), transaction.connection.scalar(stored) or 0)
-    transaction.put(project, kind, [{**pair, "rating": score, "timestamp": timestamp}])
+    transaction.put(project, kind, [{**pair, "rating": score, "timestamp": timestamp}], **served)
 
 
 class ItemRatings(Resource):

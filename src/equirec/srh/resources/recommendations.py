@@ -9,10 +9,18 @@ from equirec.srh import bodies
 from equirec.srh.envelopes import Record
 from equirec.srh.resources import blockers
 from equirec.srh.resources.base import Key, Resource, view
-from equirec.srh.resources.catalogue import ITEMS
+from equirec.srh.resources.catalogue import ITEMS, WITHDRAWN
 from equirec.srh.resources.ratings import locate, put_score
 from equirec.srh.tables import algorithms, feedback, matrices, recommendations
 from equirec.srh.transaction import Transaction
+
+_SERVED = sa.select(
+    matrices.c.run,
+    recommendations.c.weight.label("prediction"),
+    *recommendations.c["base", "groups"],
+    sa.true().label("unseen"),
+).where(matrices.c.id == recommendations.c.matrix_id, matrices.c.run.is_not(None))
+"""Of a recommendation that a run under /v1 made: what its feedback is judged by."""
 
 
 class Feedback(Resource):
@@ -45,7 +53,8 @@ class Feedback(Resource):
         project, pair = locate(
             transaction, recommendation["itemId"], values["evaluator_id"], to_rate=True
         )
-        put_score(transaction, project, "feedback", pair, values["score"])
+        served = connection.execute(_SERVED.where(recommendations.c.id == rated)).mappings().first()
+        put_score(transaction, project, "feedback", pair, values["score"], **served or {})
         return {"recommendation_id": rated, "project": project.number, "date": core.now(), **pair}
 
 
@@ -79,12 +88,13 @@ RECOMMENDATIONS = Resource(
     table=recommendations,
     view=view(
         recommendations.join(matrices, matrices.c.id == recommendations.c.matrix_id),
-        *recommendations.c,
+        *recommendations.c["id", "matrix_id", "evaluator_id", "item_id", "weight", "fallback"],
         *matrices.c["date", "algorithm_id"],
         runtime_in_mili_seconds=matrices.c.milliseconds,
     ),
     relations={"recommendations": "/recommendations"},
     blockers=blockers.of_recommendation,
+    hidden={"itemId": WITHDRAWN},
 )
 FEEDBACK = Feedback(
     noun="recommendation rating",

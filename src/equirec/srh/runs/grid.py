@@ -12,6 +12,7 @@ from equirec.data.ratings import Ratings
 from equirec.errors import TooLargeError
 from equirec.service.store import tables as core
 from equirec.service.store.bulk import read_frame
+from equirec.srh.resources.catalogue import WITHDRAWN
 from equirec.srh.resources.links import MEMBERS
 from equirec.srh.resources.ratings import SKIPS
 from equirec.srh.settings import MAX_ROWS
@@ -26,14 +27,14 @@ class Grid:
     project: sa.Row
     members: Ints
     items: Ints
+    withdrawn: Ints
 
     @classmethod
     def read(cls, connection: sa.Connection, project_id: int) -> "Grid":
-        members, own_items = (
-            read_frame(connection, query).to_series().sort().to_numpy()
-            for query in (MEMBERS.targets(project_id), items_of(project_id))
-        )
-        return cls(find_project(connection, project_id), members, own_items)
+        own_items = items_of(project_id)
+        queries = MEMBERS.targets(project_id), own_items, own_items.where(items.c.id.in_(WITHDRAWN))
+        ids = (read_frame(connection, query).to_series().sort().to_numpy() for query in queries)
+        return cls(find_project(connection, project_id), *ids)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -47,6 +48,19 @@ class Grid:
                 f"limit is {MAX_ROWS:,}. Use POST /v1/projects/{self.project.key}/runs, which "
                 "stores a model instead of rows."
             )
+
+    def open_pairs(self, rated: Ratings) -> tuple[Ints, Ints]:
+        """The rows and columns of what may be recommended: unrated, and not withdrawn."""
+        is_open = np.tile(~np.isin(self.items, self.withdrawn), (len(self.members), 1))
+        is_open[rated.users, rated.items] = False
+        rows, columns = np.nonzero(is_open)
+        return rows.astype(np.int32), columns.astype(np.int32)
+
+    def with_keys(self, connection: sa.Connection, pairs: pl.DataFrame) -> pl.DataFrame:
+        """Add the `user` and `item` under /v1 to pairs of `evaluator_id` and `item_id`."""
+        for keys in self._keys(connection):
+            pairs = pairs.join(keys, on=keys.columns[1], maintain_order="left")
+        return pairs
 
     def ratings(self, connection: sa.Connection, *, with_skips: bool) -> Ratings:
         rated = self._scores(connection, core.ratings)
@@ -75,16 +89,16 @@ class Grid:
 
     def _scores(self, connection: sa.Connection, table: sa.Table) -> pl.DataFrame:
         # Polars joins these several times faster than SQLite does.
-        scores, users, own_items = (
-            read_frame(connection, sa.select(*part.c[names]).filter_by(project=self.project.number))
-            for part, names in (
-                (table, ("user", "item", "rating")),
-                (raters, ("user", "evaluator_id")),
-                (items, ("item", "id")),
-            )
-        )
-        joined = scores.join(users, on="user").join(own_items, on="item")
-        return joined.select(evaluatorId="evaluator_id", itemId="id", score="rating")
+        query = sa.select(*table.c["user", "item", "rating"]).filter_by(project=self.project.number)
+        users, own_items = self._keys(connection)
+        joined = read_frame(connection, query).join(users, on="user").join(own_items, on="item")
+        return joined.select(evaluatorId="evaluator_id", itemId="item_id", score="rating")
+
+    def _keys(self, connection: sa.Connection) -> list[pl.DataFrame]:
+        """The project's users and its items: each one's id under /v1, and its id here."""
+        sides = raters.c["user", "evaluator_id"], (items.c.item, items.c.id.label("item_id"))
+        own = {"project": self.project.number}
+        return [read_frame(connection, sa.select(*side).filter_by(**own)) for side in sides]
 
     def _placed(self, cells: pl.DataFrame) -> Ratings:
         """From the columns evaluator, item and value."""

@@ -7,6 +7,7 @@ from equirec.service.core import Service
 from equirec.service.store.bulk import insert_frame, read_frame
 from equirec.service.store.tables import now
 from equirec.srh.envelopes import Record, local_time
+from equirec.srh.resources.catalogue import WITHDRAWN
 from equirec.srh.runs.algorithms import ALGORITHMS, Matrix
 from equirec.srh.runs.grid import Grid
 from equirec.srh.tables import matrices, recommendations, take_ids
@@ -25,7 +26,8 @@ def store(service: Service, grid: Grid, computed: list[Matrix], as_published: bo
             rows = matrix.rows.with_columns(id=pl.int_range(first_id, last_id + 1))
             insert_frame(connection, recommendations, rows, constants={"matrix_id": matrix_id})
             made = {"algorithm_id": matrix.algorithm_id, "milliseconds": matrix.milliseconds}
-            records.append({"id": matrix_id, "first_id": first_id, "last_id": last_id, **made})
+            held = {"first_id": first_id, "last_id": last_id, "run": matrix.run}
+            records.append({"id": matrix_id, **held, **made})
             first_id = last_id + 1
 
         # The project is locked only now, so its other writers have not had to wait. They may have
@@ -66,6 +68,7 @@ def lists(
         recommendations.c.id.between(matrix.first_id, matrix.last_id),
         recommendations.c.evaluator_id.in_(members),
         recommendations.c.weight >= least,
+        recommendations.c.item_id.not_in(WITHDRAWN),
     )
     shared = {
         "date": local_time(matrix.date),

@@ -13,7 +13,7 @@ from equirec.srh.call import Call
 from equirec.srh.envelopes import Record, hal
 from equirec.srh.resources.links import MEMBERS
 from equirec.srh.runs import matrices
-from equirec.srh.runs.algorithms import ALGORITHMS, compute
+from equirec.srh.runs.algorithms import ALGORITHMS, LIVE, compute, serve_live
 from equirec.srh.runs.grid import Grid
 from equirec.srh.transaction import require_open
 
@@ -30,7 +30,10 @@ def run_algorithm(highest_id: int, call: Call) -> Response:
         call.paging.require_within(len(grid.members) * len(algorithm.lists))
         ratings = grid.ratings(connection, with_skips=run.as_published)
         training = Training(ratings, grid.tags(connection), BOOK_SCALE)
-    computed = [compute(part, run, grid, training) for part in algorithm.stores]
+    if run.algorithm_id == LIVE:
+        computed = [serve_live(call.service, run, grid, ratings)]
+    else:
+        computed = [compute(part, run, grid, training) for part in algorithm.stores]
     stored = matrices.store(call.service, grid, computed, run.as_published)
     listed = [matrix for matrix in stored if matrix.algorithm_id in algorithm.lists]
     with call.service.database.read() as connection:
