@@ -12,7 +12,7 @@ from equirec.mitigation.auxiliary import Predictions
 from equirec.mitigation.best import fit_best
 from equirec.mitigation.calibrated import take_steps
 from equirec.mitigation.curves import Curves
-from equirec.mitigation.steps import choose_steps
+from equirec.mitigation.steps import choose_steps, evidence_of
 from equirec.options import Tolerance
 from tests.examples import random_ratings
 
@@ -24,11 +24,8 @@ def curves(levels, sizes, gain=0.2, noise=0.01):
     codes = np.repeat(np.arange(len(sizes)), sizes)
     base = np.take(levels, codes) + noise * np.random.default_rng(0).normal(size=len(codes))
     ones = np.ones(len(codes))
-    return (
-        Curves(base, (-gain * ones, 0 * ones), (0 * ones, ones), ones.astype(int)),
-        codes,
-        len(sizes),
-    )
+    made = Curves(base, (-gain * ones, 0 * ones), (0 * ones, ones), ones.astype(int))
+    return made, codes, evidence_of(made, codes, len(sizes), "users")
 
 
 @given(seeds)

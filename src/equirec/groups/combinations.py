@@ -1,6 +1,7 @@
 """Several groupings of the same users, and the combinations of their groups that occur."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -49,10 +50,21 @@ class Groupings:
         return codes[0] if len(self) == 1 else self._by_codes.get(codes, -1)
 
     def keep_users(self, kept: Mask) -> "Groupings":
-        each = tuple(groups.keep_users(kept) for groups in self)
-        return self.of(each) if len(self) == 1 else Groupings(each, self.codes[kept], self.count)
+        """Those of the kept users. A group with no member left goes, with its name."""
+        each = []
+        for groups in (groups.keep_users(kept) for groups in self):
+            codes, used = renumbered(groups.codes)
+            each.append(replace(groups, codes=codes, names=tuple(groups.names[n] for n in used)))
+        codes, used = renumbered(self.codes[kept])
+        return Groupings(tuple(each), codes, len(used))
 
     @cached_property
     def _by_codes(self) -> dict[tuple[int, ...], int]:
         rows = zip(*(self.groups_of(groups).tolist() for groups in self), strict=True)
         return {row: code for code, row in enumerate(rows) if max(row) >= 0}
+
+
+def renumbered(codes: Ints) -> tuple[Ints, Ints]:
+    """The codes without gaps in their numbers, and the old number of each. -1 stays."""
+    used = np.unique(codes[codes >= 0])
+    return np.searchsorted(used, codes, "right").astype(np.int32) - 1, used

@@ -25,6 +25,10 @@ class Predictions(NamedTuple):
     item_means: Floats
     corrections: dict[str, Floats]
 
+    def take(self, rows: slice) -> "Predictions":
+        corrections = {name: values[rows] for name, values in self.corrections.items()}
+        return Predictions(self.base[rows], self.item_means[rows], corrections)
+
 
 @storable("Advisers")
 class AuxiliaryModels:

@@ -9,14 +9,15 @@ from equirec.arrays import Floats, Ints, Mask
 from equirec.data.dataset import Scale
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
-from equirec.groups.combinations import Groupings
+from equirec.groups.combinations import Groupings, renumbered
 from equirec.groups.forming import Groups
 from equirec.mitigation.auxiliary import AuxiliaryModels, Predictions
 from equirec.mitigation.best import BestPrediction, fit_best
 from equirec.mitigation.curves import Curves, user_steps
 from equirec.mitigation.joint import JointProblem
-from equirec.mitigation.method import Alternative, Method, MethodFigures, Sample
-from equirec.mitigation.steps import Steps, choose_steps
+from equirec.mitigation.learning import with_all_folds
+from equirec.mitigation.method import Alternative, Method, MethodFigures, Probes, Sample
+from equirec.mitigation.steps import Steps, choose_steps, evidence_of
 from equirec.options import RunOptions
 from equirec.storable import storable
 
@@ -41,7 +42,8 @@ class Calibration:
         return replace(self, advisers=self.advisers.fold_in(newcomers), codes=codes)
 
     def keep_users(self, kept: Mask) -> "Calibration":
-        return replace(self, advisers=self.advisers.keep_users(kept), codes=self.codes[kept])
+        codes, used = renumbered(self.codes[kept])
+        return Calibration(self.advisers.keep_users(kept), self.blend, self.steps[used], codes)
 
     @cached_property
     def _user_steps(self) -> Floats:
@@ -54,10 +56,22 @@ class Calibrated(Method):
     needs_auxiliary_models = True
 
     def __init__(
-        self, seen: Sample, groupings: Groupings, scale: Scale, options: RunOptions
+        self,
+        seen: Sample,
+        groupings: Groupings,
+        scale: Scale,
+        options: RunOptions,
+        probes: Probes | None = None,
     ) -> None:
         self._best = fit_best(seen.ratings.values, seen.predictions, scale)
         self._groupings, self._options, self._seen = groupings, options, self._curves(seen)
+        # Whether groups differ is judged on measured losses alone.
+        self._evidence = [
+            evidence_of(self._seen, each.codes, len(each.names), options.group_loss)
+            for each in groupings
+        ]
+        if probes:
+            self._seen = with_all_folds(self._seen, seen, probes, self._best, groupings)
         self._chosen = self._choose(options.max_harm)
         self.figures = MethodFigures(
             weights=self._best.weights,
@@ -125,12 +139,12 @@ class Calibrated(Method):
             return Steps(np.ones(groupings.count), (False,) * len(groupings))
         if len(groupings) > 1:
             return self._joint.choose(options.tolerated, max_harm)
-        problem = self._seen, groupings.codes, groupings.count, options.group_loss
+        problem = self._seen, groupings.codes, self._evidence[0], options.group_loss
         return choose_steps(*problem, options.tolerated, max_harm)
 
     @cached_property
     def _joint(self) -> JointProblem:
-        return JointProblem(self._seen, self._groupings, self._options.group_loss)
+        return JointProblem(self._seen, self._groupings, self._evidence, self._options.group_loss)
 
 
 def take_steps(steps: Floats, predictions: Predictions, best: Floats) -> Floats:

@@ -7,18 +7,19 @@ Over the groupings that show a gap, it minimises
 while no group of any grouping is served worse than under base, or than a harm budget allows.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
-from equirec.evaluation.evidence import heterogeneity, mean_variances
+from equirec.evaluation.evidence import mean_variances
 from equirec.groups.combinations import Groupings
 from equirec.groups.forming import Groups
 from equirec.measures.losses import member_weights
 from equirec.mitigation.curves import Curves, user_steps
-from equirec.mitigation.steps import BUDGET_SHARE, EVIDENCE_LEVEL, GRID, Steps
+from equirec.mitigation.steps import BUDGET_SHARE, GRID, Evidence, Steps
 from equirec.options import GroupLoss, Tolerance
 
 _ACCURACY, _EVENNESS = 0.3, 0.02
@@ -37,7 +38,6 @@ class _Grouping:
     judged: Mask
     sizes: Floats
     trust: Floats
-    """How far each group's own loss is believed, against everyone's."""
     has_gap: bool
 
     def means(self, totals: Floats) -> Floats:
@@ -51,7 +51,13 @@ class _Grouping:
 class JointProblem:
     """Its arrays have an entry for each combination; losses are totals, over the mean loss."""
 
-    def __init__(self, curves: Curves, groupings: Groupings, group_loss: GroupLoss) -> None:
+    def __init__(
+        self,
+        curves: Curves,
+        groupings: Groupings,
+        evidence: Sequence[Evidence],
+        group_loss: GroupLoss,
+    ) -> None:
         self._curves, self._groupings = curves, groupings
         self._weights = member_weights(curves.counts, group_loss) * (groupings.codes >= 0)
         self._sizes = self._totals(np.ones(len(curves.base)))
@@ -67,7 +73,7 @@ class JointProblem:
         users = np.bincount(groupings.codes[self._weights > 0], minlength=groupings.count)
         usual = bend * slope.sum() / (bend.sum() or 1)
         self._to_best[0] = usual + (slope - usual) * users / (users + _PRIOR_USERS)
-        self._each = [self._grouping(groups) for groups in groupings]
+        self._each = list(map(self._grouping, groupings, evidence))
         self._levelled = [each for each in self._each if each.has_gap]
         self._without_harm: Floats | None = None
 
@@ -142,16 +148,12 @@ class JointProblem:
             prices = excesses(self._losses(steps))
         return steps
 
-    def _grouping(self, groups: Groups) -> _Grouping:
-        count, best = len(groups.names), self._curves.at(np.ones(len(groups.codes)))
-        evidence = heterogeneity(best, self._weights, groups.codes, count)
-        judged = ~np.isnan(evidence.means)
+    def _grouping(self, groups: Groups, evidence: Evidence) -> _Grouping:
+        judged = evidence.judged
         places = np.append(np.where(judged, np.cumsum(judged) - 1, judged.sum()), judged.sum())
         codes = places[self._groupings.groups_of(groups)]
         sizes = np.bincount(codes, self._sizes, judged.sum() + 1)[:-1].astype(float)
-        has_gap = bool(evidence.p_value <= EVIDENCE_LEVEL)
-        trust = evidence.between / (evidence.between + evidence.variances[judged] + 1e-300)
-        return _Grouping(codes, judged, sizes, trust, has_gap)
+        return _Grouping(codes, judged, sizes, evidence.trust[judged], evidence.has_gap)
 
     def _scale(self, each: _Grouping) -> float:
         return float(self._shrunk(each, self._base).var())

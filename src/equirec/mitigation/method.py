@@ -21,6 +21,14 @@ class Sample(NamedTuple):
     predictions: Predictions
 
 
+class Probes(NamedTuple):
+    """Unrated pairs, predicted by the fold models (`less`) and by that of all folds (`more`)."""
+
+    pairs: Ratings
+    less: Predictions
+    more: Predictions
+
+
 class Alternative(NamedTuple):
     """Each user's loss under a choice that was not made.
 
@@ -51,14 +59,19 @@ class MethodFigures(TypedDict, total=False):
 
 
 class Method(ABC):
-    """Making one chooses an adjustment, from the sample that it is given and nothing else."""
+    """Making one chooses an adjustment, from what it is given and nothing else."""
 
     needs_auxiliary_models: ClassVar[bool]
     figures: MethodFigures
 
     @abstractmethod
     def __init__(
-        self, seen: Sample, groupings: Groupings, scale: Scale, options: RunOptions
+        self,
+        seen: Sample,
+        groupings: Groupings,
+        scale: Scale,
+        options: RunOptions,
+        probes: Probes | None = None,
     ) -> None: ...
 
     @staticmethod

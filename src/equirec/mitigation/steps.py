@@ -13,7 +13,9 @@ from equirec.mitigation.curves import Curves
 from equirec.options import GroupLoss, Tolerance
 
 GRID = np.arange(101) / 100
-EVIDENCE_LEVEL = 0.05
+_EVIDENCE_LEVEL = 0.05
+# The same users return, so only a part of how much they differ is noise.
+_NOISE_SHARE = 0.5
 # A quarter of a harm budget, and two standard errors, are kept as a margin for unseen ratings.
 BUDGET_SHARE = 0.75
 
@@ -26,24 +28,40 @@ class Steps(NamedTuple):
     tolerance_met: bool | None = None
 
 
+class Evidence(NamedTuple):
+    """Whether a grouping's losses differ under the best prediction."""
+
+    has_gap: bool
+    judged: Mask
+    """Which groups have a rating."""
+    trust: Floats
+    """How far each group's own loss is believed, against everyone's."""
+
+
+def evidence_of(curves: Curves, codes: Ints, n_groups: int, group_loss: GroupLoss) -> Evidence:
+    weights = member_weights(curves.counts, group_loss)
+    found = heterogeneity(curves.at(np.ones(len(codes))), weights, codes, n_groups)
+    whole = found.between + _NOISE_SHARE * found.variances
+    trust = found.between / np.where(whole > 0, whole, np.inf)
+    return Evidence(bool(found.p_value <= _EVIDENCE_LEVEL), ~np.isnan(found.means), trust)
+
+
 def choose_steps(
     curves: Curves,
     codes: Ints,
-    n_groups: int,
+    evidence: Evidence,
     group_loss: GroupLoss = "users",
     tolerance: Tolerance | None = None,
     max_harm: float = 0.0,
 ) -> Steps:
     """The worst-served group gets its best step, and each other one what keeps the losses level."""
-    weights = member_weights(curves.counts, group_loss)
-    evidence = heterogeneity(curves.at(np.ones(len(codes))), weights, codes, n_groups)
+    weights, n_groups = member_weights(curves.counts, group_loss), len(evidence.judged)
     steps = np.ones(n_groups)
-    if evidence.p_value > EVIDENCE_LEVEL:
+    if not evidence.has_gap:
         return Steps(steps, (False,))
 
-    judged = evidence.variances > 0
+    judged, trust = evidence.judged, evidence.trust[:, None]
     table = _Table(curves, weights, codes, n_groups)
-    trust = (evidence.between / (evidence.between + evidence.variances))[:, None]
     gains, harms = (
         table.shrunk(terms, trust)[judged] for terms in (curves.to_best, curves.to_mean)
     )

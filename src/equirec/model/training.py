@@ -15,7 +15,8 @@ from equirec.data.splits import Parts, fold_numbers, split_for_judging
 from equirec.evaluation.figures import plain
 from equirec.groups.combinations import Groupings
 from equirec.mitigation.auxiliary import AuxiliaryModels, Predictions, learn_auxiliary, out_of_fold
-from equirec.mitigation.method import MethodFigures, Sample
+from equirec.mitigation.learning import draw_probes
+from equirec.mitigation.method import MethodFigures, Probes, Sample
 from equirec.model.list_trial import try_lists
 from equirec.model.matrix import MAX_REPORTED_CELLS, polarisation
 from equirec.model.repair import METHODS, repairable_groupings, visible_scale
@@ -46,11 +47,14 @@ class _Models(NamedTuple):
     auxiliary: AuxiliaryModels | None
     ranker: Affinities | None
 
-    def predict(self, ratings: Ratings) -> Predictions:
-        base = self.rater.predict(ratings.users, ratings.items)
+    def predict(self, *tables: Ratings) -> Predictions:
+        """For the pairs of all the tables, in one call, since a call can have a high fixed cost."""
+        users = np.concatenate([table.users for table in tables])
+        items = np.concatenate([table.items for table in tables])
+        base = self.rater.predict(users, items)
         if self.auxiliary is None:
-            return Predictions(base, self.rater.baseline.item_means[ratings.items], {})
-        return self.auxiliary.predict(ratings.users, ratings.items, base)
+            return Predictions(base, self.rater.baseline.item_means[items], {})
+        return self.auxiliary.predict(users, items, base)
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ class Job:
     with_auxiliary: bool
     folds: Ints | None = None
     with_ranker: bool = True
+    probes: Ratings | None = None
 
     @classmethod
     def of(
@@ -75,7 +80,9 @@ class Job:
         whole_scale = scale if folds is None else data.scale
         everything = Training(data.ratings, data.tags, whole_scale, options.seed)
         with_auxiliary = METHODS[options.method].needs_auxiliary_models
-        return cls(recommender, everything, scale, with_auxiliary, folds)
+        needs_probes = with_auxiliary and folds is not None and options.objective == "fairness"
+        probes = draw_probes(parts.seen, options.seed) if needs_probes else None
+        return cls(recommender, everything, scale, with_auxiliary, folds, probes=probes or None)
 
     def train(self, task: Task) -> Any:
         """The task's models or, for a fold, their predictions of it."""
@@ -84,17 +91,33 @@ class Job:
         if task == "tested":
             return self._learn(self.folds >= 0, self.with_ranker)
         models = self._learn((self.folds >= 0) & (self.folds != task), with_ranker=False)
-        return models.predict(self.everything.ratings.take(self.folds == task))
+        ratings = self.everything.ratings.take(self.folds == task)
+        if self.probes is None:
+            return models.predict(ratings)
+        return models.predict(ratings, self.probes.take(self._probe_folds == task))
 
     def samples(
         self, parts: Parts, tested: _Models, of_fold: Callable[[int], Predictions]
-    ) -> tuple[Sample, Sample]:
+    ) -> tuple[tuple[Sample, Sample], Probes | None]:
         """The ratings that choose and the held-out ones, predicted by models that saw neither."""
+        probes = None
         if self.folds is None:
             seen = tested.predict(parts.seen)
-        else:
+        elif self.probes is None:
             seen = out_of_fold(self.folds[self.folds >= 0], of_fold)
-        return Sample(parts.seen, seen), Sample(parts.unseen, tested.predict(parts.unseen))
+        else:
+            both = out_of_fold(np.append(self.folds[self.folds >= 0], self._probe_folds), of_fold)
+            seen, less = both.take(slice(len(parts.seen))), both.take(slice(len(parts.seen), None))
+            probes = Probes(self.probes, less, tested.predict(self.probes))
+        unseen = tested.predict(parts.unseen)
+        return (Sample(parts.seen, seen), Sample(parts.unseen, unseen)), probes
+
+    @property
+    def _probe_folds(self) -> Ints:
+        """The fold whose models predict each probe."""
+        assert self.probes is not None
+        assert self.folds is not None
+        return (np.arange(len(self.probes)) % (self.folds.max() + 1)).astype(np.int8)
 
     def _learn(self, chosen: Mask | None, with_ranker: bool) -> _Models:
         # A copy, so that the tables that training derives from the ratings are freed with it.
@@ -136,9 +159,9 @@ def train_fairly(
         tested = wait_for(0)
         if isinstance(tested.rater.model, OwnPredictor):
             tested.rater.model.require_ratings(parts.unseen)
-        samples = job.samples(parts, tested, lambda fold: wait_for(1 + fold))
+        samples, probes = job.samples(parts, tested, lambda fold: wait_for(1 + fold))
         progress("Closing the gap", _TRAINING_SHARE_OF_TIME)
-        method = METHODS[options.method](samples[0], groupings, scale, options)
+        method = METHODS[options.method](samples[0], groupings, scale, options, probes)
 
         progress("Judging on held-out ratings", 0.85)
         scorer = Scorer(tested.rater, method.adjustment(tested.auxiliary, scale), tested.ranker)

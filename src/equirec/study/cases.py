@@ -58,7 +58,7 @@ def held_out_case(data: Dataset, specs: Sequence[str], options: RunOptions) -> C
     groupings = [repairable_groups(spec, data, parts.visible, options) for spec in specs]
     recommender = create(options.recommender, as_published=options.as_published)
     job = replace(Job.of(recommender, data, parts, options), with_ranker=False)
-    samples = job.samples(parts, job.train("tested"), job.train)
+    samples, _ = job.samples(parts, job.train("tested"), job.train)
     seen, unseen = (Predicted(ratings, predictions.base) for ratings, predictions in samples)
     scale = perturbed_scale(job.visible_scale, options.as_published)
     return Case(options.recommender, groupings, scale, seen, unseen)
