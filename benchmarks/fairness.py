@@ -1,5 +1,6 @@
 """Held-out fairness, accuracy and list quality on MovieLens, as means of three seeds."""
 
+import time
 from collections import Counter
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from benchmarks.support import data_folder, print_table
 from equirec.reading.single import read_items, read_ratings, read_users
 
 SEEDS = (0, 1, 2)
+ATTRIBUTES = ["gender", "age", "occupation"]
 CASES = (
     ("collaborative", "gender", 0),
     ("collaborative", "age", 0),
@@ -40,6 +42,29 @@ def row(labels: list[str], reports: list) -> list[str]:
         f"{base:.4f} → {fair:.4f} ({best:.4f})",
         f"{table[:, 4].max():+.2%}",
         "" if np.isnan(ndcg) else f"{ndcg:.3f}",
+    ]
+
+
+def joint_row(data, base: str) -> list[str]:
+    """Several attributes in one run, and its time against that of the first alone."""
+    reports, seconds = [], np.zeros(2)
+    for seed in SEEDS:
+        for number, group in enumerate((ATTRIBUTES[0], ATTRIBUTES)):
+            start = time.perf_counter()
+            report = equirec.FairRecommender(base, group=group, seed=seed).fit(data).report
+            seconds[number] += time.perf_counter() - start
+        reports.append(report["groupings"])
+    tables = np.array([[figures(parts[spec]) for spec in ATTRIBUTES] for parts in reports])
+    changes = [
+        [e["against_base"] for part in parts.values() for e in part["effects"].values()]
+        for parts in reports
+    ]
+    return [
+        base,
+        *(f"{change:+.1%}" for change in tables[:, :, 0].mean(axis=0)),
+        f"{tables[:, 0, 2].mean():.4f}",
+        f"{np.mean(changes, axis=0).max():+.2f}% ({np.max(changes):+.2f}%)",
+        f"{seconds[1] / seconds[0]:.2f}",
     ]
 
 
@@ -87,6 +112,10 @@ def main() -> None:
         rows.append(row([f"Surprise SVD, {label} its ratings", "gender", "0%"], list(reports)))
     header = ["Base", "Groups", "Harm budget", "R_grp", "RMSE base → fair (best)"]
     print_table([*header, "Most harm to a group, any seed", "NDCG@10"], rows)
+    print_table(
+        ["Base", *ATTRIBUTES, "RMSE, fair", "Most harm (any seed)", "Time against one"],
+        [joint_row(data, base) for base in ("collaborative", "als")],
+    )
     print("Random groups on MovieLens 100K:", dict(random_group_verdicts()))
 
 

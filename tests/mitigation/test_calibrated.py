@@ -104,3 +104,12 @@ def test_verdicts(gap, gain, verdict):
     values = base, base - gain * codes + change
     tested = tuple(map(comparison.test, values))
     assert give_verdict(comparison, tested, values, np.array([1, 1 + gap])) == verdict
+
+
+def test_a_tolerance_can_be_a_gap():
+    # The worst group reaches 0.8, so a gap of 3% leaves the other 0.8 / 1.03² = 0.754.
+    chosen = choose_steps(*curves([1.0, 0.9], [5000] * 2), tolerance=Tolerance.of("3%"))
+    assert (chosen.steps.tolist(), chosen.tolerance_met) == ([1, 0.73], True)
+    assert not choose_steps(
+        *curves([1.5, 1], [5000] * 2), tolerance=Tolerance(3, True)
+    ).tolerance_met

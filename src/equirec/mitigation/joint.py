@@ -90,7 +90,8 @@ class JointProblem:
         if max_harm and (is_open := (steps == 0) & (self._sizes > 0)).any():
             lowest = np.where(is_open, self._lowest_step(max_harm / 100), 0)
             ceilings = self._budgeted(ceilings, lowest, max_harm / 100)
-            steps = self._solve(steps, lowest, 1.0 * ~is_open, ceilings)
+            # From 0 a loss can first dip, which would hold the search there.
+            steps = self._solve(steps + lowest, lowest, 1.0 * ~is_open, ceilings)
         if tolerance is None:
             return Steps(steps, levelled)
         slack = max(_NO_HARM, self._harm(self._losses(steps), ceilings))

@@ -87,6 +87,7 @@ class RunPart(TypedDict):
     effects: ByGroup[Figures]
     trade_off: list[TradeOff]
     remainder: Remainder | None
+    erased_groups: NotRequired[int]
     attributes: dict[str, dict[str, Disparity]]
     lists: ListQuality | None
     method: MethodFigures

@@ -8,11 +8,11 @@ from typing import Any
 
 import polars as pl
 
-from equirec.evaluation.figures import Disparity, Figures
-from equirec.evaluation.intervals import MIN_MEMBERS
+from equirec.evaluation.figures import Figures
 from equirec.report import gates, page, text
 from equirec.report.audit_page import audit_page
-from equirec.report.documents import AuditBlock, RunPart, by_grouping, without_groups
+from equirec.report.documents import AuditBlock, by_grouping, without_groups
+from equirec.report.erasure import run_without_users
 from equirec.report.layout import Page
 from equirec.report.run_page import run_page
 from equirec.report.top_n.audit_page import list_audit_page
@@ -102,21 +102,16 @@ class Report:
 
     def without_users(self, ids: Iterable[str]) -> "Report":
         """A copy without these users' ids, which only the grouping `user` shows, and without
-        the values of other attributes that so few users hold that they could be theirs alone.
+        the groups of a run that are so small that their names and figures could be theirs alone.
         """
-        if self["command"] == "audit-lists":  # It names no user.
-            return Report(self.to_dict())
         gone = frozenset(ids)
 
         def erased(part: Figures) -> Any:
-            kind = RunPart if "held_out" in part else AuditBlock
-            kept = without_groups(part, kind, lambda name: part["individual"] and name in gone)
-            if gone and "attributes" in part:
-                kept["attributes"] = {
-                    spec: {variant: _without_small(block) for variant, block in blocks.items()}
-                    for spec, blocks in part["attributes"].items()
-                }
-            return kept
+            if "held_out" in part:
+                return run_without_users(part, gone)
+            return without_groups(
+                part, AuditBlock, lambda name: part["individual"] and name in gone
+            )
 
         if "groupings" not in self:
             return Report(erased(self.document))
@@ -135,10 +130,3 @@ class Report:
 
     def _repr_html_(self) -> str:
         return page.to_fragment(self.page())
-
-
-def _without_small(block: Disparity) -> Disparity:
-    groups = {name: each for name, each in block["groups"].items() if each["users"] >= MIN_MEMBERS}
-    gap = block["gap"]
-    named = {gap["worst"], gap["best"], *gap.get("small", ())} if gap else set()
-    return {**block, "groups": groups, "gap": gap if named <= groups.keys() else None}

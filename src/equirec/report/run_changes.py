@@ -15,12 +15,11 @@ _MOST_NAMED = 4
 
 def is_unchanged(run: RunDocument) -> bool:
     """Whether every group kept the base prediction, or one that is just as accurate."""
-    return all(abs(effect["against_base"] or 0) < 1e-9 for effect in run["effects"].values()) and (
-        math.isclose(
-            run["held_out"]["base"]["rmse"], run["held_out"]["fair"]["rmse"], abs_tol=1e-12
-        )
-        or not any(run["method"].get("steps", {"": 1}).values())
-    )
+    if _took_no_step(run):
+        return True
+    base, fair = (run["held_out"][variant]["rmse"] for variant in ("base", "fair"))
+    changes = (effect["against_base"] or 0 for effect in run["effects"].values())
+    return math.isclose(base, fair, abs_tol=1e-12) and all(abs(each) < 1e-9 for each in changes)
 
 
 def price(run: RunDocument) -> float:
@@ -46,7 +45,7 @@ def done(runs: Sequence[RunDocument]) -> str:
         said = ["everyone gets the most accurate prediction found; nobody is treated by group."]
         if options["objective"] == "fairness":
             said.append("With it, the ratings that chose the adjustment showed no gap to level.")
-    elif not any(_extent(run, name) != (0, 0) for run in runs for name in run["method"]["steps"]):
+    elif all(map(_took_no_step, runs)):
         said = ["nothing, for any group. No step would have made the errors more level."]
     elif len(runs) == 1:
         said = [
@@ -97,6 +96,11 @@ def cost(runs: Sequence[RunDocument]) -> str:
     return " ".join(("What it cost:", *said, _harm(runs)))
 
 
+def _took_no_step(run: RunDocument) -> bool:
+    steps = {} if "erased_groups" in run else run["method"].get("steps", {})
+    return bool(steps) and all(_extent(run, name) == (0, 0) for name in steps)
+
+
 def _extent(run: RunDocument, name: str) -> tuple[float, float]:
     """The least and the largest step of a group's users."""
     step = run["method"]["steps"][name]
@@ -117,20 +121,23 @@ def _steps(run: RunDocument) -> str:
     said = [f"{size} for {words.listed(takers[size], 3)}" for size in sizes]
     if others := len(steps) - sum(len(takers[size]) for size in sizes):
         said.append(f"the other {others:,} lie between {sizes[-1]} and {sizes[0]}")
-    return "; ".join(said)
+    return "; ".join(said) or "no longer known"
 
 
 def _has_ungrouped(runs: Sequence[RunDocument]) -> bool:
     """Known only with one grouping: with several, each may lack other users."""
     block = runs[0]["in_sample"]["base"]
-    return len(runs) == 1 and block["users"] > sum(g["users"] for g in block["groups"].values())
+    is_known = len(runs) == 1 and "erased_groups" not in runs[0]
+    return is_known and block["users"] > sum(g["users"] for g in block["groups"].values())
 
 
 def _budget(runs: Sequence[RunDocument]) -> str:
     first, budget = runs[0], runs[0]["options"]["max_harm"]
     if not budget:
         return ""
-    lowered = [name for name in first["method"]["steps"] if _extent(first, name)[0] < 0]
+    lowered = [n for run in runs for n in run["method"]["steps"] if _extent(run, n)[0] < 0]
+    if not lowered and "erased_groups" in first:
+        return ""
     if not lowered:
         return f"The harm budget of {budget:g}% was not spent."
     whom = words.listed(lowered) if len(runs) == 1 else "some combinations"

@@ -28,6 +28,8 @@ def _under_best(run: RunDocument) -> str:
     held_out = run["held_out"]
     if "best" not in held_out:
         return "random shifts add no accuracy that could be shared out."
+    if held_out["best"]["gap"] is None:
+        return "its size under the most accurate prediction is unknown."
     gain = words.percent_change(held_out["base"]["rmse"], held_out["best"]["rmse"]) or 0
     spare = f"is only {words.percent(-gain)}" if gain > -5 else f"is {words.percent(-gain)}"
     spare = f"{spare} more accurate than" if gain <= -0.05 else "is no more accurate than"

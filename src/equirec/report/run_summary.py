@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from equirec.evaluation.figures import Figures
+from equirec.evaluation.intervals import MIN_MEMBERS
 from equirec.evaluation.verdict import BY_CONCERN
 from equirec.report import findings, run_changes, words
 from equirec.report.documents import RunDocument
@@ -22,6 +23,10 @@ _MEANING = (
     "The gap is how much larger the typical error (RMSE) of the worst-served group is than that "
     "of the best-served."
 )
+_ERASED = (
+    f"A user was erased, so groups of under {MIN_MEMBERS} users were removed from this report. "
+    "What it says of groups is about the others."
+)
 _UNSEEN = {
     "run": "Held-out ratings had no part in training or in choosing the adjustment.",
     "adjust": "Held-out ratings had no part in choosing the adjustment. All this holds only if the "
@@ -31,13 +36,10 @@ _UNSEEN = {
 
 def had_gap(run: RunDocument) -> bool:
     """Whether a gap was found before the adjustment."""
-    is_measured = run["individual"] or run["held_out"]["base"]["gap"] is not None
-    return is_measured and run["verdict"] in ("reduced", "not_reduced")
+    return not _lacks_data(run) and run["verdict"] in ("reduced", "not_reduced")
 
 
 def shows_gap(block: Figures) -> bool:
-    if "verdict" in block:
-        return block["verdict"] == "gap"
     return bool(block["gap"] and block["gap"]["interval"] and block["gap"]["interval"][0] > 0)
 
 
@@ -86,6 +88,7 @@ def summary(runs: Sequence[RunDocument]) -> list[str]:
         *(why_it_remains(run) for run in runs if shows_gap(run["held_out"]["fair"])),
         *map(_bias, runs),
         _side_effects(first),
+        _ERASED * any("erased_groups" in run for run in runs),
     ]
     return [paragraph for paragraph in paragraphs if paragraph]
 
@@ -118,13 +121,15 @@ def _gap_tile(run: RunDocument) -> Headline:
         before = "unchanged" if is_unchanged(run) else f"was {words.gap_size(base['gap'])}"
         return Headline(label, words.gap_size(fair["gap"]), before)
     if shows_gap(fair):
-        return Headline(label, words.gap_size(fair["gap"]), "not detected before the adjustment")
+        return Headline(label, words.gap_size(fair["gap"]), "with the adjustment")
     if _lacks_data(run):
         return Headline(label, "unknown", words.TOO_LITTLE)
     return Headline(label, "not detected", "which does not rule one out")
 
 
 def _outcome(run: RunDocument) -> str:
+    if _is_erased(run):
+        return "the gap was erased with a small group"
     if not had_gap(run):
         return "there is too little data" if _lacks_data(run) else "no gap was detected"
     if is_unchanged(run):
@@ -143,6 +148,11 @@ def _outcome(run: RunDocument) -> str:
 
 def _verdict(run: RunDocument) -> str:
     base, fair, spec = run["held_out"]["base"], run["held_out"]["fair"], _spec(run)
+    if _is_erased(run):
+        return (
+            f"The gap by {spec} rested on a group of under {MIN_MEMBERS} users, whose figures were "
+            "removed when a user was erased. Run again for a verdict."
+        )
     if _lacks_data(run):
         return findings.too_little(spec, {"individual": run["individual"]})
     if run["individual"] and not had_gap(run):
@@ -171,8 +181,8 @@ def _alarms(run: RunDocument) -> list[str]:
     """What a verdict must not hide: a gap that is new, and a small group that is served worse."""
     base, fair, said = run["held_out"]["base"], run["held_out"]["fair"], []
     if shows_gap(fair) and not (had_gap(run) or shows_gap(base)):
-        size = f" of {words.gap_with_interval(fair['gap'])}" if fair["gap"] else ""
-        said.append(f"The adjusted predictions do show a gap by {_spec(run)}{size}.")
+        size = words.gap_with_interval(fair["gap"])
+        said.append(f"The adjusted predictions do show a gap by {_spec(run)}, of {size}.")
     for block, when in ((fair, ""), (base, "Before the adjustment: ")):
         if (gap := block["gap"]) and gap.get("small"):
             worst = f"By {_spec(run)}, {words.quoted(gap['worst'])} is served worst."
@@ -256,7 +266,12 @@ def _remaining(run: RunDocument) -> float | None:
 
 def _lacks_data(run: RunDocument) -> bool:
     is_unmeasured = not run["individual"] and run["held_out"]["base"]["gap"] is None
-    return is_unmeasured or run["verdict"] == "too_little_data"
+    return is_unmeasured or _is_erased(run) or run["verdict"] == "too_little_data"
+
+
+def _is_erased(run: RunDocument) -> bool:
+    gaps = (run["held_out"][variant]["gap"] for variant in ("base", "fair"))
+    return "erased_groups" in run and run["verdict"] != "too_little_data" and None in gaps
 
 
 def _spec(run: RunDocument) -> str:

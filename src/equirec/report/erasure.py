@@ -1,0 +1,50 @@
+"""What leaves a run's report when users are erased. A report does not know who is in a group."""
+
+from collections.abc import Set
+from typing import Any
+
+from equirec.evaluation.figures import Figures
+from equirec.evaluation.intervals import MIN_MEMBERS
+from equirec.report.documents import RunPart, without_groups
+
+
+def run_without_users(part: Figures, gone: Set[str]) -> Any:
+    """One grouping's part, less these ids and every group that is small enough to be one user's."""
+    if not gone:
+        return part
+    attributes = {
+        spec: {variant: _without(block, _small(block)) for variant, block in blocks.items()}
+        for spec, blocks in part["attributes"].items()
+    }
+    if part["individual"]:
+        return without_groups(part, RunPart, gone.__contains__) | {"attributes": attributes}
+    small = _small(part["held_out"]["base"]) & _small(part["in_sample"]["base"])
+    kept = without_groups(part, RunPart, small.__contains__) | {"attributes": attributes}
+    if not small:
+        return kept
+    for sample in ("held_out", "in_sample"):
+        kept[sample] = {variant: _without(block, small) for variant, block in part[sample].items()}
+    if kept["held_out"]["fair"]["gap"] is None:
+        kept["remainder"] = None
+    return kept | {"erased_groups": len(small)}
+
+
+def _small(block: Figures) -> set[str]:
+    return {name for name, group in block["groups"].items() if group["users"] < MIN_MEMBERS}
+
+
+def _without(block: Figures, names: Set[str]) -> Figures:
+    def is_named(tested: Figures | None) -> bool:
+        gap = tested and tested["gap"]
+        if not gap:
+            return False
+        named = (gap["worst"], gap["best"], *gap.get("small", ()), *(gap.get("clearest") or ()))
+        return not names.isdisjoint(named)
+
+    groups = {name: group for name, group in block["groups"].items() if name not in names}
+    unknown = {
+        key: None
+        for key, tested in (("gap", block), ("bias", block.get("bias")))
+        if is_named(tested)
+    }
+    return {**block, "groups": groups, **unknown}

@@ -1,0 +1,200 @@
+"""No sentence of a run's opening contradicts its JSON, on generated runs and on real ones."""
+
+import json
+import re
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import equirec
+from equirec.mitigation.auxiliary import Predictions
+from equirec.mitigation.calibrated import Calibrated
+from equirec.mitigation.method import Sample
+from equirec.model.repair import repairable_groupings
+from equirec.model.run_report import run_document
+from equirec.options import RunOptions
+from equirec.report.documents import by_grouping
+from equirec.report.result import Report
+from equirec.storage.archive import unpack
+from tests.examples import dataset
+
+SIZES = ([60, 60], [90, 30, 30], [40, 40, 2], [3, 3], [25] * 7, [6, 6])
+STORED = sorted((Path(__file__).parents[1] / "model" / "stored").glob("*/*.zip"))
+
+
+def generated(seed):
+    """Teams differ in noise, in what a better model can remove, and in which way they err."""
+    random = np.random.default_rng(seed)
+    sizes = SIZES[seed % len(SIZES)]
+    teams, items = np.repeat(np.arange(len(sizes)), sizes), random.choice([6, 24])
+    users = np.arange(len(teams))
+    table = {"user": users.repeat(items), "item": np.tile(np.arange(items), len(users))}
+    table["rating"] = random.integers(1, 6, len(users) * items)
+    attributes = {"user": users, "team": [f"t{n}" for n in teams], "shift": users % 2 + 7}
+    data = equirec.load(pl.DataFrame(table), pl.DataFrame(attributes), scale=(-9, 15))
+    team = data.user_attributes["team"].str.slice(1).cast(int).to_numpy()[data.ratings.users]
+
+    def of_teams(*sizes):
+        return random.choice(sizes) * random.random(len(SIZES[seed % len(SIZES)]))[team]
+
+    noise, removable, blur = random.normal(size=(3, len(team)))
+    spread = 0.5 + of_teams(0, 0.15, 1.5) + 2 * (seed % 12 == 2) * (team == 2)
+    removable *= spread * random.choice([0, 0.3, 1]) + of_teams(0, 0, 0.5)
+    base = data.ratings.values + removable + noise * spread
+    base += of_teams(0, 0, 0, 0.8)
+    held = random.random(len(team)) < random.choice([0.1, 0.5])
+    samples = tuple(
+        Sample(
+            data.ratings.take(rows),
+            Predictions(base[rows], (base + blur / 2)[rows], {"bayes": -removable[rows]}),
+        )
+        for rows in (~held, held)
+    )
+    settings = [{}, {}, {"max_harm": 5}, {"tolerance": "10%"}, {"objective": "accuracy"}]
+    group = ["team", "shift"] if seed % 7 == 0 else "team"
+    options = RunOptions(group=group, **settings[seed % len(settings)])
+    groupings = repairable_groupings(data, data.ratings, options)
+    method = Calibrated(samples[0], groupings, data.scale, options)
+    command = "adjust" if seed % 2 else "run"
+    return Report(run_document(command, data, groupings, options, method, samples))
+
+
+def found(block):
+    return bool(block["gap"] and (block["gap"]["interval"] or [0])[0] > 0)
+
+
+def check(report):
+    """Checks each claim that the opening makes, and returns those that it made."""
+    page, parts = report.page(), by_grouping(report.document)
+    text, made = " ".join([page.verdict, *page.summary]), set()
+    assert not re.search(r"None|nan|n/a|  |\.\.", text)
+
+    def says(pattern):
+        matches = list(re.finditer(pattern, text))
+        made.update([pattern] if matches else [])
+        return matches
+
+    def close(shown, value, places=1):
+        return abs(float(shown.replace(",", "")) - value) <= 0.5001 * 10**-places
+
+    blocks = [part["held_out"] for part in parts.values()]
+    worst = {b[v]["gap"]["worst"] for b in blocks for v in ("base", "fair") if found(b[v])}
+    assert {match[1] for match in says(r'"(\w+)" is served worst')} == worst
+    for block in (b[v] for b in blocks for v in ("base", "fair")):
+        if found(block) and block["gap"]["small"]:
+            assert "further from the others than chance explains" in page.verdict
+    assert bool(says("in what users get")) == any(
+        b["fair"]["bias"]["verdict"] == "gap" for b in blocks
+    )
+    assert len(says("Why a gap remains")) == sum(found(b["fair"]) for b in blocks)
+    effects = [effect for part in parts.values() for effect in part["effects"].values()]
+    assert bool(says("No group's error rose")) == all(
+        (effect["against_base"] or 0) < 0.05 for effect in effects
+    )
+    base, fair, best = (blocks[0][variant] for variant in ("base", "fair", "best"))
+    price = 100 * (fair["rmse"] / best["rmse"] - 1)
+    assert [close(m[1], price) for m in says(r"price of equality is \+([\d.]+)%")] == (
+        [True] if price >= 0.05 else []
+    )
+    for match in says(r"overall RMSE (fell|rose)"):
+        assert (match[1] == "fell") == (fair["rmse"] < base["rmse"])
+    if len(parts) > 1:
+        made.add("several")
+        return made
+
+    verdict, steps = report.verdict, report["method"]["steps"]
+    is_found, is_idle = verdict in ("reduced", "not_reduced"), not any(steps.values())
+    assert is_found == found(base)
+    assert bool(says("There is too little data")) == (verdict == "too_little_data")
+    assert bool(says("No gap .* was detected")) == (verdict == "no_detectable_gap")
+    assert bool(says("was reduced|Nearly all of the gap remains")) == (verdict == "reduced")
+    assert bool(says("What was done: nothing")) == is_idle
+    assert bool(says("nobody is treated by group")) == (not report["method"]["by_group"])
+    assert bool(says("too few to confirm it")) == (
+        report["method"]["by_group"] and not (is_found or is_idle or base["gap"] is None)
+    )
+    assert bool(says("made less personal")) == (min(steps.values()) < 0)
+    if says("Nothing was changed, and the gap remains"):
+        assert fair["rmse"] == pytest.approx(base["rmse"])
+    assert says("Nothing was changed") or not (is_idle and is_found)
+    for match in says(r'(-?\d+)% for ("\w+"(?:(?:, | and )"\w+")*)'):
+        for name in re.findall(r"\w+", match[2].replace(" and ", " ")):
+            assert close(match[1], 100 * steps[name], 0)
+    for match in says(r"So (\d+)% of the gap remains"):
+        assert close(match[1], 100 * fair["gap"]["percent"] / base["gap"]["percent"], 0)
+    if verdict == "reduced" and found(fair):
+        is_slight = fair["gap"]["percent"] >= 0.8 * base["gap"]["percent"]
+        assert bool(says("Nearly all")) == is_slight
+    for match in says(r'"(\w+)"(?: pays it)?: its error is ([\d.]+)% larger'):
+        denied = report["effects"][match[1]]["against_best"]
+        assert denied == max(effect["against_best"] or 0 for effect in effects)
+        assert close(match[2], denied)
+    for match in says(r"prediction found has a gap of ([\d.,]+)%"):
+        assert close(match[1], best["gap"]["percent"])
+    for match in says(r"A harm budget of (\d+)% would bring it to ([\d.]+)%"):
+        budget = report["remainder"]["budget"]
+        assert (budget["closes"], budget["percent"]) == (True, int(match[1]))
+        assert close(match[2], budget["gap"])
+    if says("No harm budget up to"):
+        assert not report["remainder"]["budget"]["closes"]
+    if verdict != "reduced":
+        assert not says("R_grp.* fell")
+        assert not any(tile.label.startswith("R_grp") for tile in page.headlines)
+    if not (is_found or found(fair)):
+        assert "%" not in page.headlines[0].value
+    return made | {verdict}
+
+
+def test_no_sentence_contradicts_the_figures_of_generated_runs():
+    made = Counter(claim for seed in range(72) for claim in check(generated(seed)))
+    wanted = {"reduced", "not_reduced", "no_detectable_gap", "too_little_data", "several"}
+    wanted |= {"made less personal", "too few to confirm it", "in what users get", "Nearly all"}
+    assert wanted <= made.keys()
+
+
+@pytest.mark.parametrize(
+    "options", [{"group": "team", "max_harm": 5}, {"group": ["team", "50-50"]}]
+)
+def test_nor_those_of_real_runs(options):
+    assert check(equirec.FairRecommender(folds=2, **options).fit(dataset()).report)
+
+
+def test_a_model_with_nothing_to_gain_is_not_called_repaired():
+    report = generated(0)
+    document = by_grouping(report.to_dict())["team"] | {
+        key: report[key] for key in report.document if key not in ("groupings", "verdict")
+    }
+    document["options"] = report["options"] | {"group": "team"}
+    document["method"] = {"steps": {"t0": 0.0, "t1": 0.0}, "by_group": True}
+    document["held_out"]["fair"] = document["held_out"]["base"]
+    page = Report(document | {"verdict": "not_reduced", "remainder": None}).page()
+    assert page.verdict.startswith("Nothing was changed, and the gap remains")
+    assert [tile.detail for tile in page.headlines[:2]] == ["unchanged", "unchanged"]
+
+
+@pytest.mark.parametrize("file", STORED, ids=lambda file: file.stem)
+def test_a_stored_report_keeps_its_verdict(file):
+    with file.open("rb") as opened:
+        report = Report(json.loads(unpack(opened, file.name)["report"]))
+    opening = {
+        "reduced": "reduced|Nearly all|Inequality over all groups fell",
+        "not_reduced": "not demonstrably reduced|Nothing was changed",
+        "no_detectable_gap": "No gap .* was detected|too little data",
+    }
+    assert re.search(opening[report.verdict], report.page().verdict)
+    assert "None" not in str(report) + " ".join(report.page().summary)
+    assert report.to_html()
+
+
+def test_erasing_a_user_removes_groups_that_could_be_theirs():
+    reports = [generated(seed) for seed in range(2, 28, len(SIZES))]
+    for report in reports:
+        erased = report.without_users(["0"])
+        assert '"t2"' in report.to_json()
+        assert '"t2"' not in erased.to_json() + str(erased)
+        assert "groups of under 5 users were removed" in " ".join(erased.page().summary)
+        assert erased.without_users(["1"]) == erased
+    assert any("Run again" in report.without_users(["0"]).page().verdict for report in reports)
