@@ -1,11 +1,8 @@
 """Held-out fairness, accuracy and list quality on MovieLens, as means of three seeds."""
 
 import time
-from collections import Counter
-from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 import equirec
 from benchmarks.support import data_folder, print_table
@@ -86,18 +83,6 @@ def outside_reports(seed: int) -> list:
     ]
 
 
-def random_group_verdicts(draws: int = 200) -> Counter:
-    """Two to five groups of uneven sizes, drawn anew with each split."""
-    data, verdicts = equirec.load(data_folder("ml-100k")), Counter()
-    for seed in range(draws):
-        random = np.random.default_rng(seed)
-        shares = random.dirichlet(np.full(2 + seed % 4, 4.0))
-        labels = random.choice(len(shares), len(data.user_ids), p=shares).astype(str)
-        labelled = replace(data, user_attributes=pl.DataFrame({"lot": labels}))
-        verdicts[equirec.FairRecommender(group="lot", seed=seed).fit(labelled).report.verdict] += 1
-    return verdicts
-
-
 def main() -> None:
     data, rows = equirec.load(data_folder("ml-1m")), []
     for base, group, max_harm in CASES:
@@ -116,7 +101,6 @@ def main() -> None:
         ["Base", *ATTRIBUTES, "RMSE, fair", "Most harm (any seed)", "Time against one"],
         [joint_row(data, base) for base in ("collaborative", "als")],
     )
-    print("Random groups on MovieLens 100K:", dict(random_group_verdicts()))
 
 
 if __name__ == "__main__":

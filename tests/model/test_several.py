@@ -170,4 +170,3 @@ def test_a_gap_that_comes_with_fewer_ratings_is_explained():
     assert abs(alike["activity"]) < 0.25 * gap["percent"] < 0.3 * alike["variety"]
     text = " ".join(report.page().summary)
     assert 'Users in "odd" give fewer ratings' in text
-    assert "training ratings were not given" in text

@@ -149,9 +149,9 @@ def check(report):
 
 
 def test_no_sentence_contradicts_the_figures_of_generated_runs():
-    made = Counter(claim for seed in range(72) for claim in check(generated(seed)))
+    made = Counter(claim for seed in range(60) for claim in check(generated(seed)))
     wanted = {"reduced", "not_reduced", "no_detectable_gap", "too_little_data", "several"}
-    wanted |= {"made less personal", "too few to confirm it", "in what users get", "Nearly all"}
+    wanted |= {"made less personal", "too few to confirm it", "in what users get"}
     assert wanted <= made.keys()
 
 
@@ -173,6 +173,18 @@ def test_a_model_with_nothing_to_gain_is_not_called_repaired():
     page = Report(document | {"verdict": "not_reduced", "remainder": None}).page()
     assert page.verdict.startswith("Nothing was changed, and the gap remains")
     assert [tile.detail for tile in page.headlines[:2]] == ["unchanged", "unchanged"]
+
+
+def test_a_slight_narrowing_is_not_presented_as_a_repair():
+    random, users = np.random.default_rng(0), np.arange(400).repeat(30)
+    ratings = random.normal(0, 3, len(users))
+    errors = random.normal(size=len(users)) * (1 + users % 2) + 0.5 * random.normal(size=400)[users]
+    table = {"user": users, "item": np.tile(np.arange(30), 400), "rating": ratings}
+    table["prediction"] = ratings + errors * (0.2 + 0.2 * (users % 2))
+    report = equirec.adjust(pl.DataFrame(table), group="50-50", scale=(-20, 20)).report
+    assert {"reduced", "Nearly all", "No harm budget up to"} <= check(report)
+    assert "training ratings were not given" in " ".join(report.page().summary)
+    assert report.page().tone == "warning"
 
 
 @pytest.mark.parametrize("file", STORED, ids=lambda file: file.stem)
