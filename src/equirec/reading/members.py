@@ -161,7 +161,9 @@ def _real_rows(choice: Choice, rows: pl.DataFrame) -> pl.Series:
             )
     for row in kept.arg_true()[1:].tail(3).reverse():
         label, *values = (str(value) for value in rows.row(row) if value is not None)
-        is_sum = is_summary(label) and (not values or are_numbers(values)) and rows.width > 1
+        # "Mean" may be a song, and a song has words beside it.
+        is_sum = not values or are_numbers(values) or (member == "user" and "total" in fold(label))
+        is_sum = is_sum and is_summary(label) and rows.width > 1
         if not is_sum or label in choice.reading.known_ids(member):
             break
         kept[row] = False

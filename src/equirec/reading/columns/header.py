@@ -9,11 +9,12 @@ from collections import Counter
 import polars as pl
 
 from equirec.data.attributes import fold
+from equirec.data.ids import as_text
 from equirec.errors import InputError
 from equirec.reading.columns.fit import numbers_in
 from equirec.reading.columns.kinds import IDS, Kind
 from equirec.reading.columns.matrix import are_labels
-from equirec.reading.columns.names import is_bare_id, is_known, rank
+from equirec.reading.columns.names import is_bare_id, is_known, is_summary, rank
 from equirec.reading.formats.cells import Cells
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, is_number
@@ -58,8 +59,20 @@ def find_table(cells: Cells, kind: Kind, reading: Reading) -> Table:
         cells.is_file,
         cells.is_sparse,
         cells.is_sparse,
-        lambda: cells.require_width(below, len(headers) - (has_header and not headers[-1])),
+        lambda: _require_width(cells, below, len(headers) - (has_header and not headers[-1])),
     )
+
+
+def _require_width(cells: Cells, first_row: int, width: int) -> None:
+    """A last row such as `Total` may be short, since it is left out."""
+    try:
+        cells.require_width(first_row, width)
+    except InputError:
+        labels = as_text(cells.frame.select(pl.first()).collect().to_series())
+        last = labels.is_not_null().arg_true().tail(1).to_list()
+        if not last or not is_summary(labels[last[0]]):
+            raise
+        cells.require_width(first_row, width, last[0] - 1)
 
 
 def _from(rows: Rows, start: int) -> Rows:
@@ -95,7 +108,7 @@ def _names_ids(rows: Rows, named: set[str]) -> bool:
     """Whether the first row has a sure name for a column of ids, which no row below repeats."""
     first, *below = rows
     words = [
-        cell if all(row[n : n + 1] != [cell] for row in below) else ""
+        "" if _may_name(cell, named) and any(row[n : n + 1] == [cell] for row in below) else cell
         for n, cell in enumerate(first)
     ]
     if all(any(rank(word, role) == 0 for word in words) for role in IDS):
@@ -109,6 +122,10 @@ def _names_ids(rows: Rows, named: set[str]) -> bool:
         or _has_sure_id([*leading, *(word for word in words if fold(word) not in IDS)])
         or all(any(len(w) > 1 and rank(w, role) is not None for w in words) for role in IDS)
     )
+
+
+def _may_name(cell: str, named: set[str]) -> bool:
+    return is_known(cell) or fold(cell) in named
 
 
 def _has_sure_id(row: list[str]) -> bool:
@@ -149,8 +166,8 @@ def _has_empty_corner(row: list[str]) -> bool:
 
 def _is_like_column(rows: Rows, column: int) -> bool:
     """Whether a value below has the shape of the first row's, as `u17` has that of `u1`."""
-    first, *below = (_shape(row[column]) if column < len(row) else "" for row in rows)
-    return bool(first) and first in below
+    shapes = (_shape(row[column]) if column < len(row) else "" for row in rows)
+    return bool(first := next(shapes)) and first in shapes
 
 
 def _shape(cell: str) -> str:

@@ -1,7 +1,7 @@
 """A users × items sheet, as a table with one rating a row."""
 
-from collections.abc import Callable
-from itertools import islice, takewhile
+from collections.abc import Callable, Iterable
+from itertools import islice, takewhile, zip_longest
 from statistics import median
 
 import numpy as np
@@ -171,13 +171,17 @@ def _is_attribute(table: Table, column: int, codes: set[str]) -> bool:
 def _off_scale(table: Table, columns: list[int], reading: Reading) -> list[int]:
     """Columns whose numbers are far above the others'. They need a declared scale to tell."""
     codes = set(numbers_in(reading.missing_codes("rating")))
-    rows = table.preview[: max(20, 50_000 // len(columns))]
-    cells = {n: numbers_in([row[n] for row in rows if n < len(row)]) for n in columns}
-    values = {n: kept for n in columns if (kept := [v for v in cells[n] if v not in codes])}
-    if len(values) < 3:
+    cells = dict(enumerate(zip_longest(*table.preview, fillvalue="")))
+
+    def numbers_of(texts: Iterable[str]) -> list[float]:
+        return [number for number in numbers_in(list(texts)) if number not in codes]
+
+    tops = {n: max(found) for n in columns if (found := numbers_of(set(cells.get(n, ()))))}
+    if len(tops) < 3:
         return []
-    top = sorted(map(max, values.values()))[(len(values) - 1) * 3 // 4]
-    far = [n for n, found in values.items() if len(found) > 2 and median(found) > 2 * top > 0]
+    top = sorted(tops.values())[(len(tops) - 1) * 3 // 4]
+    values = {n: numbers_of(cells[n]) for n in tops if tops[n] > 2 * top > 0}
+    far = [n for n, found in values.items() if len(found) > 2 and median(found) > 2 * top]
     if scale := reading.declared_scale:
         return [column for column in far if median(values[column]) > scale.high]
     if far:

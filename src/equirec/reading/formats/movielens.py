@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 import polars as pl
 
+from equirec.reading.formats.cells import frame_cells
 from equirec.reading.formats.files import Archive, Upload, read_file
 from equirec.reading.formats.sources import Source, text_cells
 
@@ -76,5 +77,6 @@ def _table(name: str, source: str | Upload) -> Source:
         flags = enumerate(_GENRES_100K.split(), start=5)
         genres = (pl.when(pl.col(str(n)) == "1").then(pl.lit(genre)) for n, genre in flags)
         tags = pl.concat_str(genres, separator="|", ignore_nulls=True)
-        cells = replace(cells, frame=cells.frame.select("0", "1", "2", tags.alias("3")), parse=None)
+        frame = cells.frame.select("0", "1", "2", tags.alias("3"))
+        cells = replace(cells, frame=frame, preview=frame_cells(name, frame).preview, parse=None)
     return replace(cells, headers=headers.split())
