@@ -6,6 +6,7 @@ That compiles faster than Numba's own threading, and is safe to call from a serv
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -16,14 +17,20 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile on first use, with IEEE arithmetic, and cache the result on disk."""
-    return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy"))
+    return _declare(function, fastmath=False)
 
 
 def fast_kernel(function: Function) -> Function:
     """As `kernel`, but sums may be reordered so that they vectorise. NaN still works."""
-    relaxed = {"reassoc", "contract", "arcp", "nsz"}
-    compile_ = numba.njit(nogil=True, cache=True, error_model="numpy", fastmath=relaxed)
-    return cast(Function, compile_(function))
+    return _declare(function, fastmath={"reassoc", "contract", "arcp", "nsz"})
+
+
+def _declare(function: Function, fastmath: bool | set[str]) -> Function:
+    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath)
+    # Where no folder can be written, each process compiles for itself.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 class _CompileNotice(event.Listener):

@@ -4,9 +4,10 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -29,9 +30,20 @@ def thread_count() -> int:
             if not setting.isdecimal() or int(setting) < 1:
                 raise InputError(f"{variable} must be a whole number above 0, not {setting!r}.")
             return int(setting)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, cpu_quota() or cores or 1)
+
+
+@cache
+def cpu_quota(groups: Path = Path("/sys/fs/cgroup")) -> int | None:
+    """The cores' worth of time that a container may use, rounded up, if it is limited."""
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # No limit is written as `max`, or as -1.
+            quota, period = map(
+                int, " ".join((groups / name).read_text() for name in names).split()
+            )
+            return -(-quota // period) if quota > 0 else None
+    return None
 
 
 def map_threads(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.forks import require_polars_threads
 from equirec.data.attributes import fold
 from equirec.data.dataset import Dataset
 from equirec.data.ratings import Ratings
@@ -71,6 +72,7 @@ class Groups:
 
 def form_groups(spec: str, data: Dataset, seen: Ratings, seed: int = 0) -> Groups:
     """Apply a SPEC. Activity and clusters are worked out from the ratings in `seen` alone."""
+    require_polars_threads()
     if fold(spec) == _EVERYONE_ALONE:
         groups = Groups(spec, tuple(data.user_ids), np.arange(len(data.user_ids), dtype=np.int32))
         _require_two(groups, "users")

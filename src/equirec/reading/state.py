@@ -7,6 +7,7 @@ from typing import Any, Self, SupportsInt
 
 import polars as pl
 
+from equirec.compute.forks import require_polars_threads
 from equirec.data.attributes import fold
 from equirec.data.dataset import Scale
 from equirec.data.ids import cell_text, composed
@@ -40,6 +41,7 @@ class Reading(ReadingOptions):
     _unmet: dict[tuple[str, str], InputError | None] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
+        require_polars_threads()
         self.declared_scale = _parse_scale(self.scale)
         for name, example in (("columns", {"user": "who"}), ("missing", {"age": [-1]})):
             if not isinstance(getattr(self, name), Mapping | None):

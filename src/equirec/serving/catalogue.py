@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.forks import require_polars_threads
 from equirec.data.attributes import fold
 from equirec.data.dataset import Dataset, Scale, Tags
 from equirec.data.ids import TEXT, IdTypes, Index, as_ids, one_form, positions
@@ -61,6 +62,7 @@ class Catalogue:
 
     def named_users(self, users: Ids | None) -> pl.Series:
         """One id, several, or None for everyone; each once, in the order given."""
+        require_polars_threads()
         if users is None:
             return self.user_ids
         return one_form(as_ids(users).drop_nulls()).unique(maintain_order=True)

@@ -2,8 +2,11 @@
 
 import errno
 import os
+import signal
 import tempfile
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from equirec.errors import InputError
@@ -22,7 +25,7 @@ def write_files(folder: str | os.PathLike[str], files: Mapping[str, bytes | str]
     """Write every file in full, and only then move them into place. Other files stay."""
     target = Path(folder)
     target.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".equirec-", dir=target) as staging:
+    with _ending_later(), tempfile.TemporaryDirectory(prefix=".equirec-", dir=target) as staging:
         for name, content in files.items():
             if (target / name).is_dir():
                 raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), str(target / name))
@@ -32,3 +35,20 @@ def write_files(folder: str | os.PathLike[str], files: Mapping[str, bytes | str]
                 os.fsync(file.fileno())
         for name in files:
             Path(staging, name).replace(target / name)
+
+
+@contextmanager
+def _ending_later() -> Iterator[None]:
+    """Hold back SIGTERM, which would leave half a result and a hidden copy of the model."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    received: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, frame: received.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(signal.SIGTERM)

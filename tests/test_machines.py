@@ -1,0 +1,66 @@
+"""Machines that differ from a developer's: forks, quotas, signals, and nowhere to write."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from equirec.compute.parallel import cpu_quota
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc, forks and signals")
+
+
+def python(code, *arguments, **options):
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def test_a_forked_pool_gets_an_error_that_names_spawn():
+    done = python(
+        "import equirec, multiprocessing\n"
+        "data = equirec.sample()\n"
+        "def fit(seed): equirec.FairRecommender(group='gender', seed=seed).fit(data)\n"
+        "multiprocessing.get_context('fork').Pool(1).map(fit, [0])"
+    )
+    assert "get_context('spawn')" in done.stderr
+
+
+def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):
+    (tmp_path / "twice.py").write_text(
+        "from equirec.compute.compiled import kernel\n@kernel\ndef twice(x): return 2 * x"
+    )
+    (tmp_path / "__pycache__").touch()
+    nowhere = dict.fromkeys(("HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"), "/dev/null")
+    done = python("import twice; print(twice.twice(21))", cwd=tmp_path, env=os.environ | nowhere)
+    assert done.stdout == "42\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "150000 100000\n"}, 2),
+        ({"cpu.max": "max 100000\n"}, None),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, None),
+        ({}, None),
+    ],
+)
+def test_a_containers_quota_is_read(tmp_path, files, cores):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert cpu_quota(tmp_path) == cores
+
+
+def test_sigterm_while_saving_leaves_the_whole_result_and_nothing_else(tmp_path):
+    done = python(
+        "import os, signal, sys\n"
+        "from equirec.storage.folder import write_files\n"
+        "os.fsync = lambda file: signal.raise_signal(signal.SIGTERM)\n"
+        "write_files(sys.argv[1], {'a': '1', 'b': '2'})",
+        tmp_path,
+    )
+    assert done.returncode == -signal.SIGTERM
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b"]
