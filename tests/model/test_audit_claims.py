@@ -129,3 +129,11 @@ def test_combinations_whose_values_hold_a_plus_stay_apart():
     report = equirec.audit(predictions, users=users, group="team+other")
     assert dict(report.groups["group", "users"].rows()) == {"k+k": 4, 'p+"q+r"': 4, '"p+q"+r': 4}
     assert report.verdict == "too_little_data"
+
+
+def test_missing_predictions_are_counted_by_group():
+    predictions, users = tables({"a": 20, "b": 20, "c": 6})
+    predictions.loc[(predictions.user >= 40) | (predictions.index < 3), "prediction"] = np.nan
+    report = audit(predictions, users)
+    assert dict(report.groups["group", "unpredicted"].rows()) == {"a": 3, "b": 0, "c": 60}
+    assert '60 for "c", 3 for "a", 0 for "b"' in " ".join(report.page().summary)

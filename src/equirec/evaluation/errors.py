@@ -126,3 +126,12 @@ class Errors:
 def _rmse_quantiles(losses: Floats) -> Floats | None:
     known = losses[~np.isnan(losses)]
     return np.quantile(np.sqrt(known), QUANTILES) if len(known) >= MIN_MEMBERS else None
+
+
+def count_unpredicted(block: Block, comparison: Comparison, unpredicted: Ratings | None) -> Block:
+    """Give each group of a block its number of ratings for which the model gave no prediction."""
+    if unpredicted:
+        counts = unpredicted.item_counts if comparison.groups.of_items else unpredicted.user_counts
+        for group, count in zip(block["groups"].values(), comparison.totals(counts), strict=True):
+            group["unpredicted"] = int(count)
+    return block

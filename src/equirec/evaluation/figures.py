@@ -65,6 +65,7 @@ class GroupErrors(TypedDict, total=False):
     users: int
     items: int
     ratings: int
+    unpredicted: int
     enough_data: bool
     loss: float | None
     rmse: float | None

@@ -109,7 +109,7 @@ def form_groups(spec: str, data: Dataset, seen: Ratings, seed: int = 0) -> Group
 
 def _are_present(data: Dataset, of_items: bool) -> Mask:
     active = np.zeros(len(data.item_ids if of_items else data.user_ids), dtype=bool)
-    for ratings in (data.ratings, data.feedback):
+    for ratings in (data.ratings, data.feedback, data.unpredicted):
         if ratings is not None:
             active |= (ratings.item_counts if of_items else ratings.user_counts) > 0
     if data.lists is not None and not of_items:

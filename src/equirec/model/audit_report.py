@@ -9,7 +9,7 @@ from equirec.arrays import Floats
 from equirec.data.dataset import Dataset
 from equirec.errors import InputError
 from equirec.evaluation.comparison import Comparison
-from equirec.evaluation.errors import Errors, compare
+from equirec.evaluation.errors import Errors, compare, count_unpredicted
 from equirec.evaluation.figures import Figures, Gap, plain
 from equirec.evaluation.side_by_side import side_by_side
 from equirec.evaluation.verdict import overall_verdict
@@ -31,7 +31,7 @@ def audit_document(
 ) -> AuditDocument:
     """`earlier` holds a baseline's prediction for each rating, or NaN."""
     r_pol = r_pol_of_cells(data.ratings, replace(errors.ratings, values=errors.predictions))
-    blocks = {each.groups.spec: _block(each, errors, r_pol) for each in comparisons}
+    blocks = {each.groups.spec: _block(each, errors, r_pol, data) for each in comparisons}
     notes = _notes(data, errors, [each.groups for each in comparisons])
     if earlier is not None:
         shared = errors.ratings.take(in_both := ~np.isnan(earlier))
@@ -65,14 +65,14 @@ def _notes(data: Dataset, errors: Errors, groupings: Sequence[Groups]) -> list[s
     return notes
 
 
-def _block(comparison: Comparison, errors: Errors, r_pol: float) -> AuditBlock:
+def _block(comparison: Comparison, errors: Errors, r_pol: float, data: Dataset) -> AuditBlock:
     groups = comparison.groups
     if np.count_nonzero(comparison.sizes) < 2:
         raise InputError(
             f"Fewer than two groups of '{groups.spec}' have a prediction, so there is "
             "nothing to compare. Choose another grouping, or give predictions for more of them."
         )
-    block = errors.block(comparison)
+    block = count_unpredicted(errors.block(comparison), comparison, data.unpredicted)
     return AuditBlock(
         members="items" if groups.of_items else "users",
         individual=groups.individual,

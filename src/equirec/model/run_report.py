@@ -11,7 +11,7 @@ from equirec.compute.parallel import map_threads
 from equirec.data.dataset import Dataset
 from equirec.errors import InputError
 from equirec.evaluation.comparison import Comparison
-from equirec.evaluation.errors import Errors, compare
+from equirec.evaluation.errors import Errors, compare, count_unpredicted
 from equirec.evaluation.figures import ByGroup, Disparity, Figures, by_group, plain, with_interval
 from equirec.evaluation.lists import ListTrial
 from equirec.evaluation.verdict import give_verdict, overall_verdict
@@ -61,6 +61,7 @@ def run_document(
             for each in samples
         )
         blocks = {variant: errors.block(held_out) for variant, errors in unseen.items()}
+        count_unpredicted(blocks["base"], held_out, data.unpredicted)
         expected = in_sample.means(seen["base"].by_user["loss"])
         tested, values = (blocks["base"], blocks["fair"]), (losses["base"], losses["fair"])
         gap = blocks["fair"]["gap"] if blocks["fair"]["verdict"] == "gap" else None

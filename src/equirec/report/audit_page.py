@@ -97,7 +97,8 @@ def _summary(groupings: dict[str, AuditBlock], ranked: list[str]) -> Iterator[st
     for spec in ranked[1:]:
         if groupings[spec]["verdict"] == "too_little_data":
             yield findings.too_little(spec, groupings[spec])
-    yield from (findings.bias(spec, block) for spec, block in groupings.items())
+    for say in (findings.bias, findings.unpredicted):
+        yield from (say(spec, block) for spec, block in groupings.items())
     for spec, block in groupings.items():
         if "baseline" in block:
             yield findings.against_baseline(spec, block["baseline"], "RMSE")

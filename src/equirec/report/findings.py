@@ -7,6 +7,7 @@ from equirec.report.gates import harm_by_group
 from equirec.report.layout import Table
 from equirec.report.words import quoted
 
+_MOST_NAMED = 5
 VERDICTS = {
     "gap": "gap",
     "no_detectable_gap": "no detectable gap",
@@ -66,6 +67,21 @@ def bias(spec: str, block: Figures) -> str:
     return (
         f"By {spec}, predictions are on average {lean(gap['worst'])} and {lean(gap['best'])}: a "
         f"difference of {words.gap_with_interval(gap, '95% interval ')} of the overall RMSE."
+    )
+
+
+def unpredicted(spec: str, block: Figures) -> str:
+    """Whose ratings the model gave no prediction for: unequal service that no error shows."""
+    counts = {name: group.get("unpredicted", 0) for name, group in block["groups"].items()}
+    if block.get("individual") or not any(counts.values()):
+        return ""
+    ranked = sorted(counts, key=counts.__getitem__, reverse=True)
+    each = ", ".join(f"{counts[name]:,} for {quoted(name)}" for name in ranked[:_MOST_NAMED])
+    rest = sum(counts[name] for name in ranked[_MOST_NAMED:])
+    return (
+        f"Some ratings have no prediction, and are in no figure here. By {spec}, that is {each}"
+        + f", and {rest:,} for other groups" * bool(rest)
+        + "."
     )
 
 
