@@ -15,6 +15,13 @@ from equirec.rankers.ordering import best_first, stacked
 CANDIDATES = 200
 USERS_IN_A_BLOCK = 128
 
+_ENTRIES_IN_A_BLOCK = 100_000
+
+
+def block_size(n: int) -> int:
+    """How many users' lists of `n` to make at once. Long lists take fewer, to bound the memory."""
+    return max(1, min(USERS_IN_A_BLOCK, _ENTRIES_IN_A_BLOCK // n))
+
 
 class Allowed(NamedTuple):
     """A list may hold the items that are open, apart from those barred in its row."""
@@ -66,4 +73,4 @@ class Ranker(ABC):
             rows = slice(start, stop)
             return best_first(self.candidates(users[rows], n, allowed.of_rows(rows)), n)
 
-        return stacked(map_blocks(block, len(users), USERS_IN_A_BLOCK))
+        return stacked(map_blocks(block, len(users), block_size(n)))

@@ -13,7 +13,7 @@ from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.rankers.ordering import best_first, filtered, joined, rows_of, stacked
 from equirec.rankers.popular import Popularity
-from equirec.rankers.ranker import USERS_IN_A_BLOCK, Allowed, Ranker
+from equirec.rankers.ranker import USERS_IN_A_BLOCK, Allowed, Ranker, block_size
 from equirec.serving.catalogue import Catalogue
 from equirec.serving.scorer import Adjustment
 from equirec.storable import storable
@@ -117,7 +117,7 @@ class RankingLister:
         def block(start: int, stop: int) -> Served:
             return self.scorer.top(users[start:stop], n, allowed.of_rows(slice(start, stop)))
 
-        return Served.stacked(map_blocks(block, len(users), USERS_IN_A_BLOCK))
+        return Served.stacked(map_blocks(block, len(users), block_size(n)))
 
 
 @storable("TrainedRanker")
