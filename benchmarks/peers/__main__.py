@@ -1,4 +1,4 @@
-"""Time equirec beside its peers on MovieLens 1M, and print a Markdown table."""
+"""Time equirec beside its peers on MovieLens 1M and Gowalla, and print a Markdown table."""
 
 import argparse
 import json
@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.clicks import gowalla
 from benchmarks.peers.environment import REQUIREMENTS, ROOT, peers_python
 from benchmarks.peers.rows import ROWS
 from benchmarks.peers.split import Split
@@ -23,20 +24,30 @@ _THREAD_SETTINGS = ("EQUIREC_THREADS", "OMP_NUM_THREADS", "LK_NUM_THREADS", "LK_
 
 
 @cache
-def measure(folder: Path, library: str, function: str) -> dict[str, Any]:
+def write_split(folder: Path, data: str) -> None:
+    if data == "gowalla":
+        split = Split(*(half.sort("user", "item").to_numpy().astype(int) for half in gowalla()))
+    else:
+        split = Split.of(data_folder(data))
+    np.savez(folder / f"{data}.npz", **vars(split))
+
+
+@cache
+def measure(folder: Path, data: str, library: str, function: str) -> dict[str, Any]:
+    write_split(folder, data)
     python = sys.executable if library == "equirec" else peers_python()
     print(f"Timing {library}: {function}", file=sys.stderr)
     settings = dict.fromkeys(_THREAD_SETTINGS, str(thread_count()))
     settings["EQUIREC_TEST_DATA"] = str(Path(os.environ["EQUIREC_TEST_DATA"]).resolve())
-    command = [python, "-m", "benchmarks.peers.step", folder, library, function]
+    command = [python, "-m", "benchmarks.peers.step", folder, data, library, function]
     if subprocess.run(command, cwd=ROOT, env=os.environ | settings, stdout=sys.stderr).returncode:
         sys.exit(f"{library}: {function} failed; its message is above.")
     return json.loads((folder / "figures.json").read_text())
 
 
 def lines_of(name: str, folder: Path) -> list[list[str]]:
-    title, entries = ROWS[name]
-    measured = [measure(folder, library, function) for _, library, function in entries]
+    title, entries, data = ROWS[name]
+    measured = [measure(folder, data, library, function) for _, library, function in entries]
     return [
         [
             "" if position else title,
@@ -56,14 +67,17 @@ def main() -> None:
     names = parser.parse_args().rows or list(ROWS)
     if unknown := [name for name in names if name not in ROWS]:
         parser.error(f"there is no row {unknown[0]!r}; choose from {', '.join(ROWS)}")
+    if not parser.parse_args().rows and not Path(data_folder("ml-1m").parent, "gowalla").is_dir():
+        print("There is no gowalla/ beside ml-1m/, so its rows are left out.", file=sys.stderr)
+        names = [name for name in names if ROWS[name].data != "gowalla"]
     with tempfile.TemporaryDirectory() as scratch:
-        np.savez(Path(scratch, "split.npz"), **vars(Split.of(data_folder("ml-1m"))))
         lines = [line for name in names for line in lines_of(name, Path(scratch))]
     print_table(["Step", "Library", "Time", "Time ÷ equirec's", "Peak memory", "Accuracy"], lines)
     peers = [pin for pin in REQUIREMENTS.read_text().splitlines() if not pin.startswith("#")][:4]
     print(
-        f"\nMovieLens 1M, one random 80/20 split (`equirec run` draws its own); {thread_count()} "
-        f"threads on {platform.machine()}, Python {platform.python_version()}; "
+        f"\nMovieLens 1M, one random 80/20 split (`equirec run` draws its own); Gowalla, its "
+        f"given one; {thread_count()} threads on {platform.machine()}, Python "
+        f"{platform.python_version()}; "
         f"{', '.join(peers).replace('==', ' ')}. Each step has a process of its own, with its data "
         "already loaded, and the time is the least of two to eight runs (one, for a peer that "
         "takes over 15 s). Memory is the peak of its largest process, imports and data included."

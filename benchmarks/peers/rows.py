@@ -10,6 +10,7 @@ class Row(NamedTuple):
 
     title: str
     entries: list[Entry]
+    data: str = "ml-1m"
 
 
 _LENSKIT_FIT = ("LensKit BiasedMF", "lenskit", "fit_factors")
@@ -73,6 +74,23 @@ ROWS = {
             ("equirec ranker", "equirec", "fit_ranker"),
             ("implicit ALS, quickest setting as good", "implicit", "fit_ranker"),
         ],
+    ),
+    "blend": Row(
+        "Gowalla: fit, and top 20 for all users",
+        [
+            ("equirec `blend`", "equirec", "whole_blend"),
+            ("equirec `implicit-als`", "equirec", "whole_als"),
+            ("implicit ALS, defaults", "implicit", "whole_als"),
+        ],
+        "gowalla",
+    ),
+    "knn": Row(
+        "Gowalla: the same with 200 item neighbours",
+        [
+            ("equirec `item-knn`", "equirec", "whole_knn"),
+            ("implicit CosineRecommender", "implicit", "whole_knn"),
+        ],
+        "gowalla",
     ),
     "run": Row(
         "The whole job",

@@ -1,4 +1,4 @@
-"""The one 80/20 split that every library gets, and the plain NumPy that judges them all."""
+"""The splits that every library gets, and the plain NumPy that judges them all."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Step(NamedTuple):
 
 @dataclass
 class Split:
-    """Rows of (user, item, rating), all whole numbers, sorted by user."""
+    """Rows of user, item and any rating, all whole numbers, sorted by user."""
 
     train: np.ndarray
     test: np.ndarray
@@ -38,6 +38,13 @@ class Split:
     def rmse(self, predictions: Any) -> str:
         errors = np.clip(np.asarray(predictions), 1, 5) - self.test[:, 2]
         return f"RMSE {np.sqrt(np.mean(errors**2)):.4f}"
+
+    def recall(self, lists: Any) -> str:
+        """From twenty items for each of `users`. Every held-out item is relevant."""
+        keys = self.users[:, None] << 32 | np.asarray(lists).astype(int).reshape(-1, 20)
+        hits = np.isin(keys, self.test[:, 0] << 32 | self.test[:, 1]).sum(axis=1)
+        counts = np.bincount(self.test[:, 0], minlength=self.users[-1] + 1)[self.users]
+        return f"Recall@20 {np.mean(hits[counts > 0] / counts[counts > 0]):.4f}"
 
     def ndcg(self, lists: Any) -> str:
         """From ten items for each of `users`. Users with no relevant held-out item are left out."""

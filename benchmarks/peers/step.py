@@ -1,4 +1,4 @@
-"""Measures one step in a process of its own: `step FOLDER LIBRARY FUNCTION`."""
+"""Measures one step in a process of its own: `step FOLDER DATA LIBRARY FUNCTION`."""
 
 import importlib
 import json
@@ -16,8 +16,8 @@ _ENOUGH_SECONDS = 3
 _SLOW_SECONDS = 15
 
 
-def main(folder: Path, library: str, function: str) -> None:
-    split = Split(**np.load(folder / "split.npz"))
+def main(folder: Path, data: str, library: str, function: str) -> None:
+    split = Split(**np.load(folder / f"{data}.npz"))
     step = getattr(importlib.import_module(f"benchmarks.peers.with_{library}"), function)(split)
     # The first run compiles and warms caches. The quickest is the one least disturbed.
     times: list[float] = []

@@ -1,4 +1,4 @@
-"""equirec, through its public calls; the ranker has none of its own."""
+"""equirec, through its public calls."""
 
 import json
 import subprocess
@@ -16,7 +16,6 @@ import equirec
 from benchmarks.peers.split import Split, Step
 from benchmarks.support import data_folder
 from equirec.data.dataset import Dataset
-from equirec.rankers.als import Affinities, learn_affinities
 
 
 def _frame(rows: np.ndarray) -> pl.DataFrame:
@@ -85,17 +84,35 @@ def top_ten_by_rating(split: Split) -> Step:
     return top_ten(split, "rating")
 
 
+def _clicks(split: Split) -> Callable[[], Dataset]:
+    """Gives the training pairs as interactions, each time without the indexes of an earlier fit."""
+    data = equirec.load(pl.DataFrame(split.train[:, :2], ["user", "item"], orient="row"))
+    return lambda: replace(_fresh(data), history=replace(data.history))
+
+
 def fit_ranker(split: Split) -> Step:
-    data = _dataset(split)
+    fresh = _clicks(split)
+    return Step(
+        lambda: equirec.ImplicitALS().fit(fresh()),
+        lambda model: split.ndcg(model.recommend(split.users)["item"]),
+    )
 
-    def judge(ranker: Affinities) -> str:
-        ratings = data.ratings
-        affinity = ranker.affinity_rows(np.arange(ratings.n_users, dtype=np.int32))
-        affinity[ratings.users, ratings.items] = -np.inf
-        lists = np.argsort(-affinity[:, : ratings.n_items])[:, :10]
-        return split.ndcg(data.item_ids.to_numpy()[lists[data.user_ids.cast(int).arg_sort()]])
 
-    return Step(lambda: learn_affinities(_fresh(data).ratings, 0), judge)
+def _whole(split: Split, create: Callable[[], Any]) -> Step:
+    fresh, users = _clicks(split), split.users
+    return Step(lambda: create().fit(fresh()).recommend(users, 20)["item"], split.recall)
+
+
+def whole_blend(split: Split) -> Step:
+    return _whole(split, equirec.Blend)
+
+
+def whole_als(split: Split) -> Step:
+    return _whole(split, equirec.ImplicitALS)
+
+
+def whole_knn(split: Split) -> Step:
+    return _whole(split, equirec.ItemKNN)
 
 
 def whole_job(split: Split) -> Step:

@@ -1,7 +1,11 @@
 """implicit. It predicts no ratings, and takes positions, so it is spared the mapping of ids."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from implicit.cpu.als import AlternatingLeastSquares
+from implicit.nearest_neighbours import CosineRecommender
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
@@ -42,3 +46,22 @@ def top_ten(split: Split, factors: int = _FACTORS) -> Step:
 def top_ten_as_small(split: Split) -> Step:
     """With vectors as long as those of equirec's `als`: 30 factors and two biases."""
     return top_ten(split, 32)
+
+
+def _whole(split: Split, create: Callable[[], Any], dtype: type) -> Step:
+    matrix, users = _who_rated_what(split).astype(dtype), split.users
+
+    def work() -> np.ndarray:
+        model = create()
+        model.fit(matrix, show_progress=False)
+        return model.recommend(users, matrix[users], 20)[0]
+
+    return Step(work, split.recall)
+
+
+def whole_als(split: Split) -> Step:
+    return _whole(split, lambda: AlternatingLeastSquares(random_state=0), np.float32)
+
+
+def whole_knn(split: Split) -> Step:
+    return _whole(split, lambda: CosineRecommender(K=200), np.float64)

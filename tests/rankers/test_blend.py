@@ -9,6 +9,7 @@ from equirec.compute.signals import ALS, LOG_USERS, OUTSIDE, OWN, POPULARITY
 from equirec.data.ranked import RankedLists
 from equirec.data.splits import split_interactions
 from equirec.model.rankers import RANKERS, Blend
+from equirec.rankers import blend
 from equirec.rankers.candidates import RIDGE, USUAL_WEIGHTS, fit_weights
 from equirec.rankers.ordering import rows_of
 from equirec.rankers.parts import learn_parts
@@ -140,3 +141,12 @@ def test_with_repeats_it_learns_that_users_come_back(times):
     users = everyone(history)
     top = Blend(repeats=True).learn(history, 0).top(users, 1, Allowed.of(users, history, True))
     assert history.pairs.holds(users, top.items).mean() > 0.9
+
+
+def test_a_small_hidden_share_is_folded_in_without_a_second_training(monkeypatch):
+    monkeypatch.setattr(blend, "USERS_TO_LEARN_FROM", 4)
+    sizes = []
+    ranker = blend.learn_blend(PAST, lambda shown: sizes.append(len(shown)) or learn_parts(shown))
+    assert len(sizes) == 1
+    assert sizes[0] < len(ranker.parts.history) == len(PAST)
+    assert not ranker.parts.candidates(USERS).hits(PAST.pairs).any()

@@ -20,6 +20,8 @@ from equirec.storable import storable
 USERS_TO_LEARN_FROM = 6_000
 
 _SHARE = 0.15
+# Where less than this share was hidden, folding it in is as good as training the parts again.
+_NEGLIGIBLE = 0.01
 _CANDIDATES_FOR_A_PLACE = 3
 
 
@@ -71,14 +73,20 @@ def learn_blend(
     repeats: bool = False,
     recency: bool = True,
 ) -> BlendRanker:
-    """Fit the weights with some interactions hidden from the parts, and then train those on all."""
+    """Fit the weights with some interactions hidden from the parts, and then give them all."""
     active = np.flatnonzero(history.pairs.user_counts)
     chosen = np.random.default_rng([seed, 4]).permutation(active)[:USERS_TO_LEARN_FROM]
     users = np.sort(chosen).astype(np.int32)
     shown, hidden = _hide(history, users, seed, repeats, recency)
-    weights = USUAL_WEIGHTS
-    if len(shown) and len(hidden):
-        weights = fit_weights(learn(shown).candidates(users), hidden.pairs)
+    # The weights hold only for parts of the same kind: with times, or without.
+    history = history.without_times() if shown.times is None else history
+    if not len(shown) or not len(hidden):
+        return BlendRanker(learn(history), USUAL_WEIGHTS)
+    parts = learn(shown)
+    weights = fit_weights(parts.candidates(users), hidden.pairs)
+    if len(hidden) < _NEGLIGIBLE * len(history):
+        return BlendRanker(parts.fold_in(history), weights)
+    del parts
     return BlendRanker(learn(history), weights)
 
 
