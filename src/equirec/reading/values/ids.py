@@ -1,6 +1,6 @@
 """A column of ids as codes, so that each distinct id is held and checked once."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -47,13 +47,12 @@ def code_ids(table: Table, column: int, plain: pl.Series) -> Coded:
     if plain.dtype.is_integer() and plain.has_nulls() and _is_text(table, column):
         plain = table.collect(plain_ids(table, column)).to_series()
     if plain.dtype.is_integer() and len(plain) > plain.null_count():
-        numbers = (plain.drop_nulls() if plain.has_nulls() else plain).to_numpy()
-        low, high = int(numbers.min()), int(numbers.max())
+        low, high = cast(tuple[int, int], (plain.min(), plain.max()))
         if 0 <= low <= high < max(len(plain), 10_000):
             ids = pl.int_range(high + 1, eager=True).extend_constant(None, 1)
-            if plain.has_nulls():
-                numbers = plain.cast(pl.UInt32).fill_null(high + 1).to_numpy()
-            return Coded(numbers.astype(np.uint32), ids)
+            if plain.has_nulls() or plain.dtype in (pl.Int128, pl.UInt128):
+                plain = plain.cast(pl.UInt32).fill_null(high + 1)
+            return Coded(plain.to_numpy().astype(np.uint32), ids)
         ids = plain.unique().drop_nulls()
         places = pl.int_range(len(ids), dtype=pl.UInt32, eager=True)
         found = plain.replace_strict(ids, places, default=len(ids), return_dtype=pl.UInt32)
