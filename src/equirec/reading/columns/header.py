@@ -20,6 +20,8 @@ from equirec.reading.state import Reading
 from equirec.reading.table import Table, is_number
 
 _MOST_TITLE_ROWS = 30
+_MOST_NAMES = 100
+"""A wider header is told by the shapes of its cells."""
 
 Rows = list[list[str]]
 
@@ -109,7 +111,7 @@ def _names_ids(rows: Rows, named: set[str]) -> bool:
     first, *below = rows
     words = [
         "" if _may_name(cell, named) and any(row[n : n + 1] == [cell] for row in below) else cell
-        for n, cell in enumerate(first)
+        for n, cell in enumerate(first[:_MOST_NAMES])
     ]
     if all(any(rank(word, role) == 0 for word in words) for role in IDS):
         return True

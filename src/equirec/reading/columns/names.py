@@ -101,8 +101,10 @@ def rank(header: str, role: str, *, alone: bool = False) -> float | None:
 
 def is_known(header: str) -> bool:
     """Whether it names any role. One letter could as well be a value."""
+    word = _stem(header)[0]
+    roles = (role for role, words in _TIERS.items() if word in words or word.endswith("timestamp"))
     return is_bare_id(header) or (
-        len(header) > 1 and any(rank(header, role) is not None for role in _TIERS)
+        len(header) > 1 and any(rank(header, r) is not None for r in roles)
     )
 
 

@@ -63,8 +63,10 @@ def _dialect(content: bytes, delimiter: str | None) -> tuple[str, str]:
     lines = io.BytesIO(content).readlines(_SAMPLE_BYTES)[:_SAMPLE_LINES]
     lines = [line for line in lines if not line.startswith(b"# ")] or lines
     sample = b"".join(lines).decode().replace("\r", "")[: 2 * _SAMPLE_BYTES].rstrip("\n")
-    found = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
     delimiter = {"tab": "\t", "\\t": "\t"}.get(delimiter or "", delimiter)
+    if delimiter and not sample.startswith("'"):
+        return delimiter, '"'
+    found = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
     detected = (found and found.delimiter) or ","
     detected = "::" if detected == ":" and "::" in sample else detected
     # A header with another delimiter than most rows would pass for a title. The rows must yield.
