@@ -16,6 +16,7 @@ from tests.service.support import (
     ok,
     on_sqlite,
     open_service,
+    serving_run,
     start,
     stored_text,
     train,
@@ -68,6 +69,23 @@ def test_rows_models_and_reports_forget_the_user(music, service):
 
     ok(music.post(f"{MUSIC}/users", json=[{"user": USER}]))
     assert ok(music.get(f"{PATH}/recommendations"))["data"][0]["source"] == "fallback"
+
+
+def test_only_what_holds_the_users_is_rewritten_and_once_for_them_all(music, service, monkeypatch):
+    def recording(connection, run_id, content):
+        rewritten.append(run_id)
+        write_model(connection, run_id, content)
+
+    earlier, later = serving_run(music), train(music, recommender="baseline", folds=2)["id"]
+    write_model, rewritten = runs.write_model, []
+    monkeypatch.setattr(runs, "write_model", recording)
+    ok(music.post(f"{MUSIC}/ratings", json=[{"user": "new", "item": "s1", "rating": 1}]))
+    ok(music.delete(f"{MUSIC}/users/new"), 204)
+    ok(music.delete(PATH), 204)
+    assert rewritten == [later]
+    assert ok(music.post(f"{MUSIC}/erasures", json=["u111", "u112", "nobody"])) == {"erased": 2}
+    assert sorted(rewritten) == sorted([later, later, earlier])
+    assert not any(user in stored_text(service) for user in (USER, "u111", "u112"))
 
 
 @on_sqlite

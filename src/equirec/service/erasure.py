@@ -10,7 +10,7 @@ from equirec.report.result import Report
 from equirec.service.core import Service
 from equirec.service.errors import NotFound
 from equirec.service.store import projects, runs, tables, writing
-from equirec.service.store.reading import Kind, batches
+from equirec.service.store.reading import Kind, batches, stored_users
 
 
 def delete_row(service: Service, project_id: str, kind: Kind, **key: str) -> None:
@@ -26,10 +26,20 @@ def delete_row(service: Service, project_id: str, kind: Kind, **key: str) -> Non
 
 def delete_user(service: Service, project_id: str, user: str) -> None:
     """On return, nothing stored holds the user. After a crash midway, a worker finishes it."""
+    if not delete_users(service, project_id, [user]):
+        raise NotFound("The project's users have no such row.")
+
+
+def delete_users(service: Service, project_id: str, users: list[str]) -> int:
+    """Delete those who exist, and count them. Each model is rewritten once for all of them."""
     with service.database.write() as connection:
-        writing.delete_user(connection, project_id, user)
+        found = stored_users(connection, projects.lock_project(connection, project_id), users)
+        for user in found:
+            writing.delete_user(connection, project_id, user)
+    # Also for nobody, so that a retry finishes what an earlier request left.
     scrub_runs(service, project_id)
     service.database.flush_deleted()
+    return len(found)
 
 
 def delete_project(service: Service, project_id: str, *, keep_empty: bool = False) -> None:
@@ -54,16 +64,24 @@ def scrub_runs(service: Service, project_id: str | None = None) -> bool:
         waiting = waiting.where(tables.projects.c.id == project_id)
     with service.database.read() as connection:
         found = connection.execute(waiting).all()
+    untouched: dict[str, list[str]] = {}
     for run_id, owner in found:
         # One at a time in a project, so that deletions that arrive together share the work.
         with service.scrubbing[owner], suppress(NotFound):
-            while not _scrub(service, run_id):
+            while not _scrub(service, run_id, untouched):
                 pass
+    if untouched:
+        with service.database.write() as connection:
+            for run_id, users in untouched.items():
+                _drop_notes(connection, run_id, users)
     return bool(found)
 
 
-def _scrub(service: Service, run_id: str) -> bool:
-    """The work is done outside the lock; it is false if another process got there first."""
+def _scrub(service: Service, run_id: str, untouched: dict[str, list[str]]) -> bool:
+    """The work is done outside the lock; it is false if another process got there first.
+
+    A run that holds nothing of these users is not written, but added to `untouched`.
+    """
     with service.database.read() as connection:
         users = sorted(runs.pending_erasures(connection, run_id))
         if not users:
@@ -71,7 +89,10 @@ def _scrub(service: Service, run_id: str) -> bool:
         revision = runs.get_run(connection, run_id).revision
         document: Any = runs.read_report(connection, run_id)
         content = runs.read_model(connection, run_id)
-    document = Report(document).without_users(users).to_dict()
+    stored, document = document, Report(document).without_users(users).document
+    if not content and document == stored:
+        untouched[run_id] = users
+        return True
     content = content and FairRecommender.from_bytes(content).without_users(users).to_bytes()
     with service.database.write() as connection:
         run = runs.lock_run(connection, run_id)
@@ -80,7 +101,11 @@ def _scrub(service: Service, run_id: str) -> bool:
         if run.has_model:
             runs.write_model(connection, run_id, content)
         runs.update_run(connection, run_id, report=document, revision=revision + 1)
-        notes = tables.erasures
-        for batch in batches(users):
-            connection.execute(notes.delete().where(notes.c.run == run_id, notes.c.user.in_(batch)))
+        _drop_notes(connection, run_id, users)
     return True
+
+
+def _drop_notes(connection: sa.Connection, run_id: str, users: list[str]) -> None:
+    notes = tables.erasures
+    for batch in batches(users):
+        connection.execute(notes.delete().where(notes.c.run == run_id, notes.c.user.in_(batch)))

@@ -16,7 +16,7 @@ def export(
     """CSV that uploads and the commands read back. Times are in seconds, or `with_dates`."""
     with service.reading(project_id) as (connection, project):
         stored = all_rows(connection, project, kind, **key)
-    table = frames.as_table(stored.drop("groups", strict=False))
+    table = frames.as_table(stored)
     if kind in ("users", "items"):
         return csv_bytes(table)
     times = table.select(pl.col("^(timestamp|received)$"))

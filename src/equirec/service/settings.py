@@ -15,6 +15,7 @@ MAX_ATTRIBUTE_NAMES = 1_000
 """Among all of a project's users, or all of its items."""
 LAST_SECOND = 253_402_300_799
 """Of the year 9999. A later timestamp is stored, but is no date."""
+MAX_ERASED = 1_000
 MAX_PAGE = 1_000
 MAX_LIST = 1_000
 MAX_PAIRS = 10_000

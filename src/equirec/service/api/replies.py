@@ -57,6 +57,10 @@ class CountedProject(Project):
     counts: dict[str, int] = Field(description="Its users, items, ratings and feedback.")
 
 
+class Erased(BaseModel):
+    erased: int
+
+
 class User(BaseModel):
     user: str
     attributes: dict[str, Any]

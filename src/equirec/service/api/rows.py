@@ -6,7 +6,7 @@ from functools import partial
 from typing import Annotated, Any, Literal
 
 from anyio import CapacityLimiter, to_thread
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Body, Depends, Query, Request, Response
 from starlette.datastructures import UploadFile
 
 from equirec.errors import InputError
@@ -16,7 +16,8 @@ from equirec.service.api import replies
 from equirec.service.api.callers import Cursor, Limit, TheService, Writable
 from equirec.service.api.edge import allow_upload
 from equirec.service.api.openapi import upload_body
-from equirec.service.rows import AskedId, ReadingQuery, for_reader
+from equirec.service.rows import AskedId, Id, ReadingQuery, for_reader, stored_id
+from equirec.service.settings import MAX_ERASED
 from equirec.service.store import reading
 from equirec.service.store.reading import Kind
 
@@ -51,12 +52,12 @@ async def _sent_rows(request: Request) -> bytes | Upload:
     return body if is_json else Upload("upload", body)
 
 
-async def _in_turn(request: Request, project_id: str, write: Callable[[], Any]) -> Any:
+async def _in_turn(request: Request, project_id: str, write: Callable[[], Any], kind: str) -> Any:
     """Writers who queue behind a large upload must not take the readers' threads and connections.
 
     Deletions can be slow, so they queue apart.
     """
-    lanes, lane = request.app.state.lanes, (project_id, request.method)
+    lanes, lane = request.app.state.lanes, (project_id, kind)
     limiter = lanes.setdefault(lane, CapacityLimiter(_WRITERS_AT_ONCE))
     return await to_thread.run_sync(write, limiter=limiter)
 
@@ -97,7 +98,7 @@ def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
         """Upsert a JSON array or a file, all or nothing. The parameters apply to files."""
         source = await _sent_rows(request)
         upload = partial(uploads.upload, service, project_id, kind, source, **for_reader(options))
-        return await _in_turn(request, project_id, upload)
+        return await _in_turn(request, project_id, upload, "writes")
 
     @router.get(
         f"/{kind}",
@@ -132,8 +133,23 @@ def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
     async def delete(service: TheService, project_id: Writable, request: Request, key: Key) -> None:
         """A user or item takes its ratings and feedback along. A user also leaves every model."""
         await _in_turn(
-            request, project_id, partial(erasure.delete_row, service, project_id, kind, **key)
+            request,
+            project_id,
+            partial(erasure.delete_row, service, project_id, kind, **key),
+            "deletions",
         )
+
+
+@router.post("/erasures")
+async def erase_users(
+    service: TheService,
+    project_id: Writable,
+    request: Request,
+    users: Annotated[list[Id], Body(max_length=MAX_ERASED, examples=[["7", "8"]])],
+) -> replies.Erased:
+    """Delete many users, at about the cost of one. Ids that name nobody are passed over."""
+    erase = partial(erasure.delete_users, service, project_id, list(map(stored_id, users)))
+    return replies.Erased(erased=await _in_turn(request, project_id, erase, "deletions"))
 
 
 _add_routes("users", "{user:id}", _user, _no_filter)

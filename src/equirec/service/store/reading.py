@@ -25,6 +25,7 @@ TABLES: dict[Kind, sa.Table] = {
 }
 
 _RATED = (tables.ratings, tables.feedback)
+_INTERNAL = ("project", "version", "first_rated", "groups")
 _IDS_A_QUERY = 5_000
 _DECODERS = {
     "attributes": attributes.decoded,
@@ -158,7 +159,7 @@ def _both(project: Project, users: list[str] | None = None) -> sa.CompoundSelect
 
 def _select(project: Project, kind: Kind, key: dict[str, Any]) -> sa.Select[Any]:
     table = TABLES[kind]
-    shown = (column for column in table.c if column.name not in ("project", "version"))
+    shown = (column for column in table.c if column.name not in _INTERNAL)
     return sa.select(*shown).where(matching(table, project, **key))
 
 

@@ -93,6 +93,8 @@ users = sa.Table(
     sa.Column("user", Id, primary_key=True),
     sa.Column("attributes", sa.Text),
     required("version", sa.BigInteger, server_default="0"),
+    # The version of their first rating or feedback. No run that read earlier data holds them.
+    sa.Column("first_rated", sa.BigInteger),
     sqlite_with_rowid=False,
 )
 

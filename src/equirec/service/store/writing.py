@@ -25,6 +25,10 @@ WHERE (excluded."timestamp" < {old}."timestamp") IS NOT TRUE
     AND (excluded.rating, coalesce(excluded."timestamp", -1))
         <> ({old}.rating, coalesce({old}."timestamp", -1))
 """
+_RATED = """
+DO UPDATE SET version = excluded.version,
+    first_rated = coalesce(users.first_rated, excluded.first_rated)
+"""
 _DEFAULTS = {"tags": "[]", "available": True}
 
 
@@ -81,6 +85,8 @@ def delete_user(connection: sa.Connection, project_id: str, user: str) -> None:
     `service.erasure.scrub_runs` acts on those notes: at once if the caller asks, else in a worker.
     """
     project = lock_project(connection, project_id)
+    own = sa.select(users.c.first_rated).where(matching(users, project, user=user))
+    first_rated = connection.scalar(own)
     _delete(connection, project, "users", user=user)
     for table in (tables.ratings, tables.feedback):
         connection.execute(table.delete().where(matching(table, project, user=user)))
@@ -88,8 +94,9 @@ def delete_user(connection: sa.Connection, project_id: str, user: str) -> None:
     # A file that waits to be confirmed may hold them too.
     staged = tables.staged_uploads
     connection.execute(staged.delete().where(matching(staged, project)))
+    has_read = sa.false() if first_rated is None else runs.c.data_version >= first_rated
     exposed = sa.select(runs.c.id).where(
-        runs.c.project == project.number, runs.c.status.in_(("running", "succeeded"))
+        runs.c.project == project.number, (runs.c.status == "running") | has_read
     )
     run_ids = pl.Series("run", connection.scalars(exposed).all(), dtype=pl.String)
     notes = run_ids.to_frame().with_columns(user=pl.lit(user))
@@ -161,7 +168,10 @@ def _put_ratings(
     raters, rated = frame["user"].unique(), frame["item"].unique()
     new_users = _absent(connection, project, users.c.user, raters)
     new_items = _absent(connection, project, items.c.item, rated)
-    _upsert(connection, project, users, raters.to_frame())
+    stamps = dict.fromkeys(("version", "first_rated"), project.version) | {
+        "project": project.number
+    }
+    insert_frame(connection, users, raters.sort().to_frame(), constants=stamps, on_conflict=_RATED)
     _upsert(connection, project, items, new_items.to_frame())
 
     constants = {"project": project.number, "version": project.version}
