@@ -169,4 +169,4 @@ def test_a_gap_that_comes_with_fewer_ratings_is_explained():
     alike, gap = report["remainder"]["gap_among_alike"], report["held_out"]["fair"]["gap"]
     assert abs(alike["activity"]) < 0.25 * gap["percent"] < 0.3 * alike["variety"]
     text = " ".join(report.page().summary)
-    assert 'Users in "odd" give fewer ratings' in text
+    assert 'users in "odd" give fewer ratings' in text

@@ -12,8 +12,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.parallel import serial_blas
 from equirec.evaluation.evidence import mean_variances
 from equirec.groups.combinations import Groupings
 from equirec.groups.forming import Groups
@@ -142,7 +144,9 @@ class JointProblem:
         scaled, bounds = start * roots, Bounds(low * roots, high * roots)
         settings = {"maxiter": 200, "ftol": 1e-8, "gtol": 1e-7}
         for _ in range(_ROUNDS):
-            found = minimize(objective, scaled, jac=True, bounds=bounds, options=settings)
+            # SciPy brings a BLAS of its own, whose threads stall tiny steps on a busy machine.
+            with serial_blas(), threadpool_limits(1, "blas"):
+                found = minimize(objective, scaled, jac=True, bounds=bounds, options=settings)
             scaled, steps = found.x, np.where(shares > 0, found.x / roots, 1).round(4) + 0.0
             if self._harm(self._losses(steps), ceilings) <= _NO_HARM:
                 break

@@ -11,6 +11,7 @@ _ALIKE = {
     "variety": "among users with equally varied ratings",
     "both": "with both equal",
 }
+_LITTLE_LESS = 0.8
 _NOTABLE = 1.02
 """How many times as many, or as varied, ratings must be for the difference to be mentioned."""
 
@@ -31,11 +32,10 @@ def _under_best(run: RunDocument) -> str:
     if held_out["best"]["gap"] is None:
         return "its size under the most accurate prediction is unknown."
     gain = words.percent_change(held_out["base"]["rmse"], held_out["best"]["rmse"]) or 0
-    spare = f"is only {words.percent(-gain)}" if gain > -5 else f"is {words.percent(-gain)}"
-    spare = f"{spare} more accurate than" if gain <= -0.05 else "is no more accurate than"
+    more = f"{'only ' * (gain > -5)}{words.percent(-gain)} more" if gain <= -0.05 else "no more"
     return (
         f"given to everyone, the most accurate prediction found has a gap of "
-        f"{words.gap_size(held_out['best']['gap'])}, and it {spare} the base one."
+        f"{words.gap_size(held_out['best']['gap'])}, and it is {more} accurate than the base one."
     )
 
 
@@ -50,7 +50,8 @@ def _habits(gap: Gap, remainder: Figures) -> str:
         found["variety"] = f"more varied ratings (a standard deviation of {deviations})"
     if not found:
         return f"Users in {worst} give neither fewer nor more varied ratings than those in {best}."
-    said = f"Users in {worst} give {' and '.join(found.values())} than those in {best}."
+    habits = " and ".join(found.values())
+    said = f"Held-out ratings aside, users in {worst} give {habits} than those in {best}."
     left = {key: alike[key] for key in found}
     left = {key: size for key, size in left.items() if size is not None and size < percent}
     if not left:
@@ -60,7 +61,8 @@ def _habits(gap: Gap, remainder: Figures) -> str:
     sizes = [
         f"{words.percent(size) if size > 0 else 'gone'} {_ALIKE[key]}" for key, size in left.items()
     ]
-    return f"{said} The gap of {words.gap_size(gap)} would be {', '.join(sizes)}."
+    little = ", so that explains little of it" * (min(left.values()) > _LITTLE_LESS * percent)
+    return f"{said} The gap of {words.gap_size(gap)} would be {', '.join(sizes)}{little}."
 
 
 def _remedy(run: RunDocument) -> str:

@@ -52,7 +52,7 @@ def verdict(runs: Sequence[RunDocument]) -> str:
     if len(runs) == 1:
         return _sentences(_verdict(runs[0]), *_alarms(runs[0]))
     outcomes: dict[str, list[str]] = {}
-    for run in sorted(runs, key=lambda run: BY_CONCERN.index(run["verdict"])):
+    for run in _by_concern(runs):
         outcomes.setdefault(_outcome(run), []).append(_spec(run))
     said = [f"By {words.listed(specs)}, {outcome}." for outcome, specs in outcomes.items()]
     return _sentences(*said, *(alarm for run in runs for alarm in _alarms(run)))
@@ -75,7 +75,7 @@ def tone(runs: Sequence[RunDocument]) -> Tone:
 
 
 def summary(runs: Sequence[RunDocument]) -> list[str]:
-    first = runs[0]
+    first, runs = runs[0], _by_concern(runs)
     meaning = _sentences(_MEANING * (not first["individual"]), _UNSEEN[first["command"]])
     if len(runs) == 1:
         found = [_overfit(first), _sentences(_found(first), meaning)]
@@ -104,7 +104,7 @@ def headlines(runs: Sequence[RunDocument]) -> list[Headline]:
         change = words.change(words.percent_change(before, after))
         return Headline(label, change, f"{words.number(before)} → {words.number(after)}")
 
-    ranked = sorted(runs, key=lambda run: BY_CONCERN.index(run["verdict"]))[:_MOST_GAP_TILES]
+    ranked = _by_concern(runs)[:_MOST_GAP_TILES]
     tiles = [_gap_tile(run) for run in ranked if not run["individual"]]
     if len(runs) == 1 and had_gap(first) and first["verdict"] == "reduced":
         tiles.append(moved("R_grp, held out", "r_grp"))
@@ -112,6 +112,10 @@ def headlines(runs: Sequence[RunDocument]) -> list[Headline]:
     if price := run_changes.price(first):
         tiles.append(Headline("Price of equality", words.change(price), "RMSE, fair against best"))
     return tiles
+
+
+def _by_concern(runs: Sequence[RunDocument]) -> list[RunDocument]:
+    return sorted(runs, key=lambda run: BY_CONCERN.index(run["verdict"]))
 
 
 def _gap_tile(run: RunDocument) -> Headline:
