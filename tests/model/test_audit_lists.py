@@ -178,7 +178,7 @@ def test_a_baseline_is_paired_and_gated():
 def test_a_group_without_a_hit_has_an_interval_above_zero():
     tables = planted(24, chances=(0, 0.4))
     group = equirec.audit_lists(**tables, group="team")["groupings"]["team"]["groups"]["a"]
-    assert group["hit_rate_interval"] == [0, pytest.approx(1 - 0.025 ** (1 / 12))]
+    assert group["hit_rate_interval"] == pytest.approx([0, 1.96**2 / (12 + 1.96**2)])
 
 
 def test_the_order_of_rows_and_the_threads_change_nothing(monkeypatch):

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Ints
-from equirec.data.attributes import fold, one_spelling
+from equirec.data.attributes import fold, folded, one_spelling
 from equirec.data.dataset import Dataset
 from equirec.data.ids import WHOLE_FLOAT, as_text, cell_text, positions, sort_ids
 from equirec.data.ratings import Ratings
@@ -85,7 +85,7 @@ def distinct_values(column: pl.Series) -> tuple[pl.Series, Ints]:
     """A column's values in order, each in its commonest spelling; and each row's, or -1."""
     cells, rows = _distinct_cells(column)
     text = as_text(cells)
-    if not one_spelling(text).equals(text):  # Only then do the rows' counts matter.
+    if pl.select(folded(pl.lit(text)).n_unique()).item() < len(text):
         text, rows = one_spelling(text.gather(rows)), np.arange(len(rows))
     names = sort_ids(text.drop_nulls())
     return names, positions(text, names).take(rows)

@@ -81,7 +81,7 @@ def caveat(block: Figures, detected: bool) -> str:
     return " The verdict rests on a test of its own, which is stricter than this interval."
 
 
-def subject(document: Figures) -> str:
+def subject(document: Provenance) -> str:
     """What a report is about: its title, or else the names of its files."""
     return document.get("title") or ", ".join(
         dict.fromkeys(document["data"].get("files", {}).values())
@@ -120,7 +120,7 @@ def settings_section(options: Figures, version: str) -> Section:
 
 def _setting(value: object) -> str:
     if isinstance(value, list):
-        return "; ".join(map(str, value))
+        return "; ".join(map(str, value)) or "none"
     if isinstance(value, bool):
         return "yes" if value else "no"
     return f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)

@@ -9,6 +9,7 @@ UNKNOWN = "n/a"
 TOO_LITTLE = "too little data"
 MAX_GROUPS_SHOWN = 40
 _MOST_UNRANKED = 8
+_BOUNDLESS = 10_000
 
 Style = Callable[[float | None], str]
 
@@ -100,7 +101,8 @@ def gap_with_interval(gap: Gap | None, lead: str = "") -> str:
     if ends := gap["interval"]:
         # A gap that was found must not seem to start at 0.
         low = "just over 0%" if 0 < ends[0] < 0.05 else percent(ends[0])
-        bounds = f"{lead}{low} {'or more' if ends[1] is None else f'to {percent(ends[1])}'}"
+        is_open = ends[1] is None or ends[1] > _BOUNDLESS
+        bounds = f"{lead}{low} {'or more' if is_open else f'to {percent(ends[1])}'}"
     return gap_size(gap) if is_unbounded(gap) else f"{gap_size(gap)} ({bounds})"
 
 

@@ -14,7 +14,7 @@ from equirec.data.ratings import Ratings
 from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.controls import Controls, activity_controls
 from equirec.evaluation.figures import ByGroup, Tested, by_group, with_interval
-from equirec.evaluation.intervals import MIN_MEMBERS, NORMAL_END, RESAMPLES
+from equirec.evaluation.intervals import MIN_MEMBERS, RESAMPLES
 from equirec.evaluation.side_by_side import side_by_side
 from equirec.evaluation.top_n.figures import (
     Control,
@@ -24,6 +24,7 @@ from equirec.evaluation.top_n.figures import (
     ProviderFigures,
 )
 from equirec.evaluation.top_n.providers import provider_figures
+from equirec.evaluation.top_n.quality import quality_columns
 from equirec.evaluation.verdict import overall_verdict
 from equirec.groups.forming import Groups
 from equirec.groups.providers import Providers
@@ -241,26 +242,3 @@ class ListJudge:
     @property
     def _measure(self) -> str:
         return self.measure or ("ndcg" if self.shown is None else "precision")
-
-
-def quality_columns(
-    comparison: Comparison, values: dict[str, Floats], measure: str
-) -> dict[str, Iterable[Any]]:
-    """Each measure's raw mean, and the like-for-like value of `measure`, with their intervals."""
-    adjusted, slack = comparison.like_for_like(values[measure])
-    measures = values | {"like_for_like": adjusted}
-    bounds = comparison.intervals(measures)
-    columns: dict[str, Iterable[Any]] = {}
-    # This share of a group could differ from all its measured users, and go unseen.
-    unseen = 1 - 0.025 ** (1 / np.maximum(comparison.sizes, 1))[:, None]
-    for name, row in measures.items():
-        means, raw = comparison.means(row), name if name in values else measure
-        arms = bounds[name] - means[:, None]
-        if name not in values:
-            arms = np.hypot(arms, NORMAL_END * np.linalg.norm(slack, axis=1)[:, None]) * [-1, 1]
-            means = means.clip(0, 1) if comparison.comparable else means * np.nan
-        is_constant = np.ptp(bounds[raw], axis=1, keepdims=True) < 1e-12
-        widest = unseen * ([0, 1] - means[:, None])
-        arms = np.where(is_constant & (abs(widest) > abs(arms)), widest, arms)
-        columns |= with_interval(name, means, (means[:, None] + arms).clip(0, 1))
-    return columns

@@ -1,7 +1,9 @@
 """Auditing the top-N lists of any ranker."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -74,7 +76,7 @@ def audit_lists(
             default for a click rate) or `"hit_rate"`.
         click_rate: Whether the feedback is clicks on these lists. By default it is taken to be if
             over 90% of it lies inside them.
-        title: What the report is about. By default, the files' names.
+        title: What the report is about. By default, the lists' file.
         resamples: How many resamples the intervals rest on.
         seed: The same seed gives the same result.
         columns, missing, layout, sheet, encoding, delimiter, time_format: How to read the tables,
@@ -117,15 +119,13 @@ def audit_lists(
 
     notes: list[str] = []
     shown = _who_saw_lists(data, n, click_rate)
+    tasks: list[Callable[[], Any]] = [
+        *(partial(_user_groups, spec, data, seed) for spec in specs),
+        partial(_providers, providers, target, data, shown is not None, notes),
+    ]
+    *groupings, formed = map_threads(lambda task: task(), tasks)
     judge = ListJudge(
-        data.ratings,
-        data.feedback,
-        map_threads(lambda spec: _user_groups(spec, data, seed), specs),
-        _providers(providers, target, data, shown is not None, notes),
-        shown,
-        measure,
-        seed,
-        resamples,
+        data.ratings, data.feedback, groupings, formed, shown, measure, seed, resamples
     )
     top = data.lists.top(n)
     earlier = None if data.baseline_lists is None else data.baseline_lists.top(n)

@@ -17,7 +17,9 @@ _MANY_REPEATS = 0.2
 
 
 def list_audit_page(document: Figures) -> Page:
-    groupings, about = document["groupings"], shared_sections.subject(document)
+    groupings, files = document["groupings"], document["data"]["files"]
+    systems = [files[name] for name in ("lists", "baseline") if name in files and "lists" in files]
+    about = document["title"] or " against ".join(systems)
     ranked = by_strength(groupings) if sentences.is_judged(document) else []
     # A gap between levels of activity is to be expected, so one that holds it equal leads.
     ranked.sort(
@@ -61,14 +63,15 @@ def _summary(document: Figures, ranked: list[str]) -> Iterator[str]:
     if sentences.is_judged(document):
         yield sentences.quality(document) + " No groups of users were compared." * (not ranked)
         yield sentences.click_rate(document)
-        yield f"{sentences.without_lists(document)} {_repeats(document)}".strip()
+        yield sentences.without_lists(document)
+        yield _repeats(document)
         yield sentences.overall_change(document)
     for spec, part in groupings.items():
         if "baseline" in part:
             yield findings.against_baseline(spec, part["baseline"], name)
     if providers:
-        yield sentences.providers(providers)
-        yield sentences.providers_against_baseline(providers)
+        earlier = sentences.providers_against_baseline(providers)
+        yield f"{sentences.providers(providers)} {earlier}".strip()
     yield sentences.popularity(document["all"])
     if not sentences.is_judged(document):
         yield "There is no feedback, so how well the lists serve their users is not judged."
@@ -92,7 +95,8 @@ def _headlines(document: Figures, ranked: list[str]) -> Iterator[Headline]:
         found = findings.VERDICTS[part["verdict"]]
         if part["verdict"] == "gap":
             found = f"{words.quoted(part['gap']['worst'])} is served worst"
-        yield Headline(f"Gap by {ranked[0]}", words.gap_size(part["gap"]), found)
+        size = "unclear" if sentences.is_vague(part) else words.gap_size(part["gap"])
+        yield Headline(f"Gap by {ranked[0]}", size, found)
     if sentences.is_judged(document):
         popular = overall.get("popular")
         detail = "" if popular is None else f"the popular list: {words.number(popular)}"
@@ -113,6 +117,8 @@ def _data_section(document: Figures) -> Section:
     tables = [f"{data['lists']:,} places in lists"]
     tables += [f"{data[key]:,} pairs of {key}" for key in ("history", "feedback") if data[key]]
     read = " and ".join(filter(None, (", ".join(tables[:-1]), tables[-1])))
+    if data["files"]:
+        read += f", from {', '.join(dict.fromkeys(data['files'].values()))}"
     return Section(
         "What was read",
         [

@@ -1,6 +1,7 @@
 """The tables and charts of one system's lists."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from equirec.evaluation.figures import Figures
@@ -69,7 +70,8 @@ def grouping_section(spec: str, block: Figures) -> Section:
         ]
     if "baseline" in part:
         title = measure_title(block["measure"], block["click_rate"])
-        parts.append(findings.baseline_table(part["baseline"], names, title))
+        table = findings.baseline_table(part["baseline"], names, title)
+        parts.append(replace(table, title="Against the baseline"))
     return Section(f"By {spec}", [*parts, _reach_table(groups, names)])
 
 
@@ -97,7 +99,14 @@ def providers_section(figures: Figures | None) -> Section | None:
         ]
         for label, each in systems.items()
     ]
-    header = ["Lists", "Shortfall", "Shortfall at random", "Gini", "Never shown", "Due to those"]
+    header = [
+        "Lists",
+        "Shortfall",
+        "Shortfall at random",
+        "Gini",
+        "Never shown",
+        "Due to the unshown",
+    ]
     caption = (
         f"Each {noun} is due {sentences.TARGETS[figures['target']]}. A place in a list is worth "
         "1 / log2(rank + 1). The shortfall is the part of all exposure that would have to move; "
@@ -204,7 +213,12 @@ def _measures_table(groups: Figures, names: list[str], block: Figures) -> Table:
     keys = [k for k in words.estimated(block["all"]) if k not in hidden or k == block["measure"]]
     rows = [[name, *(words.give_or_take(groups[name], key) for key in keys)] for name in names]
     header = ["Group", *(measure_title(key, block["click_rate"]) for key in keys)]
-    return Table(header, rows, f"Raw means at {block['n']} places, with their 95% margins.")
+    return Table(
+        header,
+        rows,
+        f"Raw means at {block['n']} places, with their 95% margins.",
+        title="Every measure",
+    )
 
 
 def _reach_table(groups: Figures, names: list[str]) -> Table:
@@ -227,7 +241,7 @@ def _reach_table(groups: Figures, names: list[str]) -> Table:
             "Popularity bias is how much more popular the listed items are than the users' own."
         )
     rows = [[name, *(cell(groups[name]) for cell in columns.values())] for name in names]
-    return Table(["Group", *columns], rows, " ".join(captions))
+    return Table(["Group", *columns], rows, " ".join(captions), title="Users and their items")
 
 
 def _is_adjusted(part: Figures) -> bool:

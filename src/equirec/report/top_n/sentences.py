@@ -1,5 +1,7 @@
 """Sentences on the figures of lists. Each follows from the figures that it is given."""
 
+from decimal import Decimal
+
 from equirec.evaluation.figures import Figures
 from equirec.report import findings, words
 from equirec.report.words import quoted
@@ -18,7 +20,7 @@ TARGETS = {
     "catalogue": "its share of the catalogue",
     "equal": "an equal share",
 }
-_CONTROLS = {"feedback": "as much feedback", "history": "as long a history"}
+_CONTROLS = {"feedback": "equal amounts of feedback", "history": "histories of equal length"}
 
 
 def measure_title(measure: str, click_rate: bool = False) -> str:
@@ -39,6 +41,13 @@ def is_judged(block: Figures) -> bool:
     return block["measure"] in block["all"]
 
 
+def is_vague(part: Figures) -> bool:
+    """Whether no gap was found, yet its interval reaches so far that its size says nothing."""
+    if part["verdict"] != "no_detectable_gap":
+        return False
+    return (high := part["gap"]["interval"][1]) is None or high >= 100
+
+
 def grouping(spec: str, block: Figures) -> str:
     """What the test of one grouping found."""
     part, name = block["groupings"][spec], measure_name(block)
@@ -52,6 +61,11 @@ def grouping(spec: str, block: Figures) -> str:
         return f"There is no verdict by {spec}, since no list has a hit."
     if part["verdict"] == "too_little_data":
         return findings.too_little(spec, part)
+    if is_vague(part):
+        return (
+            f"No gap in {name} was detected by {spec}{basis}, but there are too few hits to rule "
+            "out that one group's lists are twice as good as another's."
+        )
     if part["verdict"] == "no_detectable_gap":
         return f"No gap in {name} was detected{basis}, {findings.no_acquittal(spec, gap)}."
     return (
@@ -110,8 +124,8 @@ def quality(block: Figures) -> str:
     )
     if not value:
         return (
-            f"None of the {users} chose an item of their list. Check that the lists and the "
-            "feedback use the same ids."
+            "No user chose an item of their list. Check that the lists and the feedback "
+            "use the same ids."
         )
     said = (
         f"Over {users}, {'the ' * block['click_rate']}{name} is {words.number(value)}, and "
@@ -154,7 +168,9 @@ def providers(figures: Figures) -> str:
     by, due = f"By {figures['spec']}", f"each {noun} {TARGETS[figures['target']]}"
     if not figures["below"]:
         return f"{by}, the lists give {due}."
-    first = figures["below"][0]
+    first, *others = figures["below"]
+    is_tied = any(o["target"] - o["share"] == first["target"] - first["share"] for o in others)
+    furthest = "Among the furthest below their" if is_tied else "Furthest below its"
     unseen = f"{never:,} of {figures['count']:,} {noun}s {'is' if never == 1 else 'are'}"
     return (
         f"{by}, {words.share(figures['shortfall'])} of all exposure would have to move to give "
@@ -162,7 +178,7 @@ def providers(figures: Figures) -> str:
         f"{words.share(figures['random_shortfall'])} would. "
         + f"{unseen} never shown. "
         * bool(never)
-        + f"Furthest below its target is {quoted(provider_name(first))}, with "
+        + f"{furthest} target is {quoted(provider_name(first))}, with "
         f"{fine_share(first['share'])} against {fine_share(first['target'])}."
     )
 
@@ -204,4 +220,6 @@ def overall_change(block: Figures) -> str:
 
 def fine_share(value: float) -> str:
     """A share in percent, with two significant digits even among thousands of providers."""
-    return words.share(value) if value >= 0.01 else f"{100 * value:.2g}%"
+    if value >= 0.01:
+        return words.share(value)
+    return f"{Decimal(f'{100 * value:.2g}'):f}%"
