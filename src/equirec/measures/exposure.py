@@ -6,7 +6,7 @@ from equirec.arrays import Floats, Ints
 from equirec.compute.compiled import kernel
 from equirec.data.ratings import Ratings
 
-_RANDOM_PROVIDERS = 4_000
+_RANDOM_PROVIDERS = 10_000
 
 
 def slot_worths(n: int) -> Floats:
