@@ -8,6 +8,7 @@ from dataclasses import MISSING, fields
 import pytest
 
 import equirec
+from equirec.mitigation.reranking.options import RerankOptions
 from equirec.options import RunOptions
 
 # These are made by the library, so their constructors are not for users.
@@ -63,4 +64,8 @@ def test_the_keywords_are_the_options_of_a_run():
         each.name: MISSING if each.default is each.empty else each.default for each in keywords
     }
     assert defaults.pop("title") is None
-    assert defaults == {field.name: field.default for field in fields(RunOptions)}
+    assert (defaults.pop("recommender"), defaults.pop("group")) == (None, None)
+    options = (*fields(RerankOptions), *fields(RunOptions))
+    assert defaults == {
+        f.name: f.default for f in options if f.name not in ("recommender", "group")
+    }

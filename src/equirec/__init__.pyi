@@ -31,3 +31,5 @@ from .serving.view import UserView as UserView
 from .study.reproduction import reproduce as reproduce
 
 __version__: str
+from .model.top_n.rerank import rerank as rerank
+from .model.top_n.reranker import Reranker as Reranker

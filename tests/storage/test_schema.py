@@ -35,7 +35,7 @@ NAMES = {
     *("Groups", "Groupings", "ActivityRule", "ClusterRule", "ColumnRule", "ParityRule"),
     *("Biases", "FactorModel", "OwnPredictor", "Prior", "Ranker", "Rater", "SideEffects"),
     *("Interactions", "TrainedRanker", "Clock", "Popularity", "Similarities", "NeighbourRanker"),
-    *("Parts", "BlendRanker", "OwnRanker"),
+    *("Parts", "BlendRanker", "OwnRanker", "Offers", "Pricing", "Rescored", "Widened"),
     *("Community", "LowerOfTwo", "Neighbours", "TagValues", "WeightedMean"),
     *("Advisers", "Blend", "Calibration", "Perturbation"),
 }

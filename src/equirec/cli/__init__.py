@@ -23,6 +23,7 @@ COMMANDS = (
     "audit",
     "audit-lists",
     "adjust",
+    "rerank",
     "reproduce",
     "serve",
     "worker",

@@ -7,13 +7,14 @@ import click
 
 from equirec.cli.output import json_option, progress_bar
 from equirec.cli.reading import reading_options
-from equirec.cli.repairing import SeveralGroups, repair_options, show_result
+from equirec.cli.repairing import SeveralGroups, group_option, repair_options, show_result
 
 
 @click.command(
     cls=SeveralGroups, short_help="Repair the predictions of a model that you already have."
 )
 @click.argument("predictions")
+@group_option(required=True)
 @repair_options
 @click.option(
     "--ratings",

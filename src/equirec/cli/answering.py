@@ -28,11 +28,13 @@ def answering_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return out(own_class(reading_options(json_option(command))))
 
 
-def open_result(folder: Path, recommender: str | None, out: Path | None, source: str | None) -> Any:
-    """The FairRecommender or Adjuster in `folder`, unless `out` would overwrite it or `source`."""
+def open_result(
+    folder: Path, recommender: str | None, out: Path | None, *sources: str | None
+) -> Any:
+    """The model in `folder`, unless `out` would overwrite it or one of the `sources`."""
     from equirec.model.saving import MODEL_FILE, Saveable
 
-    require_table_file(out, (folder / MODEL_FILE, folder, source))
+    require_table_file(out, (folder / MODEL_FILE, folder, *sources))
     return Saveable.load(folder, recommender=recommender)
 
 

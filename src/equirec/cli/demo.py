@@ -7,8 +7,11 @@ import click
 
 from equirec.cli.output import json_option, notice, progress_bar
 from equirec.cli.repairing import show_result
-from equirec.cli.run import fit_and_save
+from equirec.cli.run import save_with_lists
 from equirec.errors import InputError
+from equirec.progress import silent
+
+LISTS = "fair-lists"
 
 
 @click.command(short_help="Run the whole job on built-in synthetic data.")
@@ -17,25 +20,43 @@ from equirec.errors import InputError
 )
 @json_option
 def demo(out: Path, as_json: bool) -> None:
-    """Run the whole job on a synthetic music data set with a real gap between genders. It needs
-    no download, and leaves its input files beside the result as examples to copy.
+    """Run both jobs on synthetic music data with a real gap between genders: repair a model of
+    ratings, and re-rank lists of plays, with artists as providers. It needs no download, and
+    leaves its input files beside the results as examples to copy. --json prints the first report.
     """
     from equirec.storage.folder import require_writable
 
     require_writable(out)
+    require_writable(out / LISTS)
     with progress_bar() as progress:
         progress("Making synthetic data", 0.0)
         from equirec.data.sample import sample
         from equirec.model.examples import example_files
         from equirec.model.fair import FairRecommender
+        from equirec.model.top_n.rerank import rerank
 
         data, examples = sample(), example_files()
         for name, content in examples.items():
             if (out / name).is_file() and (out / name).read_bytes() != content:
                 raise InputError(f"{out / name} would be overwritten. Choose another --out.")
-        model = FairRecommender(group="gender")
-        fit_and_save(model, data, out, progress, also=examples)
+        model = FairRecommender(group="gender").fit(data, progress=progress)
+        save_with_lists(model, out, progress, also=examples)
+        progress("Re-ranking the lists of plays", 0.97)
+        lists = rerank(
+            out / "lists.csv",
+            history=out / "history.csv",
+            feedback=out / "clicks.csv",
+            users=out / "users.csv",
+            items=out / "artists.csv",
+            group="gender",
+            providers="artist",
+            title="synthetic plays",
+        )
+        save_with_lists(lists, out / LISTS, silent)
     show_result(model.report, out, as_json)
+    if not as_json:
+        click.echo("\n")
+        show_result(lists.report, out / LISTS, as_json)
 
     def path(name: str = "") -> str:
         return shlex.quote(str(out / name))
@@ -43,5 +64,7 @@ def demo(out: Path, as_json: bool) -> None:
     notice(
         f"\nNext, try:\n  equirec recommend {path()} --user {data.user_ids[0]}\n"
         f"  equirec run {path('ratings.csv')} --users {path('users.csv')} "
-        f"--items {path('items.csv')} --group region --out result"
+        f"--items {path('items.csv')} --group region --out result\n"
+        f"  equirec run {path('history.csv')} --items {path('artists.csv')} --providers artist "
+        "--out plays"
     )

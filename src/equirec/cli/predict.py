@@ -7,6 +7,7 @@ import click
 
 from equirec.cli.answering import answering_options, hand_over, open_result, read_pairs_for
 from equirec.cli.output import prints_aside
+from equirec.errors import InputError
 
 
 @click.command(short_help="Give fair predictions for pairs of user and item.")
@@ -28,5 +29,9 @@ def predict(
     """
     with prints_aside():
         model = open_result(folder, recommender, out, pairs)
+        if not hasattr(model, "predict"):
+            raise InputError(
+                "This model is of interactions, and predicts no ratings. Use recommend."
+            )
         predicted = model.predict(read_pairs_for(model, pairs, reading))
     hand_over(predicted, out, as_json)

@@ -8,13 +8,14 @@ import click
 from equirec.cli.answering import answering_options, hand_over, open_result, read_pairs_for
 from equirec.cli.output import notice, prints_aside
 from equirec.cli.repairing import choice_of
+from equirec.errors import InputError, Option
 from equirec.options import RankBy
 
 
 @click.command(short_help="List the best unrated items for some users, or for all.")
 @click.argument("folder", metavar="DIR", type=Path)
 @click.option("--user", "users", metavar="ID", multiple=True, help="Can be repeated. Default: all.")
-@click.option("-n", default=10, help="The most items in a list.")
+@click.option("-n", type=int, help="The most items in a list. Default: 10, or that of `rerank`.")
 @click.option(
     "--rank-by",
     type=choice_of(RankBy),
@@ -24,11 +25,15 @@ from equirec.options import RankBy
 @click.option("--min-rating", type=float, metavar="X", help="A pass mark for the prediction.")
 @click.option("--tag", help="Only items with this tag.")
 @click.option("--candidates", metavar="FILE", help="Only these pairs of user and item.")
+@click.option(
+    "--history", metavar="FILE", help="Interactions since training, of new users too, to follow."
+)
 @answering_options
 def recommend(
     folder: Path,
     users: tuple[str, ...],
     candidates: str | None,
+    history: str | None,
     out: Path | None,
     recommender: str | None,
     reading: dict[str, Any],
@@ -37,17 +42,48 @@ def recommend(
 ) -> None:
     """Write user, rank, item, prediction and source, and the item's name if it is known.
 
-    DIR comes from `run` or `adjust`. After `adjust`, --candidates carries the outside model's
-    predictions.
+    DIR comes from `run`, `adjust` or `rerank`. After `adjust`, --candidates carries the outside
+    model's predictions; after `rerank`, its ranks or scores. A model of interactions gives a
+    score in place of the prediction.
     """
     from equirec.data.ids import as_text
 
     given = {name: value for name, value in query.items() if value is not None}
     with prints_aside():
-        model = open_result(folder, recommender, out, candidates)
-        pairs = None if candidates is None else read_pairs_for(model, candidates, reading)
+        model = open_result(folder, recommender, out, candidates, history)
+        _require_options_of(model, given, history)
+        if history is not None:
+            model = model.with_interactions(_read(history, reading, is_history=True))
+        pairs: Any = None
+        if candidates is not None and model.kind == "Reranker":
+            pairs = _read(candidates, reading, is_history=False)
+        elif candidates is not None:
+            pairs = read_pairs_for(model, candidates, reading)
         lists = model.recommend(users or None, candidates=pairs, **given)
     if lists.is_empty():
         notice("No unrated item passes these conditions.")
     # A model that was trained on a frame answers in its types, but the command's ids are text.
     hand_over(lists.with_columns(as_text(lists["user"]), as_text(lists["item"])), out, as_json)
+
+
+def _require_options_of(model: Any, query: dict[str, Any], history: str | None) -> None:
+    for name in sorted({"rank_by", "min_rating"} & query.keys()):
+        if not hasattr(model, "predict"):
+            raise InputError(Option(name), " needs ratings, and this model is of interactions.")
+    if history is not None and model.kind != "Reranker":
+        raise InputError(
+            Option("history"), " needs the result of rerank, or of run on interactions."
+        )
+
+
+def _read(source: str, reading: dict[str, Any], is_history: bool) -> Any:
+    from equirec.reading.lists import load_lists
+    from equirec.reading.loading import load
+
+    if is_history:
+        data = load(source, implicit=True, **reading)
+    else:
+        data = load_lists(source, as_candidates=True, **reading)
+    for note in data.notes:
+        notice(note)
+    return data

@@ -45,15 +45,19 @@ seed_option = click.option(
     "--seed", default=RunOptions.seed, help="The same seed gives the same result."
 )
 
-_OPTIONS = (
-    click.option(
+
+def group_option(required: bool) -> Any:
+    return click.option(
         "--group",
-        required=True,
+        required=required,
         multiple=True,
         metavar="SPEC...",
         help="Who to compare: gender, gender+age, age:18,35,50, 95-5, clusters:4, ... Several "
-        "are levelled at once.",
-    ),
+        "are levelled at once." + " Ratings need it." * (not required),
+    )
+
+
+_OPTIONS = (
     click.option(
         "--out", required=True, type=Path, metavar="DIR", help="Where to write the result."
     ),
@@ -75,7 +79,7 @@ _OPTIONS = (
         type=float,
         metavar="PERCENT",
         default=RunOptions.max_harm,
-        help="Let a better-served group's RMSE rise by this much, to close the gap further.",
+        help="Let a better-served group be served this much worse, to close the gap further.",
     ),
     group_loss_option,
     click.option(
@@ -98,8 +102,12 @@ def repair_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def show_result(
-    report: "Report", folder: Path, as_json: bool, fail_above: float | None = None
+    report: "Report",
+    folder: Path,
+    as_json: bool,
+    fail_above: float | None = None,
+    fail_shortfall: float | None = None,
 ) -> None:
     click.echo(report.to_json() if as_json else f"{report}\n", nl=False)
     notice(f"\nSaved in {folder}. The full report: {folder / 'report.html'}")
-    exit_on(report.failures(above=fail_above))
+    exit_on(report.failures(above=fail_above, shortfall=fail_shortfall))

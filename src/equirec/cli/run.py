@@ -6,40 +6,48 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from equirec.cli.gates import fail_shortfall_option
+from equirec.cli.list_options import require_limits, reranking_options
 from equirec.cli.output import json_option, progress_bar
 from equirec.cli.reading import reading_options
 from equirec.cli.repairing import (
     SeveralGroups,
     choice_of,
+    group_option,
     repair_options,
     scheduler_option,
     show_result,
 )
+from equirec.errors import InputError, Option
 from equirec.options import Method, RunOptions, Solver
 from equirec.recommenders import RECOMMENDERS
 
 if TYPE_CHECKING:
-    from equirec.data.dataset import Dataset
     from equirec.model.fair import FairRecommender
+    from equirec.model.top_n.reranker import Reranker
     from equirec.progress import Progress
 
 
 @click.command(
     cls=SeveralGroups, short_help="Train a recommender, close the gap between groups, and prove it."
 )
-@click.argument("ratings")
+@click.argument("ratings", metavar="DATA")
+@group_option(required=False)
 @repair_options
 @click.option(
     "--feedback",
     metavar="FILE",
-    help="More ratings, in place of held-out RATINGS: half choose the adjustment, half judge it.",
+    help="Later ratings or interactions, in place of held-out DATA: to choose and to judge by.",
 )
 @click.option(
     "--recommender",
     metavar="NAME",
-    default=RunOptions.recommender,
-    help=f"{', '.join(RECOMMENDERS)}, or your own module:Class.",
+    help=f"For ratings: {', '.join(RECOMMENDERS)} (default als). For interactions: implicit-als "
+    "(default), item-knn, popular, blend. Or your own module:Class.",
 )
+@click.option("--implicit", is_flag=True, help="Take each rating as one interaction.")
+@reranking_options
+@fail_shortfall_option
 @click.option(
     "--method",
     type=choice_of(Method),
@@ -72,16 +80,21 @@ def run(
     scheduler: str | None,
     reading: dict[str, Any],
     as_json: bool,
+    implicit: bool,
     fail_above: float | None,
+    fail_shortfall: float | None,
     **options: Any,
 ) -> None:
-    """Train a recommender on RATINGS, measure how unequally it serves the groups, close the gap,
-    and judge that on ratings it never saw. Writes a model, a report and everyone's top 10.
+    """Train a recommender on DATA, measure how unequally it serves the groups, close the gap,
+    and judge that on data it never saw. Writes a model, a report and everyone's top 10.
 
-    RATINGS is a table of user, item, rating and optionally timestamp, or a MovieLens folder.
+    DATA is a table of user, item, rating and optionally timestamp, or a MovieLens folder. Without
+    a rating it is interactions, such as clicks or plays. Then the lists are made fairer, for
+    providers too, and -n, --providers, --target, --spend, --repeats and --fail-shortfall apply.
     """
     from equirec.storage.folder import require_writable
 
+    require_limits(fail_above, options, "group")
     require_writable(out)
     with progress_bar() as progress:
         progress("Reading", 0.0)
@@ -89,14 +102,17 @@ def run(
         from equirec.reading.loading import load
 
         model = FairRecommender(**options)
-        data = load(ratings, users=users, items=items, feedback=feedback, **reading)
-        fit_and_save(model, data, out, progress, scheduler)
-    show_result(model.report, out, as_json, fail_above)
+        tables: dict[str, Any] = {"users": users, "items": items, "feedback": feedback}
+        data = load(ratings, implicit=implicit or None, **tables, **reading)
+        if fail_shortfall is not None and data.history is None:
+            raise InputError(Option("fail_shortfall"), " belongs to interactions, not to ratings.")
+        model.fit(data, progress=progress, scheduler=scheduler)
+        save_with_lists(model, out, progress, scheduler)
+    show_result(model.report, out, as_json, fail_above, fail_shortfall)
 
 
-def fit_and_save(
-    model: "FairRecommender",
-    data: "Dataset",
+def save_with_lists(
+    model: "FairRecommender | Reranker",
     out: Path,
     progress: "Progress",
     scheduler: str | None = None,
@@ -104,8 +120,7 @@ def fit_and_save(
 ) -> None:
     from equirec.data.writing import csv_bytes
 
-    model.fit(data, progress=progress, scheduler=scheduler)
-    progress("Listing everyone's top 10", 0.92)
+    progress("Making everyone's list", 0.92)
     lists = csv_bytes(model.recommend(scheduler=scheduler))
     progress("Writing", 0.95)
     model.save(out, {"recommendations.csv": lists, **(also or {})})

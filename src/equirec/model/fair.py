@@ -17,16 +17,30 @@ from equirec.errors import InputError, Option
 from equirec.groups.combinations import Groupings
 from equirec.model.matrix import adjusted_matrix
 from equirec.model.saving import RecommenderLike, Saveable
+from equirec.model.top_n import either
+from equirec.model.top_n.reranker import Reranker
 from equirec.model.training import train_fairly
-from equirec.options import GroupLoss, Method, Objective, RunOptions, Solver, Split, require_number
+from equirec.options import (
+    GroupLoss,
+    Method,
+    Objective,
+    RunOptions,
+    Solver,
+    Split,
+    Target,
+    require_number,
+)
 from equirec.progress import Progress, silent
 from equirec.reading.formats.sources import Source
+from equirec.reading.loading import load
 from equirec.reading.values.numbers import LARGEST
 from equirec.recommenders import RECOMMENDERS, create
 from equirec.recommenders.base import as_dataset
 from equirec.recommenders.own import Own, OwnPredictor, import_own, is_native, reference_to
+from equirec.report.result import Report
 from equirec.serving.catalogue import Id, Ids
-from equirec.serving.trained import Serving
+from equirec.serving.holder import NO_ITEMS
+from equirec.serving.trained import Serving, Trained
 from equirec.serving.view import UserView
 from equirec.storage.archive import refusing_damage
 
@@ -37,11 +51,15 @@ class FairRecommender(Serving, Saveable):
     Use it to train, repair and serve in one step. Its `report` gives the gap before and after, on
     held-out ratings. For a model that you already have, see `audit` and `adjust`.
 
+    On interactions, such as clicks, it makes top-N lists fairer instead, for providers too. Its
+    methods are then those of `Reranker`, which it holds as `reranker`.
+
     Args:
         recommender: The base model: a built-in one such as `ALS(factors=14)`, its name, or your own
-            object with `fit(ratings)` and `predict(pairs)`, or its `"module:Class"`.
+            object with `fit(ratings)` and `predict(pairs)`, or its `"module:Class"`. The default is
+            `als`. For interactions it is `implicit-als`, and `Reranker` names the others.
         group: Which users to compare, such as `"gender"`, `"age:25,40"` or `"95-5"` (by activity).
-            With a list of them, each one's groups are levelled at once.
+            With a list of them, each one's groups are levelled at once. Ratings need it.
         method: `calibrated` moves each group towards a more accurate prediction, as far as keeps
             the losses level. `perturb` is the random search of Massolari & Santos (2024).
         objective: `fairness` seeks the least gap. `accuracy` gives everyone the least loss.
@@ -55,6 +73,7 @@ class FairRecommender(Serving, Saveable):
         k: The number of candidates for each user (`perturb`).
         solver, time_limit: What chooses among those candidates, as in `equirec.assign`.
         as_published: Keep the flaws of the book's service, in one of its five recommenders.
+        n, providers, target, spend, repeats: For interactions only, as in `equirec.rerank`.
         title: What the report is about. By default, the files' names.
 
     Attributes:
@@ -70,13 +89,16 @@ class FairRecommender(Serving, Saveable):
     """
 
     kind = "FairRecommender"
+    _also_opens = ("Reranker",)
     groupings: Groupings
+    options: Any
+    reranker: Reranker | None = None
 
     def __init__(
         self,
-        recommender: RecommenderLike = "als",
+        recommender: RecommenderLike | None = None,
         *,
-        group: str | Sequence[str],
+        group: str | Sequence[str] | None = None,
         method: Method = "calibrated",
         objective: Objective = "fairness",
         tolerance: float | str | None = None,
@@ -89,14 +111,21 @@ class FairRecommender(Serving, Saveable):
         solver: Solver = "auto",
         time_limit: float = 60.0,
         as_published: bool = False,
+        n: int = 10,
+        providers: str | None = None,
+        target: Target = "demand",
+        spend: float | None = None,
+        repeats: bool = False,
         title: str | None = None,
     ) -> None:
         given, self.title = dict(locals()), title
-        self.recommender = _resolve("als" if recommender is None else recommender, as_published)
-        native = is_native(self.recommender)
-        given["as_published"] = native and getattr(self.recommender, "as_published", False)
-        given["recommender"] = self.recommender.name if native else reference_to(self.recommender)
-        self.options = RunOptions(**{each.name: given[each.name] for each in fields(RunOptions)})
+        del given["self"]
+        self._given = given | {"recommender": _instance(recommender)}
+        is_open = not group and not either.option_of_ratings(self._given)
+        if is_open or either.option_of_lists(self._given):
+            self._hold(either.reranker_for(self._given))
+        else:
+            self._prepare_for_ratings()
 
     @classmethod
     def from_options(cls, options: RunOptions) -> Self:
@@ -123,6 +152,17 @@ class FairRecommender(Serving, Saveable):
             >>> "Training" in stages
             True
         """
+        data = data if isinstance(data, Dataset) else load(data)
+        if data.history is not None:
+            lists = either.reranker_for(self._given | {"title": self.title})
+            if self.reranker is not None:
+                lists._trained, lists._unavailable = (
+                    self.reranker._trained,
+                    self.reranker._unavailable,
+                )
+            return self._hold(lists.fit(data, progress=progress, scheduler=scheduler))
+        if self.reranker is not None:
+            self._prepare_for_ratings()
         data, recommender = as_dataset(data), self.recommender
         if is_native(recommender):
             settings, recommender = asdict(recommender), replace(recommender)
@@ -135,6 +175,16 @@ class FairRecommender(Serving, Saveable):
         self._take(trained)
         self._settings = settings
         return self
+
+    recommend = either.or_of_lists(Serving.recommend)
+    without_items = either.or_of_lists(Serving.without_items)
+
+    @property
+    def trained(self) -> Trained:
+        """The arrays behind the answers, addressed by position. It is not a stable interface."""
+        if self.reranker is not None and self._report is not None:
+            raise InputError("This model learnt from interactions, so it has lists and no ratings.")
+        return super().trained
 
     def adjusted_matrix(self) -> pl.DataFrame:
         """The whole users × items matrix, of up to 50 million cells.
@@ -149,6 +199,7 @@ class FairRecommender(Serving, Saveable):
         """
         return adjusted_matrix(self.trained)
 
+    @either.or_of_lists
     def knows(self, user: Id) -> bool:
         """Whether the model was trained on any rating by `user`.
 
@@ -159,6 +210,7 @@ class FairRecommender(Serving, Saveable):
         position = self.trained.catalogue.user_positions[user]
         return position >= 0 and not np.isnan(self.trained.rater.baseline.users[position])
 
+    @either.or_of_lists
     def for_user(
         self,
         user: Id,
@@ -206,6 +258,7 @@ class FairRecommender(Serving, Saveable):
         rated = np.concatenate((rated, items))
         return UserView(catalogue, scorer, position, rated, self._unavailable)
 
+    @either.or_of_lists
     def without_users(self, users: Ids) -> Self:
         """Erase users, without training again.
 
@@ -233,6 +286,29 @@ class FairRecommender(Serving, Saveable):
     def __repr__(self) -> str:
         return f"FairRecommender({self.options.recommender!r}, group={self.options.group!r})"
 
+    def _prepare_for_ratings(self) -> None:
+        either.refuse_on_ratings(given := dict(self._given))
+        recommender = "als" if given["recommender"] is None else given["recommender"]
+        self.recommender = _resolve(recommender, given["as_published"])
+        native = is_native(self.recommender)
+        given["as_published"] = native and getattr(self.recommender, "as_published", False)
+        given["recommender"] = self.recommender.name if native else reference_to(self.recommender)
+        self.options = RunOptions(**{each.name: given[each.name] for each in fields(RunOptions)})
+        self.reranker = self._report = None
+
+    def _hold(self, lists: Reranker) -> Self:
+        self.reranker, self._report, self._trained = lists, lists._report, None
+        self.options, self.recommender = lists.options, lists.recommender
+        self.groupings, self._unavailable = getattr(lists, "groupings", None), NO_ITEMS  # type: ignore[assignment]
+        return self
+
+    def _around(self, lists: Reranker) -> Self:
+        return copy.copy(self)._hold(lists)
+
+    @either.or_of_lists
+    def _content(self) -> dict[str, Any]:
+        return super()._content()
+
     def _state(self) -> dict[str, Any]:
         return {
             "options": asdict(self.options),
@@ -243,6 +319,14 @@ class FairRecommender(Serving, Saveable):
 
     @classmethod
     def _restore(cls, state: dict[str, Any], recommender: Any) -> Self:
+        if state["kind"] == "Reranker":
+            lists = Reranker._restore(state, recommender)
+            lists._report = Report(json.loads(state["report"]))
+            given: Any = asdict(lists.options) | {
+                "recommender": lists.recommender,
+                "title": lists.title,
+            }
+            return cls(**given)._hold(lists)
         options, trained = RunOptions(**state["options"]), state["trained"]
         loaded = cls.__new__(cls)
         groups = state["groups"]
@@ -273,14 +357,20 @@ class FairRecommender(Serving, Saveable):
             with refusing_damage("This file"):
                 loaded.recommender = replace(create(options.recommender), **state["settings"])
         loaded._trained = trained
+        loaded._given = either.usual(asdict(options), getattr(loaded, "recommender", None))
         return loaded
 
 
+def _instance(recommender: Any) -> Any:
+    """An object, a built-in name or None."""
+    if isinstance(recommender, str) and ":" in recommender:
+        return import_own(recommender)
+    return recommender() if isinstance(recommender, type) else recommender
+
+
 def _resolve(recommender: Any, as_published: bool) -> Any:
-    if isinstance(recommender, str):
-        recommender = import_own(recommender) if ":" in recommender else create(recommender)
-    elif isinstance(recommender, type):
-        recommender = recommender()
+    recommender = _instance(recommender)
+    recommender = create(recommender) if isinstance(recommender, str) else recommender
     if not as_published:
         return recommender
     if not is_native(recommender):

@@ -26,6 +26,7 @@ class Stored(ABC):
 
     kind: ClassVar[str]
     """Its name in model files, and among the exports of `equirec`."""
+    _also_opens: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def _state(self) -> dict[str, Any]: ...
@@ -98,7 +99,7 @@ class Stored(ABC):
             kind = getattr(equirec, state["kind"])
             has_report = issubclass(kind, Saveable)
             report = Report(dict(json.loads(state["report"]))) if has_report else None
-        if getattr(cls, "kind", kind.kind) != kind.kind:
+        if kind.kind not in (getattr(cls, "kind", kind.kind), *cls._also_opens):
             raise InputError(f"{label} holds a {kind.kind}. Use equirec.{kind.kind}.load.")
         loaded: Any = (cls if hasattr(cls, "kind") else kind)._restore(state, recommender)
         if has_report:

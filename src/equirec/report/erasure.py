@@ -1,5 +1,6 @@
 """What leaves a run's report when users are erased. A report does not know who is in a group."""
 
+import copy
 from collections.abc import Set
 from typing import Any
 
@@ -27,6 +28,29 @@ def run_without_users(part: Figures, gone: Set[str]) -> Any:
     if kept["held_out"]["fair"]["gap"] is None:
         kept["remainder"] = None
     return kept | {"erased_groups": len(small)}
+
+
+def reranking_without_small(document: Figures) -> Any:
+    """A re-ranking's report, less every group that is small enough to be one user's."""
+    kept: Any = copy.deepcopy(document)
+    for spec, first in document["held_out"]["base"]["groupings"].items():
+        small, blocks = _small(first), [b["groupings"] for b in kept["held_out"].values()]
+
+        def strip(part: Any, small: set[str] = small) -> Any:
+            if not isinstance(part, dict):
+                return part
+            part = {key: each if key == "groups" else strip(each) for key, each in part.items()}
+            stripped = _without({"groups": {}, "gap": None} | part, small)
+            return {key: stripped[key] for key in part}
+
+        for groupings in blocks:
+            groupings[spec] = strip(groupings[spec])
+        for chosen in (kept["reranking"], *kept["reranking"]["halves"]):
+            strengths = chosen["strengths"][spec]
+            chosen["strengths"][spec] = {n: s for n, s in strengths.items() if n not in small}
+        if not all(groupings[spec]["gap"] for groupings in blocks):
+            kept["verdicts"].pop(spec, None)
+    return kept
 
 
 def _small(block: Figures) -> set[str]:

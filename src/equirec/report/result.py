@@ -8,14 +8,17 @@ from typing import Any
 
 import polars as pl
 
+from equirec.errors import InputError, Option
 from equirec.evaluation.figures import Figures
 from equirec.report import gates, page, text
 from equirec.report.audit_page import audit_page
 from equirec.report.documents import AuditBlock, by_grouping, without_groups
-from equirec.report.erasure import run_without_users
+from equirec.report.erasure import reranking_without_small, run_without_users
 from equirec.report.layout import Page
 from equirec.report.run_page import run_page
+from equirec.report.top_n import gates as list_gates
 from equirec.report.top_n.audit_page import list_audit_page
+from equirec.report.top_n.rerank_page import rerank_page
 
 
 @dataclass(frozen=True, repr=False)
@@ -57,7 +60,7 @@ class Report:
         """
         blocks = [
             ({"grouping": spec, "variant": variant} if variant else {"grouping": spec}, block)
-            for spec, part in by_grouping(self.document).items()
+            for spec, part in self._parts().items()
             for variant, block in part.get("held_out", {"": part}).items()
         ]
         rows = [
@@ -77,8 +80,20 @@ class Report:
         """The groupings in which a group got worse than under the baseline by over `percent`."""
         return list(gates.groups_worse(self._delivered(), percent))
 
-    def failures(self, *, above: float | None = None, worse: float | None = None) -> list[str]:
-        """Why the report fails the limits of `above` and `worse`, in words; empty if it passes."""
+    def failures(
+        self,
+        *,
+        above: float | None = None,
+        worse: float | None = None,
+        shortfall: float | None = None,
+    ) -> list[str]:
+        """Why the report fails the limits of `above` and `worse`, or for lists a limit in percent
+        on the `shortfall`, in words; empty if it passes.
+        """
+        if "reranking" in self:
+            return list_gates.list_failures(self["held_out"]["fair"], above, worse, shortfall)
+        if shortfall is not None:
+            raise InputError(Option("fail_shortfall"), " belongs to lists, not to ratings.")
         limits = (gates.gaps_above, above), (gates.groups_worse, worse)
         failed = (gate(self._delivered(), limit) for gate, limit in limits if limit is not None)
         return [reason for reasons in failed for reason in reasons.values()]
@@ -97,6 +112,8 @@ class Report:
 
     def page(self) -> Page:
         """The report's sentences, tables and charts, before they become text or HTML."""
+        if "reranking" in self:
+            return rerank_page(self.document)
         pages: dict[str, Any] = {"audit": audit_page, "audit-lists": list_audit_page}
         return pages.get(self["command"], run_page)(self.document)
 
@@ -105,6 +122,8 @@ class Report:
         the groups of a run that are so small that their names and figures could be theirs alone.
         """
         gone = frozenset(ids)
+        if "reranking" in self:
+            return Report(reranking_without_small(self.document)) if gone else self
 
         def erased(part: Figures) -> Any:
             if "held_out" in part:
@@ -118,11 +137,20 @@ class Report:
         parts = {spec: erased(part) for spec, part in self["groupings"].items()}
         return Report(self.document | {"groupings": parts})
 
+    def _parts(self) -> dict[str, Any]:
+        if "reranking" not in self:
+            return by_grouping(self.document)
+        blocks = self["held_out"].items()
+        return {
+            spec: {"held_out": {variant: block["groupings"][spec] for variant, block in blocks}}
+            for spec in self["options"]["group"]
+        }
+
     def _delivered(self) -> dict[str, Figures]:
         """For each grouping, the block that says what users get."""
         return {
             spec: part | part["held_out"]["fair"] if "held_out" in part else part
-            for spec, part in by_grouping(self.document).items()
+            for spec, part in self._parts().items()
         }
 
     def __repr__(self) -> str:

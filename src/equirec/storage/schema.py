@@ -22,10 +22,12 @@ from equirec.options import RunOptions
 from equirec.storable import STORABLE, STORED_NAMES
 
 _RANKERS = ("Popular", "ImplicitALS", "ItemKNN", "Blend")
+_BASES = ("Popularity", "Ranker", "NeighbourRanker", "BlendRanker", "OwnRanker")
 
 KINDS = {
     "FairRecommender": {"trained": "Trained", "groups": "Groups Groupings", "settings": "dict"},
     "Adjuster": {"catalogue": "Catalogue", "calibration": "Calibration"},
+    "Reranker": {"trained": "TrainedRanker", "groups": "Groups Groupings", "settings": "dict"},
     **{kind: {"trained": "TrainedRanker", "settings": "dict"} for kind in _RANKERS},
 }
 """The parts of each kind of file, beside any options and report."""
@@ -53,6 +55,10 @@ SHAPES = {
     "Parts": "spectrum:f4[items,vectors] user_counts:f4[items] traits:f4[items,3]",
     "BlendRanker": "weights:f4[3,16]",
     "OwnRanker": "user_ids[users] item_ids[items]",
+    "Offers": "starts:i8[users+1] items:i4[n] scores:f8[n]",
+    "Rescored": "usual:f8[ranks] weights:f4[3,16]",
+    "Widened": "weights:f4[3,16]",
+    "Pricing": "strengths:f8[n] codes:i4[users] prices:f8[items+1]",
     "Perturbation": "streams:i8[users] reaches:f8[users]",
 }
 """`field:dtype[sizes]` for an array; `field[size]` for a sequence's length or a number's value.
@@ -78,6 +84,15 @@ CONDITIONS: dict[str, Callable[[Any], Any]] = {
     "Clock": lambda clock: clock.half_life > 0,
     "Similarities": lambda s: _divides(s.starts, len(s.items)) and _are_neighbours(s),
     "Parts": lambda parts: parts.size > 0 and _pads(*[parts.spectrum.shape[1]] * 2),
+    "Offers": lambda offers: _divides(offers.starts, len(offers.items)),
+    "Rescored": lambda r: (
+        (r.parts is None) == (r.weights is None) and (r.usual is None or len(r.usual))
+    ),
+    "Widened": lambda w: w.depth > 0 and STORED_NAMES[type(w.base)] in _BASES,
+    "TrainedRanker": lambda t: (
+        not hasattr(t.ranker, "offers") or _within(t.ranker.offers.items, 0, t.history.n_items)
+    ),
+    "Pricing": lambda pricing: _within(pricing.codes, -1, len(pricing.strengths) - 1),
     "Calibration": lambda c: _within(c.codes, -1, len(c.steps)) and _weighs(c.blend, c.advisers),
 }
 """What must be true of an object whose types and shapes are right."""
@@ -98,6 +113,10 @@ def check_content(content: dict[str, Any]) -> None:
         count = getattr(groups, "count", None) or len(groups.names)
         if len(getattr(content["trained"].adjustment, "steps", range(count))) != count:
             raise ValueError("Calibration.steps does not fit the groups")
+    if content["kind"] == "Reranker":
+        ranker, pricing = content["trained"].ranker, content["trained"].adjustment
+        if not hasattr(ranker, "offers") or len(pricing.strengths) != count + 1:
+            raise ValueError("the ranker or its strengths do not fit a Reranker")
     if content["kind"] in ("FairRecommender", "Adjuster"):
         _check(RunOptions(**content["options"]).recommender, str, sizes, "recommender")
 

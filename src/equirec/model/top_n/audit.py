@@ -120,7 +120,7 @@ def audit_lists(
     notes: list[str] = []
     shown = _who_saw_lists(data, n, click_rate)
     tasks: list[Callable[[], Any]] = [
-        *(partial(_user_groups, spec, data, seed) for spec in specs),
+        *(partial(user_groups, spec, data, seed) for spec in specs),
         partial(_providers, providers, target, data, shown is not None, notes),
     ]
     *groupings, formed = map_threads(lambda task: task(), tasks)
@@ -182,7 +182,7 @@ def _who_saw_lists(data: Dataset, n: int, click_rate: bool | None) -> Mask | Non
     return data.lists.lengths > 0 if click_rate else None
 
 
-def _user_groups(spec: str, data: Dataset, seed: int) -> Groups:
+def user_groups(spec: str, data: Dataset, seed: int) -> Groups:
     if fold(spec) == "user":
         raise InputError(
             "One list is too little to judge a user by, so lists have no grouping 'user'. The "

@@ -35,7 +35,7 @@ def list_audit_page(document: Figures) -> Page:
         *(sections.grouping_section(spec, document) for spec in groupings),
         sections.overall_section(document),
         sections.providers_section(document["providers"]),
-        _data_section(document),
+        sections.data_section(document),
         shared_sections.settings_section(document["options"], document["version"]),
         Section("Limits", [Bullets([*_LIMITS, *sentences.LIMITS])], in_text=False),
     ]
@@ -110,20 +110,3 @@ def _headlines(document: Figures, ranked: list[str]) -> Iterator[Headline]:
         )
         among = f"of {providers['count']:,} {sentences.provider_noun(providers)}s"
         yield Headline("Never shown", f"{providers['never_shown']:,}", among)
-
-
-def _data_section(document: Figures) -> Section:
-    data = document["data"]
-    tables = [f"{data['lists']:,} places in lists"]
-    tables += [f"{data[key]:,} pairs of {key}" for key in ("history", "feedback") if data[key]]
-    read = " and ".join(filter(None, (", ".join(tables[:-1]), tables[-1])))
-    if data["files"]:
-        read += f", from {', '.join(dict.fromkeys(data['files'].values()))}"
-    return Section(
-        "What was read",
-        [
-            f"{read}. In all tables together, there are {data['users']:,} users and "
-            f"{data['items']:,} items.",
-            Bullets(document["notes"]) if document["notes"] else None,
-        ],
-    )

@@ -9,6 +9,7 @@ from equirec.report import charts, findings, words
 from equirec.report.layout import (
     Axis,
     Bars,
+    Bullets,
     Intervals,
     Part,
     Plot,
@@ -82,12 +83,14 @@ def overall_section(block: Figures) -> Section:
     return Section("All users together", [*parts, _reach_table(overall, [*overall])])
 
 
-def providers_section(figures: Figures | None) -> Section | None:
+def providers_section(figures: Figures | None, systems: Figures | None = None) -> Section | None:
+    """`systems` are the ProviderFigures to compare, by label; by default, any baseline's."""
     if figures is None:
         return None
-    noun, systems = sentences.provider_noun(figures), {"These lists": figures}
-    if "baseline" in figures:
-        systems["Baseline"] = figures["baseline"]
+    noun = sentences.provider_noun(figures)
+    if systems is None:
+        earlier = {"Baseline": figures["baseline"]} if "baseline" in figures else {}
+        systems = {"These lists": figures, **earlier}
     rows = [
         [
             label,
@@ -117,6 +120,23 @@ def providers_section(figures: Figures | None) -> Section | None:
     return Section(
         f"Exposure by {figures['spec']}",
         [Table(header, rows, caption), lorenz_chart(systems), *_furthest(figures)],
+    )
+
+
+def data_section(document: Figures) -> Section:
+    data = document["data"]
+    tables = [f"{data['lists']:,} places in lists"] * bool(data["lists"])
+    tables += [f"{data[key]:,} pairs of {key}" for key in ("history", "feedback") if data[key]]
+    read = " and ".join(filter(None, (", ".join(tables[:-1]), tables[-1])))
+    if data["files"]:
+        read += f", from {', '.join(dict.fromkeys(data['files'].values()))}"
+    return Section(
+        "What was read",
+        [
+            f"{read}. In all tables together, there are {data['users']:,} users and "
+            f"{data['items']:,} items.",
+            Bullets(document["notes"]) if document["notes"] else None,
+        ],
     )
 
 

@@ -1,0 +1,153 @@
+"""An outside ranker's candidates, scored anew. No other item is ever added to them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.signals import OUTSIDE
+from equirec.data.interactions import Interactions
+from equirec.data.ranked import RankedLists
+from equirec.measures.exposure import slot_worths
+from equirec.measures.losses import mean_by
+from equirec.mitigation.reranking.offers import Offers
+from equirec.rankers.candidates import USUAL_WEIGHTS, Candidates
+from equirec.rankers.ordering import best_first, filtered, rows_of
+from equirec.rankers.parts import Parts, outside_signals
+from equirec.rankers.ranker import Allowed, Ranker
+from equirec.storable import storable
+
+RANK_ALONE = np.zeros_like(USUAL_WEIGHTS)
+"""The blend's weights that keep the outside order."""
+RANK_ALONE[0, OUTSIDE] = 2
+
+
+@storable("Rescored")
+class Rescored(Ranker):
+    """With `parts`, a score is the blend's chance; without, the outside score, scaled by user.
+
+    `usual` is the mean scaled score at each rank, which stands in for scores that are not given.
+    It is None if the first candidates had none.
+    """
+
+    offers: Offers
+    usual: Floats | None
+    parts: Parts | None = None
+    weights: Floats | None = None
+
+    @classmethod
+    def of(cls, lists: RankedLists, parts: Parts | None) -> "Rescored":
+        scaled = _scaled(lists)
+        known = ~np.isnan(scaled)
+        if 2 * known.sum() <= len(lists):
+            return cls(Offers.of(replace(lists, scores=None)), None, parts)
+        places = _places(lists)[known]
+        usual = np.minimum.accumulate(mean_by(places, scaled[known], places.max() + 1))
+        # Strictly falling, so that it keeps the order that it is given.
+        usual += 1e-3 * slot_worths(len(usual))
+        return cls(Offers.of(lists), usual, parts)
+
+    @property
+    def base(self) -> "Rescored":
+        return replace(self, parts=None, weights=None)
+
+    def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
+        lists = self.offers.candidates(users, n, allowed)
+        return replace(lists, scores=self.score(users, lists))
+
+    def score(self, users: Ints, lists: RankedLists) -> Floats:
+        """`lists` are in the outside order, and may hold new items as -1."""
+        if self.weights is None:
+            return self.values(lists)
+        return self._chances(users, lists, [self.weights])[0]
+
+    def values(self, lists: RankedLists) -> Floats:
+        """The outside scores from 0 to 1, or a function of the rank."""
+        places = _places(lists)
+        by_rank = slot_worths(places.max(initial=0) + 1)
+        if self.usual is None:
+            return by_rank[places]
+        last = min(len(self.usual), len(by_rank)) - 1
+        by_rank = np.append(self.usual[:last], by_rank[last:] * (self.usual[last] / by_rank[last]))
+        scaled = _scaled(lists)
+        return np.where(np.isnan(scaled), by_rank[places], scaled)
+
+    def has_evidence(self, users: Ints, lists: RankedLists) -> Mask:
+        """Which entries have a history of both their user and their item, where one is used."""
+        if self.parts is None:
+            return np.ones(len(lists), np.bool_)
+        starts = self.parts.history.pairs.by_user.starts
+        has_history = starts[users + 1] > starts[np.maximum(users, 0)]
+        is_known = (lists.items >= 0) & (self.parts.user_counts[lists.items] > 0)
+        return has_history.repeat(lists.lengths) & is_known
+
+    def describe(self, users: Ints) -> Candidates:
+        lists = self.offers.rows(users)
+        return self._describe(users, lists, self.has_evidence(users, lists))
+
+    def chances(
+        self, users: Ints, weightings: Sequence[Floats]
+    ) -> tuple[RankedLists, list[Floats]]:
+        lists = self.offers.rows(users)
+        return lists, self._chances(users, lists, weightings)
+
+    def fold_in(self, newcomers: Interactions) -> "Rescored":
+        parts = self.parts and self.parts.fold_in(newcomers)
+        return replace(self, offers=self.offers.fold_in(newcomers), parts=parts)
+
+    def keep_users(self, kept: Mask) -> "Rescored":
+        parts = self.parts and self.parts.keep_users(kept)
+        return replace(self, offers=self.offers.keep_users(kept), parts=parts)
+
+    def _describe(self, users: Ints, lists: RankedLists, known: Mask) -> Candidates:
+        assert self.parts is not None
+        given = filtered(lists, known)
+        found, _, places = self.parts.describe(users, given)
+        signals = found.signals[places]
+        signals[:, OUTSIDE:] = outside_signals(replace(lists, scores=self.values(lists)))[known]
+        return replace(found, lists=given, signals=signals)
+
+    def _chances(
+        self, users: Ints, lists: RankedLists, weightings: Sequence[Floats]
+    ) -> list[Floats]:
+        known = self.has_evidence(users, lists)
+        found = self._describe(users, lists, known)
+        return [_with_new(lists, known, found.chances(weights)) for weights in weightings]
+
+
+def _with_new(lists: RankedLists, known: Mask, chances: RankedLists) -> Floats:
+    """A score for each entry. One that the blend knows nothing of keeps its outside place."""
+    if known.all():
+        return np.asarray(chances.scores)
+    rows, worths = rows_of(lists), slot_worths(lists.lengths.max())[_places(lists)]
+    scores = np.exp(2 * RANK_ALONE[0, OUTSIDE] * worths)
+    scores /= np.bincount(rows, scores)[rows]
+    ordered = best_first(chances, int(chances.lengths.max()) or 1)
+    beside = ~known & (ordered.lengths > 0)[rows]
+    before, ends = (known.cumsum() - known)[beside], ordered.starts[1:][rows[beside]]
+    # Just above the chance that takes its place; or, past the row's end, just below the last.
+    nudges = 1 + 0.01 * (worths[beside] - (before >= ends))
+    scores[beside] = np.asarray(ordered.scores)[np.minimum(before, ends - 1)] * nudges
+    scores[known] = chances.scores
+    return scores / np.bincount(rows, scores)[rows] ** np.bincount(rows, ~known).clip(max=1)[rows]
+
+
+def _places(lists: RankedLists) -> Ints:
+    return np.arange(len(lists)) - lists.starts[:-1].repeat(lists.lengths)
+
+
+def _scaled(lists: RankedLists) -> Floats:
+    """Each score over its row's best, counted from 0 or from any lower score in the row.
+
+    A row whose scores are all equal, or do not follow its order, is NaN.
+    """
+    if lists.scores is None or not len(lists):
+        return np.full(len(lists), np.nan)
+    scores, rows = np.asarray(lists.scores, np.float64) / 2, rows_of(lists)
+    high, low = scores[lists.starts[rows]], scores[lists.starts[rows + 1] - 1]
+    rises = ~(scores[1:] <= scores[:-1]) & (rows[1:] == rows[:-1])
+    usable = (np.bincount(rows[1:][rises], minlength=rows[-1] + 1) == 0)[rows] & (high > low)
+    with np.errstate(all="ignore"):
+        low = np.minimum(low, 0)
+        return np.where(usable & np.isfinite(high - low), (scores - low) / (high - low), np.nan)

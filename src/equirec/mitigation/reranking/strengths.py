@@ -1,0 +1,192 @@
+"""How strongly prices act on each group's lists: what it gives up of its gain over `base`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints
+from equirec.evaluation.comparison import Comparison
+from equirec.evaluation.evidence import heterogeneity, mean_variances
+from equirec.groups.combinations import Groupings
+from equirec.measures.losses import group_losses
+from equirec.mitigation.reranking.options import RerankOptions, Rule
+from equirec.mitigation.reranking.prices import Market, Solution
+
+GRID = np.append(2.5 * (np.arange(17) / 16) ** 1.5, [3.2, 4.2, 6, 9])
+"""Strengths, as multiples of the median score in a list's last place."""
+USUAL_SPEND = 50.0
+EVIDENCE_LEVEL = 0.05
+
+_STANDARD_ERRORS = 1.5
+_NO_FALL = 0.001
+_PASSES, _SWEEPS = 2, 200
+
+
+class Choice(NamedTuple):
+    strengths: Floats
+    """One for each combination of groups, and a last one for the users in none."""
+    solution: Solution
+    rule: Rule
+    levelled: tuple[bool, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Chooser:
+    """Chooses by the feedback of the users that `comparisons` weigh, and sees no other.
+
+    There is one comparison for each of `groupings`. `quality` gives each user's value of a
+    solution's entries, and `base` is that of the base's lists. Both are NaN for other users.
+    """
+
+    market: Market
+    quality: Callable[[Ints], Floats]
+    base: Floats
+    base_shortfall: float
+    groupings: Groupings
+    comparisons: Sequence[Comparison]
+    options: RerankOptions
+
+    def choose(self, levels: Floats, path: Iterable[Solution]) -> Choice:
+        """`path` has the market's solution at each of `levels`, of which the first is 0."""
+        solutions = list(path)
+        table = np.array([self.quality(each.entries) for each in solutions])
+        is_fairness = self.options.objective == "fairness"
+        levelled = tuple(is_fairness and _differ(each, table[0]) for each in self.comparisons)
+        if not any(levelled):
+            place, rule = self._shared_level(table, [each.shortfall for each in solutions])
+            strengths = np.full(self.groupings.count + 1, levels[place])
+            return Choice(strengths, solutions[place], rule, levelled)
+        best = current = table[0]
+        for done in range(_PASSES):
+            drops = self._drops(best, current, levelled)
+            strengths = np.append(self._strengths(drops, levels, best - table), 0)
+            solution = self.market.solve(strengths[self.groupings.codes])
+            if done + 1 == _PASSES or not strengths.any():
+                break
+            current, everyone = self.quality(solution.entries), np.ones(len(best))
+            lists = (self.market.choose(level * everyone, solution.prices) for level in levels)
+            table = np.array([self.quality(entries) for entries in lists])
+        return Choice(strengths, solution, "levelled", levelled)
+
+    def _shared_level(self, table: Floats, shortfalls: list[float]) -> tuple[int, Rule]:
+        """The strongest level within the budget, which takes no group below its floor."""
+        judged, spend = ~np.isnan(self.base), self.options.spend
+        drops = np.maximum.accumulate((table[0] - table)[:, judged].sum(axis=1)) / max(
+            judged.sum(), 1
+        )
+        gain = self._over_floor(table[0])[judged].sum() / max(judged.sum(), 1)
+        most = 0
+        while most + 1 < len(table) and drops[most + 1] <= gain > 0:
+            above = self._over_floor(table[most + 1])
+            if any((_shrunk(each, above) < 0).any() for each in self.comparisons):
+                break
+            most += 1
+
+        # Strength that buys no more exposure would only throw quality away.
+        most = min(most, sum(each > shortfalls[-1] + _NO_FALL for each in shortfalls))
+
+        def within(percent: float) -> int:
+            affordable = np.count_nonzero(drops <= percent / 100 * gain) - 1
+            return min(most, max(int(affordable), 0)) if percent else 0
+
+        if spend is not None:
+            return within(spend), "spend"
+        holding = min(most, int(np.count_nonzero(np.array(shortfalls) > self.base_shortfall)))
+        if self.options.providers is not None and within(USUAL_SPEND) >= holding:
+            return within(USUAL_SPEND), "spend"
+        return holding, "hold"
+
+    def _over_floor(self, values: Floats) -> Floats:
+        return values - self.base * (1 - (self.options.max_harm or 0) / 100)
+
+    def _drops(self, best: Floats, current: Floats, levelled: tuple[bool, ...]) -> Floats:
+        """How much of its value under `best` each combination gives up."""
+        gains, counted = self._over_floor(best), ~np.isnan(best)
+        sizes = np.bincount(self.groupings.codes[counted] + 1, minlength=self.groupings.count + 1)
+        every, unequal, spare = [], [], np.inf
+        for comparison, has_gap in zip(self.comparisons, levelled, strict=True):
+            groups = comparison.groups
+            errors = mean_variances(gains, comparison.weights, groups.codes, len(groups.names))
+            gain = _shrunk(comparison, gains)
+            room = np.nan_to_num(gain - _STANDARD_ERRORS * np.sqrt(errors)).clip(0)
+            every.append(_Grouping(self.groupings.groups_of(groups), sizes[1:], room))
+            if has_gap:
+                # A drop changes what activity explains, so start from the lists as they stand.
+                adjusted = comparison.like_for_like(current)[0] + (best - current)
+                values = _shrunk(comparison, adjusted)
+                unequal.append((every[-1], values))
+                spare = min(spare, max(gain[values.argmin()], 0))
+
+        def allowed(drops: Floats) -> Floats:
+            for grouping in every:
+                drops = grouping.within_room(drops)
+            return drops
+
+        drops: Floats = np.zeros(self.groupings.count)
+        if len(unequal) == 1:
+            grouping, values = unequal[0]
+            drops = grouping.spread(values - values.min())
+        for _ in range(_SWEEPS * (len(unequal) > 1)):
+            excess = sum(each.excess(values - each.means(drops)) for each, values in unequal)
+            drops = allowed((drops + excess / len(unequal)).clip(0))
+        return allowed(drops + (self.options.spend or 0) / 100 * spare)
+
+    def _strengths(self, wanted: Floats, levels: Floats, drops: Floats) -> Floats:
+        """Where each combination's curve, shrunk towards everyone's, reaches the drop wanted."""
+        codes, count = self.groupings.codes, self.groupings.count
+        weights = 1.0 * ~np.isnan(drops[0])
+        trust = _trust(drops[len(levels) // 3], weights, codes, count)[:, None]
+        own = np.nan_to_num([group_losses(row, weights, codes, count) for row in drops]).T
+        curves = np.maximum.accumulate(
+            trust * own + (1 - trust) * np.nanmean(drops, axis=1), axis=1
+        )
+        found = [np.interp(drop, curve, levels) for drop, curve in zip(wanted, curves, strict=True)]
+        return np.where(wanted > 0, found, 0)
+
+
+class _Grouping(NamedTuple):
+    """`codes` and `sizes` are by combination; `room` is the drop that each group can afford."""
+
+    codes: Ints
+    sizes: Ints
+    room: Floats
+
+    def means(self, drops: Floats) -> Floats:
+        return np.nan_to_num(group_losses(drops, 1.0 * self.sizes, self.codes, len(self.room)))
+
+    def spread(self, by_group: Floats, otherwise: float = 0) -> Floats:
+        return np.append(by_group, otherwise)[self.codes]
+
+    def excess(self, values: Floats) -> Floats:
+        """For each combination, how far its group is above the users' mean."""
+        mean = np.average(self.spread(values), weights=self.sizes * (self.codes >= 0))
+        return self.spread(values - mean)
+
+    def within_room(self, drops: Floats) -> Floats:
+        means = self.means(drops)
+        shares = np.divide(self.room, means, out=1.0 * (self.room > 0), where=means > self.room)
+        return drops * self.spread(shares, 1)
+
+
+def _differ(comparison: Comparison, values: Floats) -> bool:
+    if np.count_nonzero(comparison.sizes) < 2 or not comparison.comparable:
+        return False
+    groups, adjusted = comparison.groups, comparison.like_for_like(values)[0]
+    evidence = heterogeneity(adjusted, comparison.weights, groups.codes, len(groups.names))
+    return bool(evidence.p_value <= EVIDENCE_LEVEL)
+
+
+def _trust(values: Floats, weights: Floats, codes: Ints, count: int) -> Floats:
+    """How far each group's own mean is believed, against everyone's."""
+    evidence = heterogeneity(values, weights, codes, count)
+    return np.nan_to_num(evidence.between / (evidence.between + evidence.variances + 1e-300))
+
+
+def _shrunk(comparison: Comparison, values: Floats) -> Floats:
+    """Each group's mean, pulled towards everyone's so that one small group cannot set the level."""
+    codes, counted = comparison.groups.codes, comparison.weights > 0
+    trust = _trust(values, comparison.weights, codes, len(comparison.groups.names))
+    overall = values[counted].mean() if counted.any() else 0.0
+    return trust * np.nan_to_num(comparison.means(values)) + (1 - trust) * overall

@@ -1,0 +1,109 @@
+"""A base ranker's lists, joined by the blend's candidates and by short providers' best users."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.signals import OUTSIDE
+from equirec.data.interactions import Interactions
+from equirec.data.ranked import RankedLists
+from equirec.groups.providers import Providers
+from equirec.measures.exposure import exposure, slot_worths
+from equirec.mitigation.reranking.offers import Offers
+from equirec.rankers.candidates import Candidates
+from equirec.rankers.ordering import best_first, filtered, joined, no_lists, permitted
+from equirec.rankers.parts import Parts, outside_signals
+from equirec.rankers.ranker import Allowed, Ranker
+from equirec.storable import storable
+
+_USERS_FOR_A_SLOT = 3
+_LEAST_SLOTS = 0.1
+_CANDIDATES_FOR_A_PLACE = 3
+
+
+@storable("Widened")
+class Widened(Ranker):
+    """A score is the blend's chance, in which the first `depth` of the base's list have a say.
+
+    `offers` holds, for each user, the items of short providers that suit that user best.
+    """
+
+    base: Ranker
+    depth: int
+    parts: Parts
+    offers: Offers
+    weights: Floats
+
+    def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
+        lists = self._allowed(users, no_lists(len(users)), allowed)
+        wanted = min(_CANDIDATES_FOR_A_PLACE * n, len(allowed.is_open))
+        if not (is_short := lists.lengths < wanted).any():
+            return lists
+        # A filter has left too few of the usual candidates, or the lists are long.
+        rows, size = np.flatnonzero(is_short), max(wanted, self.parts.size)
+        more = self.parts.likeliest(users[rows], size, allowed.of_rows(rows))
+        starts = more.starts[np.append(0, is_short.cumsum())]
+        return self._allowed(users, RankedLists(starts, more.items), allowed)
+
+    def shortlist(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
+        return self.candidates(users, n, allowed)
+
+    def score(self, users: Ints, lists: RankedLists) -> Floats:
+        found, ends, places = self._describe(users, lists)
+        return np.asarray(found.chances(self.weights, ends).scores)[places]
+
+    def describe(self, users: Ints) -> Candidates:
+        return self._describe(users, no_lists(len(users)))[0]
+
+    def chances(
+        self, users: Ints, weightings: Sequence[Floats]
+    ) -> tuple[RankedLists, list[Floats]]:
+        """A user without a history has no candidates: they are served the popular list."""
+        found, ends, _ = self._describe(users, no_lists(len(users)))
+        known = (self.parts.history.pairs.user_counts[users] > 0).repeat(found.lists.lengths)
+        scores = [np.asarray(found.chances(each, ends).scores)[known] for each in weightings]
+        return filtered(found.lists, known), scores
+
+    def fold_in(self, newcomers: Interactions) -> "Widened":
+        base, parts = self.base.fold_in(newcomers), self.parts.fold_in(newcomers)
+        return replace(self, base=base, parts=parts, offers=self.offers.fold_in(newcomers))
+
+    def keep_users(self, kept: Mask) -> "Widened":
+        base, parts = self.base.keep_users(kept), self.parts.keep_users(kept)
+        return replace(self, base=base, parts=parts, offers=self.offers.keep_users(kept))
+
+    def _allowed(self, users: Ints, given: RankedLists, allowed: Allowed) -> RankedLists:
+        found, ends, _ = self._describe(users, given)
+        lists = found.chances(self.weights, ends)
+        return filtered(lists, permitted(lists, *allowed))
+
+    def _describe(self, users: Ints, given: RankedLists) -> tuple[Candidates, Ints, Ints]:
+        """As `Parts.describe`. The chances of the parts' own candidates add up to 1."""
+        usual = Allowed.of(users, self.parts.history, self.parts.repeats)
+        ranked = best_first(self.base.candidates(users, self.depth, usual), self.depth)
+        more, is_given = joined(self.offers.rows(users), given)
+        every, is_more = joined(ranked, more)
+        found, ends, places = self.parts.describe(users, every)
+        found.signals[places[~is_more], OUTSIDE:] = outside_signals(ranked)
+        return found, ends, places[is_more][is_given]
+
+
+def best_users(parts: Parts, providers: Providers, lists: Ints) -> Offers:
+    """Offer each item of a provider that is short in `lists` to several times the users it needs.
+
+    A provider's due is divided among its items by their popularity.
+    """
+    shown = exposure(lists, providers.codes, len(providers.targets))
+    dues = providers.targets * shown.sum()
+    slots = np.append(np.where(shown < dues, dues / slot_worths(lists.shape[1]).mean(), 0), 0)
+    counts, codes = parts.user_counts.astype(np.float64), providers.codes
+    totals = np.bincount(codes + 1, counts, len(slots))[codes + 1]
+    needed = slots[codes] * counts / totals.clip(1)
+    sizes = np.ceil(np.log2((_USERS_FOR_A_SLOT * needed).clip(2, len(lists))))
+    offers = no_lists(len(lists))
+    for power in np.unique(sizes[needed >= _LEAST_SLOTS]).tolist():
+        items = np.flatnonzero((sizes == power) & (needed >= _LEAST_SLOTS)).astype(np.int32)
+        offers = joined(offers, parts.best_users(items, 2 ** int(power)))[0]
+    return Offers.of(replace(offers, scores=None))

@@ -1,0 +1,54 @@
+"""A fair model of lists, brought up to date with newer interactions."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from equirec.arrays import Ints
+from equirec.data.dataset import Dataset
+from equirec.data.ids import positions
+from equirec.data.interactions import Interactions
+from equirec.errors import InputError
+from equirec.groups.combinations import Groupings
+from equirec.mitigation.reranking.offers import Offers
+from equirec.model.list_recommender import history_of
+from equirec.recommenders.own_ranker import OwnRanker
+from equirec.serving.ranking import TrainedRanker
+
+
+def with_newer(
+    trained: TrainedRanker, groupings: Groupings, data: Dataset
+) -> tuple[TrainedRanker, Groupings]:
+    """Every user is folded in anew. New users follow the others, and are in no group."""
+    catalogue, newer = trained.catalogue, history_of(data)
+    ranker: Any = trained.ranker
+    if isinstance(ranker.base, OwnRanker):
+        raise InputError("A recommender of your own cannot take in interactions. Train it again.")
+    joining = data.user_ids.filter(positions(data.user_ids, catalogue.user_ids) < 0)
+    user_ids = pl.concat((catalogue.user_ids, joining)).rechunk()
+    users = positions(data.user_ids, user_ids)[newer.users]
+    items = positions(data.item_ids, catalogue.item_ids)[newer.items]
+    if (items < 0).all():
+        raise InputError("The model knows none of these interactions' items. Check their ids.")
+    times = newer.times
+    if times is None and trained.history.times is not None:
+        times = np.full(len(newer), trained.latest_time + 1)
+    events = Interactions(users, items, newer.counts, len(user_ids), len(catalogue.item_ids), times)
+    history = replace(trained.history, n_users=len(user_ids)).merge(events.take(items >= 0))
+
+    def longer(codes: Ints) -> Ints:
+        return np.append(codes, np.full(len(joining), -1, np.int32))
+
+    offers = Offers.of(ranker.offers.rows(longer(np.arange(len(catalogue.user_ids)))))
+    each = tuple(replace(groups, codes=longer(groups.codes)) for groups in groupings)
+    groupings = Groupings(each, longer(groupings.codes), groupings.count)
+    assert trained.adjustment is not None
+    return replace(
+        trained,
+        catalogue=replace(catalogue, user_ids=user_ids, ratings=replace(history.pairs, times=None)),
+        history=history,
+        ranker=replace(ranker.fold_in(history), offers=offers),
+        adjustment=trained.adjustment.fold_in(history.pairs, groupings.codes),
+    ), groupings

@@ -1,0 +1,114 @@
+"""The `report.json` of `rerank`, and of a run on interactions."""
+
+from dataclasses import asdict
+from typing import NamedTuple
+
+import numpy as np
+
+from equirec.data.dataset import Dataset
+from equirec.evaluation.figures import Verdict, plain
+from equirec.evaluation.top_n.figures import ListBlock
+from equirec.evaluation.top_n.judge import ListJudge
+from equirec.evaluation.top_n.providers import provider_figures
+from equirec.evaluation.verdict import give_verdict, overall_verdict
+from equirec.groups.combinations import Groupings
+from equirec.groups.forming import Groups
+from equirec.measures.losses import group_losses
+from equirec.mitigation.reranking.options import RerankOptions
+from equirec.mitigation.reranking.prices import Solution
+from equirec.mitigation.reranking.trial import Outcome, Plan, Shelf
+from equirec.model.provenance import provenance
+from equirec.report.top_n.document import ListData
+from equirec.report.top_n.rerank_document import Chosen, Repeats, RerankDocument, Reranking
+
+
+class Evidence(NamedTuple):
+    """`shelf` and `solution` are those of the lists that are delivered."""
+
+    judge: ListJudge
+    groupings: Groupings
+    outcome: Outcome
+    shelf: Shelf
+    solution: Solution
+    repeats: Repeats | None = None
+
+
+def rerank_document(
+    data: Dataset, options: RerankOptions, evidence: Evidence, title: str | None
+) -> RerankDocument:
+    judge, groupings, outcome, shelf, solution, repeats = evidence
+    base = outcome.lists["base"]
+    blocks = {
+        variant: judge.block(lists, None if variant == "base" else base)
+        for variant, lists in outcome.lists.items()
+    }
+    judged = judge.groupings if judge.feedback is not None else ()
+    verdicts = {groups.spec: _verdict(judge, groups, outcome, blocks) for groups in judged}
+    before, after = (blocks[variant]["providers"] for variant in ("base", "fair"))
+    assert before is not None
+    assert after is not None
+    fell = round(after["shortfall"], 3) < round(before["shortfall"], 3)
+    notes = [*(note for groups in judge.groupings for note in groups.notes), *shelf.providers.notes]
+    command = "run" if data.lists is None else "rerank"
+    facts = provenance(command, asdict(options), data, notes, title)
+    read = ListData(
+        users=len(data.user_ids),
+        items=len(data.item_ids),
+        lists=0 if data.lists is None else len(data.lists),
+        history=len(judge.history),
+        feedback=None if judge.feedback is None else len(judge.feedback),
+        counts=facts["data"]["counts"],
+        files=facts["data"]["files"],
+    )
+    reranking = Reranking(
+        **_chosen(outcome.plan, judge, groupings),
+        halves=[_chosen(plan, judge, groupings) for plan in outcome.halves],
+        split=options.split if data.feedback is None and data.lists is None else None,
+        score_lost=outcome.score_lost,
+        distance_to_bound=solution.bound - solution.value,
+        least_shortfall=shelf.market.least_shortfall(),
+        delivered=provider_figures(shelf.lists(solution.entries), shelf.providers, options.seed),
+        repeats=repeats,
+    )
+    of_shortfall: Verdict = "reduced" if fell else "not_reduced"
+    return plain(
+        {
+            **facts,
+            "data": read,
+            "verdict": overall_verdict(verdicts.values()) if verdicts else of_shortfall,
+            "verdicts": verdicts,
+            "held_out": blocks,
+            "trade_off": [point._asdict() for point in outcome.trade_off],
+            "reranking": reranking,
+        }
+    )
+
+
+def _verdict(
+    judge: ListJudge, groups: Groups, outcome: Outcome, blocks: dict[str, ListBlock]
+) -> Verdict:
+    measure, comparison = blocks["base"]["measure"], judge.comparison(groups)
+    base, fair = (judge.values(outcome.lists[v], [measure])[measure] for v in ("base", "fair"))
+    before, after = (blocks[variant]["groupings"][groups.spec] for variant in ("base", "fair"))
+    expected = comparison.means(comparison.like_for_like(base)[0])
+    return give_verdict(comparison, (before, after), (base, fair), expected)
+
+
+def _chosen(plan: Plan, judge: ListJudge, groupings: Groupings) -> Chosen:
+    strengths, listed = (
+        plan.choice.strengths[groupings.codes],
+        plan.choice.solution.entries[:, 0] >= 0,
+    )
+
+    def of(groups: Groups) -> dict[str, float | None]:
+        means = group_losses(strengths, 1.0 * listed, groups.codes, len(groups.names))
+        return dict(zip(groups.names, means.tolist(), strict=True))
+
+    pairs = zip(judge.groupings, plan.choice.levelled, strict=True)
+    return Chosen(
+        rule=plan.choice.rule,
+        blend=plan.blends,
+        levelled=[groups.spec for groups, is_levelled in pairs if is_levelled],
+        strength=float(np.mean(strengths[listed])),
+        strengths={groups.spec: of(groups) for groups in judge.groupings},
+    )

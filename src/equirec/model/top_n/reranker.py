@@ -1,0 +1,353 @@
+"""Reranker: fair top-N lists from interactions, on a base of its own or on given candidates."""
+
+import copy
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, fields, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from equirec.arrays import Floats
+from equirec.compute.workers import connect
+from equirec.data.dataset import Dataset
+from equirec.data.ids import cell_text, positions
+from equirec.data.ranked import RankedLists
+from equirec.errors import InputError, Option
+from equirec.groups.combinations import Groupings
+from equirec.mitigation.reranking.given import order_given
+from equirec.mitigation.reranking.offers import Offers
+from equirec.mitigation.reranking.options import RerankOptions
+from equirec.mitigation.reranking.rescored import Rescored
+from equirec.model.list_recommender import ListRecommender
+from equirec.model.rankers import RANKERS, create_ranker
+from equirec.model.saving import Saveable
+from equirec.model.top_n.fair_view import FairListView, of_base, open_items
+from equirec.model.top_n.newer import with_newer
+from equirec.model.top_n.rerank_report import rerank_document
+from equirec.model.top_n.reranking import rerank_candidates, run_on_interactions
+from equirec.options import Objective, Split, Target, require_whole
+from equirec.progress import Progress, silent
+from equirec.rankers.ranker import Allowed
+from equirec.reading.formats.sources import Source
+from equirec.reading.lists import load_lists
+from equirec.reading.loading import load
+from equirec.recommenders.own import import_own
+from equirec.recommenders.own_ranker import OwnRanker, ranker_reference
+from equirec.report.result import Report
+from equirec.serving.catalogue import Id, Ids, source_column
+from equirec.serving.ranking_methods import ListServing
+from equirec.serving.ranking_view import ListView, Recent, view_of
+from equirec.storage.archive import refusing_damage
+
+USUAL_BASE = "implicit-als"
+
+
+class Reranker(ListServing, Saveable):
+    """Top-N lists that are fairer to groups of users and to providers, with the evidence for it.
+
+    `equirec.rerank` returns one, for the candidates of any ranker. On interactions alone it trains
+    its own base, which is what `FairRecommender` does with them.
+
+    Args:
+        recommender: The base: `implicit-als` (the default), `item-knn`, `popular` or `blend`, by
+            name or as an object; or your own object with `fit(interactions)` and
+            `recommend(users, n)`, or its `"module:Class"`.
+        group, n, providers, target, spend, max_harm, objective, repeats, seed, title: As in
+            `equirec.rerank`.
+        split: Without feedback, hold out a fifth of the interactions: at `random`, or by `time`.
+
+    Attributes:
+        report: The held-out evidence, once `fit` has run.
+
+    Example:
+        >>> import equirec
+        >>> from equirec.data.plays import play_tables
+        >>> plays = play_tables()
+        >>> data = equirec.load(plays["history"], users=plays["users"], items=plays["items"])
+        >>> model = equirec.Reranker("item-knn", group="gender", providers="artist").fit(data)
+        >>> model.recommend("u1", n=3).columns
+        ['user', 'rank', 'item', 'score', 'source', 'name']
+    """
+
+    kind = "Reranker"
+    groupings: Groupings
+
+    def __init__(
+        self,
+        recommender: Any = None,
+        *,
+        group: str | Sequence[str] | None = None,
+        n: int = 10,
+        providers: str | None = None,
+        target: Target = "demand",
+        spend: float | None = None,
+        max_harm: float | None = None,
+        objective: Objective = "fairness",
+        repeats: bool = False,
+        split: Split = "random",
+        seed: int = 0,
+        title: str | None = None,
+    ) -> None:
+        given, self.title = dict(locals()), title
+        self.recommender = None if recommender is None else _resolve(recommender, repeats)
+        given["recommender"] = None if recommender is None else _name(self.recommender)
+        if isinstance(self.recommender, ListRecommender):
+            given["repeats"] = self.recommender.repeats
+        self.options = RerankOptions(
+            **{each.name: given[each.name] for each in fields(RerankOptions)}
+        )
+
+    def fit(
+        self, data: Dataset | Source, *, progress: Progress = silent, scheduler: str | None = None
+    ) -> Self:
+        """Choose the lists on one half of the users and judge them on the other, and then on all.
+
+        Args:
+            data: Interactions from `equirec.load`, with any users, items and feedback; or a file
+                or frame of them.
+            progress: Called with each stage's name and the share done. Raising in it cancels.
+            scheduler: The address of a Dask scheduler to train on.
+
+        Returns:
+            This model, trained and with its `report`.
+        """
+        data = data if isinstance(data, Dataset) else load(data, implicit=True)
+        if data.history is None:
+            raise InputError(
+                "These are ratings, and lists are learnt from interactions. To count each rating "
+                "as one, read them with ",
+                Option("implicit", True),
+                ".",
+            )
+        if data.lists is not None:
+            options = replace(self.options, recommender=None)
+            trained, groupings, evidence = rerank_candidates(data, options, progress)
+        else:
+            base = self.recommender or create_ranker(USUAL_BASE, repeats=self.options.repeats)
+            options = replace(self.options, recommender=_name(base))
+            with connect(scheduler) as workers:
+                result = run_on_interactions(base, data, options, workers, progress)
+            trained, groupings, evidence = result
+        progress("Measuring the lists", 0.88)
+        self._report = Report(rerank_document(data, options, evidence, self.title))
+        self.options, self.groupings = options, groupings
+        self._take(trained)
+        return self
+
+    def recommend(
+        self,
+        users: Ids | None = None,
+        n: int | None = None,
+        *,
+        tag: str | None = None,
+        candidates: Source | Dataset | None = None,
+        fair: bool = True,
+        scheduler: str | None = None,
+    ) -> pl.DataFrame:
+        """The fair top-N lists of one user, several or all.
+
+        No list holds an item that its user has had, unless the model was made with `repeats`.
+
+        Args:
+            users: One id or several; by default, everyone.
+            n: The most items in a list. By default, the number that the prices were solved for.
+            tag: Only items with this tag.
+            candidates: A frame or file of user, item, and rank or score. Only these are listed,
+                and their users and items may be new. After `rerank`, the default is its own.
+            fair: False gives the base's lists.
+            scheduler: The address of a Dask scheduler to spread a run's lists over.
+
+        Returns:
+            A row for each listed item: user, rank, item, score, source and any name. `source` is
+            `fallback` where the user or the item has no history.
+
+        Example:
+            >>> offered = {"user": ["u1", "u1"], "item": ["s1", "new"], "rank": [1, 2]}
+            >>> model.recommend(candidates=offered)["source"].to_list()
+            ['model', 'fallback']
+        """
+        trained, n = self.trained, self.options.n if n is None else n
+        require_whole("n", n, 1)
+        catalogue, ranker = trained.catalogue, trained.ranker
+        scorer = trained.scorer() if fair else of_base(trained.scorer())
+        if candidates is None and not isinstance(ranker, Rescored):
+            serving = ListServing()
+            serving._trained = replace(trained, ranker=scorer.ranker, adjustment=scorer.adjustment)
+            serving._unavailable = self._unavailable
+            return serving.recommend(users, n, tag=tag, scheduler=scheduler)
+
+        catalogue.require_tag(tag)
+        if isinstance(ranker, Rescored) and candidates is None:
+            named = catalogue.named_users(users)
+            lists = ranker.offers.rows(positions(named, catalogue.user_ids))
+            item_ids, types, given = catalogue.item_ids, catalogue.id_types, lists.items
+        else:
+            data = candidates if isinstance(candidates, Dataset) else _load_candidates(candidates)
+            named = data.user_ids if users is None else catalogue.named_users(users)
+            lists = Offers.of(_lists_of(data)).rows(positions(named, data.user_ids))
+            item_ids, types, given = data.item_ids, data.id_types, lists.items
+            lists = replace(lists, items=positions(item_ids, catalogue.item_ids)[given])
+        located = positions(named, catalogue.user_ids)
+        allowed = Allowed(trained.barred(located), open_items(catalogue, self._unavailable, tag))
+        lengths, entries, scores, is_fallback = order_given(scorer, located, lists, int(n), allowed)
+        owners = np.arange(len(named)).repeat(lengths)
+        table = {
+            "user": types.restore(named.to_frame("user"))["user"].gather(owners),
+            "rank": np.arange(1, len(owners) + 1) - (lengths.cumsum() - lengths)[owners],
+            "item": types.restore(item_ids.to_frame("item"))["item"].gather(given[entries]),
+            "score": scores,
+            "source": source_column(is_fallback),
+        }
+        return catalogue.with_names(pl.DataFrame(table), lists.items[entries])
+
+    def for_user(
+        self, user: Id, *, interactions: Recent = (), attributes: Mapping[str, Any] | None = None
+    ) -> FairListView:
+        """Serve one user quickly, without frames, even if they are new since training.
+
+        Args:
+            user: Their id.
+            interactions: What they have had since training: item ids, oldest first, or a mapping
+                from item id to count. It is added to their history, for this view alone.
+            attributes: A new user's value of each attribute, which decides their group.
+
+        Returns:
+            A view whose `recommend(n, exclude=, tag=, fair=, candidates=)` gives ScoredItems.
+
+        Example:
+            >>> new = model.for_user("new", interactions=["s1", "s2"], attributes={"gender": "F"})
+            >>> [each.source for each in new.recommend(2)]
+            ['model', 'model']
+        """
+        trained = self.trained
+        position = trained.catalogue.user_positions[user]
+        view = view_of(trained, user, interactions, self._unavailable)
+        scorer: Any = view.scorer
+        if position >= 0 and (self.groupings.codes[position] >= 0 or attributes is None):
+            code = int(self.groupings.codes[position])
+        else:
+            code = self.groupings.place(cell_text(user) or "", attributes or {}, _counts(view))
+        if scorer.ranker is not trained.ranker and position >= 0:
+            # Folding in leaves behind the candidates that were kept for this user.
+            offers = Offers.of(trained.ranker.offers.rows(np.array([position])))  # type: ignore[attr-defined]
+            scorer = replace(scorer, ranker=replace(scorer.ranker, offers=offers))
+        scorer = replace(scorer, adjustment=scorer.adjustment.for_all(code))
+        return FairListView(view.catalogue, scorer, view.position, view.barred, view.unavailable)
+
+    def with_interactions(self, interactions: Source | Dataset) -> Self:
+        """Take in what users have had since training, without training again.
+
+        Args:
+            interactions: A frame or file of user, item, and any count and timestamp. New users
+                join, in no group. New items are ignored.
+
+        Returns:
+            A copy whose lists follow those interactions. Weights, strengths and prices stay.
+
+        Example:
+            >>> model.with_interactions({"user": ["new"], "item": ["s1"]}).knows("new")
+            True
+        """
+        data = (
+            interactions if isinstance(interactions, Dataset) else load(interactions, implicit=True)
+        )
+        newer = copy.copy(self)
+        newer._trained, newer.groupings = with_newer(self.trained, self.groupings, data)
+        return newer
+
+    def without_users(self, users: Ids) -> Self:
+        """Erase users, without training again.
+
+        Args:
+            users: One id or several. Unknown ones are ignored.
+
+        Returns:
+            A copy without their ids, interactions, candidates and groups. What the items learnt
+            from their interactions stays until the next training.
+
+        Example:
+            >>> model.without_users("u1").knows("u1")
+            False
+        """
+        smaller, kept = copy.copy(self), self.trained.catalogue.others(users)
+        smaller._trained = self.trained.keep_users(kept)
+        smaller.groupings = self.groupings.keep_users(kept)
+        smaller._report = self.report.without_users(self.trained.catalogue.user_ids.filter(~kept))
+        return smaller
+
+    def __repr__(self) -> str:
+        return f"Reranker({self.options.recommender!r}, group={self.options.group!r})"
+
+    def _state(self) -> dict[str, Any]:
+        base = self.recommender
+        return {
+            "options": asdict(self.options),
+            "settings": asdict(base) if isinstance(base, ListRecommender) else {},
+            "trained": self.trained,
+            "groups": self.groupings if len(self.groupings) > 1 else self.groupings.each[0],
+        }
+
+    @classmethod
+    def _restore(cls, state: dict[str, Any], recommender: Any) -> Self:
+        loaded, trained, groups = cls.__new__(cls), state["trained"], state["groups"]
+        with refusing_damage("This model"):
+            options = RerankOptions(**state["options"])
+            built_on = options.recommender or ""
+            loaded.recommender = (
+                RANKERS[built_on](**state["settings"]) if state["settings"] else None
+            )
+        loaded.groupings = groups if isinstance(groups, Groupings) else Groupings.of([groups])
+        loaded.options, loaded.title = options, json.loads(state["report"]).get("title")
+        if isinstance(trained.ranker.base, OwnRanker):
+            if recommender is None:
+                raise InputError(
+                    f"This model is built on the class {built_on}, and opening a model never runs "
+                    "code by itself. If you trust that class, name it: ",
+                    Option("recommender", built_on),
+                    ".",
+                )
+            loaded.recommender = _resolve(recommender, options.repeats)
+            # The module may differ: a class of a script is saved as one of __main__.
+            if built_on.partition(":")[2] != (named := _name(loaded.recommender)).partition(":")[2]:
+                raise InputError(f"This model is built on the class {built_on}, not on {named}.")
+            base = trained.ranker.base.trained_by(loaded.recommender)
+            trained = replace(trained, ranker=replace(trained.ranker, base=base))
+        elif isinstance(recommender, str) and recommender != built_on:
+            raise InputError(f"This model is not built on {recommender!r}, so leave that out.")
+        loaded._trained = trained
+        return loaded
+
+
+def _resolve(recommender: Any, repeats: bool) -> Any:
+    if isinstance(recommender, str):
+        recommender = import_own(recommender) if ":" in recommender else create_ranker(recommender)
+    elif isinstance(recommender, type):
+        recommender = recommender()
+    if isinstance(recommender, ListRecommender):
+        return replace(recommender, repeats=repeats or recommender.repeats)
+    return recommender
+
+
+def _name(recommender: Any) -> str:
+    is_native = isinstance(recommender, ListRecommender)
+    return recommender.name if is_native else ranker_reference(recommender)
+
+
+def _counts(view: ListView) -> Floats:
+    """The count of each of a user's items, which places them in a group by activity."""
+    if (parts := view.scorer.ranker.parts) is None or view.position < 0:  # type: ignore[attr-defined]
+        return np.empty(0)
+    starts, _, counts = parts.history.pairs.by_user
+    return counts[starts[view.position] : starts[view.position + 1]]
+
+
+def _load_candidates(source: Any) -> Dataset:
+    return load_lists(source, as_candidates=True)
+
+
+def _lists_of(data: Dataset) -> RankedLists:
+    if data.lists is None:
+        raise InputError("Give the candidates as a frame or a file: this Dataset holds none.")
+    return data.lists

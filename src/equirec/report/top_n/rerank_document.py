@@ -1,0 +1,65 @@
+"""The type of the `report.json` of `rerank`, and of a run on interactions."""
+
+from typing import TypedDict
+
+from equirec.evaluation.figures import ByGroup, Figures, Verdict
+from equirec.evaluation.top_n.figures import ListBlock, ProviderFigures
+from equirec.mitigation.reranking.options import Rule
+from equirec.options import Split
+from equirec.report.top_n.document import ListData
+
+
+class Chosen(TypedDict):
+    rule: Rule
+    blend: bool
+    """False if the base's order was kept, for want of feedback or since the blend was no better."""
+    levelled: list[str]
+    """The groupings whose groups got different strengths."""
+    strength: float
+    strengths: dict[str, ByGroup[float | None]]
+    """The mean over each group's users."""
+
+
+class Repeats(TypedDict):
+    """How many `candidates` were users' own items, and their shares of the given top n."""
+
+    candidates: int
+    places: float
+    hits: float | None
+
+
+class Reranking(Chosen):
+    """What was chosen on all users, and is delivered."""
+
+    halves: list[Chosen]
+    split: Split | None
+    """How the feedback was held out, unless it was given."""
+    score_lost: float | None
+    distance_to_bound: float
+    least_shortfall: float
+    delivered: ProviderFigures
+    repeats: Repeats | None
+
+
+class TradeOff(TypedDict):
+    """One strength for everyone. Without feedback, `quality` is the share of the score kept."""
+
+    strength: float
+    quality: float
+    shortfall: float
+
+
+class RerankDocument(TypedDict):
+    command: str
+    title: str | None
+    format: int
+    version: str
+    options: Figures
+    data: ListData
+    notes: list[str]
+    verdict: Verdict
+    """That of `verdicts` which most needs attention. If there are none, it is on the shortfall."""
+    verdicts: dict[str, Verdict]
+    held_out: dict[str, ListBlock]
+    trade_off: list[TradeOff]
+    reranking: Reranking

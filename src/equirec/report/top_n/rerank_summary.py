@@ -1,0 +1,228 @@
+"""The plain summary of a re-ranking. Each sentence follows from the figures of the document."""
+
+from collections.abc import Iterator
+
+from equirec.evaluation.figures import Figures
+from equirec.evaluation.verdict import BY_CONCERN
+from equirec.report import findings, words
+from equirec.report.layout import Headline, Tone
+from equirec.report.top_n import sentences
+from equirec.report.words import quoted
+
+LITTLE_GAIN = 3.0
+"""A gain over the base, in percent, that buys little."""
+
+_LITTLE_SHORTFALL = 0.01
+_GAP_VERDICTS = {
+    "reduced": "The gap by {spec} was reduced",
+    "not_reduced": "The gap by {spec} was not clearly reduced",
+}
+
+
+def summary(document: Figures) -> list[str]:
+    """The first paragraph is the verdict."""
+    gaps = [_gap(spec, document) for spec in by_concern(document)]
+    has_gap = any(verdict in _GAP_VERDICTS for verdict in document["verdicts"].values())
+    # Where no gap was found, the news is what became of the exposure.
+    said = [*gaps, _shortfall(document)] if has_gap else [_shortfall(document), *gaps]
+    if sentences.is_judged(document["held_out"]["base"]):
+        said += [f"{_quality(document)} {_groups(document)}", _spending(document)]
+        said += [_little_gain(document), _clicks(document)]
+    else:
+        said.append(_score(document))
+    said += [_out_of_reach(document), _repeats(document)]
+    return [paragraph.strip() for paragraph in said if paragraph]
+
+
+def by_concern(document: Figures) -> list[str]:
+    verdicts = document["verdicts"]
+    return sorted(verdicts, key=lambda spec: BY_CONCERN.index(verdicts[spec]))
+
+
+def tone(document: Figures) -> Tone:
+    before, after = (round(value, 3) for value in _shortfalls(document))
+    is_harmful = after > before or any(_changes(document, sure=True)) or _is_worse(document)
+    if is_harmful or document["verdict"] == "not_reduced":
+        return "warning"
+    return "good" if document["verdict"] == "reduced" or after < before else "neutral"
+
+
+def headlines(document: Figures) -> Iterator[Headline]:
+    base, fair, best = (document["held_out"][variant] for variant in ("base", "fair", "best"))
+    for spec in by_concern(document)[:2]:
+        sizes = (words.gap_size(block["groupings"][spec]["gap"]) for block in (base, fair))
+        if (verdict := document["verdicts"][spec]) != "too_little_data":
+            yield Headline(f"Gap by {spec}", " → ".join(sizes), findings.VERDICTS[verdict])
+    if sentences.is_judged(base):
+        name, values = sentences.measure_name(base), [_value(b) for b in (base, fair, best)]
+        label = name[0].upper() + name[1:]
+        yield Headline(label, " → ".join(values[:2]), f"with nothing spent: {values[2]}")
+    else:
+        lost = words.share(document["reranking"]["score_lost"])
+        yield Headline("Score lost", lost, "quality is not judged")
+    before, after = base["providers"], fair["providers"]
+    moved = " → ".join(map(words.share, _shortfalls(document)))
+    chance = f"at random: {words.share(after['random_shortfall'])}"
+    yield Headline(f"Shortfall by {after['spec']}", moved, chance)
+    among = f"of {after['count']:,} {sentences.provider_noun(after)}s"
+    yield Headline("Never shown", f"{before['never_shown']:,} → {after['never_shown']:,}", among)
+
+
+def overall_change(block: Figures) -> Figures:
+    return block["all"]["baseline"]["groups"]["all"]
+
+
+def _gap(spec: str, document: Figures) -> str:
+    base, fair = (document["held_out"][variant] for variant in ("base", "fair"))
+    before, after = base["groupings"][spec], fair["groupings"][spec]
+    name, like = sentences.measure_name(base), ", like for like" * bool(before["controlled_for"])
+    now = words.gap_with_interval(after["gap"], "95% interval ")
+    if opening := _GAP_VERDICTS.get(document["verdicts"][spec]):
+        said = (
+            f"{opening.format(spec=spec)}: in {name}{like}, it went from "
+            f"{words.gap_size(before['gap'])} to {now} on held-out users. The base served "
+            f"{quoted(before['gap']['worst'])} worst."
+        )
+        if after["verdict"] == "gap":
+            said += f" A gap remains, with {quoted(after['gap']['worst'])} served worst."
+        return f"{said} {'' if like else sentences.no_control(base)}"
+    said = f"In the base's lists: {sentences.grouping(spec, base)}"
+    if after["verdict"] == "gap":
+        worst = quoted(after["gap"]["worst"])
+        said += f" The fair lists do show a gap: {now}, with {worst} served worst."
+    return said
+
+
+def _shortfall(document: Figures) -> str:
+    base, fair = (document["held_out"][variant]["providers"] for variant in ("base", "fair"))
+    before, after = map(words.share, _shortfalls(document))
+    way = "fell" if fair["shortfall"] < base["shortfall"] else "rose"
+    moved = f"stayed at {before}" if before == after else f"{way} from {before} to {after}"
+    return (
+        f"The shortfall by {fair['spec']} {moved}. That is the part of all exposure that would "
+        f"have to move to give each {sentences.provider_noun(fair)} "
+        f"{sentences.TARGETS[fair['target']]}."
+    )
+
+
+def _quality(document: Figures) -> str:
+    base, fair = (document["held_out"][variant] for variant in ("base", "fair"))
+    said = (
+        f"Over {base['all']['users']:,} held-out users, {sentences.measure_name(base)} went from "
+        f"{_value(base)} to {_value(fair)}"
+    )
+    if bounds := (change := overall_change(fair))["change_interval"]:
+        said += f", {words.change(change['change'])}"
+        said += f" (95% interval {words.span(bounds, words.change)})"
+    return f"{said}." + " The lists got worse." * _is_worse(document)
+
+
+def _groups(document: Figures) -> str:
+    if not document["verdicts"]:
+        return ""
+    lower, worse = (list(_changes(document, sure)) for sure in (False, True))
+    if not lower:
+        return "No group's lists measure worse than under the base."
+    said = f"The lists got worse for {words.listed(worse)}. " if worse else ""
+    if doubtful := [name for name in lower if name not in worse]:
+        said += f"They measure worse for {words.listed(doubtful)}, which chance can explain."
+    return said
+
+
+def _changes(document: Figures, sure: bool) -> Iterator[str]:
+    """The groups whose lists measure worse; if `sure`, by more than chance explains."""
+    groupings = document["held_out"]["fair"]["groupings"]
+    for spec in document["verdicts"]:
+        for name, group in groupings[spec]["baseline"]["groups"].items():
+            bounds = group["change_interval"]
+            if round(group["change"] or 0, 1) < 0 and (not sure or (bounds and bounds[1] < 0)):
+                yield f"{spec}: {name}" if len(groupings) > 1 else name
+
+
+def _is_worse(document: Figures) -> bool:
+    fair = document["held_out"]["fair"]
+    bounds = sentences.is_judged(fair) and overall_change(fair)["change_interval"]
+    return bool(bounds and bounds[1] < 0)
+
+
+def _spending(document: Figures) -> str:
+    chosen, best = document["reranking"], document["held_out"]["best"]
+    said = (
+        f"With nothing spent, {sentences.measure_name(best)} would be {_value(best)} and the "
+        f"shortfall {words.share(best['providers']['shortfall'])}."
+    )
+    if not chosen["strength"]:
+        said += " The delivered lists spend nothing on exposure."
+    elif chosen["levelled"]:
+        said += (
+            f" The delivered lists treat users by {' and '.join(chosen['levelled'])}: those who "
+            "are served better give up more of their gain, which buys exposure."
+        )
+    else:
+        said += " The delivered lists treat all users alike, and use none of their attributes."
+    if any(half["levelled"] != chosen["levelled"] for half in chosen["halves"]):
+        said += (
+            " One half of the users, taken alone, led to another finding on which groups differ, "
+            "so the held-out figures are a rough guide to the delivered lists."
+        )
+    return said
+
+
+def _little_gain(document: Figures) -> str:
+    gain = overall_change(document["held_out"]["best"])["change"]
+    if document["reranking"]["blend"] and (gain is None or gain >= LITTLE_GAIN):
+        return ""
+    found = (
+        f"the blend changes the base's quality by {words.change(gain)}"
+        if document["reranking"]["blend"]
+        else "the blend is no better than the base, whose order is kept"
+    )
+    return f"There is little gain to spend: {found}. Only a harm budget would buy much more."
+
+
+def _score(document: Figures) -> str:
+    return (
+        "There is no feedback, so there is no blend and no evidence on quality"
+        + ", nor on any gap between groups" * bool(document["options"]["group"])
+        + ". The prices act on the given scores, and the lists lose "
+        f"{words.share(document['reranking']['score_lost'])} of their summed score."
+    )
+
+
+def _out_of_reach(document: Figures) -> str:
+    chosen = document["reranking"]
+    least, left = chosen["least_shortfall"], chosen["delivered"]["shortfall"]
+    if least < max(_LITTLE_SHORTFALL, left / 4):
+        return ""
+    remedy = " Give more candidates for each user, above all of the providers that are short."
+    return (
+        "The candidates cannot mend the shortfall: in any order, at least "
+        f"{words.share(least)} of all exposure would have to move."
+        + remedy
+        * (document["command"] == "rerank")
+    )
+
+
+def _clicks(document: Figures) -> str:
+    if not (said := sentences.click_rate(document["held_out"]["base"])):
+        return ""
+    return f"{said} Users could click only on what they saw, which favours the base."
+
+
+def _repeats(document: Figures) -> str:
+    if not (repeats := document["reranking"]["repeats"]) or repeats["places"] < 0.001:
+        return ""
+    hits = f" and {words.share(repeats['hits'])} of its hits" if repeats["hits"] else ""
+    return (
+        f"Items that a user has had are left out, of the base's lists too. They made up "
+        f"{words.share(repeats['places'])} of the given top {document['options']['n']}{hits}. To "
+        "keep them, allow repeats."
+    )
+
+
+def _shortfalls(document: Figures) -> list[float]:
+    return [document["held_out"][v]["providers"]["shortfall"] for v in ("base", "fair")]
+
+
+def _value(block: Figures) -> str:
+    return words.number(block["all"][block["measure"]])

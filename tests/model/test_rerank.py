@@ -1,0 +1,192 @@
+"""What `rerank` and a run on interactions choose, and how they judge it."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+import equirec
+from equirec import InputError
+from equirec.mitigation.reranking.options import RerankOptions
+from equirec.mitigation.reranking.trial import halves_of
+from equirec.model.top_n.reranking import rerank_candidates
+from equirec.progress import silent
+from equirec.reading.lists import load_lists
+from tests.model.rerank_cases import (
+    USERS,
+    dataset,
+    figures,
+    plain_shortfall,
+    reranked,
+    tables,
+    trained,
+)
+
+TABLES = tables()
+
+
+def test_base_is_what_an_audit_finds_and_the_delivered_shortfall_is_that_of_the_lists():
+    model, given = reranked(group="team"), dict(TABLES)
+    audit = equirec.audit_lists(given.pop("candidates"), **given, group="team", providers="seller")
+    assert all(audit[key] == value for key, value in model.report["held_out"]["base"].items())
+    lists = model.recommend()
+    assert lists.columns == ["user", "rank", "item", "score", "source"]
+    assert len(lists.join(TABLES["candidates"], ["user", "item"])) == len(lists) == 10 * USERS
+    found = plain_shortfall(lists, TABLES["history"], TABLES["items"])
+    assert model.report["reranking"]["delivered"]["shortfall"] == pytest.approx(found)
+
+
+def test_the_worst_served_group_keeps_its_gain_and_the_other_pays_for_exposure():
+    report = equirec.rerank(**tables(noise=0.65), group="team", target="equal").report
+    fair, best = (report["held_out"][v]["groupings"]["team"] for v in ("fair", "best"))
+    assert report["reranking"]["strengths"]["team"]["a"] == 0
+    assert report["reranking"]["strengths"]["team"]["b"] > 0
+    assert fair["groups"]["a"]["ndcg"] == best["groups"]["a"]["ndcg"]
+    assert fair["gap"]["percent"] < best["gap"]["percent"] * 0.7
+    assert all(group["change"] > 0 for group in fair["baseline"]["groups"].values())
+    assert report.groups["variant"].to_list() == ["base", "base", "fair", "fair", "best", "best"]
+    assert (report.above(1_000), report.worse(0)) == ([], [])
+
+
+@pytest.mark.parametrize("options", [{"group": "coin"}, {"group": "team", "objective": "accuracy"}])
+def test_without_a_gap_to_level_no_attribute_changes_a_list(options):
+    assert reranked(**options).report["reranking"]["levelled"] == []
+    assert reranked(**options).recommend().equals(reranked().recommend())
+
+
+def test_spend_is_the_share_of_the_gain_that_is_used_up():
+    models = [reranked(spend=spend, providers="item", target="equal") for spend in (0, 10, 25)]
+    (base, _), (best, _) = (figures(models[0], variant) for variant in ("base", "best"))
+    found = [figures(model, "fair") for model in models]
+    assert found[0] == figures(models[0], "best")
+    assert found[0][1] > found[1][1] > found[2][1]
+    for (quality, _), share in zip(found[1:], (0.1, 0.25), strict=True):
+        assert (best - quality) / (best - base) == pytest.approx(share, abs=0.08)
+
+
+def test_without_providers_only_enough_is_spent_to_hold_the_shortfall():
+    model = equirec.FairRecommender("item-knn").fit(dataset())
+    chosen = model.report["reranking"]
+    assert (chosen["rule"], chosen["delivered"]["spec"]) == ("hold", "item")
+    assert figures(model, "fair")[1] <= figures(model, "base")[1] + 0.01
+
+
+@pytest.mark.parametrize("group", [["team"], ["team", "50-50"], []])
+def test_the_feedback_of_the_judged_users_has_no_say_in_their_lists(group):
+    given = dict(tables(noise=0.4))
+    data = load_lists(given.pop("candidates"), as_candidates=True, **given)
+    options, judged = (
+        RerankOptions(group=group, providers="seller"),
+        halves_of(np.ones(USERS, bool), 0),
+    )
+    feedback, random = data.feedback, np.random.default_rng(0)
+    thinned = feedback.take(~judged[feedback.users] | (random.random(len(feedback)) < 0.3))
+    first, second = (
+        rerank_candidates(replace(data, feedback=each), options, silent).evidence.outcome.lists
+        for each in (feedback, thinned)
+    )
+    for variant in ("fair", "best"):
+        assert np.array_equal(first[variant][judged], second[variant][judged])
+        assert not np.array_equal(first[variant][~judged], second[variant][~judged])
+
+
+def test_a_base_that_the_blend_cannot_beat_keeps_its_order():
+    offered = TABLES["candidates"].join(
+        TABLES["feedback"].with_columns(hit=9), ["user", "item"], "left"
+    )
+    oracle = offered.select("user", "item", score=pl.col("score") + pl.col("hit").fill_null(0))
+    model = equirec.rerank(**TABLES | {"candidates": oracle}, providers="seller")
+    assert figures(model, "fair")[0] >= figures(model, "base")[0] - 0.002
+    assert "little gain to spend" in " ".join(model.report.page().summary)
+
+
+@pytest.mark.parametrize("max_harm", [0, None, 10])
+def test_without_feedback_the_lost_score_keeps_to_its_budget(max_harm):
+    model, budget = reranked("feedback", max_harm=max_harm), 2 if max_harm is None else max_harm
+    fair, base = (
+        model.recommend(fair=fair).drop("score").join(TABLES["candidates"], ["user", "item"])
+        for fair in (True, False)
+    )
+    best = TABLES["candidates"].group_by("user").agg(pl.col("score").top_k(10).sum())["score"].sum()
+    assert base["score"].sum() == pytest.approx(best)
+    lost = 100 * (1 - fair["score"].sum() / best)
+    assert 0.6 * budget - 1e-9 <= lost <= 100 * model.report["reranking"]["score_lost"] + 1e-9
+    assert 100 * model.report["reranking"]["score_lost"] <= budget
+    assert model.report.verdict == ("reduced" if budget else "not_reduced")
+
+
+def test_own_items_are_left_out_unless_repeats_are_allowed():
+    again = TABLES["history"].unique("user", keep="first").with_columns(score=99.0)
+    given = {"candidates": pl.concat([TABLES["candidates"], again]), "history": TABLES["history"]}
+    without, allowed = (equirec.rerank(**given, repeats=each) for each in (False, True))
+    assert without.report["reranking"]["repeats"] == {
+        "candidates": USERS,
+        "places": 0.1,
+        "hits": None,
+    }
+    assert without.recommend().join(again, ["user", "item"]).is_empty()
+    assert len(allowed.recommend().join(again, ["user", "item"])) == USERS
+
+
+def test_a_run_delivers_what_its_report_says_and_reaches_beyond_its_base():
+    model = trained(recommender="popular", group="coin")
+    lists, plays = model.recommend(), pl.concat([TABLES["history"], TABLES["feedback"]])
+    assert lists.join(plays, ["user", "item"]).is_empty()
+    found = plain_shortfall(lists, plays, TABLES["items"])
+    assert model.report["reranking"]["delivered"]["shortfall"] == pytest.approx(found)
+    (base, before), (fair, after) = (figures(model, variant) for variant in ("base", "fair"))
+    assert (fair > 1.3 * base, after < before / 4) == (True, True)
+    popular = equirec.Popular().fit(plays).recommend()
+    assert model.recommend(fair=False)["item"].equals(popular["item"])
+
+
+@pytest.mark.parametrize(("timed", "split"), [(True, "time"), (True, "random"), (False, "random")])
+def test_a_run_with_repeats_learns_that_users_come_back(timed, split):
+    plays = pl.concat([TABLES["history"].gather_every(3)] * 3)
+    moments = np.random.default_rng(0).integers(10**9, 2 * 10**9, len(plays))
+    data = dataset(plays=plays.with_columns(timestamp=moments) if timed else plays)
+    model = equirec.FairRecommender(repeats=True, split=split, n=3).fit(data)
+    assert len(model.recommend().join(plays.unique(), ["user", "item"])) > 0.9 * 3 * USERS
+    assert model.report["reranking"]["split"] == split
+
+
+def test_the_same_at_any_thread_count(monkeypatch):
+    monkeypatch.setenv("EQUIREC_THREADS", "3")
+    again = equirec.rerank(**TABLES, group="team", providers="seller")
+    monkeypatch.setenv("EQUIREC_THREADS", "1")
+    assert again.to_bytes() == equirec.rerank(**TABLES, group="team", providers="seller").to_bytes()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"n": 201}, "from 1 to 200"),
+        ({"spend": 101}, "spend"),
+        ({"feedback": None, "spend": 50}, "share of the gain"),
+        ({"feedback": TABLES["feedback"].head(20)}, "at least 10"),
+        ({"history": None}, "needs `history`"),
+        ({"history": TABLES["candidates"].drop("score")}, "Every candidate is already"),
+        ({"group": "user"}, "no grouping 'user'"),
+        ({"providers": "maker"}, "no column 'maker'"),
+    ],
+)
+def test_mistakes(changes, message):
+    with pytest.raises(InputError, match=message):
+        equirec.rerank(**TABLES | changes)
+
+
+@pytest.mark.parametrize(
+    ("options", "is_ratings", "message"),
+    [
+        ({"group": "team", "folds": 3}, False, "`folds` belongs to ratings"),
+        ({"group": "team", "recommender": "als"}, False, "recommenders are blend"),
+        ({"method": "perturb", "spend": 5}, False, "`spend` belongs to interactions"),
+        ({"group": "gender", "providers": "item"}, True, "`providers` belongs to interactions"),
+        ({"group": "gender", "recommender": equirec.Blend()}, True, "implicit=True"),
+        ({}, True, "On ratings, `group` must say"),
+    ],
+)
+def test_an_option_of_the_other_kind_of_data_is_refused(options, is_ratings, message):
+    with pytest.raises(InputError, match=message):
+        equirec.FairRecommender(**options).fit(equirec.sample() if is_ratings else dataset())
