@@ -17,6 +17,15 @@ def movielens(seed: int) -> Halves:
     return _at_random(table.select(user=pl.nth(0), item=pl.nth(2)), seed)
 
 
+def movielens_small(seed: int = 0) -> Halves:
+    """Each user's latest fifth comes later."""
+    file = data_folder("ml-latest-small") / "ratings.csv"
+    table = pl.read_csv(file).select("timestamp", user="userId", item="movieId")
+    table = table.sample(fraction=1, shuffle=True, seed=seed)
+    is_past = pl.col("timestamp").rank("ordinal").over("user") <= 0.8 * pl.len().over("user")
+    return table.filter(is_past), table.filter(~is_past)
+
+
 def lastfm(seed: int) -> Halves:
     file = data_folder("lastfm") / "user_artists.dat"
     return _at_random(

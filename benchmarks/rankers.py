@@ -34,6 +34,7 @@ CASES = [
     Case("Complete Journey, products new to the household", clicks.complete_journey, 1),
     Case("Complete Journey, with repeats", clicks.complete_journey, 1, repeats=True),
     Case("Gowalla", clicks.gowalla, 1, "Recall", 20),
+    Case("MovieLens latest-small as clicks", clicks.movielens_small, 1),
 ]
 
 

@@ -110,6 +110,8 @@ class Index(dict[Any, int]):
         return index
 
     def __missing__(self, value: Any) -> int:
+        if type(value) is int:
+            return self.get(str(value), -1)
         text = unicodedata.normalize("NFC", cell_text(value) or "").strip()
         return self.get(text, self.get(text.translate(_PLAIN_LETTERS).strip(), -1))
 

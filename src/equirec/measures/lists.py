@@ -9,6 +9,9 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
+from equirec.compute.leaders import first_allowed
+from equirec.compute.shortlist import Barred
+from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
 from equirec.measures.exposure import slot_worths
 
@@ -26,10 +29,10 @@ def popular_lists(history: Ratings, n: int, repeats: bool = False) -> Ints:
     """For each user, the `n` items that most users had; without `repeats`, only new ones."""
     counts = history.item_counts
     ranking = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-    starts = np.zeros_like(history.by_user.starts) if repeats else history.by_user.starts
-    lists = np.full((history.n_users, n), -1, np.int32)
-    _first_unseen(ranking, starts, history.items, np.full(history.n_items, -1, np.int32), lists)
-    return lists
+    users = np.arange(history.n_users)
+    barred = Barred.nothing(len(users)) if repeats else Barred.of(users, history.by_user)
+    found = first_allowed(ranking.astype(np.int32), min(n, len(ranking)), barred, counts > 0)
+    return RankedLists(*found).top(n)
 
 
 def ndcg(found: Mask, relevant_counts: Ints) -> Floats:
@@ -125,21 +128,6 @@ def _mark_hits(
             holders[items[entry]] = row
         for rank in range(lists.shape[1]):
             found[row, rank] = holders[lists[row, rank]] == row
-
-
-@kernel
-def _first_unseen(ranking: Ints, starts: Ints, items: Ints, holders: Ints, lists: Ints) -> None:
-    """Fill each user's row with the first items of `ranking` that are not among their own."""
-    for user in range(len(lists)):
-        for entry in range(starts[user], starts[user + 1]):
-            holders[items[entry]] = user
-        filled = 0
-        for item in ranking:
-            if holders[item] != user:
-                lists[user, filled] = item
-                filled += 1
-                if filled == lists.shape[1]:
-                    break
 
 
 @kernel

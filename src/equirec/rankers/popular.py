@@ -5,8 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
-from equirec.compute.compiled import kernel
-from equirec.compute.shortlist import Barred
+from equirec.compute.leaders import first_allowed
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.rankers.ranker import Allowed, Ranker
@@ -24,7 +23,7 @@ class Popularity(Ranker):
     scores: Floats
 
     def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
-        starts, items = _first_allowed(self.order, min(n, len(self.order)), *allowed)
+        starts, items = first_allowed(self.order, min(n, len(self.order)), *allowed)
         return RankedLists(starts, items, self.scores[items])
 
     def score(self, users: Ints, lists: RankedLists) -> Floats:
@@ -51,32 +50,3 @@ def learn_popularity(history: Interactions, clock: Clock | None) -> Popularity:
     if clock is not None and pairs.times is not None:
         weights = clock.fading(pairs.times).clip(_LEAST_WEIGHT)
     return Popularity(np.bincount(pairs.items, weights, pairs.n_items).astype(np.float64))
-
-
-@kernel
-def _first_allowed(order: Ints, n: int, barred: Barred, is_open: Mask) -> tuple[Ints, Ints]:
-    n_rows, longest = len(barred.first), 0
-    for row in range(n_rows):
-        longest = max(longest, barred.last[row] - barred.first[row])
-    # Walking past the closed items once is enough for all the rows.
-    leaders, count = np.empty(n + longest, np.int32), 0
-    for item in order:
-        if count == len(leaders):
-            break
-        leaders[count] = item
-        count += is_open[item]
-    starts, items = np.zeros(n_rows + 1, np.int64), np.empty(n_rows * n, np.int32)
-    is_barred = np.zeros(len(order), np.bool_)
-    for row in range(n_rows):
-        own, end = barred.items[barred.first[row] : barred.last[row]], starts[row]
-        for item in own:
-            is_barred[item] = True
-        for item in leaders[:count]:
-            if end == starts[row] + n:
-                break
-            items[end] = item
-            end += not is_barred[item]
-        for item in own:
-            is_barred[item] = False
-        starts[row + 1] = end
-    return starts, items[: starts[-1]]

@@ -54,7 +54,7 @@ class OwnRanker(Ranker):
         ids = {"user": self.user_ids[history.users], "item": self.item_ids[history.items]}
         table = pl.DataFrame(ids | {"count": history.counts})
         if history.times is not None:
-            table = table.with_columns(timestamp=pl.Series(history.times).cast(pl.Datetime("us")))
+            table = table.with_columns(timestamp=history.times)
         trained = replace(self)
         trained.__dict__["own"] = trained_copy(prototype, table)
         return trained
