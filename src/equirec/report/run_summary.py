@@ -87,6 +87,7 @@ def summary(runs: Sequence[RunDocument]) -> list[str]:
         run_changes.cost(runs),
         *(why_it_remains(run) for run in runs if shows_gap(run["held_out"]["fair"])),
         *map(_bias, runs),
+        *(findings.unpredicted(_spec(run), run["held_out"]["base"]) for run in runs),
         _side_effects(first),
         _ERASED * any("erased_groups" in run for run in runs),
     ]
