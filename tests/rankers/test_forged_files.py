@@ -9,7 +9,7 @@ from tests.rankers.support import click_table, item_table, random_history
 from tests.storage.test_schema import mutants
 
 CLICKS = click_table(random_history(n_users=40, n_items=30, events=8))
-MUTANTS = 50
+MUTANTS = 100
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
