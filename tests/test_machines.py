@@ -64,3 +64,17 @@ def test_sigterm_while_saving_leaves_the_whole_result_and_nothing_else(tmp_path)
     )
     assert done.returncode == -signal.SIGTERM
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b"]
+
+
+def test_unbuffered_output_that_is_cut_short_is_an_error(tmp_path):
+    code = (
+        "import resource, signal, sys\n"
+        "from equirec.cli import main\n"
+        "signal.signal(signal.SIGXFSZ, signal.SIG_IGN)\n"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))\n"
+        "main(['run', '--help'])"
+    )
+    with (tmp_path / "out").open("w") as out:
+        done = subprocess.run([sys.executable, "-uBc", code], stdout=out, stderr=subprocess.PIPE)
+    assert done.returncode != 0
+    assert b"File too large" in done.stderr

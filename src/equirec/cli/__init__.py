@@ -67,6 +67,10 @@ def main() -> None:
     and prove it on unseen ratings. Start with: equirec demo
     """
     logging.getLogger("equirec").setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper) and isinstance(sys.stdout.buffer, io.FileIO):
+        # Under PYTHONUNBUFFERED a full disk takes part of a write, and nothing would say so.
+        buffer = io.BufferedWriter(io.FileIO(sys.stdout.fileno(), "w", closefd=False))
+        sys.stdout = io.TextIOWrapper(buffer, sys.stdout.encoding, line_buffering=True)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # On Windows, a pipe takes only the local code page, and a group's name may not be in it.
         sys.stdout.reconfigure(errors="backslashreplace")
