@@ -78,6 +78,26 @@ def test_a_budget_is_not_spent_on_a_gap_that_more_ratings_close():
     assert "The harm budget of 2% was not spent." in " ".join(report.page().summary)
 
 
+def test_a_second_grouping_does_not_keep_a_budget_from_closing_a_gap():
+    """A noisy model first gains from a step towards the item's mean, and only then loses."""
+    random, users = np.random.default_rng(0), np.arange(300).repeat(30)
+    items = np.tile(np.arange(30), 300)
+    truth = random.normal(0, 0.4, 30)[items] + random.normal(0, 0.6, len(users))
+    noise = random.normal(size=len(users)) * (0.55 + 0.25 * (users % 2))
+    prediction = truth + random.normal(0, 0.4, 300)[users]
+    table = {"user": users, "item": items, "rating": truth + noise, "prediction": prediction}
+    coins = {"user": np.arange(300), "coin": random.choice(["heads", "tails"], 300)}
+    options = {"users": pl.DataFrame(coins), "scale": (-9, 9), "max_harm": 20}
+    alone, joint = (
+        equirec.adjust(pl.DataFrame(table), group=group, **options).report
+        for group in ("50-50", ["50-50", "coin"])
+    )
+    gaps = [
+        part["held_out"]["fair"]["gap"]["percent"] for part in (alone, joint["groupings"]["50-50"])
+    ]
+    assert gaps[1] < gaps[0] + 3 < alone["held_out"]["base"]["gap"]["percent"] / 2
+
+
 def test_the_gate_judges_what_remains_and_the_result_is_saved(tmp_path):
     for name, table in tables().items():
         table.write_csv(tmp_path / f"{name}.csv")

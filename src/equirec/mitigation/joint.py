@@ -92,8 +92,15 @@ class JointProblem:
         if max_harm and (is_open := (steps == 0) & (self._sizes > 0)).any():
             lowest = np.where(is_open, self._lowest_step(max_harm / 100), 0)
             ceilings = self._budgeted(ceilings, lowest, max_harm / 100)
-            # From 0 a loss can first dip, which would hold the search there.
-            steps = self._solve(steps + lowest, lowest, 1.0 * ~is_open, ceilings)
+            # From 0 a loss can first dip, which would trap the search. It keeps beyond the dip,
+            # whose far end has the loss of step 0.
+            slope, bend = self._to_mean
+            dip = np.minimum(slope, 0) / np.where(bend > 0, bend, 1)
+            highest = np.where(is_open, np.maximum(dip, lowest), 1)
+            lowest = np.where(lowest < highest, lowest, 0)
+            highest = np.where(is_open & (lowest == 0), 0, highest)
+            steps = self._solve(steps + lowest, lowest, highest, ceilings)
+            steps = np.where(is_open & (steps > highest - 1e-4), 0, steps)
         if tolerance is None:
             return Steps(steps, levelled)
         slack = max(_NO_HARM, self._harm(self._losses(steps), ceilings))
