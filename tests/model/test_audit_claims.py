@@ -137,3 +137,19 @@ def test_missing_predictions_are_counted_by_group():
     report = audit(predictions, users)
     assert dict(report.groups["group", "unpredicted"].rows()) == {"a": 3, "b": 0, "c": 60}
     assert '60 for "c", 3 for "a", 0 for "b"' in " ".join(report.page().summary)
+
+
+def test_a_model_that_serves_everyone_alike_but_worse_is_no_good_news():
+    old, users = tables({"a": 80, "b": 80}, noise=[0.3, 0.5])
+    page = audit(tables({"a": 80, "b": 80}, noise=0.6)[0], users, baseline=old).page()
+    assert page.verdict.startswith("No gap")
+    assert page.verdict.endswith('the error rose for 2 groups, most for "a": +100.0%.')
+    assert page.tone == "warning"
+    assert "but no group clearly gained" in " ".join(page.summary)
+
+
+def test_too_little_data_gives_no_change_in_the_gap():
+    old, users = tables({"a": 3, "b": 3}, noise=[0.3, 0.6])
+    report = audit(tables({"a": 3, "b": 3}, noise=[0.6, 0.3])[0], users, baseline=old)
+    assert "%" not in " ".join([report.page().verdict, *report.page().summary])
+    assert "too little data" in report.failures(above=10)[0]

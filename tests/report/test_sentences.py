@@ -18,6 +18,7 @@ from equirec.model.run_report import run_document
 from equirec.options import RunOptions
 from equirec.report.documents import by_grouping
 from equirec.report.result import Report
+from equirec.report.words import percent
 from equirec.storage.archive import unpack
 from tests.examples import dataset
 
@@ -89,11 +90,16 @@ def check(report):
     assert bool(says("in what users get")) == any(
         b["fair"]["bias"]["verdict"] == "gap" for b in blocks
     )
+    assert ("systematically" in page.verdict) == ("in what users get" in text)
     assert len(says("Why a gap remains")) == sum(found(b["fair"]) for b in blocks)
     effects = [effect for part in parts.values() for effect in part["effects"].values()]
     assert bool(says("No group's error rose")) == all(
         (effect["against_base"] or 0) < 0.05 for effect in effects
     )
+    assert ("worse than before" in page.verdict) == bool(says("The error rose for"))
+    for part in parts.values():  # The gate judges this figure, so the opening must give it.
+        if part["verdict"] != "too_little_data":
+            assert percent(part["held_out"]["fair"]["gap"]["percent"]) in text
     base, fair, best = (blocks[0][variant] for variant in ("base", "fair", "best"))
     price = 100 * (fair["rmse"] / best["rmse"] - 1)
     assert [close(m[1], price) for m in says(r"price of equality is \+([\d.]+)%")] == (
@@ -117,6 +123,11 @@ def check(report):
         report["method"]["by_group"] and not (is_found or is_idle or base["gap"] is None)
     )
     assert bool(says("made less personal")) == (min(steps.values()) < 0)
+    assert bool(says("measures wider")) == (
+        is_found and fair["gap"]["percent"] > base["gap"]["percent"] and not is_idle
+    )
+    for match in says(r"fewer ratings \(([\d.]+) a user, against ([\d.]+)"):
+        assert float(match[2]) > 1.05 * float(match[1])
     if says("Nothing was changed, and the gap remains"):
         assert fair["rmse"] == pytest.approx(base["rmse"])
     assert says("Nothing was changed") or not (is_idle and is_found)
@@ -187,18 +198,45 @@ def test_a_slight_narrowing_is_not_presented_as_a_repair():
     assert report.page().tone == "warning"
 
 
+@pytest.mark.parametrize(
+    ("options", "lean", "claim"),
+    [
+        ({"objective": "accuracy"}, (0.8, 0), "measures wider"),
+        ({"max_harm": 20}, (0.8, 0.8), "The error rose for"),
+    ],
+)
+def test_the_verdict_says_what_got_worse(options, lean, claim):
+    random, users = np.random.default_rng(0), np.arange(200).repeat(30)
+    ratings = random.normal(0, 3, len(users))
+    # A user's lean can be removed. Of the two halves, the second is served worse.
+    leans = random.normal(size=200)[users] * np.array(lean)[users % 2]
+    errors = random.normal(size=len(users)) * (1 + users % 2) + leans
+    table = {"user": users, "item": np.tile(np.arange(30), 200), "rating": ratings}
+    table["prediction"] = ratings + errors
+    repair = equirec.adjust(pl.DataFrame(table), group="50-50", scale=(-20, 20), **options)
+    assert claim in check(repair.report)
+
+
 @pytest.mark.parametrize("file", STORED, ids=lambda file: file.stem)
 def test_a_stored_report_keeps_its_verdict(file):
     with file.open("rb") as opened:
         report = Report(json.loads(unpack(opened, file.name)["report"]))
     opening = {
         "reduced": "reduced|Nearly all|Inequality over all groups fell",
-        "not_reduced": "not demonstrably reduced|Nothing was changed",
+        "not_reduced": "not demonstrably reduced|measures wider|Nothing was changed",
         "no_detectable_gap": "No gap .* was detected|too little data",
     }
     assert re.search(opening[report.verdict], report.page().verdict)
     assert "None" not in str(report) + " ".join(report.page().summary)
     assert report.to_html()
+
+
+def test_the_gate_tells_a_gap_from_chance_in_a_report_of_the_first_release():
+    report = next(
+        each for seed in range(1, 7) if found((each := generated(seed))["held_out"]["fair"])
+    )
+    del report["held_out"]["fair"]["verdict"]
+    assert report.failures(above=0)[0].endswith("is served worst")
 
 
 def test_erasing_a_user_removes_groups_that_could_be_theirs():

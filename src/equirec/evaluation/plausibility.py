@@ -28,7 +28,8 @@ def require_predicted_ratings(
         np.mean(beyond > 0) > 0.5 or np.mean(beyond > scale.span / 2) > 0.2
     )
     if mostly_outside or np.median(beyond) > 10 * scale.span > 0:
-        fault = f"{np.count_nonzero(beyond):,} of them lie outside the ratings' scale, {ends}"
+        count = "all" if beyond.all() else f"{np.count_nonzero(beyond):,}"
+        fault = f"{count} of them lie outside the ratings' scale, {ends}"
     elif is_many and is_unit and ratings is not None and _lie_far_below(predictions, ratings):
         fault = f"the ratings run from {ends} and average {ratings.mean():.3g}"
     else:

@@ -1,5 +1,7 @@
 """Method `calibrated` for a model that is known only by its predictions."""
 
+from __future__ import annotations  # so that help() shows `Source`, not its long union
+
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any, Self

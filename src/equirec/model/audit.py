@@ -1,5 +1,7 @@
 """Auditing the predictions of any recommender."""
 
+from __future__ import annotations  # so that help() shows `Source`, not its long union
+
 import json
 import os
 from collections.abc import Sequence

@@ -29,12 +29,13 @@ def audit_page(document: AuditDocument) -> Page:
     lead, about = ranked[0], shared_sections.subject(document)
     overall = {key: value for key, value in groupings[lead].items() if key not in _BY_GROUPING}
     is_biased = any(map(findings.has_bias, groupings.values()))
+    setback = _setback(groupings)
     return Page(
         title=f"Fairness audit: {about}" if about else "Fairness audit",
         subtitle=f"{overall['ratings']:,} predictions, by {words.listed(list(groupings))}",
-        verdict=verdict_sentence(lead, groupings[lead], is_biased),
+        verdict=verdict_sentence(lead, groupings[lead], is_biased) + setback,
         summary=[paragraph for paragraph in _summary(groupings, ranked) if paragraph],
-        tone="warning" if document["verdict"] == "gap" or is_biased else "neutral",
+        tone="warning" if document["verdict"] == "gap" or is_biased or setback else "neutral",
         sections=[
             _overview(groupings),
             *(_grouping(document, spec) for spec in groupings),
@@ -72,6 +73,22 @@ def verdict_sentence(spec: str, block: AuditBlock, is_biased: bool) -> str:
     else:
         said = f"No gap in the size of errors was detected, {findings.no_acquittal(spec, gap)}."
     return _BIASED * is_biased + said
+
+
+def _setback(groupings: dict[str, AuditBlock]) -> str:
+    """The largest clear loss against a baseline. Groups can be served alike, and all worse."""
+    losses = [
+        (block["baseline"]["groups"][name]["change"], name, spec)
+        for spec, block in groupings.items()
+        if "baseline" in block
+        for name in findings.clear_changes(block["baseline"])[0]
+    ]
+    if not losses:
+        return ""
+    change, name, spec = max(losses)
+    whom = f"{len(losses):,} groups, most for " * (len(losses) > 1) + words.quoted(name)
+    whom += f" ({spec})" * (len(groupings) > 1)
+    return f" Against the baseline, the error rose for {whom}: {words.change(change)}."
 
 
 def _summary(groupings: dict[str, AuditBlock], ranked: list[str]) -> Iterator[str]:
@@ -115,7 +132,7 @@ def _overview(groupings: dict[str, AuditBlock]) -> Section:
             f"{len(block['groups']):,}",
             words.UNKNOWN if block["individual"] else words.gap_with_interval(block["gap"]),
             words.number(block["r_grp"]),
-            words.p_value(block["gap_p_value"]),
+            words.UNKNOWN if block["gap_p_value"] is None else words.p_value(block["gap_p_value"]),
         ]
         for spec, block in groupings.items()
     ]
@@ -133,7 +150,9 @@ def _overview(groupings: dict[str, AuditBlock]) -> Section:
         "chance of differences this large if the groups were served alike"
         + (f", allowing for {len(rows)} groupings." if len(rows) > 1 else ".")
     )
-    return Section("Overview", [Table(header, rows, caption, labels=3)])
+    if not (is_named := any(row[2] for row in rows)):
+        header, *rows = (row[:2] + row[3:] for row in (header, *rows))
+    return Section("Overview", [Table(header, rows, caption, labels=2 + is_named)])
 
 
 def _grouping(document: AuditDocument, spec: str) -> Section:

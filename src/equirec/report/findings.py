@@ -85,18 +85,28 @@ def unpredicted(spec: str, block: Figures) -> str:
     )
 
 
-def against_baseline(spec: str, baseline: Figures, measure: str) -> str:
-    """Who gained and who lost against an earlier system, and what became of the gap."""
+def clear_changes(baseline: Figures) -> tuple[list[str], list[str]]:
+    """The groups that lost, and those that gained, beyond chance; each from the most."""
     groups, harms = baseline["groups"], harm_by_group(baseline)
     sure = [
         name
         for name in sorted(harms, key=harms.__getitem__)
         if (bounds := groups[name]["change_interval"]) and bounds[0] * bounds[1] > 0
     ]
-    worse, better = [n for n in sure[::-1] if harms[n] > 0], [n for n in sure if harms[n] < 0]
+    return [n for n in sure[::-1] if harms[n] > 0], [n for n in sure if harms[n] < 0]
+
+
+def against_baseline(spec: str, baseline: Figures, measure: str) -> str:
+    """Who gained and who lost against an earlier system, and what became of the gap."""
+    groups, harms = baseline["groups"], harm_by_group(baseline)
+    worse, better = clear_changes(baseline)
+
+    def largest(names: list[str]) -> str:
+        size = words.change(groups[names[0]]["change"])
+        return f"most for {quoted(names[0])}: {size}" if names[1:] else size
+
     moves = [
-        f"{way} for {words.listed(names)} ({'most for the first: ' * (len(names) > 1)}"
-        f"{words.change(groups[names[0]]['change'])})"
+        f"{way} for {words.listed(names)} ({largest(names)})"
         for way, names in (("got worse", worse), ("improved", better))
         if names
     ]
@@ -106,18 +116,28 @@ def against_baseline(spec: str, baseline: Figures, measure: str) -> str:
         said += (
             f" It measures worse for {words.listed(tiny)}, with too little data for an interval."
         )
+    return f"{said} {_gap_change(baseline, bool(worse) and not better)}".rstrip()
+
+
+def _gap_change(baseline: Figures, only_losses: bool) -> str:
+    """Figures are given only where there is a gap, or a change beyond chance."""
     if not (change := baseline["gap_change"]):
-        return said
-    before, after = (words.gap_size(baseline[side]["gap"]) for side in ("before", "after"))
-    bounds = change["interval"]
-    way = "went"
+        return ""
+    bounds, way = change["interval"], "went"
     if bounds and bounds[0] * bounds[1] > 0:
         way = "widened" if change["points"] > 0 else "narrowed"
+    elif all(baseline[side]["verdict"] != "gap" for side in ("before", "after")):
+        return "The gap did not clearly change." * bool(bounds)
+    before, after = (words.gap_size(baseline[side]["gap"]) for side in ("before", "after"))
+    if before == after:
+        return f"The gap stays at {after}."
     doubt = ", which chance can explain" * (bool(bounds) and way == "went")
     size = f"{change['points']:+z.1f} points"
     if bounds:
         size += f" (95% interval {bounds[0]:+z.1f} to {bounds[1]:+z.1f})"
-    return f"{said} The gap {way} from {before} to {after}, {size}{doubt}."
+    if way == "narrowed" and only_losses:
+        doubt = ", but no group clearly gained"
+    return f"The gap {way} from {before} to {after}, {size}{doubt}."
 
 
 def baseline_table(baseline: Figures, names: list[str], measure: str) -> Table:

@@ -19,8 +19,10 @@ def gaps_above(blocks: Mapping[str, Figures], percent: float) -> dict[str, str]:
         if gap is None:
             failures[spec] = f"the gap by {spec} could not be measured"
         elif gap["percent"] is None or gap["percent"] > percent:
-            found = f"{words.quoted(gap['worst'])} is served worst"
-            found = found if block.get("verdict", "gap") == "gap" else "chance could explain it"
+            found = "there is too little data to tell it from chance"
+            if gap["interval"]:
+                worst = f"{words.quoted(gap['worst'])} is served worst"
+                found = worst if gap["interval"][0] > 0 else "chance could explain it"
             failures[spec] = f"the gap by {spec} is {words.gap_size(gap)}, {limit}; {found}"
         elif bias and bias["verdict"] == "gap" and bias["gap"]["percent"] > percent:
             high, low = (words.quoted(bias["gap"][end]) for end in ("worst", "best"))

@@ -2,7 +2,7 @@
 
 import copy
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +46,9 @@ class Report:
 
     def __contains__(self, key: str) -> bool:
         return key in self.document
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.document)
 
     @property
     def verdict(self) -> str:

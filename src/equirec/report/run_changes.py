@@ -44,7 +44,7 @@ def done(runs: Sequence[RunDocument]) -> str:
     elif not levelled:
         said = ["everyone gets the most accurate prediction found; nobody is treated by group."]
         if options["objective"] == "fairness":
-            said.append("With it, the ratings that chose the adjustment showed no gap to level.")
+            said.append("The in-sample ratings gave no evidence that it leaves a gap.")
     elif all(map(_took_no_step, runs)):
         said = ["nothing, for any group. No step would have made the errors more level."]
     elif len(runs) == 1:
@@ -82,7 +82,7 @@ def cost(runs: Sequence[RunDocument]) -> str:
             f"{words.number(first['held_out']['best']['rmse'])}, so the price of equality is "
             f"{words.change(above)} in RMSE."
         )
-    elif "best" in first["held_out"] and levelled:
+    elif "best" in first["held_out"] and levelled and not is_unchanged(first):
         said.append("Overall, no accuracy was given up for equality.")
     if above and payers:
         name, effect = payers[0]
@@ -94,6 +94,15 @@ def cost(runs: Sequence[RunDocument]) -> str:
         denied = words.percent(effect["against_best"])
         said.append(f"{who}: its error is {denied} larger than it could have been.")
     return " ".join(("What it cost:", *said, _harm(runs)))
+
+
+def setback(runs: Sequence[RunDocument]) -> str:
+    """For the verdict: a gap can also narrow because a group is served worse."""
+    sure = _surely_harmed(runs)
+    if not sure:
+        return ""
+    others = f" and {len(sure) - 1:,} more" * (len(sure) > 1)
+    return f"The adjustment serves {sure[0][0]}{others} worse than before."
 
 
 def _took_no_step(run: RunDocument) -> bool:
@@ -181,14 +190,18 @@ def _largest(runs: Sequence[RunDocument], key: str) -> list[tuple[str, Figures]]
     return sorted(found, key=lambda entry: entry[1][key], reverse=True)
 
 
+def _surely_harmed(runs: Sequence[RunDocument]) -> list[tuple[str, Figures]]:
+    harmed = _largest(runs, "against_base")
+    return [each for each in harmed if (each[1].get("against_base_interval") or [0])[0] > 0]
+
+
 def _harm(runs: Sequence[RunDocument]) -> str:
     """A rise that chance can explain is counted, and names nobody."""
     harmed = _largest(runs, "against_base")
     if runs[0]["individual"]:
         judged = sum(effect["against_base"] is not None for effect in runs[0]["effects"].values())
         return f"The error rose for {len(harmed):,} of {judged:,} users."
-    sure = [each for each in harmed if (each[1]["against_base_interval"] or [0])[0] > 0]
-    said = []
+    sure, said = _surely_harmed(runs), []
     if sure:
         (name, effect), others = sure[0], f"{len(sure):,} groups, most for " * (len(sure) > 1)
         most = words.estimate(effect, "against_base", words.change)

@@ -12,7 +12,7 @@ _ALIKE = {
     "both": "with both equal",
 }
 _LITTLE_LESS = 0.8
-_NOTABLE = 1.02
+_NOTABLY_MANY, _NOTABLY_VARIED = 1.1, 1.02
 """How many times as many, or as varied, ratings must be for the difference to be mentioned."""
 
 
@@ -43,19 +43,19 @@ def _habits(gap: Gap, remainder: Figures) -> str:
     worst, best = words.quoted(gap["worst"]), words.quoted(gap["best"])
     (few, many), (varied, steady) = remainder["ratings_per_user"], remainder["rating_deviation"]
     alike, percent, found = remainder["gap_among_alike"], gap["percent"] or math.inf, {}
-    if many > _NOTABLE * few:
+    if many > _NOTABLY_MANY * few:
         found["activity"] = f"fewer ratings ({few:,.1f} a user, against {many:,.1f})"
-    if varied > _NOTABLE * steady:
+    if varied > _NOTABLY_VARIED * steady:
         deviations = f"{words.number(varied)}, against {words.number(steady)}"
         found["variety"] = f"more varied ratings (a standard deviation of {deviations})"
     if not found:
-        return f"Users in {worst} give neither fewer nor more varied ratings than those in {best}."
+        return f"Users in {worst} do not give notably fewer or more varied ratings than {best}."
     habits = " and ".join(found.values())
     said = f"Held-out ratings aside, users in {worst} give {habits} than those in {best}."
     left = {key: alike[key] for key in found}
     left = {key: size for key, size in left.items() if size is not None and size < percent}
     if not left:
-        return f"{said} Within groups, that does not go with larger errors."
+        return f"{said} But the gap is no smaller among users who are alike in that."
     if len(left) > 1 and alike["both"] is not None:
         left["both"] = alike["both"]
     sizes = [
@@ -83,6 +83,13 @@ def _remedy(run: RunDocument) -> str:
             if budget["closes"]
             else f"No harm budget up to {size} would close it: that one leaves {gap}."
         )
+        said += [
+            f"It would raise a group's error by {words.percent(choice['worst_change'])}."
+            for choice in run["trade_off"]
+            if (choice["kind"], choice["setting"]) == ("budget", budget["percent"])
+            and budget["closes"]
+            and (choice["worst_change"] or 0) > 0
+        ]
     if run["command"] == "adjust" and not run["data"]["ratings"]:
         said.append(
             "The model's training ratings were not given. With them a more accurate prediction "

@@ -49,13 +49,17 @@ def shows_any_gap(run: RunDocument) -> bool:
 
 
 def verdict(runs: Sequence[RunDocument]) -> str:
+    alarms = [*(alarm for run in runs for alarm in _alarms(run)), run_changes.setback(runs)]
+    if biased := [_spec(run) for run in runs if findings.has_bias(run["held_out"]["fair"])]:
+        by = f", by {words.listed(biased)}" * (len(runs) > 1)
+        alarms.append(f"Some groups are systematically over- or under-predicted{by}.")
     if len(runs) == 1:
-        return _sentences(_verdict(runs[0]), *_alarms(runs[0]))
+        return _sentences(_verdict(runs[0]), *alarms)
     outcomes: dict[str, list[str]] = {}
     for run in _by_concern(runs):
         outcomes.setdefault(_outcome(run), []).append(_spec(run))
     said = [f"By {words.listed(specs)}, {outcome}." for outcome, specs in outcomes.items()]
-    return _sentences(*said, *(alarm for run in runs for alarm in _alarms(run)))
+    return _sentences(*said, *alarms)
 
 
 def tone(runs: Sequence[RunDocument]) -> Tone:
@@ -80,7 +84,8 @@ def summary(runs: Sequence[RunDocument]) -> list[str]:
     if len(runs) == 1:
         found = [_overfit(first), _sentences(_found(first), meaning)]
     else:
-        found = [*(_sentences(_verdict(run), _found(run)) for run in runs), meaning]
+        notable = [_sentences(_verdict(run), _found(run)) for run in runs if not _is_quiet(run)]
+        found = [*notable, _within_chance(list(filter(_is_quiet, runs))), meaning]
     paragraphs = [
         *found,
         run_changes.done(runs),
@@ -140,6 +145,8 @@ def _outcome(run: RunDocument) -> str:
     if is_unchanged(run):
         return "nothing was changed, and the gap remains"
     if run["verdict"] == "not_reduced":
+        if (_remaining(run) or 0) > 1:
+            return "there is a gap, and it measures wider than before"
         return "there is a gap, and it was not demonstrably reduced"
     remaining = _remaining(run) if shows_gap(run["held_out"]["fair"]) else None
     if remaining is None or remaining <= _MOST:
@@ -204,7 +211,10 @@ def _found(run: RunDocument) -> str:
     if had_gap(run):
         said.append(f"Without adjustment, {extremes(base)}.")
         said.append(findings.grounds({"gap": base["gap"] | {"small": []}}))
-    elif run["method"].get("by_group") and not is_unchanged(run):
+    elif not (_lacks_data(run) or is_unchanged(run) or shows_gap(fair)):
+        after = words.gap_with_interval(fair["gap"])
+        said.append(f"That is before the adjustment; with it, the gap measures {after}.")
+    if not had_gap(run) and run["method"].get("by_group") and not is_unchanged(run):
         said.append(
             "The ratings that chose the adjustment did show a gap, so steps were taken by group, "
             "but the held-out ratings are too few to confirm it."
@@ -224,6 +234,21 @@ def _found(run: RunDocument) -> str:
     return _sentences(*said, caveat(base, had_gap(run)))
 
 
+def _is_quiet(run: RunDocument) -> bool:
+    """Whether this grouping showed no gap at any point, and so was not levelled."""
+    is_level = run["verdict"] == "no_detectable_gap" and not _lacks_data(run)
+    return is_level and not (shows_any_gap(run) or run["method"].get("by_group"))
+
+
+def _within_chance(runs: Sequence[RunDocument]) -> str:
+    each = "; ".join(
+        f"by {_spec(run)}, {words.gap_size(run['held_out']['base']['gap'])} before the adjustment "
+        f"and {words.gap_with_interval(run['held_out']['fair']['gap'], '95% interval ')} with it"
+        for run in runs
+    )
+    return each and f"Chance can explain these measured gaps, which does not rule one out: {each}."
+
+
 def _overfit(run: RunDocument) -> str:
     if run["options"]["method"] != "perturb" or not had_gap(run):
         return ""
@@ -240,10 +265,12 @@ def _overfit(run: RunDocument) -> str:
 def _bias(run: RunDocument) -> str:
     before, after = (findings.bias(_spec(run), run["held_out"][v]) for v in ("base", "fair"))
     if after:
-        return f"Systematic over- or under-prediction, in what users get: {after}"
+        if before and (earlier := run["held_out"]["base"]["bias"]) and not is_unchanged(run):
+            after += f" Without adjustment it was {words.gap_size(earlier['gap'])}."
+        return f"There is systematic over- or under-prediction in what users get. {after}"
     if before:
         return (
-            f"Systematic over- or under-prediction, without adjustment: {before} With the "
+            f"Without adjustment there is systematic over- or under-prediction. {before} With the "
             "adjustment, none is detected."
         )
     return ""
