@@ -148,6 +148,13 @@ def test_a_model_that_serves_everyone_alike_but_worse_is_no_good_news():
     assert "but no group clearly gained" in " ".join(page.summary)
 
 
+def test_the_title_names_the_predictions_first(tmp_path):
+    paths = tmp_path / "model.csv", tmp_path / "people.csv"
+    for path, table in zip(paths, tables({"a": 6, "b": 6}), strict=True):
+        table.to_csv(path, index=False)
+    assert audit(*paths).page().title == "Fairness audit: model.csv, people.csv"
+
+
 def test_too_little_data_gives_no_change_in_the_gap():
     old, users = tables({"a": 3, "b": 3}, noise=[0.3, 0.6])
     report = audit(tables({"a": 3, "b": 3}, noise=[0.6, 0.3])[0], users, baseline=old)

@@ -202,7 +202,7 @@ def test_a_slight_narrowing_is_not_presented_as_a_repair():
     ("options", "lean", "claim"),
     [
         ({"objective": "accuracy"}, (0.8, 0), "measures wider"),
-        ({"max_harm": 20}, (0.8, 0.8), "The error rose for"),
+        ({"max_harm": 20}, (0, 0), "The error rose for"),
     ],
 )
 def test_the_verdict_says_what_got_worse(options, lean, claim):

@@ -81,11 +81,11 @@ def caveat(block: Figures, detected: bool) -> str:
     return " The verdict rests on a test of its own, which is stricter than this interval."
 
 
-def subject(document: Provenance) -> str:
+def subject(document: Figures) -> str:
     """What a report is about: its title, or else the names of its files."""
-    return document.get("title") or ", ".join(
-        dict.fromkeys(document["data"].get("files", {}).values())
-    )
+    files = document["data"].get("files", {})
+    roles = sorted(files, key=lambda role: role in ("users", "items"))
+    return document.get("title") or ", ".join(dict.fromkeys(files[role] for role in roles))
 
 
 def data_section(document: Provenance, use: str) -> Section:
