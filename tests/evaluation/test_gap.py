@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from equirec.evaluation.comparison import Comparison
+from equirec.evaluation.controls import activity_controls
 from equirec.evaluation.shuffling import widest_distances
 from equirec.evaluation.side_by_side import side_by_side
 from equirec.groups.forming import Groups
@@ -150,3 +151,15 @@ def test_the_interval_of_the_change_in_the_gap_covers_the_truth(old, new):
         low, high = side_by_side(compared, before, after, LOSS)["gap_change"]["interval"]
         covered.append(low <= truth <= high)
     assert np.mean(covered) >= 0.92
+
+
+def test_the_change_in_the_gap_allows_for_the_error_of_the_controls():
+    random, alarms, is_active = np.random.default_rng(0), 0, np.repeat([0, 1], 200)
+    for seed in range(60):
+        counts = 1 + random.lognormal(1.3 + 1.5 * is_active, 0.5).astype(int)
+        controls = activity_controls(counts, counts > 0)
+        compared = comparison([200, 200], seed=seed, resamples=200, controls=controls)
+        before, after = random.binomial(10, 0.05 * np.log(counts) + 0.2 + is_active / 10, (2, 400))
+        change = side_by_side(compared, before / 10, after / 10, QUALITY)["gap_change"]
+        alarms += bool(change) and np.prod(change["interval"]) > 0
+    assert alarms <= 4

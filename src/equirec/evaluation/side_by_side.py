@@ -65,8 +65,14 @@ def _gap_change_bounds(
     draws = random.normal(
         0, np.sqrt(np.maximum(variances, 0)), (comparison.resamples, *variances.shape)
     )
+    drawn = means[:, enough] + np.einsum("gvk,rgk->rvg", axes, draws)
+    # The controls' slopes err too: in what the two systems share, and in their difference.
+    for signs in np.array([[1, 1], [-1, 1]]):
+        slack = comparison.like_for_like(signs @ values / 2)[1][enough]
+        errors = random.normal(size=(len(drawn), slack.shape[1])) @ slack.T
+        drawn += signs[:, None] * errors[:, None]
     with np.errstate(invalid="ignore"):
-        changes = np.diff(gap_of(means[:, enough] + np.einsum("gvk,rgk->rvg", axes, draws)))
+        changes = np.diff(gap_of(drawn))
     # Near a tie, noise widens a gap whichever way it falls. So the tails are cut further
     # out than 95% would have them, and the longer arm serves for both.
     change = gaps[1] - gaps[0]
