@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import equirec
 from equirec.data.plays import play_tables
-from tests.model.list_cases import case, planted
+from tests.model.list_cases import case, pairs, planted
 
 
 def by_user(rows):
@@ -227,3 +227,58 @@ def test_the_sample_has_one_real_gap_and_one_of_activity():
     assert (groupings["gender"]["verdict"], groupings["gender"]["gap"]["worst"]) == ("gap", "F")
     assert groupings["plan"]["verdict"] == "no_detectable_gap"
     assert groupings["plan"]["raw"]["verdict"] == "gap"
+
+
+def summary(report):
+    page = report.page()
+    return " ".join((page.verdict, *page.summary))
+
+
+def test_providers_that_are_never_shown_are_named_however_little_they_are_due():
+    tables = planted(200)
+    sellers = pl.DataFrame({"item": range(202), "seller": [*range(10)] * 20 + [77, 88]})
+    tables["history"] = pl.concat([tables["history"], pairs([(0, 201)])])
+    report = equirec.audit_lists(**tables, items=sellers, providers="seller")
+    assert [each["provider"] for each in report["providers"]["unshown"]] == ["88", "77"]
+    assert '2 of 12 providers are never shown: "88" and "77".' in summary(report)
+
+
+def test_lists_without_a_hit_have_not_narrowed_the_gap():
+    tables = planted(200, chances=(0.1, 0.4))
+    missing = tables["lists"].with_columns(pl.col("item") + 200 * (pl.col("user") > 0))
+    tables["feedback"] = tables["feedback"].filter(pl.col("user") > 0)
+    for sides in ((missing, tables["lists"]), (tables["lists"], missing)):
+        both = dict(zip(("lists", "baseline"), sides, strict=True))
+        report = equirec.audit_lists(**tables | both, group="team")
+        assert report["groupings"]["team"]["baseline"]["gap_change"] is None
+
+
+def test_the_summary_says_who_is_missing_from_a_comparison():
+    tables, user = planted(200), pl.col("user")
+    assert "no feedback" not in summary(equirec.audit_lists(**tables, group="team"))
+    tables["feedback"] = tables["feedback"].filter(user % 4 > 0)
+    report = equirec.audit_lists(
+        **tables, group="team", baseline=tables["lists"].filter(user < 160)
+    )
+    assert '50.0% of "a" have no feedback, against 0.0% of "b"' in summary(report)
+    assert "The baseline has no list for 30 of them" in summary(report)
+
+
+def test_popularity_bias_is_told_by_group_without_feedback():
+    history = pairs([(user, item) for user in range(80) for item in (0, 1 + user)])
+    lists = pairs([(user, 0 if user % 2 else 1, 1) for user in range(80)], "rank")
+    teams = pl.DataFrame({"user": range(80), "team": ["a", "b"] * 40})
+    report = equirec.audit_lists(lists, history=history, users=teams, group="team")
+    assert 'runs from -97.5% for "a" to +97.5% for "b"' in summary(report)
+
+
+def test_slips_in_the_tables_are_pointed_out():
+    tables = planted(200)
+    leaky = tables | {"history": pl.concat([tables["history"], tables["feedback"]])}
+    assert "history ends before the feedback" in summary(equirec.audit_lists(**leaky))
+    for table in ("history", "feedback"):
+        favourite = pairs([(user, 300) for user in range(200) if user % 2 == (table == "history")])
+        tables[table] = pl.concat([tables[table], favourite])
+    assert "same ids" not in summary(equirec.audit_lists(**tables))
+    tables["lists"] = tables["lists"].with_columns(pl.col("item") + 190)
+    assert "which is more. Check that" in summary(equirec.audit_lists(**tables))

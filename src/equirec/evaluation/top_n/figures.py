@@ -32,6 +32,8 @@ class GroupLists(TypedDict, total=False):
     popularity_lift_interval: Interval
     baseline: SideBySide
     """Only for all users together."""
+    without_baseline: int
+    """How many judged users have no list under the baseline. Only for all users together."""
 
 
 class ListGrouping(Tested):
@@ -75,6 +77,8 @@ class ProviderFigures(TypedDict):
     never_shown: int
     never_shown_target: float
     """The summed target of the providers that are never shown."""
+    unshown: list[ProviderShare]
+    """Of the providers that are never shown, those with the largest targets."""
     below: list[ProviderShare]
     above: list[ProviderShare]
     lorenz: Lorenz

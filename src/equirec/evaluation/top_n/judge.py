@@ -117,8 +117,10 @@ class ListJudge:
         ]
         *tested, together, providers = map_threads(lambda task: task(), tasks)
         overall = together["groups"]["all"]
-        if "baseline" in together:
+        if baseline is not None and "baseline" in together:
             overall["baseline"] = together["baseline"]
+            is_missed = (baseline[:, 0] < 0) & (self._weights > 0)
+            overall["without_baseline"] = int(np.count_nonzero(is_missed))
         return ListBlock(
             verdict=overall_verdict(part["verdict"] for part in tested or [together]),
             n=lists.shape[1],
@@ -166,7 +168,12 @@ class ListJudge:
             groups=self._groups(comparison, each),
         )
         if values is not None and each.baseline is not None:
-            grouping["baseline"] = side_by_side(comparison, each.baseline, values, QUALITY)
+            change = side_by_side(comparison, each.baseline, values, QUALITY)
+            if not (each.baseline > 0).any():
+                change["before"], change["gap_change"] = _UNTESTED, None
+            if not (values > 0).any():
+                change["after"], change["gap_change"] = _UNTESTED, None
+            grouping["baseline"] = change
         return grouping
 
     def _groups(self, comparison: Comparison, each: _PerUser) -> ByGroup[GroupLists]:

@@ -43,6 +43,7 @@ def provider_figures(lists: Ints, providers: Providers, seed: int = 0) -> Provid
         target_gini=exposure.gini(targets),
         never_shown=int(np.count_nonzero(shown == 0)),
         never_shown_target=float(targets[shown == 0].sum()),
+        unshown=furthest(np.where(shown == 0, targets + _ROUNDING, 0)),
         below=furthest(targets - shares),
         above=furthest(shares - targets),
         lorenz=Lorenz(

@@ -58,31 +58,47 @@ def _summary(document: Figures, ranked: list[str]) -> Iterator[str]:
         found, activity = sentences.grouping(spec, document), sentences.activity(spec, document)
         if spec == ranked[0]:
             yield "The lists serve groups unequally. " * has_gap + found
-            found = sentences.meaning(groupings[spec], name) if groupings[spec]["gap"] else ""
+            has_verdict = groupings[spec]["verdict"] != "too_little_data"
+            found = sentences.meaning(groupings[spec], name) if has_verdict else ""
         yield f"{found} {activity}".strip()
+        yield sentences.without_feedback(spec, document)
     if sentences.is_judged(document):
         yield sentences.quality(document) + " No groups of users were compared." * (not ranked)
         yield sentences.click_rate(document)
         yield sentences.without_lists(document)
         yield _repeats(document)
         yield sentences.overall_change(document)
-    for spec, part in groupings.items():
-        if "baseline" in part:
-            yield findings.against_baseline(spec, part["baseline"], name)
+    for spec in ranked:
+        change = groupings[spec].get("baseline")
+        if change and (spec == ranked[0] or _needs_attention(change)):
+            yield findings.against_baseline(spec, change, name)
     if providers:
         earlier = sentences.providers_against_baseline(providers)
         yield f"{sentences.providers(providers)} {earlier}".strip()
-    yield sentences.popularity(document["all"])
+    uneven = (sentences.uneven_popularity(spec, document) for spec in groupings)
+    yield " ".join(filter(None, (sentences.popularity(document["all"]), *uneven)))
     if not sentences.is_judged(document):
         yield "There is no feedback, so how well the lists serve their users is not judged."
     if has_gap or (providers and providers["shortfall"] > providers["random_shortfall"] + 0.05):
         yield "To make the lists fairer, and see what that costs, run: equirec rerank"
 
 
+def _needs_attention(change: Figures) -> bool:
+    """Whether a group measures worse than under the baseline, or the gap clearly moved."""
+    bounds = change["gap_change"] and change["gap_change"]["interval"]
+    has_moved = bool(bounds) and bounds[0] * bounds[1] > 0
+    return has_moved or any((group["change"] or 0) < 0 for group in change["groups"].values())
+
+
 def _repeats(document: Figures) -> str:
     data = document["data"]
     if (share := data["counts"].get("repeats", 0) / data["feedback"]) < _MANY_REPEATS:
         return ""
+    if share == 1:
+        return (
+            "All of the feedback is also in the history. Check that the history ends before the "
+            "feedback begins: if the ranker learnt from the feedback, these figures mean little."
+        )
     return (
         f"{words.share(share)} of the feedback is also in the history. It counts, but only lists "
         "that repeat a user's items can hit it."

@@ -119,7 +119,12 @@ def providers_section(figures: Figures | None, systems: Figures | None = None) -
     )
     return Section(
         f"Exposure by {figures['spec']}",
-        [Table(header, rows, caption), lorenz_chart(systems), *_furthest(figures)],
+        [
+            Table(header, rows, caption),
+            lorenz_chart(systems),
+            *_furthest(figures),
+            _unshown(figures),
+        ],
     )
 
 
@@ -188,6 +193,17 @@ def _furthest(figures: Figures) -> list[Part]:
         RowChart(names, [Bars(Axis("Share of all exposure", unit="%"), series)], caption),
         Table(header, rows, labels=2),
     ]
+
+
+def _unshown(figures: Figures) -> Table | None:
+    """Left out where the table of those furthest below their target names the same ones."""
+    entries, noun = figures["unshown"], sentences.provider_noun(figures)
+    if all(entry in figures["below"][:_FURTHEST_SHOWN] for entry in entries[:_FURTHEST_SHOWN]):
+        return None
+    rows = [[sentences.provider_name(entry), fine_share(entry["target"])] for entry in entries]
+    never = figures["never_shown"]
+    caption = f"Of all {never:,}, these are due the most." * (never > len(rows))
+    return Table([noun.capitalize(), "Target"], rows, caption, title="Never shown")
 
 
 def _quality_chart(part: Figures, names: list[str], block: Figures) -> RowChart:

@@ -20,6 +20,11 @@ TARGETS = {
     "catalogue": "its share of the catalogue",
     "equal": "an equal share",
 }
+_FAR_BELOW_POPULAR = 0.2
+_UNEVEN_SILENCE = 0.15
+_LEAST_TO_SET_APART = 30
+_UNSHOWN_NAMED = 3
+_SAME_IDS = "Check that the lists and the feedback use the same ids."
 _CONTROLS = {"feedback": "equal amounts of feedback", "history": "histories of equal length"}
 
 
@@ -123,10 +128,7 @@ def quality(block: Figures) -> str:
         f"{overall['users']:,} user{'s' * (overall['users'] != 1)}",
     )
     if not value:
-        return (
-            "No user chose an item of their list. Check that the lists and the feedback "
-            "use the same ids."
-        )
+        return f"No user chose an item of their list. {_SAME_IDS}"
     said = (
         f"Over {users}, {'the ' * block['click_rate']}{name} is {words.number(value)}, and "
         f"{words.share(overall['hit_rate'])} chose at least one item of their list."
@@ -134,7 +136,10 @@ def quality(block: Figures) -> str:
     if (popular := overall.get("popular")) is None:
         return said
     more = ", which is more" * (words.number(popular) != words.number(value) and popular > value)
-    return f"{said} A list of the most popular items scores {words.number(popular)}{more}."
+    said += f" A list of the most popular items scores {words.number(popular)}{more}."
+    # A matrix's positions, taken for ids, match some items by chance.
+    with_list = 1 - overall["without_list"] / overall["users"]
+    return said + f" {_SAME_IDS}" * (value < _FAR_BELOW_POPULAR * popular * with_list)
 
 
 def click_rate(block: Figures) -> str:
@@ -154,6 +159,25 @@ def without_lists(block: Figures) -> str:
     return f"{who} feedback and no list, {'which is left out' if block['click_rate'] else fate}."
 
 
+def without_feedback(spec: str, block: Figures) -> str:
+    """Where far more of one group chose nothing, the judged users may not stand for it."""
+    shares = {
+        name: group["without_feedback"]
+        for name, group in block["groupings"][spec]["groups"].items()
+        if group["listed"] >= _LEAST_TO_SET_APART
+    }
+    if block["click_rate"] or not shares:
+        return ""
+    most, least = (end(shares, key=shares.__getitem__) for end in (max, min))
+    if shares[most] - shares[least] < _UNEVEN_SILENCE:
+        return ""
+    return (
+        f"By {spec}, {words.share(shares[most])} of {quoted(most)} have no feedback, against "
+        f"{words.share(shares[least])} of {quoted(least)}. They are not judged, so any harm that "
+        "keeps users away does not show in the gap."
+    )
+
+
 def provider_noun(figures: Figures) -> str:
     return "item" if figures["spec"].strip().lower() == "item" else "provider"
 
@@ -164,22 +188,30 @@ def provider_name(entry: Figures) -> str:
 
 def providers(figures: Figures) -> str:
     """The shortfall against chance, who is never shown, and who is furthest below target."""
-    noun, never = provider_noun(figures), figures["never_shown"]
+    noun = provider_noun(figures)
     by, due = f"By {figures['spec']}", f"each {noun} {TARGETS[figures['target']]}"
     if not figures["below"]:
         return f"{by}, the lists give {due}."
     first, *others = figures["below"]
     is_tied = any(o["target"] - o["share"] == first["target"] - first["share"] for o in others)
     furthest = "Among the furthest below their" if is_tied else "Furthest below its"
-    unseen = f"{never:,} of {figures['count']:,} {noun}s {'is' if never == 1 else 'are'}"
     return (
         f"{by}, {words.share(figures['shortfall'])} of all exposure would have to move to give "
         f"{due}; with lists drawn at random from those shares, "
-        f"{words.share(figures['random_shortfall'])} would. "
-        + f"{unseen} never shown. "
-        * bool(never)
-        + f"{furthest} target is {quoted(provider_name(first))}, with "
+        f"{words.share(figures['random_shortfall'])} would. {_never_shown(figures)}"
+        f"{furthest} target is {quoted(provider_name(first))}, with "
         f"{fine_share(first['share'])} against {fine_share(first['target'])}."
+    )
+
+
+def _never_shown(figures: Figures) -> str:
+    if not (never := figures["never_shown"]):
+        return ""
+    names = [*map(provider_name, figures["unshown"][:_UNSHOWN_NAMED])]
+    return (
+        f"{never:,} of {figures['count']:,} {provider_noun(figures)}s "
+        f"{'is' if never == 1 else 'are'} never shown"
+        f"{', among them' if never > len(names) else ':'} {words.listed(names)}. "
     )
 
 
@@ -203,6 +235,25 @@ def popularity(overall: Figures) -> str:
     )
 
 
+def uneven_popularity(spec: str, block: Figures) -> str:
+    """The groups with the most and the least popularity bias, if their intervals lie apart."""
+    groups = {
+        name: group
+        for name, group in block["groupings"][spec]["groups"].items()
+        if group.get("popularity_lift_interval") and group["listed"] >= _LEAST_TO_SET_APART
+    }
+    if not groups:
+        return ""
+    most, least = (end(groups, key=lambda g: groups[g]["popularity_lift"]) for end in (max, min))
+    high, low = groups[most], groups[least]
+    if high["popularity_lift_interval"][0] <= low["popularity_lift_interval"][1]:
+        return ""
+    return (
+        f"By {spec}, popularity bias runs from {words.change(low['popularity_lift'])} for "
+        f"{quoted(least)} to {words.change(high['popularity_lift'])} for {quoted(most)}."
+    )
+
+
 def overall_change(block: Figures) -> str:
     """All users' change from the baseline."""
     if "baseline" not in block["all"]:
@@ -213,6 +264,8 @@ def overall_change(block: Figures) -> str:
     if bounds := change["change_interval"]:
         said += f", {words.change(change['change'])}"
         said += f" (95% interval {words.span(bounds, words.change)})"
+    if missed := block["all"].get("without_baseline"):
+        said += f". The baseline has no list for {missed:,} of them, which counts as a score of 0"
     if block["click_rate"]:
         said += ". Users could click only on the lists that they saw, so this favours those"
     return f"{said}."
