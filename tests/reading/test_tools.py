@@ -163,10 +163,10 @@ def test_arrays_and_sparse_matrices(source):
 
 def test_damaged_or_pickled_arrays_are_refused():
     assert "pickle" in refusal(saved(lambda out: np.save(out, np.array([{}]))))
-    assert "Save it again" in refusal(file(ARRAYS["mtx"].content[:-12]))
+    assert "save it again" in refusal(file(ARRAYS["mtx"].content[:-12]))
     broken = MATRIX.tocsr()
     broken.indptr[1] = 10**6
-    assert "Save it again" in refusal(saved(lambda out: sparse.save_npz(out, broken)))
+    assert "save it again" in refusal(saved(lambda out: sparse.save_npz(out, broken)))
 
 
 PARTS = {

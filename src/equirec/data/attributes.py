@@ -9,7 +9,7 @@ import polars as pl
 from equirec.data.ids import LOOKALIKES, WHOLE_FLOAT, as_text
 
 FORMULA_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
-MISSING = ("?", "n/a", "nan", "null", *map(str.lower, FORMULA_ERRORS))
+MISSING = ("?", "n/a", "nan", "null", "\\n", "<na>", *map(str.lower, FORMULA_ERRORS))
 """Beside the empty cell. `NA` and `None` stay values: North America, or no subscription."""
 _PLAIN_LETTERS = str.maketrans(LOOKALIKES)
 _LAST_STOP = r"(\w)[.,;]$"

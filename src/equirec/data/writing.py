@@ -36,7 +36,7 @@ def joined_tags(tags: pl.Expr) -> pl.Expr:
     A lone tag that could pass for a list, such as `Folk, Rock`, gets a `|` after it.
     """
     escaped = pl.element().cast(pl.String).str.replace_all(r"[\\|]", r"\$0")
-    return tags.list.eval(escaped).list.join("|").str.replace(r"^[^|]*[,;\[][^|]*$", "$0|")
+    return tags.list.eval(escaped).list.join("|").str.replace(r"^([{(]|[^|]*[,;\[])[^|]*$", "$0|")
 
 
 def split_tags(text: pl.Expr) -> pl.Expr:

@@ -190,7 +190,8 @@ def _match_lists(tables: Tables, users: Roster, items: Roster, reading: Reading)
             match = items.require_match(table, *catalogue)
             unknown = match.ids - match.shared
             note = f"{unknown:,} of the {match.ids:,} items in {table.label} are in no other table."
-            reading.count("unknown_items", unknown, note)
+            # Feedback alone lacks every item that nobody clicked.
+            reading.count("unknown_items", unknown * (catalogue != [later]), note)
     if len(ranked) == 2:
         users.require_match(ranked[1], ranked[0])
     for table in done[not ranked :] if len(tables) > 1 else ():

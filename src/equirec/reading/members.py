@@ -1,11 +1,12 @@
 """Tables with a row for each user or each item."""
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 import polars as pl
 
-from equirec.data.attributes import FORMULA_ERRORS, attribute_text, fold
+from equirec.data.attributes import FORMULA_ERRORS, MISSING, attribute_text, fold
 from equirec.data.ids import as_text, one_form
 from equirec.errors import TooLargeError
 from equirec.reading.columns.choice import Choice
@@ -21,6 +22,7 @@ from equirec.reading.values.ids import undo_floats
 from equirec.reading.values.tags import read_tags
 
 _MOST_GROUPS = 1_000
+_LEAST_ROWS = 10
 
 
 class Members(NamedTuple):
@@ -159,6 +161,8 @@ def _real_rows(choice: Choice, rows: pl.DataFrame) -> pl.Series:
             raise table.fault(
                 row, f"the {member} ({title}) is empty. Fill it in, or delete the row."
             )
+    if table.has_header and len(rows) > _LEAST_ROWS and _is_second_header(choice):
+        raise table.fault(0, f"this is a second header, and no {member}. Delete the row.")
     for row in kept.arg_true()[1:].tail(3).reverse():
         label, *values = (str(value) for value in rows.row(row) if value is not None)
         # "Mean" may be a song, and a song has words beside it.
@@ -170,6 +174,21 @@ def _real_rows(choice: Choice, rows: pl.DataFrame) -> pl.Series:
         note = f"{table.label}: the row {shown(label)} at its foot was left out."
         choice.reading.count("totals", 1, note)
     return kept
+
+
+def _is_second_header(choice: Choice) -> bool:
+    """Surveys put their questions below the header: words above the ids, and above numbers."""
+    table, ids = choice.table, choice.columns[choice.kind.required[0]]
+    first = table.preview[0]
+    worded = [n for n, cell in enumerate(first) if cell and not re.search(r"\d", cell)]
+    numeric = [n for n in worded if (below := table.sample(n)[1:]) and all(map(is_number, below))]
+    return (
+        ids in worded
+        and any(n != ids and fold(first[n]) not in (*MISSING, "na") for n in numeric)
+        and all(re.search(r"\d", cell) for cell in table.sample(ids)[1:])
+        and not any(cell in table.sample(n)[1:] for n, cell in enumerate(first))
+        and first[ids] not in choice.reading.known_ids(choice.kind.required[0])
+    )
 
 
 def _merged(table: Table, rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:

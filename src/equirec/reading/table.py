@@ -37,6 +37,7 @@ class Table:
     """Whether its ids are the numbers of a matrix's rows and columns, from 0."""
     require_width: Callable[[], None] = lambda: None
     """Refuses a row that has fewer cells than the header."""
+    is_keyed: bool = False
 
     def reshaped(
         self, headers: list[str], frame: pl.DataFrame, place: Callable[[int], str], **changes: Any

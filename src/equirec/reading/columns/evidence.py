@@ -10,7 +10,14 @@ from equirec.errors import InputError
 from equirec.reading.columns import fit
 from equirec.reading.columns.choice import BY_IDS, BY_NAME, BY_PLACE, Choice
 from equirec.reading.columns.kinds import IDS, SCORED_PAIRS, Kind
-from equirec.reading.columns.names import is_known, is_of_a_row, is_personal, rank, says_id
+from equirec.reading.columns.names import (
+    is_known,
+    is_of_a_row,
+    is_personal,
+    mentions,
+    rank,
+    says_id,
+)
 from equirec.reading.state import Reading
 from equirec.reading.table import Table
 
@@ -124,6 +131,10 @@ def by_place(choice: Choice) -> None:
     places, spare = dict(zip(wanted, free, strict=False)), free[len(wanted) :]
     if not all(_could_be(choice, role, n) for role, n in places.items() if role not in IDS):
         return
+    if {"rating", "prediction"} <= places.keys():
+        rated, predicted = (table.sample(places[role]) for role in ("rating", "prediction"))
+        if fit.has_fractions(rated) and not fit.has_fractions(predicted):
+            return
     for role in (role for role in choice.open_roles() if role in _PLAINLY):
         if found := [n for n in spare if _PLAINLY[role](table.sample(n))]:
             places[role] = spare.pop(spare.index(found[0]))
@@ -170,7 +181,7 @@ def unexplained(choice: Choice, *taken: int) -> list[int]:
 
 
 def proposals(choice: Choice, roles: list[str]) -> list[dict[str, int]]:
-    """Ways to fill the roles from the free columns, those that keep the usual order first."""
+    """Ways to fill the roles from the free columns, the likeliest first."""
     table = choice.table
     free = [n for n in choice.free() if table.headers[n] or not table.has_header][:8]
     fitting = {
@@ -178,6 +189,19 @@ def proposals(choice: Choice, roles: list[str]) -> list[dict[str, int]]:
         or {n for n in free if role not in IDS and fit.are_numbers(table.sample(n))}
         for role in roles
     }
+    rows = sum(map(any, table.preview))
+    for role in set(IDS) & set(roles):
+        fitting[role] = {n for n in fitting[role] if len(table.sample(n)) >= 0.7 * rows}
+    # Users and items repeat, where a row's own number does not.
+    unique = {n for n in free if rows > 20 and fit.are_distinct(table.sample(n))}
+
+    def doubts(way: dict[str, int]) -> tuple[int, ...]:
+        return (
+            sum(n in unique for role, n in way.items() if role in IDS),
+            -sum(mentions(table.headers[n], role) for role, n in way.items()),
+            "rating" in way and fit.has_fractions(table.sample(way["rating"])),
+            list(way.values()) != sorted(way.values()),
+        )
+
     ways = (dict(zip(roles, way, strict=True)) for way in permutations(free, len(roles)))
-    found = [way for way in ways if all(n in fitting[role] for role, n in way.items())]
-    return sorted(found, key=lambda way: list(way.values()) != sorted(way.values()))
+    return sorted((w for w in ways if all(n in fitting[r] for r, n in w.items())), key=doubts)

@@ -12,7 +12,8 @@ from equirec.reading.table import Table, is_number
 
 USUAL_TOP = 100
 """The largest number that is taken for a rating with no name or option to say so."""
-_ANSWERS = {"yes", "no", "true", "false", "sim", "não", "oui", "non", "ja", "nein"}
+_YES, _NO = "yes true sim oui ja like liked", "no false não non nein dislike disliked"
+ANSWERS = dict.fromkeys(_YES.split(), "1") | dict.fromkeys(_NO.split(), "0")
 _DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b")
 _EPOCH_1973 = 1e8
 _EVIDENCE_ROWS = 20_000
@@ -34,19 +35,24 @@ def are_ratings(values: list[str]) -> bool:
     return are_numbers(values) and sizes[len(sizes) * 9 // 10] <= USUAL_TOP
 
 
+def has_fractions(values: list[str]) -> bool:
+    """Finer than the half stars that people give, as averages and predictions have."""
+    return any(2 * number % 1 for number in numbers_in(values))
+
+
 def are_times(values: list[str]) -> bool:
     dates = sum(bool(_DATE.match(value)) for value in values)
     return 2 * (dates + sum(n >= _EPOCH_1973 for n in numbers_in(values))) > len(values)
 
 
 def are_answers(values: list[str]) -> bool:
-    return bool(values) and _ANSWERS.issuperset(map(str.lower, values))
+    return bool(values) and all(value.lower() in ANSWERS for value in values)
 
 
 def are_ids(values: list[str]) -> bool:
     """Anything but measurements, dates, or yes and no."""
-    has_fractions = are_numbers(values) and any(n % 1 for n in numbers_in(values))
-    return not (has_fractions or are_answers(values) or any(map(_DATE.match, values)))
+    are_measures = are_numbers(values) and any(n % 1 for n in numbers_in(values))
+    return not (are_measures or are_answers(values) or any(map(_DATE.match, values)))
 
 
 def are_ranks(values: list[str]) -> bool:
@@ -77,8 +83,9 @@ def are_running(values: list[str]) -> bool:
 
 def are_zero_or_one(values: list[str]) -> bool:
     """Whether some say yes and the others no, as in a log of what was shown and clicked."""
-    flags = set(numbers_in(values)) if are_numbers(values) else set(map(str.lower, values))
-    return flags in ({0, 1}, {"true", "false"}, {"yes", "no"})
+    if are_numbers(values):
+        return set(numbers_in(values)) == {0, 1}
+    return {ANSWERS.get(value.lower()) for value in values} == {"0", "1"}
 
 
 def constant_repeats(table: Table, key: int, column: int) -> int:

@@ -5,6 +5,8 @@ A row is data if its cells are like those below it, whatever words it holds.
 
 import re
 from collections import Counter
+from functools import lru_cache
+from itertools import takewhile
 
 import polars as pl
 
@@ -14,12 +16,14 @@ from equirec.errors import InputError
 from equirec.reading.columns.fit import numbers_in
 from equirec.reading.columns.kinds import IDS, Kind
 from equirec.reading.columns.matrix import are_labels
-from equirec.reading.columns.names import is_bare_id, is_known, is_summary, rank
+from equirec.reading.columns.names import is_bare_id, is_known, is_row_number, is_summary, rank
 from equirec.reading.formats.cells import Cells
+from equirec.reading.formats.objects import flat_headers
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, is_number
 
 _MOST_TITLE_ROWS = 30
+_LEAST_ROWS = 20
 _MOST_NAMES = 100
 """A wider header is told by the shapes of its cells."""
 
@@ -33,6 +37,13 @@ def find_table(cells: Cells, kind: Kind, reading: Reading) -> Table:
         headers, has_header, below = [header.strip() for header in cells.headers], True, 0
     elif not any(map(any, rows)):
         raise InputError(f"{cells.label} is empty. It needs a row for each entry, below a header.")
+    elif stacked := _two_level_header(rows):
+        headers, has_header, below = stacked, True, 3
+    elif len(rows) > 2 and "".join(rows[2][:1]).startswith('{"ImportId"'):
+        headers, has_header, below = rows[0], True, 3  # Qualtrics adds the questions, and ids.
+    elif cells.is_file and reading.layout != "matrix" and _has_column_numbers(rows):
+        headers, has_header, below = [""] * len(rows[0]), False, 1
+        notes += (f"{cells.label}: its first row only numbers the columns, and was skipped.",)
     else:
         named = {fold(name) for role in kind.roles for name in reading.given(role)}
         named = {name for name in named if not name.isdecimal() and name != "none"}
@@ -62,7 +73,36 @@ def find_table(cells: Cells, kind: Kind, reading: Reading) -> Table:
         cells.is_sparse,
         cells.is_sparse,
         lambda: _require_width(cells, below, len(headers) - (has_header and not headers[-1])),
+        cells.is_keyed,
     )
+
+
+def _two_level_header(rows: Rows) -> list[str] | None:
+    """pandas writes such columns on two rows, and the names of the index on a third."""
+    if len(rows) < 4 or not len(rows[0]) == len(rows[1]) == len(rows[2]):
+        return None
+    upper, lower, third = rows[:3]
+    index = list(takewhile(bool, third))
+    start = len(index)
+    if (
+        not index
+        or any(third[start:] + upper[:start])
+        or not all(upper[start:][:1] + lower[start:])
+    ):
+        return None
+    is_named = start < len(upper) and any(map(is_known, [*index, upper[start]]))
+    if not is_named or _is_like_column(rows[2:], 0):
+        return None
+    return [*index, *flat_headers(upper[start:], lower[start:], start)]
+
+
+def _has_column_numbers(rows: Rows) -> bool:
+    """pandas heads an array's columns 0, 1, 2. As data, more rows of user 0 would follow it."""
+    if len(rows) < _LEAST_ROWS or rows[0] != list(map(str, range(max(2, len(rows[0]))))):
+        return False
+    first, second = rows[:2]
+    is_alike = list(map(_shape, first)) == list(map(_shape, second))
+    return not (is_alike and second[0] == "0" and float(second[1]) > 1)
 
 
 def _require_width(cells: Cells, first_row: int, width: int) -> None:
@@ -113,12 +153,15 @@ def _names_ids(rows: Rows, named: set[str]) -> bool:
         "" if _may_name(cell, named) and any(row[n : n + 1] == [cell] for row in below) else cell
         for n, cell in enumerate(first[:_MOST_NAMES])
     ]
+    if not any(map(is_known, words)) and not named:
+        return False
     if all(any(rank(word, role) == 0 for word in words) for role in IDS):
         return True
     if _is_like_column(rows, 0) and not is_number(first[0]):
         return False
     # Further in, a bare `user` could be somebody's role.
-    leading = [word for word in words if word][:1] if words[:1] == first[:1] else []
+    leading = [word for word in words if word and not is_row_number(word)][:1]
+    leading = leading if words[:1] == first[:1] else []
     return (
         not named.isdisjoint(map(fold, words))
         or _has_sure_id([*leading, *(word for word in words if fold(word) not in IDS)])
@@ -127,7 +170,7 @@ def _names_ids(rows: Rows, named: set[str]) -> bool:
 
 
 def _may_name(cell: str, named: set[str]) -> bool:
-    return is_known(cell) or fold(cell) in named
+    return is_known(cell) or (bool(named) and fold(cell) in named)
 
 
 def _has_sure_id(row: list[str]) -> bool:
@@ -172,5 +215,6 @@ def _is_like_column(rows: Rows, column: int) -> bool:
     return bool(first := next(shapes)) and first in shapes
 
 
+@lru_cache(maxsize=4096)
 def _shape(cell: str) -> str:
     return re.sub(r"\d+", "0", re.sub(r"^\S+@", "@", cell))

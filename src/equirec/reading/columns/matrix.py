@@ -15,12 +15,16 @@ from equirec.reading.columns.names import (
     contact_rank,
     is_bare_id,
     is_known,
+    is_of_a_form,
     is_personal,
+    is_row_number,
     is_summary,
     rank,
 )
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, is_number, shown
+
+UNORIENTED = "It does not say which keys are the users: give a row for each user, item and rating."
 
 
 def is_matrix(table: Table, reading: Reading) -> bool:
@@ -38,11 +42,12 @@ def is_matrix(table: Table, reading: Reading) -> bool:
         return False
     ids, items, _ = _parts(table, reading)
     headers = [table.headers[column] for column in items]
-    cells = list(islice((cell for column in items for cell in table.sample(column)), 5_000))
+    cells = list(islice((cell for column in items for cell in table.sample(column)), 2_000))
     return (
         len(headers) >= (2 if all(map(is_number, headers)) else 3)
         # Among many titles, one may be called "Time" or "Stars".
-        and sum(map(is_known, headers)) * 10 <= len(headers)
+        and sum(is_known(table.headers[n]) and bool(table.sample(n)) for n in items) * 10
+        <= len(headers)
         and all(rank(header, "user") != 0 for header in headers)
         and (ids is None or are_distinct(table.sample(ids)))
         and are_ratings(cells)
@@ -61,6 +66,8 @@ def are_labels(cells: list[str], ratings: list[float]) -> bool:
 def unpivot(table: Table, reading: Reading, value: str) -> Table:
     """Rows are users, unless the corner says that they are items. Cells have the role `value`."""
     corner, others, left_out = _parts(table, reading)
+    if table.is_keyed and not corner:
+        raise table.doubt(f"is a dict of dicts. {UNORIENTED}")
     if not others:
         raise InputError(f"{table.label} is not a users × items sheet: no column holds numbers.")
     header = "" if corner is None else table.headers[corner]
@@ -84,8 +91,8 @@ def unpivot(table: Table, reading: Reading, value: str) -> Table:
         titles = ", ".join(shown(table.title(column)) for column in sorted(left_out))
         note = f"{table.label}: left out, since they are no {across}s: {titles}."
         reading.count("other_columns", len(left_out), note)
-    columns = (wide[str(column)].alias("") for column in others)
-    texts = pl.concat(c if c.dtype == pl.String else as_text(c) for c in columns)
+    columns = (wide.get_column(str(column)) for column in others)
+    texts = pl.concat([c if c.dtype == pl.String else as_text(c) for c in columns])
     filled = texts.is_not_null().to_numpy().reshape(len(others), len(wide))
     cell_rows, cell_columns = np.nonzero(filled.T)
     labels = pl.Series(
@@ -118,7 +125,8 @@ def _parts(table: Table, reading: Reading) -> tuple[int | None, list[int], list[
     """The column of ids if there is one, the items' columns, and those that are neither."""
     span = _span(table)
     first, header = span[0], table.headers[span[0]]
-    named = [n for n in span if fold(table.headers[n]) in map(fold, reading.given("user"))]
+    given = set(map(fold, reading.given("user")))
+    named = [n for n in span if given and fold(table.headers[n]) in given]
     ids: int | None = first
     if named:
         ids = named[0]
@@ -138,16 +146,18 @@ def _parts(table: Table, reading: Reading) -> tuple[int | None, list[int], list[
         ids = first if is_first_ids and not is_number(header) else None
     codes = {*MISSING, "na", *reading.missing_codes("rating")}
     others = [n for n in span if n != ids]
-    is_first_other = _is_form(table) or (table.has_header and (not header or is_bare_id(header)))
-    left_out = [
-        n for n in others if _is_attribute(table, n, codes) or (n == first and is_first_other)
-    ]
-    return ids, [n for n in others if n not in left_out], left_out
+    left_out = {n for n in others if _is_attribute(table, n, codes)}
+    if _is_form(table):
+        left_out |= {n for n in others if n == first or is_of_a_form(table.headers[n])}
+    elif ids != first and table.has_header and (not header or is_bare_id(header)):
+        left_out.add(first)
+    return ids, [n for n in others if n not in left_out], sorted(left_out)
 
 
 def _is_form(table: Table) -> bool:
     """A form's answers start with the time at which they were sent."""
-    return _names(table.headers[0], "timestamp") and not _has_ratings(table, 0)
+    header = table.headers[0]
+    return (_names(header, "timestamp") or is_of_a_form(header)) and not _has_ratings(table, 0)
 
 
 def _asks_who(header: str) -> int | None:
@@ -161,20 +171,21 @@ def _has_ratings(table: Table, column: int) -> bool:
 def _is_attribute(table: Table, column: int, codes: set[str]) -> bool:
     """By its name, or by holding words alone."""
     header = table.headers[column]
-    cells = (row[column] for row in table.preview if column < len(row) and row[column])
-    words = list(takewhile(lambda cell: not is_number(cell), cells))
-    has_words_alone = bool(words) and len(words) == len(table.sample(column))
-    said = [word for word in words if fold(word) not in codes]
-    return is_personal(header) or (has_words_alone and len(said) >= 2 - is_known(header))
+    if is_personal(header) or is_row_number(header):
+        return True
+    if any(is_number(row[column]) for row in table.preview if column < len(row) and row[column]):
+        return False
+    return sum(fold(word) not in codes for word in table.sample(column)) >= 2 - is_known(header)
 
 
 def _off_scale(table: Table, columns: list[int], reading: Reading) -> list[int]:
     """Columns whose numbers are far above the others'. They need a declared scale to tell."""
     codes = set(numbers_in(reading.missing_codes("rating")))
     cells = dict(enumerate(zip_longest(*table.preview, fillvalue="")))
+    spelt = {text: numbers_in([text]) for text in set().union(*table.preview)}
 
     def numbers_of(texts: Iterable[str]) -> list[float]:
-        return [number for number in numbers_in(list(texts)) if number not in codes]
+        return [number for text in texts for number in spelt.get(text, ()) if number not in codes]
 
     tops = {n: max(found) for n in columns if (found := numbers_of(set(cells.get(n, ()))))}
     if len(tops) < 3:

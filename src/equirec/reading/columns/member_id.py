@@ -69,7 +69,8 @@ def _id_column(choice: Choice, role: str, cells: pl.DataFrame) -> tuple[int, str
     if distinct == index != []:
         return index[0], BY_PLACE
     remedies = (choice.remedy(**{role: column}) for column in distinct[:4])
-    raise table.doubt(f"has no {role} column.", *remedies)
+    hint = "" if table.is_file else f" If the ids are a frame's index, name the index {role!r}."
+    raise table.doubt(f"has no {role} column.{hint}", *remedies)
 
 
 def _ranks(choice: Choice, role: str) -> dict[int, float]:

@@ -11,8 +11,8 @@ _WORDS = {
     "user": (
         "user uid",
         "users usuario utilizador utilisateur benutzer nutzer customer cust client cliente kunde "
-        "member reviewer rater listener reader viewer visitor person account profile respondent "
-        "participant student aluno avaliador household buyer shopper subscriber player",
+        "kunden member reviewer rater listener reader viewer visitor person account profile "
+        "respondent participant student aluno avaliador household buyer shopper subscriber player",
         "username login u",
     ),
     "item": (
@@ -68,8 +68,11 @@ _TIERS = {
     role: {word: tier for tier, words in enumerate(tiers) for word in words.split()}
     for role, tiers in _WORDS.items()
 }
-_ID_WORDS = {"id", "ids", "idx", "code", "codigo", "cod", "no", "nr", "number", "key"}
-_SUMMARIES = "total totals totais grandtotal sum soma mean average avg media moyenne count"
+_ID_WORDS = {"id", "ids", "idx", "code", "codigo", "cod", "no", "nr", "number", "key", "handle"}
+_SUMMARIES = (
+    "total totals totais grandtotal totalresult totalgeral totalgeneral gesamt gesamtergebnis all "
+    "sum soma summe mean average avg media moyenne count"
+)
 _PERSONAL = (
     "age idade edad alter gender sex sexo sexe geschlecht occupation profissao profession race "
     "ethnicity education income zip zipcode postcode birthyear yearbirth"
@@ -78,7 +81,8 @@ _OF_A_ROW = (
     "review rating order transaction session event interaction basket invoice row index year "
     "month week day hour price"
 )
-_CONTACTS = "email emailaddress enderecoemail name nome nombre nom fullname yourname"
+_CONTACTS = "email emailaddress enderecoemail name nome nombre nom fullname yourname response"
+_OF_A_FORM = "startdate status progress duration finished locationlatitude locationlongitude"
 _FILLERS = {"do", "da", "de", "del", "du", "of"}
 
 
@@ -99,6 +103,12 @@ def rank(header: str, role: str, *, alone: bool = False) -> float | None:
     return None if is_id and role != "tags" else tier
 
 
+def mentions(header: str, role: str) -> bool:
+    """Whether a part of it names the role, as in `reviewer_email`. That only orders advice."""
+    return any(rank(word, role) is not None for word in re.findall(r"[A-Z]?[a-z]{3,}", header))
+
+
+@lru_cache(maxsize=2**15)
 def is_known(header: str) -> bool:
     """Whether it names any role. One letter could as well be a value."""
     word = _stem(header)[0]
@@ -127,6 +137,16 @@ def is_of_a_row(header: str) -> bool:
     return _stem(header)[0] in _OF_A_ROW.split()
 
 
+def is_row_number(header: str) -> bool:
+    """As pandas calls an index that became a column."""
+    return bool(re.fullmatch(r"index|level_0|Unnamed: \d+(\.\d+)?", header))
+
+
+def is_of_a_form(header: str) -> bool:
+    """Whether Qualtrics records it about every response."""
+    return _stem(header)[0] in _OF_A_FORM.split()
+
+
 def contact_rank(header: str) -> int | None:
     """How well a form's question tells who answered: an e-mail address before a name."""
     word, contacts = _stem(header)[0], _CONTACTS.split()
@@ -138,7 +158,7 @@ def is_summary(label: str) -> bool:
     return _stem(label)[0] in _SUMMARIES.split()
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**15)
 def _stem(header: str) -> tuple[str, bool]:
     """`ID do Usuário`, `usuarioId` and `usuario_id:token` all give ("usuario", True).
 
@@ -148,7 +168,7 @@ def _stem(header: str) -> tuple[str, bool]:
     plain = re.sub(r"[\u0300-\u036f]|[(\[/\\].*|:\w+$", "", plain)
     words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).lower())
     stem = "".join(word for word in words if word not in _ID_WORDS | _FILLERS)
-    for bare in (stem.removesuffix("id"), stem.removeprefix("id")):
+    for bare in (stem.removesuffix("id"), stem.removeprefix("id"), stem.removesuffix("nummer")):
         if bare != stem and (bare in _TIERS["user"] or bare in _TIERS["item"]) and len(bare) > 1:
             return bare, True
     return stem, not _ID_WORDS.isdisjoint(words)

@@ -10,7 +10,7 @@ import polars as pl
 from equirec.data.attributes import fold
 from equirec.data.ids import as_text
 from equirec.errors import InputError
-from equirec.reading.columns.fit import are_distinct, are_numbers
+from equirec.reading.columns.fit import are_distinct, are_ids, are_numbers
 from equirec.reading.columns.names import is_known, rank, says_id
 from equirec.reading.formats import objects
 from equirec.reading.formats.sources import Source
@@ -49,6 +49,7 @@ def _are_arrays(source: Any) -> bool:
 
 def unnest(table: Table, reading: Reading) -> Table:
     """If one cell holds a user's items in order, give each item a row, with its rank."""
+    table = _joined_places(table, reading)
     types = table.frame.collect_schema()
     nested = [n for n in range(len(table.headers)) if isinstance(types[str(n)], pl.List | pl.Array)]
     scores = [n for n in nested if rank(table.headers[n], "score") is not None][: len(nested) - 1]
@@ -82,6 +83,26 @@ def unnest(table: Table, reading: Reading) -> Table:
     headers += [table.headers[column] if is_named else "item", "rank", "score"]
     long = pl.DataFrame({str(n): values for n, values in enumerate(columns)})
     return table.reshaped(headers[: long.width], long, lambda row: table.place(int(rows[row])))
+
+
+def _joined_places(table: Table, reading: Reading) -> Table:
+    """A column for each place, as in `user, rec_1, rec_2`, becomes one column of lists."""
+    named = [n for n, header in enumerate(table.headers) if header]
+    if len(named) < 3 or reading.given("item") or rank(table.headers[named[0]], "user") is None:
+        return table
+    user, *places = named
+    headers = [table.headers[n] for n in places]
+    stem = headers[0][:-1]
+    expected = ([f"{stem}{n + first}" for n in range(len(places))] for first in (0, 1))
+    rows = ([cell for cell in row[user + 1 :] if cell] for row in table.preview)
+    # A score for each item could stand under such headers too, but has fractions or repeats.
+    if headers not in expected or not all(are_distinct(row) and are_ids(row) for row in rows):
+        return table
+    cells = table.collect(pl.col(map(str, named)))
+    items = pl.DataFrame([as_text(cells[str(n)]) for n in places])
+    lists = items.select(pl.concat_list(pl.all()).list.drop_nulls().alias("items"))
+    whole = lists.insert_column(0, cells[str(user)])
+    return table.reshaped([table.headers[user], "items"], whole, table.place)
 
 
 def _as_list(cells: pl.Series) -> pl.Series:

@@ -11,6 +11,7 @@ from equirec.reading.columns import evidence, fit
 from equirec.reading.columns.choice import BY_NAME, BY_OPTION, Choice
 from equirec.reading.columns.evidence import MOST_REMEDIES, either
 from equirec.reading.columns.kinds import IDS, INTERACTIONS, Kind
+from equirec.reading.columns.matrix import UNORIENTED
 from equirec.reading.columns.names import is_known, is_personal, rank
 from equirec.reading.state import Reading
 from equirec.reading.table import Remedy, Table
@@ -87,6 +88,8 @@ def _lacking(choice: Choice) -> InputError:
         if lacking == ["rating"]:
             remedies.append(choice.remedy_without("count", "each row is one click or purchase"))
     if "rating" in lacking and kind.may_be_matrix and _could_be_matrix(choice):
+        if table.is_keyed:
+            return table.doubt(f"{problem} {UNORIENTED}", *remedies)
         remedies.append(("it has a column for each item", Option("layout", "matrix")))
     return table.doubt(problem, *remedies)
 
@@ -130,7 +133,7 @@ def _check_rating(choice: Choice) -> None:
         raise table.doubt(f"has a running number, and not ratings, under {title}.", *others, keep)
 
     # In a small or made-up table, whole ratings may all agree. Averages have fractions.
-    has_fractions = any(2 * number % 1 for number in fit.numbers_in(values))
+    has_fractions = fit.has_fractions(values)
 
     def averaged_over(column: int, least: int) -> str | None:
         for role in ("item", "user") if has_fractions else ("item",):

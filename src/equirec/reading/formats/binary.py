@@ -2,10 +2,7 @@
 
 import io
 import json
-import zipfile
-import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate
 from urllib.parse import unquote
@@ -14,20 +11,20 @@ import numpy as np
 import polars as pl
 from polars import selectors
 
-from equirec.errors import InputError
-from equirec.reading.formats.cells import POLARS_FAULTS, Cells, first_line, frame_cells
-from equirec.reading.formats.files import Upload, place_in_parts
+from equirec.reading.formats.cells import Cells, frame_cells
+from equirec.reading.formats.files import Upload, damage, place_in_parts
 from equirec.reading.formats.objects import object_cells
 
 PARQUET_SIGNATURE = b"PAR1"
 NPY_SIGNATURE = b"\x93NUMPY"
 MATRIX_MARKET_SIGNATURE = b"%%MatrixMarket"
 _UNNAMED_INDEX = "__index_level_0__"
+_FAULTS = (LookupError, TypeError, MemoryError, OverflowError)
 
 
 def parquet_cells(whole: Upload, parts: Sequence[Upload]) -> Cells:
     """One file, or the parts of a folder. A subfolder such as `year=2024` gives a column."""
-    with _damage(whole, "Parquet"):
+    with damage(whole, "read as Parquet", *_FAULTS):
         frames = [_scan(part, part.name.removeprefix(whole.name)) for part in parts]
         frame = pl.concat(frames, how="diagonal_relaxed")
         heights = [part.select(pl.len()).collect().item() for part in frames]
@@ -67,7 +64,7 @@ def numpy_cells(file: Upload) -> Cells:
     """An array, a sparse matrix, or arrays that are columns. Pickled objects are never loaded."""
     from scipy import sparse
 
-    with _damage(file, "NumPy arrays"):
+    with damage(file, "read as NumPy arrays", *_FAULTS):
         held = np.load(io.BytesIO(file.content), allow_pickle=False)
         if isinstance(held, np.ndarray):
             pass
@@ -85,7 +82,7 @@ def numpy_cells(file: Upload) -> Cells:
 def matrix_market_cells(file: Upload) -> Cells:
     from scipy.io import mminfo, mmread
 
-    with _damage(file, "a Matrix Market file"):
+    with damage(file, "read as a Matrix Market file", *_FAULTS):
         rows, columns, entries, layout, *_ = mminfo(io.BytesIO(file.content))
         file.require_shape(*((rows, columns) if layout == "array" else (entries, 3)))
         return _numbered_from_zero(object_cells(mmread(io.BytesIO(file.content)), file.name))
@@ -94,16 +91,3 @@ def matrix_market_cells(file: Upload) -> Cells:
 def _numbered_from_zero(cells: Cells) -> Cells:
     note = f"{cells.label}: its rows are the users and its columns the items, numbered from 0."
     return replace(cells, notes=(note,)) if cells.is_sparse else cells
-
-
-@contextmanager
-def _damage(file: Upload, format_name: str) -> Iterator[None]:
-    faults = (OSError, EOFError, ValueError, LookupError, TypeError, MemoryError, OverflowError)
-    try:
-        yield
-    except InputError:
-        raise
-    except (*faults, *POLARS_FAULTS, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(
-            f"{file.name} cannot be read as {format_name} ({first_line(error)}). Save it again."
-        ) from None

@@ -10,7 +10,6 @@ from equirec.arrays import Ints
 from equirec.data.ids import as_text
 from equirec.errors import InputError
 
-PREVIEW_ROWS = 200
 POLARS_FAULTS = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 Parser = Callable[[Mapping[str, type[pl.DataType]]], pl.LazyFrame]
@@ -41,6 +40,8 @@ class Cells:
     """Whether it is a list of rows, in which pairs of words are not taken for a header."""
     is_sparse: bool = False
     """Whether it holds a sparse matrix's entries, so that the ids are positions from 0."""
+    is_keyed: bool = False
+    """Whether it is a dict of dicts, whose outer keys may be of the rows or of the columns."""
     has_errors: bool = False
     """Whether it is from a workbook in which formulas failed."""
     sheet: str | None = None
@@ -90,12 +91,20 @@ def frame_cells(
 ) -> Cells:
     """The cells of a frame. Unless it is `named`, its column names mean nothing."""
     headers = frame.collect_schema().names()
-    frame = frame.lazy().rename({header: str(position) for position, header in enumerate(headers)})
-    texts = [
-        as_text(column).fill_null("").to_list() for column in frame.head(PREVIEW_ROWS).collect()
-    ]
-    preview = [list(row) for row in zip(*texts, strict=True)]
-    return Cells(label, frame, preview, place, headers if named else None)
+    frame = frame.rename({header: str(position) for position, header in enumerate(headers)})
+    head = frame.head(preview_rows(len(headers))).lazy().collect()
+    texts = (column if column.dtype == pl.String else as_text(column) for column in head)
+    preview = [trimmed(row) for row in zip(*(text.to_list() for text in texts), strict=True)]
+    return Cells(label, frame.lazy(), preview, place, headers if named else None)
+
+
+def preview_rows(width: int) -> int:
+    """Fewer of a wide table, since Python looks at each of their cells."""
+    return min(200, max(50, 60_000 // (width or 1)))
+
+
+def trimmed(row: Sequence[str | None]) -> list[str]:
+    return [cell.strip() if cell else "" for cell in row]
 
 
 def first_line(error: BaseException) -> str:

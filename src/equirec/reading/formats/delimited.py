@@ -12,10 +12,11 @@ import polars as pl
 from equirec.compute.parallel import map_blocks
 from equirec.data.writing import has_guards, unguarded
 from equirec.errors import InputError
-from equirec.reading.formats.cells import POLARS_FAULTS, PREVIEW_ROWS, Cells, first_line
+from equirec.reading.formats.cells import POLARS_FAULTS, Cells, first_line, preview_rows, trimmed
 from equirec.reading.formats.dialect import Delimited, standard_text
 from equirec.reading.formats.files import Upload
 
+_HEAD_LINES = 2_000
 _PADDING = list(b"+ \t")
 _TYPED_HEADER = re.compile(
     rb"(?:[^\t,;\r\n:]+:(?:token|float)(?:_seq)?(?:([\t,;])|(?=\r?\n)))+\r?\n"
@@ -36,8 +37,8 @@ def delimited_cells(file: Upload, delimiter: str | None) -> Cells:
 
 def _cells(file: Upload, text: Delimited, nulls: list[str] | None = None) -> Cells:
     content, delimiter, quote = text
-    widths = text.head(10 * PREVIEW_ROWS).rows()[1][:PREVIEW_ROWS]
-    width = int(widths.max(initial=0))
+    starts, widths = text.head(_HEAD_LINES).rows()
+    width = int(widths[: preview_rows(1)].max(initial=0))
     if len(content) * width > file.limits.cells or width > 1000:
         file.require_shape(content.count(b"\n"), width)
     # A spare column catches the rows that are longer than the header.
@@ -66,8 +67,7 @@ def _cells(file: Upload, text: Delimited, nulls: list[str] | None = None) -> Cel
         return frame.with_columns(unguarded(pl.col(pl.String))) if is_guarded else frame
 
     def blank_copies(row: int) -> Cells | None:
-        line = text.head(10 * PREVIEW_ROWS).rows()[0][row]
-        *above, header = islice(io.BytesIO(content), line)
+        *above, header = islice(io.BytesIO(content), starts[row])
         start = sum(map(len, above)) + len(header)
         header = header.rstrip(b"\r\n")
         if content.find(header, start) < 0 or header.count(b'"') % 2:
@@ -76,16 +76,17 @@ def _cells(file: Upload, text: Delimited, nulls: list[str] | None = None) -> Cel
         rest, count = re.subn(copies, b"", content[start:])
         return _cells(file, text._replace(content=content[:start] + rest), nulls) if count else None
 
+    frame = parse({})
     try:
-        rows = zip(parse({}).head(len(widths)).collect().rows(), widths, strict=False)
+        rows = zip(frame.head(preview_rows(width)).collect().rows(), widths, strict=False)
     except POLARS_FAULTS as error:
         raise InputError(
             f"{file.name} cannot be read ({first_line(error)}). Check that its quotes pair up."
         ) from None
     return Cells(
         file.name,
-        parse({}),
-        [[(cell or "").strip() for cell in row[:length]] for row, length in rows],
+        frame,
+        [trimmed(row[:length]) for row, length in rows],
         lambda row: file.line(text.rows()[0][row]),
         is_text=True,
         parse=parse,

@@ -55,6 +55,11 @@ def standard_text(file: Upload, delimiter: str | None) -> Delimited:
     if delimiter == " " and (b"  " in content or b"\n " in content):
         content = re.sub(rb'("[^"\n]*")|(?m:^ +)|( ) +', rb"\1\2", content)
     text = Delimited(content, delimiter, quote if quote.encode() in content else "")
+    if text.quote and delimiter == "\t" and not content.startswith(quote.encode()):
+        # Amazon and IMDb quote nothing. A stray quote must not join lines that are each a row.
+        widths = text._replace(quote="").rows()[1]
+        if widths.min() == widths.max() > 1 and len(text.rows()[1]) < len(widths):
+            return text._replace(quote="")
     return text._replace(content=_well_quoted(file, *text)) if text.quote else text
 
 
@@ -62,7 +67,8 @@ def _dialect(content: bytes, delimiter: str | None) -> tuple[str, str]:
     """The delimiter and the quote."""
     lines = io.BytesIO(content).readlines(_SAMPLE_BYTES)[:_SAMPLE_LINES]
     lines = [line for line in lines if not line.startswith(b"# ")] or lines
-    sample = b"".join(lines).decode().replace("\r", "")[: 2 * _SAMPLE_BYTES].rstrip("\n")
+    size = 2 * _SAMPLE_BYTES if len(lines) > 1 else _SAMPLE_BYTES // 4
+    sample = b"".join(lines).decode().replace("\r", "")[:size].rstrip("\n")
     delimiter = {"tab": "\t", "\\t": "\t"}.get(delimiter or "", delimiter)
     if delimiter and not sample.startswith("'"):
         return delimiter, '"'
@@ -72,7 +78,8 @@ def _dialect(content: bytes, delimiter: str | None) -> tuple[str, str]:
     # A header with another delimiter than most rows would pass for a title. The rows must yield.
     first, last = sample.partition("\n")[0], sample.rpartition("\n")[2]
     for other in ",;\t|" if detected in last and detected not in first else "":
-        if first.count(other) == last.count(detected) and f"{other} " not in first:
+        fits = other in first if detected == " " else first.count(other) == last.count(detected)
+        if fits and f"{other} " not in first:
             detected = other
             break
     return delimiter or detected, "'" if found and found.quotechar == "'" == sample[0] else '"'

@@ -15,10 +15,12 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from equirec.errors import InputError, TooLargeError
+from equirec.reading.formats.cells import POLARS_FAULTS, first_line
 
 MAX_COLUMNS = 20_000
 _BLOCK = 2**24
 _PART_PATH = r"[^/]+=[^/]*|[^/]+$"
+_DAMAGE = (OSError, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError)
 _UNPACKERS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
@@ -92,7 +94,7 @@ def decompress(file: Upload) -> Upload:
     file.require_size(len(file.content))
     for signature, unpack in _UNPACKERS.items():
         if file.content.startswith(signature):
-            with _damage(file), unpack(io.BytesIO(file.content)) as stream:
+            with damage(file), unpack(io.BytesIO(file.content)) as stream:
                 unpacked = io.BytesIO()
                 while unpacked.write(stream.read(_BLOCK)):
                     file.require_size(unpacked.tell())
@@ -107,26 +109,28 @@ class Archive:
 
     def __init__(self, file: Upload) -> None:
         self.file = file
-        with _damage(file):
+        with damage(file):
             self._zip = zipfile.ZipFile(io.BytesIO(file.content))
         file.require_size(sum(member.file_size for member in self._zip.infolist()))
         self.parts = [name for name in self._zip.namelist() if not name.endswith("/")]
         self.names = [name for name in self.parts if not PurePosixPath(name).name.startswith(".")]
 
     def read(self, name: str) -> Upload:
-        with _damage(self.file), self._zip.open(name) as member:
+        with damage(self.file), self._zip.open(name) as member:
             content = member.read(self._zip.getinfo(name).file_size + 1)
         return Upload(f"{self.file.name}/{name}", content, self.file.limits)
 
 
 @contextmanager
-def _damage(file: Upload) -> Iterator[None]:
-    faults = (OSError, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError)
+def damage(file: Upload, action: str = "unpacked", *faults: type[Exception]) -> Iterator[None]:
+    """Word a library's failure on a damaged file. `faults` are that library's own errors."""
+    caught = (*_DAMAGE, *POLARS_FAULTS, zipfile.BadZipFile, *faults)
     try:
         yield
     except InputError:
         raise
-    except (*faults, zipfile.BadZipFile) as error:
+    except caught as error:
         raise InputError(
-            f"{file.name} cannot be unpacked ({error}). Fetch or save it again, with no password."
+            f"{file.name} cannot be {action} ({first_line(error)}). Fetch or save it again, with "
+            "no password."
         ) from None

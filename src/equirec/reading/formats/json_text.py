@@ -74,6 +74,8 @@ def _document_cells(file: Upload, document: Any) -> Cells:
         case dict() if list(map(type, document.values())) == [list]:
             (rows,) = document.values()
             document = rows if rows and isinstance(rows[0], dict | list) else document
+        case dict() if _are_lists_by_id(document):
+            document = {"user": list(document), "items": list(document.values())}
         case dict() if {*map(type, document.values())} not in ({dict}, {list}):
             document = [document]
     rows = list(document.values()) if isinstance(document, dict) else document
@@ -90,6 +92,13 @@ def _document_cells(file: Upload, document: Any) -> Cells:
         return object_cells(document, file.name)
     except TooLargeError:
         raise _too_deep(file) from None
+
+
+def _are_lists_by_id(document: dict[str, Any]) -> bool:
+    """As {"u1": [7, 5], ...} is. A table's columns are few, or have words for names."""
+    return len(document) > 4 and all(
+        isinstance(items, list) and re.search(r"\d", key) for key, items in document.items()
+    )
 
 
 def _parse(file: Upload, text: bytes, line: int) -> Any:

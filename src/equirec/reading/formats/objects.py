@@ -38,7 +38,7 @@ def object_cells(source: Any, label: str) -> Cells:
             raise InputError(f"The columns of {label} differ in length.")
         return frame_cells(label, pl.DataFrame({str(n): column(v) for n, v in source.items()}))
     if isinstance(source, Mapping) and _all_of(source.values(), Mapping):
-        return _keyed_cells(source, label)
+        return replace(_keyed_cells(source, label), is_keyed=True)
     if isinstance(source, list | tuple) and _all_of(source, Mapping):
         return frame_cells(label, _records(source))
     if isinstance(source, np.ndarray) and source.ndim == 2:
@@ -63,6 +63,13 @@ def indexed_cells(frame: pl.DataFrame, index: Sequence[Any], label: str) -> Cell
     return frame_cells(label, frame)
 
 
+def flat_headers(upper: Sequence[Any], lower: Sequence[Any], index_levels: int) -> list[str]:
+    """One header for each of pandas' two-level columns, as `pivot_table` and `agg` make them."""
+    if len(upper) == 1 or (index_levels == 1 and set(upper[1:]) <= {upper[0], ""}):
+        return list(map(str, upper if len(upper) == 1 else lower))
+    return [f"{top} {bottom}".strip() for top, bottom in zip(upper, lower, strict=True)]
+
+
 def column(values: Any, depth: int = 0) -> pl.Series:
     """Numbers, lists and dicts keep their type if the whole column has it. The rest is text."""
     if depth > _DEEPEST:
@@ -77,6 +84,9 @@ def column(values: Any, depth: int = 0) -> pl.Series:
         return pl.Series(np.ascontiguousarray(values, values.dtype.newbyteorder("=")))
     values = list(values)
     types = set(map(type, values)) - {NoneType}
+    if np.ndarray in types and any(getattr(value, "ndim", 1) == 0 for value in values):
+        values = [v.item() if isinstance(v, np.ndarray) and not v.ndim else v for v in values]
+        types = set(map(type, values)) - {NoneType}
     if types <= {str}:
         return pl.Series(values, dtype=pl.String)
     if (numbers := _numbers(values, types)) is not None:
@@ -166,10 +176,17 @@ def _sparse_cells(matrix: Any, label: str) -> Cells:
 def _pandas_cells(frame: Any, label: str) -> Cells:
     """Column by column through NumPy, since Polars' own conversion needs pyarrow."""
     columns = list(frame.items())
+    if frame.columns.nlevels == 2:
+        upper, lower = zip(*frame.columns, strict=True)
+        names = flat_headers(upper, lower, frame.index.nlevels)
+        columns = [(name, values) for name, (_, values) in zip(names, columns, strict=True)]
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     columns[:0] = [(name, frame.index.get_level_values(name)) for name in levels]
-    named = list(frame.columns) != list(range(frame.shape[1]))
-    if named and frame.index.names == [None] and frame.index.inferred_type == "string":
+    named = bool(levels) or list(frame.columns) != list(range(frame.shape[1]))
+    # Numbers in an index are what filtering left of the row numbers, unless it is a sheet's.
+    is_sheet = frame.columns.name is not None or frame.columns.inferred_type == "integer"
+    has_ids = frame.index.inferred_type == "string" or (is_sheet and frame.shape[1] > 4)
+    if named and frame.index.names == [None] and has_ids:
         columns.insert(0, ("", frame.index))
     names = [str(name) for name, _ in columns]
     if len(set(names)) < len(names):

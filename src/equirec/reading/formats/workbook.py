@@ -16,8 +16,8 @@ import polars as pl
 from equirec.arrays import Ints
 from equirec.data.writing import unguarded
 from equirec.errors import InputError
-from equirec.reading.formats.cells import Cells, first_line, frame_cells
-from equirec.reading.formats.files import FILE_LIMITS, Archive, Upload
+from equirec.reading.formats.cells import Cells, frame_cells
+from equirec.reading.formats.files import FILE_LIMITS, Archive, Upload, damage
 
 XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _MERGED_DOWN = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})([1-9]\d{0,6}):\1(\d{1,7})["']""")
@@ -37,22 +37,16 @@ def sheet_cells(file: Upload) -> Iterator[Cells]:
     )
     _require_bounded(file, parts)
     retyped = _errors_as_text(parts)
-    try:
+    with damage(file, "read as a workbook", fastexcel.FastExcelError, ElementTree.ParseError):
         book = fastexcel.read_excel(retyped or file.content)
         merges = _merged_down(parts)
         for name in book.sheet_names:
             sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
             if sheet.height:
                 label = f"{file.name}, sheet {name!r}" if len(book.sheet_names) > 1 else file.name
-                frame = _filled(sheet, merges.get(name, [])).select(unguarded(pl.all()))
-                cells = frame_cells(label, frame, named=False)
+                cells = frame_cells(label, _texts(sheet, merges.get(name, [])), named=False)
                 is_hidden = sheet.visible != "visible"
                 yield replace(cells, has_errors=bool(retyped), sheet=name, is_hidden=is_hidden)
-    except (fastexcel.FastExcelError, ElementTree.ParseError) as error:
-        raise InputError(
-            f"{file.name} cannot be read as a workbook ({first_line(error)}). Save it again as "
-            "xlsx, with no password."
-        ) from None
 
 
 def _merged_down(parts: dict[str, bytes]) -> dict[str, list[tuple[bytes, bytes, bytes]]]:
@@ -70,19 +64,23 @@ def _merged_down(parts: dict[str, bytes]) -> dict[str, list[tuple[bytes, bytes, 
     }
 
 
-def _filled(sheet: fastexcel.ExcelSheet, spans: list[tuple[bytes, bytes, bytes]]) -> pl.DataFrame:
+def _texts(sheet: fastexcel.ExcelSheet, spans: list[tuple[bytes, bytes, bytes]]) -> pl.DataFrame:
     """A merged cell counts for each row that has cells of its own, as in pandas' MultiIndex."""
     frame = sheet.to_polars()
+    cells = pl.concat(frame.get_columns())
+    if cells.str.starts_with("'").any():
+        frame = frame.select(unguarded(pl.all()))
     if not spans:
         return frame
     names = {column.absolute_index + 1: column.name for column in sheet.available_columns()}
-    rows = np.arange(len(frame))
-    tops: dict[str, Ints] = defaultdict(rows.copy)
+    tops: dict[str, Ints] = defaultdict(np.arange(len(frame)).copy)
     for letters, first, last in spans:
         if name := names.get(_column(letters)):
             tops[name][int(first) : int(last)] = int(first) - 1
-    has_cells = pl.any_horizontal(pl.all().is_not_null())
-    return frame.with_columns(pl.when(has_cells).then(pl.col(n).gather(tops[n])) for n in tops)
+    is_empty = cells.is_null().to_numpy().reshape(frame.width, -1).all(axis=0)
+    for rows in tops.values():
+        rows[is_empty] = np.flatnonzero(is_empty)
+    return frame.with_columns(frame[name].gather(rows) for name, rows in tops.items())
 
 
 def _errors_as_text(parts: dict[str, bytes]) -> bytes | None:

@@ -15,6 +15,9 @@ BLOCK_ROWS = 2**17
 """Few enough that a block's temporary arrays stay in the cache."""
 # What a spreadsheet or a float makes of a long number: 1.23457E+19.
 ROUNDED_NUMBER = r"^\d([.,]\d+[eE]\+?|[eE]\+)\d\d$"
+# Among ids that all have digits, these would pool everyone who has none, such as a shop's guests.
+_NO_ID = ("NULL", "null", "\\N", "NA", "<NA>", "N/A", "n/a", "NaN", "nan", "None", *FORMULA_ERRORS)
+_LEAST_IDS = 10
 
 
 class Coded(NamedTuple):
@@ -101,5 +104,9 @@ def undo_floats(table: Table, role: str, ids: pl.Series, codes: Ints | None = No
     )
     if table.has_errors:
         refuse(ids.is_in(FORMULA_ERRORS), "is a formula's error. Correct it, or delete the row.")
+    if table.is_text and (is_absent := ids.is_in(_NO_ID).fill_null(False)).any():
+        others = ids.filter(~is_absent).drop_nulls()
+        if len(others) >= _LEAST_IDS and others.str.contains(r"[\d@]").all():
+            refuse(is_absent, "stands for no value. Fill it in, or delete the rows that have it.")
     all_floats = table.is_text and ids.str.contains(WHOLE_FLOAT).all()
     return ids.str.strip_suffix(".0") if all_floats else ids

@@ -8,7 +8,7 @@ import polars as pl
 from equirec.arrays import Floats, Ints
 from equirec.data.attributes import is_among
 from equirec.data.ids import as_text
-from equirec.reading.columns.fit import USUAL_TOP
+from equirec.reading.columns.fit import ANSWERS, USUAL_TOP
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, advice, shown
 
@@ -16,7 +16,6 @@ LARGEST = 1e12
 _LOWEST_SCORE = -3e38
 """Rankers give the lowest float, or minus infinity, to the items that they have ruled out."""
 _NO_ANSWER = ["nan", "na", "n/a", "null", "none"]
-_ANSWERS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 _MOST_CODES = 5
 
 
@@ -47,11 +46,11 @@ def to_numbers(text: pl.Series) -> Floats:
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
-def doubtful_mark(text: pl.Series, largest: float) -> int | None:
+def doubtful_mark(text: pl.Series, largest: float, least: float = USUAL_TOP) -> int | None:
     """The first of values such as 1,234, if beside a number as large as `largest` their mark
     more likely separates thousands than decimals.
     """
-    for mark in ",." if largest > USUAL_TOP else "":
+    for mark in ",." if largest > least else "":
         rows = text.str.contains(mark, literal=True).arg_true()
         marked = text.gather(rows)
         fits = marked.str.contains(rf"^-?[1-9]\d{{0,2}}[{mark}]\d{{3}}$")
@@ -100,9 +99,7 @@ def _closer_look(
     rows = np.flatnonzero(~(np.abs(values) <= largest))
     cells = table.collect(pl.col(str(column))).to_series().gather(rows)
     text = cells.cast(pl.String) if cells.dtype.is_float() else as_text(cells)
-    values[rows] = to_numbers(
-        text.str.to_lowercase().replace(_ANSWERS) if role == "count" else text
-    )
+    values[rows] = to_numbers(text.str.to_lowercase().replace(ANSWERS) if role == "count" else text)
     unread = np.flatnonzero(~(np.abs(values[rows]) <= largest))
     values[rows[unread]] = np.nan
     unread = unread[~is_among(text.gather(unread), codes).to_numpy()]
@@ -127,7 +124,8 @@ def _closer_look(
 def _require_plain_marks(
     table: Table, role: str, text: pl.Series, rows: Ints, values: Floats
 ) -> None:
-    if (doubt := doubtful_mark(text, np.fmax.reduce(values, initial=0))) is not None:
+    least = 0 if role == "count" else USUAL_TOP  # Small counts stand beside thousands.
+    if (doubt := doubtful_mark(text, np.fmax.reduce(values, initial=0), least)) is not None:
         raise table.fault(
             rows[doubt],
             f"the mark in the {role} {shown(text[doubt])} could stand for decimals or thousands. "

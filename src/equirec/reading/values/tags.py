@@ -7,6 +7,8 @@ from equirec.data.ids import as_text
 from equirec.data.writing import split_tags
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_PRINTED = r"""(?s)^(set\(\)|[\[({]+\s*(['"].*)?[\])}]|\[[\[\s]*\].*\])$"""
+_NAME = r"""['"]name['"]:\s*"""
 
 
 def read_tags(items: pl.Series, cells: pl.Series, codes: list[str]) -> pl.Series:
@@ -21,12 +23,24 @@ def read_tags(items: pl.Series, cells: pl.Series, codes: list[str]) -> pl.Series
 
 def _as_lists(cells: pl.Series) -> pl.Series:
     """`a|b`; a list as Python or JSON prints it; and `a, b` or `a; b` where no cell has a bar."""
+    if isinstance(inner := getattr(cells.dtype, "inner", None), pl.Struct) and "name" in dict(
+        inner
+    ):
+        return cells.list.eval(pl.element().struct.field("name"))
     if cells.dtype.is_nested():
         return cells
     text = as_text(cells)
-    if text.count() and text.str.contains(r"""^\[[\[\s]*['"\]].*$""").all():
-        unquoted = pl.element().str.head(-1).str.slice(1).str.replace_all(r"""\\(['"])""", "$1")
-        return text.str.extract_all(_QUOTED).list.eval(unquoted)
+    if text.count() and text.str.contains(_PRINTED).all():
+        # Of objects such as TMDB's {"id": 18, "name": "Drama"}, only the names are tags.
+        has_names = text.str.contains(_NAME).any()
+        found = text.str.extract_all(f"{_NAME if has_names else ''}(?:{_QUOTED})")
+        quoted = pl.element().str.replace(f"^{_NAME}", "")
+        return found.list.eval(
+            quoted.str.head(-1).str.slice(1).str.replace_all(r"""\\(['"])""", "$1")
+        )
+    if text.count() and text.str.contains(r"^\{[^|]*\}$").all():  # PostgreSQL's arrays
+        found = text.str.head(-1).str.slice(1).str.extract_all(r'"[^"]*"|[^,]+')
+        return found.list.eval(pl.element().str.strip_chars('"'))
     if text.str.contains("|", literal=True).any():
         return text.to_frame().select(split_tags(pl.first())).to_series()
     return text.str.split(";" if text.str.contains(";", literal=True).any() else ",")
