@@ -207,3 +207,16 @@ def test_a_list_for_each_user(text):
     found = inspect(lists=file(text))
     assert (found.users, found.items, found.tables[0].rows) == (6, 45, 240)
     assert found.tables[0].first_rows[1] == ("u0", "101", "2")
+
+
+@pytest.mark.parametrize(("first", "gapped"), [(0, 0), (1, 0), (6, 2)])
+def test_ranks_that_skip_places_are_counted(first, gapped):
+    lists = {"user": [1, 1, 2], "item": [7, 8, 9], "rank": [first, first + 1, first]}
+    counts = inspect(lists=lists, feedback={"user": [1, 2], "item": [7, 7]}).counts
+    assert (counts.get("gapped_lists", 0), "unknown_items" in counts) == (gapped, False)
+
+
+def test_an_array_of_ids_alone_is_told_what_it_lacks():
+    ids = np.arange(100, 130).reshape(6, 5)
+    assert "{user: items}" in refusal(lists=ids, reader=inspect)
+    assert inspect(lists=dict(enumerate(ids))).tables[0].rows == 30

@@ -50,6 +50,12 @@ def to_lists(entries: Entries, users: Roster, items: Roster, reading: Reading) -
         rows, starts = rows[~is_repeat], starts - np.append(0, np.cumsum(is_repeat))[starts]
     if ranks is not None and ties:
         _count_ties(entries, ties, owners[rows], ranks[rows], rows, reading)
+    if ranks is not None and entries.kind != CANDIDATES:
+        lengths = np.diff(starts)
+        last = ranks[rows[starts[1:][lengths > 0] - 1]] + (ranks.min() == 0)
+        gapped = np.count_nonzero(last > lengths[lengths > 0])
+        note = f"{entries.label}: the ranks of {gapped:,} list(s) skip places. Only order counts."
+        reading.count("gapped_lists", gapped, note)
     if scores is not None and (unscored := np.count_nonzero(np.isnan(scores))):
         scores = None
         reading.notes.append(

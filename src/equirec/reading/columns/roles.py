@@ -204,6 +204,8 @@ def _check_lists(choice: Choice) -> None:
     if choice.kind.name == "candidates":
         remedies.append(choice.remedy_without("score", "the rows are in order"))
     problem = "has no rank and no score column, so the order of its lists is not known."
+    if not (table.has_header or table.is_file) and len(spare) > 1:
+        problem += " If each row holds one user's items, give (ids, scores) or {user: items}."
     raise table.doubt(
         problem + " Add a column 'rank', from 1 for the best." * (not spare), *remedies
     )

@@ -124,7 +124,7 @@ class Archive:
 @contextmanager
 def damage(file: Upload, action: str = "unpacked", *faults: type[Exception]) -> Iterator[None]:
     """Word a library's failure on a damaged file. `faults` are that library's own errors."""
-    caught = (*_DAMAGE, *POLARS_FAULTS, zipfile.BadZipFile, *faults)
+    caught: tuple[Any, ...] = (*_DAMAGE, *POLARS_FAULTS, zipfile.BadZipFile, *faults)
     try:
         yield
     except InputError:
