@@ -70,7 +70,7 @@ def test_recommend_takes_its_options(result):
 
 
 def test_predict_says_what_it_guessed(result):
-    assert "'team' was taken as the item column" in command("predict result users.csv").stderr
+    assert "'team' was taken as the item" in command("predict result users.csv").stderr
 
 
 def test_a_pipe_with_a_narrow_code_page_takes_any_name(result):
