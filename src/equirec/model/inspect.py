@@ -1,5 +1,7 @@
 """How tables will be read, shown before anything is trained."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

@@ -1,5 +1,7 @@
 """`equirec.load`"""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from equirec.data.dataset import Dataset

@@ -1,5 +1,7 @@
 """Auditing the top-N lists of any ranker."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial

@@ -1,5 +1,7 @@
 """Making any ranker's lists fairer."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from equirec.errors import InputError, Option
