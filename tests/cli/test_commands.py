@@ -102,7 +102,7 @@ def test_a_class_of_your_own_runs_only_when_named(result):
     [
         (None, RUN.replace("ratings.csv", "absent.csv"), "absent.csv"),
         ("", RUN, "empty"),
-        ("user,item\nu001,i001\n", RUN, "rating"),
+        ("user,item,price\nu001,i001,3\n", RUN, "--rating-column"),
         ("user,item,rating\nu001,i001,4\nu002,i001,good\n", RUN, "good"),
         (None, f"{RUN} --scale 1:4", "scale"),
         (None, f"{RUN} --group nation", "nation"),
