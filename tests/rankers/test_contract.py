@@ -127,6 +127,20 @@ def test_recent_interactions_join_a_known_users_history(model):
         model.for_user("new", interactions={"i001": float("nan")})
 
 
+def test_repeated_and_unknown_recent_items_count_as_a_mapping_says(kind):
+    model = kind().fit(CLICKS.select(PAIR))
+    listed = model.for_user("new", interactions=["i008", "who", "i003", "i008"]).recommend()
+    assert listed == model.for_user("new", interactions={"i003": 1, "i008": 2}).recommend()
+
+
+def test_a_table_of_recent_items_is_refused_and_not_ignored(model):
+    for table in (CLICKS[:2], CLICKS[:2].to_pandas(), [("i001", 2)], [{"item": "i001"}]):
+        with pytest.raises(InputError, match="list of ids"):
+            model.for_user("new", interactions=table)
+        with pytest.raises(InputError, match="list of ids"):
+            model.for_user("new").recommend(exclude=table)
+
+
 def test_feedback_is_not_learnt_from_and_not_listed(kind, model):
     lists = model.recommend("u001", 4)
     later = pl.concat([lists[:1].select(PAIR), CLICKS[:1].select(PAIR)])

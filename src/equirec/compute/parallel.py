@@ -63,9 +63,9 @@ def map_rows(
 ) -> list[Result]:
     """As `map_blocks`, over sparse rows: about `size` entries a block, plus `row_cost` a row."""
     rows = len(starts) - 1
-    cost = starts + row_cost * np.arange(rows + 1)
-    if cost[-1] <= size:
+    if int(starts[-1]) + row_cost * rows <= size:
         return [work(0, rows)]
+    cost = starts + row_cost * np.arange(rows + 1)
     cuts = np.searchsorted(cost, np.arange(size, cost[-1], size))
     edges = sorted({0, *cuts.tolist(), rows})
     return map_threads(lambda span: work(*span), list(pairwise(edges)))
@@ -73,6 +73,8 @@ def map_rows(
 
 def share_of(work: int) -> int:
     """A block size that gives each thread a few blocks. Only for results that ignore the edges."""
+    if work < _LEAST_SHARE:
+        return _LEAST_SHARE
     return max(_LEAST_SHARE, work // (3 * thread_count()) + 1)
 
 

@@ -64,6 +64,12 @@ class Solution(NamedTuple):
     squared_errors: Floats
 
 
+def with_room(table: Floats, unknowns: int) -> Floats:
+    """A design or precision, padded as `regress_rows` needs it. One that is so is not copied."""
+    width = padded(unknowns + 1)
+    return table if table.shape[1] == width else widen(table, width)
+
+
 def regress_rows(
     rows: Rows,
     evidence: Evidence,
@@ -75,10 +81,9 @@ def regress_rows(
 
     Given standard normal `noise`, also a draw from each posterior and that draw's squared error.
     """
-    count, unknowns = len(rows.starts) - 1, evidence.design.shape[1]
-    width = padded(unknowns + 1)
-    design = widen(evidence.design, width)
-    precision = widen(prior.precision, width)
+    count, unknowns = len(rows.starts) - 1, len(prior.precision)
+    design, precision = (with_room(table, unknowns) for table in (evidence.design, prior.precision))
+    width = design.shape[1]
     per_entry = np.zeros(unknowns) if prior.per_entry is None else prior.per_entry
     weights = np.ones(count) if weights is None else weights
     pull, noise = (_NONE if table is None else table for table in (prior.pull, noise))

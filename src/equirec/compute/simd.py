@@ -6,6 +6,7 @@ must be C-contiguous. A vector loaded from a table has its type, float32 or floa
 `total` and `lanes_above` are for float32.
 """
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def padded(count: int, step: int = LANES) -> int:
 def aligned_zeros(rows: int, columns: int, dtype: type = np.float32) -> Floats:
     """A table that starts on a cache line, so that no vector straddles two."""
     spare: Floats = np.zeros(rows * columns + LANES, dtype)
-    skip = -spare.ctypes.data % 64 // spare.itemsize
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(spare.data)) % 64 // spare.itemsize
     return spare[skip : skip + rows * columns].reshape(rows, columns)
 
 

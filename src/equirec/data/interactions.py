@@ -36,8 +36,9 @@ class Interactions:
     @cached_property
     def pair_starts(self) -> Ints:
         """The first row of each (user, item)."""
-        is_new = (self.users[1:] != self.users[:-1]) | (self.items[1:] != self.items[:-1])
-        return np.flatnonzero(np.append(True, is_new)[: len(self)])
+        is_new = np.ones(len(self), np.bool_)
+        is_new[1:] = (self.users[1:] != self.users[:-1]) | (self.items[1:] != self.items[:-1])
+        return is_new.nonzero()[0]
 
     @cached_property
     def pairs(self) -> Ratings:

@@ -29,7 +29,8 @@ class Ratings:
 
     @cached_property
     def user_counts(self) -> Ints:
-        return np.diff(self.by_user.starts)
+        starts = self.by_user.starts
+        return starts[1:] - starts[:-1]
 
     @cached_property
     def item_counts(self) -> Ints:
@@ -37,7 +38,7 @@ class Ratings:
 
     @cached_property
     def by_user(self) -> Rows:
-        starts = np.searchsorted(self.users, np.arange(self.n_users + 1, dtype=self.users.dtype))
+        starts = self.users.searchsorted(np.arange(self.n_users + 1, dtype=self.users.dtype))
         return Rows(starts, self.items, self.values)
 
     @cached_property

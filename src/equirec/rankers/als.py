@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.parallel import serial_blas
 from equirec.compute.products import all_products, as_columns, pair_products, widen
-from equirec.compute.regression import Evidence, Prior, regress_rows
+from equirec.compute.regression import Evidence, Prior, regress_rows, with_room
 from equirec.compute.shortlist import shortlists
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
@@ -52,9 +53,7 @@ class Affinities(Ranker):
 
     def fold_in(self, newcomers: Interactions | Ratings) -> "Affinities":
         pairs = newcomers.pairs if isinstance(newcomers, Interactions) else newcomers
-        had, columns = np.unique(pairs.items, return_inverse=True)
-        rows = _as_ones(pairs.by_user)._replace(columns=columns.astype(np.int32))
-        vectors = _solve(rows, self.items[had, : len(self.precision)], self.precision, self.weight)
+        vectors = self._solver.solve(_as_ones(pairs.by_user))
         return self._with_users(_with_average(vectors, self.users[-1, : vectors.shape[1]]))
 
     def keep_users(self, kept: Mask) -> "Affinities":
@@ -63,8 +62,12 @@ class Affinities(Ranker):
     def _with_users(self, users: Floats) -> "Affinities":
         ranker = replace(self, users=users)
         # The items are the same, and transposing them costs more than serving a list.
-        ranker.__dict__["_item_columns"] = self._item_columns
+        ranker.__dict__.update(_item_columns=self._item_columns, _solver=self._solver)
         return ranker
+
+    @cached_property
+    def _solver(self) -> "_Solver":
+        return _Solver.of(self.items, self.precision, self.weight)
 
     @cached_property
     def _item_columns(self) -> Floats:
@@ -93,28 +96,38 @@ def learn_affinities(
         items = start.items * np.float32(pairs.item_counts[:, None] ** 0.25)
         penalty = ridge * np.eye(items.shape[1])
         for _ in range(sweeps):
-            users = _solve(by_user, items, items.T @ items + penalty, weight)
-            items = _solve(by_item, users, users.T @ users + penalty, weight)
+            users = _Solver.of(items, items.T @ items + penalty, weight).solve(by_user)
+            items = _Solver.of(users, users.T @ users + penalty, weight).solve(by_item)
         precision = items.T @ items + penalty
-    users = _solve(by_user, items, precision, weight)
+    users = _Solver.of(items, precision, weight).solve(by_user)
     users = _with_average(users, users.sum(axis=0) / sides[0])
     return Affinities(users, widen(items), precision, weight)
 
 
 def _as_ones(rows: Rows) -> Rows:
     """Only who rated what counts here, not how."""
-    return rows._replace(values=np.ones(len(rows.columns), np.float32))
+    return Rows(rows.starts, rows.columns, np.ones(len(rows.columns), np.float32))
 
 
-def _solve(rows: Rows, others: Floats, precision: Floats, weight: float) -> Floats:
+class _Solver(NamedTuple):
     """(YᵀY + ridge + (w − 1) Σ y·yᵀ) x = w Σ y over a row's entries, as a regression."""
-    extra = weight - 1
-    evidence = Evidence(others, np.full(len(others), weight / extra), np.zeros(len(others)))
-    weights = np.full(len(rows.starts) - 1, extra)
-    return regress_rows(rows, evidence, Prior(precision), weights).means
+
+    evidence: Evidence
+    prior: Prior
+    extra: float
+
+    @classmethod
+    def of(cls, others: Floats, precision: Floats, weight: float) -> "_Solver":
+        design, precision = (with_room(table, len(precision)) for table in (others, precision))
+        gains = np.full(len(others), weight / (weight - 1), np.float32)
+        return cls(Evidence(design, gains, np.zeros_like(gains)), Prior(precision), weight - 1)
+
+    def solve(self, rows: Rows) -> Floats:
+        weights = np.full(len(rows.starts) - 1, self.extra, np.float32)
+        return regress_rows(rows, self.evidence, self.prior, weights).means
 
 
 def _with_average(users: Floats, average: Floats) -> Floats:
-    table = np.vstack((users, average))
+    table = np.concatenate((users, average[None]))
     table[~table.any(axis=1)] = average
     return widen(table)

@@ -86,7 +86,7 @@ def _gathered(lists: RankedLists, starts: Ints, entries: Ints | Mask) -> RankedL
 
 
 def _starts_of(starts: Ints, kept: Mask) -> Ints:
-    return np.flatnonzero(kept).searchsorted(starts)
+    return kept.nonzero()[0].searchsorted(starts)
 
 
 @kernel

@@ -148,14 +148,14 @@ class Parts:
     @cached_property
     def _tastes(self) -> Tastes:
         history = self.history.without_times() if self.clock is None else self.history
-        had = history.pairs.by_user._replace(values=emphasis(history))
+        had = Rows(history.pairs.by_user.starts, history.pairs.items, emphasis(history))
         habits = _habits(history, self.clock) if self.repeats else np.empty((0, 2), np.float32)
         return Tastes(had, habits, self.affinities.users)
 
     @cached_property
     def _activity(self) -> Floats:
         """The last is that of an unknown user."""
-        counts = np.append(self.history.pairs.user_counts, 0)
+        counts = np.concatenate((self.history.pairs.user_counts, [0]))
         return ((np.log1p(counts) - _USUAL_LOG_COUNT) / 2).astype(np.float32)
 
 

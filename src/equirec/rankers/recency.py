@@ -45,7 +45,7 @@ def emphasis(history: Interactions) -> Floats:
     """
     pairs = history.pairs
     if pairs.times is None:
-        return (np.log1p(pairs.values) ** 2).clip(1e-6).astype(np.float32)
+        return np.maximum(np.log1p(pairs.values) ** 2, 1e-6).astype(np.float32)
     return _by_lateness(pairs.by_user.starts, pairs.times)
 
 

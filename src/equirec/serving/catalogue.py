@@ -165,7 +165,14 @@ class Catalogue:
 
 
 def each_id(ids: Ids) -> Iterable[Id]:
-    return ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
+    """A table or pairs would match no id, and so be ignored without a word."""
+    if not isinstance(ids, Iterable) or isinstance(ids, str):
+        return [ids]
+    is_table = len(getattr(ids, "shape", ())) > 1
+    listed = [] if is_table else list(ids)
+    if is_table or (listed and isinstance(listed[0], tuple | list | dict)):
+        raise InputError("Give the items as a list of ids, such as one column, and not as a table.")
+    return listed
 
 
 def source_column(is_fallback: Mask) -> pl.Series:

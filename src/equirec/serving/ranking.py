@@ -159,4 +159,4 @@ class TrainedRanker:
 
 
 def _known(history: Interactions) -> Mask:
-    return np.append(history.pairs.user_counts > 0, False)
+    return np.concatenate((history.pairs.user_counts, [0])) > 0

@@ -106,23 +106,22 @@ def _with_recent(trained: TrainedRanker, position: int, recent: Recent) -> Inter
     if isinstance(recent, Mapping):
         for item, count in recent.items():
             require_number(f"The count of {item!r}", count, -_LARGEST_COUNT, _LARGEST_COUNT)
-        given = [(known[item], count, 1) for item, count in recent.items() if count > 0]
-    else:
-        given = [(known[item], 1, step) for step, item in enumerate(each_id(recent), 1)]
-    if not (given := [event for event in given if event[0] >= 0]):
+        recent = {item: count for item, count in recent.items() if count > 0}
+    if not (added := [known[item] for item in each_id(recent)]) or max(added) < 0:
         return None
-    added, amounts, steps = zip(*given, strict=True)
+    amounts, steps = np.ones(len(added)), np.arange(1, len(added) + 1)
+    if isinstance(recent, Mapping):
+        amounts[:], steps[:] = [*recent.values()], 1
     own = slice(*history.users.searchsorted(np.array([position, position + 1], np.int32)))
-    items = np.append(history.items[own], np.array(added, np.int32))
-    counts = np.append(history.counts[own], np.array(amounts, np.float64))
-    earlier = (
-        np.zeros(len(items) - len(given), np.int64) if history.times is None else history.times[own]
-    )
-    times, order = (
-        np.append(earlier, np.add(steps, trained.latest_time)),
-        items.argsort(kind="stable"),
-    )
-    events = Interactions(
-        np.zeros_like(items), items[order], counts[order], 1, history.n_items, times[order]
-    )
-    return events.without_times() if history.times is None else events
+    items = np.concatenate((history.items[own], np.array(added, np.int32)))
+    counts = np.concatenate((history.counts[own], amounts))
+    # Unknown items, at the position -1, sort first.
+    order = items.argsort(kind="stable")[added.count(-1) :]
+    items, counts, users = items[order], counts[order], np.zeros(len(order), np.int32)
+    if history.times is not None:
+        times = np.concatenate((history.times[own], steps + trained.latest_time))
+        return Interactions(users, items, counts, 1, history.n_items, times[order])
+    events = Interactions(users, items, counts, 1, history.n_items)
+    if len(pairs := events.pairs) == len(events):
+        return events
+    return Interactions(pairs.users, pairs.items, pairs.values, 1, history.n_items)
