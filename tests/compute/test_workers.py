@@ -11,6 +11,7 @@ from equirec import FairRecommender, InputError
 from equirec.compute import workers
 from equirec.model.rankers import RANKERS
 from tests.examples import dataset
+from tests.model import rerank_cases
 
 distributed = pytest.importorskip("distributed")
 
@@ -80,3 +81,10 @@ def test_the_cluster_gives_a_rankers_local_lists(client, kind):
     model, users = kind().fit(DATA).without_items("i001"), [*DATA.user_ids, "who"]
     lists = model.recommend(users, tag="calm", scheduler=client.scheduler.address)
     assert_frame_equal(lists, model.recommend(users, tag="calm"), check_exact=True)
+
+
+def test_the_cluster_gives_the_local_fair_lists(client):
+    data, address = rerank_cases.dataset(), client.scheduler.address
+    model = FairRecommender(providers="seller").fit(data, scheduler=address)
+    assert model.to_bytes() == rerank_cases.trained().to_bytes()
+    assert_frame_equal(model.recommend(scheduler=address), model.recommend(), check_exact=True)

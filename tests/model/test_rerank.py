@@ -91,6 +91,40 @@ def test_the_feedback_of_the_judged_users_has_no_say_in_their_lists(group):
         assert not np.array_equal(first[variant][~judged], second[variant][~judged])
 
 
+def test_large_data_is_chosen_on_a_sample_and_judged_on_everyone(monkeypatch):
+    whole = reranked()
+    monkeypatch.setattr("equirec.mitigation.reranking.trial.USERS_TO_CHOOSE_ON", 200)
+    model = equirec.rerank(**TABLES, providers="seller")
+    assert figures(model, "best") == figures(whole, "best")
+    assert figures(model, "fair") == pytest.approx(figures(whole, "fair"), abs=0.015)
+    found = plain_shortfall(model.recommend(), TABLES["history"], TABLES["items"])
+    assert model.report["reranking"]["delivered"]["shortfall"] == pytest.approx(found)
+
+
+def test_what_is_chosen_keeps_the_floor_where_one_group_pays_for_all_exposure():
+    given = dict(tables(noise=0.3))
+    given["candidates"] = equirec.ItemKNN().fit(given["history"]).recommend(n=100)
+    model = equirec.rerank(**given, group="team", target="equal")
+    base, fair = (
+        equirec.audit_lists(lists, feedback=given["feedback"], users=given["users"], group="team")
+        for lists in (model.recommend(fair=False), model.recommend())
+    )
+    assert model.report["reranking"]["strength"] > 0
+    assert (fair.groups["ndcg"] > base.groups["ndcg"]).all()
+
+
+def test_several_groupings_are_levelled_at_once():
+    given = tables(noise=0.65)
+    half = pl.when(pl.col("user") % 5 < 3).then(pl.lit("low")).otherwise(pl.lit("high"))
+    given = given | {"users": given["users"].with_columns(half=half)}
+    report = equirec.rerank(**given, group=["team", "half"], target="equal").report
+    assert report["reranking"]["levelled"] == ["team", "half"]
+    for spec in ("team", "half"):
+        fair, best = (report["held_out"][v]["groupings"][spec] for v in ("fair", "best"))
+        assert fair["gap"]["percent"] < 0.8 * best["gap"]["percent"]
+    assert report.worse(0) == []
+
+
 def test_a_base_that_the_blend_cannot_beat_keeps_its_order():
     offered = TABLES["candidates"].join(
         TABLES["feedback"].with_columns(hit=9), ["user", "item"], "left"
@@ -167,6 +201,7 @@ def test_the_same_at_any_thread_count(monkeypatch):
         ({"feedback": TABLES["feedback"].head(20)}, "at least 10"),
         ({"history": None}, "needs `history`"),
         ({"history": TABLES["candidates"].drop("score")}, "Every candidate is already"),
+        ({"history": pl.concat([TABLES["history"], TABLES["feedback"]])}, "could have a hit"),
         ({"group": "user"}, "no grouping 'user'"),
         ({"providers": "maker"}, "no column 'maker'"),
     ],

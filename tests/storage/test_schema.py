@@ -27,6 +27,7 @@ from equirec.storage.schema import CONDITIONS, SHAPES
 from tests.examples import ItemMeans
 
 FILES = sorted((Path(__file__).parents[1] / "model" / "stored").glob("*/*.zip"))
+FAIR_LISTS = sorted((Path(__file__).parents[1] / "model" / "stored").glob("*/lists/*.zip"))
 MUTANTS_A_FILE = 100
 
 # Files hold these names for ever. Add to them, and never change one.
@@ -174,6 +175,25 @@ def test_a_forged_file_is_refused_or_answers(file):
             error.add_note(f"Changed: {change}")
             raise
     assert 0 < answered < MUTANTS_A_FILE / 2
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("file", FAIR_LISTS, ids=lambda file: file.stem)
+def test_a_file_of_fair_lists_answers_as_it_did_and_a_forged_one_is_refused_or_answers(file):
+    """The files were saved by the version that introduced them. Never regenerate them."""
+    expected = pl.read_csv(file.with_suffix(".csv"))
+    found = Saveable.load(file).recommend(expected["user"], 3)
+    np.testing.assert_allclose(found["score"], expected["score"], atol=1e-4)
+    for change, content in mutants(file, MUTANTS_A_FILE):
+        try:
+            model = Saveable.from_bytes(content)
+            model.without_users(1).recommend()
+            model.for_user(2, interactions=[1, 2]).recommend(candidates=[3, 4, "new"])
+        except InputError:
+            pass
+        except Exception as error:
+            error.add_note(f"Changed: {change}")
+            raise
 
 
 def test_a_damaged_byte_is_refused_or_changes_nothing():

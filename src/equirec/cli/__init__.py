@@ -63,8 +63,8 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__, prog_name="equirec")
 def main() -> None:
-    """Find out whether some groups of users get worse predictions than others, close that gap,
-    and prove it on unseen ratings. Start with: equirec demo
+    """Find out whether some groups of users get worse predictions or lists than others, close
+    that gap, and prove it on unseen data. Start with: equirec demo
     """
     logging.getLogger("equirec").setLevel(logging.INFO)
     if isinstance(sys.stdout, io.TextIOWrapper) and isinstance(sys.stdout.buffer, io.FileIO):

@@ -43,7 +43,7 @@ def demo(out: Path, as_json: bool) -> None:
         save_with_lists(model, out, progress, also=examples)
         progress("Re-ranking the lists of plays", 0.97)
         lists = rerank(
-            out / "lists.csv",
+            out / "top-60.csv",
             history=out / "history.csv",
             feedback=out / "clicks.csv",
             users=out / "users.csv",
@@ -66,5 +66,7 @@ def demo(out: Path, as_json: bool) -> None:
         f"  equirec run {path('ratings.csv')} --users {path('users.csv')} "
         f"--items {path('items.csv')} --group region --out result\n"
         f"  equirec run {path('history.csv')} --items {path('artists.csv')} --providers artist "
-        "--out plays"
+        "--out plays\n"
+        f"  equirec audit-lists {path('lists.csv')} --feedback {path('clicks.csv')} "
+        f"--users {path('users.csv')} --group gender plan"
     )

@@ -60,7 +60,10 @@ def recommend(
         elif candidates is not None:
             pairs = read_pairs_for(model, candidates, reading)
         lists = model.recommend(users or None, candidates=pairs, **given)
-    if lists.is_empty():
+    listed = {*as_text(lists["user"].unique())} if users else set()
+    if model.kind == "Reranker" and (absent := [u for u in users if u not in listed]):
+        notice(f"No candidate is left for {', '.join(absent)}. Give some with --candidates.")
+    elif lists.is_empty():
         notice("No unrated item passes these conditions.")
     # A model that was trained on a frame answers in its types, but the command's ids are text.
     hand_over(lists.with_columns(as_text(lists["user"]), as_text(lists["item"])), out, as_json)

@@ -68,4 +68,5 @@ def _list_examples() -> dict[str, pl.DataFrame]:
         "artists": tables["items"].select("item", "name", "artist"),
         "lists": ranked(factors=12, n=50),
         "old-lists": ranked(factors=4, n=10),
+        "top-60": ranked(factors=4, n=60),
     }

@@ -58,7 +58,7 @@ SHAPES = {
     "Offers": "starts:i8[users+1] items:i4[n] scores:f8[n]",
     "Rescored": "usual:f8[ranks] weights:f4[3,16]",
     "Widened": "weights:f4[3,16]",
-    "Pricing": "strengths:f8[n] codes:i4[users] prices:f8[items+1]",
+    "Pricing": "strengths:f8[n] codes:i4[users] prices:f8[items+1] eases:f8[users]",
     "Perturbation": "streams:i8[users] reaches:f8[users]",
 }
 """`field:dtype[sizes]` for an array; `field[size]` for a sequence's length or a number's value.

@@ -1,14 +1,17 @@
 """Without feedback: the strongest prices that lose no more than a share of the outside score."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from equirec.arrays import Floats, Ints
 from equirec.groups.combinations import Groupings
 from equirec.groups.providers import Providers
 from equirec.mitigation.reranking.options import SCORE_BUDGET, RerankOptions
+from equirec.mitigation.reranking.prices import Solution
 from equirec.mitigation.reranking.rescored import Rescored
-from equirec.mitigation.reranking.strengths import Choice
-from equirec.mitigation.reranking.trial import Outcome, Plan, Point, Shelf
+from equirec.mitigation.reranking.shelf import Shelf
+from equirec.mitigation.reranking.trial import Outcome, Plan, Point
 
 _LEVELS = np.append(0, np.geomspace(5e-4, 4, 64))
 _SHOWN_PAST_THE_BUDGET = 2.5
@@ -16,11 +19,11 @@ _SHOWN_PAST_THE_BUDGET = 2.5
 
 def spend_score(
     ranker: Rescored, base: Ints, providers: Providers, groupings: Groupings, options: RerankOptions
-) -> tuple[Outcome, Shelf]:
+) -> tuple[Outcome, tuple[Shelf, Solution]]:
     """The loss is that of the scaled scores by slot, or of the plain sum if that is larger."""
     lists = ranker.offers.rows(np.arange(len(base)))
     values = ranker.values(lists)
-    shelf = Shelf.of(lists, values, base, providers)
+    shelf = Shelf.of(replace(lists, scores=values), base, providers)
     market, budget = shelf.market, SCORE_BUDGET if options.max_harm is None else options.max_harm
     sums = [(values, market.worths)]
     if lists.scores is not None and 0 <= lists.scores.min() < lists.scores.max() < np.inf:
@@ -41,6 +44,6 @@ def spend_score(
         points.append(Point(level, kept, solution.shortfall))
     point, solution = chosen
     strengths = np.full(groupings.count + 1, point.strength)
-    choice = Choice(strengths, solution, "score", (False,) * len(options.group))
+    plan = Plan(None, strengths, "score", (False,) * len(options.group))
     variants = {"base": base, "fair": shelf.lists(solution.entries), "best": base}
-    return Outcome(Plan(None, choice), variants, points, score_lost=1 - point.quality), shelf
+    return Outcome(plan, variants, points, score_lost=1 - point.quality), (shelf, solution)

@@ -20,7 +20,7 @@ from equirec.compute.parallel import map_rows
 from equirec.measures.exposure import shortfall
 
 ROUNDS = 80
-WARM_ROUNDS = 30
+WARM_ROUNDS = 24
 
 _GROWTH, _FIRST_STEP, _WARM_STEP, _LARGEST_STEP = 1.2, 0.1, 0.03, 0.25
 _CLOSE_ENOUGH = 2e-4
@@ -44,7 +44,8 @@ class Market:
     """Every user's candidates, in compressed rows. Ties go to the earlier one.
 
     `scores` are float32. `owners` has each candidate's provider as int32, where `len(targets)`
-    stands for none. `worths` has the worth of each slot of a list.
+    stands for none. `worths` has the worth of each slot of a list. A user's strength is
+    multiplied by their entry of `eases`.
     """
 
     starts: Ints
@@ -52,6 +53,7 @@ class Market:
     owners: Ints
     targets: Floats
     worths: Floats
+    eases: Floats | float = 1.0
 
     def choose(self, strengths: Floats, prices: Floats) -> Ints:
         """Each user's list at these prices, as `Solution.entries`."""
@@ -125,6 +127,7 @@ class Market:
 
     def _round(self, strengths: Floats, prices: Floats, entries: Ints) -> tuple[float, Floats]:
         """Bring `entries` up to date. Returns Σ worth × score / strength, and the exposure."""
+        strengths = strengths * self.eases
 
         def block(start: int, stop: int) -> tuple[float, Floats]:
             rows, shown = slice(start, stop), np.zeros(len(prices))
@@ -161,32 +164,38 @@ def _pick(
     entries: Ints,
     shown: Floats,
 ) -> float:
-    """The worst of a row's last list is a bar that few other candidates pass."""
-    keys, gained = np.empty(len(worths) + 1), 0.0
-    places = np.empty(len(worths) + 1, np.int32)
+    """A row's last list is nearly in order, and its worst is a bar that few candidates pass."""
+    n, gained = len(worths), 0.0
+    keys, places = np.empty(n + 1), np.empty(n + 1, np.int32)
+    longest = np.max(starts[1:] - starts[:-1]) if len(strengths) else 0
+    passing, is_listed = np.empty(longest + n + 1, np.int32), np.zeros(longest + 1, np.bool_)
     for row in range(len(strengths)):
-        first, last, strength = starts[row], starts[row + 1], strengths[row]
-        length, bar, count = min(len(worths), last - first), np.inf, 0
+        own, offered = scores[starts[row] : starts[row + 1]], owners[starts[row] : starts[row + 1]]
+        strength, length, bar = strengths[row], min(n, len(own)), np.inf
         for rank in range(length):
-            chosen = first + entries[row, rank]
-            bar = min(bar, scores[chosen] + strength * prices[owners[chosen]])
-        for entry in range(np.uint64(first), np.uint64(last)):
-            key = scores[entry] + strength * prices[np.uint32(owners[entry])]
-            if key >= bar:
-                place = count
-                while place and keys[place - 1] < key:
-                    keys[place], places[place] = keys[place - 1], places[place - 1]
-                    place -= 1
-                keys[place], places[place], count = (
-                    key,
-                    np.int64(entry) - first,
-                    min(count + 1, length),
-                )
-                if count == length:
-                    bar = keys[length - 1]
+            passing[rank] = place = entries[row, rank]
+            bar, is_listed[place] = min(bar, own[place] + strength * prices[offered[place]]), True
+        # Most candidates fail even at the highest price, which takes no look-up to see.
+        count, near, least = length, np.uint64(length), np.float32(bar - strength - 1e-6 * abs(bar))
+        for at in range(np.uint64(len(own))):
+            passing[near] = at
+            near += np.uint64(own[at] >= least)
+        for place in passing[length:near]:
+            passing[count] = place
+            count += (own[place] + strength * prices[offered[place]] >= bar) & ~is_listed[place]
+        for turn in range(count):
+            place, rank = passing[turn], min(turn, length)
+            key, is_listed[place] = own[place] + strength * prices[offered[place]], False
+            while rank and (
+                keys[rank - 1] < key or (keys[rank - 1] == key and places[rank - 1] > place)
+            ):
+                keys[rank], places[rank] = keys[rank - 1], places[rank - 1]
+                rank -= 1
+            keys[rank], places[rank] = key, place
+        total = 0.0
         for rank in range(length):
-            entries[row, rank], chosen = places[rank], first + places[rank]
-            shown[owners[chosen]] += worths[rank]
-            if strength > 0:
-                gained += worths[rank] * scores[chosen] / strength
+            entries[row, rank] = place = places[rank]
+            shown[offered[place]] += worths[rank]
+            total += worths[rank] * own[place]
+        gained += total / strength if strength > 0 else 0.0
     return gained

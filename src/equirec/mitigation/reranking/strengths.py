@@ -12,16 +12,15 @@ from equirec.evaluation.evidence import heterogeneity, mean_variances
 from equirec.groups.combinations import Groupings
 from equirec.measures.losses import group_losses
 from equirec.mitigation.reranking.options import RerankOptions, Rule
-from equirec.mitigation.reranking.prices import Market, Solution
+from equirec.mitigation.reranking.prices import WARM_ROUNDS, Market, Solution
 
-GRID = np.append(2.5 * (np.arange(17) / 16) ** 1.5, [3.2, 4.2, 6, 9])
-"""Strengths, as multiples of the median score in a list's last place."""
 USUAL_SPEND = 50.0
 EVIDENCE_LEVEL = 0.05
 
 _STANDARD_ERRORS = 1.5
+_SLACK = 0.25
 _NO_FALL = 0.001
-_PASSES, _SWEEPS = 2, 200
+_PASSES, _CORRECTIONS, _SWEEPS = 2, 8, 200
 
 
 class Choice(NamedTuple):
@@ -68,7 +67,29 @@ class Chooser:
             current, everyone = self.quality(solution.entries), np.ones(len(best))
             lists = (self.market.choose(level * everyone, solution.prices) for level in levels)
             table = np.array([self.quality(entries) for entries in lists])
+        # New prices move the drops again, so check what they come to.
+        for _ in range(_CORRECTIONS):
+            shares = self._affordable(drops, best - self.quality(solution.entries))
+            if (shares == 1).all():
+                break
+            strengths = strengths * np.append(
+                np.where(shares < 1, shares.clip(0.6, 0.96) ** 2, 1), 0
+            )
+            solution = self.market.solve(strengths[self.groupings.codes], solution, WARM_ROUNDS)
         return Choice(strengths, solution, "levelled", levelled)
+
+    def _affordable(self, wanted: Floats, drops: Floats) -> Floats:
+        """For each combination: 1, or what was wanted as a share of what its group lost."""
+        shares = np.ones(len(wanted))
+        for comparison in self.comparisons:
+            found = comparison.means(drops)
+            allowed = comparison.means(np.append(wanted, 0)[self.groupings.codes])
+            is_over = found > allowed + _SLACK * _errors(comparison, drops)
+            own = np.divide(allowed, found, out=np.ones(len(found)), where=is_over)
+            shares = np.minimum(
+                shares, np.append(own, 1)[self.groupings.groups_of(comparison.groups)]
+            )
+        return shares
 
     def _shared_level(self, table: Floats, shortfalls: list[float]) -> tuple[int, Rule]:
         """The strongest level within the budget, which takes no group below its floor."""
@@ -108,9 +129,8 @@ class Chooser:
         every, unequal, spare = [], [], np.inf
         for comparison, has_gap in zip(self.comparisons, levelled, strict=True):
             groups = comparison.groups
-            errors = mean_variances(gains, comparison.weights, groups.codes, len(groups.names))
             gain = _shrunk(comparison, gains)
-            room = np.nan_to_num(gain - _STANDARD_ERRORS * np.sqrt(errors)).clip(0)
+            room = np.nan_to_num(gain - _STANDARD_ERRORS * _errors(comparison, gains)).clip(0)
             every.append(_Grouping(self.groupings.groups_of(groups), sizes[1:], room))
             if has_gap:
                 # A drop changes what activity explains, so start from the lists as they stand.
@@ -137,7 +157,7 @@ class Chooser:
         """Where each combination's curve, shrunk towards everyone's, reaches the drop wanted."""
         codes, count = self.groupings.codes, self.groupings.count
         weights = 1.0 * ~np.isnan(drops[0])
-        trust = _trust(drops[len(levels) // 3], weights, codes, count)[:, None]
+        trust = _trust(drops[len(levels) // 2], weights, codes, count)[:, None]
         own = np.nan_to_num([group_losses(row, weights, codes, count) for row in drops]).T
         curves = np.maximum.accumulate(
             trust * own + (1 - trust) * np.nanmean(drops, axis=1), axis=1
@@ -176,6 +196,12 @@ def _differ(comparison: Comparison, values: Floats) -> bool:
     groups, adjusted = comparison.groups, comparison.like_for_like(values)[0]
     evidence = heterogeneity(adjusted, comparison.weights, groups.codes, len(groups.names))
     return bool(evidence.p_value <= EVIDENCE_LEVEL)
+
+
+def _errors(comparison: Comparison, values: Floats) -> Floats:
+    """The standard error of each group's mean."""
+    groups = comparison.groups
+    return np.sqrt(mean_variances(values, comparison.weights, groups.codes, len(groups.names)))
 
 
 def _trust(values: Floats, weights: Floats, codes: Ints, count: int) -> Floats:

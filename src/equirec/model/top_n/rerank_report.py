@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from equirec.arrays import Mask
 from equirec.data.dataset import Dataset
 from equirec.evaluation.figures import Verdict, plain
 from equirec.evaluation.top_n.figures import ListBlock
@@ -16,7 +17,8 @@ from equirec.groups.forming import Groups
 from equirec.measures.losses import group_losses
 from equirec.mitigation.reranking.options import RerankOptions
 from equirec.mitigation.reranking.prices import Solution
-from equirec.mitigation.reranking.trial import Outcome, Plan, Shelf
+from equirec.mitigation.reranking.shelf import Shelf
+from equirec.mitigation.reranking.trial import Outcome, Plan
 from equirec.model.provenance import provenance
 from equirec.report.top_n.document import ListData
 from equirec.report.top_n.rerank_document import Chosen, Repeats, RerankDocument, Reranking
@@ -61,8 +63,8 @@ def rerank_document(
         files=facts["data"]["files"],
     )
     reranking = Reranking(
-        **_chosen(outcome.plan, judge, groupings),
-        halves=[_chosen(plan, judge, groupings) for plan in outcome.halves],
+        **_chosen(outcome.plan, judge, groupings, base[:, 0] >= 0),
+        halves=[_chosen(plan, judge, groupings, base[:, 0] >= 0) for plan in outcome.halves],
         split=options.split if data.feedback is None and data.lists is None else None,
         score_lost=outcome.score_lost,
         distance_to_bound=solution.bound - solution.value,
@@ -91,22 +93,22 @@ def _verdict(
     base, fair = (judge.values(outcome.lists[v], [measure])[measure] for v in ("base", "fair"))
     before, after = (blocks[variant]["groupings"][groups.spec] for variant in ("base", "fair"))
     expected = comparison.means(comparison.like_for_like(base)[0])
-    return give_verdict(comparison, (before, after), (base, fair), expected)
+    verdict = give_verdict(comparison, (before, after), (base, fair), expected)
+    # The gap is a ratio, so large gains can narrow it even where they are equal in size.
+    bounds = (change := after["baseline"]["gap_change"]) and change["interval"]
+    return "reduced" if verdict == "not_reduced" and bounds and bounds[1] < 0 else verdict
 
 
-def _chosen(plan: Plan, judge: ListJudge, groupings: Groupings) -> Chosen:
-    strengths, listed = (
-        plan.choice.strengths[groupings.codes],
-        plan.choice.solution.entries[:, 0] >= 0,
-    )
+def _chosen(plan: Plan, judge: ListJudge, groupings: Groupings, listed: Mask) -> Chosen:
+    strengths = plan.strengths[groupings.codes]
 
     def of(groups: Groups) -> dict[str, float | None]:
         means = group_losses(strengths, 1.0 * listed, groups.codes, len(groups.names))
         return dict(zip(groups.names, means.tolist(), strict=True))
 
-    pairs = zip(judge.groupings, plan.choice.levelled, strict=True)
+    pairs = zip(judge.groupings, plan.levelled, strict=True)
     return Chosen(
-        rule=plan.choice.rule,
+        rule=plan.rule,
         blend=plan.blends,
         levelled=[groups.spec for groups, is_levelled in pairs if is_levelled],
         strength=float(np.mean(strengths[listed])),

@@ -233,7 +233,7 @@ class Reranker(ListServing, Saveable):
             # Folding in leaves behind the candidates that were kept for this user.
             offers = Offers.of(trained.ranker.offers.rows(np.array([position])))  # type: ignore[attr-defined]
             scorer = replace(scorer, ranker=replace(scorer.ranker, offers=offers))
-        scorer = replace(scorer, adjustment=scorer.adjustment.for_all(code))
+        scorer = replace(scorer, adjustment=scorer.adjustment.of_one(view.position, code))
         return FairListView(view.catalogue, scorer, view.position, view.barred, view.unavailable)
 
     def with_interactions(self, interactions: Source | Dataset) -> Self:

@@ -20,15 +20,17 @@ from equirec.measures.lists import hits
 from equirec.mitigation.reranking.budget import spend_score
 from equirec.mitigation.reranking.offers import Offers
 from equirec.mitigation.reranking.options import RerankOptions
-from equirec.mitigation.reranking.pricing import Pricing
+from equirec.mitigation.reranking.prices import Solution
+from equirec.mitigation.reranking.pricing import eases_of
 from equirec.mitigation.reranking.rescored import RANK_ALONE, Rescored
-from equirec.mitigation.reranking.trial import Shelf, try_by_halves
+from equirec.mitigation.reranking.shelf import Shelf, Stock
+from equirec.mitigation.reranking.trial import Plan, try_by_halves
 from equirec.mitigation.reranking.widened import Widened, best_users
 from equirec.model.list_recommender import ListRecommender, history_of
 from equirec.model.top_n.audit import user_groups
 from equirec.model.top_n.rerank_report import Evidence
 from equirec.progress import Progress
-from equirec.rankers.ordering import filtered, permitted
+from equirec.rankers.ordering import filtered, permitted, rows_of
 from equirec.rankers.parts import Parts, learn_parts
 from equirec.rankers.popular import Popularity, learn_popularity
 from equirec.rankers.ranker import CANDIDATES, Allowed, Ranker
@@ -67,27 +69,31 @@ def rerank_candidates(data: Dataset, options: RerankOptions, progress: Progress)
             ".",
         )
     base, judge = lists.top(options.n), _judge(data, history, data.feedback, options)
-    groupings = _groupings(judge)
-    assert judge.providers is not None
+    groupings, providers = _groupings(judge), judge.providers
+    assert providers is not None
     if data.feedback is None:
         progress("Solving the prices", 0.3)
         ranker = Rescored.of(lists, None)
-        outcome, shelf = spend_score(ranker, base, judge.providers, groupings, options)
+        outcome, (shelf, solution) = spend_score(ranker, base, providers, groupings, options)
     else:
         if clicks_on_lists(data.lists, data.feedback, options.n):
             judge = replace(judge, shown=data.lists.lengths > 0, measure="precision")
         _require_judged(data.feedback, base)
+        if not data.feedback.holds(rows_of(lists), lists.items).any():
+            raise _nothing_to_hit("No candidate is in the feedback", options)
         progress("Training", 0.1)
         ranker = Rescored.of(lists, learn_parts(history, options.seed, repeats=options.repeats))
         progress("Choosing and judging by halves", 0.4)
-        outcome, shelf = try_by_halves(ranker, base, judge, groupings, options)
+        stock = Stock(ranker, base, providers, eases_of(history.pairs))
+        outcome, solved = try_by_halves(stock, judge, groupings, options)
+        shelf, solution = solved or _solve(stock, outcome.plan, groupings)
         ranker = replace(ranker, weights=outcome.plan.weights)
-    choice, fallback = outcome.plan.choice, learn_popularity(history, None)
-    pricing = Pricing.of(choice.strengths, groupings.codes, choice.solution.prices, shelf.providers)
+    fallback = learn_popularity(history, None)
+    pricing = shelf.pricing(outcome.plan.strengths, groupings.codes, solution)
     catalogue = replace(Catalogue.of(data), feedback=None)
     trained = TrainedRanker(catalogue, history, ranker, fallback, options.repeats, pricing)
     repeats = None if is_free.all() else _repeats(data, options.n, len(data.lists) - len(lists))
-    evidence = Evidence(judge, groupings, outcome, shelf, choice.solution, repeats)
+    evidence = Evidence(judge, groupings, outcome, shelf, solution, repeats)
     return Result(trained, groupings, evidence)
 
 
@@ -126,6 +132,8 @@ def run_on_interactions(
         past, later = _split(whole, options)
     else:
         past, later, whole = whole, data.later.pairs, whole.merge(data.later)
+    if not options.repeats and len(later) and past.pairs.holds(later.users, later.items).all():
+        raise _nothing_to_hit("All of the feedback is also in the history", options)
     judge = _judge(data, past, later, options)
     _require_judged(later, np.where(past.pairs.user_counts > 0, 0, -1)[:, None])
     groupings, is_own = _groupings(judge), not isinstance(recommender, ListRecommender)
@@ -141,21 +149,27 @@ def run_on_interactions(
         source, base, _ = _widen(next(models), next(models), judge.providers, options)
         base[(past.pairs.user_counts == 0) & (later.user_counts == 0)] = -1
         progress("Choosing and judging by halves", 0.35)
-        outcome = try_by_halves(source, base, judge, groupings, options)[0]
-        del source
+        stock = Stock(source, base, judge.providers, eases_of(past.pairs))
+        outcome = try_by_halves(stock, judge, groupings, options)[0]
+        del source, stock
         progress("Training on all interactions", 0.65)
         ranker, providers = next(models), _providers(data, whole, options)
         source, base, fallback = _widen(ranker, next(models), providers, options)
 
-    weights, strengths = outcome.plan.weights, outcome.plan.choice.strengths
-    assert weights is not None
-    (shelf,) = Shelf.each(source, [weights], base, providers)
-    solution = shelf.market.solve(strengths[groupings.codes])
-    pricing = Pricing.of(strengths, groupings.codes, solution.prices, providers)
+    stock = Stock(source, base, providers, eases_of(whole.pairs))
+    shelf, solution = _solve(stock, outcome.plan, groupings)
+    pricing = shelf.pricing(outcome.plan.strengths, groupings.codes, solution)
+    assert outcome.plan.weights is not None
     catalogue = replace(Catalogue.of(replace(data, ratings=whole.pairs)), feedback=None)
-    ranker = replace(source, base=ranker, weights=weights)
+    ranker = replace(source, base=ranker, weights=outcome.plan.weights)
     trained = TrainedRanker(catalogue, whole, ranker, fallback, options.repeats, pricing)
     return Result(trained, groupings, Evidence(judge, groupings, outcome, shelf, solution))
+
+
+def _solve(stock: Stock, plan: Plan, groupings: Groupings) -> tuple[Shelf, Solution]:
+    assert plan.weights is not None
+    (shelf,) = stock.shelves([plan.weights])
+    return shelf, shelf.market.solve(plan.strengths[groupings.codes])
 
 
 def _widen(
@@ -214,6 +228,17 @@ def _require_judged(feedback: Ratings, base: Ints) -> None:
             f"Only {count} user(s) have both a list and later interactions to judge it by. "
             f"Choosing on one half of them and judging on the other needs at least {LEAST_JUDGED}."
         )
+
+
+def _nothing_to_hit(finding: str, options: RerankOptions) -> InputError:
+    remedy = [] if options.repeats else [", or add ", Option("repeats", True)]
+    return InputError(
+        f"{finding}, so no list could have a hit. Give what users chose afterwards as ",
+        Option("feedback"),
+        " and keep it out of the history",
+        *remedy,
+        ".",
+    )
 
 
 def _refuse_without_feedback(options: RerankOptions) -> None:

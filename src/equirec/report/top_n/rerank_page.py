@@ -88,9 +88,7 @@ def _overview(document: Figures) -> Section:
         )
 
     def add_gap(spec: str) -> None:
-        add(
-            f"Gap by {spec}", lambda block: words.gap_with_interval(block["groupings"][spec]["gap"])
-        )
+        add(f"Gap by {spec}", lambda block: words.gap_size(block["groupings"][spec]["gap"]))
 
     for name in ("ndcg", "recall", "precision", "hit_rate") if is_judged(base) else ():
         add_measure(name)
@@ -103,8 +101,7 @@ def _overview(document: Figures) -> Section:
     if is_judged(base):
         caption = (
             "base is the ranker's own order, best the blend's with nothing spent, and fair the "
-            "blend's with prices. Each user's list was chosen on the other half of the users. "
-            "Gaps have their 95% intervals."
+            "blend's with prices. Each user's list was chosen on the other half of the users."
         )
     caption += " An item's popularity is the share of users who have had it."
     table = Table(["Measure", *blocks], rows, caption)
@@ -127,7 +124,7 @@ def _trade_off(document: Figures) -> PlotChart:
         point = 100 * block["providers"]["shortfall"], values[variant]
         series.append(Series(variant, [point], "marks", ["chosen" * (variant == "fair")]))
     caption = "What exposure costs: the line runs to the left as the prices act more strongly."
-    if any(half["levelled"] for half in document["reranking"]["halves"]):
+    if any(half["levelled"] and half["strength"] for half in document["reranking"]["halves"]):
         caption += " The chosen point is off the line, since its groups have different strengths."
     return PlotChart([Plot(Axis("Shortfall (left is fairer)", unit="%"), y, series)], caption)
 
@@ -171,7 +168,7 @@ def _grouping(spec: str, document: Figures) -> Section | None:
         ),
     ]
     caption = (
-        "Like for like is each group's mean at equal activity. "
+        f"{title} is like for like here: each group's mean at equal activity. "
         * bool(is_adjusted)
         + "The change is in the group's raw mean, paired by user, with its 95% interval. The "
         f"strength is the mean one of the delivered lists.{others}"
@@ -188,6 +185,7 @@ def _choice(document: Figures) -> Section:
         f"from 0 to 1. {_SPLITS[chosen['split']]}"
     )
     if chosen["halves"]:
+        how += "Active users, who have more hits at stake, get less strength. "
         how += "The delivered lists are chosen on all users"
         how += ", and trained on all interactions." if document["command"] == "run" else "."
     facts = [

@@ -49,7 +49,7 @@ def tone(document: Figures) -> Tone:
 
 def headlines(document: Figures) -> Iterator[Headline]:
     base, fair, best = (document["held_out"][variant] for variant in ("base", "fair", "best"))
-    for spec in by_concern(document)[:2]:
+    for spec in by_concern(document)[:1]:
         sizes = (words.gap_size(block["groupings"][spec]["gap"]) for block in (base, fair))
         if (verdict := document["verdicts"][spec]) != "too_little_data":
             yield Headline(f"Gap by {spec}", " → ".join(sizes), findings.VERDICTS[verdict])
@@ -86,7 +86,7 @@ def _gap(spec: str, document: Figures) -> str:
         if after["verdict"] == "gap":
             said += f" A gap remains, with {quoted(after['gap']['worst'])} served worst."
         return f"{said} {'' if like else sentences.no_control(base)}"
-    said = f"In the base's lists: {sentences.grouping(spec, base)}"
+    said = f"{sentences.grouping(spec, base)} That is in the base's lists."
     if after["verdict"] == "gap":
         worst = quoted(after["gap"]["worst"])
         said += f" The fair lists do show a gap: {now}, with {worst} served worst."
@@ -160,12 +160,17 @@ def _spending(document: Figures) -> str:
         )
     else:
         said += " The delivered lists treat all users alike, and use none of their attributes."
-    if any(half["levelled"] != chosen["levelled"] for half in chosen["halves"]):
+    if any(_kind(half) != _kind(chosen) for half in chosen["halves"]):
         said += (
-            " One half of the users, taken alone, led to another finding on which groups differ, "
-            "so the held-out figures are a rough guide to the delivered lists."
+            " One half of the users, taken alone, led to another choice, so the held-out figures "
+            "are a rough guide to the delivered lists. Their shortfall is "
+            f"{words.share(chosen['delivered']['shortfall'])}."
         )
     return said
+
+
+def _kind(chosen: Figures) -> object:
+    return chosen["blend"], chosen["levelled"] if chosen["strength"] else None
 
 
 def _little_gain(document: Figures) -> str:
@@ -190,17 +195,18 @@ def _score(document: Figures) -> str:
 
 
 def _out_of_reach(document: Figures) -> str:
-    chosen = document["reranking"]
-    least, left = chosen["least_shortfall"], chosen["delivered"]["shortfall"]
-    if least < max(_LITTLE_SHORTFALL, left / 4):
-        return ""
-    remedy = " Give more candidates for each user, above all of the providers that are short."
-    return (
-        "The candidates cannot mend the shortfall: in any order, at least "
-        f"{words.share(least)} of all exposure would have to move."
-        + remedy
-        * (document["command"] == "rerank")
-    )
+    chosen, is_given = document["reranking"], document["command"] == "rerank"
+    least, left = chosen["least_shortfall"], chosen["delivered"]
+    depth = document["data"]["lists"] / document["held_out"]["base"]["all"]["listed"]
+    said = ""
+    if least >= max(_LITTLE_SHORTFALL, left["shortfall"] / 4, left["random_shortfall"]):
+        said = (
+            "The candidates cannot mend all of the shortfall: in any order, at least "
+            f"{words.share(least)} of all exposure would have to move."
+        )
+    if is_given and depth < 2 * document["options"]["n"]:
+        said += f" With {depth:.0f} candidates a user, there is little to choose from."
+    return said + " Give more candidates, above all of short providers." * bool(is_given and said)
 
 
 def _clicks(document: Figures) -> str:

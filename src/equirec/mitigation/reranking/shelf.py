@@ -1,0 +1,101 @@
+"""Users' scored candidates, ready for the price solver."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.parallel import map_blocks
+from equirec.data.ranked import RankedLists
+from equirec.groups.providers import Providers
+from equirec.measures.exposure import exposure, shortfall, slot_worths
+from equirec.mitigation.reranking.prices import Market, Solution
+from equirec.mitigation.reranking.pricing import Pricing
+from equirec.rankers.candidates import Candidates
+from equirec.rankers.ranker import USERS_IN_A_BLOCK
+
+GRID = np.append(2.5 * (np.arange(17) / 16) ** 1.5, [3.2, 4.2, 6, 9])
+"""Strengths, as multiples of the median score in a list's last place."""
+
+
+class Blendable(Protocol):
+    """Each user's candidates, which the blend's weights turn into chances."""
+
+    def describe(self, users: Ints) -> Candidates: ...
+
+    def chances(
+        self, users: Ints, weightings: Sequence[Floats]
+    ) -> tuple[RankedLists, list[Floats]]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Shelf:
+    """A market with its candidates' items. A user who has none there gets their row of `base`."""
+
+    market: Market
+    items: Ints
+    base: Ints
+    providers: Providers
+
+    @classmethod
+    def of(cls, lists: RankedLists, base: Ints, providers: Providers) -> "Shelf":
+        owners = (providers.codes % (len(providers.targets) + 1)).astype(np.int32)[lists.items]
+        settings = providers.targets, slot_worths(base.shape[1])
+        market = Market(lists.starts, np.asarray(lists.scores, np.float32), owners, *settings)
+        return cls(market, lists.items, base, providers)
+
+    def lists(self, entries: Ints) -> Ints:
+        return np.where(entries[:, :1] < 0, self.base, self.market.gather(self.items, entries))
+
+    def shortfall(self, lists: Ints) -> float:
+        targets = self.providers.targets
+        return shortfall(exposure(lists, self.providers.codes, len(targets)), targets)
+
+    def pricing(self, strengths: Floats, codes: Ints, solution: Solution) -> Pricing:
+        """A new item gets the mean price, so that it is neither favoured nor held back."""
+        eases, usual = self.market.eases, (solution.prices[:-1] * self.providers.targets).sum()
+        prices = np.append(solution.prices[self.providers.codes], usual)
+        return Pricing(strengths, codes, prices, eases if isinstance(eases, np.ndarray) else None)
+
+    @cached_property
+    def levels(self) -> Floats:
+        """The strengths to try."""
+        market, ones = self.market, np.ones(len(self.base))
+        entries = market.choose(ones, np.zeros(len(market.targets) + 1))
+        rows = np.flatnonzero(lengths := np.count_nonzero(entries >= 0, axis=1))
+        last = market.scores[market.starts[rows] + entries[rows, lengths[rows] - 1]]
+        last = last / (ones * market.eases)[rows]
+        return GRID * max(float(np.median(last)) if len(last) else 0, 1e-12)
+
+
+@dataclass(frozen=True, eq=False)
+class Stock:
+    """What shelves are made from. `base` and `eases` have a row for every user."""
+
+    source: Blendable
+    base: Ints
+    providers: Providers
+    eases: Floats
+
+    def shelves(self, weightings: Sequence[Floats], users: Mask | None = None) -> list[Shelf]:
+        """One for each of the weightings, on which only `users` have candidates and lists.
+
+        Signals are large, so only a block's are ever held.
+        """
+        chosen = np.ones(len(self.base), np.bool_) if users is None else users
+        rows = np.flatnonzero(chosen).astype(np.int32)
+
+        def block(start: int, stop: int) -> tuple[Ints, Ints, Floats]:
+            lists, scores = self.source.chances(rows[start:stop], weightings)
+            return lists.lengths, lists.items.copy(), np.array(scores, np.float32)
+
+        columns = [*zip(*map_blocks(block, len(rows), USERS_IN_A_BLOCK), strict=True)]
+        table, items, sizes = (np.concatenate(columns.pop(), axis=-1) for _ in range(3))
+        starts = np.append(0, sizes.cumsum())[np.append(0, chosen.cumsum())]
+        base = np.where(chosen[:, None], self.base, -1)
+        first = Shelf.of(RankedLists(starts, items, table[0]), base, self.providers)
+        markets = (replace(first.market, scores=row, eases=self.eases) for row in table)
+        return [replace(first, market=market) for market in markets]
