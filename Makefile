@@ -19,6 +19,7 @@ lint: .venv/has-tools
 
 bench: .venv/has-core
 	$(BIN)/python -m benchmarks.peers
+	$(BIN)/python -m benchmarks.rerank prices
 
 # Pins the newest versions that pyproject.toml allows.
 constraints: .venv/has-core
