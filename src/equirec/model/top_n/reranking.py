@@ -154,7 +154,9 @@ def run_on_interactions(
         del source, stock
         progress("Training on all interactions", 0.65)
         ranker, providers = next(models), _providers(data, whole, options)
-        source, base, fallback = _widen(ranker, next(models), providers, options)
+        # A cluster sends back a copy of the history, which the model would then hold twice.
+        parts = replace(next(models), history=whole)
+        source, base, fallback = _widen(ranker, parts, providers, options)
 
     stock = Stock(source, base, providers, eases_of(whole.pairs))
     shelf, solution = _solve(stock, outcome.plan, groupings)
