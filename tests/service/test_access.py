@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 from fastapi import FastAPI, Request
 
-from equirec.service import uploads
+from equirec.service import batches
 from equirec.service.app import add_extension, create_app
 from equirec.service.errors import TooManyAttempts
 from equirec.service.settings import MAX_BODY, MAX_FAILED_LOGINS
@@ -25,7 +25,7 @@ from tests.service.support import (
 NO_KEY = {"Authorization": ""}
 LIST = f"{MUSIC}/users/u1/recommendations"
 OPEN = {"read_health", "read_metrics"}
-FOR_READ = {"read_recommendations", "predict"}
+FOR_READ = {"read_recommendations", "predict", "rerank"}
 FOR_ADMIN = {"create_key", "list_keys", "revoke_key", "activate_run", "delete_project"}
 BODIES = {"create_project": {"id": "new"}, "create_key": {"project": "music", "role": "read"}}
 
@@ -179,8 +179,8 @@ def test_logs_and_metrics_hold_no_keys_ids_or_attributes(database_url, caplog, m
     caplog.set_level(logging.INFO, "equirec.service")
     row = {"user": "private-id", "attributes": {"faith": "private-value"}}
 
-    def fail(connection, project, kind, frame):
-        raise RuntimeError(str(frame.rows()))
+    def fail(connection, project, kind, row):
+        raise RuntimeError(str(row))
 
     with (
         open_service(database_url, access_log=True) as service,
@@ -189,7 +189,7 @@ def test_logs_and_metrics_hold_no_keys_ids_or_attributes(database_url, caplog, m
         ok(client.post("/v1/projects", json={"id": "music"}), 201)
         ok(client.post(f"{MUSIC}/users", json=[row]))
         client.get(f"{MUSIC}/users/private-id/recommendations?tag=private-tag")
-        monkeypatch.setattr(uploads, "put_rows", fail)
+        monkeypatch.setattr(batches, "put_each", fail)
         failure = client.post(f"{MUSIC}/users", json=[row], headers={"X-Request-ID": "trace-1"})
         metrics = client.get("/metrics", headers=NO_KEY).text
     assert (failure.status_code, failure.headers["X-Request-ID"]) == (500, "trace-1")

@@ -2,8 +2,9 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from equirec.service.api import rows
+from equirec.service.api import rows, small_writes
 from equirec.service.app import create_app
+from equirec.service.batches import write_together
 from equirec.service.store.projects import lock_project
 from tests.service.support import (
     MUSIC,
@@ -52,7 +53,7 @@ def test_writers_who_wait_for_a_long_upload_hold_up_no_reader(music, monkeypatch
     monkeypatch.setattr(rows, "allow_upload", arrived.append)
 
     def write(number):
-        ok(music.post(f"{MUSIC}/users", json=[{"user": f"late{number}"}]))
+        ok(music.post(f"{MUSIC}/users", content=f"user\nlate{number}\n"))
 
     with ThreadPoolExecutor(crowd + 1) as pool:
         with music.app.state.service.database.write() as connection:
@@ -66,6 +67,38 @@ def test_writers_who_wait_for_a_long_upload_hold_up_no_reader(music, monkeypatch
             writer.result()
 
 
+def test_small_writes_share_a_commit_and_each_gets_its_own_outcome(music, monkeypatch):
+    def recording(service, project_id, kind, bodies):
+        sizes.append(len(bodies))
+        return write_together(service, project_id, kind, bodies)
+
+    def row(user, rating=3, **more):
+        return {"user": user, "item": "s1", "rating": rating, "timestamp": 100} | more
+
+    ok(music.post(f"{MUSIC}/ratings", json=[row("same"), row("changed"), row("older")]))
+    sizes, service = [], music.app.state.service
+    expected = [
+        ([row("same")], (0, 0, 1)),
+        ([row("changed", 4), row("new")], (1, 1, 0)),
+        ([row("older", 1, timestamp=50)], (0, 0, 1)),
+        ([row("fine")], (1, 0, 0)),
+    ]
+    bodies = [body for body, _ in expected]
+    together = write_together(service, "music", "ratings", bodies)
+    assert [(each.new, each.changed, each.ignored) for each in together] == [c for _, c in expected]
+    mixed = [[row("twice", 1)], [row("spoilt"), row("bad", 9)], [row("twice", 2)], [row("last")]]
+    first, refused, second, last = write_together(service, "music", "ratings", mixed)
+    assert (first.new, second.changed, last.new) == (1, 1, 1)
+    assert str(refused).startswith("Row 2, field 'rating'")
+    ok(music.get(f"{MUSIC}/users/spoilt"), 404)
+
+    monkeypatch.setattr(small_writes, "write_together", recording)
+    with ThreadPoolExecutor(WRITERS) as pool:
+        sent = pool.map(lambda n: music.post(f"{MUSIC}/ratings", json=[row(f"w{n}")]), range(64))
+        assert [ok(reply)["new"] for reply in sent] == [1] * 64
+    assert sum(sizes) == 64 > len(sizes)
+
+
 def test_an_upload_never_lands_in_a_later_project_of_the_same_id(client, monkeypatch):
     def replace_project(frame):
         ok(client.delete(MUSIC), 204)
@@ -74,7 +107,7 @@ def test_an_upload_never_lands_in_a_later_project_of_the_same_id(client, monkeyp
 
     ok(client.post("/v1/projects", json={"id": "music", "scale": [1, 5]}), 201)
     monkeypatch.setattr("equirec.service.frames.each_once", replace_project)
-    ok(client.post(f"{MUSIC}/ratings", json=[{"user": "u", "item": "i", "rating": 5}]), 404)
+    ok(client.post(f"{MUSIC}/ratings", content="user,item,rating\nu,i,5\n"), 404)
     assert not any(ok(client.get(MUSIC))["counts"].values())
 
 

@@ -22,6 +22,7 @@ APPLIED = {
     MIGRATIONS / "0004_versions_groups_and_staging.py": "5da5ab6c3551",
     MIGRATIONS / "0005_ids_in_one_form.py": "bd312e22fbba",
     MIGRATIONS / "0006_first_rating_of_users.py": "d5fb06348f14",
+    MIGRATIONS / "0007_projects_of_interactions.py": "30f214be91cd",
     SRH_MIGRATIONS / "0001_first_schema.py": "ac15594a8cdb",
     SRH_MIGRATIONS / "0002_serve_the_live_run.py": "a660e499472b",
 }

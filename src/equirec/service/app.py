@@ -15,6 +15,7 @@ from equirec.service.api import keys, openapi, operations, problems, projects, r
 from equirec.service.api.edge import Edge
 from equirec.service.api.lists import ListsFirst
 from equirec.service.api.metrics import Metrics
+from equirec.service.api.small_writes import SmallWritesFirst
 from equirec.service.console import app as console
 from equirec.service.core import Service
 from equirec.service.store.standing import standings
@@ -45,6 +46,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.metrics = Metrics(service)
     app.state.extensions = []
     app.state.lanes = WeakValueDictionary()
+    app.state.refreshing = WeakValueDictionary()
     app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
 
     for module in (serving, projects, rows, runs, keys, operations):
@@ -53,6 +55,7 @@ def create_app(service: Service) -> FastAPI:
     add_extension(app, console.create_app(service), console.claims)
 
     # The last one added is the outermost.
+    app.add_middleware(SmallWritesFirst)
     app.add_middleware(ListsFirst)
     if origins := service.settings.cors_origins:
         app.add_middleware(

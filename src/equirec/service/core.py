@@ -63,5 +63,9 @@ class Service:
         with self.database.read() as connection:
             yield connection, get_project(connection, project_id)
 
+    def project(self, project_id: str) -> Project:
+        with self.reading(project_id) as (_, project):
+            return project
+
     def close(self) -> None:
         self.database.close()

@@ -5,15 +5,16 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from equirec.model.fair import FairRecommender
 from equirec.report.result import Report
 from equirec.service.core import Service
 from equirec.service.errors import NotFound
+from equirec.service.models import open_model
 from equirec.service.store import projects, runs, tables, writing
-from equirec.service.store.reading import Kind, batches, stored_users
+from equirec.service.store.projects import Kind
+from equirec.service.store.reading import batches, stored_users
 
 
-def delete_row(service: Service, project_id: str, kind: Kind, **key: str) -> None:
+def delete_row(service: Service, project_id: str, kind: Kind, **key: Any) -> None:
     if kind == "users":
         delete_user(service, project_id, **key)
         return
@@ -93,7 +94,7 @@ def _scrub(service: Service, run_id: str, untouched: dict[str, list[str]]) -> bo
     if not content and document == stored:
         untouched[run_id] = users
         return True
-    content = content and FairRecommender.from_bytes(content).without_users(users).to_bytes()
+    content = content and open_model(content).without_users(users).to_bytes()
     with service.database.write() as connection:
         run = runs.lock_run(connection, run_id)
         if run.revision != revision:

@@ -7,7 +7,8 @@ from equirec.data.writing import csv_bytes
 from equirec.service import frames
 from equirec.service.core import Service
 from equirec.service.settings import LAST_SECOND
-from equirec.service.store.reading import Kind, all_rows
+from equirec.service.store.projects import Kind
+from equirec.service.store.reading import all_rows
 
 
 def export(

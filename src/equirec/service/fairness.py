@@ -1,7 +1,5 @@
 """Fairness in service: the predictions that were live, against the feedback that then came."""
 
-import json
-import re
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, Literal
@@ -11,7 +9,6 @@ import polars as pl
 import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field
 
-from equirec.data.attributes import fold
 from equirec.data.ids import positions, sort_ids
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
@@ -23,6 +20,7 @@ from equirec.report.audit_page import verdict_sentence
 from equirec.report.result import Report
 from equirec.service.core import Service
 from equirec.service.errors import invalid_field
+from equirec.service.membership import apart_by_origin, spec_key, with_kept_groups
 from equirec.service.regrouping import regroup
 from equirec.service.settings import LAST_SECOND
 from equirec.service.store import tables
@@ -102,6 +100,13 @@ def measure(
     return Fairness.model_validate(first | {"further": further})
 
 
+def period_start(period: Period, otherwise: pl.Expr) -> pl.Expr:
+    """Of each row's `timestamp`; or of `otherwise`, in seconds too, where that is no date."""
+    seconds = pl.when(pl.col("timestamp").is_between(*_DATES)).then("timestamp")
+    moment = pl.from_epoch(seconds.otherwise(otherwise).floor().cast(pl.Int64))
+    return moment.dt.truncate(_EVERY[period]).dt.date()
+
+
 @dataclass(frozen=True)
 class _Study:
     """The judged feedback, with each row's `group` under one grouping.
@@ -120,9 +125,7 @@ class _Study:
     def figures(self, period: Period) -> dict[str, Any]:
         if self.rows.is_empty():
             return {"group": self.spec}
-        seconds = pl.when(pl.col("timestamp").is_between(*_DATES)).then("timestamp")
-        moment = pl.from_epoch(seconds.otherwise("received").floor().cast(pl.Int64))
-        rows = self.rows.with_columns(start=moment.dt.truncate(_EVERY[period]).dt.date())
+        rows = self.rows.with_columns(start=period_start(period, pl.col("received")))
         overall = self._compared(rows, with_empty=True)
         return overall | {
             "group": self.spec,
@@ -137,10 +140,8 @@ class _Study:
         return [self._compared(part) | {column: part[column][0]} for part in slices]
 
     def _compared(self, rows: pl.DataFrame, with_empty: bool = False) -> dict[str, Any]:
-        if rows["origin"].n_unique() > 1:
-            origin = (" of run " + pl.col("origin").str.head(8)).fill_null("")
-            rows = rows.with_columns(group=pl.col("group") + origin)
-            with_empty = False
+        with_empty = with_empty and rows["origin"].n_unique() == 1
+        rows = rows.with_columns(apart_by_origin(rows))
         group_loss = self.runs[rows["run"][rows["number"].arg_max() or 0]].options["group_loss"]
         ungrouped = rows.filter(pl.col("group").is_null()).with_columns(group=pl.lit(_NO_GROUP))
         extra = self.order if with_empty else []
@@ -189,21 +190,9 @@ def _study(
     runs: dict[str, Run],
     groupings: int,
 ) -> _Study:
-    kept = {
-        text: name
-        for text in rows["groups"].drop_nulls().unique()
-        for own, name in json.loads(text).items()
-        if _key(own) == _key(spec)
-    }
     numbers = {run.id: run.number for run in runs.values()}
-    rows = rows.with_columns(
-        number=pl.col("run").replace_strict(numbers, default=None, return_dtype=pl.Int64),
-        group=pl.col("groups").replace_strict(kept, default=None, return_dtype=pl.String),
-        is_kept=pl.col("groups").is_in(list(kept)).fill_null(False),
-    )
-    # Each run forms clusters of its own, under the same names.
-    is_own = pl.col("is_kept") & pl.lit(bool(re.search(r"(^|\+)clusters:", _key(spec))))
-    rows = rows.with_columns(origin=pl.when(is_own).then("run"))
+    number = pl.col("run").replace_strict(numbers, default=None, return_dtype=pl.Int64)
+    rows = with_kept_groups(rows, spec).with_columns(number=number)
     theirs, others = rows.filter("is_kept"), rows.remove("is_kept")
     order, notes = _order(connection, spec, theirs), []
     if len(others):
@@ -225,15 +214,15 @@ def _study(
 
 
 def _order(connection: sa.Connection, spec: str, rows: pl.DataFrame) -> list[str]:
-    if rows.is_empty() or _key(spec) == "user":
+    if rows.is_empty() or spec_key(spec) == "user":
         return []
     report = Report(read_report(connection, rows["run"][rows["number"].arg_max() or 0]))
     listed = report.groups.select("grouping", "group").unique(maintain_order=True)
-    return [name for own, name in listed.iter_rows() if _key(own) == _key(spec)]
+    return [name for own, name in listed.iter_rows() if spec_key(own) == spec_key(spec)]
 
 
 def _summary(spec: str, block: Any) -> list[str]:
-    block = block | {"individual": _key(spec) == "user"}
+    block = block | {"individual": spec_key(spec) == "user"}
     block["members"] = "items" if _is_of_items(spec) else "users"
     said = [verdict_sentence(spec, block, False)]
     if block["verdict"] == "gap" and block["gap"]:
@@ -241,9 +230,5 @@ def _summary(spec: str, block: Any) -> list[str]:
     return list(filter(None, [*said, findings.bias(spec, block)]))
 
 
-def _key(spec: str) -> str:
-    return fold(spec).replace(" ", "")
-
-
 def _is_of_items(spec: str) -> bool:
-    return _key(spec).startswith("item:")
+    return spec_key(spec).startswith("item:")

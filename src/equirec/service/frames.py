@@ -1,5 +1,9 @@
 """JSON rows and files as frames for the store; and stored frames as the library's tables."""
 
+import math
+import re
+import threading
+import time
 from functools import cache
 from typing import Annotated, Any
 
@@ -13,11 +17,11 @@ from equirec.reading import single as reader
 from equirec.reading.state import Reading
 from equirec.reading.values.ids import ROUNDED_NUMBER
 from equirec.service.errors import InvalidFields, invalid_field
-from equirec.service.rows import ItemRow, RatingRow, UserRow, parse
+from equirec.service.rows import EventRow, ItemRow, RatingRow, UserRow, parse
 from equirec.service.settings import MAX_ATTRIBUTE_NAMES, MAX_FIELDS, MAX_ID, MAX_TEXT
 from equirec.service.store import attributes
 from equirec.service.store.database import to_json
-from equirec.service.store.reading import Kind
+from equirec.service.store.projects import Kind
 
 Scale = tuple[float, float] | None
 
@@ -33,6 +37,7 @@ ROWS: dict[Kind, TypeAdapter[Any]] = {
     "items": _rows_of(ItemRow),
     "ratings": _RATINGS,
     "feedback": _RATINGS,
+    "events": _rows_of(EventRow),
 }
 _RATING = {"user": pl.String, "item": pl.String, "rating": pl.Float64, "timestamp": pl.Float64}
 _SCHEMAS: dict[Kind, dict[str, Any]] = {
@@ -41,13 +46,17 @@ _SCHEMAS: dict[Kind, dict[str, Any]] = {
     | {"available": pl.Boolean},
     "ratings": _RATING,
     "feedback": _RATING,
+    "events": {"user": pl.String, "item": pl.String, "timestamp": pl.Float64, "count": pl.Float64},
 }
 _READERS = {
     "users": reader.read_users,
     "items": reader.read_items,
     "ratings": reader.read_ratings,
     "feedback": reader.read_feedback,
+    "events": reader.read_interactions,
 }
+_ROUNDED = re.compile(ROUNDED_NUMBER)
+_clock_lock, _last_arrival = threading.Lock(), [0]
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -62,12 +71,31 @@ def from_rows(kind: Kind, rows: bytes | list[Any], scale: Scale = None) -> pl.Da
         columns[name] = [None if value is None else to_json(value) for value in columns[name]]
     frame = pl.DataFrame(columns, schema=_SCHEMAS[kind])
     # The reader refuses these, so one that got in would fail every later run.
-    for ids in frame.select(pl.col("^(user|item)$")):
+    for ids in _ids(frame):
         _refuse(ids, ids.str.contains(ROUNDED_NUMBER), "is a rounded number. Send long ids as text")
     if scale and "rating" in columns:
         outside = ~frame["rating"].is_between(*scale)
         _refuse(frame["rating"], outside, f"is outside the scale {scale[0]:g} to {scale[1]:g}")
     return _with_stored_ids(frame)
+
+
+def as_stored_rows(kind: Kind, parsed: list[Any], scale: Scale) -> list[dict[str, Any]]:
+    """`from_rows` for a few parsed rows, as dicts. Only doubtful ones are made into a frame."""
+    names, (low, high) = _SCHEMAS[kind].keys(), scale or (-math.inf, math.inf)
+    rows = [{name: row.get(name) for name in names} for row in parsed]
+    for row in rows:
+        ids = (row[name] for name in names & {"user", "item"})
+        if (
+            not all(each.isascii() and not _ROUNDED.search(each) for each in ids)
+            or not low <= row.get("rating", low) <= high
+            or names & (row.get("attributes") or {}).keys()
+        ):
+            return each_once(from_rows(kind, parsed, scale)).to_dicts()
+        row |= {n: to_json(row[n]) for n in ("attributes", "tags") if row.get(n) is not None}
+        if kind == "events":
+            row["count"] = row["count"] or 1.0
+            row["timestamp"] = _arrival() if row["timestamp"] is None else row["timestamp"]
+    return rows
 
 
 def from_file(kind: Kind, source: Any, reading: Reading | None = None) -> pl.DataFrame:
@@ -104,7 +132,12 @@ def _as_stored(kind: Kind, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_stored_ids(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.with_columns(map(composed, frame.select(pl.col("^(user|item)$"))))
+    changed = [stored for ids in _ids(frame) if (stored := composed(ids)) is not ids]
+    return frame.with_columns(changed) if changed else frame
+
+
+def _ids(frame: pl.DataFrame) -> list[pl.Series]:
+    return [frame[name] for name in frame.columns if name in ("user", "item")]
 
 
 def as_table(stored: pl.DataFrame) -> pl.DataFrame:
@@ -173,6 +206,10 @@ def _refuse(column: pl.Series, is_bad: pl.Series, problem: str) -> None:
 
 def each_once(frame: pl.DataFrame) -> pl.DataFrame:
     """Each key once, as `put_rows` needs: as if the rows had been written one by one."""
+    if "count" in frame.columns:
+        return _events_once(frame)
+    if len(frame) < 2:
+        return frame
     if "rating" not in frame.columns:
         updates = pl.col("attributes").drop_nulls().alias("updates")
         rows = frame.group_by(frame.columns[0]).agg(pl.all().drop_nulls().last(), updates)
@@ -183,3 +220,18 @@ def each_once(frame: pl.DataFrame) -> pl.DataFrame:
     if frame["timestamp"].null_count() < len(frame):
         frame = frame.sort("timestamp", nulls_last=True, maintain_order=True)
     return frame.unique(("user", "item"), keep="last")
+
+
+def _events_once(frame: pl.DataFrame) -> pl.DataFrame:
+    """Events without a time get that of their arrival, and those of one pair add up."""
+    frame, key = frame.with_columns(pl.col("count").fill_null(1)), ("user", "item", "timestamp")
+    untimed = frame.filter(pl.col("timestamp").is_null()).group_by(key).agg(pl.col("count").sum())
+    events = pl.concat([frame.drop_nulls("timestamp"), untimed.fill_null(_arrival())])
+    return events.unique(key, keep="first")
+
+
+def _arrival() -> float:
+    """Now, in whole microseconds; never the same twice, or two events would be taken for one."""
+    with _clock_lock:
+        _last_arrival[0] = max(_last_arrival[0] + 1, time.time_ns() // 1_000)
+        return _last_arrival[0] / 1e6

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from equirec.model.fair import FairRecommender
 from equirec.service.errors import Conflict
+from equirec.service.models import Model, open_model
 from equirec.service.store import runs
 from equirec.service.store.projects import Project
 from equirec.service.store.reading import matching
@@ -23,18 +24,27 @@ class Live:
 
     project: Project
     run: runs.Run
-    stored: FairRecommender
-    model: FairRecommender
+    stored: Model
+    model: Model
     """The stored one, whose lists leave out what has been deleted or marked unavailable."""
     names: dict[str, str | None]
-    """Of the model's items that are on offer."""
+    withdrawn: frozenset[str]
     replies: OrderedDict[Any, bytes] = field(default_factory=OrderedDict)
+    news: OrderedDict[Any, Any] = field(default_factory=OrderedDict)
+    """What users have done since training, by user and version."""
     list_seconds: float = 1.0
     """What a list costs lately. The first may have to compile."""
 
+    @property
+    def rater(self) -> FairRecommender:
+        """The model of a project of ratings."""
+        if not isinstance(self.model, FairRecommender):
+            raise Conflict("A project of interactions has lists, and predicts no ratings.")
+        return self.model
+
     def is_current(self, run_id: str | None, revision: int | None, items_version: int) -> bool:
-        held = self.run.id, self.run.revision, self.project.items_version
-        return held == (run_id, revision, items_version)
+        is_same_model = (self.run.id, self.run.revision) == (run_id, revision)
+        return is_same_model and self.project.items_version >= items_version
 
     def has_seen(self, version: int) -> bool:
         """Whether a user last written at `version` is the same now as in training."""
@@ -78,14 +88,16 @@ class LiveModels:
     def _load(self, connection: sa.Connection, project: Project, run: runs.Run) -> Live:
         old = self.held(project.number)
         if not old or (old.run.id, old.run.revision) != (run.id, run.revision):
-            stored = FairRecommender.from_bytes(runs.read_model(connection, run.id))
+            stored = open_model(runs.read_model(connection, run.id))
         elif project.items_deleted > old.project.items_version:
             stored = old.stored
         else:
             return _with_changed_items(connection, old, project)
         offers = _offers(connection, project, stored, since=-1)
-        names = {item: name for item, name, is_offered in offers if is_offered}
-        return Live(project, run, stored, _offering(stored, names), names)
+        names = {item: name for item, name, _ in offers}
+        offered = {item for item, _, is_offered in offers if is_offered}
+        withdrawn = frozenset(stored.trained.catalogue.item_list) - offered
+        return Live(project, run, stored, stored.without_items(withdrawn), names, withdrawn)
 
 
 def _with_changed_items(connection: sa.Connection, old: Live, project: Project) -> Live:
@@ -93,18 +105,17 @@ def _with_changed_items(connection: sa.Connection, old: Live, project: Project) 
     offers = _offers(connection, project, old.stored, since=old.project.items_version)
     if not offers:
         return replace(old, project=project)
-    names = old.names.copy()
-    for item, name, is_offered in offers:
-        names[item] = name
-        if not is_offered:
-            del names[item]
-    is_same = all((item in old.names) == is_offered for item, _, is_offered in offers)
-    model = old.model if is_same else _offering(old.stored, names)
-    return replace(old, project=project, model=model, names=names, replies=OrderedDict())
+    # In place: a request that still holds the old state may as well show the new name.
+    old.names.update((item, name) for item, name, _ in offers)
+    gone = {item for item, _, is_offered in offers if not is_offered}
+    back = old.withdrawn.intersection(item for item, _, is_offered in offers if is_offered)
+    withdrawn = old.withdrawn - back | gone
+    model = old.stored.without_items(withdrawn) if back else old.model.without_items(gone)
+    return replace(old, project=project, model=model, withdrawn=withdrawn, replies=OrderedDict())
 
 
 def _offers(
-    connection: sa.Connection, project: Project, model: FairRecommender, since: int
+    connection: sa.Connection, project: Project, model: Model, since: int
 ) -> list[tuple[str, str | None, bool]]:
     """The id, name and availability of the model's items that were written after a version."""
     query = sa.select(*items.c["item", "name", "available"])
@@ -115,7 +126,3 @@ def _offers(
         for item, name, available in rows
         if (position := positions[item]) >= 0
     ]
-
-
-def _offering(model: FairRecommender, names: dict[str, str | None]) -> FairRecommender:
-    return model.without_items([i for i in model.trained.catalogue.item_list if i not in names])

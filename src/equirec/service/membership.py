@@ -1,21 +1,25 @@
 """The groups that a run gave a pair. Feedback keeps them, so that its figures never move."""
 
+import json
+import re
+
 import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
+from equirec.data.attributes import fold
 from equirec.data.ids import composed
 from equirec.groups.forming import Groups
-from equirec.model.fair import FairRecommender
+from equirec.service.models import Model, open_model
 from equirec.service.store import attributes, runs, tables
 from equirec.service.store.bulk import insert_frame, read_frame
 from equirec.service.store.database import to_json
 from equirec.service.store.projects import Project, get_project
-from equirec.service.store.reading import matching, ratings_of, stored_users
+from equirec.service.store.reading import activity_of, matching, stored_users
 
 
 def groups_of(
-    connection: sa.Connection, project: Project, model: FairRecommender, pairs: pl.DataFrame
+    connection: sa.Connection, project: Project, model: Model, pairs: pl.DataFrame
 ) -> pl.Series:
     """For each pair, JSON text: its group, or null, by each of the model's groupings."""
     by_spec = {
@@ -24,6 +28,38 @@ def groups_of(
     rows = zip(*by_spec.values(), strict=True)
     texts = [to_json(dict(zip(by_spec, names, strict=True))) for names in rows]
     return pl.Series("groups", texts, pl.String)
+
+
+def with_kept_groups(rows: pl.DataFrame, spec: str) -> pl.DataFrame:
+    """Add each row's `group` by `spec`, whether its `groups` has that (`is_kept`), and `origin`.
+
+    `origin` is the run, where each run forms groups of its own under the same names.
+    """
+    kept = {
+        text: name
+        for text in rows["groups"].drop_nulls().unique()
+        for own, name in json.loads(text).items()
+        if spec_key(own) == spec_key(spec)
+    }
+    is_kept = pl.col("groups").is_in(list(kept)).fill_null(False)
+    has_clusters = bool(re.search(r"(^|\+)clusters:", spec_key(spec)))
+    return rows.with_columns(
+        group=pl.col("groups").replace_strict(kept, default=None, return_dtype=pl.String),
+        is_kept=is_kept,
+        origin=pl.when(is_kept & pl.lit(has_clusters)).then("run"),
+    )
+
+
+def apart_by_origin(rows: pl.DataFrame) -> pl.Series:
+    """`group`, with the run in each name if the rows hold several runs' clusters."""
+    origin = (" of run " + pl.col("origin").str.head(8)).fill_null("")
+    is_mixed = rows["origin"].n_unique() > 1
+    return rows.select(pl.col("group") + origin).to_series() if is_mixed else rows["group"]
+
+
+def spec_key(spec: str) -> str:
+    """The form in which two spellings of a grouping are equal."""
+    return fold(spec).replace(" ", "")
 
 
 def record_earlier_groups(connection: sa.Connection) -> None:
@@ -39,7 +75,7 @@ def record_earlier_groups(connection: sa.Connection) -> None:
             continue
         query = sa.select(*feedback.c["user", "item", "rating"]).filter_by(run=run_id)
         rows = read_frame(connection, query.where(matching(feedback, project), lacking))
-        groups = groups_of(connection, project, FairRecommender.from_bytes(content), rows)
+        groups = groups_of(connection, project, open_model(content), rows)
         insert_frame(
             connection,
             feedback,
@@ -52,7 +88,7 @@ def record_earlier_groups(connection: sa.Connection) -> None:
 def _names(
     connection: sa.Connection,
     project: Project,
-    model: FairRecommender,
+    model: Model,
     groups: Groups,
     pairs: pl.DataFrame,
 ) -> list[str | None]:
@@ -64,7 +100,7 @@ def _names(
     codes = {key: groups.codes[positions[key]] for key in set(ids) if positions[key] >= 0}
     if not groups.of_items:
         newcomers = [user for user in set(ids) if not model.knows(user)]
-        rated = ratings_of(connection, project, newcomers)
+        rated = activity_of(connection, project, newcomers)
         for user, row in stored_users(connection, project, newcomers).items():
             given = rated.get(user, {}).items()
             values = np.array([v for item, v in given if catalogue.item_positions[item] >= 0])

@@ -2,8 +2,8 @@
 
 import unicodedata
 from collections import defaultdict
-from dataclasses import MISSING, fields
-from typing import Annotated, Any, Literal, NotRequired, TypeVar
+from dataclasses import fields
+from typing import Annotated, Any, Literal, NotRequired, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
@@ -15,16 +15,18 @@ from pydantic import (
     TypeAdapter,
     ValidationError,
     create_model,
+    model_validator,
     with_config,
 )
 from typing_extensions import TypedDict
 
 from equirec.data.ids import cell_text
-from equirec.options import MAX_GROUPINGS, RankBy, RunOptions
+from equirec.options import MAX_GROUPINGS, RankBy
 from equirec.reading.options import ReadingOptions
-from equirec.recommenders import RECOMMENDERS
 from equirec.service.errors import Fault, InvalidFields
-from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_LIST, MAX_TEXT
+from equirec.service.models import BASES, OPTIONS
+from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_LIST, MAX_PAIRS, MAX_TEXT
+from equirec.service.store.projects import ProjectKind
 
 Parsed = TypeVar("Parsed")
 
@@ -36,7 +38,7 @@ _PATTERNS = {
     _PROJECT_ID: "Use a letter or digit, then up to 63 more, with dots, dashes or underscores",
     _CODE: "Write a column and its code, such as rating=0",
 }
-_UPLOADED_ROLES = ("user", "item", "rating", "timestamp", "name", "tags")
+_UPLOADED_ROLES = ("user", "item", "rating", "timestamp", "count", "name", "tags")
 STRICT = ConfigDict(extra="forbid", strict=True)
 
 
@@ -102,6 +104,14 @@ class RatingRow(Pair):
     timestamp: NotRequired[Number | None]
 
 
+@with_config(STRICT)
+class EventRow(Pair):
+    """A click, play or purchase. One with the same user, item and `timestamp` is stored once."""
+
+    timestamp: NotRequired[Number | None]
+    count: NotRequired[Annotated[float, Field(gt=0, le=1e12)] | None]
+
+
 class NewProject(BaseModel):
     """Without a scale any rating is accepted, and each run reads the scale from the data."""
 
@@ -113,6 +123,33 @@ class NewProject(BaseModel):
         | None
     ) = None
     name: Text | None = None
+    kind: ProjectKind = Field(
+        "ratings", description="`interactions` are clicks, plays or purchases."
+    )
+
+    @model_validator(mode="after")
+    def _scale_is_of_ratings(self) -> Self:
+        if self.scale and self.kind != "ratings":
+            raise ValueError("a project of interactions has no scale")
+        return self
+
+
+@with_config(STRICT)
+class Candidate(TypedDict):
+    item: Id
+    score: Number
+
+
+class Candidates(BaseModel):
+    model_config = STRICT | {
+        "json_schema_extra": {"examples": [{"user": "7", "candidates": ["42", "43", "44"], "n": 2}]}
+    }
+
+    user: Id
+    candidates: list[Id] | list[Candidate] = Field(
+        max_length=MAX_PAIRS, description="Ids, best first; or items with your ranker's scores."
+    )
+    n: int | None = Field(None, ge=1, le=MAX_PAIRS, description="By default, all of them.")
 
 
 class ListQuery(BaseModel):
@@ -157,21 +194,24 @@ def for_reader(query: BaseModel) -> dict[str, Any]:
 
 
 def _run_fields() -> dict[str, Any]:
-    # Only the built-in recommenders: a class named over HTTP would be code to run.
-    narrowed = {"group": Label | Specs, "recommender": Literal[tuple(RECOMMENDERS)]}
-    return {
-        field.name: (
-            narrowed.get(field.name, field.type),
-            ... if field.default is MISSING else field.default,
-        )
-        for field in fields(RunOptions)
+    """Those of either kind of project. A default is null where the two differ."""
+    bases = tuple(name for names in BASES.values() for name in names)
+    given: dict[str, Any] = {
+        field.name: (field.type, field.default)
+        for kind in OPTIONS.values()
+        for field in fields(kind)
+    }
+    return given | {
+        "group": (Label | Specs | None, None),
+        "recommender": (Literal[bases] | None, None),
+        "providers": (Label | None, None),
     }
 
 
 NewRun = create_model(
     "NewRun",
     __config__=STRICT | {"json_schema_extra": {"examples": [{"group": "gender"}]}},
-    __doc__="The options of `equirec run`. With `activate` false, it waits for a person.",
+    __doc__="Those of `equirec run`, by the project's kind. `activate` false holds it back.",
     **_run_fields(),
     activate=(bool, True),
 )

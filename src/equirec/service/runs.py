@@ -1,24 +1,28 @@
 """Starting, cancelling and activating runs."""
 
-from typing import Any
+from pydantic import BaseModel
 
-from equirec.options import RunOptions
 from equirec.report.result import Report
 from equirec.service.core import Service
 from equirec.service.errors import Conflict
+from equirec.service.models import options_for
 from equirec.service.store import runs
 from equirec.service.store.projects import get_project, lock_project, make_live
-from equirec.service.store.reading import has_ratings
+from equirec.service.store.reading import has_activity
 from equirec.service.store.runs import Run
 
 
-def start_run(service: Service, project_id: str, *, activate: bool, **given: Any) -> Run:
-    """`given` holds the fields of a `NewRun`, which admits only the built-in recommenders."""
-    options = RunOptions(**given)
+def start_run(service: Service, project_id: str, new: BaseModel) -> Run:
+    """`new` is a `NewRun`."""
+    given = new.model_dump(exclude_unset=True)
+    activate = given.pop("activate", True)
     with service.database.write() as connection:
         project = lock_project(connection, project_id)
-        if not has_ratings(connection, project):
-            raise Conflict(f"The project {project_id!r} has no ratings yet. Upload some first.")
+        options = options_for(project.kind, given)
+        if not has_activity(connection, project):
+            raise Conflict(
+                f"The project {project_id!r} has no {project.tables[0]} yet. Upload some first."
+            )
         run = runs.create_run(connection, project, options, activate)
         service.queue.add(connection, run.id)
     return run

@@ -1,21 +1,28 @@
 """Lists and predictions from the live model, brought up to date with what was written since."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import sqlalchemy as sa
 from pydantic_core import to_json
 
 from equirec.data.ids import composed
+from equirec.model.top_n.reranker import Reranker
 from equirec.service.core import Service
-from equirec.service.errors import NotFound
+from equirec.service.errors import NotFound, invalid_field
 from equirec.service.live import Live
 from equirec.service.membership import groups_of
-from equirec.service.rows import ListQuery
+from equirec.service.rows import Candidates, ListQuery, stored_id
 from equirec.service.store import attributes
-from equirec.service.store.reading import any_deleted, ratings_of, stored_users
-from equirec.serving.view import UserView
+from equirec.service.store.reading import (
+    activity_of,
+    any_deleted,
+    matching,
+    rows_among,
+    stored_users,
+)
+from equirec.service.store.tables import items
 
 _PREDICTED = {"base": float, "prediction": float, "source": str, "unseen": bool}
 
@@ -30,38 +37,98 @@ class Served:
         return to_json(self, exclude=None if with_base else {"data": {"__all__": {"base"}}})
 
 
+class News(NamedTuple):
+    """What a user has done that the live model has not seen. One with no row has no `version`."""
+
+    version: int | None = None
+    items: dict[str, float] | None = None
+    attributes: dict[str, str] | None = None
+
+
+NO_NEWS = News()
+
+
+def current(service: Service, project_id: str) -> Live:
+    with service.reading(project_id) as (connection, project):
+        return service.live.current(connection, project)
+
+
+def read_news(service: Service, project_id: str, user: str) -> tuple[Live, News]:
+    with service.reading(project_id) as (connection, project):
+        live = service.live.current(connection, project)
+        if user not in (news := news_of(connection, live, [user])):
+            _refuse_deleted(connection, live, [user])
+        return live, news.get(user, NO_NEWS)
+
+
+def news_of(connection: sa.Connection, live: Live, users: list[str]) -> dict[str, News]:
+    """Of those who have a row."""
+    stored = stored_users(connection, live.project, users)
+    active = [user for user, row in stored.items() if not live.has_seen(row.version)]
+    rated = activity_of(connection, live.project, active, live.run.data_version or 0)
+    # With no ratings, a group's step would be all that set a list apart, and so reveal the group.
+    return {
+        user: News(row.version, rated[user], attributes.as_texts(row.attributes))
+        if user in rated
+        else News(row.version)
+        for user, row in stored.items()
+    }
+
+
+def view_of(live: Live, user: str, news: News) -> Any:
+    """A `UserView`, or in a project of interactions a `FairListView`."""
+    if isinstance(live.model, Reranker):
+        return live.model.for_user(user, interactions=news.items or (), attributes=news.attributes)
+    return live.model.for_user(user, ratings=news.items, attributes=news.attributes)
+
+
 def recommend(
     service: Service, project_id: str, user: str, query: ListQuery, *, fair: bool = True
 ) -> Served:
     """A user's list; with `fair` false, as the base recommender alone would make it."""
-    with service.reading(project_id) as (connection, project):
-        live = service.live.current(connection, project)
-        return Served(list_from(live, _view_of(connection, live, user), query, fair), live.run.id)
+    live, news = read_news(service, project_id, user)
+    return Served(list_from(live, view_of(live, user, news), query, fair), live.run.id)
 
 
 def predict(service: Service, project_id: str, pairs: pl.DataFrame) -> Served:
     with service.reading(project_id) as (connection, project):
         live = service.live.current(connection, project)
+        project.require("ratings")
         users = composed(pairs["user"]).unique().to_list()
         stored = stored_users(connection, live.project, users)
         _refuse_deleted(connection, live, [user for user in users if user not in stored])
         return Served(predict_pairs(connection, live, pairs).drop("unseen").to_dicts(), live.run.id)
 
 
-def _view_of(connection: sa.Connection, live: Live, user: str) -> UserView:
-    stored = stored_users(connection, live.project, [user]).get(user)
-    if stored is None:
-        _refuse_deleted(connection, live, [user])
-    if stored is None or live.has_seen(stored.version):
-        return live.model.for_user(user)
-    return _with_ratings(live, stored, ratings_of(connection, live.project, [user]).get(user))
+def rerank(service: Service, project_id: str, asked: Candidates) -> Served:
+    """The caller's own candidates in fair order, without those that are marked unavailable."""
+    scores = {
+        stored_id(each["item"]): each["score"]
+        for each in asked.candidates
+        if isinstance(each, dict)
+    }
+    ids = list(scores) or [stored_id(each) for each in asked.candidates if isinstance(each, str)]
+    with service.reading(project_id) as (connection, project):
+        project.require("events")
+        query = sa.select(*items.c["item", "name", "available"]).where(matching(items, project))
+        stored = rows_among(connection, query, items.c.item, ids)
+    live, news = read_news(service, project_id, user := stored_id(asked.user))
+    found = view_of(live, user, news).recommend(
+        asked.n or len(ids) or 1,
+        exclude=[row.item for row in stored if row.available is False],
+        candidates=scores or ids,
+    )
+    names = {row.item: row.name for row in stored}
+    rows = [{"item": row.item, "name": names.get(row.item), **row._asdict()} for row in found]
+    return Served(rows, live.run.id)
 
 
-def list_from(
-    live: Live, view: UserView, query: ListQuery, fair: bool = True
-) -> list[dict[str, Any]]:
+def list_from(live: Live, view: Any, query: ListQuery, fair: bool = True) -> list[dict[str, Any]]:
     asked = [*query.exclude, *(item for text in query.exclude for item in text.split(","))]
-    found = view.recommend(**query.model_dump(exclude={"exclude"}), exclude=asked, fair=fair)
+    by_rating = query.model_dump(include={"rank_by", "min_rating"}, exclude_defaults=True)
+    if by_rating and live.project.kind != "ratings":
+        raise invalid_field(min(by_rating), "a project of interactions predicts no ratings")
+    found = view.recommend(query.n, exclude=asked, tag=query.tag, fair=fair, **by_rating)
     return [{"item": row.item, "name": live.names[row.item], **row._asdict()} for row in found]
 
 
@@ -70,17 +137,13 @@ def predict_pairs(connection: sa.Connection, live: Live, pairs: pl.DataFrame) ->
     asked: dict[str, list[int]] = {}
     for row, user in enumerate(composed(pairs["user"]).to_list()):
         asked.setdefault(user, []).append(row)
-    rated = ratings_of(connection, live.project, [u for u in asked if not live.model.knows(u)])
-    newcomers = stored_users(connection, live.project, list(rated))
-    items = pairs["item"].to_list()
+    news = news_of(connection, live, [user for user in asked if not live.rater.knows(user)])
+    wanted = pairs["item"].to_list()
     predicted: list[Any] = [None] * len(pairs)
     for user, rows in asked.items():
-        if user in newcomers:
-            view = _with_ratings(live, newcomers[user], rated[user])
-        else:
-            view = live.model.for_user(user)
+        view = view_of(live, user, news.get(user, NO_NEWS))
         seen, positions = set(view.rated.tolist()), view.catalogue.item_positions
-        for row, found in zip(rows, view.predict([items[row] for row in rows]), strict=True):
+        for row, found in zip(rows, view.predict([wanted[row] for row in rows]), strict=True):
             unseen = positions[found.item] not in seen
             predicted[row] = found.base, found.prediction, found.source, unseen
     return pairs.hstack(pl.DataFrame(predicted, schema=_PREDICTED, orient="row"))
@@ -91,12 +154,6 @@ def as_served(connection: sa.Connection, live: Live, pairs: pl.DataFrame) -> pl.
     predicted = predict_pairs(connection, live, pairs.select("user", "item")).drop("user", "item")
     groups = groups_of(connection, live.project, live.model, pairs)
     return predicted.with_columns(groups, run=pl.lit(live.run.id))
-
-
-def _with_ratings(live: Live, stored: sa.Row[Any], ratings: dict[str, float] | None) -> UserView:
-    # With no ratings, a group's step would be all that set a list apart, and so reveal the group.
-    described = attributes.as_texts(stored.attributes) if ratings else None
-    return live.model.for_user(stored.user, ratings=ratings, attributes=described)
 
 
 def _refuse_deleted(connection: sa.Connection, live: Live, absent: list[str]) -> None:

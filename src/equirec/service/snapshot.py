@@ -9,14 +9,14 @@ from equirec.data.dataset import Dataset
 from equirec.reading.loading import load
 from equirec.service.frames import as_table
 from equirec.service.store.projects import Project, get_project
-from equirec.service.store.reading import all_rows, known_ratings
+from equirec.service.store.reading import all_events, all_rows, known_ratings
 
-_SYNTHETIC = "This project holds the sample, which is synthetic: no real person gave its ratings."
+_SYNTHETIC = "This project holds the sample, which is synthetic: no real person is in it."
 
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """`ratings` includes the feedback."""
+    """`ratings` includes the feedback. In a project of interactions, it holds the events."""
 
     project: Project
     ratings: pl.DataFrame
@@ -27,12 +27,15 @@ class Snapshot:
         """Without a scale, here or in the project, doubtful ratings are refused as in a file."""
         # A user without ratings stays out of the model, to be folded in once they have some.
         raters = self.users.join(self.ratings, on="user", how="semi")
+        is_rated = self.project.kind == "ratings"
+        roles = ("user", "item", "rating" if is_rated else "count")
         data = load(
             _timed(self.ratings.drop("version", strict=False)),
             users=as_table(raters),
             items=as_table(self.items).drop("available"),
             scale=self.project.scale or scale,
-            columns={role: role for role in ("user", "item", "rating")},
+            columns={role: role for role in roles},
+            implicit=not is_rated,
         )
         if not self.project.synthetic:
             return data
@@ -45,9 +48,9 @@ def read_snapshot(
     """With every rating, unless some are given."""
     project = get_project(connection, project_id)
     users, items = all_rows(connection, project, "users"), all_rows(connection, project, "items")
-    return Snapshot(
-        project, known_ratings(connection, project) if ratings is None else ratings, users, items
-    )
+    if ratings is None:
+        ratings = (known_ratings if project.kind == "ratings" else all_events)(connection, project)
+    return Snapshot(project, ratings, users, items)
 
 
 def _timed(ratings: pl.DataFrame) -> pl.DataFrame:

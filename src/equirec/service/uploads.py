@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import polars as pl
+import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from equirec.data.dataset import Scale
@@ -16,11 +17,12 @@ from equirec.reading.values.numbers import LARGEST
 from equirec.service import frames
 from equirec.service.core import Service
 from equirec.service.errors import Conflict
+from equirec.service.live_lists import live_lists
 from equirec.service.serving import as_served
 from equirec.service.store import tables
-from equirec.service.store.projects import Project, lock_project, no_project
-from equirec.service.store.reading import Kind, stored_ids
-from equirec.service.store.writing import declare_scale, put_rows
+from equirec.service.store.projects import Kind, Project, lock_project, no_project
+from equirec.service.store.reading import stored_ids
+from equirec.service.store.writing import Counts, declare_scale, put_live_lists, put_rows
 
 _IDS = ("user", "item")
 
@@ -36,6 +38,16 @@ class Written(BaseModel):
     dropped: dict[str, int] = Field(description="What the reader left out of a file, by cause.")
     notes: list[str] = Field(description="What the reader guessed, dropped or merged.")
 
+    @classmethod
+    def of(cls, counts: Counts, duplicates: int = 0, reading: Reading | None = None) -> "Written":
+        return cls(
+            written=counts.new + counts.changed,
+            **counts._asdict(),
+            duplicates=duplicates,
+            dropped={cause: n for cause, n in reading.counts.items() if n} if reading else {},
+            notes=reading.notes if reading else [],
+        )
+
 
 def upload(service: Service, project_id: str, kind: Kind, source: Any, **options: Any) -> Written:
     """Upsert JSON bytes, a list of dicts, an `Upload` or a frame. `options` are as for `load`."""
@@ -43,22 +55,25 @@ def upload(service: Service, project_id: str, kind: Kind, source: Any, **options
     rows = frames.each_once(frame)
     if kind == "feedback":
         rows = with_predictions(service, project_id, rows, is_on_scale=bool(reading.scale))
+    lists = live_lists(service, project_id, rows["user"]) if kind == "events" else None
     with service.database.write() as connection:
-        locked = lock_project(connection, project_id)
-        if locked.number != project.number:
-            raise no_project(project_id)
-        if locked.scale != project.scale:
-            raise Conflict("The project was given a scale meanwhile. Send this again.")
+        locked = lock_unchanged(connection, project)
         if (scale := reading.declared_scale) and not project.scale:
             declare_scale(connection, locked, scale.low, scale.high)
-        counts = put_rows(connection, project_id, kind, rows)
-    return Written(
-        written=counts.new + counts.changed,
-        **counts._asdict(),
-        duplicates=len(frame) - len(rows),
-        dropped={cause: number for cause, number in reading.counts.items() if number},
-        notes=reading.notes,
-    )
+        counts = put_rows(connection, locked, kind, rows)
+        if lists is not None and counts.new:
+            put_live_lists(connection, locked, lists)
+    return Written.of(counts, len(frame) - len(rows), reading)
+
+
+def lock_unchanged(connection: sa.Connection, project: Project) -> Project:
+    """Lock the project against which rows were checked, unless it is no longer that one."""
+    locked = lock_project(connection, project.id)
+    if locked.number != project.number:
+        raise no_project(project.id)
+    if locked.scale != project.scale:
+        raise Conflict("The project was given a scale meanwhile. Send this again.")
+    return locked
 
 
 def preview(
@@ -72,8 +87,13 @@ def preview(
         values = frame["rating"].to_numpy()
         ends = reading.declared_scale or Scale(float(values.min()), float(values.max()))
         table, scale = table.drop("timestamp"), (ends.low, ends.high)
-    given: dict[str, Any] = {"ratings" if scale else kind: table.drop("available", strict=False)}
-    found = inspect(**given, scale=(-LARGEST, LARGEST), columns={role: role for role in roles})
+    given: dict[str, Any] = {"columns": {role: role for role in roles}}
+    if kind == "events":
+        given |= {"ratings": table.select(roles), "implicit": True}
+    else:
+        table = table.drop("available", strict=False)
+        given |= {"ratings" if scale else kind: table, "scale": (-LARGEST, LARGEST)}
+    found = inspect(**given)
     with service.reading(project_id) as (connection, project):
         stored = {role: stored_ids(connection, project, role) for role in roles}
     label, own = reading.tables[0].label, {role: frame[role].unique() for role in roles}
@@ -84,7 +104,7 @@ def preview(
         if len(ids)
     ]
     repeated = len(frame) - len(frames.each_once(frame))
-    merged = [f"{repeated:,} repeated row(s) will be merged: the latest counts."] * bool(repeated)
+    merged = [f"{repeated:,} repeated row(s) will be merged."] * bool(repeated)
     notes = (*reading.notes, *merged)
     return replace(
         found, tables=tuple(reading.tables), notes=notes, scale=scale, matches=tuple(matches)
@@ -96,6 +116,9 @@ def _read(
 ) -> tuple[Project, pl.DataFrame, Reading]:
     is_file = not isinstance(source, bytes | list)
     with service.reading(project_id) as (connection, project):
+        project.require(kind)
+        if options.get("scale"):
+            project.require("ratings")
         options["scale"] = options.get("scale") or project.scale
         reading = Reading(**options)
         for role in _IDS if is_file else ():
@@ -133,7 +156,7 @@ def with_predictions(
             return rows
         live = service.live.current(connection, project)
         if not is_on_scale:
-            _require_on_scale(rows["rating"], live.model.trained.catalogue.scale)
+            _require_on_scale(rows["rating"], live.rater.trained.catalogue.scale)
         return rows.hstack(as_served(connection, live, rows).drop("source"))
 
 

@@ -5,10 +5,10 @@ from typing import Any
 from urllib.parse import urlencode
 
 from equirec.errors import Option
-from equirec.options import RunOptions
+from equirec.service.models import OPTIONS
 from equirec.service.store.database import to_json
 
-RUN_FIELDS = frozenset(field.name for field in fields(RunOptions))
+RUN_FIELDS = frozenset(field.name for kind in OPTIONS.values() for field in fields(kind))
 
 
 def as_field(option: Option) -> str:
@@ -31,6 +31,10 @@ def of_project(option: Option) -> str | None:
     match option:
         case ("users" | "items" | "ratings" | "feedback", _):
             return f"the project's {option.name}"
+        case ("history", _):
+            return "the project's events"
+        case ("implicit", _):
+            return "a project of the other kind"
         case ("new_project", scale):
             return f"a new project with the scale {scale}, since a project's scale is fixed"
     return None

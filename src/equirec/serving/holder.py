@@ -58,7 +58,8 @@ class Holder(Generic[State]):
             >>> best in model.without_items([best]).recommend("u1")["item"]
             False
         """
-        found = positions(as_ids(items), self.trained.catalogue.item_ids)
+        known = self.trained.catalogue.item_positions
+        found = np.array([known[item] for item in as_ids(items).to_list()], np.int32)
         limited = copy.copy(self)
         limited._unavailable = np.union1d(self._unavailable, found[found >= 0])
         return limited

@@ -12,7 +12,7 @@ from equirec.service import frames
 from equirec.service.core import Service
 from equirec.service.errors import NotFound, Refusal
 from equirec.service.store import tables as core
-from equirec.service.store.reading import Kind
+from equirec.service.store.projects import Kind, lock_project
 from equirec.service.store.writing import put_rows
 from equirec.service.uploads import with_predictions
 from equirec.srh.adoption import BEHIND, PROJECTS, adopt
@@ -59,7 +59,7 @@ class Transaction:
         frame = frame.with_columns(pl.lit(value).alias(name) for name, value in served.items())
         if kind == "feedback":
             frame = with_predictions(self.service, project.key, frame)
-        put_rows(self.connection, project.key, kind, frame)
+        put_rows(self.connection, lock_project(self.connection, project.key), kind, frame)
 
     def _hold(self, which: sa.ColumnElement[bool]) -> list[int]:
         held = sa.select(projects.c.id).select_from(PROJECTS).where(which).order_by(projects.c.id)

@@ -40,6 +40,55 @@ def test_from_signing_in_to_live_fairness(server, service, gate):
         _use_a_read_key(page, server.client)
 
 
+def test_a_project_of_plays_from_its_sample_to_live_fairness(server):
+    with browsing(server.url) as page:
+        page.goto("/")
+        _sign_in(page, ADMIN_KEY)
+        page.get_by_label("Project id").fill("music")
+        page.get_by_label("Kind of data").select_option("interactions")
+        _click(page, "Create project")
+        _click(page, "Load the sample")
+        _click(page, "Start a run")
+        page.get_by_label("Recommender").select_option("item-knn")
+        page.get_by_label("Providers").fill("artist")
+        check_layout(page, "plays-new-run")
+        first = _start(page)
+        expect(page.locator("#status")).to_have_text("Live")
+        expect(page.locator(".report")).to_contain_text("Exposure by artist")
+        _click(page, "Run again…")
+        expect(page.get_by_label("Providers")).to_have_value("artist")
+        page.get_by_label("Recommender").select_option("popular")
+        page.get_by_label("Hold it for review").check()
+        second = _start(page)
+        expect(page.locator("#status")).to_have_text("Held")
+        page.goto(f"/console/projects/music/compare?run={first}&run={second}")
+        expect(page.get_by_role("row", name="Gap by gender")).to_be_visible()
+        check_layout(page, "plays-comparison")
+        _see_lists(page, server.client)
+
+        _click(page, "Fairness")
+        _click(page, "Send the sample's later plays")
+        old = [{"user": f"u{n}", "item": "new", "timestamp": 1.79e9} for n in range(1, 30)]
+        ok(server.client.post(f"{MUSIC}/events", json=old))
+        _click(page, "Fairness")
+        expect(page.locator(".verdict")).to_contain_text(
+            ok(server.client.get(f"{MUSIC}/fairness"))["summary"][0]
+        )
+        expect(page.locator(".report")).to_contain_text("Providers' shortfall")
+        check_layout(page, "plays-fairness")
+
+        _click(page, "Data")
+        _upload(page, "events", b"user,item,plays\nzoe,s1,2\nzoe,s2,1\n")
+        _click(page, "Store events")
+        page.get_by_label("Search").fill("zoe")
+        _click(page, "Search")
+        _click(page, "Delete")
+        expect(page.get_by_role("link", name="zoe")).to_have_count(1)
+        check_layout(page, "plays-data")
+        _click(page, "Overview")
+        check_layout(page, "plays-overview")
+
+
 @pytest.mark.parametrize("database_server", ["postgresql"], indirect=True)
 def test_opening_a_project_by_its_id_and_waiting_out_the_database(
     trained_url, postgres_url, tmp_path

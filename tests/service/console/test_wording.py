@@ -18,7 +18,7 @@ from tests.service.support import ok, train
     [
         (Option("k"), "'k'", "“Candidates (k)”"),
         (Option("users"), "the project's users", "the project's users"),
-        (Option("split", "random"), '"split": "random"', "“ratings at random” under “Hold out”"),
+        (Option("split", "random"), '"split": "random"', "“rows at random” under “Hold out”"),
         (
             Option("missing", {"age": "a&b"}),
             "?missing=age=a%26b in the upload's URL",

@@ -4,12 +4,15 @@ FastAPI's routing and parameters would cost more than the list, so this answers 
 One lookup in the database says whether the key, the model and a remembered reply still hold.
 """
 
+import asyncio
 import time
+from collections import OrderedDict
 from functools import lru_cache
+from typing import Any
 
 from pydantic import TypeAdapter
 from starlette.concurrency import run_in_threadpool
-from starlette.datastructures import QueryParams
+from starlette.datastructures import QueryParams, State
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Match, Route
@@ -23,6 +26,7 @@ from equirec.service.api.problems import problem_for
 from equirec.service.live import Live
 from equirec.service.rows import ListQuery, parse
 from equirec.service.store.database import UNAVAILABLE
+from equirec.service.store.standing import Standing
 
 PATH = "/v1/projects/{project}/users/{user:id}/recommendations"
 
@@ -59,26 +63,52 @@ async def answer(request: Request) -> Response:
     with_base, version = access.holds(standing, "write"), standing.user_version
 
     live = service.live.held(standing.project_number)
-    if live and not live.is_current(standing.live_run, standing.revision, standing.items_version):
-        live = None
+    if not live or not live.is_current(
+        standing.live_run, standing.revision, standing.items_version
+    ):
+        live = await _refreshed(state, project_id, standing)
     asked = user, version, query_text, with_base
-    if live and (reply := live.replies.get(asked)):
+    if reply := live.replies.get(asked):
         return Response(reply, media_type="application/json")
 
     query = _parse_query(query_text)
-    if not live or version is None or not live.has_seen(version):
-        served = await run_in_threadpool(serving.recommend, service, project_id, user, query)
-    elif live.list_seconds < _INLINE_SECONDS:
-        served = _from_model(live, user, query)
+    news = (
+        serving.NO_NEWS
+        if version is not None and live.has_seen(version)
+        else live.news.get((user, version))
+    )
+    if news is None:
+        live, news = await run_in_threadpool(serving.read_news, service, project_id, user)
+        if news.version is not None:
+            _remember(live.news, (user, news.version), news)
+    if live.list_seconds < _INLINE_SECONDS:
+        served = _from_model(live, user, news, query)
     else:
-        served = await run_in_threadpool(_from_model, live, user, query)
+        served = await run_in_threadpool(_from_model, live, user, news, query)
     reply = served.to_json(with_base)
     # Someone with no row has no version: nothing would tell when their reply went stale.
-    if live and version is not None and len(reply) + len(query_text) <= _LONGEST_HELD:
-        live.replies[asked] = reply
-        if len(live.replies) > _REPLIES_HELD:
-            live.replies.popitem(last=False)
+    if version is not None and len(reply) + len(query_text) <= _LONGEST_HELD:
+        _remember(live.replies, asked, reply)
     return Response(reply, media_type="application/json")
+
+
+async def _refreshed(state: State, project_id: str, standing: Standing) -> Live:
+    """Requests that find the model out of date share one reading of it."""
+    if (earlier := state.refreshing.get(project_id)) and not earlier.done():
+        # It began before this request, so it may have missed what the request has seen.
+        live = await asyncio.shield(earlier)
+        if live.is_current(standing.live_run, standing.revision, standing.items_version):
+            return live
+    if not (task := state.refreshing.get(project_id)) or task.done():
+        task = asyncio.create_task(run_in_threadpool(serving.current, state.service, project_id))
+        state.refreshing[project_id] = task
+    return await asyncio.shield(task)
+
+
+def _remember(memory: OrderedDict[Any, Any], key: Any, value: Any) -> None:
+    memory[key] = value
+    if len(memory) > _REPLIES_HELD:
+        memory.popitem(last=False)
 
 
 @lru_cache(maxsize=256)
@@ -87,9 +117,9 @@ def _parse_query(text: bytes) -> ListQuery:
     return parse(_QUERY, {**given, "exclude": given.getlist("exclude")})
 
 
-def _from_model(live: Live, user: str, query: ListQuery) -> serving.Served:
+def _from_model(live: Live, user: str, news: serving.News, query: ListQuery) -> serving.Served:
     """Timed, since a quick list is best made on the event loop, and a slow one must not be."""
     started = time.thread_time()
-    rows = serving.list_from(live, live.model.for_user(user), query)
+    rows = serving.list_from(live, serving.view_of(live, user, news), query)
     live.list_seconds = (live.list_seconds + time.thread_time() - started) / 2
     return serving.Served(rows, live.run.id)

@@ -8,7 +8,7 @@ from fastapi.openapi.utils import get_openapi
 from equirec.service.api.problems import MEDIA_TYPE
 from equirec.service.api.replies import Problem
 from equirec.service.frames import ROWS
-from equirec.service.store.reading import Kind
+from equirec.service.store.projects import Kind
 
 _COMPONENT = "#/components/schemas/{model}"
 _RATINGS = [{"user": "7", "item": "42", "rating": 4}]
@@ -17,6 +17,7 @@ _EXAMPLES = {
     "items": [{"item": "42", "name": "Blue in Green", "tags": ["jazz"], "available": True}],
     "ratings": _RATINGS,
     "feedback": _RATINGS,
+    "events": [{"user": "7", "item": "42", "timestamp": 1_790_000_000}],
 }
 _REFUSALS = {
     "400": "The request cannot be parsed, or its URL is over 64 KiB.",

@@ -19,7 +19,7 @@ def create_project(service: TheService, key: Caller, new: NewProject) -> Any:
     """Needs an admin key for all projects."""
     access.authorize(key, "admin", None)
     with service.database.write() as connection:
-        return projects.create_project(connection, new.id, new.scale, new.name)
+        return projects.create_project(connection, new.id, new.scale, new.name, new.kind)
 
 
 @router.get("", response_model=replies.Page[replies.Project])

@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from equirec.evaluation.figures import Verdict
 from equirec.service.errors import Fault
 from equirec.service.store.keys import Key
+from equirec.service.store.projects import ProjectKind
 from equirec.service.store.runs import Status
 from equirec.service.wording import as_field
 
@@ -48,13 +49,14 @@ class Page(BaseModel, Generic[Row]):
 class Project(BaseModel):
     id: str
     name: str | None
+    kind: ProjectKind
     scale: list[float] | None
     live_run: str | None
     created_at: datetime
 
 
 class CountedProject(Project):
-    counts: dict[str, int] = Field(description="Its users, items, ratings and feedback.")
+    counts: dict[str, int] = Field(description="Its rows, by table.")
 
 
 class Erased(BaseModel):
@@ -91,6 +93,13 @@ class Feedback(Rating):
     unseen: bool | None = Field(description="Whether the predictions were made without its rating.")
 
 
+class Event(BaseModel):
+    user: str
+    item: str
+    timestamp: float
+    count: float
+
+
 class Run(BaseModel):
     id: str
     status: Status
@@ -99,7 +108,7 @@ class Run(BaseModel):
     options: dict[str, Any]
     error: Annotated[str | None, BeforeValidator(lambda error: error and error.worded(as_field))]
     verdict: Verdict | None
-    ratings: int | None = Field(description="How many ratings it saw.")
+    ratings: int | None = Field(description="How many pairs of user and item it saw.")
     live: bool
     held: str | None = Field(description="Why it waits for a person to activate it.")
     has_model: bool
@@ -123,13 +132,22 @@ class Suggestion(_Predicted):
     name: str | None
 
 
+class ScoredSuggestion(BaseModel):
+    """In a project of interactions. A score compares items for one user."""
+
+    item: str
+    name: str | None
+    score: float
+    source: Literal["model", "fallback"]
+
+
 class Recommendations(BaseModel):
     model_config = _example(
         data=[{"item": "42", "name": "Blue in Green", "prediction": 4.4, "source": "model"}],
         run="5f1c0a9be2d47733",
     )
 
-    data: list[Suggestion]
+    data: list[Suggestion] | list[ScoredSuggestion]
     run: str
 
 

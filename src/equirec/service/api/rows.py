@@ -19,7 +19,7 @@ from equirec.service.api.openapi import upload_body
 from equirec.service.rows import AskedId, Id, ReadingQuery, for_reader, stored_id
 from equirec.service.settings import MAX_ERASED
 from equirec.service.store import reading
-from equirec.service.store.reading import Kind
+from equirec.service.store.projects import Kind
 
 router = APIRouter(prefix="/v1/projects/{project}", tags=["data"])
 
@@ -30,6 +30,7 @@ _ROWS: dict[Kind, Any] = {
     "items": replies.Item,
     "ratings": replies.Rating,
     "feedback": replies.Feedback,
+    "events": replies.Event,
 }
 
 
@@ -124,14 +125,16 @@ def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
         with service.reading(project_id) as (connection, project):
             return reading.list_rows(connection, project, kind, limit, cursor, None, **only)
 
-    @router.get(f"/{kind}/{one}", name=f"read_{singular}", response_model=row)
     def read(service: TheService, project_id: Writable, key: Key) -> Any:
         with service.reading(project_id) as (connection, project):
             return reading.get_row(connection, project, kind, **key)
 
+    if kind != "events":  # A pair can have many, which the list's filters give.
+        router.get(f"/{kind}/{one}", name=f"read_{singular}", response_model=row)(read)
+
     @router.delete(f"/{kind}/{one}", name=f"delete_{singular}", status_code=204)
     async def delete(service: TheService, project_id: Writable, request: Request, key: Key) -> None:
-        """A user or item takes its ratings and feedback along. A user also leaves every model."""
+        """A user or item takes its other rows along. A user also leaves every model."""
         await _in_turn(
             request,
             project_id,
@@ -156,3 +159,4 @@ _add_routes("users", "{user:id}", _user, _no_filter)
 _add_routes("items", "{item:id}", _item, _no_filter)
 _add_routes("ratings", "{user:id}/{item:id}", _pair, _pair_filter)
 _add_routes("feedback", "{user:id}/{item:id}", _pair, _pair_filter)
+_add_routes("events", "{user:id}/{item:id}", _pair, _pair_filter)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse
 
-from equirec.service import fairness, runs
+from equirec.service import fairness, list_fairness, runs
 from equirec.service.api import replies
 from equirec.service.api.callers import Administered, Cursor, Limit, TheService, Writable
 from equirec.service.rows import NewRun, Specs
@@ -23,8 +23,8 @@ def start_run(
     new: NewRun,  # type: ignore[valid-type]
     response: Response,
 ) -> Any:
-    """Train in the background, on the ratings and feedback that are there when it starts."""
-    run = runs.start_run(service, project_id, **dict(new))
+    """Train in the background, on the rows that are there when it starts."""
+    run = runs.start_run(service, project_id, new)
     response.headers["Location"] = f"/v1/projects/{project_id}/runs/{run.id}"
     return run
 
@@ -71,6 +71,7 @@ def read_fairness(
         Query(default_factory=list, description="Can be repeated. By default, the live run's."),
     ],
     period: fairness.Period = "day",
-) -> fairness.Fairness:
-    """R_grp, R_indv and RMSE of the predictions that were live when each feedback came."""
-    return fairness.measure(service, project_id, group, period)
+) -> fairness.Fairness | list_fairness.ListFairness:
+    """The predictions, or the lists, that were live when each feedback or event came."""
+    is_rated = service.project(project_id).kind == "ratings"
+    return (fairness if is_rated else list_fairness).measure(service, project_id, group, period)

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Body, Query, Request, Response
 from equirec.service import access, serving
 from equirec.service.api import lists, replies
 from equirec.service.api.callers import Caller, Readable, TheService
-from equirec.service.rows import ListQuery, Pair
+from equirec.service.rows import Candidates, ListQuery, Pair
 from equirec.service.settings import MAX_PAIRS
 
 router = APIRouter(tags=["serving"])
@@ -19,7 +19,7 @@ router = APIRouter(tags=["serving"])
 async def read_recommendations(
     request: Request, project_id: Readable, user: str, query: Annotated[ListQuery, Query()]
 ) -> Response:
-    """The user's list. It never holds an item that they rated, or that is gone or unavailable."""
+    """The user's list. It leaves out what they have had, and what is gone or unavailable."""
     return await lists.answer(request)
 
 
@@ -36,3 +36,10 @@ def predict(
     frame = pl.DataFrame(pairs, schema={"user": pl.String, "item": pl.String})
     served = serving.predict(service, project_id, frame)
     return Response(served.to_json(access.holds(key, "write")), media_type="application/json")
+
+
+@router.post("/v1/projects/{project}/rerank", response_model=replies.Recommendations)
+def rerank(service: TheService, project_id: Readable, asked: Candidates) -> Response:
+    """A user's candidates from your own ranker, in fair order. For a project of interactions."""
+    served = serving.rerank(service, project_id, asked)
+    return Response(served.to_json(with_base=False), media_type="application/json")

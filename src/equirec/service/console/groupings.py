@@ -5,20 +5,20 @@ import polars as pl
 from equirec.groups.specs import spec_for
 from equirec.service.console.visit import Visit
 from equirec.service.frames import as_table
-from equirec.service.store.reading import all_rows
+from equirec.service.settings import MAX_PAGE
+from equirec.service.store.reading import all_rows, list_rows
 
 _MOST_OFFERED = 12
 _MOST_READ = 10_000
 _WITHOUT_ATTRIBUTES = {
     "95-5": "The most active 5% against the rest",
-    "clusters:4": "Four clusters of rating habits",
+    "clusters:4": "Four clusters of habits",
 }
 
 
 def groupings(visit: Visit) -> dict[str, str]:
     """Each grouping, with a few words on its groups: the users' attributes come first."""
-    project = visit.project()
-    with visit.service.database.read() as connection:
+    with visit.reading() as (connection, project):
         stored = all_rows(connection, project, "users")
     described = stored.drop_nulls("attributes")
     if len(described) > _MOST_READ:
@@ -30,6 +30,13 @@ def groupings(visit: Visit) -> dict[str, str]:
                 _values(column) if spec == column.name else "Cut into ranges of about equal size"
             )
     return dict(list(offered.items())[:_MOST_OFFERED]) | _WITHOUT_ATTRIBUTES
+
+
+def provider_columns(visit: Visit) -> list[str]:
+    """The attributes that the first items have, any of which may name their providers."""
+    with visit.reading() as (connection, project):
+        rows = list_rows(connection, project, "items", MAX_PAGE).data
+    return list(dict.fromkeys(name for row in rows for name in row["attributes"]))[:_MOST_OFFERED]
 
 
 def _values(column: pl.Series) -> str:

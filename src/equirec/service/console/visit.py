@@ -4,6 +4,7 @@ import hmac
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any, TypeVar
 from urllib.parse import urlencode
 
@@ -72,9 +73,10 @@ class Visit:
     def reading(self) -> AbstractContextManager[tuple[sa.Connection, Project]]:
         return self.service.reading(self.project_id)
 
+    @cached_property
     def project(self) -> Project:
-        with self.reading() as (_, project):
-            return project
+        """As it was when this request first asked."""
+        return self.service.project(self.project_id)
 
     def url(self, path: str = "", **query: Any) -> str:
         """A page of this project."""

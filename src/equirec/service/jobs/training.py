@@ -10,12 +10,11 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from equirec.errors import EquirecError
-from equirec.model.fair import FairRecommender
-from equirec.options import RunOptions
 from equirec.progress import Progress
 from equirec.service.core import Service
 from equirec.service.errors import FAILURES, NotFound
 from equirec.service.logs import log_failure
+from equirec.service.models import untrained
 from equirec.service.settings import MAX_ATTEMPTS
 from equirec.service.snapshot import read_snapshot
 from equirec.service.store import runs
@@ -53,7 +52,7 @@ def _train(service: Service, run: Run) -> None:
         raise EquirecError(f"{MAX_ATTEMPTS} workers died in this run, perhaps for lack of memory.")
     snapshot = _persist(service, lambda connection: read_snapshot(connection, run.project), False)
     data = snapshot.dataset()
-    model = FairRecommender.from_options(RunOptions(**run.options))
+    model = untrained(snapshot.project, run.options)
     model.fit(data, progress=_progress(service, run), scheduler=service.settings.scheduler)
     facts: dict[str, Any] = {"ratings": len(data.ratings), "data_version": snapshot.project.version}
     erased: set[str] = set()
@@ -174,10 +173,10 @@ def _publish(
 def _reason_to_wait(run: Run, ratings: int, live: Run | None) -> str | None:
     if not run.activate:
         return "Its caller asked that it wait."
-    if run.options["method"] == "perturb":
+    if run.options.get("method") == "perturb":
         return "Method perturb can widen the gap on unseen ratings. Read the report first."
     if live and live.ratings and 2 * ratings < live.ratings:
-        return f"It saw {ratings:,} ratings, under half of the live run's {live.ratings:,}."
+        return f"It saw {ratings:,} pairs, under half of the live run's {live.ratings:,}."
     if live and live.number > run.number:
         return "A later run is live already."
     return None

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any
 
-import polars as pl
 import sqlalchemy as sa
 from pydantic_core import from_json
 
@@ -49,14 +48,16 @@ def merged(stored: str | None, update: str | None) -> str | None:
     return stored if values == decoded(stored) else to_json(values)
 
 
-def has_new_name(connection: sa.Connection, stored: sa.Select[Any], updates: pl.Series) -> bool:
+def has_new_name(
+    connection: sa.Connection, stored: sa.Select[Any], updates: Iterable[str | None]
+) -> bool:
     """Whether `updates` has a name that the attributes which `stored` selects lack."""
     (column,) = stored.selected_columns
     holding = (column.contains(f"{to_json(name)}:", autoescape=True) for name in _names(updates))
     return not all(connection.scalar(stored.where(each).limit(1)) for each in holding)
 
 
-def require_few_names(texts: pl.Series, kind: str) -> None:
+def require_few_names(texts: Iterable[str | None], kind: str) -> None:
     """Runs and exports make a column of each name."""
     if len({fold(name) for name in _names(texts)}) > MAX_ATTRIBUTE_NAMES:
         raise TooLargeError(
@@ -65,5 +66,5 @@ def require_few_names(texts: pl.Series, kind: str) -> None:
         )
 
 
-def _names(texts: pl.Series) -> set[str]:
-    return {name for text in texts.drop_nulls().unique() for name in decoded(text)}
+def _names(texts: Iterable[str | None]) -> set[str]:
+    return {name for text in set(texts) for name in decoded(text)}

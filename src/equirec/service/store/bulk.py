@@ -1,7 +1,8 @@
 """Frames into tables and out of them, at the speed of each database's own bulk load."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -27,23 +28,37 @@ def insert_frame(
 
     `on_conflict` is the SQL that follows `ON CONFLICT (primary key)`, such as `DO NOTHING`.
     """
+    if frame.is_empty():
+        return 0
     constants = constants or {}
-    columns = _quoted([*constants, *frame.columns])
-    key = _quoted(table.primary_key.columns.keys())
-    ending = f" ON CONFLICT ({key}) {on_conflict}" if on_conflict else ""
-    start = f'INSERT INTO "{table.name}" ({columns}) '
+    columns = (*constants, *frame.columns)
+    start, ending = _around_values(table, columns, on_conflict)
     if connection.dialect.name == "sqlite" or len(frame) <= _ROWS_A_STATEMENT:
         return _insert_values(connection, start, frame, constants, ending)
     frame = frame.select(*(pl.lit(value).alias(name) for name, value in constants.items()), "*")
     if not on_conflict:
         _copy(connection, table.name, frame)
         return len(frame)
-    stage = f'CREATE TEMPORARY TABLE staged AS SELECT {columns} FROM "{table.name}" WITH NO DATA'
-    connection.exec_driver_sql(stage)
+    empty = f'SELECT {_quoted(columns)} FROM "{table.name}" WITH NO DATA'
+    connection.exec_driver_sql(f"CREATE TEMPORARY TABLE staged AS {empty}")
     _copy(connection, "staged", frame)
     written = connection.exec_driver_sql(f"{start}SELECT * FROM staged{ending}").rowcount
     connection.exec_driver_sql("DROP TABLE staged")
     return written
+
+
+def insert_rows(
+    connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]], on_conflict: str
+) -> set[tuple[Any, ...]]:
+    """As `insert_frame`, for a few hundred rows with the same fields. Gives the keys written."""
+    if not rows:
+        return set()
+    start, ending = _around_values(table, tuple(rows[0]), on_conflict)
+    marks = ", ".join([f"({', '.join([_mark(connection)] * len(rows[0]))})"] * len(rows))
+    key = _quoted(table.primary_key.columns.keys())
+    values = tuple(value for row in rows for value in row.values())
+    written = connection.exec_driver_sql(f"{start}VALUES {marks}{ending} RETURNING {key}", values)
+    return set(map(tuple, written))
 
 
 def insert_parts(connection: sa.Connection, table: sa.Table, content: bytes, **row: Any) -> None:
@@ -64,7 +79,20 @@ def read_frame(connection: sa.Connection, query: sa.Select | sa.CompoundSelect) 
     return pl.concat(chunks, rechunk=True)
 
 
-def _quoted(names: list[str]) -> str:
+@cache
+def _around_values(
+    table: sa.Table, columns: tuple[str, ...], on_conflict: str | None
+) -> tuple[str, str]:
+    key = _quoted(table.primary_key.columns.keys())
+    ending = f" ON CONFLICT ({key}) {on_conflict}" if on_conflict else ""
+    return f'INSERT INTO "{table.name}" ({_quoted(columns)}) ', ending
+
+
+def _mark(connection: sa.Connection) -> str:
+    return "?" if connection.dialect.name == "sqlite" else "%s"
+
+
+def _quoted(names: Iterable[str]) -> str:
     return ", ".join(f'"{name}"' for name in names)
 
 
@@ -75,7 +103,7 @@ def _insert_values(
     constants: Mapping[str, int],
     ending: str,
 ) -> int:
-    mark = "?" if connection.dialect.name == "sqlite" else "%s"
+    mark = _mark(connection)
     row = f"({', '.join([*(f'{value:d}' for value in constants.values()), *[mark] * frame.width])})"
     step, written = _ROWS_A_STATEMENT * frame.width, 0
     for chunk in frame.iter_slices(_ROWS_A_CHUNK):

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -61,5 +62,7 @@ def _decode(cursor: str, key: tuple[type, ...]) -> tuple[Any, ...]:
     raise invalid_field("cursor", "use the `next` of the previous page")
 
 
-def _is_storable(value: int | str) -> bool:
+def _is_storable(value: float | str) -> bool:
+    if isinstance(value, float):
+        return math.isfinite(value)
     return 0 <= value < 2**31 if isinstance(value, int) else b"\0" not in value.encode()

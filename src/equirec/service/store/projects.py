@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
 
@@ -11,6 +11,14 @@ from equirec.service.errors import Conflict, NotFound
 from equirec.service.store import tables
 from equirec.service.store.paging import Page, page_of
 from equirec.service.store.tables import projects
+
+Kind = Literal["users", "items", "ratings", "feedback", "events"]
+ProjectKind = Literal["ratings", "interactions"]
+
+# Built once, since every request runs one of them.
+_WANTED = projects.c.id == sa.bindparam("wanted")
+_SELECT = projects.select().where(_WANTED)
+_LOCK = projects.update().where(_WANTED).values(version=projects.c.version + 1).returning(projects)
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,22 @@ class Project:
     """Whether it was loaded with the sample."""
     items_deleted: int
     previous_run: str | None
+    kind: ProjectKind
+
+    @property
+    def tables(self) -> tuple[Kind, ...]:
+        """The kinds of row that it holds, with what it learns from first."""
+        is_rated = self.kind == "ratings"
+        return (
+            ("ratings", "users", "items", "feedback") if is_rated else ("events", "users", "items")
+        )
+
+    def require(self, kind: Kind) -> None:
+        if kind not in self.tables:
+            raise Conflict(
+                f"The project {self.id!r} is one of {self.kind}, so it has {self.tables[0]} and "
+                f"no {kind}."
+            )
 
     @property
     def scale(self) -> tuple[float, float] | None:
@@ -41,24 +65,26 @@ def create_project(
     project_id: str,
     scale: Sequence[float] | None = None,
     name: str | None = None,
+    kind: ProjectKind = "ratings",
 ) -> Project:
     low, high = scale or (None, None)
     values = {"id": project_id, "name": name, "low": low, "high": high, "created_at": tables.now()}
     try:
-        return _one(connection, projects.insert().values(values).returning(projects), project_id)
+        added = connection.execute(
+            projects.insert().values(**values, kind=kind).returning(projects)
+        )
     except sa.exc.IntegrityError:
         raise Conflict(f"The project {project_id!r} exists already.") from None
+    return Project(**added.one()._asdict())
 
 
 def get_project(connection: sa.Connection, project_id: str) -> Project:
-    return _one(connection, projects.select().where(projects.c.id == project_id), project_id)
+    return _one(connection, _SELECT, project_id)
 
 
 def lock_project(connection: sa.Connection, project_id: str, **changes: Any) -> Project:
     """Wait for the project's other writers, raise its version, and set the columns `changes`."""
-    update = projects.update().where(projects.c.id == project_id)
-    update = update.values(version=projects.c.version + 1, **changes)
-    return _one(connection, update.returning(projects), project_id)
+    return _one(connection, _LOCK.values(changes) if changes else _LOCK, project_id)
 
 
 def make_live(connection: sa.Connection, project: Project, run_id: str) -> Project:
@@ -77,7 +103,7 @@ def list_projects(
 def delete_project(connection: sa.Connection, project_id: str) -> int:
     """Delete it with its rows, runs, models and keys, and return its number."""
     number = lock_project(connection, project_id).number
-    for table in (tables.ratings, tables.feedback):
+    for table in tables.ACTIVITY:
         connection.execute(table.delete().where(table.c.project == number))
     connection.execute(projects.delete().where(projects.c.number == number))
     return number
@@ -90,6 +116,7 @@ def empty_project(connection: sa.Connection, project_id: str) -> int:
     for name in (
         "ratings",
         "feedback",
+        "events",
         "users",
         "items",
         "runs",
@@ -105,7 +132,7 @@ def no_project(project_id: str) -> NotFound:
 
 
 def _one(connection: sa.Connection, statement: sa.Executable, project_id: str) -> Project:
-    row = connection.execute(statement).one_or_none()
+    row = connection.execute(statement, {"wanted": project_id}).one_or_none()
     if row is None:
         raise no_project(project_id)
     return Project(**row._asdict())

@@ -1,10 +1,10 @@
-"""Users, items, ratings and feedback, read as pages of dicts or as whole frames."""
+"""A project's rows, read as pages of dicts or as whole frames."""
 
 import hashlib
 import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Any, Literal
+from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
@@ -13,15 +13,14 @@ from equirec.service.errors import NotFound
 from equirec.service.store import attributes, tables
 from equirec.service.store.bulk import read_frame
 from equirec.service.store.paging import Page, count, page_of
-from equirec.service.store.projects import Project
-
-Kind = Literal["users", "items", "ratings", "feedback"]
+from equirec.service.store.projects import Kind, Project
 
 TABLES: dict[Kind, sa.Table] = {
     "users": tables.users,
     "items": tables.items,
     "ratings": tables.ratings,
     "feedback": tables.feedback,
+    "events": tables.events,
 }
 
 _RATED = (tables.ratings, tables.feedback)
@@ -63,7 +62,9 @@ def list_rows(
     if search:
         texts = (column for column in TABLES[kind].c if column.name in ("user", "item", "name"))
         query = query.where(sa.or_(*(text.icontains(search, autoescape=True) for text in texts)))
-    return page_of(connection, query, (str,) * len(order), limit, cursor, _decoded)
+    return page_of(
+        connection, query, tuple(c.type.python_type for c in order), limit, cursor, _decoded
+    )
 
 
 def all_rows(
@@ -75,7 +76,7 @@ def all_rows(
 
 
 def count_rows(connection: sa.Connection, project: Project) -> dict[str, int]:
-    return {kind: count(connection, _select(project, kind, {})) for kind in TABLES}
+    return {kind: count(connection, _select(project, kind, {})) for kind in project.tables}
 
 
 def known_ratings(connection: sa.Connection, project: Project) -> pl.DataFrame:
@@ -83,7 +84,7 @@ def known_ratings(connection: sa.Connection, project: Project) -> pl.DataFrame:
     return read_frame(connection, _both(project)).sort("version")
 
 
-def ratings_of(
+def _ratings_of(
     connection: sa.Connection, project: Project, users: list[str]
 ) -> dict[str, dict[str, float]]:
     """Each user's latest rating or feedback for each item. Users without any are left out."""
@@ -108,8 +109,31 @@ def stored_ids(connection: sa.Connection, project: Project, role: str) -> pl.Ser
     return read_frame(connection, sa.select(table.c[role]).where(matching(table, project)))[role]
 
 
-def has_ratings(connection: sa.Connection, project: Project) -> bool:
-    found = (sa.exists().where(matching(table, project)) for table in _RATED)
+def all_events(connection: sa.Connection, project: Project) -> pl.DataFrame:
+    """With their `version`, in the order of their keys."""
+    query = sa.select(*tables.events.c["user", "item", "timestamp", "count", "version"])
+    rows = read_frame(connection, query.where(matching(tables.events, project)))
+    return rows.sort("user", "item", "timestamp")
+
+
+def activity_of(
+    connection: sa.Connection, project: Project, users: list[str], since: int = 0
+) -> dict[str, dict[str, float]]:
+    """Each user's ratings by item; or their summed counts, in events after the version `since`."""
+    if project.kind == "ratings":
+        return _ratings_of(connection, project, users)
+    events = tables.events
+    query = sa.select(events.c.user, events.c.item, sa.func.sum(events.c["count"]).label("total"))
+    query = query.where(matching(events, project), events.c.version > since)
+    query = query.group_by(events.c.user, events.c.item)
+    counts: dict[str, dict[str, float]] = {}
+    for row in rows_among(connection, query, events.c.user, users):
+        counts.setdefault(row.user, {})[row.item] = row.total
+    return counts
+
+
+def has_activity(connection: sa.Connection, project: Project) -> bool:
+    found = (sa.exists().where(matching(table, project)) for table in tables.ACTIVITY)
     return bool(connection.scalar(sa.select(sa.or_(*found))))
 
 
@@ -158,6 +182,7 @@ def _both(project: Project, users: list[str] | None = None) -> sa.CompoundSelect
 
 
 def _select(project: Project, kind: Kind, key: dict[str, Any]) -> sa.Select[Any]:
+    project.require(kind)
     table = TABLES[kind]
     shown = (column for column in table.c if column.name not in _INTERNAL)
     return sa.select(*shown).where(matching(table, project, **key))

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from equirec.errors import EquirecError
-from equirec.options import RunOptions, as_specs
+from equirec.options import as_specs
 from equirec.service.errors import Conflict, NotFound
 from equirec.service.settings import MAX_UNFINISHED_RUNS
 from equirec.service.store.bulk import insert_parts
@@ -52,7 +52,7 @@ class Run:
     @property
     def specs(self) -> list[str]:
         """Its groupings."""
-        return as_specs(self.options["group"])
+        return as_specs(self.options["group"]) if self.options["group"] else []
 
 
 _COLUMNS: dict[str, Any] = dict(runs.c.items()) | {
@@ -65,9 +65,7 @@ _RUNS = sa.select(*(_COLUMNS[field.name].label(field.name) for field in fields(R
 )
 
 
-def create_run(
-    connection: sa.Connection, project: Project, options: RunOptions, activate: bool
-) -> Run:
+def create_run(connection: sa.Connection, project: Project, options: Any, activate: bool) -> Run:
     waiting = runs.select().where(runs.c.project == project.number, runs.c.status.in_(UNFINISHED))
     if count(connection, waiting) >= MAX_UNFINISHED_RUNS:
         raise Conflict(f"{MAX_UNFINISHED_RUNS} runs are unfinished. Wait for one, or cancel it.")

@@ -82,6 +82,7 @@ projects = sa.Table(
     # The version at which an item was last deleted, and the run that was live before this one.
     required("items_deleted", sa.BigInteger, server_default="0"),
     sa.Column("previous_run", Id),
+    required("kind", server_default="ratings"),
     sqlite_autoincrement=True,
 )
 
@@ -131,6 +132,37 @@ feedback = sa.Table(
     sa.Index("ix_feedback_ungrouped", "run", sqlite_where=_UNGROUPED, postgresql_where=_UNGROUPED),
     sqlite_with_rowid=False,
 )
+
+# An event that came without a time has that of its arrival.
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("project", sa.Integer, primary_key=True),
+    sa.Column("user", Id, primary_key=True),
+    sa.Column("item", Id, primary_key=True),
+    sa.Column("timestamp", sa.Double, primary_key=True),
+    required("count", sa.Double),
+    required("version", sa.BigInteger, server_default="0"),
+    sqlite_with_rowid=False,
+)
+
+# A user's lists, as JSON arrays, and their groups, just before their events of this `version`.
+live_lists = sa.Table(
+    "live_lists",
+    metadata,
+    sa.Column("project", sa.Integer, primary_key=True),
+    sa.Column("user", Id, primary_key=True),
+    sa.Column("version", sa.BigInteger, primary_key=True),
+    required("run", Id),
+    *map(required, ("fair", "base", "groups")),
+    sa.ForeignKeyConstraint(
+        ["project", "user"], users.primary_key.columns.values(), ondelete="CASCADE"
+    ),
+    sqlite_with_rowid=False,
+)
+
+ACTIVITY = (ratings, feedback, events)
+"""The tables of what users did. They have no foreign keys, so each deletion must visit them."""
 
 runs = sa.Table(
     "runs",

@@ -1,8 +1,11 @@
-"""Upserts and deletions of users, items, ratings and feedback.
+"""Upserts and deletions of a project's rows.
 
 Frames have a table's own columns, and each key once; `service.frames` builds them.
 """
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -10,9 +13,9 @@ import sqlalchemy as sa
 
 from equirec.service.errors import Conflict, NotFound
 from equirec.service.store import attributes, tables
-from equirec.service.store.bulk import insert_frame, read_frame
-from equirec.service.store.projects import Project, lock_project
-from equirec.service.store.reading import TABLES, Kind, matching, rows_among, user_digest
+from equirec.service.store.bulk import insert_frame, insert_rows
+from equirec.service.store.projects import Kind, Project, lock_project
+from equirec.service.store.reading import TABLES, matching, rows_among, user_digest
 from equirec.service.store.runs import drop_errors_naming
 from equirec.service.store.tables import items, projects, runs, users
 
@@ -39,30 +42,81 @@ class Counts(NamedTuple):
     changed: int
     ignored: int
 
+    @classmethod
+    def of(cls, outcomes: list[str]) -> "Counts":
+        return cls(*map(outcomes.count, cls._fields))
 
-def put_rows(connection: sa.Connection, project_id: str, kind: Kind, frame: pl.DataFrame) -> Counts:
-    """Upsert rows. A null in a user or item keeps what is stored; ratings create what they name."""
+
+def put_rows(
+    connection: sa.Connection, project: Project, kind: Kind, frame: pl.DataFrame
+) -> Counts:
+    """Upsert rows into a project that `lock_project` has just given.
+
+    A null in a user or item keeps what is stored, and ratings create what they name.
+    """
+    project.require(kind)
     put = _put_members if kind in ("users", "items") else _put_ratings
-    new, changed = put(connection, lock_project(connection, project_id), TABLES[kind], frame)
+    new, changed = put(connection, project, TABLES[kind], frame)
     return Counts(new, changed, len(frame) - new - changed)
+
+
+def put_each(
+    connection: sa.Connection, project: Project, kind: Kind, rows: list[dict[str, Any]]
+) -> list[str]:
+    """`put_rows` for a few rows in order, without frames. Each is new, changed or ignored."""
+    project.require(kind)
+    table, stamps = TABLES[kind], {"project": project.number, "version": project.version}
+    if kind in ("users", "items"):
+        return [_put_member(connection, project, table, row) for row in rows]
+    first = stamps | {"first_rated": project.version}
+    raters, rated = ({row[role] for row in rows} for role in ("user", "item"))
+    insert_rows(connection, users, [first | {"user": user} for user in raters], _RATED)
+    if insert_rows(connection, items, [stamps | {"item": item} for item in rated], "DO NOTHING"):
+        _stamp(connection, project, "items_version")
+
+    outcomes = []
+    for keyed in _statements(table, [stamps | row for row in rows]):
+        new = insert_rows(connection, table, list(keyed.values()), "DO NOTHING")
+        stored = [row for key, row in keyed.items() if key not in new]
+        changed = insert_rows(connection, table, stored, _again(table))
+        outcomes += ["new" if k in new else "changed" if k in changed else "ignored" for k in keyed]
+    return outcomes
+
+
+def _statements(table: sa.Table, rows: list[dict[str, Any]]) -> Iterator[dict[Any, dict[str, Any]]]:
+    """Consecutive rows by key, as one statement takes them: with the same fields, each key once."""
+    for _, alike in groupby(rows, tuple):
+        keyed: dict[Any, dict[str, Any]] = {}
+        for row in alike:
+            if (key := tuple(row[column.name] for column in table.primary_key)) in keyed:
+                yield keyed
+                keyed = {}
+            keyed[key] = row
+        yield keyed
+
+
+def put_live_lists(connection: sa.Connection, project: Project, lists: pl.DataFrame) -> None:
+    """Keep the lists beside the events that this version of the project has just stored."""
+    constants = {"project": project.number, "version": project.version}
+    insert_frame(connection, tables.live_lists, lists, constants=constants)
 
 
 def declare_scale(connection: sa.Connection, project: Project, low: float, high: float) -> None:
     """Give a scale to a locked project that has none."""
     for table in (tables.ratings, tables.feedback):
         outside = matching(table, project) & ~table.c.rating.between(low, high)
-        if (
-            rating := connection.scalar(sa.select(table.c.rating).where(outside).limit(1))
-        ) is not None:
+        rating = connection.scalar(sa.select(table.c.rating).where(outside).limit(1))
+        if rating is not None:
             raise Conflict(f"The project holds the rating {rating:g}, outside {low:g} to {high:g}.")
     lock_project(connection, project.id, low=low, high=high)
 
 
 def delete_rating(
-    connection: sa.Connection, project_id: str, kind: Kind, user: str, item: str
+    connection: sa.Connection, project_id: str, kind: Kind, user: str, **key: Any
 ) -> None:
+    """Delete a rating or a feedback; or a pair's events, unless a `timestamp` picks one."""
     project = lock_project(connection, project_id)
-    _delete(connection, project, kind, user=user, item=item)
+    _delete(connection, project, kind, user=user, **key)
     _upsert(connection, project, users, pl.DataFrame({"user": [user]}))
 
 
@@ -70,7 +124,7 @@ def delete_item(connection: sa.Connection, project_id: str, item: str) -> None:
     """Delete an item with its ratings and feedback."""
     project = lock_project(connection, project_id)
     _delete(connection, project, "items", item=item)
-    for table in (tables.ratings, tables.feedback):
+    for table in tables.ACTIVITY:
         rated = matching(table, project, item=item)
         raters = users.c.user.in_(sa.select(table.c.user).where(rated))
         touch = users.update().where(matching(users, project), raters)
@@ -88,7 +142,7 @@ def delete_user(connection: sa.Connection, project_id: str, user: str) -> None:
     own = sa.select(users.c.first_rated).where(matching(users, project, user=user))
     first_rated = connection.scalar(own)
     _delete(connection, project, "users", user=user)
-    for table in (tables.ratings, tables.feedback):
+    for table in tables.ACTIVITY:
         connection.execute(table.delete().where(matching(table, project, user=user)))
     drop_errors_naming(connection, project, user)
     # A file that waits to be confirmed may hold them too.
@@ -106,6 +160,7 @@ def delete_user(connection: sa.Connection, project_id: str, user: str) -> None:
 
 
 def _delete(connection: sa.Connection, project: Project, kind: Kind, **key: str) -> None:
+    project.require(kind)
     table = TABLES[kind]
     if not connection.execute(table.delete().where(matching(table, project, **key))).rowcount:
         raise NotFound(f"The project's {kind} have no such row.")
@@ -124,13 +179,46 @@ def _put_members(
     updates = (_updated(stored[row[0]], row) for row in frame.filter(is_stored).iter_rows())
     changed = [row for row in updates if row != tuple(stored[row[0]])]
     rows = pl.concat([frame.filter(~is_stored), pl.DataFrame(changed, frame.schema, orient="row")])
-
-    described = sa.select(table.c.attributes).where(own)
-    has_new_name = attributes.has_new_name(connection, described, rows["attributes"])
     _upsert(connection, project, table, rows)
-    if has_new_name:
-        attributes.require_few_names(read_frame(connection, described).to_series(), table.name)
     return len(frame) - len(stored), len(changed)
+
+
+def _put_member(
+    connection: sa.Connection, project: Project, table: sa.Table, row: dict[str, Any]
+) -> str:
+    key, *others = row
+    query = sa.select(*table.c[tuple(row)]).where(matching(table, project, **{key: row[key]}))
+    if stored := connection.execute(query).first():
+        row = dict(zip(row, _updated(stored, tuple(row.values())), strict=True))
+        if row == stored._asdict():
+            return "ignored"
+    stamps = {"project": project.number, "version": project.version}
+    with _changing(connection, project, table, [row["attributes"]]):
+        insert_rows(connection, table, [stamps | row], _overwriting(others))
+    return "changed" if stored else "new"
+
+
+@contextmanager
+def _changing(
+    connection: sa.Connection, project: Project, table: sa.Table, texts: Iterable[str | None]
+) -> Iterator[None]:
+    """Around a write of users or items with these attributes, which may bring too many names."""
+    described = sa.select(table.c.attributes).where(matching(table, project))
+    has_new_name = attributes.has_new_name(connection, described, texts)
+    yield
+    if has_new_name:
+        attributes.require_few_names(connection.scalars(described), table.name)
+    if table is items:
+        _stamp(connection, project, "items_version")
+
+
+def _overwriting(columns: list[str]) -> str:
+    return "DO UPDATE SET " + ", ".join(f'"{n}" = excluded."{n}"' for n in (*columns, "version"))
+
+
+def _again(table: sa.Table) -> str:
+    """What to do with a row whose key is stored."""
+    return "DO NOTHING" if table is tables.events else _LATEST.format(old=table.name)
 
 
 def _updated(stored: sa.Row[Any], update: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -147,13 +235,13 @@ def _upsert(
     connection: sa.Connection, project: Project, table: sa.Table, frame: pl.DataFrame
 ) -> None:
     """Write these columns of users or items, stamped with the project's version."""
+    if frame.is_empty():
+        return
     key, *others = frame.columns
-    columns = ", ".join(f'"{name}" = excluded."{name}"' for name in (*others, "version"))
     constants = {"project": project.number, "version": project.version}
-    update = f"DO UPDATE SET {columns}"
-    insert_frame(connection, table, frame.sort(key), constants=constants, on_conflict=update)
-    if table is items and len(frame):
-        _stamp(connection, project, "items_version")
+    with _changing(connection, project, table, frame.get_column("attributes", default=())):
+        update = _overwriting(others)
+        insert_frame(connection, table, frame.sort(key), constants=constants, on_conflict=update)
 
 
 def _stamp(connection: sa.Connection, project: Project, *columns: str) -> None:
@@ -168,19 +256,17 @@ def _put_ratings(
     raters, rated = frame["user"].unique(), frame["item"].unique()
     new_users = _absent(connection, project, users.c.user, raters)
     new_items = _absent(connection, project, items.c.item, rated)
-    stamps = dict.fromkeys(("version", "first_rated"), project.version) | {
-        "project": project.number
-    }
+    constants = {"project": project.number, "version": project.version}
+    stamps = constants | {"first_rated": project.version}
     insert_frame(connection, users, raters.sort().to_frame(), constants=stamps, on_conflict=_RATED)
     _upsert(connection, project, items, new_items.to_frame())
 
-    constants = {"project": project.number, "version": project.version}
     frame = frame.sort("user", "item")
     is_new = frame["user"].is_in(new_users.implode()) | frame["item"].is_in(new_items.implode())
     # Rows of a new user or item cannot conflict, so they can be copied straight in.
     copied = insert_frame(connection, table, frame.filter(is_new), constants=constants)
 
-    rest, latest = frame.filter(~is_new), _LATEST.format(old=table.name)
+    rest, latest = frame.filter(~is_new), _again(table)
     counting = sa.select(sa.func.count()).where(matching(table, project))
     theirs = counting, table.c.user, rest["user"].unique().to_list()
     before = sum(row[0] for row in rows_among(connection, *theirs))

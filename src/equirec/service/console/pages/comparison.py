@@ -29,6 +29,8 @@ def compare_runs(visit: Writer) -> Response:
         if len(compared) < len(found):
             raise InputError("Only runs that have succeeded can be compared.")
         compared.sort(key=lambda pair: pair[0].number)
+        if visit.project.kind == "interactions":
+            return visit.show("comparison", compared=compared, differing=_differing(compared))
         specs = dict.fromkeys(spec for run, _ in compared for spec in run.specs)
         return visit.show(
             "comparison",

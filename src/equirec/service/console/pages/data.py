@@ -3,15 +3,18 @@
 from typing import Any
 
 from fastapi import APIRouter, Response
+from pydantic import TypeAdapter
 
 from equirec.errors import InputError
 from equirec.service import erasure, exports, uploads
 from equirec.service.console import staging
 from equirec.service.console.rendering import download
 from equirec.service.console.visit import PAGE_SIZE, Uploader, Visit, Writer, go_to
-from equirec.service.rows import ReadingQuery, for_reader, stored_id
-from equirec.service.store.reading import Kind, count_rows, key_columns, list_rows
+from equirec.service.rows import Number, ReadingQuery, for_reader, parse, stored_id
+from equirec.service.store.projects import Kind
+from equirec.service.store.reading import count_rows, key_columns, list_rows
 
+_TIME = TypeAdapter(dict[str, Number])
 router = APIRouter(prefix="/console/projects/{project}/data/{kind}")
 
 
@@ -61,7 +64,11 @@ def delete_row(visit: Writer, kind: Kind) -> Response:
     """The row's ids are in the query, where a browser changes none of their characters."""
     query = visit.request.query_params
     with visit.keeping_refusal():
-        key = {column.name: query.get(column.name, "") for column in key_columns(kind)}
+        key: dict[str, Any] = {
+            name: query.get(name, "") for name in (column.name for column in key_columns(kind))
+        }
+        if "timestamp" in key:
+            key |= parse(_TIME, {"timestamp": key["timestamp"]})
         erasure.delete_row(visit.service, visit.project_id, kind, **key)
         place = {name: query.get(name) for name in ("search", "cursor")}
         return go_to(visit.url(f"/data/{kind}", done="row", **place))

@@ -7,9 +7,10 @@ from pydantic import TypeAdapter
 
 from equirec.report import charts, words
 from equirec.report.layout import Axis, Chart, Intervals, Plot, PlotChart, RowChart, Series
-from equirec.service import fairness
+from equirec.service import fairness, list_fairness
 from equirec.service.console import sample
 from equirec.service.console.groupings import groupings
+from equirec.service.console.live_lists_page import lists_page
 from equirec.service.console.visit import Writer, go_to
 from equirec.service.fairness import Compared, Fairness, Figures, Period
 from equirec.service.rows import Specs, parse
@@ -22,21 +23,26 @@ router = APIRouter(prefix="/console/projects/{project}/fairness")
 
 @router.get("")
 def show_fairness(visit: Writer, period: Period = "day") -> Response:
-    is_live = visit.project().live_run is not None
-    measured = None
+    is_live = visit.project.live_run is not None
+    is_rated = visit.project.kind == "ratings"
+    measured: Any = None
     if is_live:
         with visit.keeping_refusal():
             specs = parse(_SPECS, {"group": visit.several("group")})["group"]
-            measured = fairness.measure(visit.service, visit.project_id, specs, period)
-    is_empty = measured is not None and not measured.ratings
+            measure = fairness.measure if is_rated else list_fairness.measure
+            measured = measure(visit.service, visit.project_id, specs, period)
+    is_empty = measured is not None and not measured.users
+    shown: Any = None
+    if measured and not is_empty:
+        shown = [*map(_shown, (measured, *measured.further))] if is_rated else lists_page(measured)
     return visit.show(
-        "fairness",
+        "fairness" if is_rated else "list_fairness",
         is_live=is_live,
         measured=measured,
         period=period,
         groupings=groupings(visit) if is_live else {},
         offers_sample=is_empty and sample.awaits_feedback(visit.service, visit.project_id),
-        shown=[_shown(each) for each in (measured, *measured.further)] if measured else [],
+        shown=shown or [],
     )
 
 

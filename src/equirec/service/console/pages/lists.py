@@ -10,7 +10,7 @@ from equirec.service import serving
 from equirec.service.console.visit import Reader, Visit
 from equirec.service.errors import NotFound
 from equirec.service.rows import Label, ListQuery, stored_id
-from equirec.service.store.reading import get_row, list_rows, ratings_of
+from equirec.service.store.reading import activity_of, get_row, list_rows
 
 _SUGGESTED = 8
 
@@ -25,7 +25,7 @@ class _Asked(BaseModel):
 def show_lists(visit: Reader) -> Response:
     """A `read` key gets the fair list alone: anything else could give away the user's group."""
     context: dict[str, Any] = dict.fromkeys(("after", "before", "profile", "suggested"))
-    is_live = visit.project().live_run is not None
+    is_live = visit.project.live_run is not None
     if is_live and visit.holds("write"):
         context["suggested"] = _some_users(visit)
     if is_live and "user" in visit.fields:
@@ -46,6 +46,6 @@ def _some_users(visit: Visit) -> list[str]:
 
 def _profile(visit: Visit, user: str) -> dict[str, Any] | None:
     with visit.reading() as (connection, project), suppress(NotFound):
-        rated = ratings_of(connection, project, [user]).get(user, {})
+        rated = activity_of(connection, project, [user]).get(user, {})
         return get_row(connection, project, "users", user=user) | {"ratings": len(rated)}
     return None

@@ -5,7 +5,6 @@ from urllib.parse import quote
 from fastapi import APIRouter, Response
 
 from equirec.errors import InputError, Option
-from equirec.report.run_page import run_page
 from equirec.service import access, erasure, runs
 from equirec.service.console import sample
 from equirec.service.console.visit import PAGE_SIZE, Admin, Reader, Writer, go_to
@@ -38,7 +37,7 @@ def create_project(visit: Admin) -> Response:
             raise InputError("Give both ", Option("low"), " and ", Option("high"), ", or neither.")
         new = visit.parse(NewProject, scale=scale or None)
         with visit.service.database.write() as connection:
-            projects.create_project(connection, new.id, new.scale, new.name)
+            projects.create_project(connection, new.id, new.scale, new.name, new.kind)
         return go_to(f"/console/projects/{new.id}")
     return show_projects(visit)
 
@@ -59,7 +58,7 @@ def show_overview(visit: Reader) -> Response:
         counts=counts,
         recent=recent,
         live=live,
-        report=report and run_page(report.document),
+        report=report and report.page(),
     )
 
 

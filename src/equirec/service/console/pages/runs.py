@@ -5,16 +5,14 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 from equirec.errors import InputError, Option
-from equirec.options import RunOptions
-from equirec.recommenders import RECOMMENDERS
-from equirec.report.run_page import run_page
 from equirec.service import runs
 from equirec.service.api.metrics import count_workers
-from equirec.service.console.groupings import groupings
+from equirec.service.console.groupings import groupings, provider_columns
 from equirec.service.console.rendering import download
 from equirec.service.console.visit import PAGE_SIZE, Admin, Writer, go_to
+from equirec.service.models import BASES, OPTIONS
 from equirec.service.rows import NewRun
-from equirec.service.store.reading import has_ratings
+from equirec.service.store.reading import has_activity
 from equirec.service.store.runs import list_runs
 
 router = APIRouter(prefix="/console/projects/{project}/runs")
@@ -30,14 +28,15 @@ def show_runs(visit: Writer) -> Response:
 @router.get("/new")
 def show_form(visit: Writer) -> Response:
     with visit.reading() as (connection, project):
-        is_ready = has_ratings(connection, project)
+        is_ready = has_activity(connection, project)
     return visit.show(
         "new_run",
         is_ready=is_ready,
         groupings=groupings(visit),
         chosen=_chosen(visit),
-        recommenders=RECOMMENDERS,
-        defaults=RunOptions,
+        recommenders=BASES[project.kind],
+        defaults=OPTIONS[project.kind],
+        providers=provider_columns(visit) if project.kind == "interactions" else [],
     )
 
 
@@ -45,10 +44,10 @@ def show_form(visit: Writer) -> Response:
 def start_run(visit: Writer) -> Response:
     with visit.keeping_refusal():
         specs = _chosen(visit)
-        if not specs:
+        if not specs and visit.project.kind == "ratings":
             raise InputError("Tick a grouping, or type one under ", Option("group"), ".")
         new = visit.parse(NewRun, group=specs, activate="hold" not in visit.fields)
-        run = runs.start_run(visit.service, visit.project_id, **dict(new))
+        run = runs.start_run(visit.service, visit.project_id, new)
         return go_to(visit.url(f"/runs/{run.id}"))
     return show_form(visit)
 
@@ -58,9 +57,7 @@ def show_run(visit: Writer, run: str) -> Response:
     found, report = runs.get_run(visit.service, visit.project_id, run)
     with visit.service.database.read() as connection:
         workers = count_workers(visit.service, connection)
-    return visit.show(
-        "run", run=found, report=report and run_page(report.document), workers=workers
-    )
+    return visit.show("run", run=found, report=report and report.page(), workers=workers)
 
 
 @router.get("/{run}/report.{form}")

@@ -1,0 +1,254 @@
+"""Fairness of lists in service: the lists that were live, against the events that then came."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, ConfigDict, Field
+
+from equirec.arrays import Floats, Ints
+from equirec.data.dataset import Dataset
+from equirec.data.ids import positions, sort_ids
+from equirec.data.ratings import Ratings
+from equirec.errors import InputError
+from equirec.evaluation.figures import GapVerdict, plain
+from equirec.evaluation.top_n.judge import ListJudge
+from equirec.evaluation.top_n.providers import provider_figures
+from equirec.groups.forming import Groups, form_groups
+from equirec.groups.providers import Providers, form_providers
+from equirec.measures.lists import LIST_MEASURES
+from equirec.report.top_n import sentences
+from equirec.service.core import Service
+from equirec.service.errors import invalid_field
+from equirec.service.fairness import MAX_SLICES, Period, period_start
+from equirec.service.membership import apart_by_origin, spec_key, with_kept_groups
+from equirec.service.snapshot import Snapshot, read_snapshot
+from equirec.service.store.bulk import read_frame
+from equirec.service.store.reading import matching
+from equirec.service.store.runs import Run, get_run
+from equirec.service.store.tables import live_lists
+
+_BY_ACTIVITY = re.compile(r"(^|\+)(clusters:|(?!50-50)\d+-\d+($|\+))")
+_SEEN_ONLY = (
+    "Users saw the fair lists and not the base's, so their events favour the fair ones. Users "
+    "without events are not judged, and exposure is that of the lists of those who had some."
+)
+
+
+class ListFigures(BaseModel):
+    """A block of `audit-lists`' report: `all`, `groupings` and `providers`."""
+
+    model_config = ConfigDict(extra="allow")
+
+    verdict: GapVerdict = "too_little_data"
+    users: int = 0
+    events: int = 0
+
+
+class ComparedLists(ListFigures):
+    base: ListFigures = Field(ListFigures(), description="The same, for the base's lists.")
+
+
+class ListsOfRun(ComparedLists):
+    run: str
+
+
+class ListsOfPeriod(ComparedLists):
+    start: date
+
+
+class ListFairness(ComparedLists):
+    group: list[str]
+    period: Period
+    not_judged: int = Field(
+        description="Events that came with no live model, or on an item that no list could hold."
+    )
+    summary: list[str] = []
+    notes: list[str] = []
+    runs: list[ListsOfRun] = Field([], description=f"The last {MAX_SLICES}, oldest first.")
+    periods: list[ListsOfPeriod] = Field([], description=f"The last {MAX_SLICES}, oldest first.")
+
+
+def measure(
+    service: Service, project_id: str, specs: list[str], period: Period = "day"
+) -> ListFairness:
+    """By each of these groupings; or, given none, by the live run's."""
+    with service.reading(project_id) as (connection, project):
+        if not specs and project.live_run:
+            specs = get_run(connection, project.live_run).specs
+        snapshot = read_snapshot(connection, project_id)
+        lists = read_frame(connection, live_lists.select().where(matching(live_lists, project)))
+        runs = {run_id: get_run(connection, run_id) for run_id in lists["run"].unique()}
+    events = _judged_events(snapshot.ratings, lists, runs)
+    facts = {"group": specs, "period": period, "not_judged": len(snapshot.ratings) - len(events)}
+    if events.is_empty():
+        return ListFairness.model_validate(facts)
+
+    study = _Study(snapshot, lists, runs, list(dict.fromkeys(specs)))
+    events = events.with_columns(start=period_start(period, pl.lit(0.0)))
+    overall = study.compared(events)
+    summary = [sentences.grouping(spec, overall) for spec in study.specs]
+    summary += [sentences.providers(overall["providers"])] if overall["providers"] else []
+    slices = {
+        name: [
+            study.compared(part) | {column: part[column][0]}
+            for part in events.sort(order).partition_by(column)[-MAX_SLICES:]
+        ]
+        for name, column, order in (("runs", "run", "number"), ("periods", "start", "start"))
+    }
+    said = {"summary": [*summary, sentences.quality(overall)], "notes": list(study.notes)}
+    return ListFairness.model_validate(facts | overall | slices | said)
+
+
+def _judged_events(events: pl.DataFrame, lists: pl.DataFrame, runs: dict[str, Run]) -> pl.DataFrame:
+    """Those that came beside a list, unless their item was had before and lists leave such out."""
+    numbers = {run.id: run.number for run in runs.values()}
+    repeating = [run.id for run in runs.values() if run.options["repeats"]]
+    is_first = pl.col("version") == pl.col("version").min().over("user", "item")
+    events = events.with_columns(is_first=is_first)
+    events = events.join(lists.select("user", "version", "run"), on=("user", "version"))
+    number = pl.col("run").replace_strict(numbers, default=None, return_dtype=pl.Int64)
+    return events.filter(pl.col("is_first") | pl.col("run").is_in(repeating)).with_columns(
+        number=number
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _OverLists(ListJudge):
+    """Judges users who each had several lists, by the `means` of their measures over those."""
+
+    means: Mapping[str, Floats] = field(default_factory=dict)
+
+    def values(self, lists: Ints, names: Iterable[str] = LIST_MEASURES) -> dict[str, Floats]:
+        return {name: self.means[name] for name in names}
+
+
+@dataclass
+class _Study:
+    snapshot: Snapshot
+    lists: pl.DataFrame
+    runs: dict[str, Run]
+    specs: list[str]
+    notes: dict[str, None] = field(default_factory=lambda: {_SEEN_ONLY: None})
+    _providers: dict[str, Providers | None] = field(default_factory=dict)
+
+    def compared(self, events: pl.DataFrame) -> dict[str, Any]:
+        """The figures of some events, which follow from those events and their own runs alone."""
+        shown = self._grouped.join(events, on=("user", "version"), how="semi")
+        shown = shown.sort("user", "version").with_row_index("list")
+        names = [f"group {number}" for number in range(len(self.specs))]
+        shown = shown.with_columns(
+            apart_by_origin(shown.select(group=name, origin=f"origin of {name}")).alias(name)
+            for name in names
+        )
+        # Whoever two runs put in different groups counts in each, for that run's events.
+        members = shown.select("user", *names).unique(maintain_order=True).with_row_index("member")
+        shown = shown.join(members, on=("user", *names), nulls_equal=True).sort("list")
+        pairs = events.join(
+            shown.select("user", "version", "list", "member"), on=("user", "version")
+        )
+        by_list, by_member = self._pairs(pairs, "list"), self._pairs(pairs, "member")
+        groupings = [
+            _groups(spec, members[name]) for spec, name in zip(self.specs, names, strict=True)
+        ]
+
+        providers = self._providers_of(self.runs[events.sort("number")["run"][-1]])
+        owners = shown["member"].to_numpy()
+        sizes, firsts = np.bincount(owners), np.unique(owners, return_index=True)[1]
+        blocks = {}
+        for variant in ("fair", "base"):
+            lists = self._positions(shown[variant])
+            values = ListJudge(_no_history(by_list), by_list).values(lists)
+            means = {name: np.bincount(owners, each) / sizes for name, each in values.items()}
+            judge = _OverLists(_no_history(by_member), by_member, groupings, means=means)
+            block = {**judge.block(lists[firsts]), "events": len(events)}
+            block["users"] = events["user"].n_unique()
+            block["providers"] = providers and provider_figures(lists, providers)
+            blocks[variant] = plain(block)
+        return blocks["fair"] | {"base": blocks["base"]}
+
+    @cached_property
+    def _data(self) -> Dataset:
+        return self.snapshot.dataset()
+
+    @cached_property
+    def _grouped(self) -> pl.DataFrame:
+        """The lists, with each one's group and its origin under each grouping."""
+        columns = {}
+        for number, spec in enumerate(self.specs):
+            rows = with_kept_groups(self.lists, spec)
+            if not rows["is_kept"].all():
+                rows = rows.with_columns(
+                    rows["group"].zip_with(rows["is_kept"], self._formed(spec))
+                )
+            columns[f"group {number}"], columns[f"origin of group {number}"] = rows[
+                "group", "origin"
+            ]
+        return self.lists.with_columns(**columns)
+
+    def _formed(self, spec: str) -> pl.Series:
+        groups = form_groups(spec, self._data, self._data.ratings)
+        if groups.of_items or groups.individual:
+            raise invalid_field("group", "lists are compared between groups of several users")
+        note = (
+            f"Some of these runs kept no groups by {spec}. Those groups come from today's "
+            "attributes and events, so their figures can move."
+        )
+        self.notes[note] = None
+        codes = np.append(groups.codes, -1)[positions(self.lists["user"], self._data.user_ids)]
+        return pl.Series([*groups.names, None], dtype=pl.String).gather(codes)
+
+    def _providers_of(self, run: Run) -> Providers | None:
+        """Today's providers of the items, with their targets from the events that the run saw."""
+        if run.id not in self._providers:
+            self._providers[run.id] = None
+            seen = self.snapshot.ratings.filter(pl.col("version") <= (run.data_version or 0))
+            seen = seen.with_columns(owner=positions(seen["user"], self._data.user_ids))
+            # The column of providers may have been removed since.
+            with suppress(InputError):
+                if (spec := run.options["providers"]) and len(seen):
+                    demand, target = self._pairs(seen, "owner"), run.options["target"]
+                    self._providers[run.id] = form_providers(spec, self._data, demand, target)
+        return self._providers[run.id]
+
+    def _pairs(self, rows: pl.DataFrame, owner: str) -> Ratings:
+        rows = rows.select(pl.col(owner).cast(pl.Int32), item=positions(rows["item"], self._items))
+        owners, items = (c.to_numpy(writable=True) for c in rows.unique().sort(owner, "item"))
+        return Ratings(owners, items, np.ones(len(items)), int(owners.max()) + 1, len(self._items))
+
+    @cached_property
+    def _items(self) -> pl.Series:
+        return self._data.item_ids
+
+    def _positions(self, texts: pl.Series) -> Ints:
+        """A row of item positions for each list, with -1 for an empty place or a deleted item."""
+        lists = [json.loads(text) for text in texts]
+        lengths = np.array([len(each) for each in lists])
+        found = np.full((len(lists), max(1, lengths.max())), -1, np.int32)
+        listed = pl.Series([item for each in lists for item in each], dtype=pl.String)
+        found[np.arange(found.shape[1]) < lengths[:, None]] = positions(listed, self._items)
+        return found
+
+
+class _Named(Groups):
+    """Groups known by their names alone, without the rules that formed them."""
+
+    @property
+    def by_activity(self) -> bool:
+        return bool(_BY_ACTIVITY.search(spec_key(self.spec)))
+
+
+def _groups(spec: str, members: pl.Series) -> Groups:
+    names = sort_ids(members.drop_nulls())
+    return _Named(spec, tuple(names), positions(members, names))
+
+
+def _no_history(feedback: Ratings) -> Ratings:
+    return feedback.take(np.zeros(len(feedback), np.bool_))

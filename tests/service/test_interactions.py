@@ -1,0 +1,145 @@
+"""Projects of clicks: events, runs, lists, re-ranking, live fairness and erasure."""
+
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+
+from equirec.data.plays import play_tables
+from equirec.data.writing import csv_bytes
+from equirec.service.models import open_model
+from equirec.service.store import runs
+from tests.service.support import MUSIC, new_key, ok, on_sqlite, stored_text, train
+
+EVENTS = f"{MUSIC}/events"
+
+
+@cache
+def plays():
+    tables = play_tables()
+    kept = pl.col("user").is_in(tables["users"]["user"].head(200).to_list())
+    return tables | {name: tables[name].filter(kept) for name in ("history", "feedback", "users")}
+
+
+@pytest.fixture
+def api(client):
+    ok(client.post("/v1/projects", json={"id": "music", "kind": "interactions"}), 201)
+    return client
+
+
+@pytest.fixture
+def live(api):
+    for kind, name in (("events", "history"), ("users", "users"), ("items", "items")):
+        ok(api.post(f"{MUSIC}/{kind}", content=csv_bytes(plays()[name])))
+    run = train(api, recommender="item-knn", providers="artist")
+    assert run["live"], run["error"]
+    return run
+
+
+def event(user, item, **more):
+    return {"user": user, "item": item} | more
+
+
+def listed(api, user, **query):
+    rows = ok(api.get(f"{MUSIC}/users/{user}/recommendations", params=query))["data"]
+    return [row["item"] for row in rows]
+
+
+def test_events_add_up_and_a_retry_is_stored_once(api):
+    timed = [event("u", "a", timestamp=100), event("u", "a", timestamp=200.5, count=2)]
+    assert [ok(api.post(EVENTS, json=timed))["new"] for _ in range(2)] == [2, 0]
+    assert ok(api.post(EVENTS, json=timed[:1]))["ignored"] == 1
+    for rows in ([event("u", "a")], [event("u", "a")], [event("u", "a")] * 2 + [event("v", "b")]):
+        ok(api.post(EVENTS, json=rows))
+    assert ok(api.get(MUSIC))["counts"] == {"events": 6, "users": 2, "items": 2}
+
+    counts, cursor = [], ""
+    while cursor is not None:
+        page = ok(api.get(EVENTS, params={"user": "u", "limit": 2, "cursor": cursor}))
+        counts, cursor = counts + [row["count"] for row in page["data"]], page["next"]
+    assert counts == [1, 2, 1, 1, 2]
+    assert ok(api.post(EVENTS, content=api.get(f"{EVENTS}?format=csv").content))["ignored"] == 6
+    ok(api.delete(f"{EVENTS}/u/a"), 204)
+    ok(api.delete(f"{MUSIC}/items/b"), 204)
+    assert ok(api.get(EVENTS))["total"] == 0
+
+
+@on_sqlite
+def test_each_kind_of_project_refuses_what_belongs_to_the_other(api):
+    ok(api.post("/v1/projects", json={"id": "x", "kind": "interactions", "scale": [1, 5]}), 422)
+    assert ok(api.post("/v1/projects", json={"id": "films"}), 201)["kind"] == "ratings"
+    ok(api.post("/v1/projects/films/events", json=[event("u", "a")]), 409)
+    ok(api.post("/v1/projects/films/rerank", json={"user": "u", "candidates": ["a"]}), 409)
+    ok(api.post("/v1/projects/films/runs", json={"group": "a", "providers": "b"}), 422)
+    ok(api.post(EVENTS, json=[event("u", "a", count=0)]), 422)
+    for kind in ("ratings", "feedback"):
+        refusal = api.post(f"{MUSIC}/{kind}", json=[event("u", "a", rating=1)])
+        assert "has events" in ok(refusal, 409)["detail"]
+        ok(api.get(f"{MUSIC}/{kind}"), 409)
+    for options in ({"method": "perturb"}, {"recommender": "als"}):
+        assert ok(api.post(f"{MUSIC}/runs", json=options), 422)["errors"][0]["field"] in options
+    assert ok(api.get(f"{MUSIC}/fairness"))["verdict"] == "too_little_data"
+
+
+def test_lists_follow_new_events_and_candidates_are_reranked(api, live):
+    with api.app.state.service.database.read() as connection:
+        model = open_model(runs.read_model(connection, live["id"]))
+
+    def expected(user, *had, **options):
+        view = model.for_user(user, interactions=dict.fromkeys(had, 1.0))
+        return [each.item for each in view.recommend(**options)]
+
+    before = listed(api, "u1")
+    assert before == expected("u1")
+    ok(api.post(EVENTS, json=[event("u1", before[0]), event("new", "s5")]))
+    assert listed(api, "u1") == expected("u1", before[0]) != before
+    assert listed(api, "new") == expected("new", "s5") != listed(api, "unknown")
+    ok(api.get(f"{MUSIC}/users/u1/recommendations?rank_by=rating"), 422)
+    ok(api.post(f"{MUSIC}/predictions", json=[event("u1", "s1")]), 409)
+
+    offered, reader = [*expected("u2", n=30, fair=False), "fresh"], new_key(api, "read")
+    ok(api.post(f"{MUSIC}/items", json=[{"item": "sold out", "available": False}]))
+    scores = {item: 1 / (1 + place) for place, item in enumerate(offered)}
+    for sent, given in (
+        ([*offered, "sold out"], offered),
+        ([{"item": item, "score": score} for item, score in scores.items()], scores),
+    ):
+        reply = api.post(f"{MUSIC}/rerank", json={"user": "u2", "candidates": sent}, headers=reader)
+        ranked = [row["item"] for row in ok(reply)["data"]]
+        assert ranked == expected("u2", n=len(offered), candidates=given)
+        assert sorted(ranked) == sorted(offered)
+
+
+def test_events_are_judged_against_the_lists_that_were_live(api, live):
+    later = plays()["feedback"].with_columns(timestamp=pl.lit(1_790_000_000))
+    had = dict(later.group_by("user").agg("item").iter_rows())
+    shown = {user: listed(api, user) for user in had}
+    ok(api.post(EVENTS, content=csv_bytes(later)))
+    first = ok(api.get(f"{MUSIC}/fairness"))
+    assert (first["events"], first["not_judged"]) == (len(later), len(plays()["history"]))
+
+    def ndcg(user):
+        worths = 1 / np.log2(np.arange(10) + 2)
+        return worths[np.isin(shown[user], had[user])].sum() / worths[: len(had[user])].sum()
+
+    gender = dict(plays()["users"]["user", "gender"].iter_rows())
+    for name, figures in first["groupings"]["gender"]["groups"].items():
+        assert figures["ndcg"] == pytest.approx(
+            np.mean([ndcg(u) for u in had if gender[u] == name])
+        )
+    assert first["providers"]["shortfall"] < first["base"]["providers"]["shortfall"]
+
+    # A click on the first item of the list as it is now, and one on an item that was had.
+    ok(api.post(f"{MUSIC}/users", json=[{"user": "u1", "attributes": {"gender": "X"}}]))
+    ok(api.post(EVENTS, json=[event("u1", listed(api, "u1")[0]), event("u1", had["u1"][0])]))
+    second = ok(api.get(f"{MUSIC}/fairness"))
+    assert second["periods"][0] == first["periods"][0]
+    assert (second["periods"][1]["events"], second["periods"][1]["all"]["ndcg"]) == (1, 1)
+    other = ok(api.get(f"{MUSIC}/fairness?group=plan&group=gender"))
+    assert list(other["groupings"]) == ["plan", "gender"]
+    assert "today's attributes" in other["notes"][-1]
+
+    ok(api.delete(f"{MUSIC}/users/u111"), 204)
+    assert "u111" not in stored_text(api.app.state.service)
+    ok(api.get(f"{MUSIC}/users/u111/recommendations"), 404)
