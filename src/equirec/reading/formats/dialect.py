@@ -8,7 +8,6 @@ import re
 from itertools import islice
 from typing import NamedTuple
 
-import clevercsv
 import numpy as np
 
 from equirec.arrays import Ints
@@ -72,6 +71,8 @@ def _dialect(content: bytes, delimiter: str | None) -> tuple[str, str]:
     delimiter = {"tab": "\t", "\\t": "\t"}.get(delimiter or "", delimiter)
     if delimiter and not sample.startswith("'"):
         return delimiter, '"'
+    import clevercsv  # slow to import, and a command that reads no text never needs it
+
     found = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
     detected = (found and found.delimiter) or ","
     detected = "::" if detected == ":" and "::" in sample else detected
