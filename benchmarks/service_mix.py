@@ -93,7 +93,7 @@ def steady_writes(url: str) -> Iterator[list[str]]:
             assert reply.status == 200
             written.append(kind)
 
-    clients = [("ratings", 5 / RATING_WRITES)] * 5 + [("items", 1 / ITEM_WRITES)]
+    clients = [("ratings", 10 / RATING_WRITES)] * 10 + [("items", 1 / ITEM_WRITES)]
     threads = [threading.Thread(target=write, args=(*each, n)) for n, each in enumerate(clients)]
     for thread in threads:
         thread.start()
