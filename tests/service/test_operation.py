@@ -104,9 +104,9 @@ def test_stalled_uploads_are_capped_and_timed_out(client, database_url, monkeypa
     async def upload_three(app):
         transport, headers = httpx.ASGITransport(app), bearer(ADMIN_KEY)
         async with httpx.AsyncClient(transport=transport, headers=headers) as http:
-            url = f"http://test{MUSIC}/users"
+            url, long_id = f"http://test{MUSIC}/users", "u" * 200
             replies = await asyncio.gather(*(http.post(url, content=stalled()) for _ in range(3)))
-            return [*replies, await http.post(url, json=[{"user": "u" * 200}] * 4)]
+            return [*replies, await http.post(url, content="user\n" + f"{long_id}\n" * 4)]
 
     ok(client.post("/v1/projects", json={"id": "music"}), 201)
     monkeypatch.setattr("equirec.service.api.edge.STALL_SECONDS", 2)
