@@ -1,7 +1,7 @@
 import pytest
 
 from equirec import InputError, load
-from equirec.cli.flags import as_flag
+from equirec.cli.shared.flags import as_flag
 from equirec.reading.formats.files import Upload
 
 CLEAN = "user,item,rating\nJoão,10,4.5\n007,10,0\n7,Forró,3\nJoão,Forró,-1\n"

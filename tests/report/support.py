@@ -9,7 +9,7 @@ from equirec.evaluation.lists import ListTrial
 from equirec.groups.combinations import Groupings
 from equirec.groups.forming import form_groups
 from equirec.mitigation.method import Alternative, Sample
-from equirec.model.run_report import run_document
+from equirec.model.ratings.run_report import run_document
 from equirec.options import RunOptions
 from equirec.reading.loading import load
 from equirec.report.result import Report

@@ -13,8 +13,8 @@ import equirec
 from equirec.mitigation.auxiliary import Predictions
 from equirec.mitigation.calibrated import Calibrated
 from equirec.mitigation.method import Sample
-from equirec.model.repair import repairable_groupings
-from equirec.model.run_report import run_document
+from equirec.model.ratings.repair import repairable_groupings
+from equirec.model.ratings.run_report import run_document
 from equirec.options import RunOptions
 from equirec.report.documents import by_grouping
 from equirec.report.result import Report

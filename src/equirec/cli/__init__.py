@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from equirec import __version__
-from equirec.cli.flags import as_flag
+from equirec.cli.shared.flags import as_flag
 from equirec.errors import EquirecError
 
 COMMANDS = (

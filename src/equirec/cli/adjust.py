@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from equirec.cli.output import json_option, progress_bar
-from equirec.cli.reading import reading_options
-from equirec.cli.repairing import SeveralGroups, group_option, repair_options, show_result
+from equirec.cli.shared.output import json_option, progress_bar
+from equirec.cli.shared.reading import reading_options
+from equirec.cli.shared.repairing import SeveralGroups, group_option, repair_options, show_result
 
 
 @click.command(

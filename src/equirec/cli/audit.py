@@ -5,11 +5,11 @@ from typing import Any
 
 import click
 
-from equirec.cli.gates import exit_on, fail_above_option, fail_worse_option
-from equirec.cli.output import json_option, notice, print_json
-from equirec.cli.reading import reading_options
-from equirec.cli.repairing import SeveralGroups, group_loss_option, seed_option, title_option
-from equirec.cli.table_file import require_table_file, write_table
+from equirec.cli.shared.gates import exit_on, fail_above_option, fail_worse_option
+from equirec.cli.shared.output import json_option, notice, print_json
+from equirec.cli.shared.reading import reading_options
+from equirec.cli.shared.repairing import SeveralGroups, group_loss_option, seed_option, title_option
+from equirec.cli.shared.table_file import require_table_file, write_table
 
 
 @click.command(cls=SeveralGroups)

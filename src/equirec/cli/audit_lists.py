@@ -5,12 +5,17 @@ from typing import Any
 
 import click
 
-from equirec.cli.gates import exit_on, fail_above_option, fail_shortfall_option, fail_worse_option
-from equirec.cli.list_options import n_option, providers_option, target_option
-from equirec.cli.output import json_option, notice, print_json
-from equirec.cli.reading import reading_options
-from equirec.cli.repairing import SeveralGroups, seed_option, title_option
-from equirec.cli.table_file import require_table_file, write_table
+from equirec.cli.shared.gates import (
+    exit_on,
+    fail_above_option,
+    fail_shortfall_option,
+    fail_worse_option,
+)
+from equirec.cli.shared.list_options import n_option, providers_option, target_option
+from equirec.cli.shared.output import json_option, notice, print_json
+from equirec.cli.shared.reading import reading_options
+from equirec.cli.shared.repairing import SeveralGroups, seed_option, title_option
+from equirec.cli.shared.table_file import require_table_file, write_table
 from equirec.errors import InputError, Option
 
 _TABLE = click.Path(dir_okay=False, path_type=Path)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from equirec.cli.output import json_option, notice, progress_bar
-from equirec.cli.repairing import show_result
 from equirec.cli.run import save_with_lists
+from equirec.cli.shared.output import json_option, notice, progress_bar
+from equirec.cli.shared.repairing import show_result
 from equirec.errors import InputError
 from equirec.progress import silent
 

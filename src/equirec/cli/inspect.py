@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from equirec.cli.output import json_option, print_json
-from equirec.cli.reading import reading_options
+from equirec.cli.shared.output import json_option, print_json
+from equirec.cli.shared.reading import reading_options
 
 
 @click.command()

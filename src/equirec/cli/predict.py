@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from equirec.cli.answering import answering_options, hand_over, open_result, read_pairs_for
-from equirec.cli.output import prints_aside
+from equirec.cli.shared.answering import answering_options, hand_over, open_result, read_pairs_for
+from equirec.cli.shared.output import prints_aside
 from equirec.errors import InputError
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from equirec.cli.output import json_option, notice, print_json, progress_bar
-from equirec.cli.reading import reading_options
-from equirec.cli.repairing import choice_of, group_loss_option, seed_option
+from equirec.cli.shared.output import json_option, notice, print_json, progress_bar
+from equirec.cli.shared.reading import reading_options
+from equirec.cli.shared.repairing import choice_of, group_loss_option, seed_option
 from equirec.options import RunOptions, Solver, Split
 
 

@@ -5,12 +5,18 @@ from typing import Any
 
 import click
 
-from equirec.cli.gates import fail_above_option, fail_shortfall_option
-from equirec.cli.list_options import require_limits, reranking_options
-from equirec.cli.output import json_option, progress_bar
-from equirec.cli.reading import reading_options
-from equirec.cli.repairing import SeveralGroups, choice_of, seed_option, show_result, title_option
 from equirec.cli.run import save_with_lists
+from equirec.cli.shared.gates import fail_above_option, fail_shortfall_option
+from equirec.cli.shared.list_options import require_limits, reranking_options
+from equirec.cli.shared.output import json_option, progress_bar
+from equirec.cli.shared.reading import reading_options
+from equirec.cli.shared.repairing import (
+    SeveralGroups,
+    choice_of,
+    seed_option,
+    show_result,
+    title_option,
+)
 from equirec.errors import InputError, Option
 from equirec.options import Objective
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from equirec.cli.gates import fail_shortfall_option
-from equirec.cli.list_options import require_limits, reranking_options
-from equirec.cli.output import json_option, progress_bar
-from equirec.cli.reading import reading_options
-from equirec.cli.repairing import (
+from equirec.cli.shared.gates import fail_shortfall_option
+from equirec.cli.shared.list_options import require_limits, reranking_options
+from equirec.cli.shared.output import json_option, progress_bar
+from equirec.cli.shared.reading import reading_options
+from equirec.cli.shared.repairing import (
     SeveralGroups,
     choice_of,
     group_option,

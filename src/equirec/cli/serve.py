@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from equirec.cli.output import notice
+from equirec.cli.shared.output import notice
 from equirec.cli.worker import require_service, worker_options
 from equirec.service.settings import MEBIBYTE, Settings
 

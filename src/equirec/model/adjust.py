@@ -23,8 +23,8 @@ from equirec.mitigation.auxiliary import (
 )
 from equirec.mitigation.calibrated import Calibrated, Calibration
 from equirec.mitigation.method import Sample
-from equirec.model.repair import repairable_groupings, visible_scale
-from equirec.model.run_report import run_document
+from equirec.model.ratings.repair import repairable_groupings, visible_scale
+from equirec.model.ratings.run_report import run_document
 from equirec.model.saving import Saveable
 from equirec.options import GroupLoss, Objective, RankBy, RunOptions, Split, as_specs
 from equirec.predictors.predictor import Training

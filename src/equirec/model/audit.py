@@ -21,7 +21,7 @@ from equirec.evaluation.errors import Errors, compare
 from equirec.evaluation.intervals import RESAMPLES
 from equirec.evaluation.plausibility import require_predicted_ratings
 from equirec.groups.forming import Groups, form_groups
-from equirec.model.audit_report import audit_document
+from equirec.model.ratings.audit_report import audit_document
 from equirec.options import (
     MAX_SEED,
     GroupLoss,

@@ -15,11 +15,11 @@ from equirec.data.ids import as_ids, cell_text, positions
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
 from equirec.groups.combinations import Groupings
-from equirec.model.matrix import adjusted_matrix
+from equirec.model.ratings.matrix import adjusted_matrix
+from equirec.model.ratings.training import train_fairly
 from equirec.model.saving import RecommenderLike, Saveable
 from equirec.model.top_n import either
 from equirec.model.top_n.reranker import Reranker
-from equirec.model.training import train_fairly
 from equirec.options import (
     GroupLoss,
     Method,

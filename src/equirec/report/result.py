@@ -11,11 +11,11 @@ import polars as pl
 from equirec.errors import InputError, Option
 from equirec.evaluation.figures import Figures
 from equirec.report import gates, page, text
-from equirec.report.audit_page import audit_page
 from equirec.report.documents import AuditBlock, by_grouping, without_groups
 from equirec.report.erasure import reranking_without_small, run_without_users
 from equirec.report.layout import Page
-from equirec.report.run_page import run_page
+from equirec.report.ratings.audit_page import audit_page
+from equirec.report.ratings.run_page import run_page
 from equirec.report.top_n import gates as list_gates
 from equirec.report.top_n.audit_page import list_audit_page
 from equirec.report.top_n.rerank_page import rerank_page

@@ -16,7 +16,7 @@ from equirec.evaluation.errors import Errors, compare
 from equirec.evaluation.figures import GapVerdict, plain
 from equirec.groups.forming import Groups
 from equirec.report import findings
-from equirec.report.audit_page import verdict_sentence
+from equirec.report.ratings.audit_page import verdict_sentence
 from equirec.report.result import Report
 from equirec.service.core import Service
 from equirec.service.errors import invalid_field

@@ -10,8 +10,8 @@ from equirec.data.ratings import Ratings
 from equirec.data.splits import held_out_mask, split_for_judging
 from equirec.groups.forming import Groups
 from equirec.mitigation.perturb import BOOK_SCALE, perturbed_scale
-from equirec.model.repair import repairable_groups
-from equirec.model.training import Job
+from equirec.model.ratings.repair import repairable_groups
+from equirec.model.ratings.training import Job
 from equirec.options import RunOptions
 from equirec.predictors.predictor import Training
 from equirec.predictors.rater import learn_rater

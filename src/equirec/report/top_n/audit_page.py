@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from equirec.evaluation.figures import Figures
 from equirec.evaluation.verdict import BY_CONCERN
 from equirec.report import findings, shared_sections, words
-from equirec.report.audit_page import by_strength
 from equirec.report.layout import Bullets, Headline, Page, Section
+from equirec.report.ratings.audit_page import by_strength
 from equirec.report.top_n import sections, sentences
 
 _LIMITS = (

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import click
 
-from equirec.cli.output import notice
+from equirec.cli.shared.output import notice
 
 fail_above_option = click.option(
     "--fail-above",

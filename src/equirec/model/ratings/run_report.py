@@ -22,7 +22,7 @@ from equirec.measures.losses import overall_rmse
 from equirec.measures.sense import LOSS
 from equirec.mitigation.method import Alternative, Method, Sample
 from equirec.model.provenance import provenance
-from equirec.model.remainder import Habits, remainder
+from equirec.model.ratings.remainder import Habits, remainder
 from equirec.options import RunOptions
 from equirec.report.documents import JointRunDocument, RunDocument, RunPart, TradeOff
 

@@ -5,9 +5,10 @@ from itertools import product
 from typing import cast
 
 from equirec.evaluation.figures import Figures
-from equirec.report import charts, run_groups, run_summary, shared_sections, words
+from equirec.report import charts, shared_sections, words
 from equirec.report.documents import RunDocument, by_grouping
 from equirec.report.layout import Bullets, Page, PlotChart, Section, Table
+from equirec.report.ratings import run_groups, run_summary
 
 _NOISE = "within chance"
 _UNUSED_OPTIONS = {

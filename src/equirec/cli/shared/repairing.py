@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from equirec.cli.gates import exit_on, fail_above_option
-from equirec.cli.output import notice
+from equirec.cli.shared.gates import exit_on, fail_above_option
+from equirec.cli.shared.output import notice
 from equirec.options import GroupLoss, Objective, RunOptions, Split
 
 if TYPE_CHECKING:

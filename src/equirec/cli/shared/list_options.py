@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from equirec.cli.repairing import choice_of
+from equirec.cli.shared.repairing import choice_of
 from equirec.errors import InputError, Option
 from equirec.options import Target
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from equirec.cli.output import json_option, notice
-from equirec.cli.reading import reading_options
-from equirec.cli.table_file import require_table_file, write_table
+from equirec.cli.shared.output import json_option, notice
+from equirec.cli.shared.reading import reading_options
+from equirec.cli.shared.table_file import require_table_file, write_table
 
 if TYPE_CHECKING:
     import polars as pl

@@ -17,10 +17,10 @@ from equirec.groups.combinations import Groupings
 from equirec.mitigation.auxiliary import AuxiliaryModels, Predictions, learn_auxiliary, out_of_fold
 from equirec.mitigation.learning import draw_probes
 from equirec.mitigation.method import MethodFigures, Probes, Sample
-from equirec.model.list_trial import try_lists
-from equirec.model.matrix import MAX_REPORTED_CELLS, polarisation
-from equirec.model.repair import METHODS, repairable_groupings, visible_scale
-from equirec.model.run_report import run_document
+from equirec.model.ratings.list_trial import try_lists
+from equirec.model.ratings.matrix import MAX_REPORTED_CELLS, polarisation
+from equirec.model.ratings.repair import METHODS, repairable_groupings, visible_scale
+from equirec.model.ratings.run_report import run_document
 from equirec.options import RunOptions
 from equirec.predictors.predictor import Training
 from equirec.predictors.rater import Rater, learn_rater

@@ -10,11 +10,12 @@ from typing import cast
 from equirec.evaluation.figures import Figures
 from equirec.evaluation.intervals import MIN_MEMBERS
 from equirec.evaluation.verdict import BY_CONCERN
-from equirec.report import findings, run_changes, words
+from equirec.report import findings, words
 from equirec.report.documents import RunDocument
 from equirec.report.layout import Headline, Tone
-from equirec.report.run_changes import is_unchanged
-from equirec.report.run_remainder import why_it_remains
+from equirec.report.ratings import run_changes
+from equirec.report.ratings.run_changes import is_unchanged
+from equirec.report.ratings.run_remainder import why_it_remains
 from equirec.report.shared_sections import caveat, extremes
 
 _NEARLY_ALL, _MOST = 0.8, 0.5

@@ -1,0 +1,1 @@
+"""The steps behind `run`, `adjust` and `audit` on ratings."""
