@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from equirec.evaluation.comparison import Comparison
-from equirec.evaluation.controls import activity_controls
+from equirec.evaluation.controls import Controls, activity_controls
 from equirec.evaluation.shuffling import widest_distances
 from equirec.evaluation.side_by_side import side_by_side
 from equirec.groups.forming import Groups
@@ -131,7 +131,10 @@ def test_controls_remove_a_gap_that_is_only_activity():
     for seed in range(300):
         activity = random.normal(np.repeat([0, 2], 150))
         values = 10 + activity + random.normal(size=300)
-        for verdicts, controls in ((raw, None), (controlled, activity[None])):
+        for verdicts, controls in (
+            (raw, None),
+            (controlled, Controls(np.arange(300), activity[:, None])),
+        ):
             compared = comparison([150, 150], seed=seed, resamples=100, controls=controls)
             verdicts.append(compared.test(values, QUALITY)["verdict"] == "gap")
     assert all(raw)

@@ -116,7 +116,8 @@ def test_the_command_on_own_files_keeps_their_text_as_text(tables, tmp_path):
     files = ["--ratings", tmp_path / "ratings.csv", "--users", tmp_path / "users.csv"]
     result = command(*files, "--group", column, *QUICK, "--out", tmp_path)
     assert "Held-out R_grp" in result.stdout
-    assert "<b>" not in (tmp_path / "study.html").read_text(encoding="utf-8")
+    page = (tmp_path / "study.html").read_text(encoding="utf-8")
+    assert ("<b>team" in page, "&lt;b&gt;team" in page) == (False, True)
     assert pl.read_csv(tmp_path / "tables.csv")["group"][0] == f"'{column}"
 
 
