@@ -10,7 +10,7 @@ fail_above_option = click.option(
     "--fail-above",
     metavar="PERCENT",
     type=click.FloatRange(0),
-    help="Exit with 1 if a grouping's gap, or a clear difference in mean error, is larger.",
+    help="Exit with 1 if a gap is larger or, for ratings, a clear difference in mean error.",
 )
 fail_worse_option = click.option(
     "--fail-worse",
