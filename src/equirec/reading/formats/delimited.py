@@ -70,7 +70,10 @@ def _cells(file: Upload, text: Delimited, nulls: list[str] | None = None) -> Cel
         *above, header = islice(io.BytesIO(content), starts[row])
         start = sum(map(len, above)) + len(header)
         header = header.rstrip(b"\r\n")
-        if content.find(header, start) < 0 or header.count(b'"') % 2:
+        # One byte is sought ten times as fast as a word, and the rows mostly lack one of these.
+        parts = [*(bytes([byte]) for byte in set(header)), header]
+        is_absent = any(content.find(part, start) < 0 for part in parts)
+        if is_absent or header.count(b'"') % 2:
             return None
         copies = rb"(?m)^(?:\xef\xbb\xbf)?%b(?=\r?$)" % re.escape(header)
         rest, count = re.subn(copies, b"", content[start:])
