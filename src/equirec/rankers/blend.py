@@ -1,5 +1,6 @@
 """A learnt mix of implicit ALS, two neighbourhoods, a graph filter and popularity."""
 
+from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -25,19 +26,17 @@ _NEGLIGIBLE = 0.01
 _CANDIDATES_FOR_A_PLACE = 3
 
 
-@storable("BlendRanker")
-class BlendRanker(Ranker):
-    """A score is p: the item's chance to be the user's next, among the parts' own candidates."""
+class CandidateRanker(Ranker):
+    """Ranks the candidates that its `parts` propose, and asks for more where too few are left."""
 
     parts: Parts
-    weights: Floats
 
     def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
         lists = self._allowed(users, no_lists(len(users)), allowed)
         wanted = min(_CANDIDATES_FOR_A_PLACE * n, len(allowed.is_open))
         if not (is_short := lists.lengths < wanted).any():
             return lists
-        # A filter has left too few of the parts' own candidates, or the lists are long.
+        # A filter has left too few of the usual candidates, or the lists are long.
         rows, size = np.flatnonzero(is_short), max(wanted, self.parts.size)
         more = self.parts.likeliest(users[rows], size, allowed.of_rows(rows))
         starts = more.starts[np.append(0, is_short.cumsum())]
@@ -45,6 +44,18 @@ class BlendRanker(Ranker):
 
     def shortlist(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
         return self.candidates(users, n, allowed)
+
+    @abstractmethod
+    def _allowed(self, users: Ints, given: RankedLists, allowed: Allowed) -> RankedLists:
+        """The usual candidates and the `given` ones, scored, less those that are not allowed."""
+
+
+@storable("BlendRanker")
+class BlendRanker(CandidateRanker):
+    """A score is p: the item's chance to be the user's next, among the parts' own candidates."""
+
+    parts: Parts
+    weights: Floats
 
     def score(self, users: Ints, lists: RankedLists) -> Floats:
         chances, places = self._chances(users, lists)

@@ -12,6 +12,7 @@ from equirec.data.ranked import RankedLists
 from equirec.groups.providers import Providers
 from equirec.measures.exposure import exposure, slot_worths
 from equirec.mitigation.reranking.offers import Offers
+from equirec.rankers.blend import CandidateRanker
 from equirec.rankers.candidates import Candidates
 from equirec.rankers.ordering import best_first, filtered, joined, no_lists, permitted
 from equirec.rankers.parts import Parts, outside_signals
@@ -20,11 +21,10 @@ from equirec.storable import storable
 
 _USERS_FOR_A_SLOT = 3
 _LEAST_SLOTS = 0.1
-_CANDIDATES_FOR_A_PLACE = 3
 
 
 @storable("Widened")
-class Widened(Ranker):
+class Widened(CandidateRanker):
     """A score is the blend's chance, in which the first `depth` of the base's list have a say.
 
     `offers` holds, for each user, the items of short providers that suit that user best.
@@ -35,20 +35,6 @@ class Widened(Ranker):
     parts: Parts
     offers: Offers
     weights: Floats
-
-    def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
-        lists = self._allowed(users, no_lists(len(users)), allowed)
-        wanted = min(_CANDIDATES_FOR_A_PLACE * n, len(allowed.is_open))
-        if not (is_short := lists.lengths < wanted).any():
-            return lists
-        # A filter has left too few of the usual candidates, or the lists are long.
-        rows, size = np.flatnonzero(is_short), max(wanted, self.parts.size)
-        more = self.parts.likeliest(users[rows], size, allowed.of_rows(rows))
-        starts = more.starts[np.append(0, is_short.cumsum())]
-        return self._allowed(users, RankedLists(starts, more.items), allowed)
-
-    def shortlist(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
-        return self.candidates(users, n, allowed)
 
     def score(self, users: Ints, lists: RankedLists) -> Floats:
         found, ends, places = self._describe(users, lists)
