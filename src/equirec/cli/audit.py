@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from equirec.cli.shared.gates import exit_on, fail_above_option, fail_worse_option
-from equirec.cli.shared.output import json_option, notice, print_json
+from equirec.cli.shared.output import json_option, show_audit
 from equirec.cli.shared.reading import reading_options
 from equirec.cli.shared.repairing import SeveralGroups, group_loss_option, seed_option, title_option
 from equirec.cli.shared.table_file import require_table_file, write_table
@@ -78,11 +78,5 @@ def audit(
     if user_losses:
         table = report.user_losses()
         write_table(table, user_losses)
-    if out:
-        report.save(out)
-        notice(f"The report is in {Path(out, 'report.html')}")
-    if as_json:
-        print_json(report.document)
-    else:
-        click.echo(report)
+    show_audit(report, out, as_json)
     exit_on(failures)

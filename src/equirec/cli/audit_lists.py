@@ -12,7 +12,7 @@ from equirec.cli.shared.gates import (
     fail_worse_option,
 )
 from equirec.cli.shared.list_options import n_option, providers_option, target_option
-from equirec.cli.shared.output import json_option, notice, print_json
+from equirec.cli.shared.output import json_option, show_audit
 from equirec.cli.shared.reading import reading_options
 from equirec.cli.shared.repairing import SeveralGroups, seed_option, title_option
 from equirec.cli.shared.table_file import require_table_file, write_table
@@ -93,11 +93,5 @@ def audit_lists(
         write_table(report.by_provider(), by_provider)
     if by_user:
         write_table(report.by_user(), by_user)
-    if out:
-        report.save(out)
-        notice(f"The report is in {Path(out, 'report.html')}")
-    if as_json:
-        print_json(report.document)
-    else:
-        click.echo(report)
+    show_audit(report, out, as_json)
     exit_on(failures)

@@ -4,11 +4,16 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from equirec.progress import Progress
+
+if TYPE_CHECKING:
+    from equirec.model.audit import Audit
+    from equirec.model.top_n.audit_result import ListAudit
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document instead of tables."
@@ -21,6 +26,17 @@ def print_json(document: Any) -> None:
 
 def notice(message: str) -> None:
     click.echo(message, err=True)
+
+
+def show_audit(report: "Audit | ListAudit", out: str | None, as_json: bool) -> None:
+    """Save the report if a folder is named, and print it."""
+    if out:
+        report.save(out)
+        notice(f"The report is in {Path(out, 'report.html')}")
+    if as_json:
+        print_json(report.document)
+    else:
+        click.echo(report)
 
 
 def prints_aside() -> AbstractContextManager[Any]:
