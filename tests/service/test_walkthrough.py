@@ -1,4 +1,4 @@
-"""docs/service.md, run as a new user would: with no set-up, and the key that the server shows."""
+"""The guide, run as a new user would: with no set-up, and the key that the server shows."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from equirec.data.sample import sample_tables
 from equirec.data.writing import csv_bytes
 from tests.service.support import PATIENCE, Process
 
-PAGE = Path(__file__).parents[2] / "docs" / "service.md"
+PAGE = Path(__file__).parents[2] / "docs" / "guides" / "service.md"
 
 
 def test_the_walk_through(tmp_path):

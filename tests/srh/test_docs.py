@@ -7,7 +7,7 @@ from pathlib import Path
 from tests.service.support import ADMIN_KEY, new_database, serving
 from tests.srh.support import ENVIRONMENT
 
-PAGE = Path(__file__).parents[2] / "docs" / "srh.md"
+PAGE = Path(__file__).parents[2] / "docs" / "guides" / "srh.md"
 
 
 def test_the_pages_commands_work_against_a_real_server(tmp_path):
