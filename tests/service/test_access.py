@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 from fastapi import FastAPI, Request
 
-from equirec.service import batches
 from equirec.service.app import add_extension, create_app
+from equirec.service.data import batches
 from equirec.service.errors import TooManyAttempts
 from equirec.service.settings import MAX_BODY, MAX_FAILED_LOGINS
 from equirec.service.throttle import Throttle

@@ -2,9 +2,10 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from equirec.service.api import rows, small_writes
+from equirec.service.api import small_writes
+from equirec.service.api.routes import rows
 from equirec.service.app import create_app
-from equirec.service.batches import write_together
+from equirec.service.data.batches import write_together
 from equirec.service.store.projects import lock_project
 from tests.service.support import (
     MUSIC,
@@ -106,7 +107,7 @@ def test_an_upload_never_lands_in_a_later_project_of_the_same_id(client, monkeyp
         return frame
 
     ok(client.post("/v1/projects", json={"id": "music", "scale": [1, 5]}), 201)
-    monkeypatch.setattr("equirec.service.frames.each_once", replace_project)
+    monkeypatch.setattr("equirec.service.data.frames.each_once", replace_project)
     ok(client.post(f"{MUSIC}/ratings", content="user,item,rating\nu,i,5\n"), 404)
     assert not any(ok(client.get(MUSIC))["counts"].values())
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from equirec.model.fair import FairRecommender
-from equirec.service import erasure
+from equirec.service.data import erasure
 from equirec.service.jobs.training import execute_run
 from equirec.service.store import runs, writing
 from tests.service.support import (

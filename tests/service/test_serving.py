@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 import equirec
-from equirec.service import live
 from equirec.service.app import create_app
+from equirec.service.serving import live
 from tests.service.support import (
     MUSIC,
     add_sample,

@@ -11,10 +11,11 @@ from starlette.middleware.cors import CORSMiddleware
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from equirec import __version__
-from equirec.service.api import keys, openapi, operations, problems, projects, rows, runs, serving
+from equirec.service.api import openapi, problems
 from equirec.service.api.edge import Edge
 from equirec.service.api.lists import ListsFirst
 from equirec.service.api.metrics import Metrics
+from equirec.service.api.routes import keys, operations, projects, rows, runs, serving
 from equirec.service.api.small_writes import SmallWritesFirst
 from equirec.service.console import app as console
 from equirec.service.core import Service

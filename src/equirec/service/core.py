@@ -11,8 +11,8 @@ from alembic.util import CommandError
 from psycopg.errors import InsufficientPrivilege
 
 from equirec.errors import InputError
-from equirec.service.live import LiveModels
-from equirec.service.membership import record_earlier_groups
+from equirec.service.serving.live import LiveModels
+from equirec.service.serving.membership import record_earlier_groups
 from equirec.service.settings import Settings
 from equirec.service.store.database import UNAVAILABLE, Database, reason_of
 from equirec.service.store.keys import ensure_admin_key

@@ -8,13 +8,13 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from equirec.service import frames
 from equirec.service.core import Service
+from equirec.service.data import frames
+from equirec.service.data.uploads import with_predictions
 from equirec.service.errors import NotFound, Refusal
 from equirec.service.store import tables as core
 from equirec.service.store.projects import Kind, lock_project
 from equirec.service.store.writing import put_rows
-from equirec.service.uploads import with_predictions
 from equirec.srh.adoption import BEHIND, PROJECTS, adopt
 from equirec.srh.tables import projects
 

@@ -19,12 +19,13 @@ from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from equirec.errors import EquirecError
-from equirec.service import access, serving
+from equirec.service import access
 from equirec.service.api import edge  # noqa: F401 (registers `:id`)
 from equirec.service.api.callers import address_of, secret_of
 from equirec.service.api.problems import problem_for
-from equirec.service.live import Live
 from equirec.service.rows import ListQuery, parse
+from equirec.service.serving import answers
+from equirec.service.serving.live import Live
 from equirec.service.store.database import UNAVAILABLE
 from equirec.service.store.standing import Standing
 
@@ -73,12 +74,12 @@ async def answer(request: Request) -> Response:
 
     query = _parse_query(query_text)
     news = (
-        serving.NO_NEWS
+        answers.NO_NEWS
         if version is not None and live.has_seen(version)
         else live.news.get((user, version))
     )
     if news is None:
-        live, news = await run_in_threadpool(serving.read_news, service, project_id, user)
+        live, news = await run_in_threadpool(answers.read_news, service, project_id, user)
         if news.version is not None:
             _remember(live.news, (user, news.version), news)
     if live.list_seconds < _INLINE_SECONDS:
@@ -100,7 +101,7 @@ async def _refreshed(state: State, project_id: str, standing: Standing) -> Live:
         if live.is_current(standing.live_run, standing.revision, standing.items_version):
             return live
     if not (task := state.refreshing.get(project_id)) or task.done():
-        task = asyncio.create_task(run_in_threadpool(serving.current, state.service, project_id))
+        task = asyncio.create_task(run_in_threadpool(answers.current, state.service, project_id))
         state.refreshing[project_id] = task
     return await asyncio.shield(task)
 
@@ -117,9 +118,9 @@ def _parse_query(text: bytes) -> ListQuery:
     return parse(_QUERY, {**given, "exclude": given.getlist("exclude")})
 
 
-def _from_model(live: Live, user: str, news: serving.News, query: ListQuery) -> serving.Served:
+def _from_model(live: Live, user: str, news: answers.News, query: ListQuery) -> answers.Served:
     """Timed, since a quick list is best made on the event loop, and a slow one must not be."""
     started = time.thread_time()
-    rows = serving.list_from(live, serving.view_of(live, user, news), query)
+    rows = answers.list_from(live, answers.view_of(live, user, news), query)
     live.list_seconds = (live.list_seconds + time.thread_time() - started) / 2
-    return serving.Served(rows, live.run.id)
+    return answers.Served(rows, live.run.id)

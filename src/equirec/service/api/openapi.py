@@ -7,7 +7,7 @@ from fastapi.openapi.utils import get_openapi
 
 from equirec.service.api.problems import MEDIA_TYPE
 from equirec.service.api.replies import Problem
-from equirec.service.frames import ROWS
+from equirec.service.data.frames import ROWS
 from equirec.service.store.projects import Kind
 
 _COMPONENT = "#/components/schemas/{model}"

@@ -19,13 +19,13 @@ from equirec.errors import EquirecError
 from equirec.service import access
 from equirec.service.api.callers import address_of, secret_of
 from equirec.service.api.problems import problem_for
-from equirec.service.batches import write_together
 from equirec.service.core import Service
+from equirec.service.data.batches import write_together
+from equirec.service.data.frames import ROWS
+from equirec.service.data.uploads import Written
 from equirec.service.errors import FAILURES
-from equirec.service.frames import ROWS
 from equirec.service.rows import parse
 from equirec.service.store.database import UNAVAILABLE
-from equirec.service.uploads import Written
 
 _PATH = re.compile(rf"/v1/projects/([\w.-]+)/({'|'.join(ROWS)})")
 _LARGEST_BODY = 4_096

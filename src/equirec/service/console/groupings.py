@@ -4,7 +4,7 @@ import polars as pl
 
 from equirec.groups.specs import spec_for
 from equirec.service.console.visit import Visit
-from equirec.service.frames import as_table
+from equirec.service.data.frames import as_table
 from equirec.service.settings import MAX_PAGE
 from equirec.service.store.reading import all_rows, list_rows
 

@@ -6,8 +6,8 @@ import polars as pl
 
 from equirec.data.plays import play_tables
 from equirec.data.sample import sample_tables
-from equirec.service import frames, uploads
 from equirec.service.core import Service
+from equirec.service.data import frames, uploads
 from equirec.service.errors import Conflict
 from equirec.service.store.projects import Kind, ProjectKind, lock_project
 from equirec.service.store.reading import count_rows

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from dbos import DBOS, DBOSPortableJSONSerializer
 
 from equirec.service.core import Service
-from equirec.service.erasure import scrub_runs
+from equirec.service.data.erasure import scrub_runs
 from equirec.service.errors import FAILURES, NotFound
 from equirec.service.jobs.training import execute_run
 from equirec.service.logs import configure_logs, log, log_failure

@@ -4,7 +4,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from equirec.service.erasure import scrub_runs
+from equirec.service.data.erasure import scrub_runs
 from equirec.service.errors import Conflict, Refusal
 from equirec.service.store.writing import delete_user
 from equirec.srh import bodies

@@ -14,7 +14,7 @@ from equirec.predictors.rater import learn_rater
 from equirec.recommenders import create
 from equirec.service.core import Service
 from equirec.service.errors import Refusal
-from equirec.service.serving import as_served
+from equirec.service.serving.answers import as_served
 from equirec.srh.bodies import Run
 from equirec.srh.runs.grid import Grid
 

@@ -8,9 +8,9 @@ from equirec.errors import InputError
 from equirec.evaluation.figures import Figures
 from equirec.report.documents import by_grouping
 from equirec.report.layout import Axis, Chart, Estimate, Intervals, RowChart
-from equirec.service import runs
 from equirec.service.console.pages.runs import show_runs
 from equirec.service.console.visit import Writer
+from equirec.service.jobs import runs
 from equirec.service.store.runs import Run
 
 MAX_COMPARED = 6

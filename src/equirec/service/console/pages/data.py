@@ -6,10 +6,10 @@ from fastapi import APIRouter, Response
 from pydantic import TypeAdapter
 
 from equirec.errors import InputError
-from equirec.service import erasure, exports, uploads
 from equirec.service.console import staging
 from equirec.service.console.rendering import download
 from equirec.service.console.visit import PAGE_SIZE, Uploader, Visit, Writer, go_to
+from equirec.service.data import erasure, exports, uploads
 from equirec.service.rows import Number, ReadingQuery, for_reader, parse, stored_id
 from equirec.service.store.projects import Kind
 from equirec.service.store.reading import count_rows, key_columns, list_rows

@@ -7,12 +7,12 @@ from pydantic import TypeAdapter
 
 from equirec.report import charts, words
 from equirec.report.layout import Axis, Chart, Intervals, Plot, PlotChart, RowChart, Series
-from equirec.service import fairness, list_fairness
 from equirec.service.console import sample
 from equirec.service.console.groupings import groupings
-from equirec.service.console.live_lists_page import lists_page
+from equirec.service.console.pages.list_fairness import lists_page
 from equirec.service.console.visit import Writer, go_to
-from equirec.service.fairness import Compared, Fairness, Figures, Period
+from equirec.service.fairness import of_lists, of_ratings
+from equirec.service.fairness.of_ratings import Compared, Fairness, Figures, Period
 from equirec.service.rows import Specs, parse
 
 _SPECS = TypeAdapter(dict[str, Specs])
@@ -29,7 +29,7 @@ def show_fairness(visit: Writer, period: Period = "day") -> Response:
     if is_live:
         with visit.keeping_refusal():
             specs = parse(_SPECS, {"group": visit.several("group")})["group"]
-            measure = fairness.measure if is_rated else list_fairness.measure
+            measure = of_ratings.measure if is_rated else of_lists.measure
             measured = measure(visit.service, visit.project_id, specs, period)
     is_empty = measured is not None and not measured.users
     shown: Any = None

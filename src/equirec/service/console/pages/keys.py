@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 
 from equirec.service import access
-from equirec.service.api.keys import NewKey
+from equirec.service.api.routes.keys import NewKey
 from equirec.service.console.visit import Admin, Visit, go_to
 from equirec.service.settings import MAX_PAGE
 from equirec.service.store import keys

@@ -6,10 +6,10 @@ from typing import Any
 from fastapi import APIRouter, Response
 from pydantic import BaseModel
 
-from equirec.service import serving
 from equirec.service.console.visit import Reader, Visit
 from equirec.service.errors import NotFound
 from equirec.service.rows import Label, ListQuery, stored_id
+from equirec.service.serving import answers
 from equirec.service.store.reading import activity_of, get_row, list_rows
 
 _SUGGESTED = 8
@@ -32,9 +32,9 @@ def show_lists(visit: Reader) -> Response:
         with visit.keeping_refusal():
             user, query = stored_id(visit.parse(_Asked).user), visit.parse(ListQuery)
             asked = visit.service, visit.project_id, user, query
-            context["after"] = serving.recommend(*asked)
+            context["after"] = answers.recommend(*asked)
             if visit.holds("write"):
-                context["before"] = serving.recommend(*asked, fair=False)
+                context["before"] = answers.recommend(*asked, fair=False)
                 context["profile"] = _profile(visit, user)
     return visit.show("lists", is_live=is_live, **context)
 

@@ -5,10 +5,12 @@ from urllib.parse import quote
 from fastapi import APIRouter, Response
 
 from equirec.errors import InputError, Option
-from equirec.service import access, erasure, runs
+from equirec.service import access
 from equirec.service.console import sample
 from equirec.service.console.visit import PAGE_SIZE, Admin, Reader, Writer, go_to
+from equirec.service.data import erasure
 from equirec.service.errors import Conflict
+from equirec.service.jobs import runs
 from equirec.service.rows import NewProject
 from equirec.service.store import projects
 from equirec.service.store.reading import count_rows

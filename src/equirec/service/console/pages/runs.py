@@ -5,11 +5,11 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 from equirec.errors import InputError, Option
-from equirec.service import runs
 from equirec.service.api.metrics import count_workers
 from equirec.service.console.groupings import groupings, provider_columns
 from equirec.service.console.rendering import download
 from equirec.service.console.visit import PAGE_SIZE, Admin, Writer, go_to
+from equirec.service.jobs import runs
 from equirec.service.models import BASES, OPTIONS
 from equirec.service.rows import NewRun
 from equirec.service.store.reading import has_activity

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from equirec.data.dataset import Dataset
 from equirec.reading.loading import load
-from equirec.service.frames import as_table
+from equirec.service.data.frames import as_table
 from equirec.service.store.projects import Project, get_project
 from equirec.service.store.reading import all_events, all_rows, known_ratings
 

@@ -20,8 +20,8 @@ from equirec.report.ratings.audit_page import verdict_sentence
 from equirec.report.result import Report
 from equirec.service.core import Service
 from equirec.service.errors import invalid_field
-from equirec.service.membership import apart_by_origin, spec_key, with_kept_groups
-from equirec.service.regrouping import regroup
+from equirec.service.fairness.regrouping import regroup
+from equirec.service.serving.membership import apart_by_origin, spec_key, with_kept_groups
 from equirec.service.settings import LAST_SECOND
 from equirec.service.store import tables
 from equirec.service.store.paging import count

@@ -3,13 +3,13 @@
 from typing import Any
 
 from equirec.errors import EquirecError
-from equirec.service import frames, uploads
 from equirec.service.core import Service
-from equirec.service.live_lists import live_lists
+from equirec.service.data import frames, uploads
+from equirec.service.data.uploads import Written
 from equirec.service.rows import stored_id
+from equirec.service.serving.live_lists import live_lists
 from equirec.service.store.projects import Kind, Project, lock_project
 from equirec.service.store.writing import Counts, put_each, put_live_lists
-from equirec.service.uploads import Written
 
 Outcome = Written | EquirecError
 

@@ -7,7 +7,7 @@ from equirec.evaluation.figures import Figures
 from equirec.report import findings, words
 from equirec.report.layout import Axis, Bullets, Page, Plot, PlotChart, Section, Series, Table
 from equirec.report.top_n import sections, sentences
-from equirec.service.list_fairness import ListFairness
+from equirec.service.fairness.of_lists import ListFairness
 
 
 def lists_page(measured: ListFairness) -> Page:

@@ -4,8 +4,8 @@ import polars as pl
 
 from equirec.data.ids import as_text
 from equirec.data.writing import csv_bytes
-from equirec.service import frames
 from equirec.service.core import Service
+from equirec.service.data import frames
 from equirec.service.settings import LAST_SECOND
 from equirec.service.store.projects import Kind
 from equirec.service.store.reading import all_rows

@@ -14,11 +14,11 @@ from equirec.model.inspect import Inspection, inspect
 from equirec.reading.findings import IdMatch
 from equirec.reading.state import Reading
 from equirec.reading.values.numbers import LARGEST
-from equirec.service import frames
 from equirec.service.core import Service
+from equirec.service.data import frames
 from equirec.service.errors import Conflict
-from equirec.service.live_lists import live_lists
-from equirec.service.serving import as_served
+from equirec.service.serving.answers import as_served
+from equirec.service.serving.live_lists import live_lists
 from equirec.service.store import tables
 from equirec.service.store.projects import Kind, Project, lock_project, no_project
 from equirec.service.store.reading import stored_ids

@@ -5,9 +5,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import HTMLResponse
 
-from equirec.service import fairness, list_fairness, runs
 from equirec.service.api import replies
 from equirec.service.api.callers import Administered, Cursor, Limit, TheService, Writable
+from equirec.service.fairness import of_lists, of_ratings
+from equirec.service.jobs import runs
 from equirec.service.rows import NewRun, Specs
 from equirec.service.store import runs as stored
 
@@ -70,8 +71,8 @@ def read_fairness(
         Specs,
         Query(default_factory=list, description="Can be repeated. By default, the live run's."),
     ],
-    period: fairness.Period = "day",
-) -> fairness.Fairness | list_fairness.ListFairness:
+    period: of_ratings.Period = "day",
+) -> of_ratings.Fairness | of_lists.ListFairness:
     """The predictions, or the lists, that were live when each feedback or event came."""
     is_rated = service.project(project_id).kind == "ratings"
-    return (fairness if is_rated else list_fairness).measure(service, project_id, group, period)
+    return (of_ratings if is_rated else of_lists).measure(service, project_id, group, period)

@@ -4,9 +4,10 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from equirec.service import access, erasure
+from equirec.service import access
 from equirec.service.api import replies
 from equirec.service.api.callers import Administered, Caller, Cursor, Limit, TheService, Writable
+from equirec.service.data import erasure
 from equirec.service.rows import NewProject
 from equirec.service.store import projects
 from equirec.service.store.reading import count_rows

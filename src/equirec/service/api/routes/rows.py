@@ -11,11 +11,11 @@ from starlette.datastructures import UploadFile
 
 from equirec.errors import InputError
 from equirec.reading.loading import Upload
-from equirec.service import erasure, exports, uploads
 from equirec.service.api import replies
 from equirec.service.api.callers import Cursor, Limit, TheService, Writable
 from equirec.service.api.edge import allow_upload
 from equirec.service.api.openapi import upload_body
+from equirec.service.data import erasure, exports, uploads
 from equirec.service.rows import AskedId, Id, ReadingQuery, for_reader, stored_id
 from equirec.service.settings import MAX_ERASED
 from equirec.service.store import reading

@@ -5,10 +5,11 @@ from typing import Annotated
 import polars as pl
 from fastapi import APIRouter, Body, Query, Request, Response
 
-from equirec.service import access, serving
+from equirec.service import access
 from equirec.service.api import lists, replies
 from equirec.service.api.callers import Caller, Readable, TheService
 from equirec.service.rows import Candidates, ListQuery, Pair
+from equirec.service.serving import answers
 from equirec.service.settings import MAX_PAIRS
 
 router = APIRouter(tags=["serving"])
@@ -34,12 +35,12 @@ def predict(
 ) -> Response:
     """One row for each pair, in order."""
     frame = pl.DataFrame(pairs, schema={"user": pl.String, "item": pl.String})
-    served = serving.predict(service, project_id, frame)
+    served = answers.predict(service, project_id, frame)
     return Response(served.to_json(access.holds(key, "write")), media_type="application/json")
 
 
 @router.post("/v1/projects/{project}/rerank", response_model=replies.Recommendations)
 def rerank(service: TheService, project_id: Readable, asked: Candidates) -> Response:
     """A user's candidates from your own ranker, in fair order. For a project of interactions."""
-    served = serving.rerank(service, project_id, asked)
+    served = answers.rerank(service, project_id, asked)
     return Response(served.to_json(with_base=False), media_type="application/json")

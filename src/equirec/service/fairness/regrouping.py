@@ -13,7 +13,7 @@ from equirec.errors import InputError
 from equirec.groups.forming import Groups, form_groups
 from equirec.groups.specs import ColumnRule
 from equirec.reading.values.numbers import LARGEST
-from equirec.service.snapshot import read_snapshot
+from equirec.service.data.snapshot import read_snapshot
 from equirec.service.store import attributes
 from equirec.service.store.projects import Project
 from equirec.service.store.reading import known_ratings

@@ -1,0 +1,1 @@
+"""A project's rows: how they come in, go out and are erased."""

@@ -1,0 +1,1 @@
+"""Live fairness: what was served, judged by what users then did."""

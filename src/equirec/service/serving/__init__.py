@@ -1,0 +1,1 @@
+"""Answers from each project's live model."""
