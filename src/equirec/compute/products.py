@@ -20,6 +20,7 @@ from equirec.compute.simd import (
     store,
     total,
 )
+from equirec.compute.tiles import FULL_ROWS, HALF, HAS_WIDE_REGISTERS, add_full_tile, add_half_tile
 
 TILE_ROWS = 8
 
@@ -28,29 +29,14 @@ TILE_ROWS = 8
 def add_products(left: Floats, right: Floats, depth: int, upper: bool, out: Floats) -> None:
     """out += left[:depth]ᵀ · right[:depth]; with `upper`, tiles below the diagonal are skipped.
 
-    Eight independent sums are what it takes to keep two multiply-add units busy.
+    `out` has a multiple of TILE_ROWS rows.
     """
     for column in range(0, out.shape[1], LANES):
-        for row in range(0, min(column + LANES, len(out)) if upper else len(out), TILE_ROWS):
-            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = splat(0.0)
-            for level in range(depth):
-                across = load(right, level, column)
-                s0 = multiply_add(load_one(left, level, row), across, s0)
-                s1 = multiply_add(load_one(left, level, row + 1), across, s1)
-                s2 = multiply_add(load_one(left, level, row + 2), across, s2)
-                s3 = multiply_add(load_one(left, level, row + 3), across, s3)
-                s4 = multiply_add(load_one(left, level, row + 4), across, s4)
-                s5 = multiply_add(load_one(left, level, row + 5), across, s5)
-                s6 = multiply_add(load_one(left, level, row + 6), across, s6)
-                s7 = multiply_add(load_one(left, level, row + 7), across, s7)
-            store(out, row, column, add(s0, load(out, row, column)))
-            store(out, row + 1, column, add(s1, load(out, row + 1, column)))
-            store(out, row + 2, column, add(s2, load(out, row + 2, column)))
-            store(out, row + 3, column, add(s3, load(out, row + 3, column)))
-            store(out, row + 4, column, add(s4, load(out, row + 4, column)))
-            store(out, row + 5, column, add(s5, load(out, row + 5, column)))
-            store(out, row + 6, column, add(s6, load(out, row + 6, column)))
-            store(out, row + 7, column, add(s7, load(out, row + 7, column)))
+        whole = column + (LANES if HAS_WIDE_REGISTERS else HALF) if upper else len(out)
+        for row in range(0, min(whole, len(out)), FULL_ROWS):
+            add_full_tile(left, right, depth, out, row, column)
+        if whole < min(column + LANES, len(out)) and upper:
+            add_half_tile(left, right, depth, out, whole, whole)
 
 
 def widen(vectors: Floats, width: int | None = None) -> Floats:

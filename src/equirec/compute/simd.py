@@ -52,7 +52,7 @@ def aligned_zeros(rows: int, columns: int, dtype: type = np.float32) -> Floats:
     return spare[skip : skip + rows * columns].reshape(rows, columns)
 
 
-def _address(context: Any, builder: Any, kind: Any, table: Any, row: Any, column: Any) -> Any:
+def address(context: Any, builder: Any, kind: Any, table: Any, row: Any, column: Any) -> Any:
     array = context.make_array(kind)(context, builder, table)
     width = builder.extract_value(array.shape, 1)
     return builder.gep(array.data, [builder.add(builder.mul(row, width), column)])
@@ -62,17 +62,17 @@ def _is_table(kind: Any) -> bool:
     return kind.dtype in _VECTORS and (kind.ndim, kind.layout) == (2, "C")
 
 
-def _as_vector(builder: Any, address: Any) -> Any:
-    return builder.bitcast(address, ir.VectorType(address.type.pointee, LANES).as_pointer())
+def as_vector(builder: Any, cell: Any, lanes: int = LANES) -> Any:
+    return builder.bitcast(cell, ir.VectorType(cell.type.pointee, lanes).as_pointer())
 
 
-def _repeat(builder: Any, value: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(value.type, LANES), None)
+def repeat(builder: Any, value: Any, lanes: int = LANES) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, lanes), None)
     first = builder.insert_element(empty, value, _INDEX(0))
-    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INDEX, LANES), None))
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INDEX, lanes), None))
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any, **flags: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *arguments: Any, **flags: Any) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(builder.module, signature, name)
     return builder.call(function, arguments, **flags)
@@ -83,8 +83,8 @@ def load(typing: Any, table: Any, row: Any, column: Any) -> Any:
     """table[row, column : column + LANES]"""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, table, *arguments)
-        return builder.load(_as_vector(builder, address), align=4)
+        cell = address(context, builder, table, *arguments)
+        return builder.load(as_vector(builder, cell), align=4)
 
     signature = _VECTORS[table.dtype](table, types.intp, types.intp)
     return (signature, generate) if _is_table(table) else None
@@ -95,7 +95,7 @@ def load_one(typing: Any, table: Any, row: Any, column: Any) -> Any:
     """table[row, column], in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _repeat(builder, builder.load(_address(context, builder, table, *arguments)))
+        return repeat(builder, builder.load(address(context, builder, table, *arguments)))
 
     signature = _VECTORS[table.dtype](table, types.intp, types.intp)
     return (signature, generate) if _is_table(table) else None
@@ -106,8 +106,8 @@ def store(typing: Any, table: Any, row: Any, column: Any, vector: Any) -> Any:
     """table[row, column : column + LANES] = vector"""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, table, *arguments[:3])
-        builder.store(arguments[3], _as_vector(builder, address), align=4)
+        cell = address(context, builder, table, *arguments[:3])
+        builder.store(arguments[3], as_vector(builder, cell), align=4)
 
     signature = types.void(table, types.intp, types.intp, _VECTORS[table.dtype])
     return (signature, generate) if _is_table(table) else None
@@ -121,14 +121,14 @@ def _code(build: Any) -> Any:
 @intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """A number, in every lane."""
-    return _vector(types.float32), _code(_repeat)
+    return _vector(types.float32), _code(repeat)
 
 
 @intrinsic
 def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
     """left · right + addend"""
     name = f"llvm.fmuladd.v16f{32 if left == _vector else 64}"
-    build = _code(lambda builder, *vectors: _call(builder, name, vectors[0].type, *vectors))
+    build = _code(lambda builder, *vectors: call(builder, name, vectors[0].type, *vectors))
     return left(left, left, left), build
 
 
@@ -138,7 +138,7 @@ def total(typing: Any, vector: Any) -> Any:
 
     def build(builder: Any, lanes: Any) -> Any:
         name = "llvm.vector.reduce.fadd.v16f32"
-        return _call(builder, name, _FLOAT, _FLOAT(-0.0), lanes, fastmath=("reassoc",))
+        return call(builder, name, _FLOAT, _FLOAT(-0.0), lanes, fastmath=("reassoc",))
 
     return types.float32(_vector), _code(build)
 
@@ -148,7 +148,7 @@ def lanes_above(typing: Any, vector: Any, threshold: Any) -> Any:
     """A number whose bit j is set where lane j is above the threshold."""
 
     def build(builder: Any, lanes: Any, bar: Any) -> Any:
-        above = builder.fcmp_ordered(">", lanes, _repeat(builder, bar))
+        above = builder.fcmp_ordered(">", lanes, repeat(builder, bar))
         return builder.zext(builder.bitcast(above, ir.IntType(LANES)), ir.IntType(64))
 
     return types.int64(_vector, types.float32), _code(build)
