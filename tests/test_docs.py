@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+import equirec
+
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
 # These need a running service, so tests/service and tests/srh run them.
@@ -54,3 +56,11 @@ def test_links_lead_somewhere(page):
             assert anchor in {
                 re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
             }
+
+
+def test_the_reference_lists_every_export_and_command():
+    def listed(name):
+        text = (ROOT / "docs" / "reference" / name).read_text()
+        return set(re.findall(r"^\| `([\w-]+)` \|", text, re.MULTILINE))
+
+    assert listed("api.md") == set(equirec.__all__)

@@ -1,0 +1,137 @@
+"""Sphinx's settings for `make docs`.
+
+The site is the repository's Markdown as it stands, with the README in front. What only the site
+needs is added here, so that no page carries directives: the menu, and the generated reference.
+"""
+
+import inspect
+import pkgutil
+import re
+import shutil
+from importlib import import_module
+from pathlib import Path
+
+import click
+
+import equirec
+from equirec import cli
+from equirec.cli.shared.reading import reading_options
+
+project = "equirec"
+release = equirec.__version__
+html_title = f"equirec {release}"
+
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx_click"]
+root_doc = "README"
+include_patterns = ["*.md", "docs/**"]
+exclude_patterns = [".*", "build"]
+myst_heading_anchors = 4
+smartquotes = False  # They would turn --flag into a dash.
+
+default_role = "py:obj"
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+autodoc_preserve_defaults = True
+napoleon_use_ivar = True
+napoleon_use_rtype = False
+maximum_signature_line_length = 90
+toc_object_entries_show_parents = "hide"
+
+html_theme = "furo"
+html_static_path = ["style"]
+html_css_files = ["site.css"]
+html_copy_source = html_show_copyright = html_domain_indices = html_use_index = False
+
+GENERATED = Path(__file__).parent / "reference" / "generated"
+API_NAME = re.compile(r"^\| `([\w.]+)` \|", re.MULTILINE)
+
+
+def write_page(name: str, title: str, *parts: str) -> None:
+    text = "\n\n".join([f"{title}\n{'=' * len(title)}", *parts])
+    (GENERATED / f"{name}.rst").write_text(text + "\n", encoding="utf-8")
+
+
+def class_entry(name: str, *, inherited: bool = True) -> str:
+    option = "\n   :inherited-members: tuple, BaseException" if inherited else ""
+    return f".. autoclass:: {name}\n   :members:{option}"
+
+
+def export_entries(name: str) -> list[str]:
+    """An export. A function is followed by its result's class, unless that has its own page."""
+    export = getattr(equirec, name)
+    if inspect.isclass(export):
+        return [class_entry(f"equirec.{name}")]
+    entries = [f".. autofunction:: equirec.{name}"]
+    result = inspect.signature(export, eval_str=True).return_annotation
+    if result.__module__.startswith("equirec.") and result.__name__ not in equirec.__all__:
+        entries += [
+            f".. currentmodule:: {result.__module__}",
+            class_entry(result.__name__, inherited=False),
+        ]
+    return entries
+
+
+def module_entries(name: str) -> list[str]:
+    """A module, or each module of a package."""
+    inner = pkgutil.iter_modules(getattr(import_module(name), "__path__", []), f"{name}.")
+    options = f":members:\n   :exclude-members: {', '.join(equirec.__all__)}"
+    return [
+        f"{each.name}\n{'-' * len(each.name)}\n\n.. automodule:: {each.name}\n   {options}"
+        for each in inner
+    ] or [f".. automodule:: {name}\n   {options}"]
+
+
+def write_reference(app) -> None:
+    """A page for each name that reference/api.md lists, and for each command."""
+    shutil.rmtree(GENERATED, ignore_errors=True)
+    GENERATED.mkdir()
+    for name in API_NAME.findall((GENERATED.parent / "api.md").read_text(encoding="utf-8")):
+        entries = module_entries(name) if "." in name else export_entries(name)
+        write_page(f"api-{name}", name, ".. currentmodule:: equirec", *entries)
+
+    shared = {each.name for each in click.command()(reading_options(lambda: None)).params}
+    for name in cli.COMMANDS:
+        command = cli.main.get_command(click.Context(cli.main), name)
+        repeated = [each for each in command.params if each.name in shared and name != "inspect"]
+        for option in repeated:
+            option.hidden = True
+        note = "\n\nIt also takes the options for reading files: see :doc:`command-inspect`."
+        (GENERATED / f"command-{name}.rst").write_text(
+            f".. click:: {command.callback.__module__}:{name.replace('-', '_')}\n"
+            f"   :prog: equirec {name}{note if repeated else ''}\n",
+            encoding="utf-8",
+        )
+
+
+def menu(entries: list[str], caption: str = "") -> str:
+    return "\n".join(
+        ["\n```{toctree}", ":hidden:", f":caption: {caption}" if caption else "", *entries, "```\n"]
+    )
+
+
+def add_menus(app, page: str, source: list[str]) -> None:
+    """The README's table of pages is the menu. Generated pages hang below those that list them."""
+    if page == root_doc:
+        table = source[0].partition("\n## Manual\n")[2]
+        for caption, row in re.findall(r"^\| ([^|]+) \| (\[.*) \|$", table, re.MULTILINE):
+            links = re.findall(r"\[(.+?)\]\((.+?)\.md\)", row)
+            source[0] += menu([f"{title} <{path}>" for title, path in links], caption)
+    elif page == "docs/reference/api":
+        pages = [f"generated/api-{name}" for name in API_NAME.findall(source[0])]
+        source[0] = API_NAME.sub(r"| [`\1`](generated/api-\1.rst) |", source[0]) + menu(pages)
+    elif page == "docs/reference/commands":
+        pages = [f"generated/command-{name}" for name in cli.COMMANDS]
+        for name, path in zip(cli.COMMANDS, pages, strict=True):
+            source[0] = source[0].replace(f"\n| `{name}` |", f"\n| [`{name}`]({path}.rst) |", 1)
+        source[0] += menu(pages)
+
+
+def add_front_page(app, error: Exception | None) -> None:
+    if error is None:
+        shutil.copy(app.outdir / f"{root_doc}.html", app.outdir / "index.html")
+
+
+def setup(app) -> None:
+    app.connect("builder-inited", write_reference)
+    app.connect("source-read", add_menus)
+    app.connect("build-finished", add_front_page)
