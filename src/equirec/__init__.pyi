@@ -7,13 +7,13 @@ from .errors import InputError as InputError
 from .model.adjust import Adjuster as Adjuster
 from .model.adjust import adjust as adjust
 from .model.audit import audit as audit
+from .model.audit_lists import audit_lists as audit_lists
 from .model.fair import FairRecommender as FairRecommender
 from .model.inspect import inspect as inspect
-from .model.rankers import Blend as Blend
-from .model.rankers import ImplicitALS as ImplicitALS
-from .model.rankers import ItemKNN as ItemKNN
-from .model.rankers import Popular as Popular
-from .model.top_n.audit import audit_lists as audit_lists
+from .model.top_n.recommenders import Blend as Blend
+from .model.top_n.recommenders import ImplicitALS as ImplicitALS
+from .model.top_n.recommenders import ItemKNN as ItemKNN
+from .model.top_n.recommenders import Popular as Popular
 from .reading.loading import load as load
 from .recommenders.als import ALS as ALS
 from .recommenders.baseline import Baseline as Baseline
@@ -31,5 +31,5 @@ from .serving.view import UserView as UserView
 from .study.reproduction import reproduce as reproduce
 
 __version__: str
-from .model.top_n.rerank import rerank as rerank
+from .model.rerank import rerank as rerank
 from .model.top_n.reranker import Reranker as Reranker

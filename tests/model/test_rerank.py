@@ -10,7 +10,7 @@ import equirec
 from equirec import InputError
 from equirec.mitigation.reranking.options import RerankOptions
 from equirec.mitigation.reranking.trial import halves_of
-from equirec.model.top_n.reranking import rerank_candidates
+from equirec.model.top_n.training import rerank_candidates
 from equirec.progress import silent
 from equirec.reading.lists import load_lists
 from tests.model.rerank_cases import (

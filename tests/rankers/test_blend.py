@@ -8,7 +8,7 @@ from scipy.special import log_softmax, softmax
 from equirec.compute.signals import ALS, LOG_USERS, OUTSIDE, OWN, POPULARITY
 from equirec.data.ranked import RankedLists
 from equirec.data.splits import split_interactions
-from equirec.model.rankers import RANKERS, Blend
+from equirec.model.top_n.recommenders import RANKERS, Blend
 from equirec.rankers import blend
 from equirec.rankers.candidates import RIDGE, USUAL_WEIGHTS, fit_weights
 from equirec.rankers.ordering import rows_of

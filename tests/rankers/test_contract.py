@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 import equirec
 from equirec import InputError
 from equirec.compute import parallel
-from equirec.model.rankers import RANKERS
+from equirec.model.top_n.recommenders import RANKERS
 from equirec.serving import tasks
 from tests.rankers.support import click_table, item_table, random_history
 

@@ -77,7 +77,7 @@ def audit_lists(
     order. For predicted ratings, use audit.
     """
     from equirec.model.audit import require_audit_folder
-    from equirec.model.top_n.audit import audit_lists as run_audit
+    from equirec.model.audit_lists import audit_lists as run_audit
 
     if "scale" in reading:
         raise InputError("Lists have no ", Option("scale"), ". For predicted ratings, use audit.")

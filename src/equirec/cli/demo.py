@@ -33,7 +33,7 @@ def demo(out: Path, as_json: bool) -> None:
         from equirec.data.sample import sample
         from equirec.model.examples import example_files
         from equirec.model.fair import FairRecommender
-        from equirec.model.top_n.rerank import rerank
+        from equirec.model.rerank import rerank
 
         data, examples = sample(), example_files()
         for name, content in examples.items():

@@ -107,6 +107,26 @@ def form_groups(spec: str, data: Dataset, seen: Ratings, seed: int = 0) -> Group
     return groups
 
 
+def user_groups(spec: str, data: Dataset, seed: int) -> Groups:
+    """Apply a SPEC to the users whose lists are judged."""
+    if fold(spec) == _EVERYONE_ALONE:
+        raise InputError(
+            "One list is too little to judge a user by, so lists have no grouping 'user'. The "
+            "table by user has everyone's figures."
+        )
+    if fold(spec).startswith("item:"):
+        column = spec.partition(":")[2].strip()
+        raise InputError(
+            "Groups of items are providers here: use ", Option("providers", column), "."
+        )
+    seen = data.ratings or data.feedback or data.ratings
+    groups = form_groups(spec, data, seen, seed)
+    if seen is data.feedback and groups.by_activity:
+        note = "There is no history, so users' activity was taken from the feedback."
+        return replace(groups, notes=(*groups.notes, note))
+    return groups
+
+
 def _are_present(data: Dataset, of_items: bool) -> Mask:
     active = np.zeros(len(data.item_ids if of_items else data.user_ids), dtype=bool)
     for ratings in (data.ratings, data.feedback, data.unpredicted):

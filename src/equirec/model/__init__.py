@@ -1,1 +1,1 @@
-"""The public calls: FairRecommender, audit and adjust."""
+"""One file for each public call. Their steps are in `ratings/` and `top_n/`."""

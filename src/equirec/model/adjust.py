@@ -139,7 +139,9 @@ class Adjuster(Saveable):
 
     @classmethod
     def _restore(cls, state: dict[str, Any], recommender: Any) -> Self:
-        return cls(state["catalogue"], state["calibration"], RunOptions(**state["options"]))
+        loaded = cls(state["catalogue"], state["calibration"], RunOptions(**state["options"]))
+        loaded._report = state["report"]
+        return loaded
 
 
 def adjust(

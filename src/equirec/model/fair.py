@@ -1,58 +1,43 @@
-"""FairRecommender: any recommender, with the gap between groups measured and closed."""
+"""FairRecommender: one door to the fair model of ratings and to that of interactions."""
+
+from __future__ import annotations
 
 import copy
-import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, fields, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 import polars as pl
 
-from equirec.compute.workers import connect
+import equirec
 from equirec.data.dataset import Dataset
-from equirec.data.ids import as_ids, cell_text, positions
-from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
 from equirec.groups.combinations import Groupings
+from equirec.model import choice
 from equirec.model.ratings.matrix import adjusted_matrix
-from equirec.model.ratings.training import train_fairly
+from equirec.model.ratings.model import RatingModel
 from equirec.model.saving import RecommenderLike, Saveable
-from equirec.model.top_n import either
-from equirec.model.top_n.reranker import Reranker
-from equirec.options import (
-    GroupLoss,
-    Method,
-    Objective,
-    RunOptions,
-    Solver,
-    Split,
-    Target,
-    require_number,
-)
+from equirec.options import GroupLoss, Method, Objective, RankBy, Solver, Split, Target
 from equirec.progress import Progress, silent
 from equirec.reading.formats.sources import Source
 from equirec.reading.loading import load
-from equirec.reading.values.numbers import LARGEST
-from equirec.recommenders import RECOMMENDERS, create
-from equirec.recommenders.base import as_dataset
-from equirec.recommenders.own import Own, OwnPredictor, import_own, is_native, reference_to
+from equirec.recommenders.own import instance_of
 from equirec.report.result import Report
 from equirec.serving.catalogue import Id, Ids
-from equirec.serving.holder import NO_ITEMS
-from equirec.serving.trained import Serving, Trained
-from equirec.serving.view import UserView
-from equirec.storage.archive import refusing_damage
+from equirec.serving.trained import Trained
+
+if TYPE_CHECKING:
+    from equirec.model.top_n.reranker import Reranker
+    from equirec.serving.ranking_view import Recent
 
 
-class FairRecommender(Serving, Saveable):
+class FairRecommender(Saveable):
     """A recommender that closes the gap in prediction error between groups of users.
 
     Use it to train, repair and serve in one step. Its `report` gives the gap before and after, on
     held-out ratings. For a model that you already have, see `audit` and `adjust`.
 
-    On interactions, such as clicks, it makes top-N lists fairer instead, for providers too. Its
-    methods are then those of `Reranker`, which it holds as `reranker`.
+    On interactions, such as clicks, it makes top-N lists fairer instead, for providers too. It
+    then holds a `Reranker`, and hands each call to that.
 
     Args:
         recommender: The base model: a built-in one such as `ALS(factors=14)`, its name, or your own
@@ -90,9 +75,6 @@ class FairRecommender(Serving, Saveable):
 
     kind = "FairRecommender"
     _also_opens = ("Reranker",)
-    groupings: Groupings
-    options: Any
-    reranker: Reranker | None = None
 
     def __init__(
         self,
@@ -118,19 +100,9 @@ class FairRecommender(Serving, Saveable):
         repeats: bool = False,
         title: str | None = None,
     ) -> None:
-        given, self.title = dict(locals()), title
-        del given["self"]
-        self._given = given | {"recommender": _instance(recommender)}
-        is_open = not group and not either.option_of_ratings(self._given)
-        if is_open or either.option_of_lists(self._given):
-            self._hold(either.reranker_for(self._given))
-        else:
-            self._prepare_for_ratings()
-
-    @classmethod
-    def from_options(cls, options: RunOptions) -> Self:
-        """An untrained model with these `options`, such as those of another model."""
-        return cls(**asdict(options))
+        given = {name: value for name, value in locals().items() if name != "self"}
+        self._keywords: choice.Keywords = given | {"recommender": instance_of(recommender)}
+        self._model, self.title = choice.likely_model(self._keywords), title
 
     def fit(
         self, data: Dataset | Source, *, progress: Progress = silent, scheduler: str | None = None
@@ -153,38 +125,147 @@ class FairRecommender(Serving, Saveable):
             True
         """
         data = data if isinstance(data, Dataset) else load(data)
-        if data.history is not None:
-            lists = either.reranker_for(self._given | {"title": self.title})
-            if self.reranker is not None:
-                lists._trained, lists._unavailable = (
-                    self.reranker._trained,
-                    self.reranker._unavailable,
-                )
-            return self._hold(lists.fit(data, progress=progress, scheduler=scheduler))
-        if self.reranker is not None:
-            self._prepare_for_ratings()
-        data, recommender = as_dataset(data), self.recommender
-        if is_native(recommender):
-            settings, recommender = asdict(recommender), replace(recommender)
-        else:
-            settings, recommender = {}, Own(recommender, data.user_ids, data.item_ids)
-        with connect(scheduler) as workers:
-            trained, self.groupings, self._report = train_fairly(
-                recommender, data, self.options, workers, progress, self.title
-            )
-        self._take(trained)
-        self._settings = settings
+        model, is_ratings = copy.copy(self._model), data.history is None
+        if is_ratings != isinstance(model, RatingModel):
+            model = (choice.for_ratings if is_ratings else choice.for_lists)(self._keywords)
+        model.title = self.title
+        self._model = model.fit(data, progress=progress, scheduler=scheduler)
         return self
 
-    recommend = either.or_of_lists(Serving.recommend)
-    without_items = either.or_of_lists(Serving.without_items)
+    def predict(self, pairs: Source) -> pl.DataFrame:
+        """Predict the rating of given pairs. For top-N lists, use `recommend`.
 
-    @property
-    def trained(self) -> Trained:
-        """The arrays behind the answers, addressed by position. It is not a stable interface."""
-        if self.reranker is not None and self._report is not None:
-            raise InputError("This model learnt from interactions, so it has lists and no ratings.")
-        return super().trained
+        Args:
+            pairs: A frame or file with the columns user and item. Ids may be unknown.
+
+        Returns:
+            A row for each pair, in order: `user` and `item` in the types given; the recommender's
+            own prediction as `base`; the fair `prediction`; and `source`, which is `model`, or
+            `fallback` where the model has no evidence.
+
+        Example:
+            >>> model.predict({"user": ["u1", "new"], "item": ["s1", "s1"]})["source"].to_list()
+            ['model', 'fallback']
+        """
+        return self._of_ratings.predict(pairs)
+
+    def recommend(
+        self,
+        users: Ids | None = None,
+        n: int | None = None,
+        *,
+        rank_by: RankBy = "relevance",
+        min_rating: float | None = None,
+        tag: str | None = None,
+        candidates: Source | None = None,
+        fair: bool = True,
+        scheduler: str | None = None,
+    ) -> pl.DataFrame:
+        """The top-N lists of one user, several or all. No list holds an item that its user has
+        rated or had, unless the model was made with `repeats`.
+
+        Args:
+            users: One id or several; by default, everyone. An unknown user gets an average user's
+                list or, after interactions, the most popular items.
+            n: The most items in a list. By default, the model's own `n`.
+            rank_by: For ratings: `relevance` favours items that the user would both pick and like,
+                and `rating` sorts by the prediction alone.
+            min_rating: For ratings: leave out items that are predicted lower.
+            tag: Only items with this tag.
+            candidates: A frame or file of user and item; after interactions, also rank or score.
+                Only these pairs are ranked.
+            fair: False gives the base recommender's lists.
+            scheduler: The address of a Dask scheduler to spread the work over.
+
+        Returns:
+            A row for each listed item: user, rank, item, prediction (after interactions, score),
+            source and any name. Ids have the types of `candidates`, or else those of training.
+
+        Example:
+            >>> model.recommend(["u1", "u2"], n=2).select("user", "rank").rows()
+            [('u1', 1), ('u1', 2), ('u2', 1), ('u2', 2)]
+        """
+        model, n = self._fitted, self._keywords["n"] if n is None else n
+        query: Any = {"tag": tag, "candidates": candidates, "fair": fair, "scheduler": scheduler}
+        if isinstance(model, RatingModel):
+            return model.recommend(users, n, rank_by=rank_by, min_rating=min_rating, **query)
+        _refuse("ratings", rank_by=rank_by != "relevance", min_rating=min_rating is not None)
+        return model.recommend(users, n, **query)
+
+    def for_user(
+        self,
+        user: Id,
+        *,
+        ratings: Mapping[Any, float] | None = None,
+        interactions: Recent | None = None,
+        attributes: Mapping[str, Any] | None = None,
+    ) -> Any:
+        """Serve one user quickly, without frames, even if they are new since training.
+
+        Args:
+            user: Their id.
+            ratings: Their rating of each item id. These items leave their lists, and a new user is
+                folded in from them. A known user's predictions change only at the next training.
+            interactions: For a model of those: the item ids that they have had since training,
+                oldest first, or a mapping from item id to count.
+            attributes: A new user's value of each attribute, which decides their group.
+
+        Returns:
+            A UserView, with `predict` and `recommend`; or after interactions a ListView.
+
+        Example:
+            >>> new = model.for_user("new", ratings={"s1": 5, "s2": 2}, attributes={"gender": "F"})
+            >>> [each.source for each in new.recommend(2)]
+            ['model', 'model']
+        """
+        if isinstance(model := self._fitted, RatingModel):
+            _refuse("interactions", interactions=interactions is not None)
+            return model.for_user(user, ratings=ratings, attributes=attributes)
+        _refuse("ratings", ratings=ratings is not None)
+        recent = () if interactions is None else interactions
+        return model.for_user(user, interactions=recent, attributes=attributes)
+
+    def knows(self, user: Id) -> bool:
+        """Whether the model was trained on any rating or interaction of `user`.
+
+        Example:
+            >>> model.knows("u1"), model.knows("new")
+            (True, False)
+        """
+        return self._fitted.knows(user)
+
+    def without_users(self, users: Ids) -> Self:
+        """Erase users, without training again.
+
+        Args:
+            users: One id or several. Unknown ones are ignored.
+
+        Returns:
+            A copy without their ids, ratings or interactions, vectors and groups. What the items
+            learnt from them stays until the next training.
+
+        Example:
+            >>> model.without_users(["u1"]).knows("u1")
+            False
+        """
+        return self._holding(self._fitted.without_users(users))
+
+    def without_items(self, items: Ids) -> Self:
+        """Keep items out of all lists, such as those that are out of stock.
+
+        Args:
+            items: One id or several. Unknown ones are ignored.
+
+        Returns:
+            A copy that shares this model's arrays. The exclusion is not saved with it, and
+            `predict` still answers for those items.
+
+        Example:
+            >>> best = model.recommend("u1")["item"][0]
+            >>> best in model.without_items([best]).recommend("u1")["item"]
+            False
+        """
+        return self._holding(self._fitted.without_items(items))
 
     def adjusted_matrix(self) -> pl.DataFrame:
         """The whole users × items matrix, of up to 50 million cells.
@@ -199,180 +280,70 @@ class FairRecommender(Serving, Saveable):
         """
         return adjusted_matrix(self.trained)
 
-    @either.or_of_lists
-    def knows(self, user: Id) -> bool:
-        """Whether the model was trained on any rating by `user`.
+    @property
+    def report(self) -> Report:
+        """The gap before and after, and what closing it cost, on held-out data."""
+        return self._fitted.report
 
-        Example:
-            >>> model.knows("u1"), model.knows("new")
-            (True, False)
-        """
-        position = self.trained.catalogue.user_positions[user]
-        return position >= 0 and not np.isnan(self.trained.rater.baseline.users[position])
+    @property
+    def reranker(self) -> Reranker | None:
+        """The model of interactions that answers the calls; None with ratings."""
+        return None if isinstance(self._model, RatingModel) else self._model
 
-    @either.or_of_lists
-    def for_user(
-        self,
-        user: Id,
-        *,
-        ratings: Mapping[Any, float] | None = None,
-        attributes: Mapping[str, Any] | None = None,
-    ) -> UserView:
-        """Serve one user quickly, without frames, even if they are new since training.
+    @property
+    def recommender(self) -> Any:
+        """The base recommender, untrained, with its settings."""
+        return self._model.recommender
 
-        Args:
-            user: Their id.
-            ratings: Their rating of each item id. These items leave their lists, and a new user is
-                folded in from them. A known user's predictions change only at the next training.
-            attributes: A new user's value of each attribute, which decides their group.
+    @property
+    def options(self) -> Any:
+        """The checked options, as the report gives them."""
+        return self._model.options
 
-        Returns:
-            A UserView, with `predict` and `recommend`.
+    @property
+    def groupings(self) -> Groupings:
+        """Each user's group, by position. It is not a stable interface."""
+        return self._fitted.groupings
 
-        Example:
-            >>> new = model.for_user("new", ratings={"s1": 5, "s2": 2}, attributes={"gender": "F"})
-            >>> [each.source for each in new.recommend(2)]
-            ['model', 'model']
-        """
-        catalogue, scorer = self.trained.catalogue, self.trained.scorer()
-        position, known = catalogue.user_positions[user], catalogue.item_positions
-        starts = catalogue.rated.by_user.starts
-        rated = catalogue.rated.items[starts[max(position, 0)] : starts[position + 1]]
-        given = {} if ratings is None else {known[item]: value for item, value in ratings.items()}
-        given.pop(-1, None)
-        if not given:
-            return UserView(catalogue, scorer, position, rated, self._unavailable)
-        items = np.array(sorted(given), np.int32)
-        if not self.knows(user):
-            scale = catalogue.scale
-            ends = (scale.low, scale.high) if scale.declared else (-LARGEST, LARGEST)
-            for item, value in given.items():
-                require_number(f"The rating of {catalogue.item_list[item]!r}", value, *ends)
-            values = np.array([given[item] for item in items.tolist()], np.float64)
-            newcomer = Ratings(np.zeros_like(items), items, values, 1, scorer.n_items)
-            if attributes is None and position >= 0:
-                code = int(self.groupings.codes[position])
-            else:
-                code = self.groupings.place(cell_text(user) or "", attributes or {}, values)
-            scorer, position = scorer.fold_in(newcomer, np.array([code], np.int32)), 0
-        rated = np.concatenate((rated, items))
-        return UserView(catalogue, scorer, position, rated, self._unavailable)
-
-    @either.or_of_lists
-    def without_users(self, users: Ids) -> Self:
-        """Erase users, without training again.
-
-        Args:
-            users: One id or several. Unknown ones are ignored.
-
-        Returns:
-            A copy without their ids, ratings, vectors and groups. What the items learnt from their
-            ratings stays until the next training.
-
-        Example:
-            >>> model.without_users(["u1"]).knows("u1")
-            False
-        """
-        known = self.trained.catalogue.user_ids
-        kept = positions(known, self.trained.catalogue.named_users(as_ids(users))) < 0
-        smaller = copy.copy(self)
-        smaller._trained, smaller.groupings = (
-            self.trained.keep_users(kept),
-            self.groupings.keep_users(kept),
-        )
-        smaller._report = self.report.without_users(known.filter(~kept))
-        return smaller
+    @property
+    def trained(self) -> Trained:
+        """The arrays behind predictions, addressed by position. It is not a stable interface."""
+        return self._of_ratings.trained
 
     def __repr__(self) -> str:
         return f"FairRecommender({self.options.recommender!r}, group={self.options.group!r})"
 
-    def _prepare_for_ratings(self) -> None:
-        either.refuse_on_ratings(given := dict(self._given))
-        recommender = "als" if given["recommender"] is None else given["recommender"]
-        self.recommender = _resolve(recommender, given["as_published"])
-        native = is_native(self.recommender)
-        given["as_published"] = native and getattr(self.recommender, "as_published", False)
-        given["recommender"] = self.recommender.name if native else reference_to(self.recommender)
-        self.options = RunOptions(**{each.name: given[each.name] for each in fields(RunOptions)})
-        self.reranker = self._report = None
+    @property
+    def _fitted(self) -> RatingModel | Reranker:
+        if self._model._report is None:
+            raise InputError("This FairRecommender is not trained yet. Call fit first.")
+        return self._model
 
-    def _hold(self, lists: Reranker) -> Self:
-        self.reranker, self._report, self._trained = lists, lists._report, None
-        self.options, self.recommender = lists.options, lists.recommender
-        self.groupings, self._unavailable = getattr(lists, "groupings", None), NO_ITEMS  # type: ignore[assignment]
-        return self
+    @property
+    def _of_ratings(self) -> RatingModel:
+        if not isinstance(model := self._fitted, RatingModel):
+            raise InputError("This model learnt from interactions, so it has lists and no ratings.")
+        return model
 
-    def _around(self, lists: Reranker) -> Self:
-        return copy.copy(self)._hold(lists)
-
-    @either.or_of_lists
-    def _content(self) -> dict[str, Any]:
-        return super()._content()
+    def _holding(self, model: RatingModel | Reranker) -> Self:
+        changed = copy.copy(self)
+        changed._model = model
+        return changed
 
     def _state(self) -> dict[str, Any]:
-        return {
-            "options": asdict(self.options),
-            "settings": self._settings,
-            "trained": self.trained,
-            "groups": self.groupings if len(self.groupings) > 1 else self.groupings.each[0],
-        }
+        return {"kind": self._fitted.kind, **self._fitted._state()}
 
     @classmethod
     def _restore(cls, state: dict[str, Any], recommender: Any) -> Self:
-        if state["kind"] == "Reranker":
-            lists = Reranker._restore(state, recommender)
-            lists._report = Report(json.loads(state["report"]))
-            given: Any = asdict(lists.options) | {
-                "recommender": lists.recommender,
-                "title": lists.title,
-            }
-            return cls(**given)._hold(lists)
-        options, trained = RunOptions(**state["options"]), state["trained"]
-        loaded = cls.__new__(cls)
-        groups = state["groups"]
-        loaded.groupings = groups if isinstance(groups, Groupings) else Groupings.of([groups])
-        loaded.options, loaded.title = options, json.loads(state["report"]).get("title")
-        loaded._settings = state["settings"]
-        if isinstance(trained.rater.model, OwnPredictor):
-            if recommender is None:
-                raise InputError(
-                    f"This model is built on the class {options.recommender}, and opening a model "
-                    "never runs code by itself. If you trust that class, name it: ",
-                    Option("recommender", options.recommender),
-                    ".",
-                )
-            loaded.recommender = _resolve(recommender, as_published=False)
-            # The module may differ: a class of a script is saved as one of __main__.
-            built_on, named = options.recommender, reference_to(loaded.recommender)
-            if built_on.partition(":")[2] != named.partition(":")[2]:
-                raise InputError(f"This model is built on the class {built_on}, not on {named}.")
-            model = trained.rater.model.trained_by(loaded.recommender)
-            trained = replace(trained, rater=replace(trained.rater, model=model))
-        elif recommender not in (None, options.recommender) and isinstance(recommender, str):
-            raise InputError(
-                f"This model is built on {options.recommender!r}. For {recommender!r}, train "
-                "another one with `equirec run`."
-            )
-        elif options.recommender in RECOMMENDERS:
-            with refusing_damage("This file"):
-                loaded.recommender = replace(create(options.recommender), **state["settings"])
-        loaded._trained = trained
-        loaded._given = either.usual(asdict(options), getattr(loaded, "recommender", None))
+        kind = RatingModel if state["kind"] == RatingModel.kind else equirec.Reranker
+        loaded, model = cls.__new__(cls), kind._restore(state, recommender)
+        loaded._model, loaded._keywords = model, choice.keywords_of(model)
+        loaded.title = model.title
         return loaded
 
 
-def _instance(recommender: Any) -> Any:
-    """An object, a built-in name or None."""
-    if isinstance(recommender, str) and ":" in recommender:
-        return import_own(recommender)
-    return recommender() if isinstance(recommender, type) else recommender
-
-
-def _resolve(recommender: Any, as_published: bool) -> Any:
-    recommender = _instance(recommender)
-    recommender = create(recommender) if isinstance(recommender, str) else recommender
-    if not as_published:
-        return recommender
-    if not is_native(recommender):
-        raise InputError("as_published belongs to the book's five recommenders, not to your own.")
-    return recommender.published()
+def _refuse(data: str, **is_given: bool) -> None:
+    """Refuse the arguments that only a model of the other kind of `data` takes."""
+    for name, given in is_given.items():
+        if given:
+            raise InputError(Option(name), f" needs a model that was trained on {data}.")

@@ -1,4 +1,4 @@
-"""Saving and loading, for both kinds of result: a FairRecommender and an Adjuster."""
+"""Saving and opening, for every kind of model."""
 
 import io
 import json
@@ -97,14 +97,11 @@ class Stored(ABC):
         with refusing_damage(label):
             check_content(state)
             kind = getattr(equirec, state["kind"])
-            has_report = issubclass(kind, Saveable)
-            report = Report(dict(json.loads(state["report"]))) if has_report else None
+            if issubclass(kind, Saveable):
+                state["report"] = Report(dict(json.loads(state["report"])))
         if kind.kind not in (getattr(cls, "kind", kind.kind), *cls._also_opens):
             raise InputError(f"{label} holds a {kind.kind}. Use equirec.{kind.kind}.load.")
-        loaded: Any = (cls if hasattr(cls, "kind") else kind)._restore(state, recommender)
-        if has_report:
-            loaded._report = report
-        return loaded
+        return (cls if hasattr(cls, "kind") else kind)._restore(state, recommender)
 
 
 class Saveable(Stored):
@@ -114,7 +111,7 @@ class Saveable(Stored):
 
     @property
     def report(self) -> Report:
-        """What the adjustment did on held-out ratings, and what it cost."""
+        """The gap before and after, and what closing it cost, on held-out data."""
         if self._report is None:
             raise InputError(f"This {type(self).__name__} is not trained yet. Call fit first.")
         return self._report

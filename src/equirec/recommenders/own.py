@@ -58,6 +58,13 @@ def import_own(reference: str) -> Any:
     return found()
 
 
+def instance_of(recommender: Any) -> Any:
+    """An object for a class or a `module:Class`. Anything else stays as it is."""
+    if isinstance(recommender, str) and ":" in recommender:
+        return import_own(recommender)
+    return recommender() if isinstance(recommender, type) else recommender
+
+
 def is_native(recommender: Any) -> bool:
     """Whether it is a Recommender that defines its behaviour by `learn` alone."""
     kind = type(recommender)

@@ -5,8 +5,8 @@ from typing import Any, cast
 
 from equirec.mitigation.reranking.options import RerankOptions
 from equirec.model.fair import FairRecommender
-from equirec.model.rankers import RANKERS
 from equirec.model.saving import Saveable
+from equirec.model.top_n.recommenders import RANKERS
 from equirec.model.top_n.reranker import USUAL_BASE, Reranker
 from equirec.options import RunOptions
 from equirec.recommenders import RECOMMENDERS

@@ -13,7 +13,7 @@ from equirec.data.interactions import Interactions
 from equirec.errors import InputError
 from equirec.groups.combinations import Groupings
 from equirec.mitigation.reranking.offers import Offers
-from equirec.model.list_recommender import history_of
+from equirec.model.top_n.base import history_of
 from equirec.recommenders.own_ranker import OwnRanker
 from equirec.serving.ranking import TrainedRanker
 

@@ -1,7 +1,6 @@
 """Reranker: fair top-N lists from interactions, on a base of its own or on given candidates."""
 
 import copy
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields, replace
 from typing import Any, Self
@@ -15,28 +14,28 @@ from equirec.data.dataset import Dataset
 from equirec.data.ids import cell_text, positions
 from equirec.data.ranked import RankedLists
 from equirec.errors import InputError, Option
-from equirec.groups.combinations import Groupings
 from equirec.mitigation.reranking.given import order_given
 from equirec.mitigation.reranking.offers import Offers
 from equirec.mitigation.reranking.options import RerankOptions
 from equirec.mitigation.reranking.rescored import Rescored
-from equirec.model.list_recommender import ListRecommender
-from equirec.model.rankers import RANKERS, create_ranker
-from equirec.model.saving import Saveable
+from equirec.model.grouped import GroupedModel, require_own_class
+from equirec.model.top_n.base import ListRecommender
 from equirec.model.top_n.fair_view import FairListView, of_base, open_items
 from equirec.model.top_n.newer import with_newer
-from equirec.model.top_n.rerank_report import rerank_document
-from equirec.model.top_n.reranking import rerank_candidates, run_on_interactions
+from equirec.model.top_n.recommenders import RANKERS, create_ranker
+from equirec.model.top_n.run_report import rerank_document
+from equirec.model.top_n.training import rerank_candidates, run_on_interactions
 from equirec.options import Objective, Split, Target, require_whole
 from equirec.progress import Progress, silent
 from equirec.rankers.ranker import Allowed
 from equirec.reading.formats.sources import Source
 from equirec.reading.lists import load_lists
 from equirec.reading.loading import load
-from equirec.recommenders.own import import_own
+from equirec.recommenders.own import instance_of
 from equirec.recommenders.own_ranker import OwnRanker, ranker_reference
 from equirec.report.result import Report
 from equirec.serving.catalogue import Id, Ids, source_column
+from equirec.serving.ranking import TrainedRanker
 from equirec.serving.ranking_methods import ListServing
 from equirec.serving.ranking_view import ListView, Recent, view_of
 from equirec.storage.archive import refusing_damage
@@ -44,7 +43,7 @@ from equirec.storage.archive import refusing_damage
 USUAL_BASE = "implicit-als"
 
 
-class Reranker(ListServing, Saveable):
+class Reranker(GroupedModel[TrainedRanker], ListServing):
     """Top-N lists that are fairer to groups of users and to providers, with the evidence for it.
 
     `equirec.rerank` returns one, for the candidates of any ranker. On interactions alone it trains
@@ -72,7 +71,7 @@ class Reranker(ListServing, Saveable):
     """
 
     kind = "Reranker"
-    groupings: Groupings
+    options: RerankOptions
 
     def __init__(
         self,
@@ -134,6 +133,8 @@ class Reranker(ListServing, Saveable):
         self._report = Report(rerank_document(data, options, evidence, self.title))
         self.options, self.groupings = options, groupings
         self._take(trained)
+        is_built_in = isinstance(self.recommender, ListRecommender)
+        self._settings = asdict(self.recommender) if is_built_in else {}
         return self
 
     def recommend(
@@ -257,74 +258,27 @@ class Reranker(ListServing, Saveable):
         newer._trained, newer.groupings = with_newer(self.trained, self.groupings, data)
         return newer
 
-    def without_users(self, users: Ids) -> Self:
-        """Erase users, without training again.
-
-        Args:
-            users: One id or several. Unknown ones are ignored.
-
-        Returns:
-            A copy without their ids, interactions, candidates and groups. What the items learnt
-            from their interactions stays until the next training.
-
-        Example:
-            >>> model.without_users("u1").knows("u1")
-            False
-        """
-        smaller, kept = copy.copy(self), self.trained.catalogue.others(users)
-        smaller._trained = self.trained.keep_users(kept)
-        smaller.groupings = self.groupings.keep_users(kept)
-        smaller._report = self.report.without_users(self.trained.catalogue.user_ids.filter(~kept))
-        return smaller
-
-    def __repr__(self) -> str:
-        return f"Reranker({self.options.recommender!r}, group={self.options.group!r})"
-
-    def _state(self) -> dict[str, Any]:
-        base = self.recommender
-        return {
-            "options": asdict(self.options),
-            "settings": asdict(base) if isinstance(base, ListRecommender) else {},
-            "trained": self.trained,
-            "groups": self.groupings if len(self.groupings) > 1 else self.groupings.each[0],
-        }
-
     @classmethod
     def _restore(cls, state: dict[str, Any], recommender: Any) -> Self:
-        loaded, trained, groups = cls.__new__(cls), state["trained"], state["groups"]
         with refusing_damage("This model"):
-            options = RerankOptions(**state["options"])
-            built_on = options.recommender or ""
-            loaded.recommender = (
-                RANKERS[built_on](**state["settings"]) if state["settings"] else None
-            )
-        loaded.groupings = groups if isinstance(groups, Groupings) else Groupings.of([groups])
-        loaded.options, loaded.title = options, json.loads(state["report"]).get("title")
-        if isinstance(trained.ranker.base, OwnRanker):
-            if recommender is None:
-                raise InputError(
-                    f"This model is built on the class {built_on}, and opening a model never runs "
-                    "code by itself. If you trust that class, name it: ",
-                    Option("recommender", built_on),
-                    ".",
-                )
-            loaded.recommender = _resolve(recommender, options.repeats)
-            # The module may differ: a class of a script is saved as one of __main__.
-            if built_on.partition(":")[2] != (named := _name(loaded.recommender)).partition(":")[2]:
-                raise InputError(f"This model is built on the class {built_on}, not on {named}.")
-            base = trained.ranker.base.trained_by(loaded.recommender)
-            trained = replace(trained, ranker=replace(trained.ranker, base=base))
+            loaded = cls._from_state(state, RerankOptions(**state["options"]))
+            built_on, repeats = loaded.options.recommender or "", loaded.options.repeats
+            if state["settings"]:
+                loaded.recommender = RANKERS[built_on](**state["settings"])
+        ranker: Any = loaded.trained.ranker
+        if isinstance(ranker.base, OwnRanker):
+            loaded.recommender = None if recommender is None else _resolve(recommender, repeats)
+            require_own_class(built_on, loaded.recommender, _name)
+            ranker = replace(ranker, base=ranker.base.trained_by(loaded.recommender))
+            loaded._trained = replace(loaded.trained, ranker=ranker)
         elif isinstance(recommender, str) and recommender != built_on:
             raise InputError(f"This model is not built on {recommender!r}, so leave that out.")
-        loaded._trained = trained
         return loaded
 
 
 def _resolve(recommender: Any, repeats: bool) -> Any:
-    if isinstance(recommender, str):
-        recommender = import_own(recommender) if ":" in recommender else create_ranker(recommender)
-    elif isinstance(recommender, type):
-        recommender = recommender()
+    if isinstance(recommender := instance_of(recommender), str):
+        recommender = create_ranker(recommender)
     if isinstance(recommender, ListRecommender):
         return replace(recommender, repeats=repeats or recommender.repeats)
     return recommender

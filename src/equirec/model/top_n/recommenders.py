@@ -7,7 +7,7 @@ from typing import ClassVar
 from equirec.compute.regression import MAX_FACTORS
 from equirec.data.interactions import Interactions
 from equirec.errors import InputError
-from equirec.model.list_recommender import ListRecommender
+from equirec.model.top_n.base import ListRecommender
 from equirec.options import require_number, require_whole
 from equirec.rankers.als import FACTORS, SWEEPS, WEIGHT, Affinities, learn_affinities
 from equirec.rankers.blend import BlendRanker, learn_blend

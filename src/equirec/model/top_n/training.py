@@ -15,6 +15,7 @@ from equirec.data.splits import held_out_mask, split_counts, split_interactions
 from equirec.errors import InputError, Option
 from equirec.evaluation.top_n.judge import ListJudge, clicks_on_lists
 from equirec.groups.combinations import Groupings
+from equirec.groups.forming import user_groups
 from equirec.groups.providers import EACH_ITEM, Providers, form_providers
 from equirec.measures.lists import hits
 from equirec.mitigation.reranking.budget import spend_score
@@ -26,9 +27,8 @@ from equirec.mitigation.reranking.rescored import RANK_ALONE, Rescored
 from equirec.mitigation.reranking.shelf import Shelf, Stock
 from equirec.mitigation.reranking.trial import Plan, try_by_halves
 from equirec.mitigation.reranking.widened import Widened, best_users
-from equirec.model.list_recommender import ListRecommender, history_of
-from equirec.model.top_n.audit import user_groups
-from equirec.model.top_n.rerank_report import Evidence
+from equirec.model.top_n.base import ListRecommender, history_of
+from equirec.model.top_n.run_report import Evidence
 from equirec.progress import Progress
 from equirec.rankers.ordering import filtered, permitted, rows_of
 from equirec.rankers.parts import Parts, learn_parts

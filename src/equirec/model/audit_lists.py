@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,13 +10,12 @@ import numpy as np
 
 from equirec.arrays import Ints, Mask
 from equirec.compute.parallel import map_threads
-from equirec.data.attributes import fold
 from equirec.data.dataset import Dataset
 from equirec.errors import InputError, Option, TooLargeError
 from equirec.evaluation.figures import plain
 from equirec.evaluation.intervals import RESAMPLES
 from equirec.evaluation.top_n.judge import ListJudge, clicks_on_lists
-from equirec.groups.forming import Groups, form_groups
+from equirec.groups.forming import user_groups
 from equirec.groups.providers import EACH_ITEM, Providers, form_providers
 from equirec.measures.lists import hits
 from equirec.model.audit import MAX_RESAMPLES, MIN_RESAMPLES
@@ -182,25 +180,6 @@ def _who_saw_lists(data: Dataset, n: int, click_rate: bool | None) -> Mask | Non
         if clicks_on_lists(lists, data.feedback, n):
             return lists.lengths > 0
     return data.lists.lengths > 0 if click_rate else None
-
-
-def user_groups(spec: str, data: Dataset, seed: int) -> Groups:
-    if fold(spec) == "user":
-        raise InputError(
-            "One list is too little to judge a user by, so lists have no grouping 'user'. The "
-            "table by user has everyone's figures."
-        )
-    if fold(spec).startswith("item:"):
-        column = spec.partition(":")[2].strip()
-        raise InputError(
-            "Groups of items are providers here: use ", Option("providers", column), "."
-        )
-    seen = data.ratings or data.feedback or data.ratings
-    groups = form_groups(spec, data, seen, seed)
-    if seen is data.feedback and groups.by_activity:
-        note = "There is no history, so users' activity was taken from the feedback."
-        return replace(groups, notes=(*groups.notes, note))
-    return groups
 
 
 def _providers(
