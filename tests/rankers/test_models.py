@@ -137,12 +137,14 @@ def test_a_wrong_date_does_not_set_the_clock():
     assert abs(Clock.of(wrong).now - Clock.of(HISTORY).now) < DAY
 
 
-def test_als_users_solve_least_squares_with_the_given_weight():
-    ranker = learn_affinities(HISTORY.pairs, factors=7, ridge=3, weight=9)
+@pytest.mark.parametrize("weight", [1.01, 9, 1000])
+def test_als_users_solve_least_squares_with_the_given_weight(weight):
+    ranker = learn_affinities(HISTORY.pairs, factors=7, ridge=3, weight=weight)
     items, users = ranker.items[:, :7].astype(float), everyone(HISTORY)[1:]
     for user in users[:10]:
-        weights = 1 + 8 * HAD[user]
-        expected = np.linalg.solve(items.T * weights @ items + 3 * np.eye(7), 9 * HAD[user] @ items)
+        weights = 1 + (weight - 1) * HAD[user]
+        system = items.T * weights @ items + 3 * np.eye(7)
+        expected = np.linalg.solve(system, weight * HAD[user] @ items)
         np.testing.assert_allclose(ranker.users[user, :7], expected, atol=1e-4)
     scores = np.where(HAD[users], -np.inf, ranker.users[users, :7] @ items.T)
     top = ranker.top(users, 5, Allowed.of(users, HISTORY))

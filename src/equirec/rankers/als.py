@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask, Rows
-from equirec.compute.parallel import serial_blas
+from equirec.compute.conjugate import solve_rows
+from equirec.compute.parallel import map_blocks, serial_blas
 from equirec.compute.products import all_products, as_columns, pair_products, widen
-from equirec.compute.regression import Evidence, Prior, regress_rows, with_room
 from equirec.compute.shortlist import shortlists
+from equirec.compute.simd import aligned_zeros, padded
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
@@ -22,6 +23,10 @@ from equirec.storable import storable
 FACTORS = 63
 SWEEPS = 2
 WEIGHT = 2.0
+
+# The residual that a solve may leave: while the vectors still move, and for those that are kept.
+_ROUGH, _EXACT = 0.04, 1e-5
+_ROWS_IN_A_BLOCK = 4096
 
 
 @storable("Ranker")
@@ -53,7 +58,7 @@ class Affinities(Ranker):
 
     def fold_in(self, newcomers: Interactions | Ratings) -> "Affinities":
         pairs = newcomers.pairs if isinstance(newcomers, Interactions) else newcomers
-        vectors = self._solver.solve(_as_ones(pairs.by_user))
+        vectors = self._solver.solve(pairs.by_user, _EXACT)
         return self._with_users(_with_average(vectors, self.users[-1, : vectors.shape[1]]))
 
     def keep_users(self, kept: Mask) -> "Affinities":
@@ -85,46 +90,59 @@ def learn_affinities(
 ) -> Affinities:
     """Minimise Σ w · (had − x_u · y_i)² + ridge, where w is `weight` on the pairs, else 1.
 
-    Exact half-sweeps from the matrix's singular vectors settle in two rounds.
+    From the matrix's singular vectors, the sweeps settle in two rounds. An earlier model is a worse
+    start: on sparse data, the sweeps keep to its directions and lose 3 to 5% of the NDCG.
     """
-    by_user, by_item = _as_ones(pairs.by_user), _as_ones(pairs.by_item)
+    by_user, by_item = pairs.by_user, pairs.by_item
     sides = np.count_nonzero(pairs.user_counts), np.count_nonzero(pairs.item_counts)
     if ridge is None:
         ridge = 1.5 * sum(np.sqrt(len(pairs) / side) for side in sides)
+
+    def precision(vectors: Floats) -> Floats:
+        return vectors.T @ vectors + ridge * np.eye(vectors.shape[1])
+
+    # The error of an answer can be `weight` times its residual.
+    rough = _ROUGH / weight
     with serial_blas():
         start = find_patterns(by_user, by_item, factors, np.random.default_rng(seed))
         items = start.items * np.float32(pairs.item_counts[:, None] ** 0.25)
-        penalty = ridge * np.eye(items.shape[1])
         for _ in range(sweeps):
-            users = _Solver.of(items, items.T @ items + penalty, weight).solve(by_user)
-            items = _Solver.of(users, users.T @ users + penalty, weight).solve(by_item)
-        precision = items.T @ items + penalty
-    users = _Solver.of(items, precision, weight).solve(by_user)
-    users = _with_average(users, users.sum(axis=0) / sides[0])
-    return Affinities(users, widen(items), precision, weight)
-
-
-def _as_ones(rows: Rows) -> Rows:
-    """Only who rated what counts here, not how."""
-    return Rows(rows.starts, rows.columns, np.ones(len(rows.columns), np.float32))
+            users = _Solver.of(items, precision(items), weight).solve(by_user, rough)
+            items = _Solver.of(users, precision(users), weight).solve(by_item, rough)
+        last = precision(items)
+    items = widen(items)
+    users = _Solver.of(items, last, weight).solve(by_user, _EXACT)
+    return Affinities(_with_average(users, users.sum(axis=0) / sides[0]), items, last, weight)
 
 
 class _Solver(NamedTuple):
-    """(YᵀY + ridge + (w − 1) Σ y·yᵀ) x = w Σ y over a row's entries, as a regression."""
+    """Solves (P + (w − 1) Σ y·yᵀ) x = w Σ y over a row's entries, where P = YᵀY + ridge.
 
-    evidence: Evidence
-    prior: Prior
-    extra: float
+    With P⁻¹ = TᵀT, `whitened` is Y·Tᵀ and `turn` is T.
+    """
+
+    whitened: Floats
+    turn: Floats
+    weight: float
+    factors: int
 
     @classmethod
     def of(cls, others: Floats, precision: Floats, weight: float) -> "_Solver":
-        design, precision = (with_room(table, len(precision)) for table in (others, precision))
-        gains = np.full(len(others), weight / (weight - 1), np.float32)
-        return cls(Evidence(design, gains, np.zeros_like(gains)), Prior(precision), weight - 1)
+        factors = len(precision)
+        turn = aligned_zeros(padded(factors), padded(factors))
+        whitened = aligned_zeros(len(others), padded(factors))
 
-    def solve(self, rows: Rows) -> Floats:
-        weights = np.full(len(rows.starts) - 1, self.extra, np.float32)
-        return regress_rows(rows, self.evidence, self.prior, weights).means
+        def block(start: int, stop: int) -> None:
+            np.matmul(others[start:stop, :factors], turn.T[:factors], out=whitened[start:stop])
+
+        with serial_blas():
+            squares, axes = np.linalg.eigh(precision)
+            turn[:factors, :factors] = (axes / np.sqrt(squares.clip(1e-7 * squares[-1]))).T
+            map_blocks(block, len(others), _ROWS_IN_A_BLOCK)
+        return cls(whitened, turn, weight, factors)
+
+    def solve(self, rows: Rows, error: float) -> Floats:
+        return solve_rows(rows, self.whitened, self.turn, self.weight, error)[:, : self.factors]
 
 
 def _with_average(users: Floats, average: Floats) -> Floats:
