@@ -1,9 +1,15 @@
 """Getting the authors' workbook, once, from a pinned commit of their repository."""
 
 import os
+from hashlib import sha256
+from http.client import HTTPException
 from pathlib import Path
+from urllib.request import urlopen
+
+from platformdirs import user_cache_dir
 
 from equirec.errors import InputError, Option
+from equirec.storage.folder import write_files
 
 FILE_NAME = "Rpol-Rindv-Rgrp-DataSet-590Avaliacoes.xlsx"
 SHA256 = "78bc3dbf307592ec5fed1901c8481e4d71a2f1d126a9c2fb28608151de7d6f6f"
@@ -16,20 +22,20 @@ _TIMEOUT_SECONDS = 15
 
 def fetch_workbook() -> Path:
     """The cached copy. EQUIREC_CACHE names another folder, and EQUIREC_WORKBOOK_URL a mirror."""
-    import pooch
-
     url = os.environ.get("EQUIREC_WORKBOOK_URL") or URL
-    folder = Path(os.environ.get("EQUIREC_CACHE") or pooch.os_cache("equirec"))
-    folder.mkdir(parents=True, exist_ok=True)
-    downloader = pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
+    file = Path(os.environ.get("EQUIREC_CACHE") or user_cache_dir("equirec"), FILE_NAME)
+    if file.is_file() and sha256(file.read_bytes()).hexdigest() == SHA256:
+        return file
+    file.parent.mkdir(parents=True, exist_ok=True)
     try:
-        return Path(
-            pooch.retrieve(url, f"sha256:{SHA256}", FILE_NAME, folder, downloader=downloader)
-        )
-    except OSError as error:
-        raise _failure(f"could not be downloaded from {url} ({type(error).__name__}).") from error
-    except ValueError as error:
-        raise _failure(f"from {url} was refused: {error}") from error
+        with urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+            content = response.read()
+    except (OSError, ValueError, HTTPException) as error:
+        raise _failure(f"could not be downloaded from {url} ({error}).") from error
+    if sha256(content).hexdigest() != SHA256:
+        raise _failure(f"from {url} was refused: its SHA256 is not {SHA256}.")
+    write_files(file.parent, {FILE_NAME: content})
+    return file
 
 
 def _failure(problem: str) -> InputError:
