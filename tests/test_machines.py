@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+import equirec
 from equirec.compute.parallel import cpu_quota
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc, forks and signals")
@@ -25,6 +26,14 @@ def test_a_forked_pool_gets_an_error_that_names_spawn():
         "multiprocessing.get_context('fork').Pool(1).map(fit, [0])"
     )
     assert "get_context('spawn')" in done.stderr
+
+
+def test_where_code_pages_cannot_be_guessed_one_is_asked_for(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "chardetng_py", None)
+    (file := tmp_path / "ratings.csv").write_text("user,item,rating\na,Café,1\nb,x,2\n", "cp1252")
+    with pytest.raises(equirec.InputError, match=r"line 2.*encoding.*cp1252"):
+        equirec.load(file)
+    assert "Café" in list(equirec.load(file, encoding="cp1252").item_ids)
 
 
 def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):

@@ -143,7 +143,7 @@ def _intersect(parts: list[Labels], active: Mask) -> tuple[tuple[str, ...], Ints
     codes = np.zeros(len(active), dtype=np.int32)
     for part in parts:
         width = len(part.names)
-        keys = codes * np.int64(width) + part.codes
+        keys = codes.astype(np.int64) * width + part.codes
         keys[np.minimum(codes, part.codes) < 0] = -1
         present = pl.Series(keys[active]).unique().sort().to_numpy()
         present = present[present >= 0]

@@ -90,7 +90,7 @@ class ListScorer:
     def _filled(self, users: Ints, lists: RankedLists, n: int, allowed: Allowed) -> Served:
         """Add popular items to the short lists. A row's `n` most popular are enough for that."""
         popular, n_items = self.fallback.candidates(users, n, allowed), len(allowed.is_open)
-        keys = [rows_of(each) * np.int64(n_items) + each.items for each in (popular, lists)]
+        keys = [rows_of(each).astype(np.int64) * n_items + each.items for each in (popular, lists)]
         popular = filtered(popular, ~np.isin(keys[0], keys[1]))
         owners = rows_of(popular)
         places = np.arange(len(popular)) - popular.starts[owners] + lists.lengths[owners]

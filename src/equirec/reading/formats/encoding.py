@@ -2,8 +2,7 @@
 
 import json
 import re
-
-import chardetng_py
+from importlib.util import find_spec
 
 from equirec.errors import InputError, Option
 from equirec.reading.formats.files import Upload
@@ -29,12 +28,18 @@ def as_utf8(file: Upload, encoding: str | None) -> tuple[bytes, tuple[str, ...]]
     if not encoding and re.search(rb"[\x01-\x08]", content[:1000]):
         raise InputError(f"{file.name} is not a table. Save it as CSV, xlsx, Parquet or JSON.")
     # Accents in UTF-8 on the lines above show a damaged or mixed file, which no code page fits.
-    if encoding or codec != "utf-8" or _UTF8_ACCENT.search(content, 0, start):
+    is_mixed = _UTF8_ACCENT.search(content, 0, start)
+    # chardetng is installed only where it has wheels.
+    if encoding or codec != "utf-8" or is_mixed or not find_spec("chardetng_py"):
         line = content.count(b"\n", 0, start) + 1
         problem = (
             f"{file.name}, {file.line(line)}: this is not {codec} text. Save it as UTF-8, or set "
         )
-        raise InputError(problem, Option("encoding"), " to the encoding that it has.")
+        raise InputError(
+            problem, Option("encoding"), " to the encoding that it has, such as cp1252."
+        )
+    import chardetng_py
+
     sample = content[start : content.find(b"\n", start + _SAMPLE_BYTES) + 1 or None]
     # A Western domain settles close calls, such as Inês or Inęs, for Windows-1252.
     guess = chardetng_py.detect(sample, tld=b"pt")

@@ -66,7 +66,7 @@ class Community:
             if self.tags is not None:
                 weights = round_as_published(weights)
         shifts = weighted_means(weights, centred, items)[:, : len(block)]
-        predictions = means[items, None] + np.float64(self.unit) * shifts
+        predictions = means[items, None] + np.multiply(self.unit, shifts, dtype=np.float64)
         if not self.as_published:
             return predictions
         return round_as_published(predictions) if self.tags is None else np.nan_to_num(predictions)
