@@ -25,7 +25,7 @@ class Predictions(NamedTuple):
     item_means: Floats
     corrections: dict[str, Floats]
 
-    def take(self, rows: slice) -> "Predictions":
+    def take(self, rows: slice | Ints) -> "Predictions":
         corrections = {name: values[rows] for name, values in self.corrections.items()}
         return Predictions(self.base[rows], self.item_means[rows], corrections)
 

@@ -16,8 +16,9 @@ from equirec.mitigation.best import BestPrediction, fit_best
 from equirec.mitigation.curves import Curves, user_steps
 from equirec.mitigation.joint import JointProblem
 from equirec.mitigation.learning import with_all_folds
-from equirec.mitigation.method import Alternative, Method, MethodFigures, Probes, Sample
+from equirec.mitigation.method import Alternative, Folds, Method, MethodFigures, Sample
 from equirec.mitigation.steps import Steps, choose_steps, evidence_of
+from equirec.mitigation.unfolded import with_other_folds
 from equirec.options import RunOptions
 from equirec.storable import storable
 
@@ -61,10 +62,13 @@ class Calibrated(Method):
         groupings: Groupings,
         scale: Scale,
         options: RunOptions,
-        probes: Probes | None = None,
+        folds: Folds | None = None,
     ) -> None:
         self._best = fit_best(seen.ratings.values, seen.predictions, scale)
         self._groupings, self._options, self._seen = groupings, options, self._curves(seen)
+        probes, fitted = folds or Folds()
+        if fitted:
+            self._seen = with_other_folds(self._seen, seen, fitted, self._best)
         # Whether groups differ is judged on measured losses alone.
         self._evidence = [
             evidence_of(self._seen, each.codes, len(each.names), options.group_loss)
@@ -78,6 +82,8 @@ class Calibrated(Method):
             by_group=any(self._chosen.levelled),
             tolerance_met=self._chosen.tolerance_met,
         )
+        if fitted:
+            self.figures["ratings"] = len(fitted.sample.ratings)
 
     @staticmethod
     def check(groups: Groups, options: RunOptions) -> None:

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from equirec.arrays import Floats, Ints
+from equirec.compute.parallel import map_rows
 from equirec.data.ratings import Ratings
-from equirec.measures.losses import mean_by
 from equirec.mitigation.auxiliary import Predictions
+
+_TERMS = 5
 
 
 @dataclass(frozen=True)
@@ -25,23 +27,39 @@ class Curves:
 
     @classmethod
     def of(cls, ratings: Ratings, predictions: Predictions, best: Floats) -> "Curves":
-        errors = predictions.base - ratings.values
+        starts, counts = ratings.by_user.starts, ratings.user_counts
+        table = np.full((_TERMS, ratings.n_users), np.nan)
 
-        def by_user(values: Floats) -> Floats:
-            return mean_by(ratings.users, values, ratings.n_users)
+        def average(first: int, last: int) -> None:
+            users, rows = first + np.flatnonzero(counts[first:last]), slice(*starts[[first, last]])
+            if len(users):
+                terms = rating_terms(ratings.values[rows], predictions.take(rows), best[rows])
+                sums = np.add.reduceat(terms, starts[users] - rows.start, axis=1)
+                table[:, users] = sums / counts[users]
 
-        def terms(goal: Floats) -> tuple[Floats, Floats]:
-            move = goal - predictions.base
-            return 2 * by_user(errors * move), by_user(move * move)
+        map_rows(average, starts)
+        return cls.from_table(table, counts)
 
-        return cls(
-            by_user(errors**2), terms(best), terms(predictions.item_means), ratings.user_counts
-        )
+    @classmethod
+    def from_table(cls, table: Floats, counts: Ints) -> "Curves":
+        return cls(table[0], (table[1], table[2]), (table[3], table[4]), counts)
+
+    @property
+    def table(self) -> Floats:
+        """A row for each of the five terms."""
+        return np.array([self.base, *self.to_best, *self.to_mean])
 
     def at(self, steps: Floats) -> Floats:
         """Each user's loss under their own step."""
         slope, bend = np.where(steps < 0, self.to_mean, self.to_best)
         return self.base + slope * np.abs(steps) + bend * steps**2
+
+
+def rating_terms(ratings: Floats, predictions: Predictions, best: Floats) -> Floats:
+    """The rows of `Curves.table`, with a column for each rating."""
+    errors = predictions.base - ratings
+    gain, harm = best - predictions.base, predictions.item_means - predictions.base
+    return np.array([errors**2, 2 * errors * gain, gain**2, 2 * errors * harm, harm**2])
 
 
 def user_steps(steps: Floats, codes: Ints) -> Floats:

@@ -61,5 +61,5 @@ def with_all_folds(
         means = totals / (np.bincount(slots, weights, count) + _PRIOR_PROBES)
         return now + _SHARE_OF_CHANGE * means[slots]
 
-    base, *terms = map(moved, *((c.base, *c.to_best, *c.to_mean) for c in (curves, less, more)))
-    return Curves(base, (terms[0], terms[1]), (terms[2], terms[3]), curves.counts)
+    table = np.array(list(map(moved, curves.table, less.table, more.table)))
+    return Curves.from_table(table, curves.counts)

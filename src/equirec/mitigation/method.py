@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar, Literal, NamedTuple, TypedDict
 
-from equirec.arrays import Floats
+from equirec.arrays import Floats, Mask
 from equirec.data.dataset import Scale
 from equirec.data.ratings import Ratings
 from equirec.evaluation.figures import ByGroup, Figures
@@ -29,6 +29,21 @@ class Probes(NamedTuple):
     more: Predictions
 
 
+class Fitted(NamedTuple):
+    """All the ratings that choose, predicted by the model that learnt them. Those that
+    `is_predicted` marks were also predicted out of fold."""
+
+    sample: Sample
+    is_predicted: Mask
+
+
+class Folds(NamedTuple):
+    """What else the trainings of a run tell about the ratings that choose."""
+
+    probes: Probes | None = None
+    fitted: Fitted | None = None
+
+
 class Alternative(NamedTuple):
     """Each user's loss under a choice that was not made.
 
@@ -49,6 +64,8 @@ class MethodFigures(TypedDict, total=False):
     step_ranges: ByGroup[list[float]]
     """With several groupings, `steps` are means over users, and these the least and the most."""
     by_group: bool
+    ratings: int
+    """How many ratings chose, where only some folds of them have in-sample figures."""
     k: int
     solver: str
     optimal: bool
@@ -71,7 +88,7 @@ class Method(ABC):
         groupings: Groupings,
         scale: Scale,
         options: RunOptions,
-        probes: Probes | None = None,
+        folds: Folds | None = None,
     ) -> None: ...
 
     @staticmethod

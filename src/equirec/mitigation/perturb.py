@@ -15,7 +15,7 @@ from equirec.groups.forming import Groups
 from equirec.measures.losses import group_losses, mean_by, member_weights, user_losses
 from equirec.mitigation import draws
 from equirec.mitigation.auxiliary import AuxiliaryModels
-from equirec.mitigation.method import Method, MethodFigures, Probes, Sample
+from equirec.mitigation.method import Folds, Method, MethodFigures, Sample
 from equirec.options import RunOptions, Tolerance
 from equirec.storable import storable
 
@@ -100,7 +100,7 @@ class Perturb(Method):
         groupings: Groupings,
         scale: Scale,
         options: RunOptions,
-        probes: Probes | None = None,
+        folds: Folds | None = None,
     ) -> None:
         ratings, base, (groups,) = seen.ratings, seen.predictions.base, groupings
         self._chosen, assignment = choose_perturbation(ratings, base, groups, scale, options)

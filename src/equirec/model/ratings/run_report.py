@@ -9,6 +9,7 @@ import numpy as np
 from equirec.arrays import Floats
 from equirec.compute.parallel import map_threads
 from equirec.data.dataset import Dataset
+from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.errors import Errors, compare, count_unpredicted
@@ -39,8 +40,12 @@ def run_document(
     lists: ListTrial | None = None,
     notes: Sequence[str] = (),
     title: str | None = None,
+    visible: Ratings | None = None,
 ) -> RunDocument | JointRunDocument:
-    """Measure a method on the sample that it chose by, and then on the held-out one."""
+    """Measure a method on the sample that it chose by, and then on the held-out one.
+
+    `visible` is all that is not held out, by default the first sample and any training ratings.
+    """
     seen, unseen = (
         {name: Errors(sample.ratings, values) for name, values in method.predict(sample).items()}
         for sample in samples
@@ -50,7 +55,8 @@ def run_document(
     others = method.alternatives(samples[1])
     budgets = [x for x in others if x.kind == "budget" and x.setting > options.max_harm]
     attributes = _other_attributes(unseen, data, options)
-    habits = Habits.of([samples[0].ratings, *([] if data.feedback is None else [data.ratings])])
+    known = [samples[0].ratings, *([] if data.feedback is None else [data.ratings])]
+    habits = Habits.of([visible] if visible else known)
     qualities = lists.quality(groupings, options.seed) if lists else None
 
     def part(number: int, groups: Groups) -> RunPart:

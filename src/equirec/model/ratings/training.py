@@ -1,5 +1,6 @@
 """A run: train without the held-out ratings, choose and judge the repair, then train on all."""
 
+import math
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
@@ -16,7 +17,7 @@ from equirec.evaluation.figures import plain
 from equirec.groups.combinations import Groupings
 from equirec.mitigation.auxiliary import AuxiliaryModels, Predictions, learn_auxiliary, out_of_fold
 from equirec.mitigation.learning import draw_probes
-from equirec.mitigation.method import MethodFigures, Probes, Sample
+from equirec.mitigation.method import Fitted, Folds, MethodFigures, Probes, Sample
 from equirec.model.ratings.list_trial import try_lists
 from equirec.model.ratings.matrix import MAX_REPORTED_CELLS, polarisation
 from equirec.model.ratings.repair import METHODS, repairable_groupings, visible_scale
@@ -36,6 +37,8 @@ from equirec.serving.trained import Trained
 
 # Trainings run side by side while their copies of the ratings stay under about a gigabyte.
 _RATINGS_AT_ONCE = 25_000_000
+# With this many out-of-fold predictions, the other folds are estimated: see `with_other_folds`.
+_ENOUGH_OUT_OF_FOLD = 100_000
 _TRAINING_SHARE_OF_TIME = 0.8
 
 Task = Literal["delivered", "tested"] | int
@@ -59,13 +62,17 @@ class _Models(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """What a run's trainings share. `folds` is -1 for a held-out rating, and None with feedback."""
+    """What a run's trainings share. `folds` is -1 for a held-out rating, and None with feedback.
+
+    Only the first `trained_folds` are predicted out of fold.
+    """
 
     recommender: Recommender
     everything: Training
     visible_scale: Scale
     with_auxiliary: bool
     folds: Ints | None = None
+    trained_folds: int = 0
     with_ranker: bool = True
     probes: Ratings | None = None
 
@@ -82,7 +89,13 @@ class Job:
         with_auxiliary = METHODS[options.method].needs_auxiliary_models
         needs_probes = with_auxiliary and folds is not None and options.objective == "fairness"
         probes = draw_probes(parts.seen, options.seed) if needs_probes else None
-        return cls(recommender, everything, scale, with_auxiliary, folds, probes=probes or None)
+        trained = 0 if folds is None else options.folds
+        # A class of the user's own may answer anything for a pair that it has learnt.
+        if with_auxiliary and not isinstance(recommender, Own):
+            trained = min(trained, math.ceil(trained * _ENOUGH_OUT_OF_FOLD / len(parts.seen)))
+        return cls(
+            recommender, everything, scale, with_auxiliary, folds, trained, probes=probes or None
+        )
 
     def train(self, task: Task) -> Any:
         """The task's models or, for a fold, their predictions of it."""
@@ -98,26 +111,28 @@ class Job:
 
     def samples(
         self, parts: Parts, tested: _Models, of_fold: Callable[[int], Predictions]
-    ) -> tuple[tuple[Sample, Sample], Probes | None]:
+    ) -> tuple[tuple[Sample, Sample], Folds]:
         """The ratings that choose and the held-out ones, predicted by models that saw neither."""
-        probes = None
+        unseen = Sample(parts.unseen, tested.predict(parts.unseen))
         if self.folds is None:
-            seen = tested.predict(parts.seen)
-        elif self.probes is None:
-            seen = out_of_fold(self.folds[self.folds >= 0], of_fold)
+            return (Sample(parts.seen, tested.predict(parts.seen)), unseen), Folds()
+        ratings, folds, fitted, probes = parts.seen, self.folds[self.folds >= 0], None, None
+        if not (is_predicted := folds < self.trained_folds).all():
+            fitted = Fitted(Sample(ratings, tested.predict(ratings)), is_predicted)
+            ratings, folds = ratings.take(is_predicted), folds[is_predicted]
+        if self.probes is None:
+            seen = out_of_fold(folds, of_fold)
         else:
-            both = out_of_fold(np.append(self.folds[self.folds >= 0], self._probe_folds), of_fold)
-            seen, less = both.take(slice(len(parts.seen))), both.take(slice(len(parts.seen), None))
+            both = out_of_fold(np.append(folds, self._probe_folds), of_fold)
+            seen, less = both.take(slice(len(ratings))), both.take(slice(len(ratings), None))
             probes = Probes(self.probes, less, tested.predict(self.probes))
-        unseen = tested.predict(parts.unseen)
-        return (Sample(parts.seen, seen), Sample(parts.unseen, unseen)), probes
+        return (Sample(ratings, seen), unseen), Folds(probes, fitted)
 
     @property
     def _probe_folds(self) -> Ints:
         """The fold whose models predict each probe."""
         assert self.probes is not None
-        assert self.folds is not None
-        return (np.arange(len(self.probes)) % (self.folds.max() + 1)).astype(np.int8)
+        return (np.arange(len(self.probes)) % self.trained_folds).astype(np.int8)
 
     def _learn(self, chosen: Mask | None, with_ranker: bool) -> _Models:
         # A copy, so that the tables that training derives from the ratings are freed with it.
@@ -147,7 +162,7 @@ def train_fairly(
     recommender.check(job.everything)
     groupings, scale = repairable_groupings(data, parts.visible, options), job.visible_scale
     # The delivered model comes last, so that it trains while the report is being made.
-    before: list[Task] = [] if job.folds is None else ["tested", *range(options.folds)]
+    before: list[Task] = [] if job.folds is None else ["tested", *range(job.trained_folds)]
     tasks, at_once = [*before, "delivered"], 1 if is_own else _RATINGS_AT_ONCE // len(data.ratings)
 
     with closing(workers.map(Job.train, job, tasks, at_once)) as results:
@@ -159,15 +174,15 @@ def train_fairly(
         tested = wait_for(0)
         if isinstance(tested.rater.model, OwnPredictor):
             tested.rater.model.require_ratings(parts.unseen)
-        samples, probes = job.samples(parts, tested, lambda fold: wait_for(1 + fold))
+        samples, folds = job.samples(parts, tested, lambda fold: wait_for(1 + fold))
         progress("Closing the gap", _TRAINING_SHARE_OF_TIME)
-        method = METHODS[options.method](samples[0], groupings, scale, options, probes)
+        method = METHODS[options.method](samples[0], groupings, scale, options, folds)
 
         progress("Judging on held-out ratings", 0.85)
         scorer = Scorer(tested.rater, method.adjustment(tested.auxiliary, scale), tested.ranker)
         lists = try_lists(scorer, parts.visible, parts.unseen, options.seed, workers)
         document = run_document(
-            "run", data, groupings, options, method, samples, lists, title=title
+            "run", data, groupings, options, method, samples, lists, (), title, parts.visible
         )
         delivered = next(results, tested)
 
