@@ -7,12 +7,14 @@ from equirec.data.dataset import Scale
 from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.verdict import give_verdict
 from equirec.groups.forming import Groups
-from equirec.measures.losses import user_losses
+from equirec.measures.losses import mean_by, user_losses
 from equirec.mitigation.auxiliary import Predictions
 from equirec.mitigation.best import fit_best
 from equirec.mitigation.calibrated import take_steps
 from equirec.mitigation.curves import Curves
+from equirec.mitigation.method import Fitted, Sample
 from equirec.mitigation.steps import choose_steps, evidence_of
+from equirec.mitigation.unfolded import with_other_folds
 from equirec.options import Tolerance
 from tests.examples import random_ratings
 
@@ -46,6 +48,30 @@ def test_curves_give_the_loss_of_any_steps(seed):
     errors = take_steps(steps[ratings.users], predictions, best) - ratings.values
     expected = user_losses(ratings.users, errors, ratings.n_users)
     np.testing.assert_allclose(Curves.of(ratings, predictions, best).at(steps), expected)
+
+
+@pytest.mark.parametrize("memorised", [0.3, 1.0])
+def test_one_fold_and_the_fitted_errors_give_the_losses_of_all_folds(memorised):
+    """The judged model has learnt a share of each error, and more of the odd users' errors."""
+    ratings, random = random_ratings(0, 400, 300, 0.5), np.random.default_rng(1)
+    codes, is_predicted = np.arange(400) % 2, random.random(len(ratings)) < 0.2
+    errors = random.normal(0, 0.5 + 0.1 * codes[ratings.users])
+    kept = (1 - memorised) * (1 - 0.1 * codes[ratings.users])
+    honest, flattered = (
+        Predictions(ratings.values + each, np.full(len(ratings), 3.0), {})
+        for each in (errors, kept * errors)
+    )
+    seen = Sample(ratings.take(is_predicted), honest.take(np.flatnonzero(is_predicted)))
+    best = fit_best(seen.ratings.values, seen.predictions, Scale(-9, 9))
+    whole, one = (Curves.of(*s, best.best(s.predictions)) for s in (Sample(ratings, honest), seen))
+
+    fitted = Fitted(Sample(ratings, flattered), is_predicted)
+    estimate = with_other_folds(one, seen, fitted, best)
+
+    misses = estimate.base - whole.base
+    assert np.abs(mean_by(codes, misses, 2)).max() < (0.002 if memorised < 1 else 0.015)
+    assert misses.std() < (one.base - whole.base).std() * (0.2 if memorised < 1 else 1.01)
+    assert estimate.counts.tolist() == ratings.user_counts.tolist()
 
 
 def test_the_worst_group_gets_everything_and_the_others_what_keeps_them_level():

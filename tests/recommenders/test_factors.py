@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import equirec
+from equirec.arrays import Rows
 from equirec.compute.products import (
     all_products,
     as_columns,
@@ -13,7 +14,7 @@ from equirec.compute.products import (
     row_sums,
     widen,
 )
-from equirec.compute.regression import Evidence, Prior, regress_rows
+from equirec.compute.regression import Evidence, Prior, regress_rows, squared_errors
 from equirec.data.dataset import Scale
 from equirec.predictors.biases import learn_biases
 from equirec.predictors.factors.model import Problem
@@ -40,6 +41,9 @@ def test_products(seed, width):
     np.testing.assert_allclose(table[:, :20], expected, atol=1e-4)
     np.testing.assert_allclose(pairs, expected[ratings.users, ratings.items], atol=1e-4)
     np.testing.assert_allclose(row_sums(ratings.by_user, right), dense(ratings) @ right, atol=1e-4)
+    before, after = random.random(20), random.random((30, 1))
+    scaled = row_sums(ratings.by_user, right, before, after)
+    np.testing.assert_allclose(scaled, after * dense(ratings) * before @ right, atol=1e-4)
 
 
 @given(seeds, st.integers(1, 50), st.sampled_from([0.01, 0.3, 0.95]))
@@ -51,9 +55,9 @@ def test_each_row_gets_its_posterior_mean_and_a_draw(seed, width, density):
     precision = root @ root.T + np.eye(width)
     (pull, noise), weights = random.normal(size=(2, 4, width)), random.uniform(0.5, 2, 4)
 
-    solved = regress_rows(
-        rows, Evidence(design, gain, offset), Prior(precision, per_entry, pull), weights, noise
-    )
+    evidence = Evidence(design, gain, offset)
+    solved = regress_rows(rows, evidence, Prior(precision, per_entry, pull), weights, noise)
+    errors = squared_errors(rows, evidence, solved.draws)
 
     for user in range(4):
         own = ratings.users == user
@@ -64,7 +68,32 @@ def test_each_row_gets_its_posterior_mean_and_a_draw(seed, width, density):
         draw = mean + np.linalg.solve(np.linalg.cholesky(system).T, noise[user])
         np.testing.assert_allclose(solved.means[user], mean, atol=1e-3)
         np.testing.assert_allclose(solved.draws[user], draw, atol=1e-3)
-        assert solved.squared_errors[user] == pytest.approx(np.sum((y - x @ draw) ** 2), 1e-2, 1e-3)
+        assert errors[user] == pytest.approx(np.sum((y - x @ draw) ** 2), 1e-2, 1e-3)
+
+
+@pytest.mark.parametrize("is_diagonal", [True, False])
+@pytest.mark.parametrize("entries", [0, 1, 4, 10])
+def test_a_long_tail_of_rows_gets_the_same_posteriors(entries, is_diagonal):
+    """So many short rows go to the Kalman filter. They are all alike but for their noise."""
+    random, width, copies = np.random.default_rng(entries), 20, 1_000
+    design, (gain, offset) = random.normal(size=(12, width)), random.random((2, 12))
+    root, per_entry = random.normal(size=(width, width)), random.random(width) * is_diagonal
+    precision = np.diag(root[0] ** 2 + 1) if is_diagonal else root @ root.T + np.eye(width)
+    columns, values = np.arange(entries, dtype=np.int32), random.random(entries, np.float32)
+    rows = Rows(np.arange(copies + 1) * entries, np.tile(columns, copies), np.tile(values, copies))
+    pull = random.normal(size=width)
+    prior = Prior(precision, per_entry if is_diagonal else None, np.tile(pull, (copies, 1)))
+
+    means, draws = regress_rows(
+        rows, Evidence(design, gain, offset), prior, np.full(copies, 1.7), np.eye(copies, width)
+    )
+
+    x, y = design[:entries], values * gain[:entries] - offset[:entries]
+    system = 1.7 * x.T @ x + precision + np.diag(per_entry * entries)
+    np.testing.assert_allclose(means[-1], np.linalg.solve(system, 1.7 * x.T @ y + pull), atol=1e-4)
+    # Unit noise in each direction gives a square root of the covariance.
+    deviations = (draws - means)[:width]
+    np.testing.assert_allclose(deviations.T @ deviations, np.linalg.inv(system), atol=1e-4)
 
 
 @given(seeds)

@@ -7,7 +7,7 @@ one table; the odd stride keeps a column from landing on a single cache set.
 
 import numpy as np
 
-from equirec.arrays import Floats
+from equirec.arrays import Floats, Ints
 from equirec.compute.compiled import kernel
 from equirec.compute.simd import (
     LANES,
@@ -65,8 +65,8 @@ def factorise(systems: Floats, unknowns: int, width: int) -> None:
 
 
 @kernel
-def substitute(systems: Floats, unknowns: int, width: int, out: Floats) -> None:
-    """Solve U·x = the last column, and write each lane's x to a row of `out`.
+def substitute(systems: Floats, unknowns: int, width: int, places: Ints, out: Floats) -> None:
+    """Solve U·x = the last column, and write each lane's x to its place in `out`.
 
     x is worked out in the spare cell that ends each row.
     """
@@ -78,6 +78,6 @@ def substitute(systems: Floats, unknowns: int, width: int, out: Floats) -> None:
             sums = multiply_add(load(systems, here + column, 0), solved, sums)
         rest = subtract(load(systems, here + width - 1, 0), sums)
         store(systems, here + width, 0, multiply(rest, load(systems, here + row, 0)))
-    for lane in range(len(out)):
+    for lane, place in enumerate(places):
         for row in range(unknowns):
-            out[lane, row] = systems[row * stride + width, lane]
+            out[place, row] = systems[row * stride + width, lane]

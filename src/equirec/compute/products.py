@@ -10,7 +10,6 @@ from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_blocks, map_rows, share_of
 from equirec.compute.simd import (
     LANES,
-    add,
     aligned_zeros,
     load,
     load_one,
@@ -44,6 +43,12 @@ def widen(vectors: Floats, width: int | None = None) -> Floats:
     table = aligned_zeros(len(vectors), width or padded(vectors.shape[1]))
     table[:, : vectors.shape[1]] = vectors
     return table
+
+
+def padded_table(vectors: Floats, width: int | None = None) -> Floats:
+    """As `widen`, but a table that is already so is not copied."""
+    fits = vectors.shape[1] == (width or padded(vectors.shape[1])) and vectors.dtype == np.float32
+    return vectors if fits and vectors.flags.carray else widen(vectors, width)
 
 
 def as_columns(vectors: Floats, multiple: int = LANES) -> Floats:
@@ -92,20 +97,30 @@ def _pair_products(
     left: Floats, right: Floats, rows: Ints, columns: Ints, start: int, stop: int, out: Floats
 ) -> None:
     for pair in range(start, stop):
-        sums = splat(0.0)
-        for lane in range(0, left.shape[1], LANES):
-            sums = multiply_add(
-                load(left, rows[pair], lane), load(right, columns[pair], lane), sums
-            )
-        out[pair] = total(sums)
+        out[pair] = dot(left, np.uint32(rows[pair]), right, np.uint32(columns[pair]))
 
 
-def row_sums(rows: Rows, vectors: Floats) -> Floats:
-    """For each sparse row, the sum of the vectors of its columns."""
-    table = widen(vectors)
-    out = aligned_zeros(len(rows.starts) - 1, table.shape[1])
+@kernel
+def dot(left: Floats, row: int, right: Floats, other: int) -> float:
+    """left[row] · right[other]"""
+    sums = splat(0.0)
+    for lane in range(0, left.shape[1], LANES):
+        sums = multiply_add(load(left, row, lane), load(right, other, lane), sums)
+    return total(sums)
+
+
+def row_sums(
+    rows: Rows, vectors: Floats, before: Floats | None = None, after: Floats | None = None
+) -> Floats:
+    """For each sparse row r, after[r] · Σ before[c] · vectors[c] over its columns c."""
+    table, count = padded_table(vectors), len(rows.starts) - 1
+    out = aligned_zeros(count, table.shape[1])
+    scales = tuple(
+        np.ones(size, np.float32) if scale is None else scale.astype(np.float32).ravel()
+        for scale, size in ((before, len(table)), (after, count))
+    )
     map_rows(
-        lambda start, stop: _row_sums(rows.starts, rows.columns, table, start, stop, out),
+        lambda start, stop: _row_sums(rows.starts, rows.columns, table, scales, start, stop, out),
         rows.starts,
         share_of(len(rows.columns)),
     )
@@ -114,9 +129,27 @@ def row_sums(rows: Rows, vectors: Floats) -> Floats:
 
 @kernel
 def _row_sums(
-    starts: Ints, columns: Ints, vectors: Floats, start: int, stop: int, out: Floats
+    starts: Ints,
+    columns: Ints,
+    vectors: Floats,
+    scales: tuple[Floats, Floats],
+    start: int,
+    stop: int,
+    out: Floats,
 ) -> None:
+    """Four columns at a time, which spares most of the writing. A short batch adds zeros."""
+    (before, after), zero = scales, np.float32(0.0)
     for row in range(start, stop):
-        for column in columns[starts[row] : starts[row + 1]]:
+        last = starts[row + 1] - 1
+        for at in range(starts[row], last + 1, 4):
+            a, b = np.uint32(columns[at]), np.uint32(columns[min(at + 1, last)])
+            c, d = np.uint32(columns[min(at + 2, last)]), np.uint32(columns[min(at + 3, last)])
+            of_a = splat(after[row] * before[a])
+            of_b = splat(after[row] * before[b] if at + 1 <= last else zero)
+            of_c = splat(after[row] * before[c] if at + 2 <= last else zero)
+            of_d = splat(after[row] * before[d] if at + 3 <= last else zero)
             for lane in range(0, vectors.shape[1], LANES):
-                store(out, row, lane, add(load(out, row, lane), load(vectors, column, lane)))
+                sums = multiply_add(of_a, load(vectors, a, lane), load(out, row, lane))
+                sums = multiply_add(of_b, load(vectors, b, lane), sums)
+                sums = multiply_add(of_c, load(vectors, c, lane), sums)
+                store(out, row, lane, multiply_add(of_d, load(vectors, d, lane), sums))

@@ -10,29 +10,30 @@ from typing import NamedTuple
 
 import numpy as np
 
-from equirec.arrays import Floats, Rows
+from equirec.arrays import Floats, Ints, Rows
 from equirec.compute.cholesky import factorise, new_systems, put_system, substitute
 from equirec.compute.compiled import kernel
+from equirec.compute.kalman import Start, update_rows
 from equirec.compute.parallel import map_rows, share_of
-from equirec.compute.products import TILE_ROWS, add_products, widen
+from equirec.compute.products import TILE_ROWS, add_products, dot, padded_table, widen
 from equirec.compute.simd import (
     LANES,
     aligned_zeros,
     load,
     multiply,
-    multiply_add,
     padded,
     splat,
     store,
-    total,
 )
 from equirec.storable import storable
 
 MAX_FACTORS = 510
 
-_BATCH = 64
+_BATCH = 96
 # Solving a row's system takes about as long as adding this many entries to it.
 _ROW_COST = 50
+# Preparing the Kalman filter takes about as long as it saves on this many rows.
+_FILTER_COST = 500
 _NONE = np.zeros((0, 0), np.float32)
 _Tables = tuple[Floats, Floats, Floats]
 
@@ -61,13 +62,15 @@ class Prior:
 class Solution(NamedTuple):
     means: Floats
     draws: Floats
-    squared_errors: Floats
+
+
+def room_for(unknowns: int) -> int:
+    """The width of a design that `regress_rows` need not copy."""
+    return padded(unknowns + 1)
 
 
 def with_room(table: Floats, unknowns: int) -> Floats:
-    """A design or precision, padded as `regress_rows` needs it. One that is so is not copied."""
-    width = padded(unknowns + 1)
-    return table if table.shape[1] == width else widen(table, width)
+    return padded_table(table, room_for(unknowns))
 
 
 def regress_rows(
@@ -79,43 +82,70 @@ def regress_rows(
 ) -> Solution:
     """Each row's posterior mean, where `weights[r]` is the precision of row r's entries.
 
-    Given standard normal `noise`, also a draw from each posterior and that draw's squared error.
+    Given standard normal `noise`, also a draw from each posterior.
     """
-    count, unknowns = len(rows.starts) - 1, len(prior.precision)
-    design, precision = (with_room(table, unknowns) for table in (evidence.design, prior.precision))
-    width = design.shape[1]
+    counts, unknowns = np.diff(rows.starts), len(prior.precision)
+    terms, width = _tables(evidence, unknowns), room_for(unknowns)
     per_entry = np.zeros(unknowns) if prior.per_entry is None else prior.per_entry
-    weights = np.ones(count) if weights is None else weights
+    weights = np.ones(len(counts)) if weights is None else weights
     pull, noise = (_NONE if table is None else table for table in (prior.pull, noise))
-    gain, offset, per_entry, pull, weights, noise = (
-        np.ascontiguousarray(table, np.float32)
-        for table in (evidence.gain, evidence.offset, per_entry, pull, weights, noise)
+    per_entry, pull, weights, noise = (
+        np.ascontiguousarray(table, np.float32) for table in (per_entry, pull, weights, noise)
     )
-    terms, priors = (design, gain, offset), (precision, per_entry, pull)
-    means = aligned_zeros(count, width)
-    draws = aligned_zeros(count, width) if len(noise) else means
-    errors = np.zeros(count)
+    priors = padded_table(prior.precision, width), per_entry, pull
+    means = aligned_zeros(len(counts), width)
+    out = means, aligned_zeros(len(counts), width) if len(noise) else means
+    most = _most_for_filter(counts, prior, len(terms[0]))
+    begin = Start.of(terms[0], priors, noise, most) if most >= 0 else None
 
     def solve(start: int, stop: int) -> None:
+        is_light = counts[start:stop] <= most
+        if begin is not None:
+            update_rows(rows, start + np.flatnonzero(is_light), terms, begin, weights, out)
         system = aligned_zeros(padded(unknowns, TILE_ROWS), width)
         scratch = aligned_zeros(_BATCH, width), system, new_systems(width)
-        _regress(rows, terms, priors, weights, noise, start, stop, scratch, (means, draws))
-        if len(noise):
-            _squared_errors(rows, terms, start, stop, draws, errors)
+        heavy = start + np.flatnonzero(~is_light)
+        _regress(rows, heavy, terms, priors, weights, noise, scratch, out)
 
-    map_rows(solve, rows.starts, share_of(len(rows.values) + _ROW_COST * count), _ROW_COST)
-    return Solution(means[:, :unknowns], draws[:, :unknowns], errors)
+    row_cost = _ROW_COST if begin is None else _ROW_COST // 4
+    map_rows(solve, rows.starts, share_of(len(rows.values) + row_cost * len(counts)), row_cost)
+    return Solution(*(table[:, :unknowns] for table in out))
+
+
+def squared_errors(rows: Rows, evidence: Evidence, vectors: Floats) -> Floats:
+    """Each row's sum of squared errors under its own of the `vectors`."""
+    terms, errors = _tables(evidence, vectors.shape[1]), np.empty(len(vectors))
+    vectors = widen(vectors, terms[0].shape[1])
+    map_rows(
+        lambda start, stop: _squared_errors(rows, terms, start, stop, vectors, errors),
+        rows.starts,
+        share_of(len(rows.values) // 4) * 4,
+    )
+    return errors
+
+
+def _tables(evidence: Evidence, unknowns: int) -> _Tables:
+    gain, offset = (np.ascontiguousarray(x, np.float32) for x in (evidence.gain, evidence.offset))
+    return padded_table(evidence.design, room_for(unknowns)), gain, offset
+
+
+def _most_for_filter(counts: Ints, prior: Prior, n_columns: int) -> int:
+    """Up to how many entries a row goes to the Kalman filter, or -1 if preparing it won't pay."""
+    most = len(prior.precision) // 2
+    if np.count_nonzero(counts <= most) < _FILTER_COST + (len(counts) + n_columns) // 8:
+        return -1
+    is_diagonal = np.count_nonzero(prior.precision) == len(prior.precision)
+    return most if prior.per_entry is None or is_diagonal else -1
 
 
 @kernel
 def _regress(
     rows: Rows,
+    chosen: Ints,
     evidence: _Tables,
     priors: _Tables,
     weights: Floats,
     noise: Floats,
-    start: int,
-    stop: int,
     scratch: _Tables,
     out: tuple[Floats, Floats],
 ) -> None:
@@ -127,9 +157,9 @@ def _regress(
     (precision, per_entry, pull), (batch, system, systems), (means, draws) = priors, scratch, out
     width, unknowns = design.shape[1], len(per_entry)
     target = width - 1
-    for lowest in range(start, stop, LANES):
-        highest = min(lowest + LANES, stop)
-        for row in range(lowest, highest):
+    for lowest in range(0, len(chosen), LANES):
+        together = chosen[lowest : lowest + LANES]
+        for place, row in enumerate(together):
             first, last = starts[row], starts[row + 1]
             looseness = np.float32(1.0) / weights[row]
             for unknown in range(unknowns):
@@ -150,16 +180,16 @@ def _regress(
                         store(batch, slot, lane, load(design, column, lane))
                     batch[slot, target] = values[entry] * gain[column] - offset[column]
                 add_products(batch, batch, depth, True, system)
-            put_system(system, unknowns, systems, row - lowest)
+            put_system(system, unknowns, systems, place)
         factorise(systems, unknowns, width)
-        substitute(systems, unknowns, width, means[lowest:highest])
+        substitute(systems, unknowns, width, together, means)
         if len(noise):
-            for row in range(lowest, highest):
+            for place, row in enumerate(together):
                 spread = np.float32(1.0) / np.sqrt(weights[row])
                 for unknown in range(unknowns):
                     cell = unknown * (width + 1) + target
-                    systems[cell, row - lowest] += noise[row, unknown] * spread
-            substitute(systems, unknowns, width, draws[lowest:highest])
+                    systems[cell, place] += noise[row, unknown] * spread
+            substitute(systems, unknowns, width, together, draws)
 
 
 @kernel
@@ -170,9 +200,9 @@ def _squared_errors(
     for row in range(start, stop):
         squares = 0.0
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            column, sums = np.uint32(columns[entry]), splat(0.0)
-            for lane in range(0, design.shape[1], LANES):
-                sums = multiply_add(load(design, column, lane), load(vectors, row, lane), sums)
-            error = values[entry] * gain[column] - offset[column] - total(sums)
+            column = np.uint32(columns[entry])
+            error = (
+                values[entry] * gain[column] - offset[column] - dot(design, column, vectors, row)
+            )
             squares += error * error
         errors[row] = squares

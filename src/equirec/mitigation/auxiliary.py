@@ -14,8 +14,8 @@ from equirec.predictors.predictor import Predictor, Training
 from equirec.recommenders.bayes import Bayes
 from equirec.storable import storable
 
-# A run trains it seven times, so it is about a quarter of the work of `Bayes()`.
-_QUICK_BAYES = Bayes(factors=30, sweeps=14, burn_in=4)
+# A run trains it three to seven times, so it is about a tenth of the work of `Bayes()`.
+_QUICK_BAYES = Bayes(factors=30, sweeps=7, burn_in=1, patterns=64)
 
 
 class Predictions(NamedTuple):

@@ -77,7 +77,9 @@ class Bayes(Recommender):
         start = random.normal(0, 0.2, (len(directions), factors))
         tastes = items.features[:, : directions.shape[1]][:, 1 : factors + 1]
         start[:, : tastes.shape[1]] = 0.2 * tastes
-        users.vectors, items.vectors = ALS(factors, sweeps=1).alternate(problem, start)
+        first = ALS(factors, sweeps=1, ridge=6.0, ridge_per_rating=0.01).alternate(problem, start)
+        users.start_near(first[0])
+        items.start_near(first[1])
 
         precision = 1.5
         for sweep in range(self.sweeps):

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from equirec.arrays import Floats, Rows
-from equirec.compute.regression import Prior, regress_rows
+from equirec.compute.compiled import kernel
+from equirec.compute.regression import Prior, regress_rows, squared_errors
 from equirec.predictors.factors.model import evidence_of
 
 # Adler's over-relaxation: a draw lands on the far side of the mean from the last one. The
@@ -15,6 +16,7 @@ _RELAXATION = -0.6
 _TYPICAL_RIDGE = 150.0
 _MOST_SCATTER = 5.0
 _RATINGS_TO_TRUST_OWN_NOISE = 100.0
+_FIRST_STRETCH, _FIRST_DOUBT, _RATINGS_TO_HALVE_DOUBT = 1.3, 0.23, 11
 _WINDOWS = 50_000
 
 
@@ -44,25 +46,28 @@ class Chain:
         self._recorded = 0
         self._sums: list[Any] = [0.0, 0.0, 0.0]
 
+    def start_near(self, estimates: Floats) -> None:
+        """Start as spread out as draws are. From a ridge's shrunken estimates themselves, the
+        priors would take most of a short chain to widen."""
+        doubt = _FIRST_DOUBT / np.sqrt(1 + self._counts / _RATINGS_TO_HALVE_DOUBT, dtype=np.float32)
+        self.vectors = np.ascontiguousarray(estimates)
+        self.vectors[:, :-1] *= _FIRST_STRETCH
+        self.vectors[:, :-1] += doubt[:, None] * self._noise()[:, :-1]
+
     def step(self, other: "Chain", noise_precision: float, record: bool) -> float:
         """Draw this side given the other, and return the new precision of the noise."""
         slopes, precision = self._draw_prior()
         prior = Prior(precision, pull=self.features @ (slopes @ precision).astype(np.float32))
-        means, draws, errors = regress_rows(
-            self._rows,
-            evidence_of(other.vectors, other.weights),
-            prior,
-            self.weights * noise_precision,
-            self._noise(),
+        evidence = evidence_of(other.vectors, other.weights)
+        means, draws = regress_rows(
+            self._rows, evidence, prior, self.weights * noise_precision, self._noise()
         )
-        fresh = (1 - _RELAXATION**2) ** 0.5
-        self.vectors = (
-            (1 - _RELAXATION - fresh) * means + _RELAXATION * self.vectors + fresh * draws
-        )
+        errors = squared_errors(self._rows, evidence, draws)
         # One imagined rating of unit error keeps the precision finite when the fit is perfect.
         noise_precision = (len(self._rows.values) + 1) / (float(errors @ self.weights) + 1)
         trust = _RATINGS_TO_TRUST_OWN_NOISE
         self.weights = (trust + self._counts) / (trust + noise_precision * errors)
+        _relax(self.vectors, means, draws)
         if record:
             self._recorded += 1
             for position, term in enumerate((means, slopes, precision)):
@@ -103,3 +108,14 @@ class Chain:
         sizes = np.sum(slopes @ precision * slopes, axis=1)
         self._ridge = (width + 1) / (sizes + 1 / _TYPICAL_RIDGE)
         return slopes, precision
+
+
+@kernel
+def _relax(vectors: Floats, means: Floats, draws: Floats) -> None:
+    """vector = mean + relaxation · (vector − mean) + √(1 − relaxation²) · (draw − mean)"""
+    kept, fresh = np.float32(_RELAXATION), np.float32((1 - _RELAXATION**2) ** 0.5)
+    for row in range(len(vectors)):
+        for column in range(vectors.shape[1]):
+            mean = means[row, column]
+            last, draw = vectors[row, column] - mean, draws[row, column] - mean
+            vectors[row, column] = mean + kept * last + fresh * draw

@@ -11,7 +11,8 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.parallel import map_threads
 from equirec.compute.products import all_products, as_columns, pair_products, widen
-from equirec.compute.regression import Evidence, Prior, regress_rows
+from equirec.compute.regression import Evidence, Prior, regress_rows, room_for
+from equirec.compute.simd import aligned_zeros
 from equirec.data.dataset import Scale
 from equirec.data.ratings import Ratings
 from equirec.predictors.factors.side import SideEffects
@@ -36,11 +37,16 @@ class Problem:
         users, items = ratings.user_counts > 0, ratings.item_counts > 0
 
         def compact(flipped: bool) -> Rows:
-            rows, active = (ratings.by_item, users) if flipped else (ratings.by_user, items)
+            rows = ratings.by_item if flipped else ratings.by_user
+            rated, active = (items, users) if flipped else (users, items)
             columns = rows.columns
             if not active.all():
                 columns = (np.cumsum(active, dtype=np.int32) - 1).take(columns)
-            return Rows(np.unique(rows.starts), columns, standardise(rows.values, mean, deviation))
+            return Rows(
+                rows.starts[np.append(True, rated)],
+                columns,
+                standardise(rows.values, mean, deviation),
+            )
 
         by_user, by_item = map_threads(compact, (False, True))
         return cls(by_user, by_item, users, items, mean, deviation)
@@ -54,9 +60,11 @@ def standardise(values: Floats, mean: float, deviation: float) -> Floats:
 def evidence_of(others: Floats, weights: Floats | None = None) -> Evidence:
     """What ratings say about one side, given the other side's vectors and noise precisions."""
     gain = np.ones(len(others), np.float32) if weights is None else np.sqrt(weights, dtype="f4")
-    design = others * gain[:, None]
-    offset = design[:, -1].copy()
-    design[:, -1] = gain
+    unknowns = others.shape[1]
+    design = aligned_zeros(len(others), room_for(unknowns))
+    np.multiply(others, gain[:, None], out=design[:, :unknowns])
+    offset = design[:, unknowns - 1].copy()
+    design[:, unknowns - 1] = gain
     return Evidence(design, gain, offset)
 
 

@@ -22,7 +22,7 @@ class SideEffects:
     constant: Floats
 
     def prior_means(self, by_user: Rows) -> Floats:
-        sums = row_sums(by_user, self.per_item) * _damping(by_user, _USER_DAMPING)
+        sums = row_sums(by_user, self.per_item, after=_damping(by_user, _USER_DAMPING))
         return sums + log_counts(by_user) * self.activity + self.constant
 
 
@@ -41,7 +41,7 @@ class Patterns:
         self, slopes: Floats, activity: Floats, constant: Floats, active_items: Mask
     ) -> SideEffects:
         per_item = np.zeros((len(active_items), slopes.shape[1]), np.float32)
-        per_item[active_items] = self.basis @ slopes
+        per_item[active_items] = self.basis @ slopes.astype(np.float32)
         return SideEffects(per_item, activity, constant)
 
 
@@ -51,17 +51,33 @@ def find_patterns(
     """Three rounds of subspace iteration. A matrix of lower rank gives fewer than `count`."""
     user_damping = _damping(by_user, _USER_DAMPING)
     item_damping = _damping(by_item, _ITEM_DAMPING)
-    vectors = random.standard_normal((len(item_damping), count), np.float32)
+
+    def to_users(items: Floats) -> Floats:
+        return row_sums(by_user, items, item_damping, user_damping)
+
+    def to_items(users: Floats) -> Floats:
+        return row_sums(by_item, users, user_damping, item_damping)
+
+    # The vectors are kept apart on the shorter side, where that costs least.
+    on_items = len(item_damping) <= len(user_damping)
+    there, back = (to_users, to_items) if on_items else (to_items, to_users)
+    shape = min(len(item_damping), len(user_damping)), count
+    vectors = random.standard_normal(shape, np.float32)
     for _ in range(3):
-        users = row_sums(by_user, vectors * item_damping)
-        users *= user_damping**2
-        items = (row_sums(by_item, users) * item_damping).astype(np.float64)
-        squares, rotation = np.linalg.eigh(items.T @ items)
-        present = np.flatnonzero(squares > squares[-1] * 1e-11)[::-1]
-        vectors = (items @ (rotation[:, present] / np.sqrt(squares[present]))).astype(np.float32)
-    basis = vectors * item_damping
-    users = row_sums(by_user, basis) * user_damping
-    return Patterns(users, vectors * np.linalg.norm(users, axis=0), basis)
+        image = back(there(vectors)).astype(np.float64)
+        vectors = (image @ _whitening(image.T @ image)).astype(np.float32)
+    if not on_items:
+        overlaps = vectors.T.astype(np.float64) @ to_users(to_items(vectors))
+        vectors = to_items(vectors @ _whitening(overlaps, 1e-6))
+    users = to_users(vectors)
+    return Patterns(users, vectors * np.linalg.norm(users, axis=0), vectors * item_damping)
+
+
+def _whitening(gram: Floats, least: float = 1e-11) -> Floats:
+    """What makes columns with these inner products orthonormal, the strongest first."""
+    squares, rotation = np.linalg.eigh(gram)
+    present = np.flatnonzero(squares > squares[-1] * least)[::-1]
+    return rotation[:, present] / np.sqrt(squares[present])
 
 
 def log_counts(rows: Rows) -> Floats:
