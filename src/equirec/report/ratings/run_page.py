@@ -37,10 +37,11 @@ def run_page(document: Figures) -> Page:
         for spec, part in by_grouping(document).items()
     ]
     first, options = runs[0], document["options"]
-    use = (
-        f"{first['in_sample']['base']['ratings']:,} chose the adjustment (in-sample), and "
-        f"{first['held_out']['base']['ratings']:,} were held out to judge it."
-    )
+    shown, held_out = (first[sample]["base"]["ratings"] for sample in ("in_sample", "held_out"))
+    chose = first["method"].get("ratings", shown)
+    use = f"{chose:,} chose the adjustment (in-sample), and {held_out:,} were held out to judge it."
+    if chose > shown:
+        use += f" The in-sample figures are on the {shown:,} that were predicted out of fold."
     sections = [
         *(section for run in runs for section in _sections(run, is_named=len(runs) > 1)),
         _attributes(first),
