@@ -11,6 +11,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,8 +31,24 @@ def _declare(function: Function, fastmath: bool | set[str]) -> Function:
     compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath)
     # Where no folder can be written, each process compiles for itself.
     with suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(function)
     return cast(Function, compiled)
+
+
+class _QuickCache(FunctionCache):
+    """Loads machine code without first setting up the compiler.
+
+    That imports SciPy and a hundred modules, a quarter of a short command's time, and cached code
+    needs only Numba's memory manager. Compiling sets the rest up by itself.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba holds its compiler's lock here, so no other thread sees the substitute.
+        target_context.refresh = lambda: rtsys.initialize(target_context)
+        try:
+            return super().load_overload(sig, target_context)
+        finally:
+            del target_context.refresh
 
 
 class _CompileNotice(event.Listener):
