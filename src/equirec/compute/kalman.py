@@ -11,8 +11,8 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Rows
 from equirec.compute.compiled import kernel
 from equirec.compute.parallel import serial_blas
-from equirec.compute.products import dot, widen
-from equirec.compute.simd import LANES, load, multiply, multiply_add, splat, store
+from equirec.compute.products import widen
+from equirec.compute.simd import LANES, add, dot, load, multiply, multiply_add, splat, store
 
 
 class Start(NamedTuple):
@@ -80,16 +80,14 @@ def update_rows(
             inverses[entry] = one / variance
             target = values[first + entry] * gain[column] - offset[column]
             surprise = target - dot(design, column, means, row)
-            _move(means, row, leads, entry, surprise * inverses[entry])
+            pull, push = splat(surprise * inverses[entry]), splat(0.0)
             if len(start.deviations):
                 damping = variance + np.sqrt(variance * looseness)
-                _move(draws, row, leads, entry, -dot(design, column, draws, row) / damping)
-        if len(start.deviations):
-            _move(draws, row, means, row, one)
-
-
-@kernel
-def _move(table: Floats, row: int, along: Floats, other: int, amount: float) -> None:
-    for lane in range(0, table.shape[1], LANES):
-        moved = multiply_add(splat(amount), load(along, other, lane), load(table, row, lane))
-        store(table, row, lane, moved)
+                push = splat(-dot(design, column, draws, row) / damping)
+            for lane in range(0, width, LANES):
+                lead = load(leads, entry, lane)
+                store(means, row, lane, multiply_add(pull, lead, load(means, row, lane)))
+                store(draws, row, lane, multiply_add(push, lead, load(draws, row, lane)))
+        # Until here, a draw was kept as its distance from the mean.
+        for lane in range(0, width if len(start.deviations) else 0, LANES):
+            store(draws, row, lane, add(load(means, row, lane), load(draws, row, lane)))

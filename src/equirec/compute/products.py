@@ -11,13 +11,13 @@ from equirec.compute.parallel import map_blocks, map_rows, share_of
 from equirec.compute.simd import (
     LANES,
     aligned_zeros,
+    dot,
     load,
     load_one,
     multiply_add,
     padded,
     splat,
     store,
-    total,
 )
 from equirec.compute.tiles import FULL_ROWS, HALF, HAS_WIDE_REGISTERS, add_full_tile, add_half_tile
 
@@ -97,16 +97,7 @@ def _pair_products(
     left: Floats, right: Floats, rows: Ints, columns: Ints, start: int, stop: int, out: Floats
 ) -> None:
     for pair in range(start, stop):
-        out[pair] = dot(left, np.uint32(rows[pair]), right, np.uint32(columns[pair]))
-
-
-@kernel
-def dot(left: Floats, row: int, right: Floats, other: int) -> float:
-    """left[row] · right[other]"""
-    sums = splat(0.0)
-    for lane in range(0, left.shape[1], LANES):
-        sums = multiply_add(load(left, row, lane), load(right, other, lane), sums)
-    return total(sums)
+        out[pair] = dot(left, rows[pair], right, columns[pair])
 
 
 def row_sums(

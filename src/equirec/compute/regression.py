@@ -15,10 +15,11 @@ from equirec.compute.cholesky import factorise, new_systems, put_system, substit
 from equirec.compute.compiled import kernel
 from equirec.compute.kalman import Start, update_rows
 from equirec.compute.parallel import map_rows, share_of
-from equirec.compute.products import TILE_ROWS, add_products, dot, padded_table, widen
+from equirec.compute.products import TILE_ROWS, add_products, padded_table, widen
 from equirec.compute.simd import (
     LANES,
     aligned_zeros,
+    dot,
     load,
     multiply,
     padded,
@@ -69,10 +70,6 @@ def room_for(unknowns: int) -> int:
     return padded(unknowns + 1)
 
 
-def with_room(table: Floats, unknowns: int) -> Floats:
-    return padded_table(table, room_for(unknowns))
-
-
 def regress_rows(
     rows: Rows,
     evidence: Evidence,
@@ -119,7 +116,7 @@ def squared_errors(rows: Rows, evidence: Evidence, vectors: Floats) -> Floats:
     map_rows(
         lambda start, stop: _squared_errors(rows, terms, start, stop, vectors, errors),
         rows.starts,
-        share_of(len(rows.values) // 4) * 4,
+        share_of(len(rows.values)),
     )
     return errors
 

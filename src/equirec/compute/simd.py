@@ -135,12 +135,34 @@ def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
 @intrinsic
 def total(typing: Any, vector: Any) -> Any:
     """The sum of the lanes."""
+    return types.float32(_vector), _code(_add_lanes)
 
-    def build(builder: Any, lanes: Any) -> Any:
-        name = "llvm.vector.reduce.fadd.v16f32"
-        return call(builder, name, _FLOAT, _FLOAT(-0.0), lanes, fastmath=("reassoc",))
 
-    return types.float32(_vector), _code(build)
+def _add_lanes(builder: Any, lanes: Any) -> Any:
+    name = "llvm.vector.reduce.fadd.v16f32"
+    return call(builder, name, _FLOAT, _FLOAT(-0.0), lanes, fastmath=("reassoc",))
+
+
+@intrinsic
+def dot(typing: Any, left: Any, row: Any, right: Any, other: Any) -> Any:
+    """left[row] · right[other]. As a kernel, each call would count references to both tables."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        table = context.make_array(left)(context, builder, arguments[0])
+        width, vector = builder.extract_value(table.shape, 1), ir.VectorType(_FLOAT, LANES)
+        sums = cgutils.alloca_once_value(builder, vector(None))
+        with cgutils.for_range_slice(builder, width.type(0), width, width.type(LANES)) as (lane, _):
+            cells = (
+                address(context, builder, left, *arguments[:2], lane),
+                address(context, builder, right, *arguments[2:], lane),
+            )
+            pair = (builder.load(as_vector(builder, cell), align=4) for cell in cells)
+            added = call(builder, "llvm.fmuladd.v16f32", vector, *pair, builder.load(sums))
+            builder.store(added, sums)
+        return _add_lanes(builder, builder.load(sums))
+
+    signature = types.float32(left, types.intp, right, types.intp)
+    return (signature, generate) if _is_table(left) and _is_table(right) else None
 
 
 @intrinsic
