@@ -139,6 +139,26 @@ def stored_text(service):
         return "\n".join(str(tuple(row)) for row in rows)
 
 
+_SEARCH = """
+import pathlib, sys
+files = [file.read_bytes() for file in pathlib.Path(sys.argv[1]).parent.glob(sys.argv[2] + "*")]
+print(any(bytes.fromhex(text) in file for text in sys.stdin.read().split() for file in files))
+"""
+
+
+def is_stored(service, *needles):
+    """Whether any of these bytes are in SQLite's files, or in PostgreSQL's rows."""
+    if service.database.is_sqlite:
+        # Another process reads the files, since closing one here would drop SQLite's locks.
+        file = Path(service.database.url.database)
+        search, texts = [sys.executable, "-Sc", _SEARCH, file, file.name], map(bytes.hex, needles)
+        return subprocess.check_output(search, input=" ".join(texts), text=True).strip() == "True"
+    with service.database.read() as connection:
+        rows = [r for table in metadata.sorted_tables for r in connection.execute(table.select())]
+    stored = b" ".join(v if isinstance(v, bytes) else str(v).encode() for r in rows for v in r)
+    return any(needle in stored for needle in needles)
+
+
 def new_key(client, role, project="music"):
     """The headers of a new key."""
     return bearer(ok(client.post("/v1/keys", json={"project": project, "role": role}), 201)["key"])

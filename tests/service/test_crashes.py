@@ -23,11 +23,11 @@ from tests.service.support import (
     Process,
     add_sample,
     await_run,
+    is_stored,
     ok,
     open_service,
     serving,
     start,
-    stored_text,
     wait_for,
 )
 
@@ -76,9 +76,9 @@ def test_kill_9_during_writes_and_a_run(trained_url, tmp_path, gate):
             writer.result()
 
     with open_service(trained_url) as service:
-        # As a crash between deleting a user's rows and scrubbing the models leaves it.
+        # As a crash between deleting a user and emptying SQLite's log leaves it.
         with service.database.write() as connection:
-            writing.delete_user(connection, "music", "u123")
+            writing.delete_users(connection, "music", ["u123"])
         with serving(trained_url, tmp_path, "--worker-timeout", "1") as server:
             lines = server.client.get("/v1/projects/busy/ratings?format=csv").text.splitlines()[1:]
             stored = Counter(line.partition(",")[0] for line in lines)
@@ -87,7 +87,7 @@ def test_kill_9_during_writes_and_a_run(trained_url, tmp_path, gate):
             assert await_run(server.client, run_id, "succeeded")["live"]
             assert "attempt=2" in server.log
             assert ok(server.client.get(LIST))["run"] == run_id
-            wait_for(lambda: "u123" not in stored_text(service))
+            wait_for(lambda: not is_stored(service, b"u123"))
 
 
 def test_a_stopped_server_finishes_its_requests_and_hands_its_run_to_a_worker(

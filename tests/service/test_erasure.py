@@ -1,27 +1,29 @@
 """A deleted user leaves no trace."""
 
-import subprocess
 from concurrent.futures import ThreadPoolExecutor, wait
-from pathlib import Path
 
+import numpy as np
 import pytest
 
-from equirec.model.fair import FairRecommender
 from equirec.service.data import erasure
 from equirec.service.jobs.training import execute_run
-from equirec.service.store import runs, writing
+from equirec.service.store import runs
+from equirec.service.store.results.models import read_model
 from tests.service.support import (
     MUSIC,
     during_training,
+    is_stored,
     ok,
     on_sqlite,
     open_service,
+    read_run,
     serving_run,
     start,
     stored_text,
     train,
     wait_for,
 )
+from tests.storage.support import assert_same
 
 USER, SECRET = "someone-to-forget", "their-secret-faith"
 PATH = f"{MUSIC}/users/{USER}"
@@ -39,23 +41,32 @@ def service(music):
 
 def stored_model(service, run):
     with service.database.read() as connection:
-        return FairRecommender.from_bytes(runs.read_model(connection, run["id"]))
+        return read_model(connection, run["id"])
+
+
+def vectors(model, user):
+    trained = model.trained
+    position = trained.catalogue.user_positions[user]
+    return [part.users[position, :8].tobytes() for part in (trained.rater.model, trained.ranker)]
 
 
 def test_rows_models_and_reports_forget_the_user(music, service):
     named = train(music, method="perturb", group="user", k=3, folds=2)
-    live = train(music)
+    live = train(music, folds=2)
+    traces = USER.encode(), SECRET.encode(), *vectors(stored_model(service, live), USER)
     assert USER in str(named["report"])
+    assert all(is_stored(service, trace) for trace in traces)
     ok(music.get(f"{PATH}/recommendations"))
     others = ok(music.get(f"{MUSIC}/users/u1/recommendations"))
+    before = {run["id"]: stored_model(service, run) for run in (named, live)}
 
     ok(music.delete(PATH), 204)
-    assert USER not in stored_text(service)
-    assert SECRET not in stored_text(service)
-    if service.database.is_sqlite:
-        # Another process reads the files, since closing one here would drop SQLite's locks.
-        files = list(Path(service.database.url.database).parent.iterdir())
-        assert subprocess.run(["grep", "-e", USER, "-e", SECRET, *files]).returncode == 1
+    assert not is_stored(service, *traces)
+    for run_id, model in before.items():
+        expected = model.without_users(USER)
+        assert_same(stored_model(service, {"id": run_id}), expected)
+        assert read_run(music, run_id)["report"] == expected.report.to_dict()
+    assert USER not in str(read_run(music, named["id"]))
     for run in (named, live):
         assert len(stored_model(service, run).trained.catalogue.rated) == run["ratings"] - 30
     for response in (
@@ -71,21 +82,51 @@ def test_rows_models_and_reports_forget_the_user(music, service):
     assert ok(music.get(f"{PATH}/recommendations"))["data"][0]["source"] == "fallback"
 
 
-def test_only_what_holds_the_users_is_rewritten_and_once_for_them_all(music, service, monkeypatch):
-    def recording(connection, run_id, content):
-        rewritten.append(run_id)
-        write_model(connection, run_id, content)
+@on_sqlite
+def test_a_process_follows_erasures_without_reading_its_model_again(music, service, monkeypatch):
+    def served(user):
+        rows = ok(music.get(f"{MUSIC}/users/{user}/recommendations"))["data"]
+        return [(row["item"], row["prediction"]) for row in rows]
 
-    earlier, later = serving_run(music), train(music, recommender="baseline", folds=2)["id"]
-    write_model, rewritten = runs.write_model, []
-    monkeypatch.setattr(runs, "write_model", recording)
-    ok(music.post(f"{MUSIC}/ratings", json=[{"user": "new", "item": "s1", "rating": 1}]))
-    ok(music.delete(f"{MUSIC}/users/new"), 204)
+    def expected(user):
+        return [each[:2] for each in model.without_items("s3").for_user(user).recommend()]
+
+    # Its predictions for one user rest on the others' ratings.
+    model = stored_model(service, train(music, recommender="collaborative", folds=2))
+    ok(music.post(f"{MUSIC}/items", json=[{"item": "s3", "available": False}]))
+    first = served("u1")
+    monkeypatch.setattr("equirec.service.live.held.read_model", None)
+    for numbers in (range(20, 200, 2), range(21, 99, 2)):
+        users = [f"u{n}" for n in numbers]
+        assert ok(music.post(f"{MUSIC}/erasures", json=[*users, "nobody"]))["erased"] == len(users)
+        model = model.without_users(users)
+        assert served("u1") == expected("u1") != first
+        assert served("u199") == expected("u199")
+
+
+@on_sqlite
+def test_no_record_is_left_behind_as_rows_move_between_pages(music, service):
+    model = stored_model(service, {"id": serving_run(music)})
+    users = [f"u{n}" for n in np.random.default_rng(0).permutation(range(100, 200))]
+    for start_at in range(0, len(users), 5):
+        ok(music.post(f"{MUSIC}/erasures", json=users[start_at : start_at + 5]))
+    assert not is_stored(service, *(each for user in users for each in vectors(model, user)))
+
+
+@on_sqlite
+def test_a_group_of_one_leaves_the_model_and_the_reports_that_held_its_member(music, service):
+    earlier = train(music, recommender="baseline", folds=2, group=["gender", "plan"])
+    ok(music.post(f"{MUSIC}/users", json=[{"user": "late", "attributes": {"gender": SECRET}}]))
+    rows = [{"user": "late", "item": f"s{n}", "rating": 1 + n % 5} for n in range(1, 31)]
+    ok(music.post(f"{MUSIC}/ratings", json=rows))
+    run = train(music, recommender="baseline", folds=2, group=["gender", "plan"])
+    model = stored_model(service, run)
+    assert SECRET in str(run["report"])
+    ok(music.delete(f"{MUSIC}/users/late"), 204)
+    assert_same(stored_model(service, run), model.without_users("late"))
+    assert read_run(music, earlier["id"])["report"] == earlier["report"]
     ok(music.delete(PATH), 204)
-    assert rewritten == [later]
-    assert ok(music.post(f"{MUSIC}/erasures", json=["u111", "u112", "nobody"])) == {"erased": 2}
-    assert sorted(rewritten) == sorted([later, later, earlier])
-    assert not any(user in stored_text(service) for user in (USER, "u111", "u112"))
+    assert not is_stored(service, SECRET.encode())
 
 
 @on_sqlite
@@ -96,8 +137,7 @@ def test_an_export_that_is_under_way_leaves_no_trace_in_the_log(music, service):
             wait_for(lambda: USER not in stored_text(service))
             assert not wait([deletion], timeout=1.5).done
         ok(deletion.result(), 204)
-    files = list(Path(service.database.url.database).parent.iterdir())
-    assert subprocess.run(["grep", "-e", USER, *files]).returncode == 1
+    assert not is_stored(service, USER.encode())
 
 
 def test_a_run_in_flight_forgets_the_user(music, service, monkeypatch):
@@ -131,20 +171,10 @@ def test_a_run_that_starts_again_keeps_a_user_who_came_back(music, service):
     assert "s1" not in [row["item"] for row in reply["data"]]
 
 
-def test_an_erasure_that_a_crash_cut_short_is_finished(music, service):
-    train(music)
-    with service.database.write() as connection:
-        writing.delete_user(connection, "music", USER)
-    ok(music.get(f"{PATH}/recommendations"), 404)
-    assert USER in stored_text(service)
-    assert erasure.scrub_runs(service)
-    assert USER not in stored_text(service)
-
-
 def test_erasures_in_several_instances_at_once_undo_none_of_each_other(music, trained_url):
     def delete(user):
         with open_service(trained_url) as service:
-            erasure.delete_user(service, "music", user)
+            erasure.delete_users(service, "music", [user])
 
     users = [f"u{n}" for n in range(1, 7)]
     with ThreadPoolExecutor(len(users)) as pool:

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from equirec.model.fair import FairRecommender
-from equirec.service.store import runs, tables
+from equirec.service.store import tables
+from equirec.service.store.results.models import read_model
 from tests.service.support import (
     MUSIC,
     add_sample,
@@ -27,7 +27,7 @@ def fairness(client, **query):
 
 def stored_groups(client, run):
     with client.app.state.service.database.read() as connection:
-        model = FairRecommender.from_bytes(runs.read_model(connection, run["id"]))
+        model = read_model(connection, run["id"])
     (groups,) = model.groupings
     names = [groups.names[code] for code in groups.codes]
     return dict(zip(model.trained.catalogue.user_ids, names, strict=True))

@@ -3,16 +3,21 @@
 import hashlib
 import shutil
 from contextlib import contextmanager
+from pathlib import Path
 
+import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from equirec.model.saving import Saveable
 from equirec.service.app import create_app
 from equirec.service.core import MIGRATIONS
 from equirec.service.store import tables
+from equirec.service.store.results.models import read_model
 from equirec.srh.app import MIGRATIONS as SRH_MIGRATIONS
-from tests.service.support import MUSIC, new_database, ok, open_client, open_service
+from tests.service.support import MUSIC, is_stored, new_database, ok, open_client, open_service
+from tests.storage.support import assert_same
 
 # A database that has had a migration never runs it again. To change a table, add another.
 APPLIED = {
@@ -23,18 +28,23 @@ APPLIED = {
     MIGRATIONS / "0005_ids_in_one_form.py": "bd312e22fbba",
     MIGRATIONS / "0006_first_rating_of_users.py": "d5fb06348f14",
     MIGRATIONS / "0007_projects_of_interactions.py": "30f214be91cd",
+    MIGRATIONS / "0008_users_apart_and_counts.py": "b83299327369",
     SRH_MIGRATIONS / "0001_first_schema.py": "ac15594a8cdb",
     SRH_MIGRATIONS / "0002_serve_the_live_run.py": "a660e499472b",
 }
 
 
 @contextmanager
-def old_database(server, folder):
-    """A service whose database has the first schemas, and an empty project."""
+def old_database(server, folder, schema=1):
+    """A service whose database has an early schema, SRH's first, and an empty project."""
     with new_database(server, folder) as url, open_service(url) as service:
-        for versions, table in ((MIGRATIONS, "alembic_version"), (SRH_MIGRATIONS, "srh_version")):
+        for versions, table, count in (
+            (MIGRATIONS, "alembic_version", schema),
+            (SRH_MIGRATIONS, "srh_version", 1),
+        ):
             (first := folder / table).mkdir()
-            shutil.copy(versions / "0001_first_schema.py", first)
+            for file in sorted(versions.glob("*.py"))[:count]:
+                shutil.copy(file, first)
             service.database.migrate(first, table)
         insert(
             service, "projects (number, id, created_at) VALUES (1, 'music', '2026-01-01 00:00:00')"
@@ -106,3 +116,55 @@ def test_the_first_schema_becomes_the_declared_one_and_keeps_its_rows(database_s
             assert ok(client.get(f"{MUSIC}/users/ana"))["attributes"] == {"age": 31}
             assert ok(client.get(f"{MUSIC}/ratings/ana/s1"))["rating"] == 4
             assert ok(client.get(f"{MUSIC}/runs/r"))["error"] == 'No "é" [1].'
+
+
+@pytest.mark.parametrize(("schema", "name"), [(2, "als.zip"), (7, "lists/run.zip")])
+def test_a_model_that_was_stored_whole_opens_and_loses_users_alone(
+    database_server, tmp_path, schema, name
+):
+    content = (Path(__file__).parents[1] / "model/stored/format-1" / name).read_bytes()
+    model = Saveable.from_bytes(content)
+    due, gone, kept = (ids := model.trained.catalogue.user_ids)[:3]
+    position = ids.index_of(gone)
+    with old_database(database_server, tmp_path, schema) as service:
+        with service.database.write() as connection:
+            (old := sa.MetaData()).reflect(connection)
+            run = {"id": "r", "project": 1, "options": {}, "activate": True, "data_version": 1}
+            run |= {
+                "status": "succeeded",
+                "created_at": tables.now(),
+                "report": model.report.document,
+            }
+            rated = {"first_rated": 0} if schema > 5 else {}
+            for table, rows in {
+                "runs": [run],
+                "models": [
+                    {"run": "r", "part": n, "content": c}
+                    for n, c in enumerate((content[:9], content[9:]))
+                ],
+                "users": [{"project": 1, "user": user} | rated for user in (gone, kept)],
+                "ratings": [
+                    {"project": 1, "user": u, "item": "x", "rating": 1} for u in (gone, kept)
+                ],
+                "erasures": [{"run": "r", "user": due}],
+            }.items():
+                connection.execute(old.tables[table].insert(), rows)
+        for _ in range(2):
+            service.migrate()
+        service.ensure_admin_key()
+
+        def stored():
+            with service.database.read() as connection:
+                return read_model(connection, "r"), connection.execute(tables.models.select()).all()
+
+        before, shared = stored()
+        assert_same(before, model.without_users(due))
+        factors = model.trained.ranker if schema == 2 else model.trained.ranker.parts.affinities
+        assert is_stored(service, vector := factors.users[position, :8].tobytes())
+        with open_client(create_app(service)) as client:
+            ok(client.delete(f"{MUSIC}/users/{gone}"), 204)
+            assert ok(client.get(MUSIC))["counts"]["ratings"] == 1
+        after, still_shared = stored()
+        assert_same(after, model.without_users(due).without_users(gone))
+        assert still_shared == shared
+        assert not is_stored(service, vector)

@@ -20,7 +20,6 @@ from equirec.cli.serve import serve
 from equirec.errors import InputError
 from equirec.service.app import create_app
 from equirec.service.jobs.worker import _BEATS_A_TIMEOUT, _Worker
-from equirec.service.store import runs
 from tests.service.support import (
     ADMIN_KEY,
     MUSIC,
@@ -56,7 +55,7 @@ def test_a_statement_timeout_fails_the_run_with_the_reason(music, monkeypatch):
         connection.exec_driver_sql("SET LOCAL statement_timeout = 1")
         connection.exec_driver_sql("SELECT pg_sleep(1)")
 
-    monkeypatch.setattr(runs, "write_model", slow)
+    monkeypatch.setattr("equirec.service.jobs.training.write_model", slow)
     run = train(music, recommender="baseline", folds=2)
     assert run["status"] == "failed"
     assert "statement timeout" in run["error"]

@@ -5,7 +5,7 @@ import pytest
 
 import equirec
 from equirec.service.app import create_app
-from equirec.service.serving import live
+from equirec.service.live import held
 from tests.service.support import (
     MUSIC,
     add_sample,
@@ -160,9 +160,9 @@ def test_a_write_of_items_rereads_only_those_items(music, monkeypatch):
         read.append(len(found := offers(*arguments, **since)))
         return found
 
-    before, offers, read = listed(), live._offers, []
+    before, offers, read = listed(), held._offers, []
     first, second = list(before)[:2]
-    monkeypatch.setattr(live, "_offers", counting)
+    monkeypatch.setattr(held, "_offers", counting)
     for row, is_right in (
         ({"item": first, "name": before[first], "available": True}, before.__eq__),
         ({"item": "brand new"}, before.__eq__),

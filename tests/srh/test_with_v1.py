@@ -4,9 +4,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from equirec.data.writing import csv_bytes
-from equirec.model.fair import FairRecommender
 from equirec.service.app import create_app
-from equirec.service.store import runs
+from equirec.service.store.results.models import read_model
 from equirec.srh import tables
 from tests.service.support import ok, open_client, small_sample, train
 from tests.srh.support import PASSWORD, V1, Srh, item, listed, person, project, weights
@@ -131,7 +130,7 @@ def test_a_live_model_records_feedback_and_forgets_a_deleted_evaluator(srh):
     srh.delete("/users/evaluators/1")
     srh.v1("GET", f"{V1}/users/1/recommendations", status=404)
     with srh.service.database.read() as connection:
-        model = FairRecommender.from_bytes(runs.read_model(connection, run["id"]))
+        model = read_model(connection, run["id"])
     assert (model.knows("1"), model.knows("2")) == (False, True)
 
 

@@ -4,9 +4,9 @@ import io
 import json
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import IO, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import equirec
 from equirec.errors import InputError
@@ -15,6 +15,7 @@ from equirec.recommenders.own import OwnRecommender
 from equirec.report.result import Report
 from equirec.storage.archive import MODEL_FILE, pack, refusing_damage, unpack
 from equirec.storage.folder import write_files
+from equirec.storage.records import join, split
 from equirec.storage.schema import check_content
 
 RecommenderLike = str | Recommender | OwnRecommender | type
@@ -61,7 +62,7 @@ class Stored(ABC):
         Example:
             >>> same = equirec.FairRecommender.from_bytes(model.to_bytes())
         """
-        return cls._open(io.BytesIO(data), "This data", recommender)
+        return cls._open(unpack(io.BytesIO(data), "This data"), "This data", recommender)
 
     @classmethod
     def load(
@@ -83,7 +84,7 @@ class Stored(ABC):
                 f"{folder} holds no {MODEL_FILE}. Name the folder that a model was saved in."
             )
         with file.open("rb") as opened:
-            return cls._open(opened, str(file), recommender)
+            return cls._open(unpack(opened, str(file)), str(file), recommender)
 
     def _content(self) -> dict[str, Any]:
         return {"kind": self.kind, **self._state()}
@@ -92,8 +93,7 @@ class Stored(ABC):
         return {}
 
     @classmethod
-    def _open(cls, file: IO[bytes], label: str, recommender: Any) -> Self:
-        state = unpack(file, label)
+    def _open(cls, state: dict[str, Any], label: str, recommender: Any) -> Self:
         with refusing_damage(label):
             check_content(state)
             kind = getattr(equirec, state["kind"])
@@ -121,3 +121,18 @@ class Saveable(Stored):
 
     def _reports(self) -> dict[str, str]:
         return {"report.json": self.report.to_json(), "report.html": self.report.to_html()}
+
+
+def take_apart(model: Saveable) -> tuple[bytes, list[bytes]]:
+    """A file that holds nothing of any user, and each user's record. Neither has the report."""
+    content = {"kind": model.kind, **model._state()}
+    shared, records = split(content, len(content["trained"].catalogue.user_ids))
+    return pack(shared), records
+
+
+def put_together(shared: bytes, records: Sequence[bytes], report: Report) -> Saveable:
+    """The model that `take_apart` was given, with the users of these records alone."""
+    label = "The stored model"
+    with refusing_damage(label):
+        state = join(unpack(io.BytesIO(shared), label), records)
+    return Saveable._open(state | {"report": json.dumps(report.document)}, label, None)

@@ -1,7 +1,5 @@
 """One process's database, queue and live models: the first argument of every operation."""
 
-import threading
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,14 +9,14 @@ from alembic.util import CommandError
 from psycopg.errors import InsufficientPrivilege
 
 from equirec.errors import InputError
-from equirec.service.serving.live import LiveModels
-from equirec.service.serving.membership import record_earlier_groups
+from equirec.service.live.held import LiveModels
 from equirec.service.settings import Settings
 from equirec.service.store.database import UNAVAILABLE, Database, reason_of
 from equirec.service.store.keys import ensure_admin_key
 from equirec.service.store.projects import Project, get_project
 from equirec.service.store.queue import RunQueue
 from equirec.service.throttle import Throttle
+from equirec.service.upgrade import finish_upgrade
 
 MIGRATIONS = Path(__file__).parent / "store" / "migrations" / "versions"
 _GRANTS = (
@@ -34,7 +32,6 @@ class Service:
         self.queue = RunQueue(self.database)
         self.live = LiveModels()
         self.logins = Throttle()
-        self.scrubbing: dict[str, threading.Lock] = defaultdict(threading.Lock)
 
     def migrate(self) -> None:
         """Create the tables, or bring them up to this version."""
@@ -49,8 +46,9 @@ class Service:
             raise InputError(
                 f"The database {self.database.url} belongs to a later equirec, or another program."
             ) from None
-        with self.database.write() as connection:
-            record_earlier_groups(connection)
+        finish_upgrade(self.database)
+        # The last process may have died between a deletion and this step of it.
+        self.database.flush_deleted(patience=5)
 
     def ensure_admin_key(self) -> str | None:
         """Make sure that someone can get in. Returns a key only if it had to generate one."""

@@ -1,19 +1,17 @@
 """The library's model, and its options, for each kind of project."""
 
 from dataclasses import fields
-from typing import Any, cast
+from typing import Any
 
 from equirec.mitigation.reranking.options import RerankOptions
 from equirec.model.fair import FairRecommender
-from equirec.model.saving import Saveable
 from equirec.model.top_n.recommenders import RANKERS
 from equirec.model.top_n.reranker import USUAL_BASE, Reranker
 from equirec.options import RunOptions
 from equirec.recommenders import RECOMMENDERS
 from equirec.service.errors import invalid_field
 from equirec.service.store.projects import Project, ProjectKind
-
-Model = FairRecommender | Reranker
+from equirec.service.store.results.models import Model
 
 OPTIONS: dict[ProjectKind, Any] = {"ratings": RunOptions, "interactions": RerankOptions}
 BASES: dict[ProjectKind, list[str]] = {
@@ -41,7 +39,3 @@ def options_for(kind: ProjectKind, given: dict[str, Any]) -> RunOptions | Rerank
 def untrained(project: Project, options: dict[str, Any]) -> Model:
     model = FairRecommender if project.kind == "ratings" else Reranker
     return model(**options, title=project.name or project.id)
-
-
-def open_model(content: bytes) -> Model:
-    return cast(Model, Saveable.from_bytes(content))

@@ -32,13 +32,13 @@ KINDS = {
 }
 """The parts of each kind of file, beside any options and report."""
 
-_PAIRS = "n_users[users] n_items[items] users:i4[n] items:i4[n]"
+_PAIRS = "n_users[users] n_items[items] users:i4[entries] items:i4[entries]"
 
 SHAPES = {
     "Catalogue": "user_ids[users] item_ids[items] item_names[items]",
-    "Ratings": f"{_PAIRS} values:f8[n] times:i8[n]",
+    "Ratings": f"{_PAIRS} values:f8[entries] times:i8[entries]",
     "Tags": "starts:i8[items+1] codes:i4[n]",
-    "Groups": "codes:i4[users]",
+    "Groups": "names[groups] codes:i4[users]",
     "Groupings": "codes:i4[users]",
     "ActivityRule": "names[2]",
     "ClusterRule": "centre:f8[3] spread:f8[3] centroids:f8[clusters,3]",
@@ -48,23 +48,26 @@ SHAPES = {
     "SideEffects": "per_item:f4[items,k+1] activity:f8[k+1] constant:f8[k+1]",
     "Ranker": "users:f4[users+1,width] items:f4[items,width] precision:f8[k,k]",
     "OwnPredictor": "user_ids[users] item_ids[items]",
-    "Calibration": "steps:f8[n] codes:i4[users]",
-    "Interactions": f"{_PAIRS} counts:f8[n] times:i8[n]",
+    "Calibration": "steps:f8[groups] codes:i4[users]",
+    "Interactions": f"{_PAIRS} counts:f8[entries] times:i8[entries]",
     "Popularity": "scores:f8[items]",
     "Similarities": "starts:i8[items+1] items:i4[n] values:f4[n]",
     "Parts": "spectrum:f4[items,vectors] user_counts:f4[items] traits:f4[items,3]",
     "BlendRanker": "weights:f4[3,16]",
     "OwnRanker": "user_ids[users] item_ids[items]",
-    "Offers": "starts:i8[users+1] items:i4[n] scores:f8[n]",
+    "Offers": "starts:i8[users+1] items:i4[entries] scores:f8[entries]",
     "Rescored": "usual:f8[ranks] weights:f4[3,16]",
     "Widened": "weights:f4[3,16]",
-    "Pricing": "strengths:f8[n] codes:i4[users] prices:f8[items+1] eases:f8[users]",
+    "Pricing": "strengths:f8[groups+1] codes:i4[users] prices:f8[items+1] eases:f8[users]",
     "Perturbation": "streams:i8[users] reaches:f8[users]",
 }
 """`field:dtype[sizes]` for an array; `field[size]` for a sequence's length or a number's value.
 
 A size takes its value where it first appears. `users` and `items` keep it throughout the file,
 and any other name within that object and its later fields. A field that is None is skipped.
+
+Three sizes also say whose a value is, for `records`: `users`; `entries`, each of which belongs to
+the user that the object's `users` or `starts` gives; and `groups`, which its `codes` point to.
 """
 
 CONDITIONS: dict[str, Callable[[Any], Any]] = {
@@ -78,7 +81,9 @@ CONDITIONS: dict[str, Callable[[Any], Any]] = {
     "FactorModel": lambda model: _pads(model.items.shape[1], model.factors + 2),
     "Prior": lambda prior: prior.pull is None,
     "Ranker": lambda ranker: (
-        _pads(ranker.items.shape[1], len(ranker.precision)) and ranker.weight > 1
+        _pads(ranker.items.shape[1], len(ranker.precision))
+        and ranker.weight > 1
+        and np.isfinite(ranker.precision).all()
     ),
     "Interactions": lambda events: _in_time(events) and CONDITIONS["Ratings"](events.pairs),
     "Clock": lambda clock: clock.half_life > 0,
@@ -121,6 +126,11 @@ def check_content(content: dict[str, Any]) -> None:
         _check(RunOptions(**content["options"]).recommender, str, sizes, "recommender")
 
 
+def shapes_of(name: str) -> dict[str, tuple[str, str]]:
+    """The dtype, if it has one, and the sizes of each field that SHAPES gives for a class."""
+    return {field: (dtype, sizes) for field, dtype, sizes in _SHAPE.findall(SHAPES.get(name, ""))}
+
+
 def _check(value: Any, hint: Any, sizes: ChainMap[str, int], place: str) -> None:
     options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
     fitting = [option for option in options if _is_a(value, get_origin(option) or option)]
@@ -136,8 +146,7 @@ def _check(value: Any, hint: Any, sizes: ChainMap[str, int], place: str) -> None
         ):
             _check(each, each_hint, sizes, place)
     elif name := STORED_NAMES.get(type(value)):
-        shapes = {field: shape for field, *shape in _SHAPE.findall(SHAPES.get(name, ""))}
-        sizes = sizes.new_child()
+        shapes, sizes = shapes_of(name), sizes.new_child()
         for field in fields(value):
             part, place = getattr(value, field.name), f"{name}.{field.name}"
             _check(part, field.type, sizes, place)

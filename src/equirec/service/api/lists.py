@@ -23,9 +23,9 @@ from equirec.service import access
 from equirec.service.api import edge  # noqa: F401 (registers `:id`)
 from equirec.service.api.callers import address_of, secret_of
 from equirec.service.api.problems import problem_for
+from equirec.service.live.held import Live
 from equirec.service.rows import ListQuery, parse
 from equirec.service.serving import answers
-from equirec.service.serving.live import Live
 from equirec.service.store.database import UNAVAILABLE
 from equirec.service.store.standing import Standing
 

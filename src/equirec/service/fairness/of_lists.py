@@ -29,7 +29,7 @@ from equirec.service.core import Service
 from equirec.service.data.snapshot import Snapshot, read_snapshot
 from equirec.service.errors import invalid_field
 from equirec.service.fairness.of_ratings import MAX_SLICES, Period, period_start
-from equirec.service.serving.membership import apart_by_origin, spec_key, with_kept_groups
+from equirec.service.live.membership import apart_by_origin, spec_key, with_kept_groups
 from equirec.service.store.bulk import read_frame
 from equirec.service.store.reading import matching
 from equirec.service.store.runs import Run, get_run

@@ -17,17 +17,15 @@ from equirec.evaluation.figures import GapVerdict, plain
 from equirec.groups.forming import Groups
 from equirec.report import findings
 from equirec.report.ratings.audit_page import verdict_sentence
-from equirec.report.result import Report
 from equirec.service.core import Service
 from equirec.service.errors import invalid_field
 from equirec.service.fairness.regrouping import regroup
-from equirec.service.serving.membership import apart_by_origin, spec_key, with_kept_groups
+from equirec.service.live.membership import apart_by_origin, spec_key, with_kept_groups
 from equirec.service.settings import LAST_SECOND
-from equirec.service.store import tables
-from equirec.service.store.paging import count
 from equirec.service.store.projects import Project
-from equirec.service.store.reading import judged_feedback, matching
-from equirec.service.store.runs import Run, get_run, read_report
+from equirec.service.store.reading import judged_feedback
+from equirec.service.store.results.reports import read_report
+from equirec.service.store.runs import Run, get_run
 
 Period = Literal["day", "week", "month"]
 
@@ -90,12 +88,9 @@ def measure(
             raise invalid_field("group", "name one, since there is no live run to take it from")
         specs = specs or get_run(connection, project.live_run or "").specs
         rows = judged_feedback(connection, project)
-        stored = count(
-            connection, tables.feedback.select().where(matching(tables.feedback, project))
-        )
         runs = {run_id: get_run(connection, run_id) for run_id in rows["run"].unique()}
         studies = [_study(connection, project, spec, rows, runs, len(specs)) for spec in specs]
-    facts = {"period": period, "not_judged": stored - len(rows)}
+    facts = {"period": period, "not_judged": project.n_feedback - len(rows)}
     first, *further = (study.figures(period) | facts for study in studies)
     return Fairness.model_validate(first | {"further": further})
 
@@ -216,7 +211,8 @@ def _study(
 def _order(connection: sa.Connection, spec: str, rows: pl.DataFrame) -> list[str]:
     if rows.is_empty() or spec_key(spec) == "user":
         return []
-    report = Report(read_report(connection, rows["run"][rows["number"].arg_max() or 0]))
+    report = read_report(connection, rows["run"][rows["number"].arg_max() or 0])
+    assert report
     listed = report.groups.select("grouping", "group").unique(maintain_order=True)
     return [name for own, name in listed.iter_rows() if spec_key(own) == spec_key(spec)]
 

@@ -9,6 +9,7 @@ from equirec.service.models import options_for
 from equirec.service.store import runs
 from equirec.service.store.projects import get_project, lock_project, make_live
 from equirec.service.store.reading import has_activity
+from equirec.service.store.results.reports import read_report
 from equirec.service.store.runs import Run
 
 
@@ -56,9 +57,7 @@ def activate_run(service: Service, project_id: str, run_id: str) -> Run:
 def get_run(service: Service, project_id: str, run_id: str) -> tuple[Run, Report | None]:
     """A run, and its report once it has succeeded."""
     with service.database.read() as connection:
-        run = runs.get_run(connection, run_id, project_id)
-        document = runs.read_report(connection, run_id)
-    return run, Report(document) if document else None
+        return runs.get_run(connection, run_id, project_id), read_report(connection, run_id)
 
 
 def get_reported_run(service: Service, project_id: str, run_id: str) -> tuple[Run, Report]:

@@ -20,6 +20,13 @@ from equirec.service.settings import MAX_ATTEMPTS
 from equirec.service.store import runs
 from equirec.service.store.database import UNAVAILABLE, is_passing, reason_of
 from equirec.service.store.projects import get_project, make_live
+from equirec.service.store.results.models import (
+    SplitModel,
+    drop_old_models,
+    split_model,
+    write_model,
+)
+from equirec.service.store.results.reports import SplitReport, split_report, write_report
 from equirec.service.store.runs import Run
 from equirec.service.store.tables import now
 
@@ -57,8 +64,8 @@ def _train(service: Service, run: Run) -> None:
     facts: dict[str, Any] = {"ratings": len(data.ratings), "data_version": snapshot.project.version}
     erased: set[str] = set()
     while True:
-        content = model.to_bytes()
-        facts |= {"report": model.report.to_dict(), "verdict": model.report.verdict}
+        content = split_model(model), split_report(model.report)
+        facts["verdict"] = model.report.verdict
         deleted = _persist(service, partial(_publish, service, run, content, facts, erased=erased))
         if not deleted:
             break
@@ -122,8 +129,8 @@ def _fail(run: Run, reason: EquirecError, connection: sa.Connection) -> None:
     _require_ours(run, runs.lock_run(connection, run.id))
     deleted = runs.pending_erasures(connection, run.id)
     runs.end_run(connection, run.id, "failed", error=reason)
-    for user in deleted:
-        runs.drop_errors_naming(connection, get_project(connection, run.project), user)
+    if deleted:
+        runs.drop_errors_naming(connection, get_project(connection, run.project), deleted)
 
 
 def _progress(service: Service, run: Run) -> Progress:
@@ -149,7 +156,7 @@ def _progress(service: Service, run: Run) -> Progress:
 def _publish(
     service: Service,
     run: Run,
-    content: bytes,
+    content: tuple[SplitModel, SplitReport],
     facts: dict[str, Any],
     connection: sa.Connection,
     *,
@@ -162,11 +169,12 @@ def _publish(
     project = get_project(connection, run.project)
     live = runs.get_run(connection, project.live_run) if project.live_run else None
     held = stored.held or _reason_to_wait(run, facts["ratings"], live)
-    runs.write_model(connection, run.id, content)
+    write_model(connection, run.id, content[0])
+    write_report(connection, run.id, content[1])
     runs.end_run(connection, run.id, "succeeded", progress=1, held=held, **facts)
     if not held:
         project = make_live(connection, project, run.id)
-    runs.drop_old_models(connection, project, service.settings.keep_models)
+    drop_old_models(connection, project, service.settings.keep_models)
     return set()
 
 

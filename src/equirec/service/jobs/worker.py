@@ -14,7 +14,6 @@ import sqlalchemy as sa
 from dbos import DBOS, DBOSPortableJSONSerializer
 
 from equirec.service.core import Service
-from equirec.service.data.erasure import scrub_runs
 from equirec.service.errors import FAILURES, NotFound
 from equirec.service.jobs.training import execute_run
 from equirec.service.logs import configure_logs, log, log_failure
@@ -43,7 +42,8 @@ def work(settings: Settings) -> None:
     service.migrate()
     worker = _Worker(service)
     worker.start(stop)
-    stop.wait()
+    while not stop.wait(1):  # On Windows, a wait without a timeout hears no signal.
+        pass
     _spawn(worker.resign).join(timeout=3)
     # Training cannot be interrupted, and need not be: another worker starts the run again.
     os._exit(0)
@@ -84,7 +84,6 @@ class _Worker:
         DBOS.launch()
         DBOS.register_queue(queue.QUEUE, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS)
         _spawn(lambda: self._repeat(self._watch, self._timeout / _BEATS_A_TIMEOUT, stop))
-        _spawn(lambda: self._repeat(self._finish_erasures, self._timeout, stop))
         _spawn(lambda: self._repeat(self._prune, _PRUNE_SECONDS, stop))
         log.info("worker=%s ready", self._id)
 
@@ -108,10 +107,6 @@ class _Worker:
             except FAILURES as error:
                 log_failure(f"worker={self._id}", error)
             stop.wait(seconds)
-
-    def _finish_erasures(self) -> None:
-        if scrub_runs(self._service):
-            self._service.database.flush_deleted()
 
     def _prune(self) -> None:
         """Sign-ins that ended, with any file that they left; and jobs, whose runs say it all."""

@@ -11,9 +11,9 @@ from equirec.data.ids import composed
 from equirec.model.top_n.reranker import Reranker
 from equirec.service.core import Service
 from equirec.service.errors import NotFound, invalid_field
+from equirec.service.live.held import Live
+from equirec.service.live.membership import groups_of
 from equirec.service.rows import Candidates, ListQuery, stored_id
-from equirec.service.serving.live import Live
-from equirec.service.serving.membership import groups_of
 from equirec.service.store import attributes
 from equirec.service.store.reading import (
     activity_of,

@@ -6,8 +6,8 @@ import polars as pl
 
 from equirec.model.top_n.reranker import Reranker
 from equirec.service.core import Service
+from equirec.service.live.membership import groups_of
 from equirec.service.serving.answers import NO_NEWS, news_of, view_of
-from equirec.service.serving.membership import groups_of
 from equirec.service.store.database import to_json
 
 _VARIANTS = {"fair": True, "base": False}

@@ -11,8 +11,9 @@ import sqlalchemy as sa
 
 _ROWS_A_STATEMENT = 250
 _ROWS_A_CHUNK = 50_000
-# Both databases refuse a value of a gigabyte.
-_PART_BYTES = 2**24
+# No other thread runs while rows are converted, or a value is decoded, so each step is short.
+_ROWS_A_STEP = 2_000
+_PART_BYTES = 2**20
 _DTYPES = {str: pl.String, float: pl.Float64, int: pl.Int64, bool: pl.Boolean}
 
 
@@ -74,7 +75,7 @@ def read_frame(connection: sa.Connection, query: sa.Select | sa.CompoundSelect) 
     chunks = [pl.DataFrame(schema=schema)]
     with connection.execute(query) as result:
         # The driver's own tuples: wrapping each in a Row would double the time.
-        while rows := result.cursor.fetchmany(_ROWS_A_CHUNK):
+        while rows := result.cursor.fetchmany(_ROWS_A_STEP):
             chunks.append(pl.DataFrame(rows, schema=schema, orient="row"))
     return pl.concat(chunks, rechunk=True)
 
@@ -106,7 +107,7 @@ def _insert_values(
     mark = _mark(connection)
     row = f"({', '.join([*(f'{value:d}' for value in constants.values()), *[mark] * frame.width])})"
     step, written = _ROWS_A_STATEMENT * frame.width, 0
-    for chunk in frame.iter_slices(_ROWS_A_CHUNK):
+    for chunk in frame.iter_slices(_ROWS_A_STEP):
         columns = (column.to_list() for column in chunk)
         values = tuple(chain.from_iterable(zip(*columns, strict=True)))
         for first in range(0, len(values), step):
@@ -118,9 +119,11 @@ def _insert_values(
 
 def _copy(connection: sa.Connection, table: str, frame: pl.DataFrame) -> None:
     statement = f'COPY "{table}" ({_quoted(frame.columns)}) FROM STDIN (FORMAT csv)'
+    in_hex = (r"\x" + pl.col(pl.Binary).bin.encode("hex")).name.keep()
     driver: Any = connection.connection.driver_connection
     with driver.cursor() as cursor, cursor.copy(statement) as copy:
         for chunk in frame.iter_slices(_ROWS_A_CHUNK):
             text = io.BytesIO()
+            chunk = chunk.with_columns(in_hex)
             chunk.write_csv(text, include_header=False, quote_style="non_numeric")
             copy.write(text.getbuffer())

@@ -117,16 +117,16 @@ class Database:
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
 
-    def flush_deleted(self) -> None:
+    def flush_deleted(self, patience: float = _SQLITE_WAIT_SECONDS) -> None:
         """Empty SQLite's log, which would keep deleted rows until it is next overwritten.
 
-        That waits for the readers that began earlier. If one outlasts a request's patience, the
+        That waits for the readers that began earlier. If one outlasts `patience` seconds, the
         waiting goes on in the background.
         """
         if self.is_sqlite:
             flushing = threading.Thread(target=self._checkpoint, daemon=True)
             flushing.start()
-            flushing.join(_SQLITE_WAIT_SECONDS)
+            flushing.join(patience)
             if flushing.is_alive():
                 log.warning("A reader keeps deleted rows in SQLite's log. They go when it ends.")
 

@@ -36,6 +36,7 @@ def page_of(
     limit: int,
     cursor: str | None,
     make: Callable[..., Any],
+    total: int | None = None,
 ) -> Page:
     """`make` of each row's columns. `query` is ordered by unique columns of the types `key`."""
     place = _decode(cursor.removeprefix(_BACKWARDS), key) if cursor else None
@@ -44,7 +45,7 @@ def page_of(
     paging = rows.paging
     return Page(
         [make(**row._asdict()) for row in rows],
-        count(connection, query),
+        count(connection, query) if total is None else total,
         _encode(paging.next[0]) if paging.has_next else None,
         _BACKWARDS + _encode(paging.previous[0]) if paging.has_previous else None,
     )

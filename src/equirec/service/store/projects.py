@@ -39,6 +39,9 @@ class Project:
     items_deleted: int
     previous_run: str | None
     kind: ProjectKind
+    n_ratings: int
+    n_feedback: int
+    n_events: int
 
     @property
     def tables(self) -> tuple[Kind, ...]:
@@ -112,6 +115,7 @@ def delete_project(connection: sa.Connection, project_id: str) -> int:
 def empty_project(connection: sa.Connection, project_id: str) -> int:
     """Delete its rows, runs and models, and return its number."""
     unset = dict.fromkeys(("live_run", "previous_run", "synthetic"))
+    unset |= {f"n_{table.name}": 0 for table in tables.ACTIVITY}
     number = lock_project(connection, project_id, **unset).number
     for name in (
         "ratings",

@@ -62,9 +62,10 @@ def list_rows(
     if search:
         texts = (column for column in TABLES[kind].c if column.name in ("user", "item", "name"))
         query = query.where(sa.or_(*(text.icontains(search, autoescape=True) for text in texts)))
-    return page_of(
-        connection, query, tuple(c.type.python_type for c in order), limit, cursor, _decoded
-    )
+    is_whole = not search and all(value is None for value in key.values())
+    total = row_count(connection, project, kind) if is_whole else None
+    types = tuple(column.type.python_type for column in order)
+    return page_of(connection, query, types, limit, cursor, _decoded, total)
 
 
 def all_rows(
@@ -76,7 +77,13 @@ def all_rows(
 
 
 def count_rows(connection: sa.Connection, project: Project) -> dict[str, int]:
-    return {kind: count(connection, _select(project, kind, {})) for kind in project.tables}
+    return {kind: row_count(connection, project, kind) for kind in project.tables}
+
+
+def row_count(connection: sa.Connection, project: Project, kind: Kind) -> int:
+    if TABLES[kind] in tables.ACTIVITY:
+        return getattr(project, f"n_{kind}")
+    return count(connection, _select(project, kind, {}))
 
 
 def known_ratings(connection: sa.Connection, project: Project) -> pl.DataFrame:

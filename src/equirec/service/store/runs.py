@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 from typing import Any, Literal
@@ -12,10 +13,10 @@ from equirec.errors import EquirecError
 from equirec.options import as_specs
 from equirec.service.errors import Conflict, NotFound
 from equirec.service.settings import MAX_UNFINISHED_RUNS
-from equirec.service.store.bulk import insert_parts
 from equirec.service.store.paging import Page, count, page_of
 from equirec.service.store.projects import Project, lock_project
-from equirec.service.store.tables import erasures, models, now, projects, runs
+from equirec.service.store.results.models import HAS_MODEL
+from equirec.service.store.tables import erasures, now, projects, runs
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")
@@ -26,7 +27,7 @@ _QUOTED = 12
 
 @dataclass(frozen=True)
 class Run:
-    """`held` says why it did not go live by itself. `revision` rises when users are erased."""
+    """`held` says why it did not go live by itself. `revision` rises as users leave its model."""
 
     number: int
     id: str
@@ -58,7 +59,7 @@ class Run:
 _COLUMNS: dict[str, Any] = dict(runs.c.items()) | {
     "project": projects.c.id,
     "live": sa.func.coalesce(projects.c.live_run, "") == runs.c.id,
-    "has_model": sa.exists().where(models.c.run == runs.c.id),
+    "has_model": HAS_MODEL,
 }
 _RUNS = sa.select(*(_COLUMNS[field.name].label(field.name) for field in fields(Run))).select_from(
     runs.join(projects)
@@ -118,38 +119,19 @@ def end_run(connection: sa.Connection, run_id: str, status: Status, **changes: A
     drop_erasures(connection, run_id)
 
 
-def drop_errors_naming(connection: sa.Connection, project: Project, user: str) -> None:
+def drop_errors_naming(connection: sa.Connection, project: Project, users: Collection[str]) -> None:
     """A message about bad data quotes it, and can show the start of a user's id beside it."""
-    named = re.compile(rf"(?<!\w){re.escape(user[:_QUOTED])}" + r"(?!\w)" * (len(user) <= _QUOTED))
     failed = sa.select(runs.c.id, runs.c.error).filter_by(project=project.number, status="failed")
     for run_id, error in connection.execute(failed).all():
-        if repr(user) in str(error) or named.search(str(error)):
+        text = str(error)
+        if any(_names(text, user) for user in users):
             update_run(connection, run_id, error=_ON_DELETED_USER)
 
 
-def read_report(connection: sa.Connection, run_id: str) -> dict[str, Any] | None:
-    return connection.scalar(sa.select(runs.c.report).where(runs.c.id == run_id))
-
-
-def read_model(connection: sa.Connection, run_id: str) -> bytes:
-    """The stored model; empty if there is none."""
-    parts = sa.select(models.c.content).where(models.c.run == run_id).order_by(models.c.part)
-    return b"".join(connection.scalars(parts))
-
-
-def write_model(connection: sa.Connection, run_id: str, content: bytes) -> None:
-    connection.execute(models.delete().where(models.c.run == run_id))
-    insert_parts(connection, models, content, run=run_id)
-
-
-def drop_old_models(connection: sa.Connection, project: Project, keep: int) -> None:
-    """Keep the newest `keep` models, the live one and the one before it. Reports stay."""
-    succeeded = sa.select(runs.c.id).where(
-        runs.c.project == project.number, runs.c.status == "succeeded"
-    )
-    old = succeeded.order_by(runs.c.finished_at.desc()).offset(keep)
-    served = list(filter(None, (project.live_run, project.previous_run)))
-    connection.execute(models.delete().where(models.c.run.in_(old), models.c.run.not_in(served)))
+def _names(text: str, user: str) -> bool:
+    start, end = user[:_QUOTED], r"(?!\w)" * (len(user) <= _QUOTED)
+    is_there = start in text and re.search(rf"(?<!\w){re.escape(start)}{end}", text)
+    return bool(is_there) or repr(user) in text
 
 
 def pending_erasures(connection: sa.Connection, run_id: str) -> set[str]:

@@ -83,6 +83,11 @@ projects = sa.Table(
     required("items_deleted", sa.BigInteger, server_default="0"),
     sa.Column("previous_run", Id),
     required("kind", server_default="ratings"),
+    # Its rows in these tables, which are too many to count at each request.
+    *(
+        required(f"n_{n}", sa.BigInteger, server_default="0")
+        for n in ("ratings", "feedback", "events")
+    ),
     sqlite_autoincrement=True,
 )
 
@@ -179,7 +184,6 @@ runs = sa.Table(
     sa.Column("error", Failure),
     sa.Column("held", sa.Text),
     sa.Column("verdict", sa.Text),
-    sa.Column("report", sa.JSON(none_as_null=True)),
     sa.Column("ratings", sa.BigInteger),
     sa.Column("data_version", sa.BigInteger),
     required("revision", sa.Integer, server_default="0"),
@@ -189,6 +193,25 @@ runs = sa.Table(
     sqlite_autoincrement=True,
 )
 
+# A report without what an erasure takes from it; or, until `is_split`, whole.
+reports = sa.Table(
+    "reports",
+    metadata,
+    _owner("run", "runs.id", primary_key=True),
+    required("is_split", sa.Boolean),
+    required("content", sa.JSON),
+)
+
+# What a report says of one user; or, under the empty id, of its small groups.
+report_patches = sa.Table(
+    "report_patches",
+    metadata,
+    _owner("run", "runs.id", primary_key=True),
+    sa.Column("user", Id, primary_key=True),
+    required("content", sa.LargeBinary),
+)
+
+# The file that a model's users share, in parts.
 models = sa.Table(
     "models",
     metadata,
@@ -197,7 +220,25 @@ models = sa.Table(
     required("content", sa.LargeBinary),
 )
 
-# A deleted user whom a run's model or report may still hold.
+# All that a model holds of one user, who was at this `position` when it was stored.
+model_users = sa.Table(
+    "model_users",
+    metadata,
+    _owner("run", "runs.id", primary_key=True),
+    sa.Column("user", Id, primary_key=True),
+    required("position", sa.Integer),
+    required("content", sa.LargeBinary),
+)
+
+# Where a model's erased users were. It tells a process whom to drop, and keeps no id.
+model_gaps = sa.Table(
+    "model_gaps",
+    metadata,
+    _owner("run", "runs.id", primary_key=True),
+    sa.Column("position", sa.Integer, primary_key=True),
+)
+
+# A deleted user whom a run in progress may have read.
 erasures = sa.Table(
     "erasures",
     metadata,

@@ -11,11 +11,14 @@ from typing import Any, NamedTuple
 import polars as pl
 import sqlalchemy as sa
 
+from equirec.data.ids import composed
 from equirec.service.errors import Conflict, NotFound
 from equirec.service.store import attributes, tables
 from equirec.service.store.bulk import insert_frame, insert_rows
 from equirec.service.store.projects import Kind, Project, lock_project
 from equirec.service.store.reading import TABLES, matching, rows_among, user_digest
+from equirec.service.store.results.models import erase_from_models
+from equirec.service.store.results.reports import erase_from_reports
 from equirec.service.store.runs import drop_errors_naming
 from equirec.service.store.tables import items, projects, runs, users
 
@@ -32,6 +35,12 @@ _RATED = """
 DO UPDATE SET version = excluded.version,
     first_rated = coalesce(users.first_rated, excluded.first_rated)
 """
+_COUNTERS = {
+    table: projects.update()
+    .where(projects.c.number == sa.bindparam("counted"))
+    .values({f"n_{table.name}": projects.c[f"n_{table.name}"] + sa.bindparam("added")})
+    for table in tables.ACTIVITY
+}
 _DEFAULTS = {"tags": "[]", "available": True}
 
 
@@ -57,6 +66,7 @@ def put_rows(
     project.require(kind)
     put = _put_members if kind in ("users", "items") else _put_ratings
     new, changed = put(connection, project, TABLES[kind], frame)
+    _count(connection, project, TABLES[kind], new)
     return Counts(new, changed, len(frame) - new - changed)
 
 
@@ -80,6 +90,7 @@ def put_each(
         stored = [row for key, row in keyed.items() if key not in new]
         changed = insert_rows(connection, table, stored, _again(table))
         outcomes += ["new" if k in new else "changed" if k in changed else "ignored" for k in keyed]
+    _count(connection, project, table, outcomes.count("new"))
     return outcomes
 
 
@@ -129,41 +140,55 @@ def delete_item(connection: sa.Connection, project_id: str, item: str) -> None:
         raters = users.c.user.in_(sa.select(table.c.user).where(rated))
         touch = users.update().where(matching(users, project), raters)
         connection.execute(touch.values(version=project.version))
-        connection.execute(table.delete().where(rated))
+        _delete_where(connection, project, table, rated)
     _stamp(connection, project, "items_version", "items_deleted")
 
 
-def delete_user(connection: sa.Connection, project_id: str, user: str) -> None:
-    """Delete a user's rows, and note each run that must forget them.
-
-    `service.erasure.scrub_runs` acts on those notes: at once if the caller asks, else in a worker.
-    """
+def delete_users(connection: sa.Connection, project_id: str, ids: list[str]) -> int:
+    """Delete those who exist, from models and reports too, and count them. At most 1,000."""
     project = lock_project(connection, project_id)
-    own = sa.select(users.c.first_rated).where(matching(users, project, user=user))
-    first_rated = connection.scalar(own)
-    _delete(connection, project, "users", user=user)
+    theirs = users.delete().where(matching(users, project), users.c.user.in_(ids))
+    found = connection.execute(theirs.returning(users.c.user, users.c.first_rated)).all()
+    if not (ids := [row.user for row in found]):
+        return 0
     for table in tables.ACTIVITY:
-        connection.execute(table.delete().where(matching(table, project, user=user)))
-    drop_errors_naming(connection, project, user)
+        _delete_where(connection, project, table, table.c.user.in_(ids))
+    drop_errors_naming(connection, project, ids)
     # A file that waits to be confirmed may hold them too.
-    staged = tables.staged_uploads
-    connection.execute(staged.delete().where(matching(staged, project)))
-    has_read = sa.false() if first_rated is None else runs.c.data_version >= first_rated
-    exposed = sa.select(runs.c.id).where(
-        runs.c.project == project.number, (runs.c.status == "running") | has_read
-    )
-    run_ids = pl.Series("run", connection.scalars(exposed).all(), dtype=pl.String)
-    notes = run_ids.to_frame().with_columns(user=pl.lit(user))
-    insert_frame(connection, tables.erasures, notes, on_conflict="DO NOTHING")
-    mark = pl.DataFrame({"project": [project.number], "digest": [user_digest(project, user)]})
-    insert_frame(connection, tables.deleted_users, mark, on_conflict="DO NOTHING")
+    _delete_where(connection, project, tables.staged_uploads)
+    marks = pl.DataFrame({"digest": [user_digest(project, user) for user in ids]})
+    own = {"project": project.number}
+    insert_frame(connection, tables.deleted_users, marks, constants=own, on_conflict="DO NOTHING")
+
+    own_runs = sa.select(runs.c.id).filter_by(**own)
+    # A run in progress reads these notes before it stores anything.
+    for run_id in connection.scalars(own_runs.filter_by(status="running")).all():
+        notes = pl.DataFrame({"run": run_id, "user": ids})
+        insert_frame(connection, tables.erasures, notes, on_conflict="DO NOTHING")
+    if raters := {user: since for user, since in found if since is not None}:
+        exposed = own_runs.where(runs.c.data_version >= min(raters.values()))
+        keys = composed(pl.Series(list(raters))).to_list()
+        erase_from_models(connection, exposed, keys)
+        erase_from_reports(connection, exposed, keys)
+    return len(ids)
 
 
 def _delete(connection: sa.Connection, project: Project, kind: Kind, **key: str) -> None:
     project.require(kind)
     table = TABLES[kind]
-    if not connection.execute(table.delete().where(matching(table, project, **key))).rowcount:
+    if not _delete_where(connection, project, table, matching(table, project, **key)):
         raise NotFound(f"The project's {kind} have no such row.")
+
+
+def _delete_where(connection: sa.Connection, project: Project, table: sa.Table, *which: Any) -> int:
+    deleted = connection.execute(table.delete().where(matching(table, project), *which)).rowcount
+    _count(connection, project, table, -deleted)
+    return deleted
+
+
+def _count(connection: sa.Connection, project: Project, table: sa.Table, added: int) -> None:
+    if added and table in _COUNTERS:
+        connection.execute(_COUNTERS[table], {"counted": project.number, "added": added})
 
 
 def _put_members(

@@ -1,12 +1,9 @@
 """API users, admins and evaluators."""
 
-from functools import partial
-
 import sqlalchemy as sa
 
-from equirec.service.data.erasure import scrub_runs
 from equirec.service.errors import Conflict, Refusal
-from equirec.service.store.writing import delete_user
+from equirec.service.store.writing import delete_users
 from equirec.srh import bodies
 from equirec.srh.access import hash_password
 from equirec.srh.call import Call
@@ -85,8 +82,7 @@ class Evaluators(_InProjects):
         connection, service = transaction.connection, transaction.service
         for rater in connection.execute(raters.select().filter_by(evaluator_id=old["id"])).all():
             project = transaction.lock(rater.project_id)
-            delete_user(connection, project.key, rater.user)
-            transaction.afterwards.append(partial(scrub_runs, service, project.key))
+            delete_users(connection, project.key, [rater.user])
         super().delete(transaction, old)
         transaction.afterwards.append(service.database.flush_deleted)
 

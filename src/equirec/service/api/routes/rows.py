@@ -150,7 +150,7 @@ async def erase_users(
     request: Request,
     users: Annotated[list[Id], Body(max_length=MAX_ERASED, examples=[["7", "8"]])],
 ) -> replies.Erased:
-    """Delete many users, at about the cost of one. Ids that name nobody are passed over."""
+    """Delete many users at once. Ids that name nobody are passed over."""
     erase = partial(erasure.delete_users, service, project_id, list(map(stored_id, users)))
     return replies.Erased(erased=await _in_turn(request, project_id, erase, "deletions"))
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from equirec.arrays import Ints
 from equirec.model.fair import FairRecommender
 from equirec.service.errors import Conflict
-from equirec.service.models import Model, open_model
 from equirec.service.store import runs
 from equirec.service.store.projects import Project
 from equirec.service.store.reading import matching
+from equirec.service.store.results.models import Model, read_gaps, read_model, with_gaps
 from equirec.service.store.tables import items
 
 _PROJECTS_HELD = 32
@@ -25,6 +26,8 @@ class Live:
     project: Project
     run: runs.Run
     stored: Model
+    gaps: Ints
+    """Of the users who have been erased from it."""
     model: Model
     """The stored one, whose lists leave out what has been deleted or marked unavailable."""
     names: dict[str, str | None]
@@ -87,17 +90,32 @@ class LiveModels:
 
     def _load(self, connection: sa.Connection, project: Project, run: runs.Run) -> Live:
         old = self.held(project.number)
-        if not old or (old.run.id, old.run.revision) != (run.id, run.revision):
-            stored = open_model(runs.read_model(connection, run.id))
-        elif project.items_deleted > old.project.items_version:
-            stored = old.stored
-        else:
-            return _with_changed_items(connection, old, project)
-        offers = _offers(connection, project, stored, since=-1)
-        names = {item: name for item, name, _ in offers}
-        offered = {item for item, _, is_offered in offers if is_offered}
-        withdrawn = frozenset(stored.trained.catalogue.item_list) - offered
-        return Live(project, run, stored, stored.without_items(withdrawn), names, withdrawn)
+        if not old or old.run.id != run.id:
+            stored, gaps = read_model(connection, run.id), read_gaps(connection, run.id)
+            return _with_all_items(connection, project, run, stored, gaps)
+        if old.run.revision != run.revision:
+            old = _without_erased(connection, old, run)
+        if project.items_deleted > old.project.items_version:
+            return _with_all_items(connection, project, run, old.stored, old.gaps)
+        return _with_changed_items(connection, old, project)
+
+
+def _without_erased(connection: sa.Connection, old: Live, run: runs.Run) -> Live:
+    """Reads only who has gone."""
+    gaps = read_gaps(connection, run.id)
+    stored = with_gaps(old.stored, old.gaps, gaps)
+    model = stored.without_items(old.withdrawn)
+    return Live(old.project, run, stored, gaps, model, old.names, old.withdrawn)
+
+
+def _with_all_items(
+    connection: sa.Connection, project: Project, run: runs.Run, stored: Model, gaps: Ints
+) -> Live:
+    offers = _offers(connection, project, stored, since=-1)
+    names = {item: name for item, name, _ in offers}
+    offered = {item for item, _, is_offered in offers if is_offered}
+    withdrawn = frozenset(stored.trained.catalogue.item_list) - offered
+    return Live(project, run, stored, gaps, stored.without_items(withdrawn), names, withdrawn)
 
 
 def _with_changed_items(connection: sa.Connection, old: Live, project: Project) -> Live:

@@ -10,12 +10,11 @@ import sqlalchemy as sa
 from equirec.data.attributes import fold
 from equirec.data.ids import composed
 from equirec.groups.forming import Groups
-from equirec.service.models import Model, open_model
-from equirec.service.store import attributes, runs, tables
-from equirec.service.store.bulk import insert_frame, read_frame
+from equirec.service.store import attributes
 from equirec.service.store.database import to_json
-from equirec.service.store.projects import Project, get_project
-from equirec.service.store.reading import activity_of, matching, stored_users
+from equirec.service.store.projects import Project
+from equirec.service.store.reading import activity_of, stored_users
+from equirec.service.store.results.models import Model
 
 
 def groups_of(
@@ -60,29 +59,6 @@ def apart_by_origin(rows: pl.DataFrame) -> pl.Series:
 def spec_key(spec: str) -> str:
     """The form in which two spellings of a grouping are equal."""
     return fold(spec).replace(" ", "")
-
-
-def record_earlier_groups(connection: sa.Connection) -> None:
-    """Give feedback from before groups were kept those of its run, if that model is still here."""
-    feedback = tables.feedback
-    lacking = feedback.c.groups.is_(None) & feedback.c.run.is_not(None)
-    kept = sa.select(feedback.c.run).where(
-        lacking, feedback.c.run.in_(sa.select(tables.models.c.run))
-    )
-    for run_id in connection.scalars(kept.distinct()).all():
-        project = get_project(connection, runs.lock_run(connection, run_id).project)
-        if not (content := runs.read_model(connection, run_id)):
-            continue
-        query = sa.select(*feedback.c["user", "item", "rating"]).filter_by(run=run_id)
-        rows = read_frame(connection, query.where(matching(feedback, project), lacking))
-        groups = groups_of(connection, project, open_model(content), rows)
-        insert_frame(
-            connection,
-            feedback,
-            rows.with_columns(groups),
-            constants={"project": project.number},
-            on_conflict='DO UPDATE SET "groups" = excluded."groups"',
-        )
 
 
 def _names(

@@ -1,0 +1,90 @@
+"""A model, stored as one shared file and a row for each user."""
+
+from typing import NamedTuple, cast
+
+import numpy as np
+import polars as pl
+import sqlalchemy as sa
+
+from equirec.arrays import Ints
+from equirec.data.ids import composed
+from equirec.model.fair import FairRecommender
+from equirec.model.saving import put_together, take_apart
+from equirec.model.top_n.reranker import Reranker
+from equirec.service.store.bulk import insert_frame, insert_parts, read_frame
+from equirec.service.store.projects import Project
+from equirec.service.store.results.reports import read_report
+from equirec.service.store.tables import model_gaps, model_users, models, runs
+
+Model = FairRecommender | Reranker
+
+HAS_MODEL = sa.exists().where(models.c.run == runs.c.id)
+
+
+class SplitModel(NamedTuple):
+    shared: bytes
+    users: pl.DataFrame
+
+
+def split_model(model: Model) -> SplitModel:
+    shared, records = take_apart(model)
+    ids = composed(model.trained.catalogue.user_ids)
+    users = pl.DataFrame({"user": ids, "content": pl.Series(records, dtype=pl.Binary)})
+    return SplitModel(shared, users.with_row_index("position").sort("user"))
+
+
+def write_model(connection: sa.Connection, run_id: str, model: SplitModel) -> None:
+    connection.execute(models.delete().filter_by(run=run_id))
+    insert_parts(connection, models, model.shared, run=run_id)
+    insert_frame(connection, model_users, model.users.with_columns(run=pl.lit(run_id)))
+
+
+def read_file(connection: sa.Connection, run_id: str) -> bytes:
+    """Empty if the run has no model."""
+    parts = sa.select(models.c.content).filter_by(run=run_id).order_by(models.c.part)
+    return b"".join(connection.scalars(parts))
+
+
+def read_model(connection: sa.Connection, run_id: str) -> Model:
+    """Of a run that has one: as it was trained, after `without_users` of those erased since."""
+    shared, report = read_file(connection, run_id), read_report(connection, run_id)
+    assert report
+    own = sa.select(*model_users.c["position", "content"]).filter_by(run=run_id)
+    records = {row.position: row.content for row in connection.execute(own)}
+    model = cast(Model, put_together(shared, [records[n] for n in sorted(records)], report))
+    # Erasing nobody drops the groups that have lost their last member.
+    return model.without_users([]) if len(read_gaps(connection, run_id)) else model
+
+
+def read_gaps(connection: sa.Connection, run_id: str) -> Ints:
+    """The positions that its erased users had when the model was stored."""
+    query = sa.select(model_gaps.c.position).filter_by(run=run_id)
+    return read_frame(connection, query)["position"].to_numpy()
+
+
+def with_gaps(model: Model, earlier: Ints, gaps: Ints) -> Model:
+    """A model that was read when it had the `earlier` gaps, as it would be read now."""
+    ids = model.trained.catalogue.user_ids
+    positions = np.delete(np.arange(len(ids) + len(earlier)), earlier)
+    return model.without_users(ids.filter(np.isin(positions, gaps)))
+
+
+def erase_from_models(
+    connection: sa.Connection, exposed: sa.Select[tuple[str]], users: list[str]
+) -> None:
+    """`exposed` selects the ids of the runs that may hold these users."""
+    kept = connection.scalars(exposed.where(HAS_MODEL)).all()
+    theirs = model_users.delete().where(model_users.c.run.in_(kept), model_users.c.user.in_(users))
+    if gaps := connection.execute(theirs.returning(*model_users.c["run", "position"])).all():
+        connection.execute(model_gaps.insert(), [gap._asdict() for gap in gaps])
+        changed = runs.update().where(runs.c.id.in_({gap.run for gap in gaps}))
+        connection.execute(changed.values(revision=runs.c.revision + 1))
+
+
+def drop_old_models(connection: sa.Connection, project: Project, keep: int) -> None:
+    """Keep the newest `keep` models, the live one and the one before it. Reports stay."""
+    kept = sa.select(runs.c.id).where(runs.c.project == project.number, HAS_MODEL)
+    old = set(connection.scalars(kept.order_by(runs.c.finished_at.desc()).offset(keep)))
+    old -= {project.live_run, project.previous_run}
+    for table in (models, model_users, model_gaps):
+        connection.execute(table.delete().where(table.c.run.in_(old)))

@@ -1,0 +1,42 @@
+"""A model without some of its records is the model that `without_users` gives."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from equirec import InputError
+from equirec.model.saving import Saveable, put_together, take_apart
+from equirec.storage.archive import unpack
+from tests.storage.support import assert_same
+
+
+def can_erase(file):
+    with file.open("rb") as opened:
+        state = unpack(opened, "")
+    is_own = ":" in (state.get("options", {}).get("recommender") or "")
+    return state["kind"] in ("FairRecommender", "Reranker") and not is_own
+
+
+FILES = list(filter(can_erase, sorted((Path(__file__).parents[1] / "model").rglob("*.zip"))))
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: "/".join(file.parts[-2:]))
+def test_dropping_records_is_erasing_users(file):
+    model = Saveable.load(file)
+    shared, records = take_apart(model)
+    assert_same(put_together(shared, records, model.report), model)
+
+    ids, codes = model.trained.catalogue.user_ids, model.groupings.codes
+    for gone in (np.arange(len(ids)) % 3 == 0, codes == codes[0], codes == codes):
+        expected = model.without_users(ids.filter(gone))
+        kept = [record for record, is_gone in zip(records, gone, strict=True) if not is_gone]
+        assert_same(put_together(shared, kept, expected.report).without_users([]), expected)
+
+
+def test_a_record_that_is_cut_short_is_refused():
+    model = Saveable.load(FILES[0])
+    shared, records = take_apart(model)
+    for length in (3, len(records[0]) - 1):
+        with pytest.raises(InputError, match="cut short"):
+            put_together(shared, [records[0][:length], *records[1:]], model.report)
