@@ -12,6 +12,8 @@ from importlib import import_module
 from pathlib import Path
 
 import click
+from docutils import nodes
+from sphinx.ext import napoleon
 
 import equirec
 from equirec import cli
@@ -21,7 +23,7 @@ project = "equirec"
 release = equirec.__version__
 html_title = f"equirec {release}"
 
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx_click"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx_click"]
 root_doc = "README"
 include_patterns = ["*.md", "docs/**"]
 exclude_patterns = [".*", "build"]
@@ -31,9 +33,6 @@ smartquotes = False  # They would turn --flag into a dash.
 default_role = "py:obj"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
-autodoc_preserve_defaults = True
-napoleon_use_ivar = True
-napoleon_use_rtype = False
 maximum_signature_line_length = 90
 toc_object_entries_show_parents = "hide"
 
@@ -43,6 +42,11 @@ html_css_files = ["site.css"]
 html_copy_source = html_show_copyright = html_domain_indices = html_use_index = False
 
 GENERATED = Path(__file__).parent / "reference" / "generated"
+DOCSTRING_STYLE = napoleon.Config(
+    napoleon_use_ivar=True, napoleon_use_param=False, napoleon_use_rtype=False
+)
+# Members that only equirec's own code uses.
+INTERNAL = {"kind", "position", "rated", "trained", "learn", "check", "alternate", "worded", "page"}
 API_NAME = re.compile(r"^\| `([\w.]+)` \|", re.MULTILINE)
 
 
@@ -92,6 +96,9 @@ def write_reference(app) -> None:
     shared = {each.name for each in click.command()(reading_options(lambda: None)).params}
     for name in cli.COMMANDS:
         command = cli.main.get_command(click.Context(cli.main), name)
+        for option in command.params:
+            if isinstance(option, click.Option) and not option.is_flag:
+                option.show_default = isinstance(option.default, str | int | float | tuple)
         repeated = [each for each in command.params if each.name in shared and name != "inspect"]
         for option in repeated:
             option.hidden = True
@@ -101,6 +108,30 @@ def write_reference(app) -> None:
             f"   :prog: equirec {name}{note if repeated else ''}\n",
             encoding="utf-8",
         )
+
+
+def read_docstring(app, what, name, member, options, lines: list[str]) -> None:
+    """Google's style. Napoleon's own hook would read an attribute's first words as its type."""
+    lines[:] = napoleon.GoogleDocstring(lines, DOCSTRING_STYLE).lines()
+
+
+def skip_member(app, what, name, member, skip, options) -> bool:
+    is_tuple_field = (inspect.getdoc(member) or "").startswith("Alias for field")
+    return skip or is_tuple_field or name in INTERNAL
+
+
+def hide_constructor(app, what, name, member, options, signature, returns):
+    """A class that only equirec makes documents no arguments, so it shows none."""
+    if what == "class" and "Args:" not in (member.__doc__ or "") and ".measures." not in name:
+        return "", None
+    return None
+
+
+def mend_dashes(app, tree, page: str) -> None:
+    """Sphinx parts an argument from its meaning by two hyphens."""
+    for text in list(tree.findall(nodes.Text)):
+        if text.startswith(" -- "):
+            text.parent.replace(text, nodes.Text(text.replace(" -- ", ": ", 1)))
 
 
 def menu(entries: list[str], caption: str = "") -> str:
@@ -134,4 +165,8 @@ def add_front_page(app, error: Exception | None) -> None:
 def setup(app) -> None:
     app.connect("builder-inited", write_reference)
     app.connect("source-read", add_menus)
+    app.connect("autodoc-process-docstring", read_docstring)
+    app.connect("autodoc-skip-member", skip_member)
+    app.connect("autodoc-process-signature", hide_constructor)
+    app.connect("doctree-resolved", mend_dashes)
     app.connect("build-finished", add_front_page)
