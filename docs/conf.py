@@ -47,7 +47,7 @@ DOCSTRING_STYLE = napoleon.Config(
 )
 # Members that only equirec's own code uses.
 INTERNAL = {"kind", "position", "rated", "trained", "learn", "check", "alternate", "worded", "page"}
-API_NAME = re.compile(r"^\| `([\w.]+)` \|", re.MULTILINE)
+API_NAME = re.compile(r"(?<=[ |])`([\w.]+)`(?=.*\|$)", re.MULTILINE)  # Code in a table's row.
 
 
 def write_page(name: str, title: str, *parts: str) -> None:
@@ -149,7 +149,7 @@ def add_menus(app, page: str, source: list[str]) -> None:
             source[0] += menu([f"{title} <{path}>" for title, path in links], caption)
     elif page == "docs/reference/api":
         pages = [f"generated/api-{name}" for name in API_NAME.findall(source[0])]
-        source[0] = API_NAME.sub(r"| [`\1`](generated/api-\1.rst) |", source[0]) + menu(pages)
+        source[0] = API_NAME.sub(r"[`\1`](generated/api-\1.rst)", source[0]) + menu(pages)
     elif page == "docs/reference/commands":
         pages = [f"generated/command-{name}" for name in cli.COMMANDS]
         for name, path in zip(cli.COMMANDS, pages, strict=True):

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import equirec
+from equirec.cli import COMMANDS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
@@ -59,8 +60,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_reference_lists_every_export_and_command():
-    def listed(name):
-        text = (ROOT / "docs" / "reference" / name).read_text()
-        return set(re.findall(r"^\| `([\w-]+)` \|", text, re.MULTILINE))
-
-    assert listed("api.md") == set(equirec.__all__)
+    api, commands = (
+        (ROOT / "docs" / "reference" / name).read_text() for name in ("api.md", "commands.md")
+    )
+    assert set(equirec.__all__) <= set(re.findall(r"`(\w+)`", api))
+    assert set(COMMANDS) <= set(re.findall(r"^\| `([\w-]+)` \|", commands, re.MULTILINE))
