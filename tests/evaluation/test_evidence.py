@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from equirec.evaluation.evidence import heterogeneity, rank_p_value
+from equirec.evaluation.evidence import chi_square_tail, heterogeneity, normal_tail, rank_p_value
 from equirec.evaluation.gap import GAP_LEVEL
 
 
@@ -43,3 +43,12 @@ def test_the_rank_test_matches_scipy_with_ties():
 def test_one_group_with_ratings_is_no_evidence():
     found = heterogeneity(np.array([1, 2, np.nan]), np.array([1.0, 1, 0]), np.array([0, 0, 1]), 2)
     assert (found.p_value, found.between) == (1, 0)
+
+
+@pytest.mark.parametrize("freedom", [1, 2, 3, 20, 6039, 100_000])
+def test_the_tails_match_scipy(freedom):
+    for statistic in (0, *stats.chi2.isf([0.999, 0.5, 0.025, 1e-40], freedom), np.inf):
+        expected = stats.chi2.sf(statistic, freedom)
+        assert chi_square_tail(freedom, statistic) == pytest.approx(expected, rel=1e-8, abs=0)
+    distances = np.array([[-np.inf, -1, 0], [2, 30, np.inf]])
+    np.testing.assert_allclose(normal_tail(distances), stats.norm.sf(distances), 1e-12)

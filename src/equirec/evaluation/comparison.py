@@ -39,6 +39,10 @@ class Comparison:
         """How many members of each group were measured."""
         return self._sums(self.weights).members.astype(np.int64)
 
+    @property
+    def total_weights(self) -> Floats:
+        return self._sums(self.weights).weights
+
     def totals(self, values: np.ndarray) -> Ints:
         """Each group's sum of counts, over all its members."""
         sums = group_sums(values, values, self.groups.codes, len(self.groups.names))
@@ -67,7 +71,7 @@ class Comparison:
 
     @cached_property
     def comparable(self) -> bool:
-        """False if the controls alone tell groups apart, so that no like meets its like."""
+        """False if the controls alone tell groups apart: they have no similar members."""
         return self.controls is None or not self._regression.separates(self.sizes >= MIN_MEMBERS)
 
     @cached_property

@@ -1,5 +1,6 @@
 """Whether groups' losses differ by more than the choice of their users explains."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,7 +47,7 @@ def heterogeneity(losses: Floats, weights: Floats, codes: Ints, n_groups: int) -
         precision * (means[known] - np.average(means[known], weights=precision)) ** 2
     )
     between = (statistic - freedom) / (precision.sum() - np.sum(precision**2) / precision.sum())
-    return Heterogeneity(means, variances, _chi_square_tail(freedom, statistic), max(0.0, between))
+    return Heterogeneity(means, variances, chi_square_tail(freedom, statistic), max(0.0, between))
 
 
 def rank_p_value(values: Floats, owners: Ints) -> float:
@@ -60,13 +61,22 @@ def rank_p_value(values: Floats, owners: Ints) -> float:
     if len(ties) < 2 or np.count_nonzero(sizes) < 2:
         return 1.0
     between = np.sum(np.bincount(owners, ranks)[sizes > 0] ** 2 / sizes[sizes > 0])
-    return _chi_square_tail(int(np.count_nonzero(sizes)) - 1, between / ranks.var(ddof=1))
+    return chi_square_tail(int(np.count_nonzero(sizes)) - 1, between / ranks.var(ddof=1))
 
 
-def _chi_square_tail(freedom: int, statistic: float) -> float:
-    from scipy.special import chdtrc  # slow to import, and predicting never needs it
+def normal_tail(distances: Floats) -> Floats:
+    """The chance that a standard normal value exceeds each of these."""
+    return np.vectorize(math.erfc, [float])(distances / math.sqrt(2)) / 2
 
-    return float(chdtrc(freedom, statistic))
+
+def chi_square_tail(freedom: int, statistic: float) -> float:
+    """The chance of a larger χ², by its finite series. Importing SciPy's would slow every run."""
+    if not 0 < (half := statistic / 2) < math.inf:
+        return float(half <= 0)
+    powers = np.arange(freedom % 2 / 2, freedom / 2)
+    log_factorials = np.vectorize(math.lgamma, [float])(powers + 1)
+    series = np.exp(powers * math.log(half) - half - log_factorials).sum()
+    return min(1.0, float(series) + freedom % 2 * math.erfc(math.sqrt(half)))
 
 
 def _scatter(values: Floats, weights: Floats, codes: Ints, n_groups: int) -> tuple[Floats, Floats]:

@@ -11,11 +11,13 @@ the two groups' own standard errors, for groups whose members vary more than the
 
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
+from equirec.evaluation.evidence import normal_tail
 from equirec.evaluation.intervals import MIN_MEMBERS, NORMAL_END
 from equirec.evaluation.shuffling import shuffled_means, widest_distances
 from equirec.evaluation.sums import Sums, group_spreads, group_sums
@@ -81,13 +83,11 @@ class GapTest:
 
     def _beyond_chance(self, highs: Ints, lows: Ints) -> tuple[Floats, float]:
         """For each pair, the gap in percent that its margin leaves; and the p-value."""
-        from scipy.special import ndtr, ndtri  # slow to import, and predicting never needs it
-
         if not self._pooled_errors.all():
             return np.zeros((len(highs), len(lows))), 1.0
         may_be_high, may_be_low = self._sides
         pairs = int(may_be_high.sum()) * int(may_be_low.sum()) - (may_be_high & may_be_low).sum()
-        normal = -ndtri(self.level / pairs)
+        normal = -NormalDist().inv_cdf(self.level / pairs)
         # Skewed values reach further one way than the other, the more so in a small group.
         reach = 1 + np.minimum(abs(self._skew) * normal / 6 / np.sqrt(self._sizes), 2)
         up, down = self._pooled_errors * reach ** (np.sign(self._skew) * np.array([[1], [-1]]))
@@ -99,9 +99,9 @@ class GapTest:
         own = np.hypot(self._own_errors[highs, None] * alike, self._own_errors[lows])
         own = np.hypot(own, self._slack_between(highs, lows))
         with np.errstate(divide="ignore", invalid="ignore"):
-            p_values = pairs * ndtr(-np.where(high > low, (high - low) / own, 0))
+            p_values = pairs * normal_tail(np.where(high > low, (high - low) / own, 0))
         if (by_chance := self._widest_by_chance(up, down)) is None:
-            critical, p_pooled = normal, pairs * ndtr((low - high) / pooled)
+            critical, p_pooled = normal, pairs * normal_tail((high - low) / pooled)
         else:
             count = len(by_chance) + 1
             critical = by_chance[-int(self.level * count)]

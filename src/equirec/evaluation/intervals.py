@@ -11,15 +11,16 @@ import numpy as np
 from equirec.arrays import Floats, Ints
 from equirec.compute.compiled import fast_kernel
 from equirec.compute.parallel import map_threads
-from equirec.evaluation.shuffling import split_mix
+from equirec.compute.splitmix import random_bits
 from equirec.evaluation.sums import Spreads, group_spreads, group_sums
 
-RESAMPLES = 1_000
+MIN_RESAMPLES, RESAMPLES, MAX_RESAMPLES = 100, 1_000, 20_000
 MIN_MEMBERS = 5
 """A smaller group has too little data for an interval."""
 MAX_RESAMPLED = 1_000
 """In a larger group, the limit that resampling tends to is used in its place."""
 NORMAL_END = 1.96
+"""How many standard errors each arm of a 95% interval spans."""
 
 
 def mean_intervals(
@@ -99,14 +100,14 @@ def _studentise(
 
 @fast_kernel
 def _sum_resamples(terms: Floats, streams: Ints, times_drawn: Floats, sums: Floats) -> None:
-    """sums[t, r] = Σ terms[t, i] over n draws of i, by SplitMix64 from the seed streams[r]."""
+    """sums[t, r] = Σ terms[t, i] over n draws of i, with the random bits of streams[r]."""
     size = terms.shape[1]
     half, low_half = np.uint64(32), np.uint64(0xFFFFFFFF)
     for resample in range(len(streams)):
         times_drawn[:] = 0
-        state = streams[resample]
+        stream = streams[resample]
         for draw in range(0, size, 2):
-            state, bits = split_mix(state)
+            bits = random_bits(stream, draw >> 1)
             times_drawn[(bits >> half) * np.uint64(size) >> half] += 1
             times_drawn[(bits & low_half) * np.uint64(size) >> half] += draw + 1 < size
         for term in range(len(terms)):

@@ -5,6 +5,7 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_blocks
+from equirec.compute.splitmix import random_bits
 
 _SHUFFLES_IN_A_BLOCK = 250
 
@@ -27,13 +28,13 @@ def shuffled_means(
 
 @kernel
 def _deal(members: Floats, sizes: Ints, streams: Ints, means: Floats) -> None:
-    """A partial Fisher-Yates shuffle for each stream, by SplitMix64."""
+    """A partial Fisher-Yates shuffle for each stream of random bits."""
     for shuffle in range(len(streams)):
-        state, dealt = streams[shuffle], 0
+        stream, dealt = streams[shuffle], 0
         for group in range(len(sizes)):
             total = weight = 0.0
             for _ in range(sizes[group]):
-                state, bits = split_mix(state)
+                bits = random_bits(stream, dealt)
                 left = np.uint64(len(members) - dealt)
                 drawn = dealt + np.int64((bits >> np.uint64(32)) * left >> np.uint64(32))
                 value, own_weight = members[drawn, 0], members[drawn, 1]
@@ -41,15 +42,6 @@ def _deal(members: Floats, sizes: Ints, streams: Ints, means: Floats) -> None:
                 members[dealt, 0], members[dealt, 1] = value, own_weight
                 total, weight, dealt = total + value, weight + own_weight, dealt + 1
             means[shuffle, group] = total / weight
-
-
-@kernel
-def split_mix(state: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """SplitMix64's next state, and its 64 random bits."""
-    state += np.uint64(0x9E3779B97F4A7C15)
-    bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return state, bits ^ (bits >> np.uint64(31))
 
 
 @kernel

@@ -47,18 +47,19 @@ def _gap_change_bounds(
     def gap_of(means: Floats) -> Floats:
         return sense.percent(means.min(axis=-1), means.max(axis=-1))
 
-    enough, slots = comparison.sizes >= MIN_MEMBERS, comparison.groups.codes + 1
+    enough = comparison.sizes >= MIN_MEMBERS
     adjusted = [comparison.like_for_like(each)[0] for each in values]
     means, weights = np.array([comparison.means(each) for each in adjusted]), comparison.weights
     if enough.sum() < 2 or not np.allclose(gaps, gap_of(means[:, enough])):
         return np.nan, np.nan  # A tiny group sets one of the gaps.
 
-    def totals(terms: Floats) -> Floats:
-        sums = np.bincount(slots, np.where(weights > 0, terms, 0), len(enough) + 1)
-        return sums[1:][enough].astype(np.float64)
+    def mean_of(terms: Floats) -> Floats:
+        return comparison.means(terms)[enough]
 
-    pulls = (adjusted - means[:, slots - 1]) * weights
-    covariances = np.array([[totals(a * b) for a in pulls] for b in pulls]) / totals(weights) ** 2
+    # Σ w²·a·b / (Σ w)², written with weighted means.
+    deviations = adjusted - means[:, comparison.groups.codes]
+    products = [[mean_of(weights * a * b) for a in deviations] for b in deviations]
+    covariances = np.array(products) / comparison.total_weights[enough]
     # Widened for small groups, nearly as Student's t would.
     variances, axes = np.linalg.eigh((covariances * (1 + 4 / comparison.sizes[enough])).T)
     random = np.random.default_rng(comparison.seed)

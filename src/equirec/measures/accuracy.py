@@ -13,6 +13,8 @@ import numpy as np
 from equirec.arrays import Floats, Ints
 from equirec.compute.compiled import kernel
 
+_FEW_LEVELS = 12
+
 
 class Paired:
     """Ratings beside their predictions, with the work that several measures share."""
@@ -31,12 +33,11 @@ class Paired:
         values, counts = np.unique(self.ratings, return_counts=True)
         if len(values) < 2 or self.predictions.min() == self.predictions.max():
             return math.nan, math.nan
-        order = np.argsort(self.predictions)
-        levels = np.searchsorted(values, self.ratings).astype(np.int32)[order]
+        ascending, levels = self._sorted(values, counts)
         # Twice each level's mid-rank, centred on 0.
-        ranks = (2 * np.cumsum(counts) - counts - len(order)).astype(np.float64)
+        ranks = (2 * np.cumsum(counts) - counts - len(levels)).astype(np.float64)
         product, squares, score, untied = _walk_ranks(
-            self.predictions[order], levels, ranks, np.zeros(len(values) + 1, np.int64)
+            ascending, levels, ranks, np.zeros(len(values) + 1, np.int64)
         )
         sizes = counts.astype(np.float64)
         untied_ratings = (sizes.sum() ** 2 - np.sum(sizes**2)) / 2
@@ -44,6 +45,19 @@ class Paired:
             product / math.sqrt(squares * np.sum(sizes * ranks**2)),
             score / math.sqrt(untied * untied_ratings),
         )
+
+    def _sorted(self, values: Floats, counts: Ints) -> tuple[Floats, Ints]:
+        """The predictions in ascending order, and the position in `values` of each one's rating."""
+        if len(values) > _FEW_LEVELS:
+            order = np.argsort(self.predictions)
+            levels = np.searchsorted(values, self.ratings).astype(np.int32)
+            return self.predictions[order], levels[order]
+        # Sorting values is far quicker than sorting positions, and a stable sort merges the runs.
+        runs = np.concatenate(
+            [np.sort(self.predictions.compress(self.ratings == v)) for v in values]
+        )
+        order = np.argsort(runs, kind="stable")
+        return runs[order], np.arange(len(values), dtype=np.int32).repeat(counts)[order]
 
 
 def squared_error(paired: Paired) -> Floats:

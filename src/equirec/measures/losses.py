@@ -14,7 +14,7 @@ def mean_by(owners: Ints, values: Floats, count: int, weights: Floats | None = N
 
 
 def user_losses(users: Ints, errors: Floats, n_users: int) -> Floats:
-    """l_u: each user's mean squared error."""
+    """Each user's mean squared error."""
     return mean_by(users, errors * errors, n_users)
 
 
@@ -24,7 +24,7 @@ def member_weights(counts: Ints, group_loss: GroupLoss) -> Floats:
 
 
 def group_losses(losses: Floats, weights: Floats, codes: Ints, n_groups: int) -> Floats:
-    """L_g: the weighted mean loss of each group. The code -1 means no group."""
+    """The weighted mean loss of each group. The code -1 means no group."""
     counted = (codes >= 0) & (weights > 0)
     return mean_by(codes[counted], losses[counted], n_groups, weights[counted])
 

@@ -8,6 +8,8 @@ from equirec.arrays import Floats
 
 
 class Sense(NamedTuple):
+    """How a measure's means are compared."""
+
     higher_is_better: bool
     power: float = 1.0
     """Means are compared at this power: a half turns a mean squared error into an RMSE."""

@@ -13,7 +13,7 @@ ITEM_MEASURES: dict[str, Callable[[Floats], Floats]] = {
     "under": lambda error: np.maximum(-error, 0),
     "over": lambda error: np.maximum(error, 0),
 }
-"""Each measure is the mean over items of |f(e_a) − f(e_b)|, for its own f."""
+"""Each measure is the mean over items of `|f(e_a) − f(e_b)|`, for its own f."""
 
 
 def yao_huang(

@@ -6,15 +6,12 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints
 from equirec.compute.compiled import fast_kernel, kernel
+from equirec.compute.splitmix import random_bits
 
 
 @kernel
 def _hash(state: int, counter: int) -> int:
-    """The output of SplitMix64 (Steele, Lea & Flood 2014) at step `counter + 1` from `state`."""
-    bits = np.uint64(state) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return np.int64(bits ^ (bits >> np.uint64(31)))  # type: ignore[return-value]
+    return np.int64(random_bits(state, counter))  # type: ignore[return-value]
 
 
 @kernel
