@@ -147,3 +147,29 @@ def test_a_ranker_of_your_own_can_be_the_base_and_runs_only_when_named():
         FairRecommender.from_bytes(model.to_bytes())
     loaded = FairRecommender.from_bytes(model.to_bytes(), recommender=Charts)
     assert loaded.recommend([1, 2]).equals(model.recommend([1, 2]))
+
+
+def test_a_batch_of_newcomers_gets_the_groups_that_each_would_get_alone():
+    model = equirec.rerank(**tables(noise=0.4), group=["team", "80-20"], providers="seller")
+    recent = {900: [1, 7], 901: [1, 7], 902: [*range(0, 150, 2)], 903: [2]}
+    teams = {900: "a", 901: "b", 902: "b", 903: None}
+    later = model.with_interactions(
+        [{"user": user, "item": item} for user in recent for item in recent[user]],
+        {"user": [*teams], "team": [*teams.values()]},
+    )
+    assert [groups.codes[-4:].tolist() for groups in later.groupings] == [
+        [0, 1, 1, -1],
+        [0, 0, 1, 0],
+    ]
+    for user, team in teams.items():
+        alone = model.for_user(user, interactions=recent[user], attributes={"team": team})
+        assert items(later.for_user(user), candidates=range(60)) == items(
+            alone, candidates=range(60)
+        )
+
+
+def test_an_argument_of_the_other_kind_of_data_is_refused():
+    with pytest.raises(InputError, match="`min_rating` needs a model that was trained on ratings"):
+        MODELS["run"]().recommend(min_rating=3)
+    with pytest.raises(InputError, match="`ratings` needs"):
+        MODELS["run"]().for_user(7, ratings={1: 5})

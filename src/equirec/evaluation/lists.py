@@ -31,7 +31,7 @@ class ListTrial:
 
     def quality(self, groupings: Groupings, seed: int) -> list[ListQuality]:
         """The figures by each grouping."""
-        everyone = Groups("all", ("all",), np.zeros_like(groupings.codes))
+        everyone = Groups.of_everyone(len(groupings.codes))
         n, overall = self.lists["fair"].shape[1], self._figures(everyone, seed)["all"]
         return [
             ListQuality(n=n, all=overall, groups={} if g.individual else self._figures(g, seed))

@@ -1,5 +1,6 @@
 """Groups that need no attribute: by id, by activity, and by clusters of rating habits."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
@@ -78,16 +79,29 @@ def by_parity(ids: pl.Series) -> Labels:
     return Labels(ParityRule(False), _PARITIES, np.arange(len(ids)) % 2, (note,))
 
 
-def by_activity(rest: int, top: int, seen: Ratings, implicit: bool) -> Labels:
+def shares_in(spec: str) -> tuple[int, int] | None:
+    """The two percentages of a SPEC such as `95-5`; None for any other kind."""
+    if not (found := re.fullmatch(r"\s*(\d{1,3})-(\d{1,3})\s*", spec)):
+        return None
+    rest, top = map(int, found.groups())
     if rest + top != 100 or not rest or not top:
         raise InputError(f"The shares in '{rest}-{top}' must add up to 100, as in 95-5 or 80-20.")
+    return rest, top
+
+
+def among_largest(counts: Ints, percent: int) -> Ints:
+    """1 for the largest `percent` of the counts above 0, and else 0. Ties go to the first."""
+    size = max(1, (int(np.count_nonzero(counts)) * percent + 50) // 100)
+    codes = np.zeros(len(counts), dtype=np.int32)
+    codes[np.argsort(-counts, kind="stable")[:size]] = 1
+    return codes
+
+
+def by_activity(rest: int, top: int, seen: Ratings, implicit: bool) -> Labels:
     _require_activity(seen, f"{rest}-{top}", implicit)
     counts = seen.user_counts
-    size = max(1, (int(np.count_nonzero(counts)) * top + 50) // 100)
-    most_active = np.argsort(-counts, kind="stable")[:size]
-    least = int(counts[most_active[-1]])
-    codes = np.zeros(len(counts), dtype=np.int32)
-    codes[most_active] = 1
+    codes = among_largest(counts, top)
+    size, least = int(codes.sum()), int(counts[codes > 0].min())
     notes = []
     if left_out := np.count_nonzero(counts >= least) - size:
         tied = np.count_nonzero(counts == least)

@@ -1,6 +1,6 @@
 """Several groupings of the same users, and the combinations of their groups that occur."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -46,8 +46,20 @@ class Groupings:
 
     def place(self, user: str, attributes: Mapping[str, str], values: Floats) -> int:
         """The combination of a newcomer with these attributes and ratings; -1 if nobody has it."""
-        codes = tuple(groups.place(user, attributes, values) for groups in self)
-        return codes[0] if len(self) == 1 else self._by_codes.get(codes, -1)
+        return self._combination([groups.place(user, attributes, values) for groups in self])
+
+    def with_newcomers(
+        self, newcomers: Iterable[tuple[str, Mapping[str, str], Floats]]
+    ) -> "Groupings":
+        """With further users after the others. Each is given by the arguments of `place`."""
+        rows = [[groups.place(*newcomer) for groups in self] for newcomer in newcomers]
+        table = np.array([[*row, self._combination(row)] for row in rows], np.int32)
+        *columns, combinations = table.reshape(-1, len(self) + 1).T
+        each = tuple(
+            replace(groups, codes=np.append(groups.codes, codes))
+            for groups, codes in zip(self, columns, strict=True)
+        )
+        return Groupings(each, np.append(self.codes, combinations), self.count)
 
     def keep_users(self, kept: Mask) -> "Groupings":
         """Those of the kept users. A group with no member left goes, with its name."""
@@ -57,6 +69,9 @@ class Groupings:
             each.append(replace(groups, codes=codes, names=tuple(groups.names[n] for n in used)))
         codes, used = renumbered(self.codes[kept])
         return Groupings(tuple(each), codes, len(used))
+
+    def _combination(self, codes: Sequence[int]) -> int:
+        return codes[0] if len(self) == 1 else self._by_codes.get(tuple(codes), -1)
 
     @cached_property
     def _by_codes(self) -> dict[tuple[int, ...], int]:

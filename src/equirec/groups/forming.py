@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -35,6 +36,11 @@ class Groups:
     rules: tuple[Rule, ...] = ()
     """What places a newcomer: one rule for each part of an intersection."""
 
+    @classmethod
+    def of_everyone(cls, n_users: int) -> "Groups":
+        """One group, named `all`."""
+        return cls("all", ("all",), np.zeros(n_users, np.int32))
+
     @property
     def individual(self) -> bool:
         """Whether everyone is alone, in a group named by their id."""
@@ -56,9 +62,8 @@ class Groups:
         parts = [rule.label(user, attributes, values) for rule in self.rules]
         if not parts or self.of_items or None in parts:
             return -1
-        codes = {fold(name): code for code, name in enumerate(self.names)}
         quoted, bare = (fold(_name(filter(None, parts), quote)) for quote in (True, False))
-        return codes.get(quoted, codes.get(bare, -1))
+        return self._by_name.get(quoted, self._by_name.get(bare, -1))
 
     def keep_users(self, kept: Mask) -> "Groups":
         """The groups of the kept users, with nothing left of the others."""
@@ -68,6 +73,10 @@ class Groups:
             return replace(self, codes=self.codes[kept])
         names = tuple(self.names[code] for code in self.codes[kept])
         return replace(self, names=names, codes=np.arange(len(names), dtype=np.int32))
+
+    @cached_property
+    def _by_name(self) -> dict[str, int]:
+        return {fold(name): code for code, name in enumerate(self.names)}
 
 
 def form_groups(spec: str, data: Dataset, seen: Ratings, seed: int = 0) -> Groups:
@@ -79,7 +88,7 @@ def form_groups(spec: str, data: Dataset, seen: Ratings, seed: int = 0) -> Group
         return groups
     of_items, parts = parse_spec(spec, data, seen, seed)
     members = "items" if of_items else "users"
-    active = _are_present(data, of_items)
+    active = are_present(data, of_items)
     names, codes = _intersect(parts, active)
     notes = [note for part in parts for note in part.notes]
     if ungrouped := int(np.count_nonzero(active & (codes < 0))):
@@ -127,7 +136,8 @@ def user_groups(spec: str, data: Dataset, seed: int) -> Groups:
     return groups
 
 
-def _are_present(data: Dataset, of_items: bool) -> Mask:
+def are_present(data: Dataset, of_items: bool) -> Mask:
+    """The users, or items, that are in more than their own table of attributes."""
     active = np.zeros(len(data.item_ids if of_items else data.user_ids), dtype=bool)
     for ratings in (data.ratings, data.feedback, data.unpredicted):
         if ratings is not None:

@@ -1,6 +1,5 @@
 """Who provides each item, and the share of exposure that each provider is due."""
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from equirec.data.attributes import fold
 from equirec.data.dataset import Dataset
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
+from equirec.groups.behaviour import among_largest, shares_in
 from equirec.groups.specs import distinct_values
 from equirec.options import Target, require_choice
 
@@ -78,8 +78,8 @@ def _label(spec: str, data: Dataset, demand: Ratings) -> tuple[pl.Series, Ints]:
         return distinct_values(data.item_attributes[columns[fold(spec)]])
     if fold(spec) == EACH_ITEM:
         return data.item_ids, np.arange(len(data.item_ids), dtype=np.int32)
-    if shares := re.fullmatch(r"\s*(\d{1,3})-(\d{1,3})\s*", spec):
-        return _by_popularity(int(shares[1]), int(shares[2]), demand)
+    if shares := shares_in(spec):
+        return _by_popularity(*shares, demand)
     known = (
         [f"The items have the columns: {', '.join(columns.values())}."]
         if columns
@@ -92,12 +92,7 @@ def _label(spec: str, data: Dataset, demand: Ratings) -> tuple[pl.Series, Ints]:
 
 def _by_popularity(rest: int, top: int, demand: Ratings) -> tuple[pl.Series, Ints]:
     """The share is of the items that anyone had. Ties go to the first by id."""
-    if rest + top != 100 or not rest or not top:
-        raise InputError(f"The shares in '{rest}-{top}' must add up to 100, as in 80-20.")
     if not len(demand):
         raise InputError(f"{rest}-{top} ranks items by popularity: give ", Option("history"), ".")
-    counts = demand.item_counts
-    size = max(1, (int(np.count_nonzero(counts)) * top + 50) // 100)
-    codes = np.zeros(len(counts), dtype=np.int32)
-    codes[np.argsort(-counts, kind="stable")[:size]] = 1
+    codes = among_largest(demand.item_counts, top)
     return pl.Series([f"other {rest}%", f"most popular {top}%"]), codes

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,7 +15,7 @@ from equirec.data.dataset import Dataset
 from equirec.data.ids import WHOLE_FLOAT, as_text, cell_text, positions, sort_ids
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
-from equirec.groups.behaviour import Labels, by_activity, by_clusters, by_parity
+from equirec.groups.behaviour import Labels, by_activity, by_clusters, by_parity, shares_in
 from equirec.reading.values.numbers import doubtful_mark, to_numbers
 from equirec.storable import storable
 
@@ -33,10 +35,10 @@ class ColumnRule:
         text = (cell_text(next(given, None)) or "").strip()
         if not self.cuts:
             return re.sub(WHOLE_FLOAT, r"\1", text) or None
-        number = to_numbers(pl.Series([text]))[0]
+        number = _number_in(text)
         return None if np.isnan(number) else self.ranges()[self.locate(number)]
 
-    def locate(self, numbers: Floats) -> np.ndarray:
+    def locate(self, numbers: Floats | float) -> Any:
         return np.searchsorted(self.cuts, numbers, side="right")
 
     def ranges(self) -> tuple[str, ...]:
@@ -63,8 +65,8 @@ def parse_spec(spec: str, data: Dataset, seen: Ratings, seed: int) -> tuple[bool
             return by_clusters(setting, seen, seed, implicit)
         if colon and fold(name) in columns:
             return _by_range(attributes[columns[fold(name)]], setting, ids)
-        if (shares := re.fullmatch(r"\s*(\d{1,3})-(\d{1,3})\s*", part)) and not of_items:
-            rest, top = map(int, shares.groups())
+        if not of_items and (shares := shares_in(part)):
+            rest, top = shares
             return by_parity(ids) if rest == top == 50 else by_activity(rest, top, seen, implicit)
         raise _unknown_column((name or part).strip(), attributes.columns, of_items)
 
@@ -89,6 +91,11 @@ def distinct_values(column: pl.Series) -> tuple[pl.Series, Ints]:
         text, rows = one_spelling(text.gather(rows)), np.arange(len(rows))
     names = sort_ids(text.drop_nulls())
     return names, positions(text, names).take(rows)
+
+
+@lru_cache(4096)
+def _number_in(text: str) -> float:
+    return to_numbers(pl.Series([text]))[0]
 
 
 def _distinct_cells(column: pl.Series) -> tuple[pl.Series, Ints]:

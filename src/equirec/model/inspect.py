@@ -13,6 +13,7 @@ import numpy as np
 from equirec.arrays import Mask
 from equirec.data.dataset import Dataset
 from equirec.errors import InputError, Option
+from equirec.groups.forming import are_present
 from equirec.groups.specs import parse_spec, spec_for
 from equirec.reading.assembly import file_name, read_dataset
 from equirec.reading.columns.guessing import guess_table
@@ -213,11 +214,9 @@ def offered_groupings(data: Dataset) -> Iterator[Grouping]:
 
 def _present(data: Dataset, of_items: bool) -> Mask:
     """Those who are in more than their own table; or all, if that table is alone."""
-    present = np.zeros(len(data.item_ids if of_items else data.user_ids), dtype=bool)
-    for ratings in filter(None, (data.ratings, data.feedback, data.unpredicted)):
-        present[ratings.items if of_items else ratings.users] = True
-    if data.lists:
-        present[data.lists.items if of_items else data.lists.lengths > 0] = True
+    present = are_present(data, of_items)
+    if data.lists and of_items:
+        present[data.lists.items] = True
     return present if present.any() else ~present
 
 

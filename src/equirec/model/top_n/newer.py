@@ -1,12 +1,12 @@
 """A fair model of lists, brought up to date with newer interactions."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from equirec.arrays import Ints
 from equirec.data.dataset import Dataset
 from equirec.data.ids import positions
 from equirec.data.interactions import Interactions
@@ -21,12 +21,13 @@ from equirec.serving.ranking import TrainedRanker
 def with_newer(
     trained: TrainedRanker, groupings: Groupings, data: Dataset
 ) -> tuple[TrainedRanker, Groupings]:
-    """Every user is folded in anew. New users follow the others, and are in no group."""
+    """Every user is folded in anew. New users follow the others."""
     catalogue, newer = trained.catalogue, history_of(data)
     ranker: Any = trained.ranker
     if isinstance(ranker.base, OwnRanker):
         raise InputError("A recommender of your own cannot take in interactions. Train it again.")
-    joining = data.user_ids.filter(positions(data.user_ids, catalogue.user_ids) < 0)
+    is_new = positions(data.user_ids, catalogue.user_ids) < 0
+    joining = data.user_ids.filter(is_new)
     user_ids = pl.concat((catalogue.user_ids, joining)).rechunk()
     users = positions(data.user_ids, user_ids)[newer.users]
     items = positions(data.item_ids, catalogue.item_ids)[newer.items]
@@ -38,12 +39,13 @@ def with_newer(
     events = Interactions(users, items, newer.counts, len(user_ids), len(catalogue.item_ids), times)
     history = replace(trained.history, n_users=len(user_ids)).merge(events.take(items >= 0))
 
-    def longer(codes: Ints) -> Ints:
-        return np.append(codes, np.full(len(joining), -1, np.int32))
-
-    offers = Offers.of(ranker.offers.rows(longer(np.arange(len(catalogue.user_ids)))))
-    each = tuple(replace(groups, codes=longer(groups.codes)) for groups in groupings)
-    groupings = Groupings(each, longer(groupings.codes), groupings.count)
+    known = np.arange(len(catalogue.user_ids))
+    offers = Offers.of(ranker.offers.rows(np.append(known, np.full(len(joining), -1))))
+    starts, _, counts = history.pairs.by_user
+    table = data.user_attributes
+    attributes = table.filter(is_new).to_dicts() if table.width else [{}] * len(joining)
+    activity = [counts[first:last] for first, last in pairwise(starts[len(known) :].tolist())]
+    groupings = groupings.with_newcomers(zip(joining, attributes, activity, strict=True))
     assert trained.adjustment is not None
     return replace(
         trained,

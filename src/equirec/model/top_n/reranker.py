@@ -237,12 +237,15 @@ class Reranker(GroupedModel[TrainedRanker], ListServing):
         scorer = replace(scorer, adjustment=scorer.adjustment.of_one(view.position, code))
         return FairListView(view.catalogue, scorer, view.position, view.barred, view.unavailable)
 
-    def with_interactions(self, interactions: Source | Dataset) -> Self:
+    def with_interactions(
+        self, interactions: Source | Dataset, users: Source | None = None
+    ) -> Self:
         """Take in what users have had since training, without training again.
 
         Args:
             interactions: A frame or file of user, item, and any count and timestamp. New users
-                join, in no group. New items are ignored.
+                join, in the groups that `for_user` would give them. New items are ignored.
+            users: A user column, and the attributes that decide the new users' groups.
 
         Returns:
             A copy whose lists follow those interactions. Weights, strengths and prices stay.
@@ -251,9 +254,10 @@ class Reranker(GroupedModel[TrainedRanker], ListServing):
             >>> model.with_interactions({"user": ["new"], "item": ["s1"]}).knows("new")
             True
         """
-        data = (
-            interactions if isinstance(interactions, Dataset) else load(interactions, implicit=True)
-        )
+        if not isinstance(data := interactions, Dataset):
+            data = load(data, users, implicit=True)
+        elif users is not None:
+            raise InputError("A Dataset is already read. Give the users to equirec.load.")
         newer = copy.copy(self)
         newer._trained, newer.groupings = with_newer(self.trained, self.groupings, data)
         return newer
