@@ -160,3 +160,12 @@ def test_too_little_data_gives_no_change_in_the_gap():
     report = audit(tables({"a": 3, "b": 3}, noise=[0.6, 0.3])[0], users, baseline=old)
     assert "%" not in " ".join([report.page().verdict, *report.page().summary])
     assert "too little data" in report.failures(above=10)[0]
+
+
+def test_options_that_are_meant_for_the_other_tables_do_not_trouble_the_baseline():
+    predictions, users = tables({"a": 10, "b": 10})
+    reading = {"columns": {"user": ["user", "login"]}, "missing": {"team": "x"}}
+    report = audit(
+        predictions, users.rename(columns={"user": "login"}), baseline=predictions, **reading
+    )
+    assert report["groupings"]["team"]["baseline"]["groups"]["a"]["change"] == 0

@@ -171,7 +171,10 @@ def test_a_baseline_is_paired_and_gated():
     assert low < -50 < high < -40
     assert change["groups"]["b"]["change"] == 0 < change["gap_change"]["interval"][0]
     assert (report.worse(40), report.worse(60)) == (["team"], [])
-    assert equirec.audit_lists(**arguments).failures(worse=10)
+    worse = equirec.audit_lists(**arguments)
+    assert worse.failures(worse=10)
+    reopened, limits = equirec.Report(worse.to_dict()), {"worse": 10, "shortfall": 0}
+    assert reopened.failures(**limits) == worse.failures(**limits)
     assert report["providers"]["baseline"]["shortfall"] != report["providers"]["shortfall"]
 
 

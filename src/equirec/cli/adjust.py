@@ -5,9 +5,10 @@ from typing import Any
 
 import click
 
+from equirec.cli.shared.options import SeveralGroups, group_option, repair_options
 from equirec.cli.shared.output import json_option, progress_bar
 from equirec.cli.shared.reading import reading_options
-from equirec.cli.shared.repairing import SeveralGroups, group_option, repair_options, show_result
+from equirec.cli.shared.results import show_result
 
 
 @click.command(

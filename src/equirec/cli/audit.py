@@ -1,4 +1,4 @@
-"""equirec audit"""
+"""`equirec audit`"""
 
 from pathlib import Path
 from typing import Any
@@ -6,9 +6,18 @@ from typing import Any
 import click
 
 from equirec.cli.shared.gates import exit_on, fail_above_option, fail_worse_option
-from equirec.cli.shared.output import json_option, show_audit
+from equirec.cli.shared.options import (
+    SeveralGroups,
+    group_loss_option,
+    report_option,
+    resamples_option,
+    seed_option,
+    title_option,
+    users_option,
+)
+from equirec.cli.shared.output import json_option
 from equirec.cli.shared.reading import reading_options
-from equirec.cli.shared.repairing import SeveralGroups, group_loss_option, seed_option, title_option
+from equirec.cli.shared.results import show_audit
 from equirec.cli.shared.table_file import require_table_file, write_table
 
 
@@ -23,14 +32,14 @@ from equirec.cli.shared.table_file import require_table_file, write_table
     help="One or more groupings: gender, gender+age, age:18,35,50, 50-50, 95-5, clusters:4, "
     "item:COLUMN or user.",
 )
-@click.option("--users", metavar="FILE", help="A user column, and attributes to group by.")
+@users_option
 @click.option("--items", metavar="FILE", help="An item column, and attributes for item:COLUMN.")
 @click.option(
     "--ratings",
     metavar="FILE",
     help="The model's training ratings, for 95-5, clusters and R_pol; or a MovieLens folder.",
 )
-@click.option("--out", metavar="DIR", help="Write report.json and report.html here.")
+@report_option
 @click.option(
     "--user-losses",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -41,7 +50,7 @@ from equirec.cli.shared.table_file import require_table_file, write_table
 @fail_worse_option
 @title_option
 @group_loss_option
-@click.option("--resamples", default=1000, help="How many resamples the intervals rest on.")
+@resamples_option
 @seed_option
 @reading_options
 @json_option
@@ -61,22 +70,16 @@ def audit(
     PREDICTIONS has the columns user, item, rating and prediction, for ratings that the model
     never saw.
     """
-    from equirec.model import audit as auditing
+    from equirec.model.audit import audit as run_audit
+    from equirec.model.audit_output import require_audit_folder
 
     if out:
-        auditing.require_audit_folder(out)
-    inputs = (
-        predictions,
-        options["users"],
-        options["items"],
-        options["ratings"],
-        options["baseline"],
-    )
-    require_table_file(user_losses, inputs)
-    report = auditing.audit(predictions, group=specs, **options, **reading)
+        require_audit_folder(out, "audit")
+    tables = (options[name] for name in ("users", "items", "ratings", "baseline"))
+    require_table_file(user_losses, [predictions, *tables])
+    report = run_audit(predictions, group=specs, **options, **reading)
     failures = report.failures(above=fail_above, worse=fail_worse)
     if user_losses:
-        table = report.user_losses()
-        write_table(table, user_losses)
+        write_table(report.user_losses(), user_losses)
     show_audit(report, out, as_json)
     exit_on(failures)

@@ -1,4 +1,4 @@
-"""equirec audit-lists"""
+"""`equirec audit-lists`"""
 
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,18 @@ from equirec.cli.shared.gates import (
     fail_shortfall_option,
     fail_worse_option,
 )
-from equirec.cli.shared.list_options import n_option, providers_option, target_option
-from equirec.cli.shared.output import json_option, show_audit
+from equirec.cli.shared.list_options import providers_option, target_option
+from equirec.cli.shared.options import (
+    SeveralGroups,
+    report_option,
+    resamples_option,
+    seed_option,
+    title_option,
+    users_option,
+)
+from equirec.cli.shared.output import json_option
 from equirec.cli.shared.reading import reading_options
-from equirec.cli.shared.repairing import SeveralGroups, seed_option, title_option
+from equirec.cli.shared.results import show_audit
 from equirec.cli.shared.table_file import require_table_file, write_table
 from equirec.errors import InputError, Option
 
@@ -26,9 +34,9 @@ _INPUTS = ("feedback", "history", "users", "items", "baseline")
 @click.argument("lists")
 @click.option("--feedback", metavar="FILE", help="What users chose next: user and item.")
 @click.option("--history", metavar="FILE", help="What they chose before the lists were made.")
-@click.option("--users", metavar="FILE", help="A user column, and attributes to group by.")
+@users_option
 @click.option("--items", metavar="FILE", help="An item column, and the column of providers.")
-@n_option
+@click.option("-n", default=10, help="How many places of each list count.")
 @click.option(
     "--group",
     metavar="SPEC...",
@@ -51,11 +59,11 @@ _INPUTS = ("feedback", "history", "users", "items", "baseline")
 @fail_above_option
 @fail_shortfall_option
 @fail_worse_option
-@click.option("--out", metavar="DIR", help="Write report.json and report.html here.")
+@report_option
 @click.option("--by-user", type=_TABLE, help="Write each user's figures as CSV or Parquet.")
 @click.option("--by-provider", type=_TABLE, help="Write each provider's figures as CSV or Parquet.")
 @title_option
-@click.option("--resamples", default=1000, help="How many resamples the intervals rest on.")
+@resamples_option
 @seed_option
 @reading_options
 @json_option
@@ -76,8 +84,8 @@ def audit_lists(
     LISTS has the columns user, item, and rank or score; or user and a cell with the items in
     order. For predicted ratings, use audit.
     """
-    from equirec.model.audit import require_audit_folder
     from equirec.model.audit_lists import audit_lists as run_audit
+    from equirec.model.audit_output import require_audit_folder
 
     if "scale" in reading:
         raise InputError("Lists have no ", Option("scale"), ". For predicted ratings, use audit.")

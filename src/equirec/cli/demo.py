@@ -5,9 +5,8 @@ from pathlib import Path
 
 import click
 
-from equirec.cli.run import save_with_lists
 from equirec.cli.shared.output import json_option, notice, progress_bar
-from equirec.cli.shared.repairing import show_result
+from equirec.cli.shared.results import save_with_lists, show_result
 from equirec.errors import InputError
 from equirec.progress import silent
 
@@ -59,7 +58,7 @@ def demo(out: Path, as_json: bool) -> None:
         show_result(lists.report, out / LISTS, as_json)
 
     def path(name: str = "") -> str:
-        return shlex.quote(str(out / name))
+        return shlex.quote((out / name).as_posix())
 
     notice(
         f"\nNext, try:\n  equirec recommend {path()} --user {data.user_ids[0]}\n"

@@ -1,10 +1,10 @@
-"""equirec inspect"""
+"""`equirec inspect`"""
 
 from typing import Any
 
 import click
 
-from equirec.cli.shared.output import json_option, print_json
+from equirec.cli.shared.output import json_option, print_result
 from equirec.cli.shared.reading import reading_options
 
 
@@ -34,7 +34,4 @@ def inspect(
     from equirec.model.inspect import inspect as inspect_tables
 
     found = inspect_tables(*files, implicit=implicit or None, **tables, **reading)
-    if as_json:
-        print_json(found.to_dict())
-    else:
-        click.echo(found)
+    print_result(found, as_json)

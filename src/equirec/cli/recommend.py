@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from equirec.cli.shared.answering import answering_options, hand_over, open_result, read_pairs_for
+from equirec.cli.shared.options import choice_of
 from equirec.cli.shared.output import notice, prints_aside
-from equirec.cli.shared.repairing import choice_of
 from equirec.errors import InputError, Option
 from equirec.options import RankBy
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from equirec.cli.shared.output import json_option, notice, print_json, progress_bar
+from equirec.cli.shared.options import choice_of, group_loss_option, seed_option
+from equirec.cli.shared.output import json_option, notice, print_result, progress_bar
 from equirec.cli.shared.reading import reading_options
-from equirec.cli.shared.repairing import choice_of, group_loss_option, seed_option
 from equirec.options import RunOptions, Solver, Split
 
 
@@ -94,10 +94,7 @@ def reproduce(
         if out is not None:
             progress("Writing", 0.95)
             study.save(out)
-    if as_json:
-        print_json(study.to_dict())
-    else:
-        click.echo(study)
+    print_result(study, as_json)
     if out is None:
         notice("\nFor the charts, a page and CSV files, add --out DIR.")
     else:

@@ -5,18 +5,19 @@ from typing import Any
 
 import click
 
-from equirec.cli.run import save_with_lists
 from equirec.cli.shared.gates import fail_above_option, fail_shortfall_option
 from equirec.cli.shared.list_options import require_limits, reranking_options
-from equirec.cli.shared.output import json_option, progress_bar
-from equirec.cli.shared.reading import reading_options
-from equirec.cli.shared.repairing import (
+from equirec.cli.shared.options import (
     SeveralGroups,
     choice_of,
+    out_option,
     seed_option,
-    show_result,
     title_option,
+    users_option,
 )
+from equirec.cli.shared.output import json_option, progress_bar
+from equirec.cli.shared.reading import reading_options
+from equirec.cli.shared.results import save_with_lists, show_result
 from equirec.errors import InputError, Option
 from equirec.options import Objective
 
@@ -26,11 +27,11 @@ _INPUTS = ("history", "feedback", "users", "items")
 @click.command(cls=SeveralGroups, short_help="Make any ranker's lists fairer, and prove it.")
 @click.argument("candidates")
 @click.option("--history", required=True, metavar="FILE", help="What users had before: user, item.")
-@click.option("--out", required=True, type=Path, metavar="DIR", help="Where to write the result.")
+@out_option
 @click.option(
     "--feedback", metavar="FILE", help="What they chose next. Without it, only exposure is mended."
 )
-@click.option("--users", metavar="FILE", help="A user column, and attributes to group by.")
+@users_option
 @click.option("--items", metavar="FILE", help="An item column, and the column of providers.")
 @click.option(
     "--group",

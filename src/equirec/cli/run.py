@@ -1,31 +1,25 @@
 """`equirec run`"""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from equirec.cli.shared.gates import fail_shortfall_option
 from equirec.cli.shared.list_options import require_limits, reranking_options
-from equirec.cli.shared.output import json_option, progress_bar
-from equirec.cli.shared.reading import reading_options
-from equirec.cli.shared.repairing import (
+from equirec.cli.shared.options import (
     SeveralGroups,
     choice_of,
     group_option,
     repair_options,
     scheduler_option,
-    show_result,
 )
+from equirec.cli.shared.output import json_option, progress_bar
+from equirec.cli.shared.reading import reading_options
+from equirec.cli.shared.results import save_with_lists, show_result
 from equirec.errors import InputError, Option
 from equirec.options import Method, RunOptions, Solver
 from equirec.recommenders import RECOMMENDERS
-
-if TYPE_CHECKING:
-    from equirec.model.fair import FairRecommender
-    from equirec.model.top_n.reranker import Reranker
-    from equirec.progress import Progress
 
 
 @click.command(
@@ -109,18 +103,3 @@ def run(
         model.fit(data, progress=progress, scheduler=scheduler)
         save_with_lists(model, out, progress, scheduler)
     show_result(model.report, out, as_json, fail_above, fail_shortfall)
-
-
-def save_with_lists(
-    model: "FairRecommender | Reranker",
-    out: Path,
-    progress: "Progress",
-    scheduler: str | None = None,
-    also: Mapping[str, bytes] | None = None,
-) -> None:
-    from equirec.data.writing import csv_bytes
-
-    progress("Making everyone's list", 0.92)
-    lists = csv_bytes(model.recommend(scheduler=scheduler))
-    progress("Writing", 0.95)
-    model.save(out, {"recommendations.csv": lists, **(also or {})})

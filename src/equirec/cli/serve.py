@@ -1,4 +1,4 @@
-"""`equirec serve`."""
+"""`equirec serve`"""
 
 import os
 from ipaddress import ip_network

@@ -1,15 +1,15 @@
 """`equirec worker`, and the options that it shares with `equirec serve`."""
 
-from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
 import click
 
+from equirec.cli.shared.options import together
 from equirec.errors import MissingExtraError
 from equirec.service.settings import Settings
 
-_OPTIONS = (
+worker_options = together(
     click.option(
         "--database",
         metavar="URL",
@@ -33,12 +33,6 @@ _OPTIONS = (
         help="How long a worker may be silent before its run goes to another.",
     ),
 )
-
-
-def worker_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
 
 
 def require_service() -> None:

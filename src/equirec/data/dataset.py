@@ -82,7 +82,7 @@ class Dataset:
     files: dict[str, str] = field(default_factory=dict)
     """The name of each table's file, without its folder, as in {"users": "people.csv"}."""
     history: Interactions | None = None
-    """Set, though perhaps empty, if the data is interactions. `ratings` is then `history.pairs`."""
+    """The interactions to learn from, or None for ratings. `ratings` is then `history.pairs`."""
     later: Interactions | None = None
     """What users did next, to judge lists by. `feedback` is then `later.pairs`."""
     lists: RankedLists | None = None

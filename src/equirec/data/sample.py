@@ -58,6 +58,9 @@ def sample_tables(seed: int = 0) -> dict[str, pl.DataFrame]:
     The smaller group rates fewer songs and has stronger tastes. Those show in which songs its
     members chose to rate, so a model that uses that can serve them better. Noise is the same for
     everyone.
+
+    Args:
+        seed: Each seed gives other users, songs and ratings.
     """
     random = np.random.default_rng(seed)
     items, genres, moods = sample_songs(random)

@@ -16,7 +16,11 @@ def synthetic(n_ratings: int, n_users: int, n_items: int, seed: int = 0) -> dict
 
     Activity and popularity have long tails. Users lean towards the items of one community, and
     rate by latent factors, which that community and the items' tags reflect. Users of `gender` F
-    have stronger tastes.
+    have stronger tastes. `equirec.load(**frames)` takes the result.
+
+    Args:
+        n_ratings, n_users, n_items: The sizes. A user rates from one item to half of them.
+        seed: Each seed gives other ratings.
     """
     if not 0 < n_users <= n_ratings <= n_users * (n_items // 2):
         raise InputError("Every user must be able to rate from one item to half of the items.")

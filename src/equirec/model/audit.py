@@ -2,25 +2,22 @@
 
 from __future__ import annotations  # so that help() shows `Source`, not its long union
 
-import json
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats
-from equirec.data.attributes import fold
 from equirec.data.dataset import Dataset
 from equirec.data.ids import positions
 from equirec.errors import InputError
 from equirec.evaluation.errors import Errors, compare
-from equirec.evaluation.intervals import RESAMPLES
+from equirec.evaluation.intervals import MAX_RESAMPLES, MIN_RESAMPLES, RESAMPLES
 from equirec.evaluation.plausibility import require_predicted_ratings
 from equirec.groups.forming import Groups, form_groups
+from equirec.model.audit_output import AuditReport, group_labels
 from equirec.model.ratings.audit_report import audit_document
 from equirec.options import (
     MAX_SEED,
@@ -29,17 +26,15 @@ from equirec.options import (
     require_choice,
     require_whole,
 )
+from equirec.reading.assembly import read_dataset
 from equirec.reading.loading import Source, load
 from equirec.reading.options import Columns, Layout, Missing, ScaleLike, options_among
-from equirec.report.result import Report
-from equirec.storage.folder import require_writable, write_files
-
-MIN_RESAMPLES, MAX_RESAMPLES = 100, 20_000
+from equirec.reading.state import Reading
 
 
 @dataclass(frozen=True, repr=False)
-class Audit(Report):
-    """A report that can also give each user's loss, and be saved."""
+class Audit(AuditReport):
+    """The report that `audit` returns. It can also give each user's loss, and be saved."""
 
     _data: Dataset = field(compare=False)
     _errors: Errors = field(compare=False)
@@ -54,10 +49,6 @@ class Audit(Report):
         )
         table = pl.DataFrame(columns | figures | group_labels(self._groupings))
         return self._data.id_types.restore(table.filter(pl.col("ratings") > 0))
-
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write report.json and report.html."""
-        save_audit(self, folder)
 
 
 def audit(
@@ -140,15 +131,7 @@ def audit(
 
 def _earlier_predictions(source: Source, data: Dataset, reading: dict[str, Any]) -> Floats:
     """The baseline's prediction for each of the audited ratings, and NaN where it has none."""
-    # The codes of a column that only the other tables have would be refused as misspelt.
-    known = {
-        fold(name)
-        for table in (data.user_attributes, data.item_attributes)
-        for name in table.columns
-    }
-    missing = {k: codes for k, codes in reading.get("missing", {}).items() if fold(k) not in known}
-    reading = reading | {"missing": missing}
-    old = load(predictions=source, **reading)
+    old = read_dataset(Reading(**reading, is_further=True), predictions=source)
     theirs, ours = old.feedback, data.feedback
     assert theirs is not None
     assert ours is not None
@@ -174,31 +157,3 @@ def _earlier_predictions(source: Source, data: Dataset, reading: dict[str, Any])
     earlier = np.full(len(ours), np.nan)
     earlier[rows] = old.predictions[shared]
     return earlier
-
-
-def group_labels(groupings: Sequence[Groups]) -> dict[str, pl.Series]:
-    """A column `group:SPEC` of each user's group, for each grouping of users."""
-    return {
-        f"group:{groups.spec}": pl.Series([None, *groups.names]).gather(groups.codes + 1)
-        for groups in groupings
-        if not groups.of_items
-    }
-
-
-def save_audit(report: Report, folder: str | os.PathLike[str]) -> None:
-    require_audit_folder(folder, report["command"])
-    write_files(folder, {"report.json": report.to_json(), "report.html": report.to_html()})
-
-
-def require_audit_folder(folder: str | os.PathLike[str], own_command: str = "audit") -> None:
-    """Refuse a folder that cannot be written, or whose report belongs to another command."""
-    require_writable(folder)
-    try:
-        command = json.loads(Path(folder, "report.json").read_bytes())["command"]
-    except (FileNotFoundError, ValueError, LookupError, TypeError):
-        return
-    if command != own_command:
-        raise InputError(
-            f"{folder} holds the result of 'equirec {command}', whose report an audit would "
-            "replace. Choose another folder."
-        )

@@ -13,19 +13,18 @@ from equirec.compute.parallel import map_threads
 from equirec.data.dataset import Dataset
 from equirec.errors import InputError, Option, TooLargeError
 from equirec.evaluation.figures import plain
-from equirec.evaluation.intervals import RESAMPLES
+from equirec.evaluation.intervals import MAX_RESAMPLES, MIN_RESAMPLES, RESAMPLES
 from equirec.evaluation.top_n.judge import ListJudge, clicks_on_lists
 from equirec.groups.forming import user_groups
 from equirec.groups.providers import EACH_ITEM, Providers, form_providers
 from equirec.measures.lists import hits
-from equirec.model.audit import MAX_RESAMPLES, MIN_RESAMPLES
-from equirec.model.provenance import provenance
-from equirec.model.top_n.audit_result import ListAudit
+from equirec.model.provenance import origin
+from equirec.model.top_n.audit_result import ListAudit, list_data
 from equirec.options import MAX_SEED, Target, as_specs, require_choice, require_whole
 from equirec.reading.formats.sources import Source
 from equirec.reading.lists import load_lists
 from equirec.reading.options import Columns, Layout, Missing, options_among
-from equirec.report.top_n.document import COMMAND, ListData
+from equirec.report.top_n.documents import ListAuditDocument
 
 MAX_LENGTH = 1_000
 MAX_PLACES = 200_000_000
@@ -144,17 +143,9 @@ def audit_lists(
         "resamples": resamples,
         "seed": seed,
     }
-    facts = provenance(COMMAND, options, data, notes, title)
-    read = ListData(
-        users=len(data.user_ids),
-        items=len(data.item_ids),
-        lists=len(data.lists),
-        history=len(data.ratings),
-        feedback=facts["data"]["feedback"],
-        counts=facts["data"]["counts"],
-        files=facts["data"]["files"],
-    )
-    return ListAudit(plain({**block, **facts, "data": read}), data, judge, top, earlier)
+    facts = origin("audit-lists", options, data, notes, title)
+    document = ListAuditDocument(**block, **facts, data=list_data(data, judge))
+    return ListAudit(plain(document), data, judge, top, earlier)
 
 
 def _require_new_feedback(data: Dataset, lists: Ints) -> None:

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 class FairRecommender(Saveable):
-    """A recommender that closes the gap in prediction error between groups of users.
+    """A recommender that closes the gap between groups of users, on ratings or on interactions.
 
     Use it to train, repair and serve in one step. Its `report` gives the gap before and after, on
     held-out ratings. For a model that you already have, see `audit` and `adjust`.

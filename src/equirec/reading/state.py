@@ -29,6 +29,8 @@ class Reading(ReadingOptions):
     Read the tables inside `with reading:`, which ends by refusing an option that met nothing.
     """
 
+    is_further: bool = False
+    """True if an earlier reading had the same options, which may be meant for its tables."""
     notes: list[str] = field(default_factory=list, init=False)
     counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_COUNTS, 0), init=False)
     tables: list[TableReading] = field(default_factory=list, init=False)
@@ -116,7 +118,7 @@ class Reading(ReadingOptions):
         return self
 
     def __exit__(self, error: object, *_: object) -> None:
-        if error:
+        if error or self.is_further:
             return
         self.require_names_met()
         for name in self.missing or {}:

@@ -1,4 +1,4 @@
-"""The types of `report.json`, and the removal of groups from any of them."""
+"""The types of `report.json`, and the ways to walk any of them."""
 
 from collections.abc import Callable
 from types import UnionType
@@ -29,6 +29,8 @@ from equirec.mitigation.method import MethodFigures
 
 FORMAT = 1
 
+Kind = Literal["run", "audit", "rerank", "audit-lists"]
+
 
 class DataFigures(TypedDict):
     users: int
@@ -41,7 +43,7 @@ class DataFigures(TypedDict):
     files: dict[str, str]
 
 
-class Provenance(TypedDict):
+class Origin(TypedDict):
     """What every report says of how it was made."""
 
     command: str
@@ -49,8 +51,13 @@ class Provenance(TypedDict):
     format: int
     version: str
     options: Figures
-    data: DataFigures
     notes: list[str]
+
+
+class Provenance(Origin):
+    """The same for ratings, with what was read."""
+
+    data: DataFigures
 
 
 class TradeOff(TypedDict):
@@ -122,6 +129,28 @@ def by_grouping(document: Figures) -> dict[str, Any]:
         if "groupings" in document
         else {document["options"]["group"]: document}
     )
+
+
+def kind_of(document: Figures) -> Kind:
+    """`adjust` reports as a run does, and a run on interactions as `rerank` does."""
+    if "reranking" in document:
+        return "rerank"
+    return "run" if document["command"] == "adjust" else document["command"]
+
+
+def systems(document: Figures) -> dict[str, Figures]:
+    """What a report measured, by variant; an audit's one system has the name "".
+
+    Each has a block for each of its `groupings`. Those of lists are ListBlocks.
+    """
+    if kind_of(document) != "run":
+        return document.get("held_out", {"": document})
+    found: dict[str, Any] = {}
+    for spec, part in by_grouping(document).items():
+        for variant, block in part["held_out"].items():
+            blocks = found.setdefault(variant, {"groupings": {}})["groupings"]
+            blocks[spec] = block | {"individual": part["individual"]}
+    return found
 
 
 def without_groups(value: Any, kind: Any, is_gone: Callable[[str], bool]) -> Any:

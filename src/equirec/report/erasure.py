@@ -1,4 +1,4 @@
-"""What leaves a run's report when users are erased. A report does not know who is in a group."""
+"""What leaves a report when users are erased. A report does not know who is in a group."""
 
 import copy
 from collections.abc import Set
@@ -6,13 +6,29 @@ from typing import Any
 
 from equirec.evaluation.figures import Figures
 from equirec.evaluation.intervals import MIN_MEMBERS
-from equirec.report.documents import RunPart, without_groups
+from equirec.report.documents import AuditBlock, RunPart, kind_of, without_groups
 
 
-def run_without_users(part: Figures, gone: Set[str]) -> Any:
+def without_users(document: Figures, gone: Set[str]) -> Figures:
+    """An audit of lists names no user, and stays as it is."""
+    kind = kind_of(document)
+    if not gone or kind == "audit-lists":
+        return document
+    if kind == "rerank":
+        return _reranking_without_small(document)
+    erased = _run_without_users if kind == "run" else _audit_without_users
+    if "groupings" not in document:
+        return erased(document, gone)
+    parts = {spec: erased(part, gone) for spec, part in document["groupings"].items()}
+    return {**document, "groupings": parts}
+
+
+def _audit_without_users(block: Figures, gone: Set[str]) -> Any:
+    return without_groups(block, AuditBlock, lambda name: block["individual"] and name in gone)
+
+
+def _run_without_users(part: Figures, gone: Set[str]) -> Any:
     """One grouping's part, less these ids and every group that is small enough to be one user's."""
-    if not gone:
-        return part
     attributes = {
         spec: {variant: _without(block, _small(block)) for variant, block in blocks.items()}
         for spec, blocks in part["attributes"].items()
@@ -30,7 +46,7 @@ def run_without_users(part: Figures, gone: Set[str]) -> Any:
     return kept | {"erased_groups": len(small)}
 
 
-def reranking_without_small(document: Figures) -> Any:
+def _reranking_without_small(document: Figures) -> Any:
     """A re-ranking's report, less every group that is small enough to be one user's."""
     kept: Any = copy.deepcopy(document)
     for spec, first in document["held_out"]["base"]["groupings"].items():

@@ -1,7 +1,10 @@
 """Sentences on what the test for a gap found. Each follows from the figures that it is given."""
 
+from collections.abc import Sequence
+
 from equirec.evaluation.figures import Figures, Gap
 from equirec.evaluation.intervals import MIN_MEMBERS
+from equirec.evaluation.verdict import BY_CONCERN
 from equirec.report import words
 from equirec.report.gates import harm_by_group
 from equirec.report.layout import Table
@@ -15,6 +18,30 @@ VERDICTS = {
     "reduced": "reduced",
     "not_reduced": "not reduced",
 }
+GAP_IN_ERROR = (
+    "The gap is how much larger the typical error (RMSE) of the worst-served group is than that "
+    "of the best-served."
+)
+
+
+def by_strength(groupings: Figures) -> list[str]:
+    """The report's own verdict leads, and among gaps the one that is surely widest."""
+    return sorted(groupings, key=lambda spec: _strength(groupings[spec]), reverse=True)
+
+
+def _strength(block: Figures) -> tuple[int, float, float]:
+    gap: Figures = block["gap"] or {"interval": None, "percent": -1}
+    return -BY_CONCERN.index(block["verdict"]), (gap["interval"] or [0])[0], gap["percent"] or 0
+
+
+def is_clear(bounds: Sequence[float] | None) -> bool:
+    """Whether there is an interval, and it lies on one side of 0."""
+    return bool(bounds and bounds[0] * bounds[1] > 0)
+
+
+def p_meaning(groupings: int) -> str:
+    allowing = f", allowing for {groupings} groupings" * (groupings > 1)
+    return f"p is the chance of differences this large if the groups were served alike{allowing}."
 
 
 def grounds(block: Figures, members: str = "users") -> str:
@@ -32,7 +59,7 @@ def grounds(block: Figures, members: str = "users") -> str:
     return " ".join(said)
 
 
-def no_acquittal(spec: str, gap: Gap) -> str:
+def undetected(spec: str, gap: Gap) -> str:
     """The size of a gap that was not detected. No group is named, since that would be noise."""
     size = words.gap_with_interval(gap, "95% interval ")
     return f"which does not rule one out: by {spec}, chance can explain the measured {size}"
@@ -91,7 +118,7 @@ def clear_changes(baseline: Figures) -> tuple[list[str], list[str]]:
     sure = [
         name
         for name in sorted(harms, key=harms.__getitem__)
-        if (bounds := groups[name]["change_interval"]) and bounds[0] * bounds[1] > 0
+        if is_clear(groups[name]["change_interval"])
     ]
     return [n for n in sure[::-1] if harms[n] > 0], [n for n in sure if harms[n] < 0]
 
@@ -124,7 +151,7 @@ def _gap_change(baseline: Figures, only_losses: bool) -> str:
     if not (change := baseline["gap_change"]):
         return ""
     bounds, way = change["interval"], "went"
-    if bounds and bounds[0] * bounds[1] > 0:
+    if is_clear(bounds):
         way = "widened" if change["points"] > 0 else "narrowed"
     elif all(baseline[side]["verdict"] != "gap" for side in ("before", "after")):
         return "The gap did not clearly change." * bool(bounds)

@@ -1,6 +1,7 @@
-"""Limits that a pipeline sets on a report's figures. Each gate says what failed, by grouping."""
+"""Limits that a pipeline sets on a report's figures. Each gate says what failed, by grouping.
 
-from collections.abc import Mapping
+A `system` is one of `documents.systems`, of ratings or of lists.
+"""
 
 from equirec.errors import InputError, Option
 from equirec.evaluation.figures import Figures
@@ -8,8 +9,11 @@ from equirec.options import require_number
 from equirec.report import words
 
 
-def gaps_above(blocks: Mapping[str, Figures], percent: float) -> dict[str, str]:
+def gaps_above(system: Figures, percent: float) -> dict[str, str]:
     """The gap counts as measured; a bias counts only where chance does not explain it."""
+    if not (blocks := system["groupings"]):
+        raise InputError(Option("fail_above"), " needs ", Option("group"), ".")
+    _require_feedback(system, "fail_above")
     require_number("fail_above", percent, 0)
     failures, limit = {}, f"above the limit of {percent:g}%"
     for spec, block in blocks.items():
@@ -33,7 +37,10 @@ def gaps_above(blocks: Mapping[str, Figures], percent: float) -> dict[str, str]:
     return failures
 
 
-def groups_worse(blocks: Mapping[str, Figures], percent: float) -> dict[str, str]:
+def groups_worse(system: Figures, percent: float) -> dict[str, str]:
+    """Without a grouping, all users are one group."""
+    _require_feedback(system, "fail_worse")
+    blocks = system["groupings"] or {"all users": system["all"]}
     require_number("fail_worse", percent, 0)
     failures = {}
     for spec, block in blocks.items():
@@ -57,6 +64,18 @@ def groups_worse(blocks: Mapping[str, Figures], percent: float) -> dict[str, str
     return failures
 
 
+def shortfall_above(system: Figures, percent: float) -> dict[str, str]:
+    if "providers" not in system:
+        raise InputError(Option("fail_shortfall"), " belongs to lists, not to ratings.")
+    require_number("fail_shortfall", percent, 0)
+    if (providers := system["providers"]) is None:
+        raise InputError(Option("fail_shortfall"), " needs ", Option("providers"), ".")
+    spec, size = providers["spec"], words.share(providers["shortfall"])
+    if round(100 * providers["shortfall"], 9) <= percent:
+        return {}
+    return {spec: f"the shortfall by {spec} is {size}, above the limit of {percent:g}%"}
+
+
 def harm_by_group(baseline: Figures) -> dict[str, float]:
     """The percent by which each group with enough evidence got worse; below 0, better."""
     sign = -1 if baseline["higher_is_better"] else 1
@@ -65,3 +84,9 @@ def harm_by_group(baseline: Figures) -> dict[str, float]:
         for name, group in baseline["groups"].items()
         if group["gated"] and group["members"]
     }
+
+
+def _require_feedback(system: Figures, gate: str) -> None:
+    """Lists that were measured without feedback have no figure of quality."""
+    if "measure" in system and system["measure"] not in system["all"]:
+        raise InputError(Option(gate), " needs ", Option("feedback"), ".")

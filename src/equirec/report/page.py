@@ -1,9 +1,13 @@
 """A page as HTML: one file with no script, which fetches nothing."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from importlib.util import cache_from_source
+from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 from rich.cells import cell_len
 
@@ -99,7 +103,18 @@ def _ems(table: Table) -> float:
 def _templates() -> Any:
     import jinja2
 
+    class Compiled(jinja2.FileSystemBytecodeCache):
+        """Keeps compiled templates beside Python's own bytecode, where that can be written."""
+
+        def dump_bytecode(self, bucket: Any) -> None:
+            with suppress(OSError):
+                super().dump_bytecode(bucket)
+
+    # A change in this file, such as in the escaping, compiles the same template differently.
+    versions = f"{jinja2.__version__}-{crc32(Path(__file__).read_bytes()):x}"
+    folder = str(Path(cache_from_source(__file__)).parent)
     environment = jinja2.Environment(
+        bytecode_cache=Compiled(folder, f"template-%s-{versions}.cache"),
         loader=jinja2.PackageLoader("equirec.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,

@@ -121,11 +121,21 @@ def quoted(name: str) -> str:
     return f'"{name}"'
 
 
+def capitalised(text: str) -> str:
+    """With a capital first letter, and the others as they are."""
+    return text[0].upper() + text[1:]
+
+
+def joined(parts: Sequence[str]) -> str:
+    """Such as `a, b and c`."""
+    return " and ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
+
+
 def listed(names: Sequence[str], most: int = 5) -> str:
     shown = [quoted(name) for name in names[:most]]
     if len(names) > most:
         shown.append(f"{len(names) - most:,} more")
-    return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
+    return joined(shown)
 
 
 def shown_groups(

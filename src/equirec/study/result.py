@@ -33,7 +33,7 @@ class Plan:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study:
-    """Prints as text, and shows as a page in a notebook.
+    """The result of `reproduce`. It prints as text, and shows as a page in a notebook.
 
     Figures are in-sample unless their column starts with `held_out_`; `book_` marks the book's.
     """

@@ -77,7 +77,7 @@ def read_workbook(path: Path) -> Workbook:
         reason = str(error).partition("\n")[0]
         raise InputError(
             f"{path} is not the authors' workbook ({reason}). For ratings of your own, use ",
-            Option("data"),
+            Option("ratings"),
             f". The workbook is at {URL}",
         ) from error
     feedback = {

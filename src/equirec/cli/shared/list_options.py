@@ -1,20 +1,19 @@
 """The options of the commands that work on top-N lists."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import click
 
-from equirec.cli.shared.repairing import choice_of
+from equirec.cli.shared.options import choice_of, together
 from equirec.errors import InputError, Option
 from equirec.options import Target
 
-n_option = click.option("-n", default=10, help="How many places of each list count.")
 providers_option = click.option(
     "--providers",
     metavar="SPEC",
-    help="Who gets the exposure: a column of --items such as seller, item (each item alone), or "
-    "80-20 (the most popular fifth against the rest).",
+    help="Who gets the exposure: a column of --items such as seller, item (each item alone; the "
+    "default), or 80-20 (the most popular fifth against the rest).",
 )
 target_option = click.option(
     "--target",
@@ -23,20 +22,20 @@ target_option = click.option(
     help="A provider is due its share of the history, its share of the items, or an equal share.",
 )
 
-
-def reranking_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """What `rerank` shares with a run on interactions."""
-    spend = click.option(
+# What `rerank` shares with a run on interactions.
+reranking_options = together(
+    click.option("-n", default=10, help="The length of a list, up to 200."),
+    providers_option,
+    target_option,
+    click.option(
         "--spend",
         type=float,
         metavar="PERCENT",
-        help="How much of the gain buys exposure. With a gap: 0, of the worst-served group's. "
-        "Without: 50 if --providers is given, else what keeps the shortfall from rising.",
-    )
-    repeats = click.option(
-        "--repeats", is_flag=True, help="Let a list hold what its user has had before."
-    )
-    return n_option(providers_option(target_option(spend(repeats(command)))))
+        help="The percent of the gain in list quality that is traded for providers' exposure. The "
+        "default depends on whether the groups differ.",
+    ),
+    click.option("--repeats", is_flag=True, help="Let a list hold what its user has had before."),
+)
 
 
 def require_limits(fail_above: float | None, options: Mapping[str, Any], *needed: str) -> None:

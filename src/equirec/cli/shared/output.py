@@ -4,39 +4,24 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from equirec.progress import Progress
-
-if TYPE_CHECKING:
-    from equirec.model.audit import Audit
-    from equirec.model.top_n.audit_result import ListAudit
 
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print one JSON document instead of tables."
 )
 
 
-def print_json(document: Any) -> None:
-    click.echo(json.dumps(document, indent=2, allow_nan=False))
+def print_result(result: Any, as_json: bool) -> None:
+    """A report, study or inspection: as its text, or as its `to_dict` in JSON."""
+    click.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False) if as_json else str(result))
 
 
 def notice(message: str) -> None:
     click.echo(message, err=True)
-
-
-def show_audit(report: "Audit | ListAudit", out: str | None, as_json: bool) -> None:
-    """Save the report if a folder is named, and print it."""
-    if out:
-        report.save(out)
-        notice(f"The report is in {Path(out, 'report.html')}")
-    if as_json:
-        print_json(report.document)
-    else:
-        click.echo(report)
 
 
 def prints_aside() -> AbstractContextManager[Any]:

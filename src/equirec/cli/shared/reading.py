@@ -6,6 +6,7 @@ from typing import Any, get_args
 
 import click
 
+from equirec.cli.shared.options import together
 from equirec.reading.options import OPTION_NAMES, Layout, Role
 
 
@@ -21,7 +22,7 @@ def _declared_missing(
     return missing
 
 
-_OPTIONS = (
+_with_options = together(
     click.option(
         "--scale",
         metavar="LOW:HIGH",
@@ -74,6 +75,4 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
         given = {name: value for name in OPTION_NAMES if (value := options.pop(name))}
         return command(*arguments, reading=given, **options)
 
-    for option in reversed(_OPTIONS):
-        with_reading = option(with_reading)
-    return with_reading
+    return _with_options(with_reading)

@@ -1,6 +1,5 @@
 """The result of an audit of lists: its report, and its tables by user and by provider."""
 
-import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,14 +11,13 @@ from equirec.data.dataset import Dataset
 from equirec.errors import InputError, Option
 from equirec.evaluation.top_n.judge import ListJudge
 from equirec.measures.exposure import exposure, shares
-from equirec.model.audit import group_labels, save_audit
-from equirec.report.result import Report
-from equirec.report.top_n import gates
+from equirec.model.audit_output import AuditReport, group_labels
+from equirec.report.top_n.documents import ListData
 
 
 @dataclass(frozen=True, repr=False)
-class ListAudit(Report):
-    """A report that can also give each user's and each provider's figures, and be saved."""
+class ListAudit(AuditReport):
+    """The report that `audit_lists` returns. It also has tables by user and by provider."""
 
     _data: Dataset = field(compare=False)
     _judge: ListJudge = field(compare=False)
@@ -75,24 +73,15 @@ class ListAudit(Report):
             )
         return pl.DataFrame(columns).sort(pl.col("share") - pl.col("target"), maintain_order=True)
 
-    def above(self, percent: float) -> list[str]:
-        """The groupings whose like-for-like gap is above a limit in percent."""
-        return list(gates.gaps_above(self.document, percent))
 
-    def worse(self, percent: float) -> list[str]:
-        """The groupings in which a group got worse than under the baseline by over `percent`."""
-        return list(gates.groups_worse(self.document, percent))
-
-    def failures(
-        self,
-        *,
-        above: float | None = None,
-        worse: float | None = None,
-        shortfall: float | None = None,
-    ) -> list[str]:
-        """Why the lists fail these limits, in percent, in words; empty if they pass."""
-        return gates.list_failures(self.document, above, worse, shortfall)
-
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write report.json and report.html."""
-        save_audit(self, folder)
+def list_data(data: Dataset, judge: ListJudge) -> ListData:
+    """What a report on lists says of the tables that were read."""
+    return ListData(
+        users=len(data.user_ids),
+        items=len(data.item_ids),
+        lists=0 if data.lists is None else len(data.lists),
+        history=len(judge.history),
+        feedback=None if judge.feedback is None else len(judge.feedback),
+        counts=data.counts,
+        files=data.files,
+    )

@@ -19,9 +19,9 @@ from equirec.mitigation.reranking.options import RerankOptions
 from equirec.mitigation.reranking.prices import Solution
 from equirec.mitigation.reranking.shelf import Shelf
 from equirec.mitigation.reranking.trial import Outcome, Plan
-from equirec.model.provenance import provenance
-from equirec.report.top_n.document import ListData
-from equirec.report.top_n.rerank_document import Chosen, Repeats, RerankDocument, Reranking
+from equirec.model.provenance import origin
+from equirec.model.top_n.audit_result import list_data
+from equirec.report.top_n.documents import Chosen, Repeats, RerankDocument, Reranking
 
 
 class Evidence(NamedTuple):
@@ -52,16 +52,7 @@ def rerank_document(
     fell = round(after["shortfall"], 3) < round(before["shortfall"], 3)
     notes = [*(note for groups in judge.groupings for note in groups.notes), *shelf.providers.notes]
     command = "run" if data.lists is None else "rerank"
-    facts = provenance(command, asdict(options), data, notes, title)
-    read = ListData(
-        users=len(data.user_ids),
-        items=len(data.item_ids),
-        lists=0 if data.lists is None else len(data.lists),
-        history=len(judge.history),
-        feedback=None if judge.feedback is None else len(judge.feedback),
-        counts=facts["data"]["counts"],
-        files=facts["data"]["files"],
-    )
+    facts = origin(command, asdict(options), data, notes, title)
     reranking = Reranking(
         **_chosen(outcome.plan, judge, groupings, base[:, 0] >= 0),
         halves=[_chosen(plan, judge, groupings, base[:, 0] >= 0) for plan in outcome.halves],
@@ -76,7 +67,7 @@ def rerank_document(
     return plain(
         {
             **facts,
-            "data": read,
+            "data": list_data(data, judge),
             "verdict": overall_verdict(verdicts.values()) if verdicts else of_shortfall,
             "verdicts": verdicts,
             "held_out": blocks,

@@ -36,7 +36,7 @@ from equirec.rankers.popular import Popularity, learn_popularity
 from equirec.rankers.ranker import CANDIDATES, Allowed, Ranker
 from equirec.rankers.recency import Clock
 from equirec.recommenders.own_ranker import OwnRanker
-from equirec.report.top_n.rerank_document import Repeats
+from equirec.report.top_n.documents import Repeats
 from equirec.serving.catalogue import Catalogue
 from equirec.serving.ranking import ListScorer, RankingLister, TrainedRanker
 

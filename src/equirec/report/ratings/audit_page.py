@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from equirec.evaluation.figures import Figures
-from equirec.evaluation.verdict import BY_CONCERN
 from equirec.report import charts, findings, shared_sections, words
 from equirec.report.documents import AuditBlock, AuditDocument
 from equirec.report.layout import Axis, Bullets, Intervals, Page, RowChart, Section, Table
@@ -25,7 +24,7 @@ _LIMITS = (
 
 def audit_page(document: AuditDocument) -> Page:
     groupings = document["groupings"]
-    ranked = by_strength(groupings)
+    ranked = findings.by_strength(groupings)
     lead, about = ranked[0], shared_sections.subject(document)
     overall = {key: value for key, value in groupings[lead].items() if key not in _BY_GROUPING}
     is_biased = any(map(findings.has_bias, groupings.values()))
@@ -47,16 +46,6 @@ def audit_page(document: AuditDocument) -> Page:
     )
 
 
-def by_strength(groupings: Figures) -> list[str]:
-    """The report's own verdict leads, and among gaps the one that is surely widest."""
-    return sorted(groupings, key=lambda spec: _strength(groupings[spec]), reverse=True)
-
-
-def _strength(block: Figures) -> tuple[int, float, float]:
-    gap: Figures = block["gap"] or {"interval": None, "percent": -1}
-    return -BY_CONCERN.index(block["verdict"]), (gap["interval"] or [0])[0], gap["percent"] or 0
-
-
 def verdict_sentence(spec: str, block: AuditBlock, is_biased: bool) -> str:
     gap, verdict = block["gap"], block["verdict"]
     if verdict == "too_little_data":
@@ -71,7 +60,7 @@ def verdict_sentence(spec: str, block: AuditBlock, is_biased: bool) -> str:
             f"{words.gap_with_interval(gap, '95% interval ')}."
         )
     else:
-        said = f"No gap in the size of errors was detected, {findings.no_acquittal(spec, gap)}."
+        said = f"No gap in the size of errors was detected, {findings.undetected(spec, gap)}."
     return _BIASED * is_biased + said
 
 
@@ -94,10 +83,7 @@ def _setback(groupings: dict[str, AuditBlock]) -> str:
 def _summary(groupings: dict[str, AuditBlock], ranked: list[str]) -> Iterator[str]:
     gaps = [spec for spec in ranked if groupings[spec]["verdict"] == "gap"]
     if (lead := groupings[ranked[0]])["gap"]:
-        meaning = (
-            "The gap is how much larger the typical error (RMSE) of the worst-served group is "
-            "than that of the best-served."
-        )
+        meaning = findings.GAP_IN_ERROR
         if gaps:
             grounds = findings.grounds(lead, lead["members"])
             meaning += f" Here {shared_sections.extremes(lead)}. {grounds}".rstrip()
@@ -146,9 +132,8 @@ def _overview(groupings: dict[str, AuditBlock]) -> Section:
         "Evidence",
     ]
     caption = (
-        "R_grp is the variance of the groups' losses (mean squared errors); 0 is equal. p is the "
-        "chance of differences this large if the groups were served alike"
-        + (f", allowing for {len(rows)} groupings." if len(rows) > 1 else ".")
+        "R_grp is the variance of the groups' losses (mean squared errors); 0 is equal. "
+        + findings.p_meaning(len(rows))
     )
     if not (is_named := any(row[2] for row in rows)):
         header, *rows = (row[:2] + row[3:] for row in (header, *rows))

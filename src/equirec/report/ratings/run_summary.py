@@ -20,10 +20,6 @@ from equirec.report.shared_sections import caveat, extremes
 
 _NEARLY_ALL, _MOST = 0.8, 0.5
 _MOST_GAP_TILES = 4
-_MEANING = (
-    "The gap is how much larger the typical error (RMSE) of the worst-served group is than that "
-    "of the best-served."
-)
 _ERASED = (
     f"A user was erased, so groups of under {MIN_MEMBERS} users were removed from this report. "
     "What it says of groups is about the others."
@@ -70,18 +66,16 @@ def tone(runs: Sequence[RunDocument]) -> Tone:
             return True
         return shows_gap(fair) and (not had_gap(run) or (_remaining(run) or 0) >= _NEARLY_ALL)
 
-    return (
-        "warning"
-        if any(map(is_worrying, runs))
-        else "good"
-        if any(map(had_gap, runs))
-        else "neutral"
-    )
+    if any(map(is_worrying, runs)):
+        return "warning"
+    return "good" if any(map(had_gap, runs)) else "neutral"
 
 
 def summary(runs: Sequence[RunDocument]) -> list[str]:
     first, runs = runs[0], _by_concern(runs)
-    meaning = _sentences(_MEANING * (not first["individual"]), _UNSEEN[first["command"]])
+    meaning = _sentences(
+        findings.GAP_IN_ERROR * (not first["individual"]), _UNSEEN[first["command"]]
+    )
     if len(runs) == 1:
         found = [_overfit(first), _sentences(_found(first), meaning)]
     else:
@@ -172,7 +166,7 @@ def _verdict(run: RunDocument) -> str:
         return "No gap in error between single users was detected, which does not rule one out."
     if not had_gap(run):
         assert base["gap"] is not None
-        doubt = findings.no_acquittal(spec, base["gap"])
+        doubt = findings.undetected(spec, base["gap"])
         if shows_gap(base):  # Version 0.1 tested on other ratings.
             measured = words.gap_with_interval(base["gap"], "95% interval ")
             doubt = f"which does not rule one out: by {spec}, held-out ratings show {measured}"

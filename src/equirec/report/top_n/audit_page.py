@@ -6,7 +6,6 @@ from equirec.evaluation.figures import Figures
 from equirec.evaluation.verdict import BY_CONCERN
 from equirec.report import findings, shared_sections, words
 from equirec.report.layout import Bullets, Headline, Page, Section
-from equirec.report.ratings.audit_page import by_strength
 from equirec.report.top_n import sections, sentences
 
 _LIMITS = (
@@ -20,7 +19,7 @@ def list_audit_page(document: Figures) -> Page:
     groupings, files = document["groupings"], document["data"]["files"]
     systems = [files[name] for name in ("lists", "baseline") if name in files and "lists" in files]
     about = document["title"] or " against ".join(systems)
-    ranked = by_strength(groupings) if sentences.is_judged(document) else []
+    ranked = findings.by_strength(groupings) if sentences.is_judged(document) else []
     # A gap between levels of activity is to be expected, so one that holds it equal leads.
     ranked.sort(
         key=lambda s: (
@@ -86,7 +85,7 @@ def _summary(document: Figures, ranked: list[str]) -> Iterator[str]:
 def _needs_attention(change: Figures) -> bool:
     """Whether a group measures worse than under the baseline, or the gap clearly moved."""
     bounds = change["gap_change"] and change["gap_change"]["interval"]
-    has_moved = bool(bounds) and bounds[0] * bounds[1] > 0
+    has_moved = findings.is_clear(bounds)
     return has_moved or any((group["change"] or 0) < 0 for group in change["groups"].values())
 
 
@@ -116,9 +115,7 @@ def _headlines(document: Figures, ranked: list[str]) -> Iterator[Headline]:
     if sentences.is_judged(document):
         popular = overall.get("popular")
         detail = "" if popular is None else f"the popular list: {words.number(popular)}"
-        yield Headline(
-            name[0].upper() + name[1:], words.number(overall[document["measure"]]), detail
-        )
+        yield Headline(words.capitalised(name), words.number(overall[document["measure"]]), detail)
     if providers := document["providers"]:
         chance = f"at random: {words.share(providers['random_shortfall'])}"
         yield Headline(

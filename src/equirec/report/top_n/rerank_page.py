@@ -114,7 +114,7 @@ def _trade_off(document: Figures) -> PlotChart:
     if is_judged(base):
         values = {variant: block["all"][block["measure"]] for variant, block in blocks.items()}
         name = sentences.measure_name(base)
-        y = Axis(f"{name[0].upper()}{name[1:]} (higher is better)")
+        y = Axis(f"{words.capitalised(name)} (higher is better)")
     else:
         values = {"base": 100, "fair": 100 * (1 - document["reranking"]["score_lost"])}
         y = Axis("Score kept (higher is better)", unit="%")

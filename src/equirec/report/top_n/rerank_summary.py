@@ -55,7 +55,7 @@ def headlines(document: Figures) -> Iterator[Headline]:
             yield Headline(f"Gap by {spec}", " → ".join(sizes), findings.VERDICTS[verdict])
     if sentences.is_judged(base):
         name, values = sentences.measure_name(base), [_value(b) for b in (base, fair, best)]
-        label = name[0].upper() + name[1:]
+        label = words.capitalised(name)
         yield Headline(label, " → ".join(values[:2]), f"with nothing spent: {values[2]}")
     else:
         lost = words.share(document["reranking"]["score_lost"])
@@ -66,10 +66,6 @@ def headlines(document: Figures) -> Iterator[Headline]:
     yield Headline(f"Shortfall by {after['spec']}", moved, chance)
     among = f"of {after['count']:,} {sentences.provider_noun(after)}s"
     yield Headline("Never shown", f"{before['never_shown']:,} → {after['never_shown']:,}", among)
-
-
-def overall_change(block: Figures) -> Figures:
-    return block["all"]["baseline"]["groups"]["all"]
 
 
 def _gap(spec: str, document: Figures) -> str:
@@ -111,9 +107,7 @@ def _quality(document: Figures) -> str:
         f"Over {base['all']['users']:,} held-out users, {sentences.measure_name(base)} went from "
         f"{_value(base)} to {_value(fair)}"
     )
-    if bounds := (change := overall_change(fair))["change_interval"]:
-        said += f", {words.change(change['change'])}"
-        said += f" (95% interval {words.span(bounds, words.change)})"
+    said += sentences.size_of_change(sentences.change_of_all(fair))
     return f"{said}." + " The lists got worse." * _is_worse(document)
 
 
@@ -141,7 +135,7 @@ def _changes(document: Figures, sure: bool) -> Iterator[str]:
 
 def _is_worse(document: Figures) -> bool:
     fair = document["held_out"]["fair"]
-    bounds = sentences.is_judged(fair) and overall_change(fair)["change_interval"]
+    bounds = sentences.is_judged(fair) and sentences.change_of_all(fair)["change_interval"]
     return bool(bounds and bounds[1] < 0)
 
 
@@ -174,7 +168,7 @@ def _kind(chosen: Figures) -> object:
 
 
 def _little_gain(document: Figures) -> str:
-    gain = overall_change(document["held_out"]["best"])["change"]
+    gain = sentences.change_of_all(document["held_out"]["best"])["change"]
     if document["reranking"]["blend"] and (gain is None or gain >= LITTLE_GAIN):
         return ""
     found = (

@@ -47,9 +47,8 @@ def overview(block: Figures) -> Section | None:
         return None
     header = ["Grouping", "Verdict", "Served worst", "Gap (95% interval)", "Raw gap", "Evidence"]
     caption = (
-        f"Gaps are in {measure_name(block)}. The raw gap does not hold activity equal. p is the "
-        "chance of differences this large if the groups were served alike"
-        + (f", allowing for {len(rows)} groupings." if len(rows) > 1 else ".")
+        f"Gaps are in {measure_name(block)}. The raw gap does not hold activity equal. "
+        + findings.p_meaning(len(rows))
     )
     return Section("Overview", [Table(header, rows, caption, labels=3)])
 
@@ -132,7 +131,7 @@ def data_section(document: Figures) -> Section:
     data = document["data"]
     tables = [f"{data['lists']:,} places in lists"] * bool(data["lists"])
     tables += [f"{data[key]:,} pairs of {key}" for key in ("history", "feedback") if data[key]]
-    read = " and ".join(filter(None, (", ".join(tables[:-1]), tables[-1])))
+    read = words.joined(tables)
     if data["files"]:
         read += f", from {', '.join(dict.fromkeys(data['files'].values()))}"
     return Section(
@@ -211,7 +210,7 @@ def _quality_chart(part: Figures, names: list[str], block: Figures) -> RowChart:
     series = {"Raw mean": charts.points(groups, names, block["measure"])}
     if _is_adjusted(part):
         series = {"Like for like": charts.points(groups, names, "like_for_like"), **series}
-    axis = Axis(f"{name[0].upper()}{name[1:]} (right is better)")
+    axis = Axis(f"{words.capitalised(name)} (right is better)")
     return RowChart(names, [Intervals(axis, series)], "How good each group's lists are.")
 
 

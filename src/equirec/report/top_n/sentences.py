@@ -72,7 +72,7 @@ def grouping(spec: str, block: Figures) -> str:
             "out that one group's lists are twice as good as another's."
         )
     if part["verdict"] == "no_detectable_gap":
-        return f"No gap in {name} was detected{basis}, {findings.no_acquittal(spec, gap)}."
+        return f"No gap in {name} was detected{basis}, {findings.undetected(spec, gap)}."
     return (
         f"By {spec}, {quoted(gap['worst'])} gets the worst lists. Its gap to {quoted(gap['best'])} "
         f"in {name} is {words.gap_with_interval(gap, '95% interval ')}{basis}. "
@@ -227,7 +227,7 @@ def providers_against_baseline(figures: Figures) -> str:
 def popularity(overall: Figures) -> str:
     """Popularity bias, where chance does not explain it."""
     bounds = overall.get("popularity_lift_interval")
-    if not bounds or bounds[0] * bounds[1] <= 0 or abs(lift := overall["popularity_lift"]) < 0.05:
+    if not findings.is_clear(bounds) or abs(lift := overall["popularity_lift"]) < 0.05:
         return ""
     return (
         f"The listed items are {words.percent(abs(lift))} {'more' if lift > 0 else 'less'} popular "
@@ -254,16 +254,26 @@ def uneven_popularity(spec: str, block: Figures) -> str:
     )
 
 
+def change_of_all(block: Figures) -> Figures:
+    """The figures of all users' change from the baseline."""
+    return block["all"]["baseline"]["groups"]["all"]
+
+
+def size_of_change(change: Figures) -> str:
+    """Such as `, +4.0% (95% interval +1.0% to +7.0%)`; nothing without an interval."""
+    if not (bounds := change["change_interval"]):
+        return ""
+    return f", {words.change(change['change'])} (95% interval {words.span(bounds, words.change)})"
+
+
 def overall_change(block: Figures) -> str:
     """All users' change from the baseline."""
     if "baseline" not in block["all"]:
         return ""
-    change = block["all"]["baseline"]["groups"]["all"]
+    change = change_of_all(block)
     before, after = (words.number(change[side]) for side in ("before", "after"))
     said = f"From the baseline, {measure_name(block)} over all users went from {before} to {after}"
-    if bounds := change["change_interval"]:
-        said += f", {words.change(change['change'])}"
-        said += f" (95% interval {words.span(bounds, words.change)})"
+    said += size_of_change(change)
     if missed := block["all"].get("without_baseline"):
         said += f". The baseline has no list for {missed:,} of them, which counts as a score of 0"
     if block["click_rate"]:

@@ -1,12 +1,28 @@
-"""The type of the `report.json` of `rerank`, and of a run on interactions."""
+"""The types of the `report.json` of `audit_lists`, of `rerank`, and of a run on interactions."""
 
 from typing import TypedDict
 
-from equirec.evaluation.figures import ByGroup, Figures, Verdict
+from equirec.evaluation.figures import ByGroup, Verdict
 from equirec.evaluation.top_n.figures import ListBlock, ProviderFigures
 from equirec.mitigation.reranking.options import Rule
 from equirec.options import Split
-from equirec.report.top_n.document import ListData
+from equirec.report.documents import Origin
+
+
+class ListData(TypedDict):
+    """`lists` counts the places of all lists; `history` and `feedback` count user-item pairs."""
+
+    users: int
+    items: int
+    lists: int
+    history: int
+    feedback: int | None
+    counts: dict[str, int]
+    files: dict[str, str]
+
+
+class ListAuditDocument(ListBlock, Origin):
+    data: ListData
 
 
 class Chosen(TypedDict):
@@ -49,14 +65,8 @@ class TradeOff(TypedDict):
     shortfall: float
 
 
-class RerankDocument(TypedDict):
-    command: str
-    title: str | None
-    format: int
-    version: str
-    options: Figures
+class RerankDocument(Origin):
     data: ListData
-    notes: list[str]
     verdict: Verdict
     """That of `verdicts` which most needs attention. If there are none, it is on the shortfall."""
     verdicts: dict[str, Verdict]

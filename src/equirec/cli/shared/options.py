@@ -1,17 +1,16 @@
-"""The options that several commands share, and the ending of `run`, `adjust` and `demo`."""
+"""The options that several commands share."""
 
 from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import click
 
-from equirec.cli.shared.gates import exit_on, fail_above_option
-from equirec.cli.shared.output import notice
+from equirec.cli.shared.gates import fail_above_option
 from equirec.options import GroupLoss, Objective, RunOptions, Split
 
-if TYPE_CHECKING:
-    from equirec.report.result import Report
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 class SeveralGroups(click.Command):
@@ -25,10 +24,25 @@ class SeveralGroups(click.Command):
         return super().parse_args(ctx, spelled)
 
 
+def together(*options: Decorator) -> Decorator:
+    """One decorator that adds these options, in this order."""
+    return lambda command: reduce(lambda result, add: add(result), reversed(options), command)
+
+
 def choice_of(literal: Any) -> click.Choice[str]:
     return click.Choice(get_args(literal), case_sensitive=False)
 
 
+out_option = click.option(
+    "--out", required=True, type=Path, metavar="DIR", help="Where to write the result."
+)
+report_option = click.option("--out", metavar="DIR", help="Write report.json and report.html here.")
+users_option = click.option(
+    "--users", metavar="FILE", help="A user column, and attributes to group by."
+)
+resamples_option = click.option(
+    "--resamples", default=1000, help="How many resamples the intervals rest on."
+)
 scheduler_option = click.option(
     "--scheduler", metavar="URL", help="Do the work on the Dask cluster with this scheduler."
 )
@@ -57,12 +71,12 @@ def group_option(required: bool) -> Any:
     )
 
 
-_OPTIONS = (
+repair_options = together(
+    out_option,
+    users_option,
     click.option(
-        "--out", required=True, type=Path, metavar="DIR", help="Where to write the result."
+        "--items", metavar="FILE", help="An item column, and any name, tags (a|b|c) and providers."
     ),
-    click.option("--users", metavar="FILE", help="A table of user and any attributes."),
-    click.option("--items", metavar="FILE", help="A table of item, name and tags (a|b|c)."),
     click.option(
         "--objective",
         type=choice_of(Objective),
@@ -93,21 +107,3 @@ _OPTIONS = (
     fail_above_option,
     title_option,
 )
-
-
-def repair_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
-
-
-def show_result(
-    report: "Report",
-    folder: Path,
-    as_json: bool,
-    fail_above: float | None = None,
-    fail_shortfall: float | None = None,
-) -> None:
-    click.echo(report.to_json() if as_json else f"{report}\n", nl=False)
-    notice(f"\nSaved in {folder}. The full report: {folder / 'report.html'}")
-    exit_on(report.failures(above=fail_above, shortfall=fail_shortfall))
