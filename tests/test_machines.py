@@ -1,14 +1,16 @@
-"""Machines that differ from a developer's: forks, quotas, signals, and nowhere to write."""
+"""Machines that differ from a developer's: forks, quotas, signals, locks and nowhere to write."""
 
 import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import equirec
 from equirec.compute.parallel import cpu_quota
+from equirec.storage.folder import write_files
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc, forks and signals")
 
@@ -18,9 +20,16 @@ def python(code, *arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
 
 
-def test_a_forked_pool_gets_an_error_that_names_spawn():
+AS_ON_MACOS = (
+    "from equirec.compute import forks\n"
+    "forks.sys, forks.Path = types.SimpleNamespace(platform='darwin'), lambda _: Path(os.devnull)\n"
+)
+
+
+@pytest.mark.parametrize("system", ["", AS_ON_MACOS], ids=["Linux", "macOS"])
+def test_a_forked_pool_gets_an_error_that_names_spawn(system):
     done = python(
-        "import equirec, multiprocessing\n"
+        f"import equirec, multiprocessing, os, types\nfrom pathlib import Path\n{system}"
         "data = equirec.sample()\n"
         "def fit(seed): equirec.FairRecommender(group='gender', seed=seed).fit(data)\n"
         "multiprocessing.get_context('fork').Pool(1).map(fit, [0])"
@@ -73,6 +82,21 @@ def test_sigterm_while_saving_leaves_the_whole_result_and_nothing_else(tmp_path)
     )
     assert done.returncode == -signal.SIGTERM
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b"]
+
+
+def test_a_file_that_windows_holds_open_leaves_the_earlier_result_whole(tmp_path, monkeypatch):
+    write_files(tmp_path, {"model.zip": "old", "lists.csv": "old"})
+    replace = Path.replace
+
+    def replace_unless_open(source, target):
+        if target.name == "lists.csv":
+            raise PermissionError("It is being used by another process")
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", replace_unless_open)
+    with pytest.raises(PermissionError):
+        write_files(tmp_path, {"model.zip": "new", "lists.csv": "new"})
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old", "old"]
 
 
 def test_unbuffered_output_that_is_cut_short_is_an_error(tmp_path):

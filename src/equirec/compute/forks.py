@@ -1,6 +1,7 @@
 """Polars' threads do not survive a fork, and the child would wait for them for ever."""
 
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,6 +12,9 @@ _threads_are_lost = _threads_were_running = False
 
 def require_polars_threads() -> None:
     """Raise where a table operation would hang."""
+    global _threads_were_running
+    # Only Linux lists a process's threads. Elsewhere, the operation to come stands for them.
+    _threads_were_running |= sys.platform != "linux"
     if _threads_are_lost:
         raise EquirecError(
             "This process was forked from one that had used Polars, which cannot work here. Start "

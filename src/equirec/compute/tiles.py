@@ -7,15 +7,15 @@ has would spill to memory. So a tile's shape follows the registers' width. No re
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import config, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 
 from equirec.compute.simd import LANES, address, as_vector, call, intrinsic, repeat
 
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
-    _FEATURES = binding.get_host_cpu_features().flatten()
+    _FEATURES = codegen.get_host_cpu_features()  # LLVM's own raises on some Arm machines.
 
 HAS_WIDE_REGISTERS = "+avx512f" in _FEATURES
 FULL_ROWS = 8 if HAS_WIDE_REGISTERS else 4

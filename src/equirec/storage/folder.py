@@ -33,6 +33,9 @@ def write_files(folder: str | os.PathLike[str], files: Mapping[str, bytes | str]
                 file.write(content.encode() if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())
+        # Windows cannot replace a file that is open, in Excel say. Find that out before any moves.
+        for earlier in filter(Path.exists, (target / name for name in files)):
+            earlier.replace(earlier)
         for name in files:
             Path(staging, name).replace(target / name)
 

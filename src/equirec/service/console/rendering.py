@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Any
 
@@ -32,8 +32,11 @@ _TEMPLATES.globals.update(
 _TEMPLATES.filters.update(
     chart=lambda chart: Markup(chart_html(chart)),
     fragment=lambda page: Markup(to_fragment(page)),
+    # On Windows, `fromtimestamp` fails past the year 3000.
     instant=lambda seconds: (
-        datetime.fromtimestamp(seconds, UTC) if 0 <= seconds <= LAST_SECOND else None
+        datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds)
+        if 0 <= seconds <= LAST_SECOND
+        else None
     ),
     marked_up=marked_up,
     thousands="{:,}".format,
