@@ -1,15 +1,29 @@
 # Every target sets up what it needs, in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PIP := $(BIN)/python -m pip install --quiet
+UV := $(BIN)/uv --quiet
+LOWEST := .venv-lowest
 
-.PHONY: demo test lint bench constraints
+.PHONY: demo kernels test test-lowest lint docs bench constraints
 
 demo: .venv/has-core
 	$(BIN)/equirec demo
 
-test: .venv/has-tools
+# Compiles what most tests need once, rather than in each of their processes.
+kernels: .venv/has-tools
+	$(BIN)/python -m tests.warm_up
+
+test: .venv/has-tools kernels
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# The built package, on the lowest versions that pyproject.toml allows.
+test-lowest: | $(BIN)/uv
+	$(UV) venv --clear --python $(BIN)/python $(LOWEST)
+	$(UV) pip compile pyproject.toml --extra service --extra dask --extra gurobi \
+		--resolution lowest-direct --python $(LOWEST) > $(LOWEST)/versions.txt
+	$(UV) pip install --python $(LOWEST) --requirement $(LOWEST)/versions.txt . httpx hypothesis pytest
+	$(LOWEST)/bin/pytest tests/smoke.py
 
 lint: .venv/has-tools
 	$(BIN)/ruff check .
@@ -17,23 +31,32 @@ lint: .venv/has-tools
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
+# The manual as a site. A broken link, anchor or docstring fails the build.
+docs: .venv/has-tools
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env --conf-dir docs \
+		--doctree-dir build/doctrees . build/site
+	@echo "Open build/site/index.html"
+
 bench: .venv/has-core
 	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.rerank prices
 
 # Pins the newest versions that pyproject.toml allows.
-constraints: .venv/has-core
-	$(BIN)/python -m pip install --quiet uv
-	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 --upgrade \
-		--no-header --no-annotate --quiet --output-file constraints.txt
+constraints: | $(BIN)/uv
+	$(UV) pip compile pyproject.toml --all-extras --universal --python-version 3.11 --upgrade \
+		--no-header --no-annotate --output-file constraints.txt
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
+$(BIN)/uv: | $(BIN)/python
+	$(PIP) --constraint constraints.txt uv
+
+# With pip, so that the demo installs wherever pip has been set up to work.
 .venv/has-core: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
+	$(PIP) --constraint constraints.txt --editable .
 	@touch $@
 
-.venv/has-tools: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[test]'
+.venv/has-tools: pyproject.toml constraints.txt | $(BIN)/uv
+	$(UV) pip install --python .venv --constraint constraints.txt --editable '.[test,docs]'
 	@touch $@ .venv/has-core

@@ -52,7 +52,8 @@ def test_a_git_url_installs_every_file(source, tmp_path):
     assert shipped(tmp_path / "equirec") == shipped(ROOT / "src" / "equirec")
 
 
-def test_the_demo_runs_from_a_wheel_and_compiles_once_without_writing_there(source, tmp_path):
+def test_a_wheel_compiles_once_without_writing_there(source, tmp_path):
+    """An audit needs few kernels. smoke.py runs the whole demo from a built package."""
     site = tmp_path / "site"
     run(*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, source)
     run(*PIP, "install", *OFFLINE, "--no-compile", "--target", site, *tmp_path.glob("*.whl"))
@@ -65,12 +66,18 @@ def test_the_demo_runs_from_a_wheel_and_compiles_once_without_writing_there(sour
         "XDG_CACHE_HOME": str(tmp_path / "cache"),
     }
     environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    rows = (f"u{n % 60},i{n},{1 + n % 5},{3 + n % 7 / 10}\n" for n in range(600))
+    (tmp_path / "predictions.csv").write_text("user,item,rating,prediction\n" + "".join(rows))
+    users = (f"u{n},{'FM'[n % 2]}\n" for n in range(60))
+    (tmp_path / "users.csv").write_text("user,gender\n" + "".join(users))
+    audit = "audit predictions.csv --users users.csv --group gender --out report --json"
 
     first, second = (
-        run(site / "bin" / "equirec", "demo", "--json", cwd=tmp_path, env=environment | places)
+        run(site / "bin" / "equirec", *audit.split(), cwd=tmp_path, env=environment | places)
         for _ in range(2)
     )
 
-    assert json.loads(first.stdout)["verdict"] == "reduced"
+    assert json.loads(first.stdout)
+    assert "gender" in (tmp_path / "report" / "report.html").read_text("utf-8")
     assert first.stdout == second.stdout
     assert ("Compiling" in first.stderr, "Compiling" in second.stderr) == (True, False)
