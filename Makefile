@@ -10,11 +10,9 @@ LOWEST := .venv-lowest
 demo: .venv/has-core
 	$(BIN)/equirec demo
 
-# Compiles what most tests need once, rather than in each of their processes.
-kernels: .venv/has-tools
-	$(BIN)/python -m tests.warm_up
+kernels: .venv/has-kernels
 
-test: .venv/has-tools kernels
+test: .venv/has-kernels
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 # The built package, on the lowest versions that pyproject.toml allows.
@@ -60,3 +58,8 @@ $(BIN)/uv: | $(BIN)/python
 .venv/has-tools: pyproject.toml constraints.txt | $(BIN)/uv
 	$(UV) pip install --python .venv --constraint constraints.txt --editable '.[test,docs]'
 	@touch $@ .venv/has-core
+
+# Compiles what most tests need once, rather than in each of their processes.
+.venv/has-kernels: .venv/has-tools $(wildcard src/equirec/compute/*.py)
+	$(BIN)/python -m tests.warm_up
+	@touch $@
