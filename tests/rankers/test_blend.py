@@ -5,14 +5,14 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from equirec.compute.signals import ALS, LOG_USERS, OUTSIDE, OWN, POPULARITY
+from equirec.compute.signals import ALS, LOG_USERS, OWN, POPULARITY
 from equirec.data.ranked import RankedLists
 from equirec.data.splits import split_interactions
 from equirec.model.top_n.recommenders import RANKERS, Blend
 from equirec.rankers import blend
 from equirec.rankers.candidates import RIDGE, USUAL_WEIGHTS, fit_weights
 from equirec.rankers.ordering import rows_of
-from equirec.rankers.parts import learn_parts
+from equirec.rankers.parts import learn_parts, outside_signals
 from equirec.rankers.ranker import Allowed
 from equirec.rankers.recency import emphasis
 from tests.rankers.support import dense, everyone, random_history, rows
@@ -30,7 +30,7 @@ def parts():
 
 @pytest.fixture(scope="module")
 def found(parts):
-    return parts.candidates(USERS)
+    return parts.describe(USERS)[0]
 
 
 def features(found):
@@ -78,41 +78,33 @@ def test_newton_finds_what_scipy_does(found):
 
     best = minimize(loss, usual.astype(float), jac=True).fun
     assert loss(usual)[0] > best + 5
-    assert loss(fit_weights(found, LATER.pairs).ravel())[0] == pytest.approx(best, abs=0.1)
+    assert loss(fit_weights([found], LATER.pairs).ravel())[0] == pytest.approx(best, abs=0.1)
 
 
 def test_weights_ignore_the_feedback_of_other_users(found):
     chosen = USERS % 2 == 0
-    alone = fit_weights(found, LATER.take(chosen[LATER.users]).pairs)
-    np.testing.assert_array_equal(fit_weights(found, LATER.pairs, chosen), alone)
-    np.testing.assert_array_equal(fit_weights(found, LATER.pairs, USERS < 0), USUAL_WEIGHTS)
+    alone = fit_weights([found], LATER.take(chosen[LATER.users]).pairs)
+    np.testing.assert_array_equal(fit_weights([found], LATER.pairs, chosen), alone)
+    np.testing.assert_array_equal(fit_weights([found], LATER.pairs, USERS < 0), USUAL_WEIGHTS)
 
 
 def test_given_pairs_join_without_changing_the_others(parts, found):
     items = np.argsort(np.random.default_rng(0).random(HAD.shape))[:, :8].astype(np.int32)
-    starts = np.arange(len(USERS) + 1)
-    outside = RankedLists(starts * 5, items[:, :5].ravel(), np.tile([9.0, 7, 5, 3, 1], len(USERS)))
-    extra = RankedLists(starts * 4, items[:, 4:].ravel())
-    both = parts.candidates(USERS, outside=outside, extra=extra)
-    only = parts.candidates(USERS, outside=outside, only_given=True)
+    both, places = parts.describe(USERS, RankedLists(np.arange(len(USERS) + 1) * 8, items.ravel()))
+    assert np.array_equal(both.lists.items[places], items.ravel())
     for user in USERS:
-        own, joined, given = (
-            dict(
-                zip(
-                    rows(each.lists)[user],
-                    rows(each.lists, each.signals)[user].tolist(),
-                    strict=True,
-                )
-            )
-            for each in (found, both, only)
-        )
-        assert joined.keys() == {*own, *items[user]}
-        assert len(joined) == both.lists.lengths[user]
-        assert given == {item: joined[item] for item in items[user, :5]}
-        assert all(joined[item][:OUTSIDE] == own[item][:OUTSIDE] for item in own)
-        ranks, scores = np.array([given[item][OUTSIDE:] for item in items[user, :5]]).T
-        np.testing.assert_allclose(ranks, 2 / np.log2([2, 3, 4, 5, 6]), rtol=1e-6)
-        assert scores.tolist() == [1, 0.75, 0.5, 0.25, 0]
+        assert sorted(rows(both.lists)[user]) == sorted({*rows(found.lists)[user], *items[user]})
+    is_own = np.arange(len(both.lists)) < both.ends[rows_of(both.lists)]
+    assert np.array_equal(both.signals[is_own], found.signals)
+    own = both.chances(USUAL_WEIGHTS).scores[is_own]
+    assert np.array_equal(own, found.chances(USUAL_WEIGHTS).scores)
+
+
+def test_an_outside_list_gives_its_ranks_and_its_scaled_scores():
+    lists = RankedLists(np.array([0, 5]), np.arange(5, dtype=np.int32), np.array([9.0, 7, 5, 3, 1]))
+    ranks, scores = outside_signals(lists).T
+    np.testing.assert_allclose(ranks, 2 / np.log2([2, 3, 4, 5, 6]), rtol=1e-6)
+    assert scores.tolist() == [1, 0.75, 0.5, 0.25, 0]
 
 
 def test_an_items_best_users_have_the_most_of_its_neighbours(parts):
@@ -149,4 +141,4 @@ def test_a_small_hidden_share_is_folded_in_without_a_second_training(monkeypatch
     ranker = blend.learn_blend(PAST, lambda shown: sizes.append(len(shown)) or learn_parts(shown))
     assert len(sizes) == 1
     assert sizes[0] < len(ranker.parts.history) == len(PAST)
-    assert not ranker.parts.candidates(USERS).hits(PAST.pairs).any()
+    assert not ranker.parts.describe(USERS)[0].hits(PAST.pairs).any()

@@ -10,6 +10,7 @@ from equirec.compute.shortlist import Barred
 from equirec.compute.simd import (
     LANES,
     add,
+    add_eight,
     larger,
     load,
     multiply,
@@ -39,12 +40,11 @@ SIGNALS = (
     "outside score",
 )
 BROAD, CLOSE, OWN, ALS, SPECTRUM, POPULARITY, LOG_USERS, OUTSIDE = 0, 3, 5, 7, 8, 10, 11, 14
-FEATURES = 3 * LANES
-"""The signals; then each times the item's log count; then each times the user's."""
 
 CHANNELS = 8
 """Room for the signals before ALS, which are summed over a user's items."""
 
+_LANES = np.eye(CHANNELS, LANES, dtype=np.float32)
 _MARK = np.float32(1e-30)
 _POPULARITY_IN_THE_KEY = np.float32(0.3)
 _OWN_IN_THE_KEY = np.float32(2)
@@ -99,7 +99,6 @@ def propose(
     signals = np.zeros((room, LANES), np.float32)
     ends, places = np.empty(len(users), np.int64), np.empty(len(given.items), np.int64)
     scratch = Scratch.of(len(is_open), CHANNELS)
-    scratch = scratch._replace(sums=scratch.sums.reshape(-1, CHANNELS))
     limits = size, barred, is_open, popular, given
     _propose(users, tastes, sources, *limits, scratch, out, signals, ends, places)
     count = out.starts[-1]
@@ -153,31 +152,45 @@ def _propose(
 def _add_up(
     user: int, tastes: Tastes, sources: Sources, leaders: Ints, sums: Floats, reached: Ints
 ) -> int:
-    """Sum the signals of the user's items. An item is reached once its first channel is above 0."""
-    had, count = tastes.had, np.uint64(0)
+    """Sum the signals of the user's items. An item is reached once its first channel is above 0.
+
+    A long history reaches most items, and then looking at all of them once is quicker.
+    """
+    had, count, terms = tastes.had, np.uint64(0), 0
+    pairs = range(had.starts[max(user, 0)], had.starts[user + 1])
+    for item in had.columns[pairs.start : pairs.stop]:
+        terms += sources.broad.starts[item + 1] - sources.broad.starts[item]
+    is_sparse = terms < len(sums)
     for item in leaders:
         count = _reach(item, sums, reached, count)
-    for pair in range(had.starts[max(user, 0)], had.starts[user + 1]):
-        item, share = had.columns[pair], had.values[pair]
+    of_root = load(_LANES, BROAD, 0)
+    mark = multiply(of_root, splat(_MARK))
+    for pair in pairs:
+        item, share = had.columns[pair], splat(had.values[pair])
+        of_square = multiply_add(share, load(_LANES, BROAD + 2, 0), load(_LANES, BROAD + 1, 0))
         starts, columns, roots = sources.broad
         for entry in range(np.uint64(starts[item]), np.uint64(starts[item + 1])):
-            other, root = np.uint32(columns[entry]), roots[entry]
-            reached[count] = other
-            count += np.uint64(sums[other, 0] == 0)
-            sums[other, BROAD] += root
-            sums[other, BROAD + 1] += root * root
-            sums[other, BROAD + 2] += root * root * share
+            other, root = np.uint32(columns[entry]), splat(roots[entry])
+            if is_sparse:
+                reached[count] = other
+                count += np.uint64(sums[other, 0] == 0)
+            add_eight(sums, other, multiply(root, multiply_add(root, of_square, of_root)))
+        of_square = multiply_add(share, load(_LANES, CLOSE + 1, 0), load(_LANES, CLOSE, 0))
         starts, columns, roots = sources.close
         for entry in range(np.uint64(starts[item]), np.uint64(starts[item + 1])):
-            other, root = np.uint32(columns[entry]), roots[entry]
-            reached[count] = other
-            count += np.uint64(sums[other, 0] == 0)
-            sums[other, 0] += _MARK
-            sums[other, CLOSE] += root * root
-            sums[other, CLOSE + 1] += root * root * share
+            other, root = np.uint32(columns[entry]), splat(roots[entry])
+            if is_sparse:
+                reached[count] = other
+                count += np.uint64(sums[other, 0] == 0)
+            add_eight(sums, other, multiply_add(root, multiply(root, of_square), mark))
         if len(tastes.habits):
             count = _reach(item, sums, reached, count)
             sums[item, OWN], sums[item, OWN + 1] = tastes.habits[pair, 0], tastes.habits[pair, 1]
+    if not is_sparse:
+        count = np.uint64(0)
+        for column in range(np.uint64(len(sums))):
+            reached[count] = column
+            count += np.uint64(sums[column, 0] != 0)
     return np.int64(count)  # type: ignore[return-value]
 
 

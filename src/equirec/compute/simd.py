@@ -113,6 +113,26 @@ def store(typing: Any, table: Any, row: Any, column: Any, vector: Any) -> Any:
     return (signature, generate) if _is_table(table) else None
 
 
+def _adding_first(count: int) -> Any:
+    @intrinsic
+    def add_first(typing: Any, table: Any, row: Any, vector: Any) -> Any:
+        """table[row] += the first lanes of the vector, where the table is `count` wide."""
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            data = context.make_array(table)(context, builder, arguments[0]).data
+            cells = builder.gep(data, [builder.mul(arguments[1], arguments[1].type(count))])
+            cells, first = as_vector(builder, cells, count), ir.VectorType(_INDEX, count)
+            added = builder.shuffle_vector(arguments[2], arguments[2], first([*range(count)]))
+            builder.store(builder.fadd(builder.load(cells, align=4), added), cells, align=4)
+
+        return types.void(table, types.intp, _VECTORS[table.dtype]), generate
+
+    return add_first
+
+
+add_two, add_eight = _adding_first(2), _adding_first(8)
+
+
 def _code(build: Any) -> Any:
     """A code generator that needs only the builder and the arguments."""
     return lambda context, builder, signature, arguments: build(builder, *arguments)

@@ -6,11 +6,12 @@ row's `level`. They are worked out as needed, which takes a third of the memory.
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints
+from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
 from equirec.compute.products import add_products
 from equirec.compute.simd import (
     LANES,
+    add,
     load,
     load_one,
     multiply,
@@ -21,71 +22,91 @@ from equirec.compute.simd import (
     total,
 )
 
+_LEAST_CHANCE = 1 / 40
+
 
 @kernel
-def logits(starts: Ints, signals: Floats, by: int, levels: Floats, weights: Floats) -> Floats:
-    """features · weights for each entry of these rows. `weights` is float32, 3 × 16."""
-    out = np.empty(starts[-1] - starts[0])
+def chances(
+    starts: Ints, ends: Ints, signals: Floats, by: int, levels: Floats, weights: Floats
+) -> Floats:
+    """The softmax of features · weights, where `weights` is float32, 3 × 16.
+
+    A row's chances add up to 1 from its start to its place in `ends`.
+    """
+    out = np.empty(starts[-1])
     for row in range(len(levels)):
-        own = multiply_add(splat(levels[row]), load(weights, 2, 0), load(weights, 0, 0))
-        for entry in range(starts[row], starts[row + 1]):
-            slopes = multiply_add(load_one(signals, entry, by), load(weights, 1, 0), own)
-            out[entry - starts[0]] = total(multiply(slopes, load(signals, entry, 0)))
+        first, last = starts[row], starts[row + 1]
+        own = (ends[row] if ends[row] > first else last) - first
+        _softmax(signals[first:last], own, by, levels[row], weights, out[first:last])
     return out
 
 
 @kernel
-def normalise(starts: Ints, ends: Ints, values: Floats) -> None:
-    """Turn logits into chances, which add up to 1 from each row's start to its place in `ends`."""
-    for row in range(len(ends)):
-        first, end, last = (
-            starts[row] - starts[0],
-            ends[row] - starts[0],
-            starts[row + 1] - starts[0],
-        )
-        if end == first:
-            end = last
-        peak, mass = -np.inf, 0.0
-        for entry in range(first, end):
-            peak = max(peak, values[entry])
-        for entry in range(first, last):
-            values[entry] = np.exp(min(values[entry] - peak, 50.0))
-        for entry in range(first, end):
-            mass += values[entry]
-        for entry in range(first, last):
-            values[entry] /= mass
+def likelihood(
+    starts: Ints,
+    signals: Floats,
+    by: int,
+    levels: Floats,
+    weights: Floats,
+    is_hit: Mask,
+    rows: Ints,
+) -> tuple[float, Floats, Floats]:
+    """Σ over `rows` of their hits' mean log chance; its gradient; and minus its Hessian, roughly.
+
+    The Hessian is an upper triangle. Unlikely entries have little say in it, so each run of them
+    that adds up to _LEAST_CHANCE is stood for by its last.
+    """
+    width, value = 3 * LANES, 0.0
+    table = np.empty((int(1 / _LEAST_CHANCE) + 2, width), np.float32)
+    gradient, hessian = np.zeros((1, width), np.float32), np.zeros((width, width), np.float32)
+    room = np.empty(np.max(starts[1:] - starts[:-1]) if len(rows) else 0)
+    for row in rows:
+        own, hits = signals[starts[row] : starts[row + 1]], is_hit[starts[row] : starts[row + 1]]
+        _softmax(own, len(own), by, levels[row], weights, room)
+        plain = crossed = splat(0.0)
+        for place in range(len(own)):
+            part = multiply(splat(room[place]), load(own, place, 0))
+            plain, crossed = add(plain, part), multiply_add(part, load_one(own, place, by), crossed)
+        share, level, count, carried = 1 / np.count_nonzero(hits), splat(levels[row]), 0, 0.0
+        for place in range(len(own)):
+            carried += room[place]
+            if not hits[place] and carried < _LEAST_CHANCE:
+                continue
+            first = subtract(load(own, place, 0), plain)
+            second = subtract(multiply(load(own, place, 0), load_one(own, place, by)), crossed)
+            centred = first, second, multiply(first, level)
+            if hits[place]:
+                value += share * np.log(room[place] + 1e-300)
+                for lane in range(3):
+                    summed = load(gradient, 0, lane * LANES)
+                    store(
+                        gradient, 0, lane * LANES, multiply_add(splat(share), centred[lane], summed)
+                    )
+            if carried >= _LEAST_CHANCE:
+                for lane in range(3):
+                    store(
+                        table, count, lane * LANES, multiply(splat(np.sqrt(carried)), centred[lane])
+                    )
+                count, carried = count + 1, 0.0
+        add_products(table, table, count, True, hessian)
+    return value, gradient[0], hessian
 
 
 @kernel
-def derivatives(
-    starts: Ints, signals: Floats, by: int, levels: Floats, targets: Floats, chances: Floats
-) -> tuple[Floats, Floats]:
-    """The gradient of Σ target · log chance, and the upper triangle of minus its Hessian.
-
-    Each row's targets add up to 1. `targets` and `chances` begin at these rows' first entry.
-    """
-    width, longest = 3 * LANES, 0
-    for row in range(len(levels)):
-        longest = max(longest, starts[row + 1] - starts[row])
-    table, sums = np.empty((longest, width), np.float32), np.zeros((2, width), np.float32)
-    hessian = np.zeros((width, width), np.float32)
-    for row in range(len(levels)):
-        count, offset = starts[row + 1] - starts[row], starts[row] - starts[0]
-        sums[0] = 0
-        for place in range(count):
-            entry = starts[row] + place
-            plain, chance = load(signals, entry, 0), splat(chances[offset + place])
-            store(table, place, 0, plain)
-            store(table, place, LANES, multiply(plain, load_one(signals, entry, by)))
-            store(table, place, 2 * LANES, multiply(plain, splat(levels[row])))
-            for lane in range(0, width, LANES):
-                mean = multiply_add(chance, load(table, place, lane), load(sums, 0, lane))
-                store(sums, 0, lane, mean)
-        for place in range(count):
-            target, root = splat(targets[offset + place]), splat(np.sqrt(chances[offset + place]))
-            for lane in range(0, width, LANES):
-                centred = subtract(load(table, place, lane), load(sums, 0, lane))
-                store(sums, 1, lane, multiply_add(target, centred, load(sums, 1, lane)))
-                store(table, place, lane, multiply(root, centred))
-        add_products(table, table, count, True, hessian)
-    return sums[1], hessian
+def _softmax(
+    signals: Floats, own: int, by: int, level: float, weights: Floats, out: Floats
+) -> None:
+    """One row's chances, of which the first `own` add up to 1."""
+    usual = multiply_add(splat(level), load(weights, 2, 0), load(weights, 0, 0))
+    peak, mass = -np.inf, 0.0
+    for entry in range(np.uint64(len(signals))):
+        slopes = multiply_add(load_one(signals, entry, by), load(weights, 1, 0), usual)
+        out[entry] = total(multiply(slopes, load(signals, entry, 0)))
+    for entry in range(np.uint64(own)):
+        peak = max(peak, out[entry])
+    for entry in range(np.uint64(len(signals))):
+        out[entry] = np.exp(min(out[entry] - peak, 50.0))
+    for entry in range(np.uint64(own)):
+        mass += out[entry]
+    for entry in range(np.uint64(len(signals))):
+        out[entry] /= mass

@@ -1,6 +1,5 @@
 """A learnt mix of implicit ALS, two neighbourhoods, a graph filter and popularity."""
 
-from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -12,10 +11,10 @@ from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.data.splits import split_counts, split_interactions
 from equirec.errors import InputError
-from equirec.rankers.candidates import USUAL_WEIGHTS, fit_weights
+from equirec.rankers.candidates import USUAL_WEIGHTS, Candidates, fit_weights
 from equirec.rankers.ordering import filtered, no_lists, permitted
 from equirec.rankers.parts import Parts
-from equirec.rankers.ranker import Allowed, Ranker
+from equirec.rankers.ranker import Allowed, Ranker, in_blocks
 from equirec.storable import storable
 
 USERS_TO_LEARN_FROM = 6_000
@@ -30,6 +29,7 @@ class CandidateRanker(Ranker):
     """Ranks the candidates that its `parts` propose, and asks for more where too few are left."""
 
     parts: Parts
+    weights: Floats
 
     def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
         lists = self._allowed(users, no_lists(len(users)), allowed)
@@ -45,9 +45,17 @@ class CandidateRanker(Ranker):
     def shortlist(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
         return self.candidates(users, n, allowed)
 
-    @abstractmethod
+    def score(self, users: Ints, lists: RankedLists) -> Floats:
+        found, places = self._describe(users, lists)
+        return np.asarray(found.chances(self.weights).scores)[places]
+
     def _allowed(self, users: Ints, given: RankedLists, allowed: Allowed) -> RankedLists:
         """The usual candidates and the `given` ones, scored, less those that are not allowed."""
+        lists = self._describe(users, given)[0].chances(self.weights)
+        return filtered(lists, permitted(lists, *allowed))
+
+    def _describe(self, users: Ints, given: RankedLists) -> tuple[Candidates, Ints]:
+        return self.parts.describe(users, given)
 
 
 @storable("BlendRanker")
@@ -57,23 +65,11 @@ class BlendRanker(CandidateRanker):
     parts: Parts
     weights: Floats
 
-    def score(self, users: Ints, lists: RankedLists) -> Floats:
-        chances, places = self._chances(users, lists)
-        return np.asarray(chances.scores)[places]
-
     def fold_in(self, newcomers: Interactions) -> "BlendRanker":
         return replace(self, parts=self.parts.fold_in(newcomers))
 
     def keep_users(self, kept: Mask) -> "BlendRanker":
         return replace(self, parts=self.parts.keep_users(kept))
-
-    def _chances(self, users: Ints, given: RankedLists) -> tuple[RankedLists, Ints]:
-        found, ends, places = self.parts.describe(users, given)
-        return found.chances(self.weights, ends), places
-
-    def _allowed(self, users: Ints, given: RankedLists, allowed: Allowed) -> RankedLists:
-        lists = self._chances(users, given)[0]
-        return filtered(lists, permitted(lists, *allowed))
 
 
 def learn_blend(
@@ -94,7 +90,7 @@ def learn_blend(
     if not len(shown) or not len(hidden):
         return BlendRanker(learn(history), USUAL_WEIGHTS)
     parts = learn(shown)
-    weights = fit_weights(parts.candidates(users), hidden.pairs)
+    weights = fit_weights([found for found, _ in in_blocks(parts.describe, users)], hidden.pairs)
     if len(hidden) < _NEGLIGIBLE * len(history):
         return BlendRanker(parts.fold_in(history), weights)
     del parts

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask, Rows
-from equirec.compute.parallel import map_rows
-from equirec.compute.shortlist import Barred
+from equirec.compute.cooccurrence import shared_users
 from equirec.compute.sparse import given_products, largest_products, take_rows
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
@@ -42,30 +41,19 @@ class Similarities:
         return Rows(self.starts, self.items, self.values)
 
 
-def learn_similarities(pairs: Ratings, damping: Damping, size: int) -> Similarities:
-    """The `size` largest cells in each row of S, apart from the diagonal."""
+def learn_similarities(pairs: Ratings, size: int, *dampings: Damping) -> list[Similarities]:
+    """The `size` largest cells in each row of S but the diagonal, for one damping or two."""
 
-    def damped(counts: Ints, power: float) -> Floats:
-        return (np.maximum(counts, 1) ** -float(power)).astype(np.float32)
+    def damped(counts: Ints, side: int) -> Floats:
+        powers = [-float(damping[side]) for damping in dampings]
+        return (np.maximum(counts, 1)[:, None] ** powers).astype(np.float32)
 
-    per_source, per_target = (damped(pairs.item_counts, power) for power in damping[:2])
-    per_user = damped(pairs.user_counts, damping.user)
-    pairs = _without_excess(pairs)
-    by_user = pairs.by_user._replace(values=per_target[pairs.items])
-    starts, users, _ = pairs.by_item
-    shares, is_open = per_user[users], np.ones(pairs.n_items, np.bool_)
-    every = np.arange(pairs.n_items + 1)
-    itself = Barred(every[:-1], every[1:], every.astype(np.int32))
-
-    def block(start: int, stop: int) -> Rows:
-        left = Rows(starts[start : stop + 1], users, shares)
-        rows = largest_products(left, by_user, size, itself.of_rows(slice(start, stop)), is_open)
-        lengths = np.diff(rows.starts)
-        return Rows(lengths, rows.columns, rows.values * per_source[start:stop].repeat(lengths))
-
-    blocks = map_rows(block, starts, row_cost=20)
-    lengths, items, values = map(np.concatenate, zip(*blocks, strict=True))
-    return Similarities(np.append(0, lengths.cumsum()), items, values)
+    per_source, per_target = damped(pairs.item_counts, 0), damped(pairs.item_counts, 1)
+    per_user, pairs = damped(pairs.user_counts, 2), _without_excess(pairs)
+    found = shared_users(pairs.by_item, pairs.by_user, per_user, per_target, size)
+    for (starts, _, values), scales in zip(found, per_source.T, strict=True):
+        values *= scales.repeat(np.diff(starts))
+    return [Similarities(*rows) for rows in found]
 
 
 def _without_excess(pairs: Ratings) -> Ratings:

@@ -8,7 +8,7 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.parallel import map_blocks
 from equirec.compute.shortlist import Barred
-from equirec.compute.signals import OUTSIDE, Entries, Sources, Tastes, complete, propose
+from equirec.compute.signals import Entries, Sources, Tastes, complete, propose
 from equirec.compute.sparse import largest_products, take_rows
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
@@ -16,9 +16,9 @@ from equirec.data.ratings import Ratings
 from equirec.rankers.als import FACTORS, Affinities, learn_affinities
 from equirec.rankers.candidates import Candidates
 from equirec.rankers.neighbours import Damping, Similarities, learn_similarities
-from equirec.rankers.ordering import best_first, joined, no_lists, rows_of, stacked, take_lists
+from equirec.rankers.ordering import best_first, no_lists, rows_of, stacked
 from equirec.rankers.popular import Popularity, learn_popularity
-from equirec.rankers.ranker import CANDIDATES, USERS_IN_A_BLOCK, Allowed
+from equirec.rankers.ranker import CANDIDATES, Allowed
 from equirec.rankers.recency import Clock, emphasis
 from equirec.rankers.spectrum import VECTORS, learn_spectrum
 from equirec.storable import storable
@@ -53,50 +53,21 @@ class Parts:
     repeats: bool
     size: int
 
-    def candidates(
-        self,
-        users: Ints,
-        *,
-        outside: RankedLists | None = None,
-        extra: RankedLists | None = None,
-        only_given: bool = False,
-    ) -> Candidates:
-        """The parts' own candidates for these users, joined with any given ones; on threads.
+    def describe(self, users: Ints, given: RankedLists | None = None) -> tuple[Candidates, Ints]:
+        """Each user's own candidates and then the other given ones; and where each given one is.
 
-        Row r of `outside` and `extra` belongs to `users[r]`. `outside` is another ranker's lists,
-        best first, whose ranks and scores become signals. `only_given` leaves the parts' own out.
-        """
-
-        def block(start: int, stop: int) -> Candidates:
-            rows = np.arange(start, stop)
-            ranked, more = (
-                no_lists(len(rows)) if lists is None else take_lists(lists, rows)
-                for lists in (outside, extra)
-            )
-            given, is_extra = joined(ranked, more)
-            found, _, places = self.describe(users[rows], given)
-            found.signals[places[~is_extra], OUTSIDE:] = outside_signals(ranked)
-            if not only_given:
-                return found
-            return found.keep(np.bincount(places, minlength=len(found.lists)) > 0)
-
-        return Candidates.stacked(map_blocks(block, len(users), USERS_IN_A_BLOCK) or [block(0, 0)])
-
-    def describe(self, users: Ints, given: RankedLists) -> tuple[Candidates, Ints, Ints]:
-        """Each user's own candidates, and then the other given ones, on this thread.
-
-        Also returns where each row's own end, and where each given entry stands. The own ones set
-        the scale, so a pair's signals are the same whatever else is given.
+        The own ones set the scale, so a pair's signals are the same whatever else is given.
         """
         allowed = Allowed.of(users, self.history, self.repeats)
         entries, signals, ends, places = self._propose(users, self.size, allowed, given)
         complete(users, self._tastes, self._sources, entries, ends, signals)
-        found = Candidates(users, RankedLists(*entries), signals, self._activity[users])
-        return found, ends, places
+        return Candidates(
+            users, RankedLists(*entries), ends, signals, self._activity[users]
+        ), places
 
     def likeliest(self, users: Ints, size: int, allowed: Allowed) -> RankedLists:
         """The `size` allowed items that a quick key puts first, in no order."""
-        return RankedLists(*self._propose(users, size, allowed, no_lists(len(users)))[0])
+        return RankedLists(*self._propose(users, size, allowed, None)[0])
 
     def best_users(self, items: Ints, size: int) -> RankedLists:
         """For every user, a row with those of `items` for which they are among the `size` best.
@@ -133,9 +104,9 @@ class Parts:
         return parts
 
     def _propose(
-        self, users: Ints, size: int, allowed: Allowed, given: RankedLists
+        self, users: Ints, size: int, allowed: Allowed, given: RankedLists | None
     ) -> tuple[Entries, Floats, Ints, Ints]:
-        size = min(size, self.history.n_items)
+        size, given = min(size, self.history.n_items), given or no_lists(len(users))
         popular = self.popularity.candidates(users, size, allowed)
         offered = (Entries(lists.starts, lists.items) for lists in (popular, given))
         return propose(users, self._tastes, self._sources, size, *allowed, *offered)
@@ -170,12 +141,16 @@ def learn_parts(
     neighbours: int = NEIGHBOURS,
     vectors: int = VECTORS,
     candidates: int = CANDIDATES,
+    affinities: Affinities | None = None,
 ) -> Parts:
-    """Train every part. `half_life` is in days; without `recency`, times are ignored."""
+    """Train every part, but for any `affinities` that are already trained on this history.
+
+    `half_life` is in days. Without `recency`, times are ignored.
+    """
     pairs, clock = history.pairs, Clock.of(history, half_life) if recency else None
     spectrum = learn_spectrum(pairs, seed, vectors)
-    affinities = learn_affinities(pairs, seed, factors=factors)
-    broad, close = (learn_similarities(pairs, damping, neighbours) for damping in (BROAD, CLOSE))
+    affinities = affinities or learn_affinities(pairs, seed, factors=factors)
+    broad, close = learn_similarities(pairs, neighbours, BROAD, CLOSE)
     traits = _traits(pairs, close)
     for similarities in (broad, close):
         np.sqrt(similarities.values, out=similarities.values)

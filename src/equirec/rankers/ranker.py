@@ -1,7 +1,8 @@
 """What every ranker offers, and what a list may hold."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.rankers.ordering import best_first, stacked
 
+Result = TypeVar("Result")
+
 CANDIDATES = 200
 USERS_IN_A_BLOCK = 128
 
@@ -21,6 +24,11 @@ _ENTRIES_IN_A_BLOCK = 100_000
 def block_size(n: int) -> int:
     """How many users' lists of `n` to make at once. Long lists take fewer, to bound the memory."""
     return max(1, min(USERS_IN_A_BLOCK, _ENTRIES_IN_A_BLOCK // n))
+
+
+def in_blocks(work: Callable[[Ints], Result], users: Ints) -> list[Result]:
+    """Apply `work` to the users, a block at a time, on threads."""
+    return map_blocks(lambda start, stop: work(users[start:stop]), len(users), USERS_IN_A_BLOCK)
 
 
 class Allowed(NamedTuple):

@@ -15,16 +15,18 @@ from typing import NamedTuple
 import numpy as np
 
 from equirec.arrays import Floats, Ints
-from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_rows
+from equirec.compute.priced import update_lists
 from equirec.measures.exposure import shortfall
 
 ROUNDS = 80
 WARM_ROUNDS = 24
+PATH_ROUNDS = 10
 
 _GROWTH, _FIRST_STEP, _WARM_STEP, _LARGEST_STEP = 1.2, 0.1, 0.03, 0.25
 _CLOSE_ENOUGH = 2e-4
-_ENTRIES_IN_A_BLOCK = 200_000
+_PATIENCE = 10
+_ENTRIES_IN_A_BLOCK = 360_000
 
 
 class Solution(NamedTuple):
@@ -76,7 +78,7 @@ class Market:
         prices = np.minimum(start.prices, caps) if start else np.zeros(len(dues))
         entries = (start.entries if start else self._unpriced).copy()
         steps, signs = caps * (_WARM_STEP if start else _FIRST_STEP), np.zeros(len(dues))
-        best, bound = None, np.inf
+        best, bound, distances = None, np.inf, []
         for _ in range(rounds if strengths.any() else 1):
             gained, shown = self._round(strengths, prices, entries)
             value = (gained - np.maximum(dues - shown, 0).sum()) / total
@@ -84,7 +86,9 @@ class Market:
             if best is None or value > best.value:
                 short = shortfall(shown[:-1], self.targets)
                 best = Solution(prices, entries.copy(), short, value, bound)
-            if bound - best.value < _CLOSE_ENOUGH:
+            distances.append(bound - best.value)
+            recent = distances[-_PATIENCE] if len(distances) >= 2 * _PATIENCE else np.inf
+            if min(distances[-1], recent - distances[-1]) < _CLOSE_ENOUGH:
                 break
             last, signs = signs, np.sign(needs - shown)
             steps = steps * np.where(signs * last > 0, _GROWTH, np.where(signs * last < 0, 0.5, 1))
@@ -102,7 +106,7 @@ class Market:
         everyone, last, before = np.ones(len(self.starts) - 1), None, 0.0
         for level in levels:
             start = last if before else None
-            found = self.solve(level * everyone, start, WARM_ROUNDS if start else ROUNDS)
+            found = self.solve(level * everyone, start, PATH_ROUNDS if start else ROUNDS)
             if last is not None and found.shortfall > last.shortfall:
                 kept = last._replace(prices=last.prices * (before / level))
                 found = self.solve(level * everyone, kept, 1)._replace(bound=found.bound)
@@ -132,7 +136,8 @@ class Market:
         def block(start: int, stop: int) -> tuple[float, Floats]:
             rows, shown = slice(start, stop), np.zeros(len(prices))
             starts, settings = self.starts[start : stop + 1], (strengths[rows], prices, self.worths)
-            return _pick(starts, self.scores, self.owners, *settings, entries[rows], shown), shown
+            offered = starts, self.scores[None], self.owners
+            return update_lists(*offered, *settings, entries[rows], shown), shown
 
         gains, exposures = zip(*map_rows(block, self.starts, _ENTRIES_IN_A_BLOCK), strict=True)
         return sum(gains), sum(exposures[1:], exposures[0])
@@ -151,51 +156,3 @@ class Market:
             np.zeros(len(self._unpriced)), np.zeros(len(self.targets) + 1), self._unpriced.copy()
         )[1]
         return np.append(self.targets * shown[:-1].sum(), shown[-1])
-
-
-@kernel
-def _pick(
-    starts: Ints,
-    scores: Floats,
-    owners: Ints,
-    strengths: Floats,
-    prices: Floats,
-    worths: Floats,
-    entries: Ints,
-    shown: Floats,
-) -> float:
-    """A row's last list is nearly in order, and its worst is a bar that few candidates pass."""
-    n, gained = len(worths), 0.0
-    keys, places = np.empty(n + 1), np.empty(n + 1, np.int32)
-    longest = np.max(starts[1:] - starts[:-1]) if len(strengths) else 0
-    passing, is_listed = np.empty(longest + n + 1, np.int32), np.zeros(longest + 1, np.bool_)
-    for row in range(len(strengths)):
-        own, offered = scores[starts[row] : starts[row + 1]], owners[starts[row] : starts[row + 1]]
-        strength, length, bar = strengths[row], min(n, len(own)), np.inf
-        for rank in range(length):
-            passing[rank] = place = entries[row, rank]
-            bar, is_listed[place] = min(bar, own[place] + strength * prices[offered[place]]), True
-        # Most candidates fail even at the highest price, which takes no look-up to see.
-        count, near, least = length, np.uint64(length), np.float32(bar - strength - 1e-6 * abs(bar))
-        for at in range(np.uint64(len(own))):
-            passing[near] = at
-            near += np.uint64(own[at] >= least)
-        for place in passing[length:near]:
-            passing[count] = place
-            count += (own[place] + strength * prices[offered[place]] >= bar) & ~is_listed[place]
-        for turn in range(count):
-            place, rank = passing[turn], min(turn, length)
-            key, is_listed[place] = own[place] + strength * prices[offered[place]], False
-            while rank and (
-                keys[rank - 1] < key or (keys[rank - 1] == key and places[rank - 1] > place)
-            ):
-                keys[rank], places[rank] = keys[rank - 1], places[rank - 1]
-                rank -= 1
-            keys[rank], places[rank] = key, place
-        total = 0.0
-        for rank in range(length):
-            entries[row, rank] = place = places[rank]
-            shown[offered[place]] += worths[rank]
-            total += worths[rank] * own[place]
-        gained += total / strength if strength > 0 else 0.0
-    return gained

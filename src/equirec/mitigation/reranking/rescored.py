@@ -60,7 +60,8 @@ class Rescored(Ranker):
         """`lists` are in the outside order, and may hold new items as -1."""
         if self.weights is None:
             return self.values(lists)
-        return self._chances(users, lists, [self.weights])[0]
+        known = self.has_evidence(users, lists)
+        return _with_new(lists, known, self._describe(users, lists, known).chances(self.weights))
 
     def values(self, lists: RankedLists) -> Floats:
         """The outside scores from 0 to 1, or a function of the rank."""
@@ -87,10 +88,11 @@ class Rescored(Ranker):
         return self._describe(users, lists, self.has_evidence(users, lists))
 
     def chances(
-        self, users: Ints, weightings: Sequence[Floats]
+        self, found: Candidates, weightings: Sequence[Floats]
     ) -> tuple[RankedLists, list[Floats]]:
-        lists = self.offers.rows(users)
-        return lists, self._chances(users, lists, weightings)
+        lists = self.offers.rows(found.users)
+        known = self.has_evidence(found.users, lists)
+        return lists, [_with_new(lists, known, found.chances(each)) for each in weightings]
 
     def fold_in(self, newcomers: Interactions) -> "Rescored":
         parts = self.parts and self.parts.fold_in(newcomers)
@@ -103,17 +105,10 @@ class Rescored(Ranker):
     def _describe(self, users: Ints, lists: RankedLists, known: Mask) -> Candidates:
         assert self.parts is not None
         given = filtered(lists, known)
-        found, _, places = self.parts.describe(users, given)
+        found, places = self.parts.describe(users, given)
         signals = found.signals[places]
         signals[:, OUTSIDE:] = outside_signals(replace(lists, scores=self.values(lists)))[known]
-        return replace(found, lists=given, signals=signals)
-
-    def _chances(
-        self, users: Ints, lists: RankedLists, weightings: Sequence[Floats]
-    ) -> list[Floats]:
-        known = self.has_evidence(users, lists)
-        found = self._describe(users, lists, known)
-        return [_with_new(lists, known, found.chances(weights)) for weights in weightings]
+        return replace(found, lists=given, ends=given.starts[1:], signals=signals)
 
 
 def _with_new(lists: RankedLists, known: Mask, chances: RankedLists) -> Floats:

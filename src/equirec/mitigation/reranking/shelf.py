@@ -8,14 +8,14 @@ from typing import Protocol
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
-from equirec.compute.parallel import map_blocks
+from equirec.compute.parallel import map_threads
 from equirec.data.ranked import RankedLists
 from equirec.groups.providers import Providers
 from equirec.measures.exposure import exposure, shortfall, slot_worths
 from equirec.mitigation.reranking.prices import Market, Solution
 from equirec.mitigation.reranking.pricing import Pricing
 from equirec.rankers.candidates import Candidates
-from equirec.rankers.ranker import USERS_IN_A_BLOCK
+from equirec.rankers.ranker import in_blocks
 
 GRID = np.append(2.5 * (np.arange(17) / 16) ** 1.5, [3.2, 4.2, 6, 9])
 """Strengths, as multiples of the median score in a list's last place."""
@@ -27,7 +27,7 @@ class Blendable(Protocol):
     def describe(self, users: Ints) -> Candidates: ...
 
     def chances(
-        self, users: Ints, weightings: Sequence[Floats]
+        self, found: Candidates, weightings: Sequence[Floats]
     ) -> tuple[RankedLists, list[Floats]]: ...
 
 
@@ -80,19 +80,28 @@ class Stock:
     providers: Providers
     eases: Floats
 
-    def shelves(self, weightings: Sequence[Floats], users: Mask | None = None) -> list[Shelf]:
+    def shelves(
+        self,
+        weightings: Sequence[Floats],
+        users: Mask | None = None,
+        described: Sequence[Candidates] = (),
+    ) -> list[Shelf]:
         """One for each of the weightings, on which only `users` have candidates and lists.
 
-        Signals are large, so only a block's are ever held.
+        Signals are large, so only a block's are held, unless those users are already `described`.
         """
         chosen = np.ones(len(self.base), np.bool_) if users is None else users
-        rows = np.flatnonzero(chosen).astype(np.int32)
 
-        def block(start: int, stop: int) -> tuple[Ints, Ints, Floats]:
-            lists, scores = self.source.chances(rows[start:stop], weightings)
+        def scored(found: Candidates) -> tuple[Ints, Ints, Floats]:
+            lists, scores = self.source.chances(found, weightings)
             return lists.lengths, lists.items.copy(), np.array(scores, np.float32)
 
-        columns = [*zip(*map_blocks(block, len(rows), USERS_IN_A_BLOCK), strict=True)]
+        rows = np.flatnonzero(chosen).astype(np.int32)
+        blocks = map_threads(scored, described) or in_blocks(
+            lambda block: scored(self.source.describe(block)), rows
+        )
+        columns = [*zip(*blocks, strict=True)]
+        del blocks
         table, items, sizes = (np.concatenate(columns.pop(), axis=-1) for _ in range(3))
         starts = np.append(0, sizes.cumsum())[np.append(0, chosen.cumsum())]
         base = np.where(chosen[:, None], self.base, -1)

@@ -58,15 +58,18 @@ class Chooser:
             strengths = np.full(self.groupings.count + 1, levels[place])
             return Choice(strengths, solutions[place], rule, levelled)
         best = current = table[0]
+        solution = None
         for done in range(_PASSES):
             drops = self._drops(best, current, levelled)
             strengths = np.append(self._strengths(drops, levels, best - table), 0)
-            solution = self.market.solve(strengths[self.groupings.codes])
+            start = solution or solutions[int(np.abs(levels - strengths.max()).argmin())]
+            solution = self.market.solve(strengths[self.groupings.codes], start, WARM_ROUNDS)
             if done + 1 == _PASSES or not strengths.any():
                 break
             current, everyone = self.quality(solution.entries), np.ones(len(best))
             lists = (self.market.choose(level * everyone, solution.prices) for level in levels)
             table = np.array([self.quality(entries) for entries in lists])
+        assert solution is not None
         # New prices move the drops again, so check what they come to.
         for _ in range(_CORRECTIONS):
             shares = self._affordable(drops, best - self.quality(solution.entries))

@@ -1,13 +1,12 @@
 """Choosing the weights and strengths, and trying them on users whose feedback had no say."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
-from equirec.compute.parallel import map_blocks
+from equirec.compute.parallel import map_threads
 from equirec.evaluation.top_n.judge import ListJudge
 from equirec.groups.combinations import Groupings
 from equirec.mitigation.reranking.options import RerankOptions, Rule
@@ -15,15 +14,17 @@ from equirec.mitigation.reranking.prices import Solution
 from equirec.mitigation.reranking.rescored import RANK_ALONE
 from equirec.mitigation.reranking.shelf import Shelf, Stock
 from equirec.mitigation.reranking.strengths import Choice, Chooser
-from equirec.rankers.candidates import Candidates, fit_weights
+from equirec.rankers.candidates import fit_weights
 from equirec.rankers.ordering import best_first
-from equirec.rankers.ranker import USERS_IN_A_BLOCK
+from equirec.rankers.ranker import in_blocks
 
 USERS_TO_LEARN_FROM = 3_000
 """In each half."""
 
 USERS_TO_CHOOSE_ON = 30_000
 
+# Up to this many users, all their signals are held at once, and so are worked out only once.
+_MOST_DESCRIBED = 10_000
 _HALVES = 5
 _SHOWN_BELOW_THE_FLOOR = 0.08
 
@@ -78,14 +79,18 @@ def try_by_halves(
     order = np.random.default_rng([options.seed, _HALVES, 1]).permutation(np.flatnonzero(listed))
     sample = np.ones(len(listed), np.bool_)
     sample[order[USERS_TO_CHOOSE_ON:]] = False
-    weightings = list(_weightings(stock, judge, first, order))
+    weightings, shelves = _shelves(stock, judge, first, order, sample)
     judges = [_among(judge, users) for users in (first & sample, ~first & sample, sample)]
-    shelves, plans, solutions, paths = stock.shelves(weightings, sample), [], [], []
-    for weights, shelf, chooses in zip(weightings, shelves, judges, strict=True):
-        choice, path = _choose(shelf, chooses, groupings, options)
-        plans.append(Plan(weights, choice.strengths, choice.rule, choice.levelled))
-        solutions.append(choice.solution)
-        paths.append(path)
+    choices, paths = zip(
+        *map_threads(lambda at: _choose(shelves[at], judges[at], groupings, options), range(2)),
+        _choose(shelf := shelves[2], judges[2], groupings, options),
+        strict=True,
+    )
+    solutions = [choice.solution for choice in choices]
+    plans = [
+        Plan(weights, choice.strengths, choice.rule, choice.levelled)
+        for weights, choice in zip(weightings, choices, strict=True)
+    ]
 
     def crossed(on_first: Solution, on_second: Solution) -> Ints:
         return shelves[0].lists(np.where(first[:, None], on_second.entries, on_first.entries))
@@ -127,24 +132,37 @@ def _choose(
     return chooser.choose(shelf.levels[: len(path)], path), path
 
 
-def _weightings(stock: Stock, whole: ListJudge, first: Mask, order: Ints) -> Iterator[Floats]:
-    """The blend's weights on each half and on all, unless the base's own order serves better."""
-    source, base, feedback = stock.source, stock.base, whole.feedback
+def _shelves(
+    stock: Stock, whole: ListJudge, first: Mask, order: Ints, sample: Mask
+) -> tuple[list[Floats], list[Shelf]]:
+    """The blend's weights on each half and on all, and the sample's shelf under each.
+
+    The base's own order stands in for weights that serve no better.
+    """
+    base, feedback = stock.base, whole.feedback
     assert feedback is not None
     judges = _among(whole, first), _among(whole, ~first), whole
-    samples = [order[_has_feedback(each)[order]][:USERS_TO_LEARN_FROM] for each in judges[:2]]
-    users = np.sort(np.concatenate(samples)).astype(np.int32)
-    blocks = map_blocks(lambda a, b: source.describe(users[a:b]), len(users), USERS_IN_A_BLOCK)
-    found = Candidates.stacked(blocks)
-    del blocks
-    for judge in judges:
-        rows = _has_feedback(judge)[users]
-        weights = fit_weights(found, feedback, rows)
-        lists = base.copy()
-        blended = best_first(found.chances(weights), base.shape[1]).top(base.shape[1])
-        lists[users[rows]] = blended[rows]
+    teaches = np.zeros(len(base), np.bool_)
+    for judge in judges[:2]:
+        teaches[order[_has_feedback(judge)[order]][:USERS_TO_LEARN_FROM]] = True
+    is_small = sample.all() and len(base) <= _MOST_DESCRIBED
+    users = np.flatnonzero(sample if is_small else teaches).astype(np.int32)
+    blocks = in_blocks(stock.source.describe, users)
+    learners = [teaches & _has_feedback(judge) for judge in judges]
+    fitted = [fit_weights(blocks, feedback, each) for each in learners[:2]]
+    fitted.append(fit_weights(blocks, feedback, learners[2], (fitted[0] + fitted[1]) / 2))
+
+    def unless_worse(weights: Floats, rows: Mask, judge: ListJudge) -> Floats:
+        lists, n = base.copy(), base.shape[1]
+        tops = map_threads(lambda block: best_first(block.chances(weights), n).top(n), blocks)
+        lists[rows] = np.concatenate(tops)[rows[users]]
         gains = _quality(judge, lists) - _quality(judge, base)
-        yield weights if _mean(gains) > 0 else RANK_ALONE
+        return weights if _mean(gains) > 0 else RANK_ALONE
+
+    weightings = list(map(unless_worse, fitted, learners, judges))
+    if not is_small:
+        blocks.clear()
+    return weightings, stock.shelves(weightings, sample, blocks)
 
 
 def _among(judge: ListJudge, users: Mask) -> ListJudge:

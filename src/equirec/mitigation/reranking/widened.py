@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from equirec.measures.exposure import exposure, slot_worths
 from equirec.mitigation.reranking.offers import Offers
 from equirec.rankers.blend import CandidateRanker
 from equirec.rankers.candidates import Candidates
-from equirec.rankers.ordering import best_first, filtered, joined, no_lists, permitted
+from equirec.rankers.ordering import best_first, filtered, joined, no_lists
 from equirec.rankers.parts import Parts, outside_signals
 from equirec.rankers.ranker import Allowed, Ranker
+from equirec.serving.ranking import Served
 from equirec.storable import storable
 
 _USERS_FOR_A_SLOT = 3
@@ -36,21 +38,23 @@ class Widened(CandidateRanker):
     offers: Offers
     weights: Floats
 
-    def score(self, users: Ints, lists: RankedLists) -> Floats:
-        found, ends, places = self._describe(users, lists)
-        return np.asarray(found.chances(self.weights, ends).scores)[places]
+    @cached_property
+    def solved(self) -> Served | None:
+        """Everyone's fair list, which a run has made with its prices. No copy or file keeps it."""
+        return None
 
     def describe(self, users: Ints) -> Candidates:
         return self._describe(users, no_lists(len(users)))[0]
 
     def chances(
-        self, users: Ints, weightings: Sequence[Floats]
+        self, found: Candidates, weightings: Sequence[Floats]
     ) -> tuple[RankedLists, list[Floats]]:
         """A user without a history has no candidates: they are served the popular list."""
-        found, ends, _ = self._describe(users, no_lists(len(users)))
-        known = (self.parts.history.pairs.user_counts[users] > 0).repeat(found.lists.lengths)
-        scores = [np.asarray(found.chances(each, ends).scores)[known] for each in weightings]
-        return filtered(found.lists, known), scores
+        scores = [np.asarray(found.chances(each).scores) for each in weightings]
+        if (has_history := self.parts.history.pairs.user_counts[found.users] > 0).all():
+            return found.lists, scores
+        known = has_history.repeat(found.lists.lengths)
+        return filtered(found.lists, known), [each[known] for each in scores]
 
     def fold_in(self, newcomers: Interactions) -> "Widened":
         base, parts = self.base.fold_in(newcomers), self.parts.fold_in(newcomers)
@@ -60,20 +64,14 @@ class Widened(CandidateRanker):
         base, parts = self.base.keep_users(kept), self.parts.keep_users(kept)
         return replace(self, base=base, parts=parts, offers=self.offers.keep_users(kept))
 
-    def _allowed(self, users: Ints, given: RankedLists, allowed: Allowed) -> RankedLists:
-        found, ends, _ = self._describe(users, given)
-        lists = found.chances(self.weights, ends)
-        return filtered(lists, permitted(lists, *allowed))
-
-    def _describe(self, users: Ints, given: RankedLists) -> tuple[Candidates, Ints, Ints]:
-        """As `Parts.describe`. The chances of the parts' own candidates add up to 1."""
+    def _describe(self, users: Ints, given: RankedLists) -> tuple[Candidates, Ints]:
         usual = Allowed.of(users, self.parts.history, self.parts.repeats)
         ranked = best_first(self.base.candidates(users, self.depth, usual), self.depth)
         more, is_given = joined(self.offers.rows(users), given)
         every, is_more = joined(ranked, more)
-        found, ends, places = self.parts.describe(users, every)
+        found, places = self.parts.describe(users, every)
         found.signals[places[~is_more], OUTSIDE:] = outside_signals(ranked)
-        return found, ends, places[is_more][is_given]
+        return found, places[is_more][is_given]
 
 
 def best_users(parts: Parts, providers: Providers, lists: Ints) -> Offers:

@@ -132,7 +132,7 @@ class ItemKNN(ListRecommender):
 
     def learn(self, history: Interactions, seed: int) -> NeighbourRanker:
         damping = Damping(self.source_damping, self.target_damping, self.user_damping)
-        similarities = learn_similarities(history.pairs, damping, self.neighbours)
+        (similarities,) = learn_similarities(history.pairs, self.neighbours, damping)
         return NeighbourRanker(similarities, history, self.recency)
 
 

@@ -18,6 +18,7 @@ from equirec.mitigation.reranking.given import order_given
 from equirec.mitigation.reranking.offers import Offers
 from equirec.mitigation.reranking.options import RerankOptions
 from equirec.mitigation.reranking.rescored import Rescored
+from equirec.mitigation.reranking.widened import Widened
 from equirec.model.grouped import GroupedModel, require_own_class
 from equirec.model.top_n.base import ListRecommender
 from equirec.model.top_n.fair_view import FairListView, of_base, open_items
@@ -173,6 +174,16 @@ class Reranker(GroupedModel[TrainedRanker], ListServing):
         require_whole("n", n, 1)
         catalogue, ranker = trained.catalogue, trained.ranker
         scorer = trained.scorer() if fair else of_base(trained.scorer())
+        is_usual = users is tag is candidates is None and fair and n == self.options.n
+        if (
+            is_usual
+            and isinstance(ranker, Widened)
+            and ranker.solved
+            and not self._unavailable.size
+        ):
+            lists, is_fallback = ranker.solved
+            figures = lists.lengths, lists.items, pl.Series("score", lists.scores), is_fallback
+            return catalogue.list_table(catalogue.user_ids, *figures)
         if candidates is None and not isinstance(ranker, Rescored):
             serving = ListServing()
             serving._trained = replace(trained, ranker=scorer.ranker, adjustment=scorer.adjustment)

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from equirec.mitigation.reranking.shelf import Shelf, Stock
 from equirec.mitigation.reranking.trial import Plan, try_by_halves
 from equirec.mitigation.reranking.widened import Widened, best_users
 from equirec.model.top_n.base import ListRecommender, history_of
+from equirec.model.top_n.recommenders import ImplicitALS
 from equirec.model.top_n.run_report import Evidence
 from equirec.progress import Progress
 from equirec.rankers.ordering import filtered, permitted, rows_of
@@ -38,11 +39,14 @@ from equirec.rankers.recency import Clock
 from equirec.recommenders.own_ranker import OwnRanker
 from equirec.report.top_n.documents import Repeats
 from equirec.serving.catalogue import Catalogue
-from equirec.serving.ranking import ListScorer, RankingLister, TrainedRanker
+from equirec.serving.ranking import ListScorer, RankingLister, Served, TrainedRanker
 
 HELD_OUT = 0.2
 BASE_DEPTH = 100
 LEAST_JUDGED = 10
+
+# Up to this many in all, the two trainings run side by side.
+_INTERACTIONS_AT_ONCE = 4_000_000
 
 
 class Result(NamedTuple):
@@ -97,11 +101,6 @@ def rerank_candidates(data: Dataset, options: RerankOptions, progress: Progress)
     return Result(trained, groupings, evidence)
 
 
-class _Training(NamedTuple):
-    model: Literal["base", "parts"]
-    stage: Literal["tested", "delivered"]
-
-
 @dataclass(frozen=True)
 class _Job:
     """What a run's trainings share. `own` is an OwnRanker without a history, for an own class."""
@@ -112,15 +111,22 @@ class _Job:
     options: RerankOptions
     recency: bool
 
-    def train(self, task: _Training) -> Any:
-        history, options = self.histories[task.stage], self.options
-        if task.model == "parts":
-            settings: dict[str, Any] = {"repeats": options.repeats, "recency": self.recency}
-            size = max(CANDIDATES, 3 * options.n)
-            return learn_parts(history, options.seed, candidates=size, **settings)
-        if self.own is not None:
-            return replace(self.own, history=history).trained_by(self.recommender)
-        return self.recommender.learn(history, options.seed)
+    def train(self, stage: str) -> tuple[Ranker, Parts]:
+        """The base, and the blend's parts. What they have in common is trained once."""
+        history, options, base = self.histories[stage], self.options, self.recommender
+        if self.own is None:
+            ranker = base.learn(history, options.seed)
+        else:
+            ranker = replace(self.own, history=history).trained_by(base)
+        is_a_part = self.own is None and base == ImplicitALS(repeats=options.repeats)
+        return ranker, learn_parts(
+            history,
+            options.seed,
+            repeats=options.repeats,
+            recency=self.recency,
+            candidates=max(CANDIDATES, 3 * options.n),
+            affinities=ranker if is_a_part else None,
+        )
 
 
 def run_on_interactions(
@@ -141,21 +147,22 @@ def run_on_interactions(
     recency = data.later is not None or options.split == "time"
     own = OwnRanker(data.user_ids, data.item_ids, whole) if is_own else None
     job = _Job(recommender, own, {"tested": past, "delivered": whole}, options, recency)
-    tasks = [_Training(m, s) for s in ("tested", "delivered") for m in ("base", "parts")]
+    at_once = 1 if is_own else _INTERACTIONS_AT_ONCE // len(whole)
+    trainings = (Workers() if is_own else workers).map(_Job.train, job, [*job.histories], at_once)
     assert judge.providers is not None
 
-    with closing((Workers() if is_own else workers).map(_Job.train, job, tasks)) as models:
+    with closing(trainings) as models:
         progress("Training", 0.05)
-        source, base, _ = _widen(next(models), next(models), judge.providers, options)
+        source, base, _ = _widen(*next(models), judge.providers, options)
         base[(past.pairs.user_counts == 0) & (later.user_counts == 0)] = -1
         progress("Choosing and judging by halves", 0.35)
         stock = Stock(source, base, judge.providers, eases_of(past.pairs))
         outcome = try_by_halves(stock, judge, groupings, options)[0]
         del source, stock
         progress("Training on all interactions", 0.65)
-        ranker, providers = next(models), _providers(data, whole, options)
+        (ranker, parts), providers = next(models), _providers(data, whole, options)
         # A cluster sends back a copy of the history, which the model would then hold twice.
-        parts = replace(next(models), history=whole)
+        parts = replace(parts, history=whole)
         source, base, fallback = _widen(ranker, parts, providers, options)
 
     stock = Stock(source, base, providers, eases_of(whole.pairs))
@@ -165,7 +172,15 @@ def run_on_interactions(
     catalogue = replace(Catalogue.of(replace(data, ratings=whole.pairs)), feedback=None)
     ranker = replace(source, base=ranker, weights=outcome.plan.weights)
     trained = TrainedRanker(catalogue, whole, ranker, fallback, options.repeats, pricing)
+    scored = Offers(shelf.market.starts, shelf.items, shelf.market.scores)
+    vars(ranker)["solved"] = _everyones(replace(trained.scorer(), ranker=scored), whole, options)
     return Result(trained, groupings, Evidence(judge, groupings, outcome, shelf, solution))
+
+
+def _everyones(scorer: ListScorer, history: Interactions, options: RerankOptions) -> Served:
+    everyone = np.arange(history.n_users, dtype=np.int32)
+    barred = Allowed.of(everyone, history, options.repeats).barred
+    return RankingLister(scorer, options.n, np.empty(0, np.int32)).top(everyone, barred)
 
 
 def _solve(stock: Stock, plan: Plan, groupings: Groupings) -> tuple[Shelf, Solution]:
@@ -184,8 +199,7 @@ def _widen(
     listed = Offers.of(ranker.top(everyone, depth, allowed))
     fallback = learn_popularity(history, Clock.of(history))
     scorer = ListScorer(listed, None, fallback, np.append(history.pairs.user_counts > 0, False))
-    lister = RankingLister(scorer, options.n, np.empty(0, np.int32))
-    base = lister.top(everyone, allowed.barred).lists.top(options.n)
+    base = _everyones(scorer, history, options).lists.top(options.n)
     offers = best_users(parts, providers, base)
     return Widened(listed, depth, parts, offers, RANK_ALONE), base, fallback
 

@@ -1,0 +1,85 @@
+"""Each row's top n by score + strength × price, given its top n at other prices."""
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints
+from equirec.compute.compiled import kernel
+from equirec.compute.simd import LANES, first_lane, lanes_above, load
+
+_WORD = 64
+
+
+@kernel
+def update_lists(
+    starts: Ints,
+    scores: Floats,
+    owners: Ints,
+    strengths: Floats,
+    prices: Floats,
+    worths: Floats,
+    entries: Ints,
+    shown: Floats,
+) -> float:
+    """Bring `entries` up to date, add their worths to `shown`, and sum worth × score / strength.
+
+    `scores` is float32, of the shape (1, candidates). `entries` holds places within each row, and
+    ties go to the earlier one. The last list is nearly in order, and its worst key is a bar that
+    few other candidates pass.
+    """
+    n, gained, highest = len(worths), 0.0, prices.max()
+    keys, places = np.empty(n + 1), np.empty(n + 1, np.uint32)
+    longest = np.max(starts[1:] - starts[:-1]) if len(strengths) else 0
+    passing, listed = np.empty(longest + 1, np.uint32), np.zeros(longest // _WORD + 1, np.int64)
+    for row in range(len(strengths)):
+        first, size, strength = (
+            np.uint64(starts[row]),
+            starts[row + 1] - starts[row],
+            strengths[row],
+        )
+        length, bar = min(n, size), np.inf
+        for rank in range(np.uint64(length)):
+            passing[rank] = place = np.uint32(entries[row, rank])
+            price = prices[np.uint32(owners[first + place])]
+            bar = min(bar, scores[0, first + place] + strength * price)
+            listed[place // np.uint32(_WORD)] |= 1 << np.int64(place % np.uint32(_WORD))
+        # Most candidates fail even at the highest price, which takes no look-up to see.
+        count, least = np.uint64(length), bar - strength * highest
+        least -= 1e-6 * (abs(bar) + abs(least)) + 1e-37
+        for head in range(0, size, _WORD):
+            near = _above(scores, starts[row] + head, min(size - head, _WORD), least)
+            near &= ~listed[np.uint64(head // _WORD)]
+            listed[np.uint64(head // _WORD)] = 0
+            while near:
+                passing[count] = place = np.uint32(head + first_lane(near))
+                price = prices[np.uint32(owners[first + place])]
+                count += np.uint64(scores[0, first + place] + strength * price >= bar)
+                near &= near - 1
+        for turn in range(count):
+            place, slot = passing[turn], np.uint64(min(np.int64(turn), length))
+            key = scores[0, first + place] + strength * prices[np.uint32(owners[first + place])]
+            while slot:
+                above = slot - np.uint64(1)
+                if keys[above] > key or (keys[above] == key and places[above] < place):
+                    break
+                keys[slot], places[slot], slot = keys[above], places[above], above
+            keys[slot], places[slot] = key, place
+        total = 0.0
+        for rank in range(np.uint64(length)):
+            entries[row, rank] = place = places[rank]
+            shown[np.uint32(owners[first + place])] += worths[rank]
+            total += worths[rank] * scores[0, first + place]
+        gained += total / strength if strength > 0 else 0.0
+    return gained
+
+
+@kernel
+def _above(scores: Floats, first: int, count: int, bar: float) -> int:
+    """A number whose bit j is set where scores[0, first + j] is above the bar, for j < count."""
+    bits = 0
+    if first + _WORD <= scores.shape[1]:
+        for lane in range(0, _WORD, LANES):
+            bits |= lanes_above(load(scores, 0, first + lane), bar) << lane
+        return bits if count == _WORD else bits & ((1 << count) - 1)
+    for step in range(count):
+        bits |= int(scores[0, first + step] > bar) << step
+    return bits
