@@ -152,6 +152,27 @@ def test_row_order_changes_nothing(key_bits, monkeypatch):
         np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("ids", ["{}", "{}0000", "a-long-id-of-some-shop-{}"])
+def test_repeats_across_blocks_are_ordered_by_time_whatever_the_ids(ids):
+    draws = np.random.default_rng(0).integers(1, (4_000, 40, 6, 30), (280_000, 4))
+    frame = pl.DataFrame(draws, ["user", "item", "count", "timestamp"], orient="row")
+    frame = frame.with_columns(user=pl.format(ids, "user"), item=pl.col("item").cast(str))
+    data = load(file(frame.write_csv()))
+
+    def rows(part, values):
+        users, items = data.user_ids[part.users], data.item_ids[part.items]
+        return pl.DataFrame([users, items, pl.Series("count", values).cast(int)])
+
+    by_time = frame.sort("user", "item", "timestamp", maintain_order=True).drop("timestamp")
+    assert (
+        rows(data.history, data.history.counts)
+        .sort("user", "item", maintain_order=True)
+        .equals(by_time)
+    )
+    sums = by_time.group_by("user", "item", maintain_order=True).sum()
+    assert rows(data.ratings, data.ratings.values).sort("user", "item").equals(sums)
+
+
 def test_judged_pairs_are_dropped_from_training_and_counted():
     predictions = file("uid,iid,r_ui,est,details\n7,new,2,1.5,{}\n007,10,1,9.5,{}\n")
     data = load(file(CLEAN), predictions=predictions)

@@ -2,12 +2,32 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.compiled import kernel
 from equirec.data.ratings import Ratings
 from equirec.storable import storable
+
+
+def ends_pair(users: Ints, items: Ints) -> Mask:
+    """For each of the sorted rows, whether it is the last of its user and item."""
+    is_last = np.ones(len(users), np.bool_)
+    np.not_equal(items[1:], items[:-1], out=is_last[:-1])
+    is_last[:-1] |= users[1:] != users[:-1]
+    return is_last
+
+
+def merge_pairs(events: list[Any], pairs: list[Any]) -> list[Any]:
+    """Of sorted users, items, counts and any times: each pair's summed count and last time.
+
+    They are written to `pairs`, which may be `events` itself.
+    """
+    no_times = [np.empty(0, np.int64)] * (len(events) == 3)
+    count = _merge_pairs(*events, *no_times, *pairs, *no_times)
+    return [column[:count] for column in pairs]
 
 
 @storable("Interactions")
@@ -36,19 +56,21 @@ class Interactions:
     @cached_property
     def pair_starts(self) -> Ints:
         """The first row of each (user, item)."""
-        is_new = np.ones(len(self), np.bool_)
-        is_new[1:] = (self.users[1:] != self.users[:-1]) | (self.items[1:] != self.items[:-1])
-        return is_new.nonzero()[0]
+        return np.roll(ends_pair(self.users, self.items), 1).nonzero()[0]
 
     @cached_property
     def pairs(self) -> Ratings:
         """Each (user, item) once, with its summed count as the value, and its latest time."""
         sizes = self.n_users, self.n_items
-        if len(starts := self.pair_starts) == len(self):
+        count = int(np.count_nonzero(ends_pair(self.users, self.items)))
+        if count == len(self):
             return Ratings(self.users, self.items, self.counts, *sizes, self.times)
-        times = None if self.times is None else np.maximum.reduceat(self.times, starts)
-        counts = np.add.reduceat(self.counts, starts)
-        return Ratings(self.users[starts], self.items[starts], counts, *sizes, times)
+        timed = [] if self.times is None else [self.times]
+        events = [self.users, self.items, self.counts, *timed]
+        users, items, counts, *times = merge_pairs(
+            events, [np.empty(count, c.dtype) for c in events]
+        )
+        return Ratings(users, items, counts, *sizes, *times)
 
     def take(self, chosen: Mask) -> "Interactions":
         """The chosen events, with every user and item at its old position."""
@@ -86,3 +108,27 @@ class Interactions:
         sizes = self.n_users, self.n_items
         merged = Interactions(users[order], items[order], counts[order], *sizes, times[order])
         return merged if len(timed) == len(parts) else merged.without_times()
+
+
+@kernel
+def _merge_pairs(
+    users: Ints,
+    items: Ints,
+    counts: Floats,
+    times: Ints,
+    pair_users: Ints,
+    pair_items: Ints,
+    sums: Floats,
+    latest: Ints,
+) -> int:
+    """`times` is empty if there are none. It returns the number of pairs."""
+    pair, total = 0, 0.0
+    for row in range(len(users)):
+        before = max(row - 1, 0)
+        is_new = (users[row] != users[before]) | (items[row] != items[before])
+        pair += is_new
+        total = total * (not is_new) + counts[row]
+        pair_users[pair], pair_items[pair], sums[pair] = users[row], items[row], total
+        if len(times):
+            latest[pair] = times[row]
+    return min(pair + 1, len(users))

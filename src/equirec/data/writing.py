@@ -23,7 +23,7 @@ def csv_bytes(frame: pl.DataFrame, *, header: bool = True) -> bytes:
 
 def has_guards(content: bytes) -> bool:
     """A quick test that spares most files `unguarded`."""
-    return b"'" in content and bool(re.search(rb"'[\s=+\-@\xc2\xe1-\xe3\xef]", content))
+    return bool(re.search(rb"'[\s=+\-@\xc2\xe1-\xe3\xef]", content))
 
 
 def unguarded(text: pl.Expr) -> pl.Expr:

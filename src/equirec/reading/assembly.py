@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from equirec.compute.bulk import extremes
 from equirec.compute.parallel import map_threads
 from equirec.data.dataset import Dataset, Scale
 from equirec.data.ids import TEXT
@@ -142,8 +143,8 @@ def _ratings(tables: Tables, users: Roster, items: Roster, reading: Reading) -> 
 
 
 def _scale_of(*tables: Ratings | None) -> Scale:
-    low = min(float(table.values.min()) for table in tables if table)
-    high = max(float(table.values.max()) for table in tables if table)
+    ends = [end for table in tables if table for end in extremes(table.values)]
+    low, high = min(ends), max(ends)
     if low == high:
         raise InputError(
             f"Every rating is {low:g}, so there is no scale to read. If these are clicks or "

@@ -4,11 +4,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Mask
+from equirec.compute.bulk import compress
 from equirec.compute.parallel import map_threads
 from equirec.data.ids import TEXT, IdTypes
 from equirec.errors import InputError
@@ -22,7 +24,7 @@ from equirec.reading.columns.sheets import open_table
 from equirec.reading.formats.sources import Source
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, shown
-from equirec.reading.values.ids import Coded, code_ids, keep_rows, plain_ids
+from equirec.reading.values.ids import Coded, IdColumn, keep_rows
 from equirec.reading.values.numbers import plain_numbers, read_numbers
 from equirec.reading.values.scale import require_ratings
 from equirec.reading.values.timestamps import plain_times, read_times
@@ -57,8 +59,9 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, placed: bool =
     """Rows without a rating, count or score are dropped and counted; any other fault is refused."""
     choice = _choose(source, kind, reading)
     table, roles = choice.table, choice.columns
-    plain = _first_pass(table, roles, reading)
-    users, items = map_threads(lambda role: code_ids(table, roles[role], plain.pop(role)), IDS)
+    ids = {role: IdColumn(table, roles[role]) for role in IDS}
+    plain = _first_pass(table, roles, ids, reading)
+    users, items = map_threads(lambda role: ids.pop(role).coded(plain.pop(role)), IDS)
     optional = {*_LEFT_OUT, *(["prediction"] if kind == PREDICTIONS else [])}
     numbers = {
         role: read_numbers(
@@ -89,8 +92,9 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, placed: bool =
                 raise
             time_fault = error.with_traceback(None)
     if kept is not None:
-        numbers = {role: values[kept] for role, values in numbers.items()}
-    users, items = keep_rows(table, "user", users, kept), keep_rows(table, "item", items, kept)
+        numbers = dict(zip(numbers, compress(kept, list(numbers.values())), strict=True))
+    sides = list(zip(IDS, (users, items), strict=True))
+    users, items = map_threads(lambda side: keep_rows(table, *side, kept), sides)
     choice.record(count)
     for role, coded in zip(IDS, (users, items), strict=True):
         reading.add_ids(role, coded.ids)
@@ -98,8 +102,7 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, placed: bool =
     def place(row: int) -> str:
         return f"{table.label}, {table.place(row if kept is None else np.flatnonzero(kept)[row])}"
 
-    types = table.frame.collect_schema()
-    names = (str(types[str(roles[role])].base_type()) for role in IDS)
+    names = (str(table.dtype(roles[role]).base_type()) for role in IDS)
     id_types = TEXT if table.is_file else IdTypes(*names)
     found = Entries(table.label, choice.kind, users, items, numbers, id_types, table.is_numbered)
     return replace(found, place=place if placed else None, time_fault=time_fault)
@@ -126,8 +129,10 @@ def _choose(source: Source, kind: Kind, reading: Reading) -> Choice:
     return choice
 
 
-def _first_pass(table: Table, roles: dict[str, int], reading: Reading) -> dict[str, pl.Series]:
-    """Each role's column, with nulls for the cells that need a closer look."""
+def _first_pass(
+    table: Table, roles: dict[str, int], ids: dict[str, IdColumn], reading: Reading
+) -> dict[str, Any]:
+    """Each role's array, with NaN for the cells that need a closer look."""
     if table.parse:
         types = {str(n): t for role, n in roles.items() if (t := _type_of(table, role, n, reading))}
         table = replace(table, frame=table.parse(types))
@@ -135,9 +140,9 @@ def _first_pass(table: Table, roles: dict[str, int], reading: Reading) -> dict[s
     def cells(role: str, column: int) -> pl.Expr:
         if role == "timestamp":
             return plain_times(table, column, reading.time_format)
-        return (plain_ids if role in IDS else plain_numbers)(table, column)
+        return ids[role].first_pass(table) if role in IDS else plain_numbers(table, column)
 
-    return table.collect(*(cells(role, n).alias(role) for role, n in roles.items())).to_dict()
+    return table.arrays(**{role: cells(role, n) for role, n in roles.items()})
 
 
 def _type_of(table: Table, role: str, column: int, reading: Reading) -> type[pl.DataType] | None:

@@ -7,14 +7,14 @@ costs more than the sort does.
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.bulk import BLOCK_ROWS, compress, gather, sort
 from equirec.compute.parallel import map_blocks
-from equirec.data.interactions import Interactions
+from equirec.data.interactions import Interactions, ends_pair, merge_pairs
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.reading.entries import Entries
 from equirec.reading.roster import Roster
 from equirec.reading.state import Reading
-from equirec.reading.values.ids import BLOCK_ROWS
 
 _KEY_BITS = 63
 _OLDEST = -1e12
@@ -25,10 +25,10 @@ def to_ratings(
 ) -> tuple[Ratings, Floats | None]:
     """The ratings, and any predictions in the same order. This uses `entries` up."""
     users, items, rows, spare = _sort(entries, all_users, all_items)
-    if (repeats := _repeats(users, items)).any():
-        kept = _latest(entries, rows, repeats, reading)
-        users, items, rows = users[kept], items[kept], rows[kept]
-    numbers, times = _numbers(entries, rows, spare, reading)
+    if not (is_last := ends_pair(users, items)).all():
+        _keep_latest(entries, rows, is_last, reading)
+        users, items, rows = compress(is_last, (users, items, rows))
+    numbers, times, _ = _numbers(entries, rows, spare, reading)
     sizes = len(all_users.ids), len(all_items.ids)
     return Ratings(users, items, numbers["rating"], *sizes, times), numbers.get("prediction")
 
@@ -38,45 +38,33 @@ def to_interactions(
 ) -> Interactions:
     """Rows of one pair add up, or stay in the order of their times. This uses `entries` up."""
     users, items, rows, spare = _sort(entries, all_users, all_items)
-    repeats = _repeats(users, items)
-    merged = np.count_nonzero(repeats)
+    is_last = ends_pair(users, items)
+    merged = len(users) - np.count_nonzero(is_last)
     note = f"{entries.label}: {merged:,} row(s) repeat a user and item. Their counts add up."
     reading.count("merged", merged, note)
     if merged and "timestamp" in entries.numbers:
-        repeated, by_time = _by_time(entries, rows, repeats)
-        rows[repeated] = rows[by_time]
-    numbers, times = _numbers(entries, rows, spare, reading)
-    counts = numbers.get("count")
+        _order_by_time(rows, is_last, entries.numbers["timestamp"])
+    numbers, times, spare = _numbers(entries, rows, spare, reading)
+    if (counts := numbers.get("count")) is None:
+        (counts := spare).fill(1.0)
     if merged and times is None:
-        is_first, later = np.append(True, ~repeats), np.flatnonzero(repeats) + 1
-        users, items = users[is_first], items[is_first]
-        more, counts = (
-            (1.0, np.ones(len(users))) if counts is None else (counts[later], counts[is_first])
-        )
-        np.add.at(counts, later - np.arange(1, len(later) + 1), more)
-    counts = np.ones(len(users)) if counts is None else counts
+        users, items, counts = merge_pairs([users, items, counts], [users, items, counts])
     return Interactions(users, items, counts, len(all_users.ids), len(all_items.ids), times)
-
-
-def _repeats(users: Ints, items: Ints) -> Mask:
-    """For each sorted row but the last, whether the next is of the same pair."""
-    return (items[1:] == items[:-1]) & (users[1:] == users[:-1])
 
 
 def _numbers(
     entries: Entries, rows: Ints, spare: Floats, reading: Reading
-) -> tuple[dict[str, Floats], Ints | None]:
-    """Each role's numbers in the order of `rows`, and any times."""
+) -> tuple[dict[str, Floats], Ints | None, Floats]:
+    """Each role's numbers in the order of `rows`, any times, and the array that is spare then."""
     if entries.time_fault:
         fault = entries.time_fault.worded(lambda option: f"the {option.name.replace('_', ' ')}")
         reading.notes.append(f"The timestamps were not used. {fault}")
     ordered = {}
     while entries.numbers:
         role, values = entries.numbers.popitem()
-        ordered[role], spare = _gather(values, rows, spare[: len(rows)]), values
-    if "timestamp" not in ordered:
-        return ordered, None
-    return ordered, _microseconds(ordered["timestamp"], entries, reading)
+        ordered[role], spare = gather(values, rows, spare[: len(rows)]), values
+    seconds = ordered.get("timestamp")
+    return ordered, None if seconds is None else _microseconds(seconds, entries, reading), spare
 
 
 def _sort(
@@ -84,42 +72,54 @@ def _sort(
 ) -> tuple[Ints, Ints, Ints, Floats]:
     """Users and items in a stable order, the row of each one's numbers, and a spare array."""
     users, items = entries.users.codes.view(np.int32), entries.items.codes.view(np.int32)
-    count, item_bits = len(users), len(all_items.ids).bit_length()
-    # With the row in a key's low bits, NumPy's vectorised sort does the work of a slow argsort.
-    row_bits = count.bit_length()
-    is_too_wide = len(all_users.ids).bit_length() + item_bits + row_bits > _KEY_BITS
-    if is_too_wide or not entries.numbers:
-        row_bits = 0
-    user_keys = all_users.found[entries].astype(np.int64) << item_bits + row_bits
-    item_keys = all_items.found[entries].astype(np.int64) << row_bits
-    keys = np.empty(count, np.int64)
+    by_user, by_item = (users, all_users.found[entries]), (items, all_items.found[entries])
+    user_bits, item_bits = len(all_users.ids).bit_length(), len(all_items.ids).bit_length()
+    spare, row_bits = np.empty(len(users)), len(users).bit_length() * bool(entries.numbers)
+    bits = user_bits + item_bits + row_bits
+    # Keys of half the size sort twice as fast.
+    keys: Ints = spare.view(np.int32 if bits <= _KEY_BITS // 2 else np.int64)[: len(users)]
+    if bits <= _KEY_BITS:
+        rows = _sort_packed(keys, row_bits, (*by_item, item_bits), (*by_user, user_bits))
+    else:
+        # Two stable sorts, each with one id in its keys.
+        row_bits = len(users).bit_length()
+        first = _sort_packed(keys, row_bits, (*by_item, item_bits))
+        users = gather(users, first)
+        then = _sort_packed(keys, row_bits, (users, by_user[1], user_bits))
+        items, rows = gather(items, then), gather(first, then)
+    return users, items, rows, spare
+
+
+def _sort_packed(keys: Ints, row_bits: int, *fields: tuple[Ints, Ints, int]) -> Ints:
+    """Sort by the last field first, and return the old row of each new one.
+
+    A field is codes, the position that each code stands for, and the bits of a position. Its codes
+    become the sorted positions. With the row in a key's low bits, NumPy's vectorised sort does the
+    work of a slow argsort.
+    """
+    rows = np.empty(len(keys), np.uint32)
+    shifts = np.cumsum([row_bits, *(bits for *_, bits in fields)]).tolist()
+    parts = [
+        (codes, positions.astype(keys.dtype) << shift)
+        for (codes, positions, _), shift in zip(fields, shifts, strict=False)
+    ]
 
     def pack(start: int, stop: int) -> None:
-        block = user_keys.take(users[start:stop], out=keys[start:stop], mode="clip")
-        block |= item_keys.take(items[start:stop])
-        if row_bits:
-            block |= np.arange(start, stop)
+        block = keys[start:stop]
+        block[:] = np.arange(start, stop) if row_bits else 0
+        for codes, shifted in parts:
+            block |= shifted.take(codes[start:stop], mode="clip")
 
     def unpack(start: int, stop: int) -> None:
         block = keys[start:stop]
-        for target, bits in ((rows, row_bits), (items, item_bits)):
-            if bits:
-                np.bitwise_and(block, (1 << bits) - 1, out=target[start:stop], casting="unsafe")
-                block >>= bits
-        users[start:stop] = block
+        for target, _, bits in [(rows, None, row_bits)] * bool(row_bits) + list(fields):
+            np.bitwise_and(block, (1 << bits) - 1, out=target[start:stop], casting="unsafe")
+            block >>= bits
 
-    map_blocks(pack, count, BLOCK_ROWS)
-    rows: Ints = np.argsort(keys, kind="stable") if is_too_wide else np.empty(count, np.uint32)
-    keys.sort()
-    map_blocks(unpack, count, BLOCK_ROWS)
-    return users, items, rows, keys.view(np.float64)
-
-
-def _gather(values: Floats, rows: Ints, out: Floats) -> Floats:
-    map_blocks(
-        lambda a, b: values.take(rows[a:b], out=out[a:b], mode="clip"), len(rows), BLOCK_ROWS
-    )
-    return out
+    map_blocks(pack, len(keys), BLOCK_ROWS)
+    sort(keys)
+    map_blocks(unpack, len(keys), BLOCK_ROWS)
+    return rows
 
 
 def _microseconds(seconds: Floats, entries: Entries, reading: Reading) -> Ints | None:
@@ -140,27 +140,35 @@ def _microseconds(seconds: Floats, entries: Entries, reading: Reading) -> Ints |
     return times
 
 
-def _by_time(entries: Entries, rows: Ints, repeats: Mask) -> tuple[Ints, Ints]:
-    """The places of repeated pairs among the sorted rows; and the same, each pair's by time."""
-    is_first = np.append(True, ~repeats)
-    repeated = np.flatnonzero(~is_first | np.append(repeats, False))
-    times = np.fmax(entries.numbers["timestamp"][rows[repeated]], _OLDEST)
-    return repeated, repeated[np.lexsort((times, np.cumsum(is_first[repeated])))]
+def _order_by_time(rows: Ints, is_last: Mask, seconds: Floats) -> None:
+    """Reorder the rows of each repeated pair by time. Equal times keep their order."""
+
+    def end_of_pair(place: int) -> int:
+        return place and place + int(is_last[place - 1 :].argmax())
+
+    def order(start: int, stop: int) -> None:
+        block = slice(end_of_pair(start), end_of_pair(stop))
+        is_first = np.roll(is_last[block], 1)
+        places = np.flatnonzero(~(is_first & is_last[block]))
+        repeated = rows[block][places]
+        # Complex numbers sort by their two parts in turn, and a merge sort uses the pairs' order.
+        keys = np.cumsum(is_first[places]).astype(complex)
+        keys.imag = np.fmax(seconds.take(repeated), _OLDEST)
+        rows[block][places] = repeated[keys.argsort(kind="stable")]
+
+    map_blocks(order, len(rows), BLOCK_ROWS)
 
 
-def _latest(entries: Entries, rows: Ints, repeats: Mask, reading: Reading) -> Mask:
-    """Mark, among the sorted rows, the latest of each pair: by timestamp, and then by row."""
+def _keep_latest(entries: Entries, rows: Ints, is_last: Mask, reading: Reading) -> None:
+    """Put each pair's latest rating last, by timestamp and then by row, and count the others."""
     if entries.time_fault:
         raise InputError(*entries.time_fault.args, " Some pairs are rated twice, so order matters.")
-    kept = np.append(~repeats, True)
     if is_timed := "timestamp" in entries.numbers:
-        repeated, by_time = _by_time(entries, rows, repeats)
-        kept[by_time] = kept[repeated]
-    dropped = int(np.count_nonzero(repeats))
+        _order_by_time(rows, is_last, entries.numbers["timestamp"])
+    dropped = len(rows) - int(np.count_nonzero(is_last))
     reading.count(
         "duplicates",
         dropped,
         f"{entries.label}: {dropped:,} duplicate rating(s) of a user and item were dropped. The "
         f"one {'with the latest timestamp' if is_timed else 'in the last row'} counts.",
     )
-    return kept

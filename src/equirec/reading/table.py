@@ -1,11 +1,14 @@
 """The rows below a header, and the words for a fault in them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from equirec.errors import InputError, Option
 from equirec.reading.formats.cells import POLARS_FAULTS, Parser, first_line, frame_cells
@@ -29,6 +32,7 @@ class Table:
     is_text: bool = False
     notes: tuple[str, ...] = ()
     parse: Parser | None = None
+    most_rows: int | None = None
     has_errors: bool = False
     is_file: bool = True
     is_sparse: bool = False
@@ -45,7 +49,7 @@ class Table:
         """The same source, with its cells rearranged."""
         cells = frame_cells(self.label, frame)
         shape: dict[str, Any] = {"headers": headers, "has_header": True, "place": place}
-        shape |= {"frame": cells.frame, "preview": cells.preview, "parse": None}
+        shape |= {"frame": cells.frame, "preview": cells.preview, "parse": None, "most_rows": None}
         return replace(self, require_width=lambda: None, **shape, **changes)
 
     def sample(self, column: int) -> list[str]:
@@ -59,6 +63,9 @@ class Table:
             for n in range(len(self.headers))
             if any(row[n : n + 1] > [""] for row in self.preview)
         ]
+
+    def dtype(self, column: int) -> pl.DataType:
+        return self.frame.collect_schema()[str(column)]
 
     def title(self, column: int) -> str:
         return self.headers[column] or f"column {column + 1}"
@@ -75,20 +82,52 @@ class Table:
 
     def collect(self, *columns: pl.Expr) -> pl.DataFrame:
         """Compute columns in one pass. Refuse a row with fewer or more cells than the header."""
-        beyond = self.frame.collect_schema().names()[len(self.headers) :]
-        spill = pl.any_horizontal(pl.col(beyond).is_not_null()) if beyond else pl.lit(False)
-        checks = {"_spills": spill, "_gaps": pl.nth(len(self.headers) - 1).is_null()}
+        with self._parsing():
+            found = self.frame.select(*columns, **self._checks()).collect(engine="streaming")
+        self._require_even(found["_gaps"].any(), found["_spills"].any())
+        return found.drop("_gaps", "_spills")
+
+    def arrays(self, **columns: pl.Expr) -> dict[str, NDArray[Any]]:
+        """As `collect`, for numbers. They go to NumPy batch by batch, and so are held once."""
+        query = self.frame.select(**columns, **self._checks())
+        rows, has_gaps, has_spills = 0, False, False
+        with self._parsing():
+            size = self.most_rows or self.frame.select(pl.len()).collect().item()
+            empty = query.clear().collect()
+            arrays = {name: np.empty(size, empty[name].to_numpy().dtype) for name in columns}
+            for batch in query.collect_batches():
+                for name, array in arrays.items():
+                    array[rows : rows + len(batch)] = batch[name].to_numpy()
+                rows += len(batch)
+                has_gaps |= batch["_gaps"].any()
+                has_spills |= batch["_spills"].any()
+        self._require_even(has_gaps, has_spills)
+        return {name: array[:rows] for name, array in arrays.items()}
+
+    @contextmanager
+    def _parsing(self) -> Iterator[None]:
         try:
-            found = self.frame.select(*columns, **checks).collect(engine="streaming")
+            yield
         except POLARS_FAULTS as error:
             raise InputError(
                 f"{self.label} cannot be read ({first_line(error)}). If it is text, check that "
                 "its quotes pair up."
             ) from None
-        if found["_gaps"].any():
+
+    def _beyond(self) -> list[str]:
+        return self.frame.collect_schema().names()[len(self.headers) :]
+
+    def _checks(self) -> dict[str, pl.Expr]:
+        """Whether a row has a cell beyond the header's, and whether it may lack one."""
+        beyond = self._beyond()
+        spill = pl.any_horizontal(pl.col(beyond).is_not_null()) if beyond else pl.lit(False)
+        return {"_spills": spill, "_gaps": pl.nth(len(self.headers) - 1).is_null()}
+
+    def _require_even(self, has_gaps: bool, has_spills: bool) -> None:
+        if has_gaps:
             self.require_width()
-        if found["_spills"].any():
-            text = pl.concat_str(beyond, ignore_nulls=True).str.strip_chars()
+        if has_spills:
+            text = pl.concat_str(self._beyond(), ignore_nulls=True).str.strip_chars()
             extra = self.frame.select(text=text).with_row_index().filter(pl.col("text") != "")
             for row, value in extra.head(1).collect().rows():
                 raise self.fault(
@@ -96,7 +135,6 @@ class Table:
                     f"{shown(value)} lies beyond the table's {len(self.headers)} columns. Put "
                     "quotes around a cell that holds the delimiter, such as a decimal comma.",
                 )
-        return found.drop(*checks)
 
 
 def advice(*remedies: Remedy | None) -> list[str | Option]:

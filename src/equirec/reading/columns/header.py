@@ -58,22 +58,24 @@ def find_table(cells: Cells, kind: Kind, reading: Reading) -> Table:
     if titles := sum(map(any, rows[:start])):
         notes += (f"{cells.label}: {titles} line(s) above the table were skipped as a title.",)
     parse = cells.parse
+    width = len(headers) - (has_header and not headers[-1])
     return Table(
         cells.label,
         headers,
         has_header,
         cells.frame.slice(below),
         cells.preview[below:],
-        lambda row: cells.place(below + row),
-        cells.is_text,
-        notes,
-        parse and (lambda types: parse(types).slice(below)),
-        cells.has_errors,
-        cells.is_file,
-        cells.is_sparse,
-        cells.is_sparse,
-        lambda: _require_width(cells, below, len(headers) - (has_header and not headers[-1])),
-        cells.is_keyed,
+        place=lambda row: cells.place(below + row),
+        is_text=cells.is_text,
+        notes=notes,
+        parse=parse and (lambda types: parse(types).slice(below)),
+        most_rows=cells.most_rows,
+        has_errors=cells.has_errors,
+        is_file=cells.is_file,
+        is_sparse=cells.is_sparse,
+        is_numbered=cells.is_sparse,
+        is_keyed=cells.is_keyed,
+        require_width=lambda: _require_width(cells, below, width),
     )
 
 

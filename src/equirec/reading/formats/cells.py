@@ -35,6 +35,8 @@ class Cells:
     is_text: bool = False
     notes: tuple[str, ...] = ()
     parse: Parser | None = None
+    most_rows: int | None = None
+    """A bound on the number of rows, where counting them would take a pass."""
     is_file: bool = True
     is_listed: bool = False
     """Whether it is a list of rows, in which pairs of words are not taken for a header."""

@@ -23,6 +23,7 @@ _FIELDS = {
 _NO_MEANING = re.compile(
     r"(%[.#]?\w|[\d\s,./:-]|st|nd|rd|th|at|de|er|utc|gmt|[tzh])*+", re.IGNORECASE
 )
+_FRACTION = re.compile(r"(?<=:\d\d\.)\d+")
 # Months in Portuguese, Spanish, French and German, and other spellings that Polars does not know.
 _MONTHS = (
     "Jan=jan|ene Feb=f[eé][bv] Mar=m[aä]r Apr=a[pbv]r May=ma[iy] Jun=jui?n Jul=jui?l "
@@ -43,6 +44,12 @@ def date_formats(text: str) -> list[str | None]:
     orders = ("dy", "dy") if "%B" in text else ("mdy" if text[:2] == "%Y" else "dmy", "mdy")
     is_whole = numbers + len(re.findall("%[YBmd]", text)) == 3 and _NO_MEANING.fullmatch(text)
     return [template.format(*order) if is_whole else None for order in orders]
+
+
+def with_fixed_widths(pattern: str, dates: list[str]) -> str:
+    """Polars is several times as quick where each field has one width, as it has in `dates`."""
+    digits = {len(found[0]) if (found := _FRACTION.search(date)) else 0 for date in dates}
+    return pattern.replace("%.f", f".%{digits.pop()}f") if digits in ({3}, {6}, {9}) else pattern
 
 
 def in_format(text: pl.Expr, pattern: str) -> pl.Expr:

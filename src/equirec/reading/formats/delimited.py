@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import islice
 
-import numpy as np
 import polars as pl
 
-from equirec.compute.parallel import map_blocks
+from equirec.compute.contents import has_padded_numbers
 from equirec.data.writing import has_guards, unguarded
 from equirec.errors import InputError
 from equirec.reading.formats.cells import POLARS_FAULTS, Cells, first_line, preview_rows, trimmed
@@ -17,7 +16,6 @@ from equirec.reading.formats.dialect import Delimited, standard_text
 from equirec.reading.formats.files import Upload
 
 _HEAD_LINES = 2_000
-_PADDING = list(b"+ \t")
 _TYPED_HEADER = re.compile(
     rb"(?:[^\t,;\r\n:]+:(?:token|float)(?:_seq)?(?:([\t,;])|(?=\r?\n)))+\r?\n"
 )
@@ -39,15 +37,16 @@ def _cells(file: Upload, text: Delimited, nulls: list[str] | None = None) -> Cel
     content, delimiter, quote = text
     starts, widths = text.head(_HEAD_LINES).rows()
     width = int(widths[: preview_rows(1)].max(initial=0))
-    if len(content) * width > file.limits.cells or width > 1000:
-        file.require_shape(content.count(b"\n"), width)
+    line_feeds = file.holding(content).census.line_feeds
+    file.require_shape(line_feeds, width)
     # A spare column catches the rows that are longer than the header.
     schema = dict.fromkeys(map(str, range(width + 1)), pl.String)
-    is_guarded, is_floats = has_guards(content), _is_all_floats(text)
+    is_guarded = "'" in file.census.quotes and has_guards(content)
+    is_floats = _is_all_floats(text)
 
     def parse(types: Mapping[str, type[pl.DataType]]) -> pl.LazyFrame:
         if pl.UInt32 in types.values() and (
-            is_floats or quote or _has_padded_numbers(content, delimiter)
+            is_floats or quote or has_padded_numbers(content, delimiter)
         ):
             types = {column: dtype for column, dtype in types.items() if dtype != pl.UInt32}
         frame = pl.scan_csv(
@@ -93,6 +92,7 @@ def _cells(file: Upload, text: Delimited, nulls: list[str] | None = None) -> Cel
         lambda row: file.line(text.rows()[0][row]),
         is_text=True,
         parse=parse,
+        most_rows=line_feeds + 1,
         widths=lambda: text.rows()[1],
         blank_copies=blank_copies,
     )
@@ -191,19 +191,3 @@ def _with_corner(text: Delimited, is_from_r: bool) -> Delimited:
     if (has_names or is_counted) and not all(line.endswith(delimiter) for line in lines):
         return text._replace(content=delimiter + text.content)
     return text
-
-
-def _has_padded_numbers(content: bytes, delimiter: str) -> bool:
-    """Whether any cell starts as `007`, `+7` or ` 7` do, which an integer would not remember."""
-    data = np.frombuffer(content, np.uint8)
-
-    def search(start: int, stop: int) -> bool:
-        before, first, second = (data[start + shift : stop + shift] for shift in range(3))
-        starts = ((before == ord(delimiter)) | (before == ord("\n"))) & (first <= ord("0"))
-        if not starts.any():
-            return False
-        first, second = first[starts], second[starts]
-        zero_padded = (first == ord("0")) & (second >= ord("0")) & (second <= ord("9"))
-        return bool(np.any(zero_padded | np.isin(first, _PADDING) & (first != ord(delimiter))))
-
-    return content[:1] in b"0+ \t" or any(map_blocks(search, len(data) - 2, 2**19))

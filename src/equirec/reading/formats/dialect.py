@@ -41,7 +41,8 @@ class Delimited(NamedTuple):
 
 def standard_text(file: Upload, delimiter: str | None) -> Delimited:
     """`file` holds UTF-8."""
-    content = file.content.replace(b"\0", b"")  # Fixed-width exports pad with these.
+    # Fixed-width exports pad with these.
+    content = file.content.replace(b"\0", b"") if file.census.has_nul else file.content
     if b"\n" not in content[: 2**20]:
         content = content.replace(b"\r", b"\n")
     elif re.search(rb"\r[^\n]", content[: 2**20]):
@@ -53,7 +54,7 @@ def standard_text(file: Upload, delimiter: str | None) -> Delimited:
         content, delimiter, quote = content.replace(delimiter.encode(), b"\x1f"), "\x1f", ""
     if delimiter == " " and (b"  " in content or b"\n " in content):
         content = re.sub(rb'("[^"\n]*")|(?m:^ +)|( ) +', rb"\1\2", content)
-    text = Delimited(content, delimiter, quote if quote.encode() in content else "")
+    text = Delimited(content, delimiter, quote if quote in file.census.quotes else "")
     if text.quote and delimiter == "\t" and not content.startswith(quote.encode()):
         # Amazon and IMDb quote nothing. A stray quote must not join lines that are each a row.
         widths = text._replace(quote="").rows()[1]
@@ -69,9 +70,9 @@ def _dialect(content: bytes, delimiter: str | None) -> tuple[str, str]:
     size = 2 * _SAMPLE_BYTES if len(lines) > 1 else _SAMPLE_BYTES // 4
     sample = b"".join(lines).decode().replace("\r", "")[:size].rstrip("\n")
     delimiter = {"tab": "\t", "\\t": "\t"}.get(delimiter or "", delimiter)
-    if delimiter and not sample.startswith("'"):
-        return delimiter, '"'
-    import clevercsv  # slow to import, and a command that reads no text never needs it
+    if not sample.startswith("'") and (sure := delimiter or _only_delimiter(sample)):
+        return sure, '"'
+    import clevercsv  # Its import takes as long as reading a million rows.
 
     found = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
     detected = (found and found.delimiter) or ","
@@ -84,6 +85,15 @@ def _dialect(content: bytes, delimiter: str | None) -> tuple[str, str]:
             detected = other
             break
     return delimiter or detected, "'" if found and found.quotechar == "'" == sample[0] else '"'
+
+
+def _only_delimiter(sample: str) -> str | None:
+    """The first line's one mark, if every line has it as often. Then there is nothing to find."""
+    first, *lines = re.sub(r'"[^"]*(?:"|\Z)', "", sample).split("\n")
+    marks = [mark for mark in _DELIMITERS if mark in first]
+    if len(marks) != 1 or marks[0] in ": ":
+        return None
+    return marks[0] if {line.count(marks[0]) for line in lines} <= {first.count(marks[0])} else None
 
 
 def _well_quoted(file: Upload, content: bytes, delimiter: str, quote: str) -> bytes:

@@ -17,7 +17,7 @@ def as_utf8(file: Upload, encoding: str | None) -> tuple[bytes, tuple[str, ...]]
     """The content as UTF-8 with no byte-order mark, and a note if a code page was guessed."""
     content = file.content
     codec = encoding or json.detect_encoding(content)
-    if codec == "utf-8" and content.isascii():
+    if codec == "utf-8" and file.census.is_ascii:
         return content, ()
     try:
         return content.decode(codec).removeprefix("\ufeff").encode(), ()

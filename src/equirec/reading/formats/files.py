@@ -10,10 +10,12 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
+from equirec.compute.contents import Census, read_bytes, take_census
 from equirec.errors import InputError, TooLargeError
 from equirec.reading.formats.cells import POLARS_FAULTS, first_line
 
@@ -50,6 +52,14 @@ class Upload:
     parts: Sequence[tuple[int, str]] = ()
     """If it was joined from several files, the first line and the name of each."""
 
+    @cached_property
+    def census(self) -> Census:
+        return take_census(self.content)
+
+    def holding(self, content: bytes) -> "Upload":
+        """The same file with this content. If that is unchanged, so is its census."""
+        return self if content is self.content else replace(self, content=content)
+
     def line(self, number: int) -> str:
         return place_in_parts("line", number, self.parts)
 
@@ -82,7 +92,7 @@ def read_file(path: str | os.PathLike[str]) -> Upload:
     name = os.fspath(path)
     try:
         Upload(name, b"", FILE_LIMITS).require_size(Path(path).stat().st_size)
-        return Upload(name, Path(path).read_bytes(), FILE_LIMITS)
+        return Upload(name, read_bytes(Path(path)), FILE_LIMITS)
     except FileNotFoundError:
         raise InputError(f"{name} does not exist. Check the name and the folder.") from None
     except OSError as error:

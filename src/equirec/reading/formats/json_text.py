@@ -51,7 +51,7 @@ def _regular_lines(file: Upload) -> pl.DataFrame | None:
         for name, dtype in schema.items():
             if name != "attributes" and len(getattr(dtype, "fields", ())) > MOST_FIELDS:
                 schema[name] = pl.String()
-        file.require_shape(file.content.count(b"\n"), len(schema) + len(attributes))
+        file.require_shape(file.census.line_feeds, len(schema) + len(attributes))
         frame = pl.scan_ndjson(file.content, schema=schema).collect()
         return frame.unnest("attributes") if attributes else frame
     except POLARS_FAULTS:

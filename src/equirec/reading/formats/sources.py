@@ -60,7 +60,7 @@ def read_cells(
 
 def text_cells(file: Upload, encoding: str | None, delimiter: str | None) -> Cells:
     content, notes = as_utf8(file, encoding)
-    file = replace(file, content=content)
+    file = file.holding(content)
     cells = json_cells(file) if is_json(content) else delimited_cells(file, delimiter)
     return replace(cells, notes=notes)
 

@@ -1,23 +1,24 @@
 """A column of ids as codes, so that each distinct id is held and checked once."""
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from equirec.arrays import Ints, Mask
-from equirec.compute.parallel import map_blocks
+from equirec.compute.bulk import BLOCK_ROWS
+from equirec.compute.numbering import Numbering
 from equirec.data.attributes import FORMULA_ERRORS
 from equirec.data.ids import WHOLE_FLOAT, as_text
 from equirec.reading.table import Table, shown
 
-BLOCK_ROWS = 2**17
-"""Few enough that a block's temporary arrays stay in the cache."""
 # What a spreadsheet or a float makes of a long number: 1.23457E+19.
 ROUNDED_NUMBER = r"^\d([.,]\d+[eE]\+?|[eE]\+)\d\d$"
 # Among ids that all have digits, these would pool everyone who has none, such as a shop's guests.
 _NO_ID = ("NULL", "null", "\\N", "NA", "<NA>", "N/A", "n/a", "NaN", "nan", "None", *FORMULA_ERRORS)
 _LEAST_IDS = 10
+_UNREAD = 2**32 - 1
+"""In the first pass, a cell that holds no small whole number."""
 
 
 class Coded(NamedTuple):
@@ -39,52 +40,48 @@ class Coded(NamedTuple):
         return self.ids.null_count() > 1 or self.codes.max(initial=0) == len(self.ids) - 1
 
 
-def plain_ids(table: Table, column: int) -> pl.Expr:
-    """The first pass. Ids are coded as they are parsed: four bytes a row, however long they are."""
-    cells = pl.col(str(column))
-    return _categories(cells) if _is_text(table, column) else cells
+class IdColumn:
+    """Text is coded as it is parsed: four bytes a row, however long the ids are."""
 
+    def __init__(self, table: Table, column: int) -> None:
+        self._table, self._column = table, column
+        self._numbering: Numbering | None = None
 
-def code_ids(table: Table, column: int, plain: pl.Series) -> Coded:
-    """A small number is its own code."""
-    if plain.dtype.is_integer() and plain.has_nulls() and _is_text(table, column):
-        plain = table.collect(plain_ids(table, column)).to_series()
-    if plain.dtype.is_integer() and len(plain) > plain.null_count():
-        low, high = cast(tuple[int, int], (plain.min(), plain.max()))
-        if 0 <= low <= high < max(len(plain), 10_000):
-            ids = pl.int_range(high + 1, eager=True).extend_constant(None, 1)
-            if plain.has_nulls() or plain.dtype in (pl.Int128, pl.UInt128):
-                plain = plain.cast(pl.UInt32).fill_null(high + 1)
-            return Coded(plain.to_numpy().astype(np.uint32), ids)
-        ids = plain.unique().drop_nulls()
-        places = pl.int_range(len(ids), dtype=pl.UInt32, eager=True)
-        found = plain.replace_strict(ids, places, default=len(ids), return_dtype=pl.UInt32)
-        return Coded(found.to_numpy(writable=True), ids.extend_constant(None, 1))
-    if not isinstance(plain.dtype, pl.Categorical) or plain.dtype.categories.is_global():
-        plain = as_text(plain).to_frame().select(_categories(pl.first())).to_series()
-    assert isinstance(plain.dtype, pl.Categorical)
-    ids = as_text(plain.dtype.categories.to_series())
-    codes = plain.to_physical().cast(pl.UInt32).fill_null(len(ids)).to_numpy(writable=True)
-    return Coded(codes, ids.extend_constant(None, 1))
+    def first_pass(self, parsed: Table) -> pl.Expr:
+        """`parsed` is the table, perhaps with this column parsed as integers."""
+        cells, dtype = pl.col(str(self._column)), parsed.dtype(self._column)
+        if dtype == pl.String:
+            self._numbering = Numbering()
+            return self._numbering.of(cells)
+        if dtype.is_integer():
+            return cells.cast(pl.UInt32, strict=False).fill_null(_UNREAD)
+        return pl.repeat(_UNREAD, pl.len(), dtype=pl.UInt32)
 
+    def coded(self, plain: Ints) -> Coded:
+        """Finish the first pass. A small number is its own code."""
+        if self._numbering:
+            ids = as_text(self._numbering.values(pl.String()))
+        elif (high := int(plain.max(initial=0))) < max(len(plain), 10_000):
+            ids = pl.int_range(high + 1, eager=True)
+        else:
+            cells = pl.Series(plain) if high < _UNREAD else self._cells()
+            numbering = Numbering()
+            numbers = pl.LazyFrame({"id": cells}).select(numbering.of(pl.col("id")))
+            plain = numbers.collect(engine="streaming")["id"].to_numpy(writable=True)
+            ids = numbering.values(cells.dtype)
+        return Coded(plain, ids.extend_constant(None, 1))
 
-def _is_text(table: Table, column: int) -> bool:
-    return table.frame.collect_schema()[str(column)] == pl.String
-
-
-def _categories(text: pl.Expr) -> pl.Expr:
-    return text.cast(pl.Categorical(pl.Categories.random()))
+    def _cells(self) -> pl.Series:
+        cells = self._table.collect(pl.col(str(self._column))).to_series()
+        return cells if cells.dtype.is_integer() else as_text(cells)
 
 
 def keep_rows(table: Table, role: str, coded: Coded, kept: Mask | None) -> Coded:
     """The kept rows, or all. Ids that none of them has become null."""
     codes = coded.codes if kept is None else coded.codes[kept]
     unused = np.ones(len(coded.ids), dtype=bool)
-
-    def mark(start: int, stop: int) -> None:
-        unused[codes[start:stop].astype(np.intp)] = False
-
-    map_blocks(mark, len(codes), BLOCK_ROWS)
+    for start in range(0, len(codes), BLOCK_ROWS):
+        unused[codes[start : start + BLOCK_ROWS].astype(np.intp)] = False
     ids = coded.ids.set(pl.Series(unused), None)
     is_text = ids.dtype == pl.String
     return Coded(codes, undo_floats(table, role, ids, coded.codes) if is_text else ids)

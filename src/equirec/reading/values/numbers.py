@@ -22,7 +22,7 @@ _MOST_CODES = 5
 def plain_numbers(table: Table, column: int) -> pl.Expr:
     """The quick first pass: null wherever a cell needs a closer look."""
     cells = pl.col(str(column))
-    dtype = table.frame.collect_schema()[str(column)]
+    dtype = table.dtype(column)
     sample = table.sample(column)
     if dtype == pl.String and any(re.search(r",(?!\d{3}$)", text) for text in sample):
         return cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
@@ -60,14 +60,13 @@ def doubtful_mark(text: pl.Series, largest: float, least: float = USUAL_TOP) -> 
 
 
 def read_numbers(
-    table: Table, column: int, role: str, plain: pl.Series, reading: Reading, *, is_optional: bool
+    table: Table, column: int, role: str, values: Floats, reading: Reading, *, is_optional: bool
 ) -> Floats:
     """Finish the first pass. NaN stands for an empty cell, or a code declared missing.
 
     Unless the role `is_optional` in a row, declaring a code would only lead to another refusal.
     """
     codes = reading.missing_codes(role, table.title(column))
-    values = plain.to_numpy(writable=True)
     largest = np.finfo(float).max if role == "score" else LARGEST
     ruled_out = np.flatnonzero(values < _LOWEST_SCORE if role == "score" else False)
     values[ruled_out] = 0

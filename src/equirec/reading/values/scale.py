@@ -3,6 +3,7 @@
 import numpy as np
 
 from equirec.arrays import Floats, Ints
+from equirec.compute.bulk import extremes
 from equirec.errors import Option
 from equirec.reading.columns.roles import TO_AUDIT_LISTS
 from equirec.reading.state import Reading
@@ -21,7 +22,7 @@ def require_ratings(table: Table, values: Floats, reading: Reading, *clicks: Rem
 
     NaN in `values` stands for a row that is left out. `clicks` are remedies if they are clicks.
     """
-    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    low, high = extremes(values)
     if scale := reading.declared_scale:
         if low < scale.low or high > scale.high:
             levels = np.unique(values[(values < scale.low) | (values > scale.high)])

@@ -4,10 +4,11 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats
+from equirec.compute.bulk import extremes
 from equirec.data.attributes import MISSING, is_among
 from equirec.data.ids import as_text
 from equirec.errors import InputError, Option
-from equirec.reading.formats.dates import date_formats, in_format, read_dates
+from equirec.reading.formats.dates import date_formats, in_format, read_dates, with_fixed_widths
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, is_number, shown
 from equirec.reading.values.numbers import plain_numbers, to_numbers
@@ -18,7 +19,7 @@ _SPREADSHEET_1970 = 25_569  # Spreadsheets count days.
 
 def plain_times(table: Table, column: int, time_format: str | None) -> pl.Expr:
     """The quick first pass: null wherever a cell needs a closer look."""
-    cells, dtype = pl.col(str(column)), table.frame.collect_schema()[str(column)]
+    cells, dtype = pl.col(str(column)), table.dtype(column)
     if dtype in (pl.Datetime, pl.Date):
         return cells.dt.epoch("us") / 1e6
     if dtype == pl.String and time_format:
@@ -32,24 +33,27 @@ def plain_times(table: Table, column: int, time_format: str | None) -> pl.Expr:
     formats = {pattern for text in dates[:1] for pattern in date_formats(text) if pattern}
     fitting = [f for f in formats if pl.select(in_format(sample, f)).null_count().item() == 0]
     if len(fitting) == 1:
-        return in_format(cells.cast(pl.String), fitting[0])
+        return in_format(cells.cast(pl.String), with_fixed_widths(fitting[0], dates))
     return plain_numbers(table, column)
 
 
-def read_times(table: Table, column: int, plain: pl.Series, reading: Reading) -> Floats:
+def read_times(table: Table, column: int, plain: Floats, reading: Reading) -> Floats:
     """Finish the first pass. NaN stands for an empty cell, or a code declared missing."""
     codes = reading.missing_codes("timestamp", table.title(column))
-    seconds = plain.to_numpy(writable=True)
+    unread = np.flatnonzero(np.isnan(plain))
+    is_code = np.isin(plain, to_numbers(pl.Series(codes))) if codes else False
+    seconds = plain
     if not reading.time_format and any(map(is_number, table.sample(column))):
         seconds = _in_seconds(seconds)
-    if codes:
-        seconds[np.isin(plain, to_numbers(pl.Series(codes)))] = np.nan
-    if plain.has_nulls():
+    seconds[is_code] = np.nan
+    if len(unread):
         cells = table.collect(pl.col(str(column))).to_series()
         blanks = [*MISSING, "nat", *codes]
-        if not is_among(as_text(cells.filter(plain.is_null())), blanks).all():
+        if not is_among(as_text(cells.gather(unread)), blanks).all():
             text = as_text(cells)
-            is_open = plain.is_null() | (not reading.time_format)
+            is_open = pl.repeat(not reading.time_format, len(text), eager=True).scatter(
+                unread, True
+            )
             rows = (is_open & ~is_among(text, blanks)).arg_true()
             seconds[rows] = _spelt(table, text.gather(rows), rows, reading.time_format)
     if _largest(seconds) > _LATEST_SECONDS:
@@ -59,7 +63,8 @@ def read_times(table: Table, column: int, plain: pl.Series, reading: Reading) ->
 
 
 def _largest(seconds: Floats) -> float:
-    return max(np.fmax.reduce(seconds, initial=0), -np.fmin.reduce(seconds, initial=0))
+    low, high = extremes(seconds)
+    return max(-low, high)
 
 
 def _in_seconds(numbers: Floats) -> Floats:
