@@ -33,7 +33,6 @@ smartquotes = False  # They would turn --flag into a dash.
 default_role = "py:obj"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
-maximum_signature_line_length = 90
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
@@ -122,9 +121,8 @@ def skip_member(app, what, name, member, skip, options) -> bool:
 
 def hide_constructor(app, what, name, member, options, signature, returns):
     """A class that only equirec makes documents no arguments, so it shows none."""
-    if what == "class" and "Args:" not in (member.__doc__ or "") and ".measures." not in name:
-        return "", None
-    return None
+    is_result = what == "class" and "Args:" not in (member.__doc__ or "")
+    return ("", None) if signature and is_result and ".measures." not in name else None
 
 
 def mend_dashes(app, tree, page: str) -> None:
