@@ -54,9 +54,10 @@ def write_page(name: str, title: str, *parts: str) -> None:
     (GENERATED / f"{name}.rst").write_text(text + "\n", encoding="utf-8")
 
 
-def class_entry(name: str, *, inherited: bool = True) -> str:
-    option = "\n   :inherited-members: tuple, BaseException" if inherited else ""
-    return f".. autoclass:: {name}\n   :members:{option}"
+def class_entry(name: str) -> str:
+    """A class, with the members that it inherits from any base that has no page."""
+    bases = "tuple, BaseException" + ("" if name == "equirec.Report" else ", Report")
+    return f".. autoclass:: {name}\n   :members:\n   :inherited-members: {bases}"
 
 
 def export_entries(name: str) -> list[str]:
@@ -67,10 +68,7 @@ def export_entries(name: str) -> list[str]:
     entries = [f".. autofunction:: equirec.{name}"]
     result = inspect.signature(export, eval_str=True).return_annotation
     if result.__module__.startswith("equirec.") and result.__name__ not in equirec.__all__:
-        entries += [
-            f".. currentmodule:: {result.__module__}",
-            class_entry(result.__name__, inherited=False),
-        ]
+        entries += [f".. currentmodule:: {result.__module__}", class_entry(result.__name__)]
     return entries
 
 
