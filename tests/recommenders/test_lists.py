@@ -28,7 +28,7 @@ def test_a_shortlist_is_the_head_of_a_stable_sort(seed, size, n_items, levels):
     columns = np.full((5, size), -1, np.int32)
     barred, closed = Barred.of(np.arange(5), rated.by_user), np.array([n_items - 1], np.int32)
 
-    shortlist(widen(keys), n_items, *barred, closed, columns)
+    shortlist(widen(keys), n_items, *barred, closed, closed[:0], columns)
 
     keys[rated.users, rated.items] = keys[:, -1] = -np.inf
     for found, row in zip(columns, keys, strict=True):

@@ -58,14 +58,18 @@ def as_columns(vectors: Floats, multiple: int = LANES) -> Floats:
     return columns
 
 
-def all_products(vectors: Floats, columns: Floats) -> Floats:
-    """vectors · columns, where `columns` comes from `as_columns`. Its padding stays."""
+def all_products(vectors: Floats, columns: Floats, width: int | None = None) -> Floats:
+    """vectors · columns, where `columns` comes from `as_columns`. Its padding stays.
+
+    With `width`, which is whole vectors, only so many columns.
+    """
+    width = width or columns.shape[1]
     if len(vectors) == 1:
-        out = aligned_zeros(1, columns.shape[1])
+        out = aligned_zeros(1, width)
         _add_one_row(np.ascontiguousarray(vectors, np.float32), columns, out)
         return out
     left = as_columns(vectors, TILE_ROWS)
-    out = aligned_zeros(left.shape[1], columns.shape[1])
+    out = aligned_zeros(left.shape[1], width)
     add_products(left, columns, len(columns), False, out)
     return out[: len(vectors)]
 
@@ -82,12 +86,12 @@ def _add_one_row(vector: Floats, columns: Floats, out: Floats) -> None:
 
 
 def pair_products(left: Floats, right: Floats, rows: Ints, columns: Ints) -> Floats:
-    """left[rows[p]] · right[columns[p]] for each pair p."""
+    """left[rows[p]] · right[columns[p]] for each pair p; NaN where either position is -1."""
     out = np.empty(len(rows))
     map_blocks(
         lambda start, stop: _pair_products(left, right, rows, columns, start, stop, out),
         len(rows),
-        100_000,
+        50_000,
     )
     return out
 
@@ -97,7 +101,8 @@ def _pair_products(
     left: Floats, right: Floats, rows: Ints, columns: Ints, start: int, stop: int, out: Floats
 ) -> None:
     for pair in range(start, stop):
-        out[pair] = dot(left, rows[pair], right, columns[pair])
+        row, column = rows[pair], columns[pair]
+        out[pair] = dot(left, row, right, column) if row | column >= 0 else np.nan
 
 
 def row_sums(

@@ -65,21 +65,34 @@ def shortlists(
     `keys` is asked for a few users at a time, so that its table stays in the cache.
     """
     items = np.full((len(users), size), -1, np.int32)
-    step = max(_KEYS_IN_CACHE // n_items // 8 * 8, 32)
+    step, places = rows_at_once(n_items), np.empty(0, np.int32)
     for start in range(0, len(users), step):
         rows = slice(start, start + step)
-        shortlist(keys(users[rows]), n_items, *barred.of_rows(rows), closed, items[rows])
+        shortlist(keys(users[rows]), n_items, *barred.of_rows(rows), closed, places, items[rows])
     return items
+
+
+def rows_at_once(n_keys: int) -> int:
+    """How many rows of keys stay in the cache together."""
+    return max(_KEYS_IN_CACHE // n_keys // 8 * 8, 32)
 
 
 @kernel
 def shortlist(
-    keys: Floats, n_items: int, first: Ints, last: Ints, barred: Ints, closed: Ints, columns: Ints
+    keys: Floats,
+    n_items: int,
+    first: Ints,
+    last: Ints,
+    barred: Ints,
+    closed: Ints,
+    places_of_items: Ints,
+    columns: Ints,
 ) -> None:
     """Fill each row of `columns` with the places of the largest keys, from left to right.
 
     `keys` is float32, padded to whole vectors, and is overwritten. Ties go to the left, and a row
-    that runs out is left as it was from there on.
+    that runs out is left as it was from there on. Barred and closed items stand at their own
+    positions, or else at `places_of_items`, which may lie beyond the keys.
 
     The keys are dealt into twice as many piles as there are places. A bar that enough piles' peaks
     clear leaves only a few keys too many, and a second bar among those is exact.
@@ -88,10 +101,8 @@ def shortlist(
     peaks = np.empty((1, min(width, pile_count(size))), np.float32)
     passed, places = np.empty((1, width + LANES), np.float32), np.empty(width, np.int32)
     for row in range(len(keys)):
-        for entry in range(first[row], last[row]):
-            keys[row, barred[entry]] = -np.inf
-        for column in closed:
-            keys[row, column] = -np.inf
+        _close(keys[row], barred[first[row] : last[row]], places_of_items)
+        _close(keys[row], closed, places_of_items)
         for column in range(n_items, width):
             keys[row, column] = -np.inf
         bar, count = first_bar(keys, row, width, size, peaks), 0
@@ -111,6 +122,14 @@ def shortlist(
             ties, filled = ties - is_tie, filled + (is_tie | (key > high))
         for place in range(filled):
             columns[row, place] = places[place]
+
+
+@kernel
+def _close(keys: Floats, items: Ints, places_of_items: Ints) -> None:
+    for item in items:
+        place = places_of_items[item] if len(places_of_items) else item
+        if place < len(keys):
+            keys[place] = -np.inf
 
 
 @kernel

@@ -22,8 +22,8 @@ class Rater(Predictor):
         """The predictions, and which of them are fallbacks."""
         values = self.model.predict_known(users, items)
         missing = np.isnan(values)
-        if missing.any():
-            values[missing] = self.baseline.guess(users[missing], items[missing])
+        if len(rows := missing.nonzero()[0]):
+            values[rows] = self.baseline.guess(users[rows], items[rows])
         return values, missing
 
     def predict(self, users: Ints, items: Ints) -> Floats:

@@ -8,9 +8,10 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.conjugate import solve_rows
+from equirec.compute.long_tail import ByLength
 from equirec.compute.parallel import map_blocks, serial_blas
-from equirec.compute.products import all_products, as_columns, pair_products, widen
-from equirec.compute.shortlist import shortlists
+from equirec.compute.products import pair_products, widen
+from equirec.compute.shortlist import Barred
 from equirec.compute.simd import aligned_zeros, padded
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
@@ -38,17 +39,16 @@ class Affinities(Ranker):
     precision: Floats
     weight: float = WEIGHT
 
-    def affinity_rows(self, users: Ints) -> Floats:
-        """Every item's affinity for a block of users, padded to whole vectors."""
-        return all_products(self.users[users], self._item_columns)
+    def shortlists(self, users: Ints, size: int, barred: Barred, closed: Ints) -> Ints:
+        """A row for each user: the `size` items of most affinity, by position, padded with -1."""
+        return self._by_length.shortlists(self.users[users], size, barred, closed)
 
     def affinity(self, users: Ints, items: Ints) -> Floats:
         return pair_products(self.users, self.items, users % np.int32(len(self.users)), items)
 
     def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
-        n_items, closed = len(self.items), np.flatnonzero(~allowed.is_open).astype(np.int32)
-        size = min(n, n_items)
-        items = shortlists(self.affinity_rows, users, n_items, size, allowed.barred, closed)
+        closed = np.flatnonzero(~allowed.is_open).astype(np.int32)
+        items = self.shortlists(users, min(n, len(self.items)), allowed.barred, closed)
         found = items >= 0
         lists = RankedLists(np.append(0, found.sum(axis=1).cumsum()), items[found])
         return replace(lists, scores=self.score(users, lists))
@@ -66,8 +66,8 @@ class Affinities(Ranker):
 
     def _with_users(self, users: Floats) -> "Affinities":
         ranker = replace(self, users=users)
-        # The items are the same, and transposing them costs more than serving a list.
-        ranker.__dict__.update(_item_columns=self._item_columns, _solver=self._solver)
+        # The items are the same, and ordering them costs more than serving a list.
+        ranker.__dict__.update(_by_length=self._by_length, _solver=self._solver)
         return ranker
 
     @cached_property
@@ -75,8 +75,8 @@ class Affinities(Ranker):
         return _Solver.of(self.items, self.precision, self.weight)
 
     @cached_property
-    def _item_columns(self) -> Floats:
-        return as_columns(self.items)
+    def _by_length(self) -> ByLength:
+        return ByLength.of(self.items)
 
 
 def learn_affinities(

@@ -176,7 +176,7 @@ def each_id(ids: Ids) -> Iterable[Id]:
 
 
 def source_column(is_fallback: Mask) -> pl.Series:
-    return _SOURCES[is_fallback.astype(np.uint32)]
+    return _SOURCES[1:].zip_with(pl.Series(is_fallback), _SOURCES[:1])
 
 
 def prediction_table(pairs: Pairs, base: Floats, fair: Floats, is_fallback: Mask) -> pl.DataFrame:

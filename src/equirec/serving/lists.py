@@ -69,7 +69,7 @@ class Lister:
 
     def _by_relevance(self, users: Ints, barred: Barred, size: int) -> Lists:
         assert self.scorer.ranker is not None
-        items = self._shortlist(self.scorer.ranker.affinity_rows, users, barred, size)
+        items = self.scorer.ranker.shortlists(users, size, barred, self.closed)
         lists = self._order(self.scorer, users, items, self.scorer.relevance)
         # `min_rating` can leave a list short, although items remain beyond its shortlist.
         short = np.flatnonzero((lists.items[:, -1] < 0) & (items[:, -1] >= 0))

@@ -4,8 +4,6 @@ import math
 from dataclasses import dataclass
 from typing import Protocol, Self
 
-import numpy as np
-
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
 from equirec.data.ratings import Ratings
@@ -54,7 +52,7 @@ class Scorer:
         """affinity · Φ((prediction − like) / s): wanted at all, and then liked."""
         assert self.ranker is not None
         scale = self.rater.baseline.scale
-        scores = self.ranker.affinity(users, np.maximum(items, 0))
+        scores = self.ranker.affinity(users, items)
         like, doubt = scale.low + _LIKED * scale.span, _DOUBT * (scale.span or 1)
         _weigh(scores, items, predictions, like, doubt)
         return scores

@@ -108,7 +108,12 @@ class FactorModel(Predictor):
 
     def predict(self, users: Ints, items: Ints) -> Floats:
         products = pair_products(self.users, self.items, users, items)
-        return self.scale.clip(products * self.deviation + self.mean)
+        products *= self.deviation
+        products += self.mean
+        return products.clip(self.scale.low, self.scale.high, out=products)
+
+    def predict_known(self, users: Ints, items: Ints) -> Floats:
+        return self.predict(users, items)
 
     def predict_rows(self, users: Ints, n_items: int) -> Floats:
         rows = all_products(self.users[users], self._item_columns)
