@@ -28,7 +28,7 @@ def fast_kernel(function: Function) -> Function:
 
 
 def _declare(function: Function, fastmath: bool | set[str]) -> Function:
-    compiled = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath)
+    compiled: Any = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath)
     # Where no folder can be written, each process compiles for itself.
     with suppress(RuntimeError):
         compiled._cache = _QuickCache(function)

@@ -111,12 +111,14 @@ def row_sums(
     """For each sparse row r, after[r] · Σ before[c] · vectors[c] over its columns c."""
     table, count = padded_table(vectors), len(rows.starts) - 1
     out = aligned_zeros(count, table.shape[1])
-    scales = tuple(
+    inner, outer = (
         np.ones(size, np.float32) if scale is None else scale.astype(np.float32).ravel()
         for scale, size in ((before, len(table)), (after, count))
     )
     map_rows(
-        lambda start, stop: _row_sums(rows.starts, rows.columns, table, scales, start, stop, out),
+        lambda start, stop: _row_sums(
+            rows.starts, rows.columns, table, (inner, outer), start, stop, out
+        ),
         rows.starts,
         share_of(len(rows.columns)),
     )

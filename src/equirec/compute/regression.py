@@ -65,9 +65,9 @@ class Solution(NamedTuple):
     draws: Floats
 
 
-def room_for(unknowns: int) -> int:
-    """The width of a design that `regress_rows` need not copy."""
-    return padded(unknowns + 1)
+def empty_design(columns: int, unknowns: int) -> Floats:
+    """Zeros, padded so that `regress_rows` need not copy them."""
+    return aligned_zeros(columns, _width(unknowns))
 
 
 def regress_rows(
@@ -82,7 +82,7 @@ def regress_rows(
     Given standard normal `noise`, also a draw from each posterior.
     """
     counts, unknowns = np.diff(rows.starts), len(prior.precision)
-    terms, width = _tables(evidence, unknowns), room_for(unknowns)
+    terms, width = _tables(evidence, unknowns), _width(unknowns)
     per_entry = np.zeros(unknowns) if prior.per_entry is None else prior.per_entry
     weights = np.ones(len(counts)) if weights is None else weights
     pull, noise = (_NONE if table is None else table for table in (prior.pull, noise))
@@ -121,9 +121,13 @@ def squared_errors(rows: Rows, evidence: Evidence, vectors: Floats) -> Floats:
     return errors
 
 
+def _width(unknowns: int) -> int:
+    return padded(unknowns + 1)
+
+
 def _tables(evidence: Evidence, unknowns: int) -> _Tables:
     gain, offset = (np.ascontiguousarray(x, np.float32) for x in (evidence.gain, evidence.offset))
-    return padded_table(evidence.design, room_for(unknowns)), gain, offset
+    return padded_table(evidence.design, _width(unknowns)), gain, offset
 
 
 def _most_for_filter(counts: Ints, prior: Prior, n_columns: int) -> int:

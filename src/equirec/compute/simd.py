@@ -173,8 +173,8 @@ def dot(typing: Any, left: Any, row: Any, right: Any, other: Any) -> Any:
         sums = cgutils.alloca_once_value(builder, vector(None))
         with cgutils.for_range_slice(builder, width.type(0), width, width.type(LANES)) as (lane, _):
             cells = (
-                address(context, builder, left, *arguments[:2], lane),
-                address(context, builder, right, *arguments[2:], lane),
+                address(context, builder, left, arguments[0], arguments[1], lane),
+                address(context, builder, right, arguments[2], arguments[3], lane),
             )
             pair = (builder.load(as_vector(builder, cell), align=4) for cell in cells)
             added = call(builder, "llvm.fmuladd.v16f32", vector, *pair, builder.load(sums))

@@ -13,7 +13,7 @@ from numba.core import cgutils, codegen
 
 from equirec.compute.simd import LANES, address, as_vector, call, intrinsic, repeat
 
-_FEATURES = config.CPU_FEATURES
+_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
 if _FEATURES is None:
     _FEATURES = codegen.get_host_cpu_features()  # LLVM's own raises on some Arm machines.
 

@@ -11,8 +11,7 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.parallel import map_threads
 from equirec.compute.products import all_products, as_columns, pair_products, widen
-from equirec.compute.regression import Evidence, Prior, regress_rows, room_for
-from equirec.compute.simd import aligned_zeros
+from equirec.compute.regression import Evidence, Prior, empty_design, regress_rows
 from equirec.data.dataset import Scale
 from equirec.data.ratings import Ratings
 from equirec.predictors.factors.side import SideEffects
@@ -61,7 +60,7 @@ def evidence_of(others: Floats, weights: Floats | None = None) -> Evidence:
     """What ratings say about one side, given the other side's vectors and noise precisions."""
     gain = np.ones(len(others), np.float32) if weights is None else np.sqrt(weights, dtype="f4")
     unknowns = others.shape[1]
-    design = aligned_zeros(len(others), room_for(unknowns))
+    design = empty_design(len(others), unknowns)
     np.multiply(others, gain[:, None], out=design[:, :unknowns])
     offset = design[:, unknowns - 1].copy()
     design[:, unknowns - 1] = gain
