@@ -36,6 +36,8 @@ docs: .venv/has-tools
 	@echo "Open build/site/index.html"
 
 bench: .venv/has-core
+	$(BIN)/python -m benchmarks.run_ratings
+	$(BIN)/python -m benchmarks.run_clicks
 	$(BIN)/python -m benchmarks.peers
 	$(BIN)/python -m benchmarks.rerank prices
 

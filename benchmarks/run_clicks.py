@@ -16,9 +16,7 @@ import polars as pl
 
 from benchmarks import clicks
 from benchmarks.peers.environment import REQUIREMENTS, ROOT, peers_python
-from benchmarks.support import data_folder, duration, print_table, timed
-
-ROUNDS = 5
+from benchmarks.support import data_folder, duration, in_turns, print_table
 
 
 def _genders(table: pl.DataFrame) -> pl.DataFrame:
@@ -95,9 +93,7 @@ def _rows(case: Case, folder: Path) -> list[list[str]]:
         ),
         "implicit and RecTools, with no repair": lambda: _assembly(folder, case.als),
     }
-    figures = [job() for job in jobs.values()]
-    rounds = [[timed(job, 1, warm=False)[0] for job in jobs.values()] for _ in range(ROUNDS)]
-    times = [min(column) for column in zip(*rounds, strict=True)]
+    times, figures = in_turns(jobs.values())
     return [
         [
             "" if place else case.title,

@@ -33,6 +33,16 @@ def timed(work: Callable[[], Result], repeats: int = 3, warm: bool = True) -> tu
     return statistics.median(seconds), result
 
 
+def in_turns(
+    jobs: Iterable[Callable[[], Result]], rounds: int = 5
+) -> tuple[list[float], list[Result]]:
+    """Each job's least seconds and its result. A first, untimed round compiles and fills caches."""
+    jobs = list(jobs)
+    results = [job() for job in jobs]
+    seconds = [[timed(job, 1, warm=False)[0] for job in jobs] for _ in range(rounds)]
+    return [min(column) for column in zip(*seconds, strict=True)], results
+
+
 def time_command(
     arguments: Sequence[str], folder: str | None = None, **variables: str
 ) -> tuple[float, float]:

@@ -73,13 +73,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         lines = [line for name in names for line in lines_of(name, Path(scratch))]
     print_table(["Step", "Library", "Time", "Time ÷ equirec's", "Peak memory", "Accuracy"], lines)
-    peers = [pin for pin in REQUIREMENTS.read_text().splitlines() if not pin.startswith("#")][:4]
+    peers = [pin for pin in REQUIREMENTS.read_text().splitlines() if not pin.startswith("#")][:5]
     print(
-        f"\nMovieLens 1M, one random 80/20 split (`equirec run` draws its own); Gowalla, its "
+        f"\nMovieLens 1M, one random 80/20 split; Gowalla, its "
         f"given one; {thread_count()} threads on {platform.machine()}, Python "
         f"{platform.python_version()}; "
         f"{', '.join(peers).replace('==', ' ')}. Each step has a process of its own, with its data "
-        "already loaded, and the time is the least of two to eight runs (one, for a peer that "
+        "already loaded, and the time is the least of two to sixty runs (one, for a peer that "
         "takes over 15 s). Memory is the peak of its largest process, imports and data included."
     )
 

@@ -92,11 +92,4 @@ ROWS = {
         ],
         "gowalla",
     ),
-    "run": Row(
-        "The whole job",
-        [
-            ("`equirec run`, with start-up, files and fairness", "equirec", "whole_job"),
-            ("LensKit fit, predict and top 10, without them", "lenskit", "whole_job"),
-        ],
-    ),
 }

@@ -10,7 +10,8 @@ import numpy as np
 from benchmarks.peers.split import Split
 from benchmarks.support import peak_megabytes, peak_megabytes_of_children, timed
 
-_MOST_RUNS = 8
+# Cornac's fit varies threefold between runs, so quick steps get many chances.
+_MOST_RUNS = 60
 _ENOUGH_SECONDS = 3
 # The peers compile nothing, so warming up makes no difference to a step this long.
 _SLOW_SECONDS = 15

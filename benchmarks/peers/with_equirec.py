@@ -1,12 +1,7 @@
 """equirec, through its public calls."""
 
-import json
-import subprocess
-import sys
-import tempfile
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +9,6 @@ import polars as pl
 
 import equirec
 from benchmarks.peers.split import Split, Step
-from benchmarks.support import data_folder
 from equirec.data.dataset import Dataset
 
 
@@ -113,16 +107,3 @@ def whole_als(split: Split) -> Step:
 
 def whole_knn(split: Split) -> Step:
     return _whole(split, equirec.ItemKNN)
-
-
-def whole_job(split: Split) -> Step:
-    def work() -> dict[str, Any]:
-        with tempfile.TemporaryDirectory() as out:
-            arguments = ["run", data_folder("ml-1m"), "--group", "gender", "--out", out]
-            command = [sys.executable, "-m", "equirec", *arguments]
-            finished = subprocess.run(command, capture_output=True, text=True)
-            if finished.returncode:
-                sys.exit(finished.stderr)
-            return json.loads(Path(out, "report.json").read_text())
-
-    return Step(work, lambda report: f"RMSE {report['held_out']['fair']['rmse']:.4f}")

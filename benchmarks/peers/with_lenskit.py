@@ -68,13 +68,3 @@ def top_ten(split: Split) -> Step:
     inputs = _Inputs(split)
     pipeline = inputs.fit()
     return Step(lambda: inputs.top_ten(pipeline), inputs.ndcg)
-
-
-def whole_job(split: Split) -> Step:
-    inputs = _Inputs(split)
-
-    def work() -> tuple[ItemListCollection, ItemListCollection]:
-        pipeline = inputs.fit()
-        return inputs.predict(pipeline), inputs.top_ten(pipeline)
-
-    return Step(work, lambda result: f"{inputs.rmse(result[0])}, {inputs.ndcg(result[1])}")
