@@ -13,7 +13,7 @@ demo: .venv/has-core
 kernels: .venv/has-kernels
 
 test: .venv/has-kernels
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 # The built package, on the lowest versions that pyproject.toml allows.
 test-lowest: | $(BIN)/uv

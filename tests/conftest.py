@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -14,6 +15,22 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("equirec")
+
+# These start processes and servers. Left to the end, one would run while the other cores idle.
+SLOW = (
+    "tests/test_",
+    "tests/service/",
+    "tests/srh/",
+    "tests/compute/",
+    "tests/cli/",
+    "tests/study/",
+)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(SLOW))
+    gc.freeze()  # What has been imported stays, so it need not be swept for garbage.
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Fixtures that run a test on SQLite and on PostgreSQL. A conftest takes them with `import *`."""
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 
 import pytest
 
@@ -8,43 +9,49 @@ from equirec.service.app import create_app
 from tests.service.support import add_sample, new_database, open_client, open_service, train
 
 
-@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", "postgresql"])
 def database_server(request):
     """The URL of the PostgreSQL server; None for SQLite."""
     return request.getfixturevalue("postgres_url") if request.param == "postgresql" else None
 
 
 @pytest.fixture(scope="session")
-def empty_template(database_server, tmp_path_factory):
-    with new_database(database_server, tmp_path_factory.mktemp("empty")) as url:
-        with open_service(url) as service:
-            service.migrate()
-            service.ensure_admin_key()
-        yield url
+def template(tmp_path_factory):
+    """A database that some steps have filled, made once for each server.
 
+    A session fixture with parameters would be made anew at every change of server.
+    """
 
-@pytest.fixture(scope="session")
-def trained_template(database_server, empty_template, tmp_path_factory):
-    with new_database(database_server, tmp_path_factory.mktemp("trained"), empty_template) as url:
-        with _client_of(url) as client:
-            add_sample(client)
-            run = train(client)
-            assert run["live"], run["error"]
-        yield url
+    @cache
+    def filled(server, *steps):
+        source = filled(server, *steps[:-1]) if steps[1:] else None
+        url = made.enter_context(new_database(server, tmp_path_factory.mktemp("template"), source))
+        steps[-1](url)
+        return url
+
+    with ExitStack() as made:
+        yield filled
 
 
 @pytest.fixture
-def database_url(database_server, empty_template, tmp_path):
+def copy_of(database_server, template, tmp_path):
+    """This test's own copy of a database that was migrated, and then filled by the steps."""
+    with ExitStack() as made:
+        yield lambda *steps: made.enter_context(
+            new_database(database_server, tmp_path, template(database_server, _migrate, *steps))
+        )
+
+
+@pytest.fixture
+def database_url(copy_of):
     """A migrated database that holds the admin key and nothing else."""
-    with new_database(database_server, tmp_path, empty_template) as url:
-        yield url
+    return copy_of()
 
 
 @pytest.fixture
-def trained_url(database_server, trained_template, tmp_path):
+def trained_url(copy_of):
     """A database with the small sample as project `music`, and a live run by gender."""
-    with new_database(database_server, tmp_path, trained_template) as url:
-        yield url
+    return copy_of(_train_on_the_sample)
 
 
 @pytest.fixture
@@ -77,3 +84,16 @@ def gate(tmp_path):
 def _client_of(url):
     with open_service(url) as service, open_client(create_app(service)) as client:
         yield client
+
+
+def _migrate(url):
+    with open_service(url) as service:
+        service.migrate()
+        service.ensure_admin_key()
+
+
+def _train_on_the_sample(url):
+    with _client_of(url) as client:
+        add_sample(client)
+        run = train(client)
+        assert run["live"], run["error"]

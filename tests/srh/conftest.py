@@ -1,22 +1,17 @@
 import pytest
 
-from tests.service.fixtures import database_server, database_url, empty_template  # noqa: F401
-from tests.service.support import new_database
+from tests.service.fixtures import copy_of, database_server, database_url, template  # noqa: F401
 from tests.srh.support import add_world, open_srh
 
 
-@pytest.fixture(scope="session")
-def world_template(database_server, empty_template, tmp_path_factory):  # noqa: F811
-    with new_database(database_server, tmp_path_factory.mktemp("world"), empty_template) as url:
-        with open_srh(url) as srh:
-            add_world(srh)
-        yield url
+def _add_world(url):
+    with open_srh(url) as srh:
+        add_world(srh)
 
 
 @pytest.fixture
-def world_url(database_server, world_template, tmp_path):  # noqa: F811
-    with new_database(database_server, tmp_path, world_template) as url:
-        yield url
+def world_url(copy_of):  # noqa: F811
+    return copy_of(_add_world)
 
 
 @pytest.fixture
