@@ -1,0 +1,212 @@
+"""A live site's mix, on a project of 100,000 items, a million rows, five models and 1,000 runs.
+
+No list is served from a cache. `--help` shows how to measure only a part.
+"""
+
+import argparse
+import json
+import random
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import psycopg
+
+from benchmarks.service import large
+from benchmarks.service.large import ITEMS, USERS
+from benchmarks.service.peers import CORNAC_LISTS, cornac_servers
+from benchmarks.service.traffic import lists, saturate, steadily
+from benchmarks.service.upload import database_servers, seconds
+from benchmarks.support import duration, print_table
+from equirec.data.writing import csv_bytes
+from tests.service.support import MUSIC, add_sample, await_run, ok, serving, start, wait_for
+
+SECONDS, READERS, WRITERS = 4, 16, 64
+ROW_WRITES, ITEM_WRITES, OTHER_READS = 50, 5, 100
+LISTS = lists(f"{MUSIC}/users/%d/recommendations?n=10", USERS)
+
+Figures = Iterator[tuple[str, str]]
+
+
+class Site:
+    def __init__(self, server: Any, database_url: str, kind: str) -> None:
+        self.server, self.client, self.url = server, server.client, server.url
+        self.database_url, self.kind, self.table = database_url, kind, large.ACTIVITY[kind]
+        # The model is read, and its kernels are loaded, for a user with and without news.
+        for user in range(1, 20):
+            ok(self.client.post(f"{MUSIC}/{self.table}", json=[self.row(user)]))
+            self.list(user), self.list(user + 100)
+
+    def row(self, user: Any = None, item: Any = None) -> dict[str, Any]:
+        pair = {"user": user or random.randint(1, USERS), "item": item or random.randint(1, ITEMS)}
+        return pair | {"rating": 4} if self.kind == "ratings" else pair
+
+    def list(self, user: int) -> None:
+        ok(self.client.get(f"{MUSIC}/users/{user}/recommendations"))
+
+    def single_writes(self, seconds: int) -> str:
+        body = json.dumps([self.row("%d", "%d")])
+        body = f"('{body}'):format(pick({USERS}), pick({ITEMS}))"
+        request = f'"POST", "{MUSIC}/{self.table}", nil, {body}'
+        return f"{saturate(self.url, request, WRITERS, seconds).rate:,.0f}"
+
+    def bytes_written(self) -> int:
+        """To PostgreSQL's log; or by the API process, to SQLite's log and file."""
+        if self.database_url.startswith("sqlite"):
+            return psutil.Process(self.server.process.pid).io_counters().write_chars
+        with psycopg.connect(self.database_url) as connection:
+            return int(connection.execute("SELECT pg_current_wal_lsn() - '0/0'").fetchone()[0])
+
+
+def traffic(site: Site) -> Figures:
+    def withdrawal() -> tuple[str, str, Any]:
+        return "POST", f"{MUSIC}/items", [{"item": random.randint(1, ITEMS), "available": False}]
+
+    def activity() -> tuple[str, str, Any]:
+        return "POST", f"{MUSIC}/{site.table}", [site.row()]
+
+    alone = saturate(site.url, LISTS, READERS, SECONDS)
+    with (
+        steadily(site.url, activity, ROW_WRITES, clients=10) as rows,
+        steadily(site.url, withdrawal, ITEM_WRITES, clients=1) as items,
+    ):
+        beside = saturate(site.url, LISTS, READERS, SECONDS)
+    yield "Lists/s, alone", f"{alone.rate:,.0f}"
+    yield "Lists/s, beside writes", f"{beside.rate:,.0f} ({beside.rate / alone.rate:.0%})"
+    yield "Those writes/s", f"{len(rows) / SECONDS:.0f} + {len(items) / SECONDS:.0f}"
+    yield "p99, alone", f"{alone.p99:.0f} ms"
+    yield "p99, beside writes", f"{beside.p99:.0f} ms"
+    yield "Single-row writes/s", site.single_writes(SECONDS)
+
+
+def erasure(site: Site) -> Figures:
+    def erase(users: range) -> tuple[float, float, float]:
+        before = site.bytes_written()
+        taken = seconds(lambda: ok(site.client.post(f"{MUSIC}/erasures", json=list(users))))
+        return taken, (site.bytes_written() - before) / 1e6, seconds(lambda: site.list(1))
+
+    # Erasing nobody empties SQLite's log of earlier writes. After PostgreSQL's checkpoint, each
+    # page that an erasure touches is logged whole.
+    erase(range(0))
+    if not site.database_url.startswith("sqlite"):
+        with psycopg.connect(site.database_url) as connection:
+            connection.execute("CHECKPOINT")
+    first, *later = (erase(range(user, user + 1)) for user in range(1_000, 7_000, 1_000))
+    usual = [statistics.median(column) for column in zip(*later, strict=True)]
+    many = erase(range(7_001, USERS, 13))
+    for name, figures in {
+        "The first erasure": first,
+        "Later ones": usual,
+        "1,000 at once": many,
+    }.items():
+        yield name, f"{duration(figures[0])}, {figures[1]:.1f} MB"
+    yield "The next list after one", duration(usual[2])
+
+
+def neighbour(site: Site) -> Figures:
+    """The p99 and the worst time of a small project's lists, during work in the large one."""
+    client, other = site.client, "/v1/projects/other"
+    add_sample(client, "other")
+    run_id = start(client, "other", folds=2)
+    wait_for(lambda: ok(client.get(f"{other}/runs/{run_id}"))["live"])
+    ok(client.get(f"{other}/users/u1/recommendations"))
+    kept = ok(client.get(f"{MUSIC}/runs?limit=2"))["data"][1]["id"]
+    rows = large.tables()[site.table].head(300_000)
+    file = csv_bytes(rows.with_columns(rows["item"].shuffle(0), user=rows["user"] % 500 + 1))
+
+    def read() -> tuple[str, str, Any]:
+        user, fresh = random.randint(1, 200), random.random()
+        return "GET", f"{other}/users/u{user}/recommendations?v={fresh}", None
+
+    def load_model() -> None:
+        ok(client.post(f"{MUSIC}/runs/{kept}/activate"))
+        site.list(1)
+
+    def train() -> None:
+        run_id = start(client, **large.OPTIONS[site.kind])
+        await_run(client, run_id, "running")
+        time.sleep(SECONDS)
+        client.post(f"{MUSIC}/runs/{run_id}/cancel")
+
+    def fairness() -> None:
+        if site.kind == "ratings":
+            ok(client.post(f"{MUSIC}/feedback", json=[site.row() for _ in range(10_000)]))
+        ok(client.get(f"{MUSIC}/fairness"))
+
+    work: dict[str, Callable[[], object]] = {
+        "nothing": lambda: time.sleep(1),
+        "an upload": lambda: ok(client.post(f"{MUSIC}/{site.table}", content=file)),
+        "an export": lambda: ok(client.get(f"{MUSIC}/{site.table}?format=csv")),
+        "1,000 erasures": lambda: ok(
+            client.post(f"{MUSIC}/erasures", json=[*range(7_002, USERS, 13)])
+        ),
+        "a model's loading": load_model,
+        "live fairness": fairness,
+        "a run": train,
+    }
+    for name, task in work.items():
+        with steadily(site.url, read, OTHER_READS, clients=10) as times:
+            task()
+        yield f"Beside {name}", "{:.0f} ms, {:.0f} ms".format(*np.percentile(times, [99, 100]))
+
+
+def bypasses(database_url: str, kind: str, folder: Path) -> Figures:
+    script = Path(__file__).with_name("plain.py")
+    for plain, name in {"routes": "FastAPI", "all": "FastAPI and SQLAlchemy"}.items():
+        how = {"script": script, "env": {"PLAIN": plain}}
+        with serving(database_url, folder, "--no-worker", **how) as server:
+            site = Site(server, database_url, kind)
+            yield f"Lists/s through {name}", f"{saturate(site.url, LISTS, READERS, 2).rate:,.0f}"
+            if plain == "all":
+                yield f"Single-row writes/s through {name}", site.single_writes(2)
+
+
+PARTS = {"traffic": traffic, "erasure": erasure, "neighbour": neighbour}
+
+
+def measure(server_url: str | None, kind: str, model: Any, parts: list[str]) -> Figures:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        large.large_database(server_url, kind, model, Path(folder)) as url,
+    ):
+        if "bypasses" in parts and kind == "ratings":
+            yield from bypasses(url, kind, Path(folder))
+        with serving(url, Path(folder)) as server:
+            server.await_log("worker=.* ready")
+            site = Site(server, url, kind)
+            for part in (PARTS[name] for name in PARTS if name in parts):
+                yield from part(site)
+
+
+def main() -> None:
+    servers, parser = database_servers(), argparse.ArgumentParser(description=__doc__)
+    choices = {
+        "databases": servers,
+        "kinds": large.ACTIVITY,
+        "parts": [*PARTS, "bypasses", "cornac"],
+    }
+    for option, names in choices.items():
+        parser.add_argument(f"--{option}", nargs="*", choices=list(names), default=list(names))
+    parser.add_argument("--models", type=Path, help="A folder to keep the trained models in.")
+    asked, columns = parser.parse_args(), {}
+    with tempfile.TemporaryDirectory() as folder:
+        models = {kind: large.trained(kind, asked.models or Path(folder)) for kind in asked.kinds}
+    for kind, database in product(asked.kinds, asked.databases):
+        figures = measure(servers[database], kind, models[kind], asked.parts)
+        columns[f"{kind.capitalize()}, {database}"] = dict(figures)
+    names = dict.fromkeys(name for column in columns.values() for name in column)
+    print_table(["", *columns], ([n, *(c.get(n, "") for c in columns.values())] for n in names))
+    if "cornac" in asked.parts:
+        for name, url in cornac_servers(large.tables()["ratings"]):
+            rate, p99 = saturate(url, lists(CORNAC_LISTS, USERS), READERS, SECONDS)
+            print(f"{name}: {rate:,.0f} lists/s, p99 {p99:.0f} ms")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""Each kind of /v1 request, one at a time, with MovieLens 1M loaded and a run live.
+
+Name `ratings` or `interactions` to measure only that kind of project.
+"""
+
+import sys
+from collections.abc import Callable
+from itertools import count, product
+
+import httpx
+
+from benchmarks.service.lists import movielens_server
+from benchmarks.service.upload import database_servers
+from benchmarks.support import duration, print_table, timed
+from tests.service.support import MUSIC
+
+
+def rows(number: int, size: int) -> list[dict[str, object]]:
+    return [{"user": 1 + n, "item": 3000 + number, "rating": 1 + n % 5} for n in range(size)]
+
+
+def events(number: int, size: int) -> list[dict[str, object]]:
+    return [{"user": 1 + n, "item": 3000 + number} for n in range(size)]
+
+
+ON_RATINGS = {
+    "The project, with its counts": lambda n: ("GET", "", None),
+    "A page of ratings": lambda n: ("GET", "/ratings", None),
+    "One user's ratings": lambda n: ("GET", f"/ratings?user={n}", None),
+    "One item's ratings": lambda n: ("GET", f"/ratings?item={n}", None),
+    "One user": lambda n: ("GET", f"/users/{n}", None),
+    "Write a rating": lambda n: ("POST", "/ratings", rows(n, 1)),
+    "Write an item": lambda n: ("POST", "/items", [{"item": n, "name": "Renamed"}]),
+    "Write 1,000 feedback ratings": lambda n: ("POST", "/feedback", rows(100 + n, 1000)),
+    "Predict 1,000 pairs": lambda n: (
+        "POST",
+        "/predictions",
+        [{"user": user, "item": n} for user in range(1, 1001)],
+    ),
+    "A list by rating": lambda n: ("GET", f"/users/{n}/recommendations?rank_by=rating", None),
+    "The runs": lambda n: ("GET", "/runs", None),
+    "Live fairness": lambda n: ("GET", "/fairness?group=gender", None),
+    "Delete an item": lambda n: ("DELETE", f"/items/{n}", None),
+    "Erase a user": lambda n: ("DELETE", f"/users/{n}", None),
+}
+ON_INTERACTIONS = {
+    "A page of events": lambda n: ("GET", "/events", None),
+    "Write an event": lambda n: ("POST", "/events", events(n, 1)),
+    "Write 1,000 users' events": lambda n: ("POST", "/events", events(100 + n, 1000)),
+    "A list, after new events": lambda n: ("GET", f"/users/{n}/recommendations", None),
+    "Re-rank 100 candidates": lambda n: (
+        "POST",
+        "/rerank",
+        {"user": n, "candidates": [*range(1, 101)]},
+    ),
+    "Live fairness of lists": lambda n: ("GET", "/fairness", None),
+    "Erase a user of clicks": lambda n: ("DELETE", f"/users/{n}", None),
+}
+REQUESTS = {"ratings": ON_RATINGS, "interactions": ON_INTERACTIONS}
+
+
+def time_request(client: httpx.Client, request: Callable[[int], tuple]) -> str:
+    numbers = count(1)
+
+    def send() -> None:
+        method, path, body = request(next(numbers))
+        client.request(method, MUSIC + path, json=body).raise_for_status()
+
+    return duration(timed(send, repeats=5)[0])
+
+
+def main() -> None:
+    servers, table = database_servers(), {}
+    for kind, server_url in product(sys.argv[1:] or REQUESTS, servers.values()):
+        with movielens_server(server_url, kind) as server:
+            for name, request in REQUESTS[kind].items():
+                table.setdefault(name, [name]).append(time_request(server.client, request))
+    print_table(["Request", *servers], table.values())
+
+
+if __name__ == "__main__":
+    main()
