@@ -182,8 +182,9 @@ def wait_for(condition, seconds=PATIENCE):
 class Process:
     """`equirec serve` or `equirec worker`, for real, in a process group of its own."""
 
-    def __init__(self, folder, *arguments, env=None, gated=False):
-        program = ("-P", Path(__file__).with_name("gated.py")) if gated else ("-m", "equirec")
+    def __init__(self, folder, *arguments, env=None, gated=False, script=None):
+        script = Path(__file__).with_name("gated.py") if gated else script
+        program = ("-P", script) if script else ("-m", "equirec")
         self._log = folder / f"{secrets.token_hex(4)}.log"
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
@@ -219,10 +220,10 @@ class Process:
 
 
 @contextmanager
-def serving(database_url, folder, *options, env=None, gated=False):
+def serving(database_url, folder, *options, **how):
     """A real server on a free port, with `.url`, and `.client` that sends the admin key."""
     arguments = "serve", "--database", database_url, "--port", "0", *options
-    with Process(folder, *arguments, env=env, gated=gated) as server:
+    with Process(folder, *arguments, **how) as server:
         server.url = server.await_log(r"Listening on (\S+)\n")[1]
         with httpx.Client(
             base_url=server.url, headers=bearer(ADMIN_KEY), timeout=PATIENCE, trust_env=False

@@ -1,21 +1,27 @@
 """Many callers at once, through two instances on one database."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from threading import Event
 
+from equirec.service import access
 from equirec.service.api import small_writes
-from equirec.service.api.routes import rows
 from equirec.service.app import create_app
+from equirec.service.data import erasure, exports, uploads
 from equirec.service.data.batches import write_together
-from equirec.service.store.projects import lock_project
+from equirec.service.fairness import of_ratings
+from equirec.service.live import held
 from tests.service.support import (
     MUSIC,
     PATIENCE,
+    add_sample,
     bearer,
     new_database,
     new_key,
     ok,
     open_client,
     open_service,
+    train,
     wait_for,
 )
 
@@ -49,23 +55,62 @@ def test_sixteen_writers_lose_nothing(music, trained_url):
     assert len({row["rating"] for row in last}) == 1
 
 
-def test_writers_who_wait_for_a_long_upload_hold_up_no_reader(music, monkeypatch):
-    crowd, arrived = 50, []  # More than the server has threads, or connections.
-    monkeypatch.setattr(rows, "allow_upload", arrived.append)
+def test_no_projects_work_holds_up_the_reads_of_another(music, monkeypatch):
+    """Every kind of work stops halfway, with more callers behind it than there are connections."""
+    other, crowd = "/v1/projects/other", 16
+    add_sample(music, "other")
+    train(music, "other", recommender="baseline", folds=2)
+    pairs = [{"user": "u1", "item": "s1"}]
+    reads = [
+        partial(music.get, "/health"),
+        partial(music.get, f"{other}/users/u1/recommendations"),
+        partial(music.get, f"{other}/users/unknown/recommendations"),
+        partial(music.post, f"{other}/predictions", json=pairs),
+        partial(music.get, f"{other}/ratings"),
+    ]
+    expected, stopped, arrived, go = [ok(read()) for read in reads], set(), [], Event()
 
-    def write(number):
-        ok(music.post(f"{MUSIC}/users", content=f"user\nlate{number}\n"))
+    def stop_at(module, name):
+        def stopping(*arguments, **options):
+            stopped.add(name)
+            go.wait()
+            return function(*arguments, **options)
 
-    with ThreadPoolExecutor(crowd + 1) as pool:
-        with music.app.state.service.database.write() as connection:
-            lock_project(connection, "music")
-            writers = [pool.submit(write, number) for number in range(crowd)]
-            wait_for(lambda: len(arrived) == crowd)
-            for path in ("/health", f"{MUSIC}/users/u1/recommendations", MUSIC):
-                ok(pool.submit(music.get, path).result(PATIENCE))
-            assert not any(writer.done() for writer in writers)
-        for writer in writers:
-            writer.result()
+        function = getattr(module, name)
+        monkeypatch.setattr(module, name, stopping)
+
+    def authorize(grant, role, project_id, authorize=access.authorize):
+        arrived.append(project_id)
+        authorize(grant, role, project_id)
+
+    # The first of each row stops where it says. The rest wait behind it, or behind its lock.
+    work = [
+        (uploads, "put_rows", partial(music.post, f"{MUSIC}/users", content="user\nlate\n")),
+        (erasure, "delete_users", partial(music.post, f"{MUSIC}/erasures", json=["nobody"])),
+        (exports, "all_rows", partial(music.get, f"{MUSIC}/users?format=csv")),
+        (of_ratings, "judged_feedback", partial(music.get, f"{MUSIC}/fairness")),
+        (held, "read_model", partial(music.get, f"{MUSIC}/users/u1/recommendations")),
+    ]
+    more = [
+        partial(music.post, f"{MUSIC}/predictions", json=pairs),
+        partial(music.post, f"{MUSIC}/feedback", json=[pairs[0] | {"rating": 3}]),
+        partial(music.post, f"{MUSIC}/runs", json={"group": "gender"}),
+    ]
+    monkeypatch.setattr(access, "authorize", authorize)
+    with ThreadPoolExecutor(10 * crowd) as pool:
+        try:
+            callers = []
+            for module, name, call in work:
+                stop_at(module, name)
+                callers.append(pool.submit(call))
+                wait_for(lambda name=name: name in stopped)
+            callers += [pool.submit(c) for c in [*more, *(call for *_, call in work)] * crowd]
+            wait_for(lambda: len(arrived) == len(callers))
+            assert [ok(pool.submit(read).result(PATIENCE)) for read in reads] == expected
+            assert not any(caller.done() for caller in callers)
+        finally:
+            go.set()
+        assert all(caller.result().is_success for caller in callers)
 
 
 def test_small_writes_share_a_commit_and_each_gets_its_own_outcome(music, monkeypatch):

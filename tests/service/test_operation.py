@@ -9,20 +9,24 @@ import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import click
 import httpx
 import psycopg
 import pytest
 import sqlalchemy as sa
+import uvicorn
 
 from equirec.cli.serve import serve
 from equirec.errors import InputError
 from equirec.service.app import create_app
-from equirec.service.jobs.worker import _BEATS_A_TIMEOUT, _Worker
+from equirec.service.jobs.worker import _BEATS_A_TIMEOUT, _Worker, _yield_to_requests
+from equirec.service.server import configuration, listen
 from tests.service.support import (
     ADMIN_KEY,
     MUSIC,
+    Process,
     add_sample,
     await_run,
     bearer,
@@ -30,6 +34,7 @@ from tests.service.support import (
     ok,
     on_postgresql,
     on_sqlite,
+    open_client,
     open_service,
     serving,
     start,
@@ -145,27 +150,90 @@ def pooled_url(postgres_url, tmp_path):
                 pooler.kill()
 
 
-def test_it_works_behind_pgbouncer_and_a_proxy_named_localhost(pooled_url, tmp_path):
+def test_two_servers_with_their_workers_share_a_database_behind_pgbouncer(pooled_url, tmp_path):
     def use(number):
-        ok(client.post(f"{MUSIC}/ratings", json=[{"user": number, "item": "s1", "rating": 3}]))
-        ok(client.get(f"{MUSIC}/users/u{number + 1}/recommendations"))
+        writer, reader = clients[number % 2], clients[1 - number % 2]
+        row = {"user": f"new{number}", "item": "s1", "rating": 3}
+        ok(writer.post(f"{MUSIC}/ratings", json=[row]))
+        path = f"{MUSIC}/users/new{number}/recommendations"
+        assert ok(reader.get(path))["data"][0]["source"] == "model"
+        ok(writer.post(f"{MUSIC}/erasures", json=[row["user"], f"u{number + 1}"]))
+        ok(reader.get(f"{MUSIC}/users/u{number + 1}/recommendations"), 404)
 
-    with serving(pooled_url, tmp_path, "--trusted-proxy", "localhost") as server:
-        client = server.client
-        add_sample(client)
-        await_run(client, start(client, recommender="baseline", folds=2), "succeeded")
+    options = "--trusted-proxy", "localhost"
+    with (
+        serving(pooled_url, tmp_path, *options, gated=True) as first,
+        serving(pooled_url, tmp_path, *options, gated=True) as second,
+    ):
+        clients, gate = (first.client, second.client), tmp_path / "gate"
+        add_sample(first.client)
+        gate.touch()
+        started = [start(client, recommender="baseline", folds=2) for client in clients]
+        # A worker takes one run at a time, so each has one.
+        for status in ("running", "succeeded"):
+            for run_id in started:
+                await_run(second.client, run_id, status)
+            gate.unlink(missing_ok=True)
         with ThreadPoolExecutor(6) as pool:
-            list(pool.map(use, range(60)))
-        signed_in = client.post(
+            list(pool.map(use, range(18)))
+        signed_in = first.client.post(
             "/", data={"key": ADMIN_KEY}, headers={"X-Forwarded-Proto": "https"}
         )
         assert "Secure" in signed_in.headers["Set-Cookie"]
-        assert "failed" not in server.log
+        assert "failed" not in first.log + second.log
 
-    # The next worker to start prunes the finished job.
-    with serving(pooled_url, tmp_path), psycopg.connect(pooled_url, autocommit=True) as database:
-        jobs = "SELECT 1 FROM dbos.workflow_status"
+    # The next worker to start prunes the finished jobs.
+    with (
+        Process(tmp_path, "worker", "--database", pooled_url),
+        psycopg.connect(pooled_url, autocommit=True) as database,
+    ):
+        jobs = "SELECT 1 FROM dbos.workflow_status WHERE status = 'SUCCESS'"
         wait_for(lambda: not database.execute(jobs, prepare=False).fetchone())
+
+
+@on_postgresql
+def test_on_windows_no_request_needs_async_psycopg(trained_url, monkeypatch):
+    monkeypatch.setattr("equirec.service.store.standing.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.delattr(psycopg.AsyncConnection, "connect")
+    with open_service(trained_url) as service, open_client(create_app(service)) as client:
+        path = f"{MUSIC}/users/u1/recommendations?n=1"
+        (best,) = ok(client.get(path))["data"]
+        ok(
+            client.post(
+                f"{MUSIC}/ratings", json=[{"user": "u1", "item": best["item"], "rating": 1}]
+            )
+        )
+        assert ok(client.get(path))["data"][0]["item"] != best["item"]
+        ok(client.get(path, headers=bearer("wrong")), 401)
+
+
+def test_a_worker_yields_to_requests_where_it_can_and_works_where_it_cannot(monkeypatch):
+    def forbidden(_):
+        raise PermissionError
+
+    asked = []
+    for system in ({}, {"nice": forbidden}, {"nice": asked.append}):
+        monkeypatch.setattr("equirec.service.jobs.worker.os", SimpleNamespace(**system))
+        _yield_to_requests()
+    assert asked[0] > 0
+
+
+@on_sqlite
+def test_an_idle_connection_stays_open_longer_than_a_load_balancers(service):
+    async def seconds_until_closed(listener):
+        running = uvicorn.Server(configuration(create_app(service)))
+        task = asyncio.create_task(running.serve([listener]))
+        reader, writer = await asyncio.open_connection(*listener.getsockname())
+        writer.write(b"GET /health HTTP/1.1\r\nHost: test\r\n\r\n")
+        assert b"connection: close" not in await reader.readuntil(b"}")
+        (connection,) = running.server_state.connections
+        seconds = connection.timeout_keep_alive_task.when() - asyncio.get_running_loop().time()
+        writer.close()
+        running.should_exit = True
+        await task
+        return seconds
+
+    assert asyncio.run(seconds_until_closed(listen("127.0.0.1", 0))) > 600
 
 
 def test_a_trusted_proxy_is_understood_or_refused():

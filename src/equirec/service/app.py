@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from functools import cache, partial
 from weakref import WeakValueDictionary
 
+from anyio import to_thread
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.middleware.cors import CORSMiddleware
@@ -13,6 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from equirec import __version__
 from equirec.service.api import openapi, problems
 from equirec.service.api.edge import Edge
+from equirec.service.api.lanes import THREADS, Lanes
 from equirec.service.api.lists import ListsFirst
 from equirec.service.api.metrics import Metrics
 from equirec.service.api.routes import keys, operations, projects, rows, runs, serving
@@ -46,14 +48,14 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.state.metrics = Metrics(service)
     app.state.extensions = []
-    app.state.lanes = WeakValueDictionary()
+    app.state.lanes = Lanes()
     app.state.refreshing = WeakValueDictionary()
     app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
 
     for module in (serving, projects, rows, runs, keys, operations):
         app.include_router(module.router)
 
-    add_extension(app, console.create_app(service), console.claims)
+    add_extension(app, console.create_app(service, app.state.lanes), console.claims)
 
     # The last one added is the outermost.
     app.add_middleware(SmallWritesFirst)
@@ -96,6 +98,7 @@ class _Extensions:
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    to_thread.current_default_thread_limiter().total_tokens = THREADS
     app.state.standings = standings(app.state.service.database)
     yield
     await app.state.standings.close()

@@ -1,8 +1,10 @@
 """Serving an application, with a worker beside it."""
 
+import gc
 import multiprocessing
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
@@ -18,6 +20,8 @@ from equirec.service.settings import Settings
 _DRAIN_SECONDS = 30
 # A load balancer that reuses a connection as we close it gives 502. Theirs idle up to ten minutes.
 _IDLE_SECONDS = 620
+# A request gives up the GIL many times. Beside a busy thread, it waits this long to get it back.
+_SWITCH_SECONDS = 0.0001
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -31,10 +35,9 @@ def listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
-def serve(app: FastAPI, listener: socket.socket, *, with_worker: bool) -> None:
-    """Until SIGTERM or SIGINT; requests in progress are then given time to finish."""
+def configuration(app: FastAPI) -> uvicorn.Config:
     settings: Settings = app.state.service.settings
-    config = uvicorn.Config(
+    return uvicorn.Config(
         app,
         log_config=None,
         access_log=False,
@@ -45,11 +48,17 @@ def serve(app: FastAPI, listener: socket.socket, *, with_worker: bool) -> None:
         timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
+
+
+def serve(app: FastAPI, listener: socket.socket, *, with_worker: bool) -> None:
+    """Until SIGTERM or SIGINT; requests in progress are then given time to finish."""
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.freeze()  # Or each full collection would stop every request to visit the imported modules.
     # Uvicorn raises the signal again once it has drained, and both should end in a clean exit.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    worker = _supervised_worker(settings) if with_worker else nullcontext()
+    worker = _supervised_worker(app.state.service.settings) if with_worker else nullcontext()
     with suppress(KeyboardInterrupt), worker:
-        uvicorn.Server(config).run([listener])
+        uvicorn.Server(configuration(app)).run([listener])
 
 
 @contextmanager

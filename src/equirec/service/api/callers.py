@@ -1,11 +1,13 @@
 """What routes depend on: the service, the caller's key, and paging."""
 
+from collections.abc import AsyncIterator
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Query, Request
 from fastapi.security import HTTPBearer
 
 from equirec.service import access
+from equirec.service.api.lanes import lane_of
 from equirec.service.core import Service
 from equirec.service.settings import MAX_PAGE
 from equirec.service.store.keys import Key, Role
@@ -47,7 +49,19 @@ def _permitted(role: Role) -> Any:
     return Depends(project_id)
 
 
-# The id of the project in the path, once the caller is known to hold that role in it.
-Readable = Annotated[str, _permitted("read")]
-Writable = Annotated[str, _permitted("write")]
-Administered = Annotated[str, _permitted("admin")]
+def _in_turn(role: Role) -> Any:
+    async def project_id(
+        request: Request, permitted: Annotated[str, _permitted(role)]
+    ) -> AsyncIterator[str]:
+        async with request.app.state.lanes.turn(permitted, lane_of(role, request.method)):
+            yield permitted
+
+    return Depends(project_id, scope="function")
+
+
+# The id of the project in the path, once the caller holds that role in it, and has its turn.
+Readable = Annotated[str, _in_turn("read")]
+Writable = Annotated[str, _in_turn("write")]
+Administered = Annotated[str, _in_turn("admin")]
+# An upload takes its turn itself, once its body has come.
+Uploadable = Annotated[str, _permitted("write")]

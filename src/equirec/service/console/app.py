@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.staticfiles import StaticFiles
 
+from equirec.service.api.lanes import Lanes
 from equirec.service.api.problems import HANDLERS
 from equirec.service.console.pages import (
     comparison,
@@ -22,10 +23,10 @@ from equirec.service.core import Service
 PAGES = (entrance, projects, data, runs, comparison, lists, fairness, keys)
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service, lanes: Lanes) -> FastAPI:
     handlers: dict[Any, Any] = dict.fromkeys((*HANDLERS, Exception), errors.show_error)
     console = FastAPI(openapi_url=None, redirect_slashes=False, exception_handlers=handlers)
-    console.state.service = service
+    console.state.service, console.state.lanes = service, lanes
     for module in PAGES:
         console.include_router(module.router)
     console.mount("/console/static", StaticFiles(packages=[(__package__, "static")]))

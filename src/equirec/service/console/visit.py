@@ -1,7 +1,7 @@
 """One request for a page: who makes it, what they sent, and whether they may."""
 
 import hmac
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,6 +19,7 @@ from equirec.errors import EquirecError, InputError
 from equirec.reading.loading import Upload
 from equirec.service import access
 from equirec.service.api.edge import allow_upload
+from equirec.service.api.lanes import lane_of
 from equirec.service.console import sign_ins
 from equirec.service.console.rendering import render
 from equirec.service.core import Service
@@ -157,7 +158,7 @@ async def _anyone(request: Request) -> Visit:
 def _holding(role: Role, *, uploading: bool = False) -> Any:
     """The role is needed in the path's project or, where there is none, in the key's own."""
 
-    async def permitted(request: Request) -> Visit:
+    async def permitted(request: Request) -> AsyncIterator[Visit]:
         visit = await run_in_threadpool(_identify, request)
         project_id = request.path_params.get("project", "")
         access.authorize(visit.caller, role, project_id or visit.caller.project)
@@ -169,9 +170,10 @@ def _holding(role: Role, *, uploading: bool = False) -> Any:
             sent = visit.fields.get("form_token", "").encode(errors="replace")
             if not hmac.compare_digest(sent, visit.form_token.encode()):
                 raise Forbidden(_FORGED)
-        return visit
+        async with request.app.state.lanes.turn(project_id, lane_of(role, request.method)):
+            yield visit
 
-    return Depends(permitted)
+    return Depends(permitted, scope="function")
 
 
 Anyone = Annotated[Visit, Depends(_anyone)]

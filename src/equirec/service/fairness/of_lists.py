@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field
 
 from equirec.arrays import Floats, Ints
@@ -26,11 +27,13 @@ from equirec.groups.providers import Providers, form_providers
 from equirec.measures.lists import LIST_MEASURES
 from equirec.report.top_n import sentences
 from equirec.service.core import Service
-from equirec.service.data.snapshot import Snapshot, read_snapshot
+from equirec.service.data.snapshot import read_snapshot
 from equirec.service.errors import invalid_field
+from equirec.service.fairness.events import events_beside_lists, run_audiences
 from equirec.service.fairness.of_ratings import MAX_SLICES, Period, period_start
 from equirec.service.live.membership import apart_by_origin, spec_key, with_kept_groups
 from equirec.service.store.bulk import read_frame
+from equirec.service.store.projects import Project
 from equirec.service.store.reading import matching
 from equirec.service.store.runs import Run, get_run
 from equirec.service.store.tables import live_lists
@@ -83,15 +86,19 @@ def measure(
     with service.reading(project_id) as (connection, project):
         if not specs and project.live_run:
             specs = get_run(connection, project.live_run).specs
-        snapshot = read_snapshot(connection, project_id)
         lists = read_frame(connection, live_lists.select().where(matching(live_lists, project)))
         runs = {run_id: get_run(connection, run_id) for run_id in lists["run"].unique()}
-    events = _judged_events(snapshot.ratings, lists, runs)
-    facts = {"group": specs, "period": period, "not_judged": len(snapshot.ratings) - len(events)}
-    if events.is_empty():
-        return ListFairness.model_validate(facts)
+        events = _judged(events_beside_lists(connection, project), lists, runs)
+        facts = {"group": specs, "period": period, "not_judged": project.n_events - len(events)}
+        if events.is_empty():
+            return ListFairness.model_validate(facts)
+        judged = events["user", "item", "count", "timestamp"]
+        data = read_snapshot(connection, project_id, judged).dataset()
+        study = _Study(connection, project, data, lists, runs, list(dict.fromkeys(specs)))
+        return ListFairness.model_validate(facts | _figures(study, events, period))
 
-    study = _Study(snapshot, lists, runs, list(dict.fromkeys(specs)))
+
+def _figures(study: "_Study", events: pl.DataFrame, period: Period) -> dict[str, Any]:
     events = events.with_columns(start=period_start(period, pl.lit(0.0)))
     overall = study.compared(events)
     summary = [sentences.grouping(spec, overall) for spec in study.specs]
@@ -104,15 +111,13 @@ def measure(
         for name, column, order in (("runs", "run", "number"), ("periods", "start", "start"))
     }
     said = {"summary": [*summary, sentences.quality(overall)], "notes": list(study.notes)}
-    return ListFairness.model_validate(facts | overall | slices | said)
+    return overall | slices | said
 
 
-def _judged_events(events: pl.DataFrame, lists: pl.DataFrame, runs: dict[str, Run]) -> pl.DataFrame:
+def _judged(events: pl.DataFrame, lists: pl.DataFrame, runs: dict[str, Run]) -> pl.DataFrame:
     """Those that came beside a list, unless their item was had before and lists leave such out."""
     numbers = {run.id: run.number for run in runs.values()}
     repeating = [run.id for run in runs.values() if run.options["repeats"]]
-    is_first = pl.col("version") == pl.col("version").min().over("user", "item")
-    events = events.with_columns(is_first=is_first)
     events = events.join(lists.select("user", "version", "run"), on=("user", "version"))
     number = pl.col("run").replace_strict(numbers, default=None, return_dtype=pl.Int64)
     return events.filter(pl.col("is_first") | pl.col("run").is_in(repeating)).with_columns(
@@ -132,7 +137,10 @@ class _OverLists(ListJudge):
 
 @dataclass
 class _Study:
-    snapshot: Snapshot
+    connection: sa.Connection
+    project: Project
+    data: Dataset
+    """The judged events, with every item."""
     lists: pl.DataFrame
     runs: dict[str, Run]
     specs: list[str]
@@ -175,8 +183,8 @@ class _Study:
         return blocks["fair"] | {"base": blocks["base"]}
 
     @cached_property
-    def _data(self) -> Dataset:
-        return self.snapshot.dataset()
+    def _all_data(self) -> Dataset:
+        return read_snapshot(self.connection, self.project.id).dataset()
 
     @cached_property
     def _grouped(self) -> pl.DataFrame:
@@ -194,7 +202,7 @@ class _Study:
         return self.lists.with_columns(**columns)
 
     def _formed(self, spec: str) -> pl.Series:
-        groups = form_groups(spec, self._data, self._data.ratings)
+        groups = form_groups(spec, self._all_data, self._all_data.ratings)
         if groups.of_items or groups.individual:
             raise invalid_field("group", "lists are compared between groups of several users")
         note = (
@@ -202,21 +210,26 @@ class _Study:
             "attributes and events, so their figures can move."
         )
         self.notes[note] = None
-        codes = np.append(groups.codes, -1)[positions(self.lists["user"], self._data.user_ids)]
+        codes = np.append(groups.codes, -1)[positions(self.lists["user"], self._all_data.user_ids)]
         return pl.Series([*groups.names, None], dtype=pl.String).gather(codes)
 
     def _providers_of(self, run: Run) -> Providers | None:
         """Today's providers of the items, with their targets from the events that the run saw."""
         if run.id not in self._providers:
             self._providers[run.id] = None
-            seen = self.snapshot.ratings.filter(pl.col("version") <= (run.data_version or 0))
-            seen = seen.with_columns(owner=positions(seen["user"], self._data.user_ids))
             # The column of providers may have been removed since.
             with suppress(InputError):
-                if (spec := run.options["providers"]) and len(seen):
-                    demand, target = self._pairs(seen, "owner"), run.options["target"]
-                    self._providers[run.id] = form_providers(spec, self._data, demand, target)
+                if (spec := run.options["providers"]) and len(demand := self._demand(run)):
+                    target = run.options["target"]
+                    self._providers[run.id] = form_providers(spec, self.data, demand, target)
         return self._providers[run.id]
+
+    def _demand(self, run: Run) -> Ratings:
+        """Only each item's number of users matters, so every pair gets a user of its own."""
+        audiences = run_audiences(self.connection, self.project, run)
+        items = positions(audiences["item"], self._items).repeat(audiences["users"].to_numpy())
+        users = np.arange(len(items), dtype=np.int32)
+        return Ratings(users, items, np.ones(len(items)), len(items), len(self._items))
 
     def _pairs(self, rows: pl.DataFrame, owner: str) -> Ratings:
         rows = rows.select(pl.col(owner).cast(pl.Int32), item=positions(rows["item"], self._items))
@@ -225,7 +238,7 @@ class _Study:
 
     @cached_property
     def _items(self) -> pl.Series:
-        return self._data.item_ids
+        return self.data.item_ids
 
     def _positions(self, texts: pl.Series) -> Ints:
         """A row of item positions for each list, with -1 for an empty place or a deleted item."""

@@ -35,8 +35,7 @@ def work(settings: Settings) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     if parent := multiprocessing.parent_process():
-        if hasattr(os, "nice"):
-            os.nice(5)  # Requests come first.
+        _yield_to_requests()
         _spawn(lambda: _stop_with(parent, stop))
     service = Service(settings)
     service.migrate()
@@ -47,6 +46,12 @@ def work(settings: Settings) -> None:
     _spawn(worker.resign).join(timeout=3)
     # Training cannot be interrupted, and need not be: another worker starts the run again.
     os._exit(0)
+
+
+def _yield_to_requests() -> None:
+    # Windows has no such call, and a sandbox may forbid it.
+    with suppress(AttributeError, OSError):
+        os.nice(10)
 
 
 def _stop_with(parent: BaseProcess, stop: threading.Event) -> None:

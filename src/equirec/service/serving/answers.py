@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 import sqlalchemy as sa
 from pydantic_core import to_json
@@ -23,8 +24,7 @@ from equirec.service.store.reading import (
     stored_users,
 )
 from equirec.service.store.tables import items
-
-_PREDICTED = {"base": float, "prediction": float, "source": str, "unseen": bool}
+from equirec.serving.catalogue import source_column
 
 
 @dataclass(frozen=True)
@@ -94,9 +94,9 @@ def predict(service: Service, project_id: str, pairs: pl.DataFrame) -> Served:
     with service.reading(project_id) as (connection, project):
         live = service.live.current(connection, project)
         project.require("ratings")
-        users = composed(pairs["user"]).unique().to_list()
-        stored = stored_users(connection, live.project, users)
-        _refuse_deleted(connection, live, [user for user in users if user not in stored])
+        unknown = [u for u in composed(pairs["user"]).unique() if not live.model.knows(u)]
+        stored = stored_users(connection, live.project, unknown)
+        _refuse_deleted(connection, live, [user for user in unknown if user not in stored])
         return Served(predict_pairs(connection, live, pairs).drop("unseen").to_dicts(), live.run.id)
 
 
@@ -134,19 +134,26 @@ def list_from(live: Live, view: Any, query: ListQuery, fair: bool = True) -> lis
 
 def predict_pairs(connection: sa.Connection, live: Live, pairs: pl.DataFrame) -> pl.DataFrame:
     """The columns of `equirec predict`; and `unseen`, if the pair's rating had no part."""
-    asked: dict[str, list[int]] = {}
-    for row, user in enumerate(composed(pairs["user"]).to_list()):
-        asked.setdefault(user, []).append(row)
-    news = news_of(connection, live, [user for user in asked if not live.rater.knows(user)])
-    wanted = pairs["item"].to_list()
-    predicted: list[Any] = [None] * len(pairs)
-    for user, rows in asked.items():
-        view = view_of(live, user, news.get(user, NO_NEWS))
-        seen, positions = set(view.rated.tolist()), view.catalogue.item_positions
-        for row, found in zip(rows, view.predict([wanted[row] for row in rows]), strict=True):
-            unseen = positions[found.item] not in seen
-            predicted[row] = found.base, found.prediction, found.source, unseen
-    return pairs.hstack(pl.DataFrame(predicted, schema=_PREDICTED, orient="row"))
+    model, users, wanted = live.rater, composed(pairs["user"]).to_list(), pairs["item"].to_list()
+    catalogue = model.trained.catalogue
+    located = np.array([catalogue.user_positions[user] for user in users], np.int32)
+    items = np.array([catalogue.item_positions[item] for item in wanted], np.int32)
+    base, fair, is_fallback = model.trained.scorer().predict(located, items)
+    # Without an adjustment, the two are one array.
+    fair, unseen = fair.copy(), ~catalogue.rated.holds(located, items)
+
+    news = news_of(connection, live, [user for user in set(users) if not model.knows(user)])
+    of_newcomers: dict[str, list[int]] = {}
+    for row, user in enumerate(users):
+        if news.get(user, NO_NEWS).items:
+            of_newcomers.setdefault(user, []).append(row)
+    for user, rows in of_newcomers.items():
+        view = view_of(live, user, news[user])
+        theirs = np.full(len(rows), view.position, np.int32), items[rows]
+        base[rows], fair[rows], is_fallback[rows] = view.scorer.predict(*theirs)
+        unseen[rows] = ~np.isin(items[rows], view.rated)
+    source = source_column(is_fallback)
+    return pairs.with_columns(base=base, prediction=fair, source=source, unseen=unseen)
 
 
 def as_served(connection: sa.Connection, live: Live, pairs: pl.DataFrame) -> pl.DataFrame:

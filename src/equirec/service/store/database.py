@@ -39,6 +39,7 @@ SERVER_PROCESS = "SELECT pg_backend_pid()"
 """Differs from what the connection was told only behind a pooler such as PgBouncer, where the next
 transaction may reach a server process that lacks the statements prepared in this one.
 """
+_WRITERS, _READERS = 10, 14
 _SQLITE_WAIT_SECONDS = 120
 _FULL_SECONDS = 30
 _LEAST_FREE_BYTES = 2**20
@@ -56,17 +57,11 @@ class Database:
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         if self.is_sqlite:
             _create_private(Path(str(self.url.database)))
-        self.engine = sa.create_engine(
-            self.url,
-            connect_args={"timeout": _SQLITE_WAIT_SECONDS} if self.is_sqlite else POSTGRES_OPTIONS,
-            pool_size=8,
-            max_overflow=32 if self.is_sqlite else 12,
-            pool_pre_ping=not self.is_sqlite,
-            hide_parameters=True,
-            json_serializer=to_json,
+        # Two pools, so that writers who wait for a lock never take a reader's connection.
+        self.engine, self._readers = (
+            self._engine(_WRITERS),
+            self._engine(_READERS, "REPEATABLE READ"),
         )
-        configure = _configure_sqlite if self.is_sqlite else _configure_postgres
-        sa.event.listen(self.engine, "connect", configure)
         self._full_until = 0.0
         # SQLite's waiting writers poll, and one can starve; on a lock they take turns.
         self._turn = threading.Lock() if self.is_sqlite else nullcontext()
@@ -74,11 +69,9 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         """One snapshot, which neither waits for writers nor holds them up."""
-        with self.engine.connect() as connection:
+        with self._readers.connect() as connection:
             if self.is_sqlite:
                 connection.exec_driver_sql("BEGIN")
-            else:
-                connection.execution_options(isolation_level="REPEATABLE READ")
             yield connection
 
     @contextmanager
@@ -130,6 +123,23 @@ class Database:
             if flushing.is_alive():
                 log.warning("A reader keeps deleted rows in SQLite's log. They go when it ends.")
 
+    def _engine(self, connections: int, isolation: str | None = None) -> sa.Engine:
+        engine = sa.create_engine(
+            self.url,
+            connect_args={"timeout": _SQLITE_WAIT_SECONDS} if self.is_sqlite else POSTGRES_OPTIONS,
+            isolation_level=None if self.is_sqlite else isolation,
+            pool_size=connections // 2,
+            max_overflow=connections // 2,
+            pool_use_lifo=True,
+            pool_pre_ping=not self.is_sqlite,
+            hide_parameters=True,
+            json_serializer=to_json,
+        )
+        sa.event.listen(
+            engine, "connect", _configure_sqlite if self.is_sqlite else _configure_postgres
+        )
+        return engine
+
     def _checkpoint(self) -> None:
         # An attempt holds writers up, so each is short.
         with closing(sqlite3.connect(str(self.url.database), timeout=0.2)) as connection:
@@ -138,6 +148,7 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+        self._readers.dispose()
 
 
 def is_passing(error: Exception) -> bool:

@@ -6,9 +6,12 @@ would each cost more than the rest of the request.
 
 import asyncio
 import sqlite3
+import sys
 from typing import NamedTuple
 
 import psycopg
+import sqlalchemy as sa
+from anyio import to_thread
 
 from equirec.service.store.database import POSTGRES_OPTIONS, SERVER_PROCESS, Database, to_json
 from equirec.service.store.keys import Role
@@ -16,6 +19,7 @@ from equirec.service.store.keys import Role
 Question = tuple[str, str, str]
 """A key's digest, a project and a user."""
 
+_PARAMETERS = ("digest", "project", "who")
 _TIMEOUT_SECONDS = 10
 _QUERY = """
 SELECT keys.role, keys.project, projects.number, projects.items_version, projects.live_run,
@@ -25,7 +29,7 @@ FROM {asked}
 LEFT JOIN keys ON keys.digest = asked.digest AND keys.revoked_at IS NULL
 LEFT JOIN projects ON projects.id = asked.project
 """
-_ONE = _QUERY.format(asked="(SELECT ? AS digest, ? AS project, ? AS who) AS asked")
+_ONE = _QUERY.format(asked="(SELECT :digest AS digest, :project AS project, :who AS who) AS asked")
 _MANY = (
     _QUERY.format(
         asked="(SELECT q->>0 AS digest, q->>1 AS project, q->>2 AS who, place "
@@ -57,10 +61,27 @@ class SqliteStandings:
         self._connection = sqlite3.connect(str(database.url.database), check_same_thread=False)
 
     async def ask(self, question: Question) -> Standing:
-        return Standing(*self._connection.execute(_ONE, question).fetchall()[0])
+        return Standing(*self._connection.execute(_ONE, _named(question)).fetchall()[0])
 
     async def close(self) -> None:
         self._connection.close()
+
+
+class PooledStandings:
+    """Through SQLAlchemy, on a thread. Async psycopg cannot run on Windows' event loop."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def ask(self, question: Question) -> Standing:
+        return await to_thread.run_sync(self._ask, question)
+
+    async def close(self) -> None:
+        pass
+
+    def _ask(self, question: Question) -> Standing:
+        with self._database.read() as connection:
+            return Standing(*connection.execute(sa.text(_ONE), _named(question)).one())
 
 
 class PostgresStandings:
@@ -121,5 +142,11 @@ async def _fetch(connection: psycopg.AsyncConnection, questions: str) -> list[tu
     return await cursor.fetchall()
 
 
-def standings(database: Database) -> SqliteStandings | PostgresStandings:
-    return SqliteStandings(database) if database.is_sqlite else PostgresStandings(database)
+def _named(question: Question) -> dict[str, str]:
+    return dict(zip(_PARAMETERS, question, strict=True))
+
+
+def standings(database: Database) -> SqliteStandings | PostgresStandings | PooledStandings:
+    if database.is_sqlite:
+        return SqliteStandings(database)
+    return (PooledStandings if sys.platform == "win32" else PostgresStandings)(database)

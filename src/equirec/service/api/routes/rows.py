@@ -1,18 +1,17 @@
-"""Routes for users, items, ratings and feedback: the same operations on each."""
+"""Routes for users, items, ratings, feedback and events: the same operations on each."""
 
 import re
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any, Literal
 
-from anyio import CapacityLimiter, to_thread
+from anyio import to_thread
 from fastapi import APIRouter, Body, Depends, Query, Request, Response
 from starlette.datastructures import UploadFile
 
 from equirec.errors import InputError
 from equirec.reading.loading import Upload
 from equirec.service.api import replies
-from equirec.service.api.callers import Cursor, Limit, TheService, Writable
+from equirec.service.api.callers import Cursor, Limit, TheService, Uploadable, Writable
 from equirec.service.api.edge import allow_upload
 from equirec.service.api.openapi import upload_body
 from equirec.service.data import erasure, exports, uploads
@@ -23,7 +22,6 @@ from equirec.service.store.projects import Kind
 
 router = APIRouter(prefix="/v1/projects/{project}", tags=["data"])
 
-_WRITERS_AT_ONCE = 4
 _JSON_ROWS = re.compile(rb"\s*\[\s*[{\]]")
 _ROWS: dict[Kind, Any] = {
     "users": replies.User,
@@ -51,16 +49,6 @@ async def _sent_rows(request: Request) -> bytes | Upload:
     # Unless told otherwise, curl calls every body a form.
     is_json = media_type == "application/json" or _JSON_ROWS.match(body)
     return body if is_json else Upload("upload", body)
-
-
-async def _in_turn(request: Request, project_id: str, write: Callable[[], Any], kind: str) -> Any:
-    """Writers who queue behind a large upload must not take the readers' threads and connections.
-
-    Deletions can be slow, so they queue apart.
-    """
-    lanes, lane = request.app.state.lanes, (project_id, kind)
-    limiter = lanes.setdefault(lane, CapacityLimiter(_WRITERS_AT_ONCE))
-    return await to_thread.run_sync(write, limiter=limiter)
 
 
 async def _no_filter() -> dict[str, str | None]:
@@ -92,14 +80,15 @@ def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
     @router.post(f"/{kind}", name=f"write_{kind}", openapi_extra=upload_body(kind))
     async def write(
         service: TheService,
-        project_id: Writable,
+        project_id: Uploadable,
         request: Request,
         options: Annotated[ReadingQuery, Query()],  # type: ignore[valid-type]
     ) -> uploads.Written:
         """Upsert a JSON array or a file, all or nothing. The parameters apply to files."""
         source = await _sent_rows(request)
         upload = partial(uploads.upload, service, project_id, kind, source, **for_reader(options))
-        return await _in_turn(request, project_id, upload, "writes")
+        async with request.app.state.lanes.turn(project_id, "writing"):
+            return await to_thread.run_sync(upload)
 
     @router.get(
         f"/{kind}",
@@ -133,26 +122,21 @@ def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
         router.get(f"/{kind}/{one}", name=f"read_{singular}", response_model=row)(read)
 
     @router.delete(f"/{kind}/{one}", name=f"delete_{singular}", status_code=204)
-    async def delete(service: TheService, project_id: Writable, request: Request, key: Key) -> None:
+    def delete(service: TheService, project_id: Writable, key: Key) -> None:
         """A user or item takes its other rows along. A user also leaves every model."""
-        await _in_turn(
-            request,
-            project_id,
-            partial(erasure.delete_row, service, project_id, kind, **key),
-            "deletions",
-        )
+        erasure.delete_row(service, project_id, kind, **key)
 
 
 @router.post("/erasures")
-async def erase_users(
+def erase_users(
     service: TheService,
     project_id: Writable,
-    request: Request,
     users: Annotated[list[Id], Body(max_length=MAX_ERASED, examples=[["7", "8"]])],
 ) -> replies.Erased:
     """Delete many users at once. Ids that name nobody are passed over."""
-    erase = partial(erasure.delete_users, service, project_id, list(map(stored_id, users)))
-    return replies.Erased(erased=await _in_turn(request, project_id, erase, "deletions"))
+    return replies.Erased(
+        erased=erasure.delete_users(service, project_id, [*map(stored_id, users)])
+    )
 
 
 _add_routes("users", "{user:id}", _user, _no_filter)

@@ -1,0 +1,49 @@
+"""What live fairness needs of a project's events, which are too many to read at each request."""
+
+import threading
+from collections import OrderedDict
+
+import polars as pl
+import sqlalchemy as sa
+
+from equirec.service.store.bulk import read_frame
+from equirec.service.store.paging import count
+from equirec.service.store.projects import Project
+from equirec.service.store.reading import matching
+from equirec.service.store.runs import Run
+from equirec.service.store.tables import events, live_lists
+
+_ROWS_HELD = 5_000_000
+
+_audiences: OrderedDict[tuple[str, int], pl.DataFrame] = OrderedDict()
+_audiences_lock = threading.Lock()
+
+
+def events_beside_lists(connection: sa.Connection, project: Project) -> pl.DataFrame:
+    """Those that came while a model was live; `is_first` if none of their pair came earlier."""
+    earlier = events.alias()
+    same_pair = (earlier.c[name] == events.c[name] for name in ("project", "user", "item"))
+    is_first = ~sa.exists().where(*same_pair, earlier.c.version < events.c.version)
+    same_write = (live_lists.c[name] == events.c[name] for name in ("project", "user", "version"))
+    with_lists = sa.select(live_lists.c.user).where(matching(live_lists, project))
+    columns = events.c["user", "item", "timestamp", "count", "version"]
+    query = sa.select(*columns, is_first.label("is_first")).where(
+        matching(events, project), events.c.user.in_(with_lists), sa.exists().where(*same_write)
+    )
+    return read_frame(connection, query).sort("user", "item", "timestamp")
+
+
+def run_audiences(connection: sa.Connection, project: Project, run: Run) -> pl.DataFrame:
+    """Each `item`'s number of `users`, in what remains of the events that the run saw."""
+    seen = matching(events, project), events.c.version <= (run.data_version or 0)
+    # Those events can only be deleted, so their number tells whether an earlier answer holds.
+    key = run.id, count(connection, events.select().where(*seen))
+    if (found := _audiences.get(key)) is None:
+        pairs = sa.select(*events.c["user", "item"]).where(*seen).distinct().subquery()
+        query = sa.select(pairs.c.item, sa.func.count().label("users")).group_by(pairs.c.item)
+        found = read_frame(connection, query)
+        with _audiences_lock:
+            _audiences[key] = found
+            while sum(map(len, _audiences.values())) > _ROWS_HELD:
+                _audiences.popitem(last=False)
+    return found
