@@ -14,7 +14,7 @@ from equirec.compute.products import (
     row_sums,
     widen,
 )
-from equirec.compute.regression import Evidence, Prior, regress_rows, squared_errors
+from equirec.compute.regression import Prior, design_of, regress_rows, squared_errors
 from equirec.data.dataset import Scale
 from equirec.predictors.biases import learn_biases
 from equirec.predictors.factors.model import Problem
@@ -29,6 +29,14 @@ def dense(ratings, values=1.0):
     matrix = np.zeros((ratings.n_users, ratings.n_items))
     matrix[ratings.users, ratings.items] = values
     return matrix
+
+
+def other_side(random, count, width):
+    """Its design, and the same as plain terms: design · x = value · gain − offset."""
+    vectors, weights = random.normal(size=(count, width)), random.random(count)
+    gain = np.sqrt(weights)
+    design = np.column_stack((vectors[:, :-1], np.ones(count))) * gain[:, None]
+    return design_of(vectors, weights), (design, gain, vectors[:, -1] * gain)
 
 
 @given(seeds, st.integers(1, 70))
@@ -50,14 +58,13 @@ def test_products(seed, width):
 def test_each_row_gets_its_posterior_mean_and_a_draw(seed, width, density):
     ratings, random = random_ratings(seed, 4, 150, density), np.random.default_rng(seed)
     rows = ratings.by_user._replace(values=ratings.values.astype(np.float32))
-    design, (gain, offset) = random.normal(size=(150, width)), random.random((2, 150))
+    others, (design, gain, offset) = other_side(random, 150, width)
     root, per_entry = random.normal(size=(width, width)), random.random(width)
     precision = root @ root.T + np.eye(width)
     (pull, noise), weights = random.normal(size=(2, 4, width)), random.uniform(0.5, 2, 4)
 
-    evidence = Evidence(design, gain, offset)
-    solved = regress_rows(rows, evidence, Prior(precision, per_entry, pull), weights, noise)
-    errors = squared_errors(rows, evidence, solved.draws)
+    solved = regress_rows(rows, others, Prior(precision, per_entry, pull), weights, noise)
+    errors = squared_errors(rows, others, solved.draws)
 
     for user in range(4):
         own = ratings.users == user
@@ -76,7 +83,7 @@ def test_each_row_gets_its_posterior_mean_and_a_draw(seed, width, density):
 def test_a_long_tail_of_rows_gets_the_same_posteriors(entries, is_diagonal):
     """So many short rows go to the Kalman filter. They are all alike but for their noise."""
     random, width, copies = np.random.default_rng(entries), 20, 1_000
-    design, (gain, offset) = random.normal(size=(12, width)), random.random((2, 12))
+    others, (design, gain, offset) = other_side(random, 12, width)
     root, per_entry = random.normal(size=(width, width)), random.random(width) * is_diagonal
     precision = np.diag(root[0] ** 2 + 1) if is_diagonal else root @ root.T + np.eye(width)
     columns, values = np.arange(entries, dtype=np.int32), random.random(entries, np.float32)
@@ -84,9 +91,7 @@ def test_a_long_tail_of_rows_gets_the_same_posteriors(entries, is_diagonal):
     pull = random.normal(size=width)
     prior = Prior(precision, per_entry if is_diagonal else None, np.tile(pull, (copies, 1)))
 
-    means, draws = regress_rows(
-        rows, Evidence(design, gain, offset), prior, np.full(copies, 1.7), np.eye(copies, width)
-    )
+    means, draws = regress_rows(rows, others, prior, np.full(copies, 1.7), np.eye(copies, width))
 
     x, y = design[:entries], values * gain[:entries] - offset[:entries]
     system = 1.7 * x.T @ x + precision + np.diag(per_entry * entries)

@@ -47,14 +47,15 @@ class Start(NamedTuple):
 def update_rows(
     rows: Rows,
     chosen: Ints,
-    evidence: tuple[Floats, Floats, Floats],
+    design: Floats,
+    gain_at: int,
     start: Start,
     weights: Floats,
     out: tuple[Floats, Floats],
 ) -> None:
     """Entry a has the lead g_a = C·x_a − Σ_b g_b (x_a · g_b) / d_b over the entries before it, and
     the variance d_a = x_a · g_a + 1/w. It moves the mean by g_a (y_a − x_a · mean) / d_a."""
-    (starts, columns, values), (design, gain, offset), (means, draws) = rows, evidence, out
+    (starts, columns, values), (means, draws) = rows, out
     width, one = design.shape[1], np.float32(1.0)
     leads = np.empty((len(start.shrinks), width), np.float32)
     roots = np.sqrt(start.shrinks)
@@ -78,7 +79,7 @@ def update_rows(
                 store(leads, entry, lane, lead)
             variance = max(dot(design, column, leads, entry), np.float32(0.0)) + looseness
             inverses[entry] = one / variance
-            target = values[first + entry] * gain[column] - offset[column]
+            target = values[first + entry] * design[column, gain_at] - design[column, -1]
             surprise = target - dot(design, column, means, row)
             pull, push = splat(surprise * inverses[entry]), splat(0.0)
             if len(start.deviations):

@@ -10,12 +10,14 @@ from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_blocks, map_rows, share_of
 from equirec.compute.simd import (
     LANES,
+    LOOK_AHEAD,
     aligned_zeros,
     dot,
     load,
     load_one,
     multiply_add,
     padded,
+    prefetch,
     splat,
     store,
 )
@@ -142,6 +144,8 @@ def _row_sums(
         for at in range(starts[row], last + 1, 4):
             a, b = np.uint32(columns[at]), np.uint32(columns[min(at + 1, last)])
             c, d = np.uint32(columns[min(at + 2, last)]), np.uint32(columns[min(at + 3, last)])
+            for ahead in range(at + LOOK_AHEAD, min(at + LOOK_AHEAD + 4, len(columns))):
+                prefetch(vectors, columns[ahead])
             of_a = splat(after[row] * before[a])
             of_b = splat(after[row] * before[b] if at + 1 <= last else zero)
             of_c = splat(after[row] * before[c] if at + 2 <= last else zero)

@@ -5,7 +5,6 @@ carries the target, so one product gives both sides of the normal equations, and
 factorisation does the forward substitution on its way.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,11 +17,13 @@ from equirec.compute.parallel import map_rows, share_of
 from equirec.compute.products import TILE_ROWS, add_products, padded_table, widen
 from equirec.compute.simd import (
     LANES,
+    LOOK_AHEAD,
     aligned_zeros,
     dot,
     load,
     multiply,
     padded,
+    prefetch,
     splat,
     store,
 )
@@ -30,22 +31,13 @@ from equirec.storable import storable
 
 MAX_FACTORS = 510
 
-_BATCH = 96
+_BATCH = 64
 # Solving a row's system takes about as long as adding this many entries to it.
 _ROW_COST = 50
 # Preparing the Kalman filter takes about as long as it saves on this many rows.
 _FILTER_COST = 500
 _NONE = np.zeros((0, 0), np.float32)
 _Tables = tuple[Floats, Floats, Floats]
-
-
-@dataclass(frozen=True)
-class Evidence:
-    """What an entry in column c says: design[c] · x = value · gain[c] − offset[c], plus noise."""
-
-    design: Floats
-    gain: Floats
-    offset: Floats
 
 
 @storable("Prior")
@@ -65,24 +57,31 @@ class Solution(NamedTuple):
     draws: Floats
 
 
-def empty_design(columns: int, unknowns: int) -> Floats:
-    """Zeros, padded so that `regress_rows` need not copy them."""
-    return aligned_zeros(columns, _width(unknowns))
+def design_of(others: Floats, weights: Floats | None = None) -> Floats:
+    """What entries say, given each column's factors and bias, and the precision of its noise.
+
+    An entry in column c says that value − bias = (factors, 1) · x, plus noise. Row c of the design
+    is (factors, 1, padding, bias) · √weight, so that one read from memory brings all of that.
+    """
+    factors = others.shape[1] - 1
+    design = aligned_zeros(len(others), padded(factors + 2))
+    gains = np.ones(len(others), np.float32) if weights is None else np.sqrt(weights, dtype="f4")
+    _fill_design(np.require(others, np.float32), gains, design)
+    return design
 
 
 def regress_rows(
     rows: Rows,
-    evidence: Evidence,
+    design: Floats,
     prior: Prior,
     weights: Floats | None = None,
     noise: Floats | None = None,
 ) -> Solution:
-    """Each row's posterior mean, where `weights[r]` is the precision of row r's entries.
+    """Each row's posterior mean under a `design_of`; `weights[r]` is the precision of its entries.
 
     Given standard normal `noise`, also a draw from each posterior.
     """
-    counts, unknowns = np.diff(rows.starts), len(prior.precision)
-    terms, width = _tables(evidence, unknowns), _width(unknowns)
+    counts, unknowns, width = np.diff(rows.starts), len(prior.precision), design.shape[1]
     per_entry = np.zeros(unknowns) if prior.per_entry is None else prior.per_entry
     weights = np.ones(len(counts)) if weights is None else weights
     pull, noise = (_NONE if table is None else table for table in (prior.pull, noise))
@@ -92,42 +91,36 @@ def regress_rows(
     priors = padded_table(prior.precision, width), per_entry, pull
     means = aligned_zeros(len(counts), width)
     out = means, aligned_zeros(len(counts), width) if len(noise) else means
-    most = _most_for_filter(counts, prior, len(terms[0]))
-    begin = Start.of(terms[0], priors, noise, most) if most >= 0 else None
+    most = _most_for_filter(counts, prior, len(design))
+    begin = Start.of(design, priors, noise, most) if most >= 0 else None
 
     def solve(start: int, stop: int) -> None:
         is_light = counts[start:stop] <= most
         if begin is not None:
-            update_rows(rows, start + np.flatnonzero(is_light), terms, begin, weights, out)
+            update_rows(
+                rows, start + np.flatnonzero(is_light), design, unknowns - 1, begin, weights, out
+            )
         system = aligned_zeros(padded(unknowns, TILE_ROWS), width)
         scratch = aligned_zeros(_BATCH, width), system, new_systems(width)
         heavy = start + np.flatnonzero(~is_light)
-        _regress(rows, heavy, terms, priors, weights, noise, scratch, out)
+        _regress(rows, heavy, design, priors, weights, noise, scratch, out)
 
     row_cost = _ROW_COST if begin is None else _ROW_COST // 4
     map_rows(solve, rows.starts, share_of(len(rows.values) + row_cost * len(counts)), row_cost)
     return Solution(*(table[:, :unknowns] for table in out))
 
 
-def squared_errors(rows: Rows, evidence: Evidence, vectors: Floats) -> Floats:
-    """Each row's sum of squared errors under its own of the `vectors`."""
-    terms, errors = _tables(evidence, vectors.shape[1]), np.empty(len(vectors))
-    vectors = widen(vectors, terms[0].shape[1])
+def squared_errors(rows: Rows, design: Floats, vectors: Floats) -> Floats:
+    """Each row's weighted sum of squared errors under its own of the `vectors`."""
+    errors, gain_at = np.empty(len(vectors)), vectors.shape[1] - 1
+    vectors = widen(vectors, design.shape[1])
+    vectors[:, -1] = 1
     map_rows(
-        lambda start, stop: _squared_errors(rows, terms, start, stop, vectors, errors),
+        lambda start, stop: _squared_errors(rows, design, gain_at, start, stop, vectors, errors),
         rows.starts,
         share_of(len(rows.values)),
     )
     return errors
-
-
-def _width(unknowns: int) -> int:
-    return padded(unknowns + 1)
-
-
-def _tables(evidence: Evidence, unknowns: int) -> _Tables:
-    gain, offset = (np.ascontiguousarray(x, np.float32) for x in (evidence.gain, evidence.offset))
-    return padded_table(evidence.design, _width(unknowns)), gain, offset
 
 
 def _most_for_filter(counts: Ints, prior: Prior, n_columns: int) -> int:
@@ -143,7 +136,7 @@ def _most_for_filter(counts: Ints, prior: Prior, n_columns: int) -> int:
 def _regress(
     rows: Rows,
     chosen: Ints,
-    evidence: _Tables,
+    design: Floats,
     priors: _Tables,
     weights: Floats,
     noise: Floats,
@@ -154,10 +147,11 @@ def _regress(
 
     Each system is divided by its row's weight w, so that entries need no scaling.
     """
-    (starts, columns, values), (design, gain, offset) = rows, evidence
+    starts, columns, values = rows
     (precision, per_entry, pull), (batch, system, systems), (means, draws) = priors, scratch, out
     width, unknowns = design.shape[1], len(per_entry)
-    target = width - 1
+    target, gain_at = np.uint64(width - 1), np.uint64(unknowns - 1)
+    ahead, final = np.uint64(_BATCH), np.uint64(max(len(columns) - 1, 0))
     for lowest in range(0, len(chosen), LANES):
         together = chosen[lowest : lowest + LANES]
         for place, row in enumerate(together):
@@ -179,7 +173,9 @@ def _regress(
                     column = np.uint32(columns[entry])
                     for lane in range(0, width, LANES):
                         store(batch, slot, lane, load(design, column, lane))
-                    batch[slot, target] = values[entry] * gain[column] - offset[column]
+                    gain, bias = design[column, gain_at], design[column, target]
+                    batch[slot, target] = values[entry] * gain - bias
+                    prefetch(design, columns[min(entry + ahead, final)])
                 add_products(batch, batch, depth, True, system)
             put_system(system, unknowns, systems, place)
         factorise(systems, unknowns, width)
@@ -188,22 +184,31 @@ def _regress(
             for place, row in enumerate(together):
                 spread = np.float32(1.0) / np.sqrt(weights[row])
                 for unknown in range(unknowns):
-                    cell = unknown * (width + 1) + target
+                    cell = unknown * (width + 1) + width - 1
                     systems[cell, place] += noise[row, unknown] * spread
             substitute(systems, unknowns, width, together, draws)
 
 
 @kernel
 def _squared_errors(
-    rows: Rows, evidence: _Tables, start: int, stop: int, vectors: Floats, errors: Floats
+    rows: Rows, design: Floats, gain_at: int, start: int, stop: int, vectors: Floats, errors: Floats
 ) -> None:
-    (starts, columns, values), (design, gain, offset) = rows, evidence
+    starts, columns, values = rows
     for row in range(start, stop):
         squares = 0.0
-        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            column = np.uint32(columns[entry])
-            error = (
-                values[entry] * gain[column] - offset[column] - dot(design, column, vectors, row)
-            )
+        for entry in range(starts[row], starts[row + 1]):
+            prefetch(design, columns[np.uint64(min(entry + LOOK_AHEAD, len(columns) - 1))])
+            column = np.uint32(columns[np.uint64(entry)])
+            value = values[np.uint64(entry)] * design[column, np.uint64(gain_at)]
+            error = value - dot(design, column, vectors, row)
             squares += error * error
         errors[row] = squares
+
+
+@kernel
+def _fill_design(others: Floats, gains: Floats, design: Floats) -> None:
+    factors = others.shape[1] - 1
+    for row, gain in enumerate(gains):
+        for factor in range(factors):
+            design[row, factor] = others[row, factor] * gain
+        design[row, factors], design[row, -1] = gain, others[row, factors] * gain

@@ -18,6 +18,8 @@ from numba.extending import models, register_model
 from equirec.arrays import Floats
 
 LANES = 16
+LOOK_AHEAD = 24
+"""How many entries ahead to prefetch, where each takes only a few cycles."""
 
 # Numba's annotations would have callers pass the typing context too.
 intrinsic: Any = extending.intrinsic
@@ -131,6 +133,22 @@ def _adding_first(count: int) -> Any:
 
 
 add_two, add_eight = _adding_first(2), _adding_first(8)
+
+
+@intrinsic
+def prefetch(typing: Any, table: Any, row: Any) -> Any:
+    """Begin to bring a row from memory. In a table larger than the caches, waiting is the cost."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array = context.make_array(table)(context, builder, arguments[0])
+        width, bytes_at = builder.extract_value(array.shape, 1), ir.IntType(8).as_pointer()
+        for_reading, into_second_cache, as_data = _INDEX(0), _INDEX(2), _INDEX(1)
+        with cgutils.for_range_slice(builder, width.type(0), width, width.type(LANES)) as (lane, _):
+            cell = address(context, builder, table, arguments[0], arguments[1], lane)
+            hints = builder.bitcast(cell, bytes_at), for_reading, into_second_cache, as_data
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), *hints)
+
+    return (types.void(table, types.intp), generate) if _is_table(table) else None
 
 
 def _code(build: Any) -> Any:

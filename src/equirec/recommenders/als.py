@@ -6,10 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from equirec.arrays import Floats
-from equirec.compute.regression import MAX_FACTORS, Prior, regress_rows
+from equirec.compute.regression import MAX_FACTORS, Prior, design_of, regress_rows
 from equirec.options import require_number, require_whole, use_plain_numbers
 from equirec.predictors.biases import BIAS_RIDGE
-from equirec.predictors.factors.model import FactorModel, Problem, evidence_of
+from equirec.predictors.factors.model import FactorModel, Problem
 from equirec.predictors.predictor import Training
 from equirec.recommenders.base import Recommender
 
@@ -60,8 +60,8 @@ class ALS(Recommender):
         prior = self._prior()
         items = np.pad(item_factors, ((0, 0), (0, 1))).astype(np.float32)
         for _ in range(self.sweeps):
-            users = regress_rows(problem.by_user, evidence_of(items), prior).means
-            items = regress_rows(problem.by_item, evidence_of(users), prior).means
+            users = regress_rows(problem.by_user, design_of(items), prior).means
+            items = regress_rows(problem.by_item, design_of(users), prior).means
         return users, items
 
     def _prior(self) -> Prior:

@@ -6,8 +6,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Rows
 from equirec.compute.compiled import kernel
-from equirec.compute.regression import Prior, regress_rows, squared_errors
-from equirec.predictors.factors.model import evidence_of
+from equirec.compute.regression import Prior, design_of, regress_rows, squared_errors
 
 # Adler's over-relaxation: a draw lands on the far side of the mean from the last one. The
 # posterior is the same, and the chain crosses it in fewer sweeps.
@@ -58,11 +57,11 @@ class Chain:
         """Draw this side given the other, and return the new precision of the noise."""
         slopes, precision = self._draw_prior()
         prior = Prior(precision, pull=self.features @ (slopes @ precision).astype(np.float32))
-        evidence = evidence_of(other.vectors, other.weights)
+        design = design_of(other.vectors, other.weights)
         means, draws = regress_rows(
-            self._rows, evidence, prior, self.weights * noise_precision, self._noise()
+            self._rows, design, prior, self.weights * noise_precision, self._noise()
         )
-        errors = squared_errors(self._rows, evidence, draws)
+        errors = squared_errors(self._rows, design, draws)
         # One imagined rating of unit error keeps the precision finite when the fit is perfect.
         noise_precision = (len(self._rows.values) + 1) / (float(errors @ self.weights) + 1)
         trust = _RATINGS_TO_TRUST_OWN_NOISE

@@ -11,7 +11,7 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.parallel import map_threads
 from equirec.compute.products import all_products, as_columns, pair_products, widen
-from equirec.compute.regression import Evidence, Prior, empty_design, regress_rows
+from equirec.compute.regression import Prior, design_of, regress_rows
 from equirec.data.dataset import Scale
 from equirec.data.ratings import Ratings
 from equirec.predictors.factors.side import SideEffects
@@ -54,17 +54,6 @@ class Problem:
 def standardise(values: Floats, mean: float, deviation: float) -> Floats:
     centred = np.subtract(values, mean, out=np.empty(len(values), np.float32))
     return np.divide(centred, deviation or 1.0, out=centred)
-
-
-def evidence_of(others: Floats, weights: Floats | None = None) -> Evidence:
-    """What ratings say about one side, given the other side's vectors and noise precisions."""
-    gain = np.ones(len(others), np.float32) if weights is None else np.sqrt(weights, dtype="f4")
-    unknowns = others.shape[1]
-    design = empty_design(len(others), unknowns)
-    np.multiply(others, gain[:, None], out=design[:, :unknowns])
-    offset = design[:, unknowns - 1].copy()
-    design[:, unknowns - 1] = gain
-    return Evidence(design, gain, offset)
 
 
 @storable("FactorModel")
@@ -128,7 +117,7 @@ class FactorModel(Predictor):
         if self.side is not None:
             prior = replace(prior, pull=self.side.prior_means(usable.by_user) @ prior.precision)
         active = usable.user_counts > 0
-        vectors = regress_rows(rows, evidence_of(items), prior).means[active]
+        vectors = regress_rows(rows, design_of(items), prior).means[active]
         return replace(self, users=_stored(vectors, active, one_at=self.factors + 1))
 
     def keep_users(self, kept: Mask) -> "FactorModel":
