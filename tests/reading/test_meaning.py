@@ -1,5 +1,7 @@
 """Files that could be misread, and the evidence by which they are not."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -112,6 +114,43 @@ def test_a_sheets_other_columns_are_no_items(content, users, left_out):
     assert f"no items: {left_out}." in data.notes[0]
 
 
+@pytest.mark.parametrize(
+    "question", ["How many hours do you watch a day?", "Q2. Quantos filhos você tem?", "Semester"]
+)
+def test_a_question_about_the_person_is_no_item(question):
+    content = sheet(f"user,{question}", lambda user: (user, 1 + user % 4))
+    for text in (content, re.sub(r"Film \d+", r"How much do you like \g<0>?", content)):
+        data = load(file(text))
+        assert (len(data.ratings), len(data.item_ids)) == (len(ROWS), 8)
+        assert f"no items: {question!r}." in data.notes[0]
+
+
+@pytest.mark.parametrize("header", ["Do you go to the cinema?", "How Many More Times?"])
+def test_a_column_that_may_be_a_question_or_an_item_stops(header):
+    content = sheet(f"user,{header}", lambda user: (user, 1 + user % 4))
+    assert "If it is an item, add --layout matrix" in refusal(file(content))
+    assert header in load(file(content), layout="matrix").item_ids
+
+
+def test_a_title_with_a_question_mark_is_an_item():
+    data = load(file(sheet("user,Who Framed Roger Rabbit?", lambda user: (user, 1 + user % 4))))
+    assert len(data.item_ids) == 9
+
+
+def test_notes_name_files_without_their_folders(tmp_path):
+    paths = [tmp_path / name for name in ("train/data.csv", "test/data.csv", "train/people.csv")]
+    for path, text in zip(paths, ("1,a,1\n2,b,5\n", "1,b,2\n", "1,F\n"), strict=True):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text)
+    notes = load(paths[0], feedback=str(paths[1]), users=paths[2]).notes
+    assert [note.split()[0] for note in notes[:3]] == [
+        "train/data.csv",
+        "test/data.csv",
+        "people.csv",
+    ]
+    assert tmp_path.name not in " ".join(notes)
+
+
 def test_a_matrix_without_ids_is_numbered():
     content, options = sheet("", lambda user: (), 0), {"layout": "matrix", "missing": {"rating": 0}}
     expected = [(str(user - 1), str(item - 101), rating) for user, item, rating in ROWS]
@@ -152,6 +191,24 @@ def test_lookalikes_are_merged_and_named():
     assert data.item_ids.to_list() == ["a b", "c"]
     assert (data.counts["lookalike_items"], data.counts["spellings"]) == (2, 2)
     assert form_groups("gender", data, data.ratings).codes.tolist() == [0, 0, 0, 1]
+
+
+def test_full_width_ids_are_their_plain_ones():
+    ratings = {"user": ["12", "１２", "３"], "item": ["Ａ１", "b", "A1"], "rating": [1, 2, 3]}
+    data = load(ratings, {"user": [3, 12], "gender": ["F", "M"]})
+    assert triples(data) == [("３", "A1", 3), ("12", "A1", 1), ("12", "b", 2)]
+    assert data.user_attributes["gender"].to_list() == ["F", "M"]
+    assert [Index.of(data.user_ids)[each] for each in (3, "１２")] == [0, 1]
+
+
+def test_a_few_ids_are_found_among_many():
+    known = pl.Series([*map(str, range(50)), "５０", "７"])
+    for ids, expected in (
+        [["50", None, "x", "9"], [50, -1, -1, 9]],
+        [["７", "7"], [51, 7]],
+        [[], []],
+    ):
+        assert positions(pl.Series(ids, dtype=pl.String), known).tolist() == expected
 
 
 def test_a_saved_models_lookalike_ids_keep_their_own_places():

@@ -1,7 +1,8 @@
 """Ids are text. Numbers become the text that a person would write for them.
 
 Ids that look the same are one id: an accent may be stored as part of its letter or after it, a
-space may be a no-break one, and an invisible character counts for nothing.
+space may be a no-break one, a letter or digit may be a full-width one, and an invisible character
+counts for nothing.
 """
 
 import unicodedata
@@ -22,7 +23,9 @@ LOOKALIKES = dict.fromkeys("\u00a0\u2007\u2009\u202f", " ") | dict.fromkeys(
     "\u00ad\u200b\u200e\u200f\u2060\ufeff", ""
 )
 """Spaces that pass for the plain one, and characters that do not show."""
-_PLAIN_LETTERS = str.maketrans(LOOKALIKES)
+_FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)} | {"\u3000": " "}
+"""As Chinese and Japanese keyboards type ASCII."""
+_PLAIN_LETTERS = str.maketrans(LOOKALIKES | _FULL_WIDTH)
 WHOLE_FLOAT = r"^(0|-?[1-9][0-9]*)\.0$"
 
 
@@ -90,12 +93,17 @@ def cell_text(value: Any) -> str | None:
 
 def positions(ids: pl.Series, known: pl.Series) -> Ints:
     """Where each id stands among the distinct ids `known`, or -1."""
-    keys = composed(known)
-    if keys is not known and keys.n_unique() < len(keys):
+    wanted, keys, rows = comparable(ids.cast(pl.String)), comparable(known), None
+    if 4 * len(ids) < len(known):
+        # To pass over an id costs a tenth of what it does to index it.
+        rows = keys.is_in(wanted.implode()).arg_true()
+    are_plain, keys = keys is known, keys if rows is None else keys[rows]
+    if not are_plain and keys.n_unique() < len(keys):
         # A saved model may hold look-alikes apart. Each keeps its place.
         index = Index.of(known)
         return np.array([index[text] for text in ids], np.int32)
-    found = composed(ids.cast(pl.String)).cast(pl.Enum(keys), strict=False).to_physical()
+    found = wanted.cast(pl.Enum(keys), strict=False).to_physical()
+    found = found if rows is None else rows.gather(found)
     return found.cast(pl.Int32).fill_null(-1).to_numpy(writable=True)
 
 
@@ -104,7 +112,7 @@ class Index(dict[Any, int]):
 
     @classmethod
     def of(cls, known: pl.Series) -> "Index":
-        index, keys = cls(), composed(known)
+        index, keys = cls(), comparable(known)
         for form in (keys,) if keys is known else (keys, known.str.normalize("NFC")):
             index.update(zip(form.to_list(), range(len(known)), strict=True))
         return index
@@ -117,17 +125,22 @@ class Index(dict[Any, int]):
 
 
 def composed(ids: pl.Series) -> pl.Series:
-    """The form in which ids are compared."""
+    """One form of each accent and space, and no invisible character: an id as it may be stored."""
     if _is_ascii(ids):
         return ids
     return ids.str.normalize("NFC").str.replace_many(LOOKALIKES).str.strip_chars()
+
+
+def comparable(ids: pl.Series) -> pl.Series:
+    """The form in which ids are compared."""
+    return ids if _is_ascii(ids) else composed(ids).str.replace_many(_FULL_WIDTH)
 
 
 def one_form(ids: pl.Series) -> pl.Series:
     """Where an id is stored in several ways, write them all in one."""
     if _is_ascii(ids):
         return ids
-    forms = pl.DataFrame({"id": ids, "key": composed(ids)})
+    forms = pl.DataFrame({"id": ids, "key": comparable(ids)})
     plainest = pl.col("key").filter(pl.col("id") == pl.col("key")).max()
     chosen = pl.coalesce(plainest.over("key"), pl.col("id").max().over("key"))
     return forms.select(chosen.alias(ids.name)).to_series()
@@ -143,7 +156,7 @@ def sort_ids(ids: pl.Series) -> pl.Series:
     digits = pl.when(text.str.contains(r"^[0-9]+$")).then(text.str.strip_chars_start("0"))
     order = (digits.str.len_bytes(), digits, text)
     return (
-        pl.DataFrame({"id": ids, "text": composed(ids)})
+        pl.DataFrame({"id": ids, "text": comparable(ids)})
         .sort(order, nulls_last=True)["id"]
         .alias(ids.name)
     )

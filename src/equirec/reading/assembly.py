@@ -1,7 +1,11 @@
 """Any set of tables in, one Dataset out."""
 
 import os
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +52,7 @@ def read_dataset(
     """`given` has the keys of `_KINDS`, `users` and `items`. `implicit` is as in `load`."""
     sources = {name: source for name, source in given.items() if source is not None}
     files = {name: file for name, source in sources.items() if (file := file_name(source))}
+    shorten = _without_folders(sources.values())
     _unbundle(sources)
     with reading:
         tables = _read_tables(sources, reading, implicit)
@@ -72,7 +77,7 @@ def read_dataset(
         tags=tags,
         user_attributes=users.attributes(),
         item_attributes=item_attributes,
-        notes=tuple(reading.notes),
+        notes=tuple(map(shorten, reading.notes)),
         counts=reading.counts,
         id_types=next(
             (tables[name].id_types for name in ("ratings", *tables) if name in tables), TEXT
@@ -86,6 +91,28 @@ def file_name(source: Source) -> str | None:
     if isinstance(source, Upload):
         return Path(source.name).name
     return Path(source).absolute().name if isinstance(source, str | os.PathLike) else None
+
+
+def _without_folders(sources: Iterable[Source]) -> Callable[[str], str]:
+    """Reports get passed on, so their notes name each file without the folders that it lay in.
+
+    Files of one name keep the last folder, as in `train/data.csv`.
+    """
+    given = (source.name if isinstance(source, Upload) else source for source in sources)
+    paths = {
+        spelling: Path(path).absolute()
+        for path in given
+        if isinstance(path, str | os.PathLike) and len(Path(path).parts) > 1
+        for spelling in (os.fspath(path), str(Path(path)))
+    }
+    uses = Counter(path.name for path in set(paths.values()))
+
+    def short(found: re.Match[str]) -> str:
+        path = paths[found[0]]
+        return "/".join(path.parts[-1 if uses[path.name] == 1 else -2 :])
+
+    spellings = "|".join(map(re.escape, sorted(paths, key=len, reverse=True)))
+    return partial(re.sub, spellings, short) if paths else str
 
 
 def _unbundle(sources: dict[str, Source]) -> None:

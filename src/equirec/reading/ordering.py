@@ -77,7 +77,7 @@ def _sort(
     spare, row_bits = np.empty(len(users)), len(users).bit_length() * bool(entries.numbers)
     bits = user_bits + item_bits + row_bits
     # Keys of half the size sort twice as fast.
-    keys: Ints = spare.view(np.int32 if bits <= _KEY_BITS // 2 else np.int64)[: len(users)]
+    keys: Ints = spare.view("i4" if bits <= _KEY_BITS // 2 else "i8")[: len(users)]
     if bits <= _KEY_BITS:
         rows = _sort_packed(keys, row_bits, (*by_item, item_bits), (*by_user, user_bits))
     else:

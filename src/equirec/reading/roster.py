@@ -7,7 +7,7 @@ import polars as pl
 
 from equirec.arrays import Ints, Mask
 from equirec.data.dataset import Tags
-from equirec.data.ids import composed, one_form, positions, sort_ids
+from equirec.data.ids import comparable, one_form, positions, sort_ids
 from equirec.errors import InputError, Option
 from equirec.reading.columns.fit import count_known
 from equirec.reading.entries import Entries
@@ -107,7 +107,7 @@ class Roster:
     def _other_column(self, theirs: Mask) -> list[str | Option]:
         """The remedy, if another of the members' columns has the ids."""
         assert self.members is not None
-        known, frame = composed(self.ids.filter(theirs)), self.members.frame
+        known, frame = comparable(self.ids.filter(theirs)), self.members.frame
         table = next(t for t in self.reading.tables[::-1] if t.label == self.members.label)
         headers = [column.header for column in table.columns if column.header in frame.columns[1:]]
         better = [
@@ -178,7 +178,7 @@ def _of_texts(
         )
         reading.count(f"lookalike_{role}s", merged, note)
     for listed in texts[n_entries:]:
-        ids = pl.concat((ids, listed.filter(~composed(listed).is_in(composed(ids).implode()))))
+        ids = pl.concat((ids, listed.filter(~comparable(listed).is_in(comparable(ids).implode()))))
     ids = sort_ids(ids)
     ends = np.cumsum([len(text) for text in texts])[:-1]
     return ids, np.split(positions(pl.concat([nothing, *texts]), ids), ends)

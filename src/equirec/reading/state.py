@@ -10,7 +10,7 @@ import polars as pl
 from equirec.compute.forks import require_polars_threads
 from equirec.data.attributes import fold
 from equirec.data.dataset import Scale
-from equirec.data.ids import cell_text, composed
+from equirec.data.ids import cell_text, comparable
 from equirec.errors import InputError, Option
 from equirec.options import require_choice
 from equirec.reading.findings import IdMatch, TableReading
@@ -107,7 +107,7 @@ class Reading(ReadingOptions):
     def known_ids(self, role: str) -> pl.Series:
         """Those ids as text, each once, in the form in which ids are compared."""
         columns = [ids.drop_nulls().cast(pl.String) for ids in self._ids.get(role, [])]
-        return composed(pl.concat([pl.Series(dtype=pl.String), *columns])).unique()
+        return comparable(pl.concat([pl.Series(dtype=pl.String), *columns])).unique()
 
     def require_names_met(self) -> None:
         """A misspelt header or sheet would silently leave the choice to the reader."""

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Mask
-from equirec.data.ids import as_text, composed, positions
+from equirec.data.ids import as_text, comparable, positions
 from equirec.options import RankBy, require_choice, require_number, require_whole, use_plain_numbers
 from equirec.reading.single import Pairs
 from equirec.serving.catalogue import Catalogue, Ids, source_column
@@ -51,7 +51,7 @@ def rank_candidates(
         listed &= predictions >= query.min_rating
     if query.tag is not None:
         listed &= np.append(catalogue.has_tag(query.tag), False)[items]
-    owners, key = as_text(predicted["user"]), composed(predicted["item"].cast(pl.String))
+    owners, key = as_text(predicted["user"]), comparable(predicted["item"].cast(pl.String))
     order = positions(owners, catalogue.named_users(owners if users is None else users))
     ranked = (
         predicted.with_columns(order=order, score=scores, position=items, key=key)

@@ -17,7 +17,6 @@ from typing import Any, Protocol, Union, get_args, get_origin, runtime_checkable
 import numpy as np
 
 from equirec.arrays import Ints
-from equirec.data.ids import composed
 from equirec.options import RunOptions
 from equirec.storable import STORABLE, STORED_NAMES
 
@@ -203,7 +202,8 @@ def _divides(starts: Ints, count: int) -> Any:
 
 
 def _distinct(ids: Any) -> bool:
-    return not ids.has_nulls() and composed(ids).n_unique() == len(ids)
+    """Look-alikes may stand apart: earlier versions merged only the forms of an accent."""
+    return not ids.has_nulls() and ids.str.normalize("NFC").n_unique() == len(ids)
 
 
 def _pads(width: int, used: int) -> bool:

@@ -7,7 +7,7 @@ from itertools import pairwise
 import polars as pl
 
 from equirec.data.attributes import MISSING
-from equirec.data.ids import as_text, composed
+from equirec.data.ids import as_text, comparable
 from equirec.reading.table import Table, is_number
 
 USUAL_TOP = 100
@@ -104,4 +104,4 @@ def constant_repeats(table: Table, key: int, column: int) -> int:
 
 def count_known(values: pl.Series, known: pl.Series) -> int:
     """How many distinct values are known ids."""
-    return int(composed(as_text(values).unique()).is_in(known.implode()).sum())
+    return int(comparable(as_text(values).unique()).is_in(known.implode()).sum())

@@ -1,5 +1,6 @@
 """A users × items sheet, as a table with one rating a row."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import islice, takewhile, zip_longest
 from statistics import median
@@ -19,12 +20,15 @@ from equirec.reading.columns.names import (
     is_personal,
     is_row_number,
     is_summary,
+    opening,
+    question_signs,
     rank,
 )
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, is_number, shown
 
 UNORIENTED = "It does not say which keys are the users: give a row for each user, item and rating."
+_LEAST_ITEMS = 3
 
 
 def is_matrix(table: Table, reading: Reading) -> bool:
@@ -44,7 +48,7 @@ def is_matrix(table: Table, reading: Reading) -> bool:
     headers = [table.headers[column] for column in items]
     cells = list(islice((cell for column in items for cell in table.sample(column)), 2_000))
     return (
-        len(headers) >= (2 if all(map(is_number, headers)) else 3)
+        len(headers) >= (2 if all(map(is_number, headers)) else _LEAST_ITEMS)
         # Among many titles, one may be called "Time" or "Stars".
         and sum(is_known(table.headers[n]) and bool(table.sample(n)) for n in items) * 10
         <= len(headers)
@@ -84,6 +88,8 @@ def unpivot(table: Table, reading: Reading, value: str) -> Table:
         note = f"{table.label}: left out as summaries: {', '.join(sums)}."
         reading.count("totals", len(sums), note)
         wide = wide.head(max(rows, default=0) + 1)
+    left_out += _questions(table, others, reading)
+    others = [column for column in others if column not in left_out]
     if value == "rating":
         left_out += _off_scale(table, others, reading)
         others = [column for column in others if column not in left_out]
@@ -176,6 +182,33 @@ def _is_attribute(table: Table, column: int, codes: set[str]) -> bool:
     if any(is_number(row[column]) for row in table.preview if column < len(row) and row[column]):
         return False
     return sum(fold(word) not in codes for word in table.sample(column)) >= 2 - is_known(header)
+
+
+def _questions(table: Table, columns: list[int], reading: Reading) -> list[int]:
+    """A survey's questions about the person, which stand before the items or after them.
+
+    Where the items are questions too, as in "How do you like X?", they share their first words.
+    """
+
+    def signs(column: int) -> int:
+        return question_signs(table.headers[column])
+
+    ends = (takewhile(lambda n: signs(n) > 1, side) for side in (columns, columns[::-1]))
+    asked = {column: opening(table.headers[column]) for end in ends for column in end}
+    uses = Counter(asked.values())
+    apart = sorted(column for column, words in asked.items() if uses[words] < _LEAST_ITEMS)
+    if len(apart) == len(columns):
+        return []
+    sure = [column for column in apart if signs(column) == 3]
+    if titles := ", ".join(shown(table.title(n)) for n in apart if n not in sure):
+        if reading.layout != "matrix":
+            raise table.doubt(
+                f"has {titles} beside the items, which may be a question about the person. If so, "
+                "move that column to the table of users.",
+                ("it is an item", Option("layout", "matrix")),
+            )
+        reading.notes.append(f"{table.label}: taken as items, though they may be none: {titles}.")
+    return sure
 
 
 def _off_scale(table: Table, columns: list[int], reading: Reading) -> list[int]:

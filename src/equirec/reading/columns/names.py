@@ -75,7 +75,8 @@ _SUMMARIES = (
 )
 _PERSONAL = (
     "age idade edad alter gender sex sexo sexe geschlecht occupation profissao profession race "
-    "ethnicity education income zip zipcode postcode birthyear yearbirth"
+    "ethnicity education income zip zipcode postcode birthyear yearbirth agegroup faixaetaria "
+    "escolaridade renda semester semestre yearstudy yearseducation householdsize numberchildren"
 )
 _OF_A_ROW = (
     "review rating order transaction session event interaction basket invoice row index year "
@@ -83,6 +84,11 @@ _OF_A_ROW = (
 )
 _CONTACTS = "email emailaddress enderecoemail name nome nombre nom fullname yourname response"
 _OF_A_FORM = "startdate status progress duration finished locationlatitude locationlongitude"
+_QUESTION_OPENING = re.compile(
+    r"(how (many|often|old|long)|what is your|number of|quant[oa]s|com que frequ|qual (é )?"
+    r"([oa] )?(seu|sua)|¿?cuánt[oa]s|combien|quel(le)? est votre|wie (viele|oft|alt|lange))",
+    re.IGNORECASE,
+)
 _FILLERS = {"do", "da", "de", "del", "du", "of"}
 
 
@@ -145,6 +151,25 @@ def is_row_number(header: str) -> bool:
 def is_of_a_form(header: str) -> bool:
     """Whether Qualtrics records it about every response."""
     return _stem(header)[0] in _OF_A_FORM.split()
+
+
+def question_signs(header: str) -> int:
+    """How many of these it has, of which a title seldom has two: a question mark, the small
+    letters of a sentence, and an opening such as "How many".
+    """
+    text = _unnumbered(header)
+    words = re.findall(r"[^\W\d]{3,}", text)[1:]
+    is_sentence = 2 * sum(map(str.islower, words)) >= len(words) > 0
+    return text.rstrip(" *").endswith("?") + is_sentence + bool(_QUESTION_OPENING.match(text))
+
+
+def opening(header: str) -> str:
+    """Its first three words."""
+    return " ".join(_unnumbered(header).lower().split()[:3])
+
+
+def _unnumbered(header: str) -> str:
+    return re.sub(r"^Q?\d+[.:)]?\s+", "", header)
 
 
 def contact_rank(header: str) -> int | None:
