@@ -84,6 +84,17 @@ def test_sigterm_while_saving_leaves_the_whole_result_and_nothing_else(tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b"]
 
 
+def test_sigterm_ends_a_long_write_at_once_and_leaves_nothing(tmp_path):
+    done = python(
+        "import itertools, signal, sys\n"
+        "from equirec.storage.folder import write_files\n"
+        "endless = (signal.raise_signal(signal.SIGTERM) or b'1' for _ in itertools.count())\n"
+        "write_files(sys.argv[1], {'a': '1', 'b': endless})",
+        tmp_path,
+    )
+    assert (done.returncode, list(tmp_path.iterdir())) == (-signal.SIGTERM, [])
+
+
 def test_a_file_that_windows_holds_open_leaves_the_earlier_result_whole(tmp_path, monkeypatch):
     write_files(tmp_path, {"model.zip": "old", "lists.csv": "old"})
     replace = Path.replace

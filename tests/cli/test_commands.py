@@ -1,7 +1,9 @@
+import errno
 import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -10,6 +12,8 @@ from polars.testing import assert_frame_equal
 
 import equirec
 from equirec.cli import COMMANDS, main
+from equirec.data import writing
+from equirec.model import blocks
 from tests.examples import tables
 
 RUN = "run ratings.csv --users users.csv --items items.csv --group team --out result"
@@ -67,6 +71,37 @@ def test_recommend_takes_its_options(result):
         model.recommend(["u005", "u001"], 3, rank_by="rating", min_rating=3, tag="old"),
     )
     assert set(printed("recommend result --candidates pairs.csv")["item"]) <= {"i009", "i001"}
+
+
+@pytest.mark.parametrize("line", ["recommend result -n 4", "predict result ratings.csv"])
+def test_blocks_change_no_byte_and_a_failure_leaves_the_earlier_file(result, monkeypatch, line):
+    def outputs():
+        piped = [command(f"{line} {form}").stdout for form in ("", "--json", "--json --out o.csv")]
+        command(f"{line} --out o.parquet")
+        return piped, Path("o.csv").read_bytes(), pl.read_parquet("o.parquet").rows()
+
+    whole = outputs()
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 150)
+    monkeypatch.setattr(writing, "_SLICE_ROWS", 100)
+    assert len(whole[2]) > 300
+    assert outputs() == whole
+
+    def fill_the_disk(rows, header):
+        if header:
+            return b"the first rows"
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(writing, "csv_bytes", fill_the_disk)
+    before = set(Path().iterdir())
+    assert [command(f"{line} {form}").exit_code for form in ("", "--out o.csv")] == [2, 2]
+    assert (set(Path().iterdir()), Path("o.csv").read_bytes()) == (before, whole[1])
+
+
+def test_empty_lists_keep_their_columns(result):
+    line = "recommend result --min-rating 99"
+    assert command(line).stdout == "user,rank,item,prediction,source,name\n"
+    assert command(f"{line} --json --out o.parquet").stdout == "[]\n"
+    assert pl.read_parquet("o.parquet").shape == (0, 6)
 
 
 def test_predict_says_what_it_guessed(result):

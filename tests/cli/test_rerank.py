@@ -45,6 +45,17 @@ def test_rerank_writes_what_the_library_makes_and_recommend_serves_it():
         assert "of interactions" in command(line).stderr
 
 
+def test_recommend_reads_the_attributes_of_users_who_join():
+    command(f"{RERANK} --users users.csv --group team")
+    Path("since.csv").write_text("user,item\nnew,3\n")
+    Path("joined.csv").write_text("user,team\nsomeone else,a\n")
+    assert "--history" in command("recommend out --users joined.csv").stderr
+    line = "recommend out --history since.csv --users joined.csv"
+    assert "No user id in joined.csv matches since.csv" in command(line).stderr
+    Path("joined.csv").write_text("user,team\nnew,a\n")
+    assert command(line).exit_code == 0
+
+
 def test_run_takes_ratings_as_interactions_when_told():
     result = command("run ratings.csv --implicit -n 5 --recommender item-knn --out out --json")
     assert json.loads(result.stdout)["options"]["recommender"] == "item-knn"

@@ -80,6 +80,6 @@ def audit(
     report = run_audit(predictions, group=specs, **options, **reading)
     failures = report.failures(above=fail_above, worse=fail_worse)
     if user_losses:
-        write_table(report.user_losses(), user_losses)
+        write_table([report.user_losses()], user_losses)
     show_audit(report, out, as_json)
     exit_on(failures)

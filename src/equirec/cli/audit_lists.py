@@ -98,8 +98,8 @@ def audit_lists(
     report = run_audit(lists, **options, **reading)
     failures = report.failures(above=fail_above, worse=fail_worse, shortfall=fail_shortfall)
     if by_provider:
-        write_table(report.by_provider(), by_provider)
+        write_table([report.by_provider()], by_provider)
     if by_user:
-        write_table(report.by_user(), by_user)
+        write_table([report.by_user()], by_user)
     show_audit(report, out, as_json)
     exit_on(failures)

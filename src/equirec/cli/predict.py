@@ -27,11 +27,13 @@ def predict(
     DIR comes from `run` or `adjust`. After `adjust`, PAIRS also needs the outside model's
     prediction.
     """
+    from equirec.model.blocks import BLOCK_ROWS
+
     with prints_aside():
         model = open_result(folder, recommender, out, pairs)
         if not hasattr(model, "predict"):
             raise InputError(
                 "This model is of interactions, and predicts no ratings. Use recommend."
             )
-        predicted = model.predict(read_pairs_for(model, pairs, reading))
-    hand_over(predicted, out, as_json)
+        blocks = read_pairs_for(model, pairs, reading, BLOCK_ROWS)
+    hand_over(map(model.predict, blocks), out, as_json)

@@ -28,12 +28,16 @@ from equirec.options import RankBy
 @click.option(
     "--history", metavar="FILE", help="Interactions since training, of new users too, to follow."
 )
+@click.option(
+    "--users", "attributes", metavar="FILE", help="With --history: the attributes of its new users."
+)
 @answering_options
 def recommend(
     folder: Path,
     users: tuple[str, ...],
     candidates: str | None,
     history: str | None,
+    attributes: str | None,
     out: Path | None,
     recommender: str | None,
     reading: dict[str, Any],
@@ -47,26 +51,41 @@ def recommend(
     score in place of the prediction.
     """
     from equirec.data.ids import as_text
+    from equirec.model.blocks import lists_in_blocks
+    from equirec.reading.lists import load_lists
+    from equirec.reading.loading import load
 
     given = {name: value for name, value in query.items() if value is not None}
+    if attributes is not None and history is None:
+        raise click.UsageError(
+            "--users describes the new users of --history. To choose users, repeat --user."
+        )
     with prints_aside():
-        model = open_result(folder, recommender, out, candidates, history)
+        model = open_result(folder, recommender, out, candidates, history, attributes)
         _require_options_of(model, given, history)
         if history is not None:
-            model = model.with_interactions(_read(history, reading, is_history=True))
+            model = model.with_interactions(
+                _noted(load(history, attributes, implicit=True, **reading))
+            )
         pairs: Any = None
         if candidates is not None and model.kind == "Reranker":
-            pairs = _read(candidates, reading, is_history=False)
+            pairs = _noted(load_lists(candidates, as_candidates=True, **reading))
         elif candidates is not None:
-            pairs = read_pairs_for(model, candidates, reading)
-        lists = model.recommend(users or None, candidates=pairs, **given)
-    listed = {*as_text(lists["user"].unique())} if users else set()
+            (pairs,) = read_pairs_for(model, candidates, reading)
+        blocks = lists_in_blocks(model, users or None, candidates=pairs, **given)
+    listed: set[str] = set()
+
+    def with_text_ids(lists: Any) -> Any:
+        """A model that was trained on a frame answers in its types."""
+        lists = lists.with_columns(as_text(lists["user"]), as_text(lists["item"]))
+        listed.update(lists["user"].unique() if users else ())
+        return lists
+
+    count = hand_over(map(with_text_ids, blocks), out, as_json)
     if model.kind == "Reranker" and (absent := [u for u in users if u not in listed]):
         notice(f"No candidate is left for {', '.join(absent)}. Give some with --candidates.")
-    elif lists.is_empty():
+    elif not count:
         notice("No unrated item passes these conditions.")
-    # A model that was trained on a frame answers in its types, but the command's ids are text.
-    hand_over(lists.with_columns(as_text(lists["user"]), as_text(lists["item"])), out, as_json)
 
 
 def _require_options_of(model: Any, query: dict[str, Any], history: str | None) -> None:
@@ -79,14 +98,7 @@ def _require_options_of(model: Any, query: dict[str, Any], history: str | None) 
         )
 
 
-def _read(source: str, reading: dict[str, Any], is_history: bool) -> Any:
-    from equirec.reading.lists import load_lists
-    from equirec.reading.loading import load
-
-    if is_history:
-        data = load(source, implicit=True, **reading)
-    else:
-        data = load_lists(source, as_candidates=True, **reading)
+def _noted(data: Any) -> Any:
     for note in data.notes:
         notice(note)
     return data

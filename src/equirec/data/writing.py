@@ -1,12 +1,46 @@
-"""Tables as CSV that stays text in a spreadsheet, and how reading undoes that."""
+"""Tables as bytes. CSV stays text in a spreadsheet, and reading undoes what that takes."""
 
 import re
+import tempfile
+from collections.abc import Generator, Iterable, Iterator
+from functools import partial
+from io import BytesIO
+from pathlib import Path
 
 import polars as pl
 
 # Text that a spreadsheet would run, perhaps behind apostrophes of its own.
 _FORMULA_START = r"'*\s*[=+\-@\t\r＝＋－＠]"
 _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+_SLICE_ROWS = 100_000
+
+Pieces = Generator[bytes, None, None]
+"""A file's bytes, made from a table's blocks as they come. There must be at least one block."""
+
+
+def csv_pieces(blocks: Iterable[pl.DataFrame]) -> Pieces:
+    for number, rows in enumerate(slices(blocks)):
+        yield csv_bytes(rows, header=not number)
+
+
+def parquet_pieces(blocks: Iterable[pl.DataFrame]) -> Pieces:
+    """Polars cannot add to a Parquet file, so the blocks wait on disk until it can join them."""
+    with tempfile.TemporaryDirectory(prefix="equirec-") as folder:
+        parts = []
+        for number, block in enumerate(blocks):
+            block.write_parquet(packed := BytesIO(), compression="lz4", statistics=False)
+            parts.append(Path(folder, str(number)))
+            parts[-1].write_bytes(packed.getbuffer())
+            yield b""  # The caller may want to stop.
+        pl.scan_parquet(parts, glob=False).sink_parquet(whole := Path(folder, "whole"))
+        with whole.open("rb") as file:
+            yield from iter(partial(file.read, 2**20), b"")
+
+
+def slices(blocks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Parts small enough to hold as text. An empty block stays, since it has the columns."""
+    for block in blocks:
+        yield from block.iter_slices(_SLICE_ROWS) if len(block) else [block]
 
 
 def csv_bytes(frame: pl.DataFrame, *, header: bool = True) -> bytes:

@@ -14,7 +14,7 @@ from equirec.recommenders.base import Recommender
 from equirec.recommenders.own import OwnRecommender
 from equirec.report.result import Report
 from equirec.storage.archive import MODEL_FILE, pack, refusing_damage, unpack
-from equirec.storage.folder import write_files
+from equirec.storage.folder import Content, write_files
 from equirec.storage.records import join, split
 from equirec.storage.schema import check_content
 
@@ -40,7 +40,9 @@ class Stored(ABC):
         """The model file that `save` writes, in memory. `from_bytes` opens it."""
         return pack(self._content())
 
-    def save(self, folder: str | os.PathLike[str], also: Mapping[str, bytes] | None = None) -> None:
+    def save(
+        self, folder: str | os.PathLike[str], also: Mapping[str, Content] | None = None
+    ) -> None:
         """Write model.zip, and any report.json and report.html: all of them or, on an error, none.
 
         Args:

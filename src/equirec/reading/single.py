@@ -3,6 +3,7 @@
 The caller's `Reading` gives the options, and takes the notes and counts.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import polars as pl
@@ -53,10 +54,18 @@ def read_pairs(
     source: Source, reading: Reading | None = None, *, with_prediction: bool = False
 ) -> pl.DataFrame:
     """user, item and, if it is asked for, prediction."""
+    return next(read_pairs_in_blocks(source, reading, None, with_prediction=with_prediction))
+
+
+def read_pairs_in_blocks(
+    source: Source, reading: Reading | None, most_rows: int | None, *, with_prediction: bool
+) -> Iterator[pl.DataFrame]:
+    """As `read_pairs`, in blocks of one size. All rows are checked at once, and held as codes."""
     state = reading or Reading()
-    pairs = _frame(read_entries(source, SCORED_PAIRS if with_prediction else PAIRS, state))
+    entries = read_entries(source, SCORED_PAIRS if with_prediction else PAIRS, state)
     state.require_names_met()
-    return pairs
+    count = len(entries.users.codes)
+    return _frames(entries, blocks=-(-count // most_rows) if most_rows and count else 1)
 
 
 def read_users(source: Source, reading: Reading | None = None) -> pl.DataFrame:
@@ -76,7 +85,7 @@ def locate_pairs(
     entries = read_entries(source, SCORED_PAIRS if with_prediction else PAIRS, Reading())
     sides = (entries.users, user_ids), (entries.items, item_ids)
     users, items = (positions(coded.ids, known).take(coded.codes) for coded, known in sides)
-    return Pairs(_frame(entries, entries.id_types), users, items)
+    return Pairs(next(_frames(entries, entries.id_types)), users, items)
 
 
 def _entries(source: Source, kind: Kind, reading: Reading | None) -> pl.DataFrame:
@@ -85,7 +94,7 @@ def _entries(source: Source, kind: Kind, reading: Reading | None) -> pl.DataFram
             movielens_tables(source).get("ratings", source), kind, state, placed=True
         )
         state.locate = entries.place or str
-        return _frame(entries)
+        return next(_frames(entries))
 
 
 def _members(source: Source, kind: Kind, reading: Reading | None) -> pl.DataFrame:
@@ -95,14 +104,18 @@ def _members(source: Source, kind: Kind, reading: Reading | None) -> pl.DataFram
         return members.frame.cast({kind.required[0]: pl.String})
 
 
-def _frame(entries: Entries, id_types: IdTypes = TEXT) -> pl.DataFrame:
+def _frames(entries: Entries, id_types: IdTypes = TEXT, blocks: int = 1) -> Iterator[pl.DataFrame]:
     if entries.time_fault:
         raise entries.time_fault
     # Casting the distinct ids is many times quicker than casting every row.
-    ids = {}
-    for role, coded in (("user", entries.users), ("item", entries.items)):
-        distinct = id_types.restore(coded.ids.cast(pl.String).to_frame(role))[role]
-        ids[role] = distinct.rechunk()[coded.codes]
-    roles = (role for role in entries.kind.roles if role in entries.numbers)
-    numbers = {role: entries.numbers[role] for role in roles}
-    return pl.DataFrame(ids | numbers, nan_to_null=True)
+    ids = {
+        role: (id_types.restore(coded.ids.cast(pl.String).to_frame(role))[role].rechunk(), coded)
+        for role, coded in (("user", entries.users), ("item", entries.items))
+    }
+    roles = [role for role in entries.kind.roles if role in entries.numbers]
+    count = len(entries.users.codes)
+    for block in range(blocks):
+        rows = slice(count * block // blocks, count * (block + 1) // blocks)
+        columns = {role: distinct[coded.codes[rows]] for role, (distinct, coded) in ids.items()}
+        numbers = {role: entries.numbers[role][rows] for role in roles}
+        yield pl.DataFrame(columns | numbers, nan_to_null=True)

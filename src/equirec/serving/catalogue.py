@@ -60,11 +60,11 @@ class Catalogue:
         """Ids of the role `user` or `item`, in the type that the training frame gave them in."""
         return self.id_types.restore(ids.to_frame(role))[role]
 
-    def named_users(self, users: Ids | None) -> pl.Series:
-        """One id, several, or None for everyone; each once, in the order given."""
+    def named_users(self, users: Ids | slice | None) -> pl.Series:
+        """One id, several, a slice of everyone, or None for all; each once, in the order given."""
         require_polars_threads()
-        if users is None:
-            return self.user_ids
+        if users is None or isinstance(users, slice):
+            return self.user_ids[users or slice(None)]
         return one_form(as_ids(users).drop_nulls()).unique(maintain_order=True)
 
     def users_to_list(self, users: Ids | None, n: int) -> tuple[pl.Series, Ints]:

@@ -5,11 +5,15 @@ import os
 import signal
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from equirec.errors import InputError
+
+Content = bytes | str | Generator[bytes, None, None]
+"""A file's bytes or text, or its pieces as they are made."""
 
 
 def require_writable(folder: str | os.PathLike[str]) -> None:
@@ -21,16 +25,22 @@ def require_writable(folder: str | os.PathLike[str]) -> None:
         raise InputError(f"{existing} is not writable. Choose another folder for the result.")
 
 
-def write_files(folder: str | os.PathLike[str], files: Mapping[str, bytes | str]) -> None:
+def write_files(folder: str | os.PathLike[str], files: Mapping[str, Content]) -> None:
     """Write every file in full, and only then move them into place. Other files stay."""
     target = Path(folder)
     target.mkdir(parents=True, exist_ok=True)
-    with _ending_later(), tempfile.TemporaryDirectory(prefix=".equirec-", dir=target) as staging:
+    with (
+        _ending_later() as signals,
+        tempfile.TemporaryDirectory(prefix=".equirec-", dir=target) as staging,
+    ):
         for name, content in files.items():
             if (target / name).is_dir():
                 raise OSError(errno.EISDIR, os.strerror(errno.EISDIR), str(target / name))
             with Path(staging, name).open("wb") as file:
-                file.write(content.encode() if isinstance(content, str) else content)
+                if isinstance(content, str | bytes):
+                    file.write(content.encode() if isinstance(content, str) else content)
+                elif not _write_pieces(file, content, signals):
+                    return
                 file.flush()
                 os.fsync(file.fileno())
         # Windows cannot replace a file that is open, in Excel say. Find that out before any moves.
@@ -40,17 +50,27 @@ def write_files(folder: str | os.PathLike[str], files: Mapping[str, bytes | str]
             Path(staging, name).replace(target / name)
 
 
+def _write_pieces(file: BinaryIO, pieces: Generator[bytes, None, None], signals: list[int]) -> bool:
+    """Whether all were written. They may take minutes to make, so a signal ends that early."""
+    with closing(pieces):
+        for piece in pieces:
+            if signals:
+                return False
+            file.write(piece)
+    return True
+
+
 @contextmanager
-def _ending_later() -> Iterator[None]:
+def _ending_later() -> Iterator[list[int]]:
     """Hold back SIGTERM, which would leave half a result and a hidden copy of the model."""
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
+        yield []
         return
     received: list[int] = []
     signal.signal(signal.SIGTERM, lambda number, frame: received.append(number))
     try:
-        yield
+        yield received
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         if received:

@@ -1,13 +1,15 @@
 """What `predict` and `recommend` share: opening a result, and handing over a table."""
 
 import sys
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
-from equirec.cli.shared.output import json_option, notice
+from equirec.cli.shared.options import together
+from equirec.cli.shared.output import json_option, notice, prints_aside
 from equirec.cli.shared.reading import reading_options
 from equirec.cli.shared.table_file import require_table_file, write_table
 
@@ -17,15 +19,16 @@ if TYPE_CHECKING:
 _ROWS_ON_A_TERMINAL = 200
 
 
-def answering_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add --out, --recommender, the reading options and --json."""
-    out = click.option(
+answering_options = together(
+    click.option(
         "--out", type=Path, metavar="FILE", help="Write CSV here, or Parquet if the name ends so."
-    )
-    own_class = click.option(
+    ),
+    click.option(
         "--recommender", metavar="MODULE:CLASS", help="Your own class, if the model is built on it."
-    )
-    return out(own_class(reading_options(json_option(command))))
+    ),
+    reading_options,
+    json_option,
+)
 
 
 def open_result(
@@ -38,33 +41,54 @@ def open_result(
     return Saveable.load(folder, recommender=recommender)
 
 
-def read_pairs_for(model: Any, source: str, reading: dict[str, Any]) -> "pl.DataFrame":
-    from equirec.reading.single import read_pairs
+def read_pairs_for(
+    model: Any, source: str, reading: dict[str, Any], block_rows: int | None = None
+) -> Iterator["pl.DataFrame"]:
+    from equirec.reading.single import read_pairs_in_blocks
     from equirec.reading.state import Reading
 
-    state = Reading(**reading)
-    pairs = read_pairs(source, state, with_prediction=model.kind == "Adjuster")
+    state, is_outside = Reading(**reading), model.kind == "Adjuster"
+    blocks = read_pairs_in_blocks(source, state, block_rows, with_prediction=is_outside)
     for note in state.notes:
         notice(note)
-    return pairs
+    return blocks
 
 
-def hand_over(table: "pl.DataFrame", out: Path | None, as_json: bool) -> None:
-    """Write the file, if any. Else a terminal gets a table, and a pipe gets CSV."""
-    from equirec.data.writing import csv_bytes
+def hand_over(blocks: Iterable["pl.DataFrame"], out: Path | None, as_json: bool) -> int:
+    """Write the file, if any. Else a terminal gets a table, and a pipe gets CSV.
 
-    if out is not None:
-        write_table(table, out)
-        notice(f"Wrote {len(table):,} rows to {out}")
+    Each block goes out before the next is made. It returns the number of rows.
+    """
+    from equirec.data.writing import csv_pieces, slices
+
+    stdout, count = sys.stdout, 0
+
+    def passing() -> Iterator["pl.DataFrame"]:
+        nonlocal count
+        for rows in slices(blocks):
+            if as_json and len(rows):
+                objects = rows.write_json().encode()[1:-1]
+                click.echo((b"," if count else b"[") + objects, stdout, nl=False)
+            count += len(rows)
+            yield rows
+
+    with prints_aside():
+        if out is not None:
+            write_table(passing(), out)
+            notice(f"Wrote {count:,} rows to {out}")
+        elif as_json:
+            deque(passing(), maxlen=0)
+        elif stdout.isatty():
+            _show(passing(), stdout)
+        else:
+            for piece in csv_pieces(passing()):
+                click.echo(piece, stdout, nl=False)
     if as_json:
-        click.echo(table.write_json().encode())
-    elif out is None and sys.stdout.isatty():
-        _show(table)
-    elif out is None:
-        click.echo(csv_bytes(table), nl=False)
+        click.echo(b"]" if count else b"[]")
+    return count
 
 
-def _show(table: "pl.DataFrame") -> None:
+def _show(blocks: Iterator["pl.DataFrame"], terminal: TextIO) -> None:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -73,11 +97,15 @@ def _show(table: "pl.DataFrame") -> None:
         text = f"{value:.2f}" if isinstance(value, float) else "" if value is None else str(value)
         return Text("".join(letter if letter.isprintable() else " " for letter in text))
 
+    table = next(blocks)
+    count, table = len(table), table.head(_ROWS_ON_A_TERMINAL)
+    for block in blocks:
+        count, table = count + len(block), table.vstack(block).head(_ROWS_ON_A_TERMINAL).rechunk()
     shown = Table(box=None, header_style="bold")
     for column in table:
         shown.add_column(column.name, justify="right" if column.dtype.is_numeric() else "left")
-    for row in table.head(_ROWS_ON_A_TERMINAL).iter_rows():
+    for row in table.iter_rows():
         shown.add_row(*map(cell, row))
-    Console().print(shown)
-    if (more := len(table) - _ROWS_ON_A_TERMINAL) > 0:
+    Console(file=terminal).print(shown)
+    if (more := count - _ROWS_ON_A_TERMINAL) > 0:
         notice(f"... and {more:,} more rows. Use --out FILE, or a pipe, to get them all.")

@@ -22,10 +22,11 @@ def save_with_lists(
     scheduler: str | None = None,
     also: Mapping[str, bytes] | None = None,
 ) -> None:
-    from equirec.data.writing import csv_bytes
+    from equirec.data.writing import csv_pieces
+    from equirec.model.blocks import lists_in_blocks
 
     progress("Making everyone's list", 0.92)
-    lists = csv_bytes(model.recommend(scheduler=scheduler))
+    lists = csv_pieces(lists_in_blocks(model, scheduler=scheduler))
     progress("Writing", 0.95)
     model.save(out, {"recommendations.csv": lists, **(also or {})})
 

@@ -1,7 +1,6 @@
 """The file that a command writes a table to."""
 
 from collections.abc import Iterable
-from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -24,16 +23,13 @@ def require_table_file(out: Path | None, inputs: Iterable[Path | str | None]) ->
         raise InputError(f"{out} cannot take the table. Name a file that ends in .csv or .parquet.")
 
 
-def write_table(table: "pl.DataFrame", out: Path) -> None:
-    from equirec.data.writing import csv_bytes
+def write_table(blocks: Iterable["pl.DataFrame"], out: Path) -> None:
+    from equirec.data.writing import csv_pieces, parquet_pieces
     from equirec.storage.folder import write_files
 
-    if out.suffix.lower() == ".parquet":
-        table.write_parquet(buffer := BytesIO())
-        content = buffer.getvalue()
-    else:
-        content = csv_bytes(table)
+    pieces = (parquet_pieces if out.suffix.lower() == ".parquet" else csv_pieces)(blocks)
     if out.exists() and not out.is_file():
-        out.write_bytes(content)  # A device or a pipe, which must not be replaced.
+        with out.open("wb") as device:  # Or a pipe. Neither must be replaced.
+            device.writelines(pieces)
     else:
-        write_files(out.resolve().parent, {out.resolve().name: content})
+        write_files(out.resolve().parent, {out.resolve().name: pieces})
