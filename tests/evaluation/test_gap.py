@@ -90,16 +90,6 @@ def test_the_p_value_is_that_of_all_shuffles():
     assert found["gap_p_value"] == pytest.approx(exact, abs=0.004)
 
 
-@given(st.integers(0, 1000))
-def test_the_widest_distance_matches_numpy(seed):
-    random = np.random.default_rng(seed)
-    means, (up, down) = random.normal(size=(20, 9)), random.uniform(0.2, 2, (2, 9))
-    high, low = random.random((2, 9)) < 0.7
-    widest_distances(means, up, down, high, low, found := np.empty(20))
-    distances = (means[:, high, None] - means[:, None, low]) / np.hypot(up[high, None], down[low])
-    assert found == pytest.approx(distances.max(axis=(1, 2), initial=0))
-
-
 @pytest.mark.parametrize("means", [(1, 1.3), (1, 1), (1, 1, 1, 1.3), (1, 4)])
 def test_the_interval_of_the_gap_covers_the_truth(means):
     random, covered = np.random.default_rng(0), []
@@ -166,3 +156,14 @@ def test_the_change_in_the_gap_allows_for_the_error_of_the_controls():
         change = side_by_side(compared, before / 10, after / 10, QUALITY)["gap_change"]
         alarms += bool(change) and np.prod(change["interval"]) > 0
     assert alarms <= 4
+
+
+def test_the_widest_distance_is_that_of_all_pairs():
+    random = np.random.default_rng(0)
+    sizes = random.integers(1, 9, 60)
+    means, up, down = random.normal(size=(50, 60)) / sizes, 1.5 / sizes, 1 / np.sqrt(sizes)
+    may_be_high, may_be_low = sizes > 1, sizes >= 5
+    distances = (means[:, :, None] - means[:, None]) / np.hypot(up[:, None], down)
+    expected = distances.max(axis=(1, 2), initial=0, where=np.outer(may_be_high, may_be_low))
+    found = widest_distances(means, sizes, up, down, may_be_high, may_be_low)
+    np.testing.assert_allclose(found, expected, 1e-12)

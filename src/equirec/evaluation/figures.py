@@ -123,6 +123,8 @@ def with_interval(name: str, values: Floats, bounds: Floats) -> dict[str, Iterab
 
 def plain(value: Any) -> Any:
     """A copy made of JSON's own types, with None for whatever is not finite."""
+    if type(value) in (int, str):
+        return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     if isinstance(value, dict):

@@ -120,8 +120,7 @@ class GapTest:
         centred = random.normal(0, self._pooled_errors, (count, len(dealt)))
         means = shuffled_means(self.values, self.weights, self._sizes[dealt], count, random)
         centred[:, dealt] = means - self._centre
-        widest = np.empty(count)
-        widest_distances(centred, up, down, *self._sides, widest)
+        widest = widest_distances(centred, self._sizes, up, down, *self._sides)
         # A shuffle that repeats the real groups must count, whatever the rounding.
         return np.sort(widest) * (1 + 1e-9) + 1e-9
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints
 from equirec.compute.compiled import fast_kernel
-from equirec.compute.parallel import map_threads
+from equirec.compute.parallel import map_blocks
 from equirec.compute.splitmix import random_bits
 from equirec.evaluation.sums import Spreads, group_spreads, group_sums
 
@@ -38,80 +38,91 @@ def mean_intervals(
     measures share their draws. Each group has its own stream, whatever the threads do.
     """
     sums = [group_sums(row, weights, codes, n_groups) for row in values]
-    bounds, sizes = np.full((len(values), n_groups, 2), np.nan), sums[0].members
-    if (is_large := sizes > MAX_RESAMPLED).any():
-        for row, totals, ends in zip(values, sums, bounds, strict=True):
-            spreads = group_spreads(row, weights, codes, totals)
-            ends[is_large] = _expand(totals.means, spreads)[is_large]
-    if not (is_resampled := ~is_large & (sizes >= MIN_MEMBERS)).any():
+    sizes, bounds = sums[0].members, np.full((len(values), n_groups, 2), np.nan)
+    if not (has_interval := sizes >= MIN_MEMBERS).any():
         return bounds
+    spreads = [
+        group_spreads(row, weights, codes, own) for row, own in zip(values, sums, strict=True)
+    ]
+    means, errors = (
+        np.array([own.means for own in sums]),
+        np.sqrt([own.jackknife for own in spreads]),
+    )
+    # Each bound is the mean plus so many standard errors.
+    arms = np.array([_expanded_arms(own) for own in spreads])
+    if len(resampled := np.flatnonzero(has_interval & (sizes <= MAX_RESAMPLED))):
+        members = np.flatnonzero(np.isin(codes, resampled) & (weights > 0))
+        members = members[np.argsort(codes[members], kind="stable")]
+        starts = np.searchsorted(codes[members], np.arange(n_groups + 1))
+        own_weights = np.asarray(weights[members], np.float64)
+        pulls = (
+            np.array([row[members] for row in values]) - means[:, codes[members]]
+        ) * own_weights
 
-    counted = np.flatnonzero(np.append(is_resampled, False)[codes] & (weights > 0))
-    counted = counted[np.argsort(codes[counted], kind="stable")]
-    starts = np.searchsorted(codes[counted], np.arange(n_groups + 1))
+        def resample(first: int, stop: int) -> None:
+            for group in resampled[first:stop].tolist():
+                own, random = (
+                    slice(*starts[group : group + 2]),
+                    np.random.default_rng((seed, group)),
+                )
+                streams = random.integers(2**64, size=resamples, dtype=np.uint64)
+                arms[:, group] = _resampled_arms(
+                    pulls[:, own], own_weights[own], errors[:, group], streams
+                )
 
-    def resample_group(group: int) -> None:
-        members = counted[starts[group] : starts[group + 1]]
-        random = np.random.default_rng((seed, group))
-        rows = np.array([row[members] for row in values])
-        bounds[:, group] = _studentise(rows, weights[members], resamples, random)
-
-    map_threads(resample_group, np.flatnonzero(is_resampled).tolist())
+        map_blocks(resample, len(resampled), 1 + len(resampled) // 64)
+    bounds[:, has_interval] = (means[..., None] + arms * errors[..., None])[:, has_interval]
     return bounds
 
 
-def _expand(means: Floats, spreads: Spreads) -> Floats:
-    """Each group's bounds by Hall's one-term Edgeworth expansion of the tails of t."""
+def _expanded_arms(spreads: Spreads) -> Floats:
+    """For each group, the tails of −t by Hall's one-term Edgeworth expansion."""
     skews = spreads.cubes / np.maximum(spreads.squares, 1e-100) ** 1.5
     shifts = np.clip(skews * (2 * NORMAL_END**2 + 1) / 6, -1, 1)[:, None]
-    ends = shifts + np.array([-NORMAL_END, NORMAL_END])
-    return means[:, None] + ends * np.sqrt(spreads.jackknife)[:, None]
+    return shifts + np.array([-NORMAL_END, NORMAL_END])
 
 
-def _studentise(
-    values: Floats, weights: Floats, resamples: int, random: np.random.Generator
-) -> Floats:
-    """The bounds of one group's means: mean − t · error, for the tails of the resamples' t."""
-    means = np.average(values, axis=1, weights=weights)
-    residuals = (values - means[:, None]) * weights
-    # The jackknife's standard error: a heavy user pulls the mean close, and hides their own error.
-    errors = np.sqrt(np.sum((residuals / (weights.sum() - weights)) ** 2, axis=1))
-    terms = np.vstack((weights, weights**2, residuals, residuals * weights, residuals**2))
-    # Where every weight is 1, nearly half of the rows are repeats.
-    keys = [row.tobytes() for row in terms]
-    distinct, places = np.unique([keys.index(key) for key in keys], return_inverse=True)
-    terms = np.ascontiguousarray(terms[distinct])
-    sums = np.empty((len(terms), resamples))
-    streams = random.integers(2**64, size=resamples, dtype=np.uint64)
-    _sum_resamples(terms, streams, np.empty(len(weights)), sums)
-
-    sums = sums[places]
-    totals, crosses, squares = np.split(sums[2:], 3)
-    shifts = totals / sums[0]
-    variances = (squares - 2 * shifts * crosses + shifts**2 * sums[1]) / sums[0] ** 2
-    # A resample of few users can repeat just one; a trace of the full variance keeps it finite.
-    scales = np.sqrt(np.maximum(variances, errors[:, None] ** 2 / 25))
-    pivots = np.divide(shifts, scales, out=np.zeros_like(shifts), where=scales > 0)
+def _resampled_arms(pulls: Floats, weights: Floats, errors: Floats, streams: Ints) -> Floats:
+    """For each measure of one group, the tails of −t over the resamples."""
+    pivots = np.empty((len(pulls), len(streams)))
+    # A resample of few users can repeat just one; a trace of the full variance keeps t finite.
+    _fill_pivots(pulls.copy(), weights, errors**2 / 25, streams, np.empty(len(weights)), pivots)
+    pivots.sort()
     # The k-th of r resamples stands for the quantile k / (r + 1).
-    tail = (resamples + 1) // 40 - 1
-    tails = np.sort(pivots)[:, [-1 - tail, tail]]
-    return means[:, None] - tails * errors[:, None]
+    tail = (len(streams) + 1) // 40 - 1
+    return -pivots[:, [-1 - tail, tail]]
 
 
 @fast_kernel
-def _sum_resamples(terms: Floats, streams: Ints, times_drawn: Floats, sums: Floats) -> None:
-    """sums[t, r] = Σ terms[t, i] over n draws of i, with the random bits of streams[r]."""
-    size = terms.shape[1]
+def _fill_pivots(
+    pulls: Floats,
+    weights: Floats,
+    least_variances: Floats,
+    streams: Ints,
+    times_drawn: Floats,
+    pivots: Floats,
+) -> None:
+    """pivots[m, r] = shift / its standard error, where shift = Σ pull / Σ weight in resample r."""
+    size = len(weights)
     half, low_half = np.uint64(32), np.uint64(0xFFFFFFFF)
     for resample in range(len(streams)):
         times_drawn[:] = 0
-        stream = streams[resample]
         for draw in range(0, size, 2):
-            bits = random_bits(stream, draw >> 1)
+            bits = random_bits(streams[resample], draw >> 1)
             times_drawn[(bits >> half) * np.uint64(size) >> half] += 1
             times_drawn[(bits & low_half) * np.uint64(size) >> half] += draw + 1 < size
-        for term in range(len(terms)):
-            total = 0.0
-            for unit in range(size):
-                total += times_drawn[unit] * terms[term, unit]
-            sums[term, resample] = total
+        weight = squared_weight = 0.0
+        for member in range(size):
+            weight += times_drawn[member] * weights[member]
+            squared_weight += times_drawn[member] * weights[member] * weights[member]
+        for measure in range(len(pulls)):
+            total = crosses = squares = 0.0
+            for member in range(size):
+                drawn = times_drawn[member] * pulls[measure, member]
+                total += drawn
+                crosses += drawn * weights[member]
+                squares += drawn * pulls[measure, member]
+            shift = total / weight
+            variance = (squares - 2 * shift * crosses + shift * shift * squared_weight) / weight**2
+            error = np.sqrt(max(variance, least_variances[measure]))
+            pivots[measure, resample] = shift / error if error > 0 else 0.0

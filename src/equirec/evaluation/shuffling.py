@@ -44,21 +44,46 @@ def _deal(members: Floats, sizes: Ints, streams: Ints, means: Floats) -> None:
             means[shuffle, group] = total / weight
 
 
-@kernel
 def widest_distances(
-    centred: Floats, up: Floats, down: Floats, may_be_high: Mask, may_be_low: Mask, out: Floats
+    centred: Floats, sizes: Ints, up: Floats, down: Floats, may_be_high: Mask, may_be_low: Mask
+) -> Floats:
+    """For each row of centred means m: the largest (m_g − m_h) / hypot(up_g, down_h), or 0.
+
+    The last four arguments must be equal for groups of one size. Then only the highest and lowest
+    mean of each size can be in the widest pair, and thousands of groups have few sizes.
+    """
+    _, first, classes = np.unique(sizes, return_index=True, return_inverse=True)
+    widest = np.empty(len(centred))
+    _pair_up(centred, classes, *(x[first] for x in (up, down, may_be_high, may_be_low)), widest)
+    return widest
+
+
+@kernel
+def _pair_up(
+    centred: Floats,
+    classes: Ints,
+    up: Floats,
+    down: Floats,
+    may_be_high: Mask,
+    may_be_low: Mask,
+    out: Floats,
 ) -> None:
-    """For each row of centred means m: the largest (m_g − m_h) / hypot(up_g, down_h), or 0."""
+    highs, lows = np.empty(len(up)), np.empty(len(up))
     for row in range(len(centred)):
-        means, widest, lowest = centred[row], 0.0, 0.0
-        for low in range(len(means)):
-            if may_be_low[low]:
-                lowest = min(lowest, means[low] / down[low])
-        for high in range(len(means)):
-            # By Cauchy and Schwarz, most groups cannot be in the widest pair.
-            if may_be_high[high] and max(means[high] / up[high], 0) ** 2 + lowest**2 > widest**2:
-                for low in range(len(means)):
-                    if may_be_low[low] and means[high] > means[low]:
+        highs[:], lows[:] = -np.inf, np.inf
+        for group, own in enumerate(classes):
+            if may_be_high[own]:
+                highs[own] = max(highs[own], centred[row, group])
+            if may_be_low[own]:
+                lows[own] = min(lows[own], centred[row, group])
+        widest = lowest = 0.0
+        for low in range(len(lows)):
+            lowest = min(lowest, lows[low] / down[low])
+        for high in range(len(highs)):
+            # By Cauchy and Schwarz, most sizes cannot be in the widest pair.
+            if max(highs[high] / up[high], 0) ** 2 + lowest**2 > widest**2:
+                for low in range(len(lows)):
+                    if highs[high] > lows[low]:
                         scale = np.sqrt(up[high] ** 2 + down[low] ** 2)
-                        widest = max(widest, (means[high] - means[low]) / scale)
+                        widest = max(widest, (highs[high] - lows[low]) / scale)
         out[row] = widest
