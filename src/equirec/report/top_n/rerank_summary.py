@@ -13,6 +13,7 @@ LITTLE_GAIN = 3.0
 """A gain over the base, in percent, that buys little."""
 
 _LITTLE_SHORTFALL = 0.01
+_BLEND = "the blend (equirec's own order of the candidates)"
 _GAP_VERDICTS = {
     "reduced": "The gap by {spec} was reduced",
     "not_reduced": "The gap by {spec} was not clearly reduced",
@@ -154,6 +155,8 @@ def _spending(document: Figures) -> str:
         )
     else:
         said += " The delivered lists treat all users alike, and use none of their attributes."
+    if budget := document["options"]["max_harm"]:
+        said += f" The harm budget lets a group's lists fall up to {budget:g}% below the base's."
     if any(_kind(half) != _kind(chosen) for half in chosen["halves"]):
         said += (
             " One half of the users, taken alone, led to another choice, so the held-out figures "
@@ -172,11 +175,12 @@ def _little_gain(document: Figures) -> str:
     if document["reranking"]["blend"] and (gain is None or gain >= LITTLE_GAIN):
         return ""
     found = (
-        f"the blend changes the base's quality by {words.change(gain)}"
+        f"{_BLEND} changes the base's quality by {words.change(gain)}"
         if document["reranking"]["blend"]
-        else "the blend is no better than the base, whose order is kept"
+        else f"{_BLEND} is no better than the base, whose order is kept"
     )
-    return f"There is little gain to spend: {found}. Only a harm budget would buy much more."
+    more = "a larger harm budget" if document["options"]["max_harm"] else "a harm budget"
+    return f"There is little gain to spend: {found}. Only {more} would buy much more."
 
 
 def _score(document: Figures) -> str:
