@@ -11,7 +11,7 @@ import equirec
 from benchmarks.support import data_folder, print_table
 from equirec.data.splits import held_out_mask
 from equirec.evaluation.comparison import Comparison
-from equirec.evaluation.errors import Errors
+from equirec.evaluation.ratings.errors import Errors
 from equirec.groups.forming import Groups
 from equirec.measures.losses import member_weights
 from equirec.measures.sense import LOSS, Sense

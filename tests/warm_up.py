@@ -1,7 +1,7 @@
 """Fill Numba's cache with the kernels that both jobs use."""
 
 import equirec
-from equirec.data.plays import play_tables
+from equirec.data.sample import play_tables
 
 if __name__ == "__main__":
     plays = play_tables()

@@ -1,4 +1,4 @@
-"""Find unequal service between groups of users, close the gap, and prove it on unseen ratings."""
+"""Find unequal service between groups of users, close the gap, and prove it on unseen data."""
 
 import lazy_loader
 

@@ -10,10 +10,12 @@ from .model.audit import audit as audit
 from .model.audit_lists import audit_lists as audit_lists
 from .model.fair import FairRecommender as FairRecommender
 from .model.inspect import inspect as inspect
+from .model.rerank import rerank as rerank
 from .model.top_n.recommenders import Blend as Blend
 from .model.top_n.recommenders import ImplicitALS as ImplicitALS
 from .model.top_n.recommenders import ItemKNN as ItemKNN
 from .model.top_n.recommenders import Popular as Popular
+from .model.top_n.reranker import Reranker as Reranker
 from .reading.loading import load as load
 from .recommenders.als import ALS as ALS
 from .recommenders.baseline import Baseline as Baseline
@@ -31,5 +33,3 @@ from .serving.view import UserView as UserView
 from .study.reproduction import reproduce as reproduce
 
 __version__: str
-from .model.rerank import rerank as rerank
-from .model.top_n.reranker import Reranker as Reranker

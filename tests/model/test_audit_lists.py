@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import equirec
-from equirec.data.plays import play_tables
+from equirec.data.sample import play_tables
 from tests.model.list_cases import case, pairs, planted
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from equirec.evaluation.lists import ListTrial
+from equirec.evaluation.ratings.lists import ListTrial
 from equirec.groups.combinations import Groupings
 from equirec.groups.forming import form_groups
 from equirec.mitigation.method import Alternative, Sample

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from equirec.data.plays import play_tables
+from equirec.data.sample import play_tables
 from equirec.data.writing import csv_bytes
 from equirec.service.store.results.models import read_model
 from tests.service.support import MUSIC, new_key, ok, on_sqlite, stored_text, train

@@ -54,7 +54,8 @@ def widest_distances(
     """
     _, first, classes = np.unique(sizes, return_index=True, return_inverse=True)
     widest = np.empty(len(centred))
-    _pair_up(centred, classes, *(x[first] for x in (up, down, may_be_high, may_be_low)), widest)
+    sides = may_be_high[first], may_be_low[first]
+    _pair_up(centred, classes, up[first], down[first], *sides, widest)
     return widest
 
 

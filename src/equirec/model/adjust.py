@@ -14,7 +14,7 @@ from equirec.data.dataset import Dataset, Scale
 from equirec.data.ratings import Ratings
 from equirec.data.splits import fold_numbers, split_for_judging
 from equirec.errors import InputError, Option
-from equirec.evaluation.plausibility import require_predicted_ratings
+from equirec.evaluation.ratings.plausibility import require_predicted_ratings
 from equirec.mitigation.auxiliary import (
     Predictions,
     learn_auxiliary,

@@ -13,9 +13,9 @@ from equirec.arrays import Floats
 from equirec.data.dataset import Dataset
 from equirec.data.ids import positions
 from equirec.errors import InputError
-from equirec.evaluation.errors import Errors, compare
 from equirec.evaluation.intervals import MAX_RESAMPLES, MIN_RESAMPLES, RESAMPLES
-from equirec.evaluation.plausibility import require_predicted_ratings
+from equirec.evaluation.ratings.errors import Errors, compare
+from equirec.evaluation.ratings.plausibility import require_predicted_ratings
 from equirec.groups.forming import Groups, form_groups
 from equirec.model.audit_output import AuditReport, group_labels
 from equirec.model.ratings.audit_report import audit_document

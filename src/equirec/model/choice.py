@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from equirec.errors import InputError, Option
 from equirec.mitigation.reranking.options import RerankOptions
 from equirec.model.ratings.model import RatingModel
-from equirec.model.saving import Stored
 from equirec.options import RunOptions
 from equirec.recommenders import RECOMMENDERS
 from equirec.recommenders.own import is_native
@@ -45,8 +44,10 @@ def for_ratings(given: Keywords) -> RatingModel:
         )
     if not given["group"]:
         option = _option_of_ratings(given)
-        where = [option, " belongs to ratings, and there "] if option else ["On ratings, "]
-        raise InputError(*where, Option("group"), " must say whose errors to compare.")
+        cause = [option, " belongs to ratings, not to interactions. "] if option else []
+        raise InputError(
+            *cause, "On ratings, ", Option("group"), " must say whose errors to compare."
+        )
     return RatingModel(**{name: given[name] for name in _RATINGS}, title=given["title"])
 
 
@@ -78,10 +79,7 @@ def _option_of_lists(given: Keywords) -> Option | None:
         if recommender in RANKERS:
             return Option("recommender", recommender)
     if hasattr(recommender, "recommend") and not hasattr(recommender, "predict"):
-        is_built_in = isinstance(recommender, Stored) and hasattr(recommender, "name")
-        return Option(
-            "recommender", recommender.name if is_built_in else type(recommender).__name__
-        )
+        return Option("recommender", getattr(recommender, "name", type(recommender).__name__))
     return _changed(given, _LISTS, _RATINGS)
 
 

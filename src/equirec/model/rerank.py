@@ -75,7 +75,7 @@ def rerank(
 
     Example:
         >>> import equirec
-        >>> from equirec.data.plays import play_tables
+        >>> from equirec.data.sample import play_tables
         >>> plays = play_tables()
         >>> candidates = equirec.Popular().fit(plays["history"]).recommend(n=100)
         >>> model = equirec.rerank(candidates, **plays, providers="artist")

@@ -19,7 +19,7 @@ from equirec.data.dataset import Scale
 from equirec.data.ids import as_ids
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
-from equirec.evaluation.plausibility import require_predicted_ratings
+from equirec.evaluation.ratings.plausibility import require_predicted_ratings
 from equirec.predictors.predictor import Predictor, Training
 from equirec.recommenders.base import Recommender
 from equirec.storable import storable

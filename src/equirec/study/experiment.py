@@ -10,7 +10,7 @@ import polars as pl
 
 from equirec.arrays import Floats
 from equirec.data.ratings import Ratings
-from equirec.evaluation.errors import compare
+from equirec.evaluation.ratings.errors import compare
 from equirec.groups.forming import Groups
 from equirec.measures.losses import overall_rmse, user_losses
 from equirec.mitigation.perturb import Candidates, assign_users

@@ -9,8 +9,8 @@ from equirec.arrays import Floats
 from equirec.data.dataset import Dataset
 from equirec.errors import InputError
 from equirec.evaluation.comparison import Comparison
-from equirec.evaluation.errors import Errors, compare, count_unpredicted
 from equirec.evaluation.figures import Figures, Gap, plain
+from equirec.evaluation.ratings.errors import Errors, compare, count_unpredicted
 from equirec.evaluation.side_by_side import side_by_side
 from equirec.evaluation.verdict import overall_verdict
 from equirec.groups.forming import Groups

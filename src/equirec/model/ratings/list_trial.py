@@ -8,7 +8,7 @@ from equirec.arrays import Ints
 from equirec.compute.shortlist import Barred
 from equirec.compute.workers import Workers
 from equirec.data.ratings import Ratings
-from equirec.evaluation.lists import ListTrial
+from equirec.evaluation.ratings.lists import ListTrial
 from equirec.measures.lists import user_auc
 from equirec.serving.holder import NO_ITEMS
 from equirec.serving.lists import Lister

@@ -7,17 +7,22 @@ from equirec.groups.combinations import Groupings
 from equirec.groups.forming import Groups, form_groups
 from equirec.mitigation.calibrated import Calibrated
 from equirec.mitigation.method import Method
-from equirec.mitigation.perturb import Perturb
 from equirec.options import RunOptions
 
-METHODS: dict[str, type[Method]] = {"calibrated": Calibrated, "perturb": Perturb}
+
+def method_of(options: RunOptions) -> type[Method]:
+    if options.method == "calibrated":
+        return Calibrated
+    from equirec.mitigation.perturb import Perturb  # With its solvers, it is slow to import.
+
+    return Perturb
 
 
 def repairable_groups(spec: str, data: Dataset, seen: Ratings, options: RunOptions) -> Groups:
     groups = form_groups(spec, data, seen, options.seed)
     if groups.of_items:
         raise InputError(f"'{spec}' groups items, which only `audit` can compare.")
-    METHODS[options.method].check(groups, options)
+    method_of(options).check(groups, options)
     return groups
 
 

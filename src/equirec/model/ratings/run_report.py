@@ -12,9 +12,9 @@ from equirec.data.dataset import Dataset
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.evaluation.comparison import Comparison
-from equirec.evaluation.errors import Errors, compare, count_unpredicted
 from equirec.evaluation.figures import ByGroup, Disparity, Figures, by_group, plain, with_interval
-from equirec.evaluation.lists import ListTrial
+from equirec.evaluation.ratings.errors import Errors, compare, count_unpredicted
+from equirec.evaluation.ratings.lists import ListTrial
 from equirec.evaluation.verdict import give_verdict, overall_verdict
 from equirec.groups.combinations import Groupings
 from equirec.groups.forming import Groups, form_groups

@@ -20,7 +20,7 @@ from equirec.mitigation.learning import draw_probes
 from equirec.mitigation.method import Fitted, Folds, MethodFigures, Probes, Sample
 from equirec.model.ratings.list_trial import try_lists
 from equirec.model.ratings.matrix import MAX_REPORTED_CELLS, polarisation
-from equirec.model.ratings.repair import METHODS, repairable_groupings, visible_scale
+from equirec.model.ratings.repair import method_of, repairable_groupings, visible_scale
 from equirec.model.ratings.run_report import run_document
 from equirec.options import RunOptions
 from equirec.predictors.predictor import Training
@@ -86,7 +86,7 @@ class Job:
             folds[~parts.is_held_out] = fold_numbers(parts.seen, options.folds, options.seed)
         whole_scale = scale if folds is None else data.scale
         everything = Training(data.ratings, data.tags, whole_scale, options.seed)
-        with_auxiliary = METHODS[options.method].needs_auxiliary_models
+        with_auxiliary = method_of(options).needs_auxiliary_models
         needs_probes = with_auxiliary and folds is not None and options.objective == "fairness"
         probes = draw_probes(parts.seen, options.seed) if needs_probes else None
         trained = 0 if folds is None else options.folds
@@ -176,7 +176,7 @@ def train_fairly(
             tested.rater.model.require_ratings(parts.unseen)
         samples, folds = job.samples(parts, tested, lambda fold: wait_for(1 + fold))
         progress("Closing the gap", _TRAINING_SHARE_OF_TIME)
-        method = METHODS[options.method](samples[0], groupings, scale, options, folds)
+        method = method_of(options)(samples[0], groupings, scale, options, folds)
 
         progress("Judging on held-out ratings", 0.85)
         scorer = Scorer(tested.rater, method.adjustment(tested.auxiliary, scale), tested.ranker)

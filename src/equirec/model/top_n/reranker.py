@@ -63,7 +63,7 @@ class Reranker(GroupedModel[TrainedRanker], ListServing):
 
     Example:
         >>> import equirec
-        >>> from equirec.data.plays import play_tables
+        >>> from equirec.data.sample import play_tables
         >>> plays = play_tables()
         >>> data = equirec.load(plays["history"], users=plays["users"], items=plays["items"])
         >>> model = equirec.Reranker("item-knn", group="gender", providers="artist").fit(data)

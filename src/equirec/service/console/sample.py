@@ -4,8 +4,7 @@ from functools import cache
 
 import polars as pl
 
-from equirec.data.plays import play_tables
-from equirec.data.sample import sample_tables
+from equirec.data.sample import play_tables, sample_tables
 from equirec.service.core import Service
 from equirec.service.data import frames, uploads
 from equirec.service.errors import Conflict

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from equirec.data.dataset import Scale
 from equirec.errors import InputError, Option
-from equirec.evaluation.plausibility import require_predicted_ratings
+from equirec.evaluation.ratings.plausibility import require_predicted_ratings
 from equirec.model.inspect import Inspection, inspect
 from equirec.reading.findings import IdMatch
 from equirec.reading.state import Reading

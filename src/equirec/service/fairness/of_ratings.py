@@ -12,8 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from equirec.data.ids import positions, sort_ids
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
-from equirec.evaluation.errors import Errors, compare
 from equirec.evaluation.figures import GapVerdict, plain
+from equirec.evaluation.ratings.errors import Errors, compare
 from equirec.groups.forming import Groups
 from equirec.report import findings
 from equirec.report.ratings.audit_page import verdict_sentence

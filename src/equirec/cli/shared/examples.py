@@ -1,21 +1,18 @@
-"""An example of every input file, made from the synthetic samples."""
+"""The demo's example of every input file, made from the synthetic samples."""
 
 import numpy as np
 import polars as pl
 
 from equirec.compute.parallel import serial_blas
 from equirec.data.ids import positions
-from equirec.data.plays import play_tables
-from equirec.data.sample import sample_tables
+from equirec.data.sample import play_tables, sample_tables
 from equirec.data.writing import csv_bytes
 from equirec.recommenders.als import ALS
 from equirec.recommenders.baseline import Baseline
 
 
 def example_files() -> dict[str, bytes]:
-    """Plain `als`, trained on 80% of the ratings, plays the outside model; `baseline`, its
-    predecessor.
-    """
+    """`als` on 80% of the ratings stands for the outside model, and `baseline` for an older one."""
     tables = sample_tables()
     ratings = tables["ratings"]
     is_held_out = np.random.default_rng(0).random(len(ratings)) < 0.2

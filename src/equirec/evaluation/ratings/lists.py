@@ -1,4 +1,4 @@
-"""The quality of a run's top-N lists, overall and by group."""
+"""The quality of the top-N lists of a run on ratings, overall and by group."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
