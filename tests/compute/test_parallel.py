@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from threadpoolctl import threadpool_info
 
 from equirec import InputError
-from equirec.compute.parallel import map_rows, serial_blas, thread_count
+from equirec.compute.parallel import map_rows, map_threads, serial_blas, thread_count
 
 
 def blas_threads():
@@ -32,6 +32,33 @@ def test_any_thread_can_hold_blas_to_one_thread_and_the_setting_comes_back():
     other.start()
     other.join()
     assert (seen, blas_threads()) == ([1, 1], before)
+
+
+def test_the_first_task_that_fails_gives_the_error(monkeypatch):
+    monkeypatch.setenv("EQUIREC_THREADS", "3")
+
+    def work(number):
+        if number >= 40:
+            raise IndexError(number)
+
+    with pytest.raises(IndexError, match=r"^40$"):
+        map_threads(work, range(100))
+
+
+def test_a_caller_does_not_wait_for_the_tasks_of_another(monkeypatch):
+    monkeypatch.setenv("EQUIREC_THREADS", "2")
+    both_busy, release = threading.Barrier(3), threading.Event()
+
+    def hold(_):
+        both_busy.wait(30)
+        release.wait(30)
+
+    other = threading.Thread(target=map_threads, args=(hold, range(2)))
+    other.start()
+    both_busy.wait(30)
+    assert (map_threads(abs, [-1, -2]), other.is_alive()) == ([1, 2], True)
+    release.set()
+    other.join()
 
 
 def test_a_bad_thread_count_is_refused(monkeypatch):

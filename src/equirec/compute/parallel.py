@@ -2,13 +2,14 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -47,10 +48,38 @@ def cpu_quota(groups: Path = Path("/sys/fs/cgroup")) -> int | None:
 
 
 def map_threads(work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-    """Apply `work` to every task, in order. Calls made from inside a task stay on its thread."""
-    if len(tasks) < 2 or getattr(_thread, "in_pool", False) or (threads := thread_count()) == 1:
+    """Apply `work` to every task, in order. Calls made from inside a task stay on its thread.
+
+    The caller works too, so it never waits for threads that are busy with another caller's tasks.
+    """
+    if len(tasks) < 2 or getattr(_thread, "in_task", False) or (threads := thread_count()) == 1:
         return [work(task) for task in tasks]
-    return list(_pool(threads, os.getpid()).map(work, tasks))
+    waiting, results = deque(enumerate(tasks)), list[Any]([None] * len(tasks))
+    failures: dict[int, Exception] = {}
+
+    def take_tasks() -> None:
+        _thread.in_task = True
+        try:
+            with suppress(IndexError):  # No task is left.
+                while not failures:
+                    place, task = waiting.popleft()
+                    try:
+                        results[place] = work(task)
+                    except Exception as error:
+                        failures[place] = error
+        finally:
+            waiting.clear()
+            _thread.in_task = False
+
+    pool = _pool(threads - 1, os.getpid())
+    helpers = [pool.submit(take_tasks) for _ in range(min(threads, len(tasks)) - 1)]
+    take_tasks()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    if failures:
+        raise failures[min(failures)]
+    return results
 
 
 def map_blocks(work: Callable[[int, int], Result], count: int, size: int) -> list[Result]:
@@ -81,7 +110,7 @@ def share_of(work: int) -> int:
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     # Keyed by process, since threads do not survive a fork.
-    return ThreadPoolExecutor(threads, "equirec", lambda: setattr(_thread, "in_pool", True))
+    return ThreadPoolExecutor(threads, "equirec")
 
 
 class _SerialBlas:
