@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
+from equirec.compute.priced import mark_contenders
 from equirec.measures.exposure import slot_worths
 from equirec.mitigation.reranking.prices import Market
 
@@ -112,3 +113,16 @@ def test_the_same_at_any_thread_count(monkeypatch):
         monkeypatch.setenv("EQUIREC_THREADS", threads)
         found.append(case.solve(np.full(7_000, 0.5), rounds=15))
     assert all(map(np.array_equal, *found))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_prices_list_a_candidate_that_is_no_contender(seed):
+    case = market(seed, width=150, providers=3, ragged=True, unowned=True)
+    case.scores[:] = case.scores.round(1)
+    is_kept = np.zeros(len(case.scores), bool)
+    mark_contenders(case.starts, case.scores, case.owners, 3, is_kept)
+    assert is_kept.mean() < 0.5
+    for prices in np.random.default_rng(seed).random((20, 4)):
+        lists = case.choose(np.full(30, 3.0), prices)
+        assert np.array_equal(lists, plain_lists(case, np.full(30, 3.0), prices))
+        assert is_kept[(case.starts[:-1, None] + lists)[lists >= 0]].all()

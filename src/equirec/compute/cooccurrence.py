@@ -7,7 +7,7 @@ from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_rows
 from equirec.compute.products import widen
 from equirec.compute.simd import add_two, load
-from equirec.compute.sparse import Scratch, keep_largest
+from equirec.compute.sparse import Scratch, keep_largest, list_reached, note_unreached
 
 
 def shared_users(
@@ -66,24 +66,15 @@ def _neighbours(
 
 @kernel
 def _add_users(users: Ints, by_user: Rows, shares: Floats, sums: Floats, reached: Ints) -> int:
-    """Add each user's shares to their items' sums. Lists the items reached, and counts them.
-
-    Where the terms outnumber the items, looking at all of those once is quicker than keeping track.
-    """
+    """Add each user's shares to their items' sums. Lists the items reached, and counts them."""
     (starts, items, _), count, terms = by_user, np.uint64(0), 0
     for user in users:
         terms += starts[user + 1] - starts[user]
     is_sparse = terms < len(sums)
     for user in users:
-        share = load(shares, user, 0)
-        for entry in range(np.uint64(starts[user]), np.uint64(starts[user + 1])):
-            other = np.uint32(items[entry])
-            if is_sparse:
-                reached[count] = other
-                count += np.uint64(sums[other, 0] == 0)
-            add_two(sums, other, share)
-    if not is_sparse:
-        for column in range(np.uint64(len(sums))):
-            reached[count] = column
-            count += np.uint64(sums[column, 0] != 0)
-    return np.int64(count)  # type: ignore[return-value]
+        share, first, last = load(shares, user, 0), starts[user], starts[user + 1]
+        if is_sparse:
+            count = note_unreached(items, first, last, sums, reached, count)
+        for entry in range(np.uint64(first), np.uint64(last)):
+            add_two(sums, np.uint32(items[entry]), share)
+    return np.int64(count if is_sparse else list_reached(sums, reached))  # type: ignore[return-value]

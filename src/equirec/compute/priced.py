@@ -1,8 +1,8 @@
-"""Each row's top n by score + strength × price, given its top n at other prices."""
+"""Lists by score + strength × the price of the candidate's owner: the price solver's kernels."""
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints
+from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
 from equirec.compute.simd import LANES, first_lane, lanes_above, load
 
@@ -83,3 +83,30 @@ def _above(scores: Floats, first: int, count: int, bar: float) -> int:
     for step in range(count):
         bits |= int(scores[0, first + step] > bar) << step
     return bits
+
+
+@kernel
+def mark_contenders(starts: Ints, scores: Floats, owners: Ints, n: int, is_kept: Mask) -> None:
+    """Mark each row's `n` best of every owner, and their ties. No prices could list any other."""
+    best = np.empty((owners.max() + 1 if len(owners) else 0, n), scores.dtype)
+    for row in range(len(starts) - 1):
+        best[:] = -np.inf
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            owner, score = np.uint32(owners[entry]), scores[entry]
+            if score > best[owner, n - 1]:
+                for rank in range(np.uint64(n)):
+                    held = best[owner, rank]
+                    best[owner, rank], score = max(held, score), min(held, score)
+        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            is_kept[entry] |= scores[entry] >= best[np.uint32(owners[entry]), n - 1]
+
+
+@kernel
+def listed_items(starts: Ints, items: Ints, entries: Ints, otherwise: Ints) -> Ints:
+    """The items at each row's `entries`, padded with -1. An empty row is taken from `otherwise`."""
+    lists = otherwise.copy()
+    for row in range(len(entries)):
+        for rank in range(entries.shape[1] if entries[row, 0] >= 0 else 0):
+            place = entries[row, rank]
+            lists[row, rank] = items[starts[row] + place] if place >= 0 else -1
+    return lists

@@ -19,7 +19,7 @@ from equirec.compute.simd import (
     store,
     total,
 )
-from equirec.compute.sparse import Scratch, keep_largest
+from equirec.compute.sparse import Scratch, keep_largest, list_reached, note_unreached
 
 SIGNALS = (
     "broad neighbours, roots",
@@ -152,46 +152,36 @@ def _propose(
 def _add_up(
     user: int, tastes: Tastes, sources: Sources, leaders: Ints, sums: Floats, reached: Ints
 ) -> int:
-    """Sum the signals of the user's items. An item is reached once its first channel is above 0.
-
-    A long history reaches most items, and then looking at all of them once is quicker.
-    """
-    had, count, terms = tastes.had, np.uint64(0), 0
-    pairs = range(had.starts[max(user, 0)], had.starts[user + 1])
-    for item in had.columns[pairs.start : pairs.stop]:
-        terms += sources.broad.starts[item + 1] - sources.broad.starts[item]
-    is_sparse = terms < len(sums)
+    """Sum the signals of the user's items. An item is reached once its first channel is above 0."""
+    (starts, items, shares), habits, count, terms = tastes.had, tastes.habits, np.uint64(0), 0
+    (broad, in_broad, broad_roots), (close, in_close, close_roots) = sources.broad, sources.close
+    first, last = starts[max(user, 0)], starts[user + 1]
+    for pair in range(first, last):
+        terms += broad[items[pair] + 1] - broad[items[pair]]
+    is_sparse, of_root = terms < len(sums), load(_LANES, BROAD, 0)
+    mark = multiply(of_root, splat(_MARK))
     for item in leaders:
         count = _reach(item, sums, reached, count)
-    of_root = load(_LANES, BROAD, 0)
-    mark = multiply(of_root, splat(_MARK))
-    for pair in pairs:
-        item, share = had.columns[pair], splat(had.values[pair])
+    for pair in range(first, last):
+        item, share = items[pair], splat(shares[pair])
+        if is_sparse:
+            count = note_unreached(in_broad, broad[item], broad[item + 1], sums, reached, count)
         of_square = multiply_add(share, load(_LANES, BROAD + 2, 0), load(_LANES, BROAD + 1, 0))
-        starts, columns, roots = sources.broad
-        for entry in range(np.uint64(starts[item]), np.uint64(starts[item + 1])):
-            other, root = np.uint32(columns[entry]), splat(roots[entry])
-            if is_sparse:
-                reached[count] = other
-                count += np.uint64(sums[other, 0] == 0)
-            add_eight(sums, other, multiply(root, multiply_add(root, of_square, of_root)))
+        for entry in range(np.uint64(broad[item]), np.uint64(broad[item + 1])):
+            root = splat(broad_roots[entry])
+            added = multiply(root, multiply_add(root, of_square, of_root))
+            add_eight(sums, np.uint32(in_broad[entry]), added)
+        if is_sparse:
+            count = note_unreached(in_close, close[item], close[item + 1], sums, reached, count)
         of_square = multiply_add(share, load(_LANES, CLOSE + 1, 0), load(_LANES, CLOSE, 0))
-        starts, columns, roots = sources.close
-        for entry in range(np.uint64(starts[item]), np.uint64(starts[item + 1])):
-            other, root = np.uint32(columns[entry]), splat(roots[entry])
-            if is_sparse:
-                reached[count] = other
-                count += np.uint64(sums[other, 0] == 0)
-            add_eight(sums, other, multiply_add(root, multiply(root, of_square), mark))
-        if len(tastes.habits):
+        for entry in range(np.uint64(close[item]), np.uint64(close[item + 1])):
+            root = splat(close_roots[entry])
+            added = multiply_add(root, multiply(root, of_square), mark)
+            add_eight(sums, np.uint32(in_close[entry]), added)
+        if len(habits):
             count = _reach(item, sums, reached, count)
-            sums[item, OWN], sums[item, OWN + 1] = tastes.habits[pair, 0], tastes.habits[pair, 1]
-    if not is_sparse:
-        count = np.uint64(0)
-        for column in range(np.uint64(len(sums))):
-            reached[count] = column
-            count += np.uint64(sums[column, 0] != 0)
-    return np.int64(count)  # type: ignore[return-value]
+            sums[item, OWN], sums[item, OWN + 1] = habits[pair, 0], habits[pair, 1]
+    return np.int64(count if is_sparse else list_reached(sums, reached))  # type: ignore[return-value]
 
 
 @kernel
@@ -207,21 +197,23 @@ def _quick_keys(
     sums: Floats, reached: Ints, popularity: Floats, is_free: Mask, keys: Floats, items: Ints
 ) -> None:
     """A sum of five signals, each as a share of its largest among the free items."""
-    broad = late = close = own = liked = _MARK
-    for item in reached:
-        at = np.uint32(item)
-        free = np.float32(is_free[at])
-        broad, late = max(broad, free * sums[at, BROAD]), max(late, free * sums[at, BROAD + 2])
-        close, own = max(close, free * sums[at, CLOSE]), max(own, free * sums[at, OWN + 1])
-        liked = max(liked, free * popularity[at])
+    # A vector holds the next row too, so `sums` has a row to spare.
+    peaks, liked, table = splat(_MARK), _MARK, np.zeros((1, LANES), np.float32)
+    for place in range(np.uint64(len(reached))):
+        items[place] = item = np.uint32(reached[place])
+        free = np.float32(is_free[item])
+        peaks = larger(multiply(load(sums, item, 0), splat(free)), peaks)
+        liked = max(liked, free * popularity[item])
+    store(table, 0, 0, peaks)
     one = np.float32(1)
-    broad, late, close = one / max(broad, np.float32(1e-20)), one / late, one / close
-    own, liked = _OWN_IN_THE_KEY / own, _POPULARITY_IN_THE_KEY / liked
+    broad, late = one / max(table[0, BROAD], np.float32(1e-20)), one / table[0, BROAD + 2]
+    close, own = one / table[0, CLOSE], _OWN_IN_THE_KEY / table[0, OWN + 1]
+    liked = _POPULARITY_IN_THE_KEY / liked
     for place in range(np.uint64(len(reached))):
         at = np.uint32(reached[place])
         key = broad * sums[at, BROAD] + late * sums[at, BROAD + 2] + close * sums[at, CLOSE]
         key += own * sums[at, OWN + 1] + liked * popularity[at] + _MARK
-        keys[0, place], items[place] = key if is_free[at] else np.float32(0), at
+        keys[0, place] = key * np.float32(is_free[at])
 
 
 @kernel

@@ -25,7 +25,9 @@ class Scratch(NamedTuple):
     def of(cls, n_columns: int, channels: int = 1) -> "Scratch":
         keys = np.empty((1, n_columns + LANES), np.float32)
         sums = (
-            np.zeros(n_columns, np.float32) if channels == 1 else aligned_zeros(n_columns, channels)
+            np.zeros(n_columns, np.float32)
+            if channels == 1
+            else aligned_zeros(n_columns + 1, channels)[:-1]
         )
         return cls(sums, np.empty(n_columns + 1, np.int32), keys)
 
@@ -163,3 +165,24 @@ def _keep_above(keys: Floats, columns: Ints, count: int, bar: float) -> int:
             lanes, kept = lanes & (lanes - 1), kept + np.uint64(1)
     store(keys, 0, kept, splat(0.0))
     return np.int64(kept)  # type: ignore[return-value]
+
+
+@kernel
+def note_unreached(
+    columns: Ints, first: int, last: int, sums: Floats, reached: Ints, count: np.uint64
+) -> np.uint64:
+    """Add to `reached[:count]` those of `columns[first:last]` whose first sum is still 0."""
+    for entry in range(np.uint64(first), np.uint64(last)):
+        reached[count] = column = np.uint32(columns[entry])
+        count += np.uint64(sums[column, 0] == 0)
+    return count
+
+
+@kernel
+def list_reached(sums: Floats, reached: Ints) -> np.uint64:
+    """List the columns whose first sum is not 0. With more terms than columns, that is quickest."""
+    count = np.uint64(0)
+    for column in range(np.uint64(len(sums))):
+        reached[count] = column
+        count += np.uint64(sums[column, 0] != 0)
+    return count

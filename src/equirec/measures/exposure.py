@@ -1,4 +1,8 @@
-"""How lists share out attention. A list is a row of item positions, padded with -1."""
+"""How lists share out attention. A list is a row of item positions, padded with -1.
+
+A slot is one place of one list. `providers` holds each item's provider, `shown` each provider's
+exposure, and `targets` the shares of it that they are due.
+"""
 
 import numpy as np
 

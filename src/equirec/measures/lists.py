@@ -1,5 +1,8 @@
 """The quality of top-N lists. A list is a row of item positions, padded with -1.
 
+`found` is the users × n array of booleans that `hits` gives, and `relevant_counts` is each user's
+number of relevant items.
+
 To add a measure of hits, write it and list it in LIST_MEASURES.
 """
 

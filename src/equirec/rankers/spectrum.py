@@ -8,7 +8,7 @@ from equirec.compute.products import row_sums, widen
 from equirec.data.ratings import Ratings
 
 VECTORS = 256
-ROUNDS = 4
+ROUNDS = 3
 
 _ROWS_IN_A_BLOCK = 4096
 
@@ -21,18 +21,20 @@ def learn_spectrum(pairs: Ratings, seed: int, count: int = VECTORS) -> Floats:
     """
     sides = np.count_nonzero(pairs.user_counts), np.count_nonzero(pairs.item_counts)
     count = max(1, min(count, int(min(sides)) // 4))
-    per_user = 1 / np.maximum(pairs.user_counts, 1).astype(np.float32)[:, None]
-    per_item = np.maximum(pairs.item_counts, 1).astype(np.float32)[:, None] ** -0.5
-    vectors = np.random.default_rng([seed, 3]).standard_normal((pairs.n_items, count), np.float32)
+    per_user, per_item = (
+        np.maximum(counts, 1).astype(np.float32)[:, None] ** -0.5
+        for counts in (pairs.user_counts, pairs.item_counts)
+    )
+    users = np.random.default_rng([seed, 3]).random((pairs.n_users, count), np.float32)
+    users -= 0.5
+    vectors = row_sums(pairs.by_item, users, per_user, per_item)
     for _ in range(ROUNDS):
-        vectors *= per_item
-        users = row_sums(pairs.by_user, vectors)
-        users *= per_user
-        vectors = row_sums(pairs.by_item, users)
-        vectors *= per_item
-        vectors = _orthonormal(vectors)
-    vectors *= per_item
-    return widen(vectors)
+        # Either side keeps the directions apart, and the shorter one costs less.
+        vectors = vectors if pairs.n_users < pairs.n_items else _orthonormal(vectors)
+        users = row_sums(pairs.by_user, vectors, per_item, per_user)
+        users = _orthonormal(users) if pairs.n_users < pairs.n_items else users
+        vectors = row_sums(pairs.by_item, users, per_user, per_item)
+    return widen(_orthonormal(vectors) * per_item)
 
 
 def _orthonormal(vectors: Floats) -> Floats:

@@ -59,7 +59,7 @@ class Market:
 
     def choose(self, strengths: Floats, prices: Floats) -> Ints:
         """Each user's list at these prices, as `Solution.entries`."""
-        entries = self._unpriced.copy()
+        entries = self.unpriced.copy()
         self._round(strengths, prices, entries)
         return entries
 
@@ -76,7 +76,7 @@ class Market:
         needs = np.where(dues > 0, np.maximum(dues, self.worths[-1]), 0)
         caps = dues / np.where(dues > 0, needs, 1)
         prices = np.minimum(start.prices, caps) if start else np.zeros(len(dues))
-        entries = (start.entries if start else self._unpriced).copy()
+        entries = (start.entries if start else self.unpriced).copy()
         steps, signs = caps * (_WARM_STEP if start else _FIRST_STEP), np.zeros(len(dues))
         best, bound, distances = None, np.inf, []
         for _ in range(rounds if strengths.any() else 1):
@@ -118,7 +118,7 @@ class Market:
         blind = replace(self, scores=np.zeros_like(self.scores))
         vars(blind)["_dues"] = self._dues
         offers = np.bincount(self.owners, minlength=len(self._dues))
-        start = Solution(1.0 * (offers * self.worths[0] < self._dues), self._unpriced, 1, 0, 0)
+        start = Solution(1.0 * (offers * self.worths[0] < self._dues), self.unpriced, 1, 0, 0)
         return max(0.0, -blind.solve(np.ones(len(self.starts) - 1), start, WARM_ROUNDS).bound)
 
     def gather(self, values: np.ndarray, entries: Ints) -> np.ndarray:
@@ -143,7 +143,8 @@ class Market:
         return sum(gains), sum(exposures[1:], exposures[0])
 
     @cached_property
-    def _unpriced(self) -> Ints:
+    def unpriced(self) -> Ints:
+        """Each user's list by the scores alone."""
         places = np.arange(len(self.worths), dtype=np.int32)
         entries = np.where(places < np.diff(self.starts)[:, None], places, np.int32(-1))
         self._round(np.full(len(entries), 1.0), np.zeros(len(self.targets) + 1), entries)
@@ -153,6 +154,6 @@ class Market:
     def _dues(self) -> Floats:
         """The items without a provider are due what they get without prices."""
         shown = self._round(
-            np.zeros(len(self._unpriced)), np.zeros(len(self.targets) + 1), self._unpriced.copy()
+            np.zeros(len(self.unpriced)), np.zeros(len(self.targets) + 1), self.unpriced.copy()
         )[1]
         return np.append(self.targets * shown[:-1].sum(), shown[-1])

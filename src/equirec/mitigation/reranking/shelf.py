@@ -9,12 +9,14 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.parallel import map_threads
+from equirec.compute.priced import listed_items, mark_contenders
 from equirec.data.ranked import RankedLists
 from equirec.groups.providers import Providers
 from equirec.measures.exposure import exposure, shortfall, slot_worths
 from equirec.mitigation.reranking.prices import Market, Solution
 from equirec.mitigation.reranking.pricing import Pricing
 from equirec.rankers.candidates import Candidates
+from equirec.rankers.ordering import filtered
 from equirec.rankers.ranker import in_blocks
 
 GRID = np.append(2.5 * (np.arange(17) / 16) ** 1.5, [3.2, 4.2, 6, 9])
@@ -42,13 +44,13 @@ class Shelf:
 
     @classmethod
     def of(cls, lists: RankedLists, base: Ints, providers: Providers) -> "Shelf":
-        owners = (providers.codes % (len(providers.targets) + 1)).astype(np.int32)[lists.items]
+        owners = _owners(providers)[lists.items]
         settings = providers.targets, slot_worths(base.shape[1])
         market = Market(lists.starts, np.asarray(lists.scores, np.float32), owners, *settings)
         return cls(market, lists.items, base, providers)
 
     def lists(self, entries: Ints) -> Ints:
-        return np.where(entries[:, :1] < 0, self.base, self.market.gather(self.items, entries))
+        return listed_items(self.market.starts, self.items, entries, self.base)
 
     def shortfall(self, lists: Ints) -> float:
         targets = self.providers.targets
@@ -64,7 +66,7 @@ class Shelf:
     def levels(self) -> Floats:
         """The strengths to try."""
         market, ones = self.market, np.ones(len(self.base))
-        entries = market.choose(ones, np.zeros(len(market.targets) + 1))
+        entries = market.unpriced
         rows = np.flatnonzero(lengths := np.count_nonzero(entries >= 0, axis=1))
         last = market.scores[market.starts[rows] + entries[rows, lengths[rows] - 1]]
         last = last / (ones * market.eases)[rows]
@@ -91,10 +93,19 @@ class Stock:
         Signals are large, so only a block's are held, unless those users are already `described`.
         """
         chosen = np.ones(len(self.base), np.bool_) if users is None else users
+        all_owners = _owners(self.providers)
 
         def scored(found: Candidates) -> tuple[Ints, Ints, Floats]:
             lists, scores = self.source.chances(found, weightings)
-            return lists.lengths, lists.items.copy(), np.array(scores, np.float32)
+            table, n = np.array(scores, np.float32), self.base.shape[1]
+            if 2 * n * len(self.providers.targets) * len(found.users) > len(lists):
+                return lists.lengths, lists.items.copy(), table
+            # With few providers, most candidates stand behind a whole list of their provider's.
+            is_kept, owners = np.zeros(len(lists), np.bool_), all_owners[lists.items]
+            for row in table:
+                mark_contenders(lists.starts, row, owners, n, is_kept)
+            lists = filtered(replace(lists, scores=None), is_kept)
+            return lists.lengths, lists.items, table.compress(is_kept, axis=1)
 
         rows = np.flatnonzero(chosen).astype(np.int32)
         blocks = map_threads(scored, described) or in_blocks(
@@ -108,3 +119,8 @@ class Stock:
         first = Shelf.of(RankedLists(starts, items, table[0]), base, self.providers)
         markets = (replace(first.market, scores=row, eases=self.eases) for row in table)
         return [replace(first, market=market) for market in markets]
+
+
+def _owners(providers: Providers) -> Ints:
+    """Each item's provider, as `Market.owners` has them."""
+    return (providers.codes % (len(providers.targets) + 1)).astype(np.int32)

@@ -1,6 +1,6 @@
 """How strongly prices act on each group's lists: what it gives up of its gain over `base`."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -47,10 +47,8 @@ class Chooser:
     comparisons: Sequence[Comparison]
     options: RerankOptions
 
-    def choose(self, levels: Floats, path: Iterable[Solution]) -> Choice:
-        """`path` has the market's solution at each of `levels`, of which the first is 0."""
-        solutions = list(path)
-        table = np.array([self.quality(each.entries) for each in solutions])
+    def choose(self, levels: Floats, solutions: Sequence[Solution], table: Floats) -> Choice:
+        """`levels` start at 0. Each has the market's solution, and its `quality` in `table`."""
         is_fairness = self.options.objective == "fairness"
         levelled = tuple(is_fairness and _differ(each, table[0]) for each in self.comparisons)
         if not any(levelled):

@@ -116,7 +116,7 @@ def _choose(
     shelf: Shelf, judge: ListJudge, groupings: Groupings, options: RerankOptions
 ) -> tuple[Choice, list[Solution]]:
     """The path ends well below the floor, since no stronger prices could be chosen."""
-    base, path = _quality(judge, shelf.base), []
+    base, path, table = _quality(judge, shelf.base), [], []
     end = _mean(base) * (1 - (options.max_harm or 0) / 100 - _SHOWN_BELOW_THE_FLOOR)
 
     def quality(entries: Ints) -> Floats:
@@ -124,12 +124,13 @@ def _choose(
 
     for solution in shelf.market.path(shelf.levels):
         path.append(solution)
-        if len(path) > 4 and _mean(quality(solution.entries)) < end:
+        table.append(quality(solution.entries))
+        if len(path) > 4 and _mean(table[-1]) < end:
             break
     comparisons = [judge.comparison(groups) for groups in judge.groupings]
     settings = shelf.shortfall(shelf.base), groupings, comparisons, options
     chooser = Chooser(shelf.market, quality, base, *settings)
-    return chooser.choose(shelf.levels[: len(path)], path), path
+    return chooser.choose(shelf.levels[: len(path)], path, np.array(table)), path
 
 
 def _shelves(
