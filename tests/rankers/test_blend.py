@@ -5,11 +5,12 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
+import equirec
 from equirec.compute.signals import ALS, LOG_USERS, OWN, POPULARITY
 from equirec.data.ranked import RankedLists
 from equirec.data.splits import split_interactions
-from equirec.model.top_n.recommenders import RANKERS, Blend
-from equirec.rankers import blend
+from equirec.model.top_n.recommenders import RANKERS, Blend, ImplicitALS
+from equirec.rankers import mixing
 from equirec.rankers.candidates import RIDGE, USUAL_WEIGHTS, fit_weights
 from equirec.rankers.ordering import rows_of
 from equirec.rankers.parts import learn_parts, outside_signals
@@ -127,6 +128,34 @@ def test_the_blend_matches_its_best_part_and_beats_popularity():
     assert hits["blend"] > 1.5 * hits["popular"]
 
 
+def in_sessions(users=500, items=200):
+    """Each user has six genres in turn, so that the latest say much of the next and little else."""
+    random = np.random.default_rng(0)
+    genres = np.argsort(random.random((users, items // 10)))[:, :6, None]
+    chosen = (10 * genres + np.argsort(random.random((users, 6, 10)))[:, :, :7]).reshape(users, -1)
+    table = {"user": np.arange(users).repeat(42), "item": chosen.ravel()}
+    times = np.tile(1_600_000_000 + 60 * np.arange(42), users)
+    return equirec.load(table | {"timestamp": times, "count": np.arange(42 * users) % 2 + 1})
+
+
+def test_by_default_it_keeps_level_with_als_on_a_random_split_and_leads_by_time():
+    def found(model, split):
+        past, later = split_interactions(in_sessions().history, 0.1, split, 1)
+        top = model.learn(past, 0).top(everyone(past), 10, Allowed.of(everyone(past), past))
+        return later.pairs.holds(rows_of(top), top.items).sum()
+
+    of_als = found(ImplicitALS(), "random")
+    assert found(Blend(recency=True), "random") < 0.8 * of_als
+    assert found(Blend(), "random") > 0.97 * of_als
+    assert found(Blend(), "time") > 1.2 * found(ImplicitALS(), "time")
+
+
+@pytest.mark.parametrize(("split", "is_used"), [("random", False), ("time", True)])
+def test_the_base_of_a_run_uses_recency_only_if_it_is_judged_by_time(split, is_used):
+    model = equirec.Reranker("item-knn", split=split).fit(in_sessions(60))
+    assert model.trained.ranker.base.recency is is_used
+
+
 @pytest.mark.parametrize("times", [True, False])
 def test_with_repeats_it_learns_that_users_come_back(times):
     history = random_history(times=times)
@@ -136,9 +165,9 @@ def test_with_repeats_it_learns_that_users_come_back(times):
 
 
 def test_a_small_hidden_share_is_folded_in_without_a_second_training(monkeypatch):
-    monkeypatch.setattr(blend, "USERS_TO_LEARN_FROM", 4)
+    monkeypatch.setattr(mixing, "USERS_TO_LEARN_FROM", 4)
     sizes = []
-    ranker = blend.learn_blend(PAST, lambda shown: sizes.append(len(shown)) or learn_parts(shown))
+    ranker = mixing.learn_blend(PAST, lambda shown: sizes.append(len(shown)) or learn_parts(shown))
     assert len(sizes) == 1
     assert sizes[0] < len(ranker.parts.history) == len(PAST)
     assert not ranker.parts.describe(USERS)[0].hits(PAST.pairs).any()

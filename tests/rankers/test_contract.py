@@ -224,7 +224,7 @@ def test_ratings_count_as_one_interaction_each(kind):
         ("item-knn", "neighbours", 0),
         ("item-knn", "user_damping", 2),
         ("blend", "candidates", 1.5),
-        ("blend", "recency", None),
+        ("blend", "recency", "yes"),
     ],
 )
 def test_a_bad_setting_is_named(name, setting, value):

@@ -13,7 +13,7 @@ from equirec.compute.signals import LOG_USERS, SIGNALS
 from equirec.compute.softmax import chances, likelihood
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
-from equirec.rankers.ordering import permitted
+from equirec.rankers.ordering import best_first, permitted
 
 USUAL_WEIGHTS = np.zeros((3, len(SIGNALS)), np.float32)
 """Where a fit starts, and what it keeps to when there is little to learn from."""
@@ -50,6 +50,12 @@ class Candidates:
         starts = self.lists.starts
         values = chances(starts, self.ends, self.signals, LOG_USERS, self.activity, weights)
         return RankedLists(starts, self.lists.items, values)
+
+
+def best_lists(blocks: Sequence[Candidates], weights: Floats, n: int) -> Ints:
+    """The `n` likeliest items of every user in the blocks, padded with -1."""
+    tops = map_threads(lambda block: best_first(block.chances(weights), n).top(n), blocks)
+    return np.concatenate(tops)
 
 
 def fit_weights(

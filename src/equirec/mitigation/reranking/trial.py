@@ -14,8 +14,7 @@ from equirec.mitigation.reranking.prices import Solution
 from equirec.mitigation.reranking.rescored import RANK_ALONE
 from equirec.mitigation.reranking.shelf import Shelf, Stock
 from equirec.mitigation.reranking.strengths import Choice, Chooser
-from equirec.rankers.candidates import fit_weights
-from equirec.rankers.ordering import best_first
+from equirec.rankers.candidates import best_lists, fit_weights
 from equirec.rankers.ranker import in_blocks
 
 USERS_TO_LEARN_FROM = 3_000
@@ -154,9 +153,8 @@ def _shelves(
     fitted.append(fit_weights(blocks, feedback, learners[2], (fitted[0] + fitted[1]) / 2))
 
     def unless_worse(weights: Floats, rows: Mask, judge: ListJudge) -> Floats:
-        lists, n = base.copy(), base.shape[1]
-        tops = map_threads(lambda block: best_first(block.chances(weights), n).top(n), blocks)
-        lists[rows] = np.concatenate(tops)[rows[users]]
+        lists = base.copy()
+        lists[rows] = best_lists(blocks, weights, base.shape[1])[rows[users]]
         gains = _quality(judge, lists) - _quality(judge, base)
         return weights if _mean(gains) > 0 else RANK_ALONE
 

@@ -34,10 +34,11 @@ class ListRecommender(ListServing, Stored):
     def __post_init__(self) -> None:
         use_plain_numbers(self)
         for name in ("repeats", "recency"):
-            if (value := getattr(self, name, False)) not in (True, False):
+            if (value := getattr(self, name, None)) is None and name == "recency":
+                continue
+            if value not in (True, False):
                 raise InputError(Option(name), f" must be True or False, not {value!r}.")
-            if hasattr(self, name):
-                setattr(self, name, bool(value))
+            setattr(self, name, bool(value))
 
     @abstractmethod
     def learn(self, history: Interactions, seed: int) -> Ranker:
@@ -69,7 +70,7 @@ class ListRecommender(ListServing, Stored):
         return self
 
     def _clock(self, history: Interactions) -> Clock | None:
-        if not getattr(self, "recency", True):
+        if getattr(self, "recency", None) is False:
             return None
         return Clock.of(history, getattr(self, "half_life", None))
 

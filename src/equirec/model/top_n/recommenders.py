@@ -10,7 +10,8 @@ from equirec.errors import InputError
 from equirec.model.top_n.base import ListRecommender
 from equirec.options import require_number, require_whole
 from equirec.rankers.als import FACTORS, SWEEPS, WEIGHT, Affinities, learn_affinities
-from equirec.rankers.blend import BlendRanker, learn_blend
+from equirec.rankers.blend import BlendRanker
+from equirec.rankers.mixing import learn_blend
 from equirec.rankers.neighbours import Damping, NeighbourRanker, learn_similarities
 from equirec.rankers.parts import BROAD, NEIGHBOURS, learn_parts
 from equirec.rankers.popular import Popularity, learn_popularity
@@ -27,7 +28,8 @@ class Popular(ListRecommender):
     """The items that the most users have had. A floor to compare with.
 
     Args:
-        recency: With timestamps, count a user for less the longer ago they had the item.
+        recency: With timestamps, count a user for less the longer ago they had the item. It
+            is on by default, except in a run that is judged on a random split.
         half_life: The days in which that weight halves; by default, a 24th of the history's span.
         repeats: Let a list hold what its user has had before.
 
@@ -41,7 +43,7 @@ class Popular(ListRecommender):
     name: ClassVar[str] = "popular"
     kind: ClassVar[str] = "Popular"
 
-    recency: bool = True
+    recency: bool | None = None
     half_life: float | None = None
 
     def __post_init__(self) -> None:
@@ -105,7 +107,8 @@ class ItemKNN(ListRecommender):
         source_damping: a, from 0 to 1. More lets a user's rarer items count for more.
         target_damping: b, from 0 to 1. More gives less popular lists.
         user_damping: c, from 0 to 1. More lets the busiest users count for less.
-        recency: With timestamps, let a user's latest items count the most.
+        recency: With timestamps, let a user's latest items count the most. It is on by
+            default, except in a run that is judged on a random split.
         repeats: Let a list hold what its user has had before.
 
     Example:
@@ -122,7 +125,7 @@ class ItemKNN(ListRecommender):
     source_damping: float = BROAD.source
     target_damping: float = BROAD.target
     user_damping: float = BROAD.user
-    recency: bool = True
+    recency: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -133,7 +136,7 @@ class ItemKNN(ListRecommender):
     def learn(self, history: Interactions, seed: int) -> NeighbourRanker:
         damping = Damping(self.source_damping, self.target_damping, self.user_damping)
         (similarities,) = learn_similarities(history.pairs, self.neighbours, damping)
-        return NeighbourRanker(similarities, history, self.recency)
+        return NeighbourRanker(similarities, history, self.recency is not False)
 
 
 @dataclass(kw_only=True)
@@ -148,8 +151,9 @@ class Blend(ListRecommender):
         neighbours: How many of its most similar items each item keeps.
         vectors: The number of singular vectors in its graph filter.
         candidates: How many items are scored for each user; more if a list needs them.
-        recency: With timestamps, learn to predict each user's latest interactions, and weigh recent
-            ones more. Turn it off if you will judge the model on a random split.
+        recency: With timestamps, True learns to predict each user's next interactions alone, and
+            False ignores the times. The default leans towards the next ones as far as it can
+            while it keeps level with `ImplicitALS` on interactions hidden at random.
         half_life: The days in which popularity halves; by default, a 24th of the history's span.
         repeats: Let a list hold what its user has had before, and learn from their own counts.
 
@@ -167,7 +171,7 @@ class Blend(ListRecommender):
     neighbours: int = NEIGHBOURS
     vectors: int = VECTORS
     candidates: int = CANDIDATES
-    recency: bool = True
+    recency: bool | None = None
     half_life: float | None = None
 
     def __post_init__(self) -> None:
@@ -179,7 +183,8 @@ class Blend(ListRecommender):
         _require_half_life(self.half_life)
 
     def learn(self, history: Interactions, seed: int) -> BlendRanker:
-        learn = partial(learn_parts, seed=seed, **asdict(self))
+        settings = asdict(self) | {"recency": self.recency is not False}
+        learn = partial(learn_parts, seed=seed, **settings)
         return learn_blend(history, learn, seed, repeats=self.repeats, recency=self.recency)
 
 

@@ -145,6 +145,8 @@ def run_on_interactions(
     groupings, is_own = _groupings(judge), not isinstance(recommender, ListRecommender)
     # After a random split, what is recent says nothing of what was held out.
     recency = data.later is not None or options.split == "time"
+    if not is_own and getattr(recommender, "recency", False) is None:
+        recommender = replace(recommender, recency=recency)
     own = OwnRanker(data.user_ids, data.item_ids, whole) if is_own else None
     job = _Job(recommender, own, {"tested": past, "delivered": whole}, options, recency)
     at_once = 1 if is_own else _INTERACTIONS_AT_ONCE // len(whole)
