@@ -5,11 +5,13 @@ over all columns, Σ z·zᵀ is below I. So the eigenvalues lie from 1 to w, and
 cuts the error sixfold at least. A step costs one pass over the row, with no matrix to form.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Rows
 from equirec.compute.compiled import kernel
-from equirec.compute.parallel import map_rows, share_of
+from equirec.compute.parallel import map_blocks, map_rows, serial_blas, share_of
 from equirec.compute.simd import (
     LANES,
     add,
@@ -18,6 +20,7 @@ from equirec.compute.simd import (
     load_one,
     multiply,
     multiply_add,
+    padded,
     splat,
     store,
     total,
@@ -25,24 +28,48 @@ from equirec.compute.simd import (
 
 # Turning a row's answer back takes about as long as this many of its entries.
 _ROW_COST = 10
+_ROWS_IN_A_BLOCK = 4096
 # The rows of the state. Plain ints would make Numba compile a kernel for each value.
 _ANSWER, _RESIDUAL, _DIRECTION, _IMAGE = map(np.int64, range(4))
 
 
-def solve_rows(rows: Rows, whitened: Floats, turn: Floats, weight: float, error: float) -> Floats:
-    """t · `turn` for each row, where t leaves a residual below `error` times the right-hand side.
+class Solver(NamedTuple):
+    """Solves (P + (w − 1) Σ y·yᵀ) x = w Σ y over a row's columns, where P = YᵀY + ridge.
 
-    Both tables are float32, and padded to whole vectors.
+    With P⁻¹ = TᵀT, `whitened` is Y·Tᵀ and `turn` is T. Both are padded to whole vectors.
     """
-    starts, columns, _ = rows
-    out = aligned_zeros(len(starts) - 1, turn.shape[1])
 
-    def solve(start: int, stop: int) -> None:
-        edges, state = starts[start : stop + 1], aligned_zeros(4, whitened.shape[1])
-        _solve(edges, columns, whitened, turn, float(weight), error, state, out[start:stop])
+    whitened: Floats
+    turn: Floats
+    weight: float
+    factors: int
 
-    map_rows(solve, starts, share_of(len(columns) + _ROW_COST * len(out)), _ROW_COST)
-    return out
+    @classmethod
+    def of(cls, others: Floats, precision: Floats, weight: float) -> "Solver":
+        factors = len(precision)
+        turn = aligned_zeros(padded(factors), padded(factors))
+        whitened = aligned_zeros(len(others), padded(factors))
+
+        def block(start: int, stop: int) -> None:
+            np.matmul(others[start:stop, :factors], turn.T[:factors], out=whitened[start:stop])
+
+        with serial_blas():
+            squares, axes = np.linalg.eigh(precision)
+            turn[:factors, :factors] = (axes / np.sqrt(squares.clip(1e-7 * squares[-1]))).T
+            map_blocks(block, len(others), _ROWS_IN_A_BLOCK)
+        return cls(whitened, turn, float(weight), factors)
+
+    def solve(self, rows: Rows, error: float) -> Floats:
+        """Each row's x, to a residual of `error` times its right-hand side."""
+        (starts, columns, _), width = rows, len(self.turn)
+        out = aligned_zeros(len(starts) - 1, width)
+
+        def block(start: int, stop: int) -> None:
+            settings = self.whitened, self.turn, self.weight, error, aligned_zeros(4, width)
+            _solve(starts[start : stop + 1], columns, *settings, out[start:stop])
+
+        map_rows(block, starts, share_of(len(columns) + _ROW_COST * len(out)), _ROW_COST)
+        return out[:, : self.factors]
 
 
 @kernel

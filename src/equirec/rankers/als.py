@@ -2,17 +2,15 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints, Mask, Rows
-from equirec.compute.conjugate import solve_rows
+from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.conjugate import Solver
 from equirec.compute.long_tail import ByLength
-from equirec.compute.parallel import map_blocks, serial_blas
+from equirec.compute.parallel import serial_blas
 from equirec.compute.products import pair_products, widen
 from equirec.compute.shortlist import Barred
-from equirec.compute.simd import aligned_zeros, padded
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
@@ -27,7 +25,6 @@ WEIGHT = 2.0
 
 # The residual that a solve may leave: while the vectors still move, and for those that are kept.
 _ROUGH, _EXACT = 0.04, 1e-5
-_ROWS_IN_A_BLOCK = 4096
 
 
 @storable("Ranker")
@@ -71,8 +68,8 @@ class Affinities(Ranker):
         return ranker
 
     @cached_property
-    def _solver(self) -> "_Solver":
-        return _Solver.of(self.items, self.precision, self.weight)
+    def _solver(self) -> "Solver":
+        return Solver.of(self.items, self.precision, self.weight)
 
     @cached_property
     def _by_length(self) -> ByLength:
@@ -107,42 +104,12 @@ def learn_affinities(
         start = find_patterns(by_user, by_item, factors, np.random.default_rng(seed))
         items = start.items * np.float32(pairs.item_counts[:, None] ** 0.25)
         for _ in range(sweeps):
-            users = _Solver.of(items, precision(items), weight).solve(by_user, rough)
-            items = _Solver.of(users, precision(users), weight).solve(by_item, rough)
+            users = Solver.of(items, precision(items), weight).solve(by_user, rough)
+            items = Solver.of(users, precision(users), weight).solve(by_item, rough)
         last = precision(items)
     items = widen(items)
-    users = _Solver.of(items, last, weight).solve(by_user, _EXACT)
+    users = Solver.of(items, last, weight).solve(by_user, _EXACT)
     return Affinities(_with_average(users, users.sum(axis=0) / sides[0]), items, last, weight)
-
-
-class _Solver(NamedTuple):
-    """Solves (P + (w − 1) Σ y·yᵀ) x = w Σ y over a row's entries, where P = YᵀY + ridge.
-
-    With P⁻¹ = TᵀT, `whitened` is Y·Tᵀ and `turn` is T.
-    """
-
-    whitened: Floats
-    turn: Floats
-    weight: float
-    factors: int
-
-    @classmethod
-    def of(cls, others: Floats, precision: Floats, weight: float) -> "_Solver":
-        factors = len(precision)
-        turn = aligned_zeros(padded(factors), padded(factors))
-        whitened = aligned_zeros(len(others), padded(factors))
-
-        def block(start: int, stop: int) -> None:
-            np.matmul(others[start:stop, :factors], turn.T[:factors], out=whitened[start:stop])
-
-        with serial_blas():
-            squares, axes = np.linalg.eigh(precision)
-            turn[:factors, :factors] = (axes / np.sqrt(squares.clip(1e-7 * squares[-1]))).T
-            map_blocks(block, len(others), _ROWS_IN_A_BLOCK)
-        return cls(whitened, turn, weight, factors)
-
-    def solve(self, rows: Rows, error: float) -> Floats:
-        return solve_rows(rows, self.whitened, self.turn, self.weight, error)[:, : self.factors]
 
 
 def _with_average(users: Floats, average: Floats) -> Floats:

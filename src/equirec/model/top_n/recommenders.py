@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from equirec.compute.regression import MAX_FACTORS
 from equirec.data.interactions import Interactions
@@ -183,7 +183,7 @@ class Blend(ListRecommender):
         _require_half_life(self.half_life)
 
     def learn(self, history: Interactions, seed: int) -> BlendRanker:
-        settings = asdict(self) | {"recency": self.recency is not False}
+        settings: dict[str, Any] = asdict(self) | {"recency": self.recency is not False}
         learn = partial(learn_parts, seed=seed, **settings)
         return learn_blend(history, learn, seed, repeats=self.repeats, recency=self.recency)
 
