@@ -10,6 +10,7 @@ import pytest
 
 import equirec
 from equirec.compute.parallel import cpu_quota
+from equirec.reading.single import read_items
 from equirec.storage.folder import write_files
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc, forks and signals")
@@ -43,6 +44,13 @@ def test_where_code_pages_cannot_be_guessed_one_is_asked_for(tmp_path, monkeypat
     with pytest.raises(equirec.InputError, match=r"line 2.*encoding.*cp1252"):
         equirec.load(file)
     assert "Café" in list(equirec.load(file, encoding="cp1252").item_ids)
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8"])
+def test_movielens_needs_no_guess_of_its_code_page(tmp_path, monkeypatch, encoding):
+    monkeypatch.setitem(sys.modules, "chardetng_py", None)
+    (file := tmp_path / "movies.dat").write_text("73::Misérables, Les (1995)::Drama\n", encoding)
+    assert read_items(file)["name"][0] == "Misérables, Les (1995)"
 
 
 def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path):

@@ -72,7 +72,7 @@ def _table(name: str, source: str | Upload) -> Source:
     first = file.content[:200].partition(b"\n")[0]
     if not (first[:1].isdigit() and delimiter.encode() in first):
         return file
-    cells = text_cells(file, None, delimiter)
+    cells = text_cells(file, _encoding(file.content), delimiter)
     if name == "u.item" and len(cells.preview[0]) == 24:
         flags = enumerate(_GENRES_100K.split(), start=5)
         genres = (pl.when(pl.col(str(n)) == "1").then(pl.lit(genre)) for n, genre in flags)
@@ -80,3 +80,13 @@ def _table(name: str, source: str | Upload) -> Source:
         frame = cells.frame.select("0", "1", "2", tags.alias("3"))
         cells = replace(cells, frame=frame, preview=frame_cells(name, frame).preview, parse=None)
     return replace(cells, headers=headers.split())
+
+
+def _encoding(content: bytes) -> str | None:
+    """MovieLens 100K and 1M are in Latin-1, and later sets in UTF-8, which needs no name."""
+    try:
+        if not content.isascii():
+            content.decode()
+    except UnicodeDecodeError:
+        return "latin-1"
+    return None
