@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -245,3 +247,18 @@ def test_numpy_numbers_are_as_good_as_pythons(method):
 def test_too_few_ratings_are_refused():
     with pytest.raises(InputError, match="too few"):
         FairRecommender(group="50-50").fit(tables()["ratings"].gather_every(400))
+
+
+def test_a_run_on_ratings_imports_nothing_that_only_other_jobs_need():
+    script = (
+        "import sys, equirec\n"
+        "model = equirec.FairRecommender(group='gender', folds=2).fit(equirec.sample())\n"
+        "model.report.to_html(), model.to_bytes()\n"
+        "print(*(name for name in sys.modules if name.startswith('equirec.')))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    parts = {part for name in done.stdout.split() for part in name.split(".")}
+    assert "calibrated" in parts
+    assert not parts & {"top_n", "study", "perturb", "assign", "blend", "audit_page"}
