@@ -3,6 +3,8 @@ import pytest
 from equirec import InputError, load
 from equirec.cli.shared.flags import as_flag
 from equirec.reading.formats.files import Upload
+from equirec.reading.single import read_pairs_in_blocks
+from equirec.reading.state import Reading
 
 CLEAN = "user,item,rating\nJoão,10,4.5\n007,10,0\n7,Forró,3\nJoão,Forró,-1\n"
 CLEAN_ROWS = [("007", "10", 0), ("7", "Forró", 3), ("João", "10", 4.5), ("João", "Forró", -1)]
@@ -10,6 +12,12 @@ CLEAN_ROWS = [("007", "10", 0), ("7", "Forró", 3), ("João", "10", 4.5), ("Joã
 
 def file(content, name="table.csv"):
     return Upload(name, content.encode() if isinstance(content, str) else content)
+
+
+def read_pairs(source, reading=None, *, with_prediction=False):
+    return next(
+        read_pairs_in_blocks(source, reading or Reading(), None, with_prediction=with_prediction)
+    )
 
 
 def triples(data, ratings=None):

@@ -19,8 +19,8 @@ import pytest
 from equirec import load
 from equirec.errors import TooLargeError
 from equirec.reading.formats.files import UPLOAD_LIMITS, Upload
-from equirec.reading.single import read_items, read_pairs, read_ratings, read_users
-from tests.reading.support import CLEAN, CLEAN_ROWS, file, refusal, triples
+from equirec.reading.single import read_items, read_ratings, read_users
+from tests.reading.support import CLEAN, CLEAN_ROWS, file, read_pairs, refusal, triples
 
 COLUMNS = ["user", "item", "rating"]
 FRAME = pl.DataFrame(CLEAN_ROWS, {"user": str, "item": str, "rating": float}, orient="row")

@@ -18,6 +18,9 @@ from equirec.data.ids import TEXT
 from equirec.data.interactions import Interactions
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
+from equirec.reading.arranging.ordering import to_interactions, to_ratings
+from equirec.reading.arranging.ranking import to_lists
+from equirec.reading.arranging.roster import Roster, tags_and_attributes
 from equirec.reading.columns import kinds
 from equirec.reading.columns.nested import is_by_row
 from equirec.reading.entries import Entries, read_entries
@@ -25,9 +28,6 @@ from equirec.reading.formats.files import Upload
 from equirec.reading.formats.movielens import movielens_tables
 from equirec.reading.formats.sources import Source
 from equirec.reading.members import read_members
-from equirec.reading.ordering import to_interactions, to_ratings
-from equirec.reading.ranking import to_lists
-from equirec.reading.roster import Roster, tags_and_attributes
 from equirec.reading.state import Reading
 
 # In the order of reading. A column number in the options belongs to the first table with its role.

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import polars as pl
 
-from equirec.data.attributes import FORMULA_ERRORS, MISSING, attribute_text, fold
+from equirec.data.attributes import FORMULA_ERRORS, attribute_text, fold
 from equirec.data.ids import as_text, one_form
 from equirec.errors import TooLargeError
 from equirec.reading.columns.choice import Choice
-from equirec.reading.columns.fit import are_numbers
+from equirec.reading.columns.fit import NO_VALUE, are_numbers
 from equirec.reading.columns.kinds import IDS, ITEMS, Kind
 from equirec.reading.columns.member_id import find_member_roles
 from equirec.reading.columns.names import is_personal, is_summary, rank
@@ -184,7 +184,7 @@ def _is_second_header(choice: Choice) -> bool:
     numeric = [n for n in worded if (below := table.sample(n)[1:]) and all(map(is_number, below))]
     return (
         ids in worded
-        and any(n != ids and fold(first[n]) not in (*MISSING, "na") for n in numeric)
+        and any(n != ids and fold(first[n]) not in NO_VALUE for n in numeric)
         and all(re.search(r"\d", cell) for cell in table.sample(ids)[1:])
         and not any(cell in table.sample(n)[1:] for n, cell in enumerate(first))
         and first[ids] not in choice.reading.known_ids(choice.kind.required[0])

@@ -50,20 +50,12 @@ def read_interactions(source: Source, reading: Reading | None = None) -> pl.Data
     return _entries(source, INTERACTIONS, reading)
 
 
-def read_pairs(
-    source: Source, reading: Reading | None = None, *, with_prediction: bool = False
-) -> pl.DataFrame:
-    """user, item and, if it is asked for, prediction."""
-    return next(read_pairs_in_blocks(source, reading, None, with_prediction=with_prediction))
-
-
 def read_pairs_in_blocks(
-    source: Source, reading: Reading | None, most_rows: int | None, *, with_prediction: bool
+    source: Source, reading: Reading, most_rows: int | None, *, with_prediction: bool
 ) -> Iterator[pl.DataFrame]:
-    """As `read_pairs`, in blocks of one size. All rows are checked at once, and held as codes."""
-    state = reading or Reading()
-    entries = read_entries(source, SCORED_PAIRS if with_prediction else PAIRS, state)
-    state.require_names_met()
+    """user, item and any prediction, in blocks of one size. All rows are checked at once."""
+    entries = read_entries(source, SCORED_PAIRS if with_prediction else PAIRS, reading)
+    reading.require_names_met()
     count = len(entries.users.codes)
     return _frames(entries, blocks=-(-count // most_rows) if most_rows and count else 1)
 
@@ -81,7 +73,7 @@ def read_items(source: Source, reading: Reading | None = None) -> pl.DataFrame:
 def locate_pairs(
     source: Source, user_ids: pl.Series, item_ids: pl.Series, *, with_prediction: bool = False
 ) -> Pairs:
-    """As `read_pairs`, with the ids in the types that they were given in, and their positions."""
+    """The pairs, with ids in the types that they were given in, and their positions."""
     entries = read_entries(source, SCORED_PAIRS if with_prediction else PAIRS, Reading())
     sides = (entries.users, user_ids), (entries.items, item_ids)
     users, items = (positions(coded.ids, known).take(coded.codes) for coded, known in sides)

@@ -67,6 +67,11 @@ class Table:
     def dtype(self, column: int) -> pl.DataType:
         return self.frame.collect_schema()[str(column)]
 
+    def list_columns(self) -> list[int]:
+        """The columns whose cells are lists."""
+        types = self.frame.collect_schema().dtypes()
+        return [n for n, dtype in enumerate(types) if isinstance(dtype, pl.List | pl.Array)]
+
     def title(self, column: int) -> str:
         return self.headers[column] or f"column {column + 1}"
 

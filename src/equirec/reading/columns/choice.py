@@ -1,5 +1,6 @@
 """The roles that a table's columns have so far, and the remedies that would give more."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from equirec.data.attributes import fold
@@ -85,6 +86,19 @@ class Choice:
 
     def remedy_without(self, role: str, when: str) -> Remedy:
         return when, Option("columns", {role: self.reading.adding(role, NO_COLUMN)})
+
+    def note_order(self, roles: Iterable[str]) -> None:
+        """Say where these roles were found in a table without a header."""
+        order = ", ".join(f"{role} in column {self.columns[role] + 1}" for role in roles)
+        self.reading.notes.append(f"{self.table.label} has no header. It was read with {order}.")
+
+    def note_guess(self, role: str) -> None:
+        """Say which column has the role, unless its name or an option says so."""
+        if (reason := self.reasons[role]) not in (BY_NAME, BY_OPTION):
+            title = self.title(self.columns[role])
+            self.reading.notes.append(
+                f"{self.table.label}: {title} was taken as the {role}, {reason}."
+            )
 
     def record(self, rows: int, others: str | None = None) -> None:
         """Tell the reading how this table was read. `others` is the role of the other columns."""

@@ -147,8 +147,7 @@ def by_place(choice: Choice) -> None:
     if len(free) >= len(wanted) and places:
         for role, column in places.items():
             choice.give(role, column, BY_PLACE)
-        order = ", ".join(f"{role} in column {column + 1}" for role, column in places.items())
-        choice.reading.notes.append(f"{table.label} has no header. It was read with {order}.")
+        choice.note_order(places)
 
 
 def _could_be(choice: Choice, role: str, column: int) -> bool:

@@ -12,6 +12,8 @@ from equirec.reading.table import Table, is_number
 
 USUAL_TOP = 100
 """The largest number that is taken for a rating with no name or option to say so."""
+NO_VALUE = (*MISSING, "na")
+"""What stands for no value among numbers, where `NA` cannot be North America."""
 _YES, _NO = "yes true sim oui ja like liked", "no false não non nein dislike disliked"
 ANSWERS = dict.fromkeys(_YES.split(), "1") | dict.fromkeys(_NO.split(), "0")
 _DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b")
@@ -25,7 +27,7 @@ def numbers_in(values: list[str]) -> list[float]:
 
 def are_numbers(values: list[str]) -> bool:
     """Most of those that say anything are. The others are faults, to be named one by one."""
-    said = [value for value in values if value.lower() not in (*MISSING, "na")]
+    said = [value for value in values if value.lower() not in NO_VALUE]
     return 2 * sum(map(is_number, said)) >= len(said) > 0
 
 

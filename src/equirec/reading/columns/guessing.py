@@ -3,8 +3,6 @@
 import re
 from pathlib import PurePath
 
-import polars as pl
-
 from equirec.reading.columns.fit import are_distinct, are_running
 from equirec.reading.columns.kinds import RATINGS
 from equirec.reading.columns.matrix import is_matrix
@@ -60,13 +58,9 @@ def guess_table(source: Source, file: str | None, reading: Reading) -> str:
 
 
 def _has_lists(table: Table, reading: Reading, words: set[str]) -> bool:
-    is_nested = any(
-        isinstance(t, pl.List | pl.Array) for t in table.frame.collect_schema().dtypes()
-    )
     says_so = any(re.match("items?|rec|list", word.lower()) for word in (*table.headers, *words))
-    return (says_so or (is_nested and len(table.headers) == 2)) and unnest(
-        table, reading
-    ) is not table
+    is_one_list = table.list_columns() and len(table.headers) == 2
+    return bool(says_so or is_one_list) and unnest(table, reading) is not table
 
 
 def _repeats_ids(table: Table, has_tags: bool) -> bool:

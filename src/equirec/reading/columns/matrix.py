@@ -8,10 +8,10 @@ from statistics import median
 import numpy as np
 import polars as pl
 
-from equirec.data.attributes import MISSING, fold
+from equirec.data.attributes import fold
 from equirec.data.ids import as_text
 from equirec.errors import InputError, Option
-from equirec.reading.columns.fit import are_distinct, are_ratings, are_running, numbers_in
+from equirec.reading.columns.fit import NO_VALUE, are_distinct, are_ratings, are_running, numbers_in
 from equirec.reading.columns.names import (
     contact_rank,
     is_bare_id,
@@ -61,7 +61,7 @@ def is_matrix(table: Table, reading: Reading) -> bool:
 def are_labels(cells: list[str], ratings: list[float]) -> bool:
     """Whether a matrix's first row or column holds ids, and not ratings like the others."""
     numbers = numbers_in(cells)
-    if any(cell and not is_number(cell) and fold(cell) not in (*MISSING, "na") for cell in cells):
+    if any(cell and not is_number(cell) and fold(cell) not in NO_VALUE for cell in cells):
         return True
     stand_out = are_running(cells) or max(numbers, default=0) > max(ratings, default=0)
     return len(numbers) == len(cells) and are_distinct(cells) and stand_out
@@ -150,7 +150,7 @@ def _parts(table: Table, reading: Reading) -> tuple[int | None, list[int], list[
         ratings = numbers_in([cell for row in table.preview for cell in row[first + 1 :]])
         is_first_ids = are_labels([row[first] for row in table.preview if any(row)], ratings)
         ids = first if is_first_ids and not is_number(header) else None
-    codes = {*MISSING, "na", *reading.missing_codes("rating")}
+    codes = {*NO_VALUE, *reading.missing_codes("rating")}
     others = [n for n in span if n != ids]
     left_out = {n for n in others if _is_attribute(table, n, codes)}
     if _is_form(table):

@@ -19,9 +19,7 @@ def find_member_roles(table: Table, cells: pl.DataFrame, kind: Kind, reading: Re
         choice.give(role, *_id_column(choice, role, cells))
     if table.has_header:
         by_name(choice)
-        if choice.reasons[role] in (BY_IDS, BY_PLACE):
-            title, reason = choice.title(choice.columns[role]), choice.reasons[role]
-            reading.notes.append(f"{table.label}: {title} was taken as the {role}, {reason}.")
+        choice.note_guess(role)
         return choice
     wanted, free = choice.open_roles(), choice.free()
     if kind == ITEMS and len(free) == 1 and len(wanted) == 2:
@@ -30,8 +28,7 @@ def find_member_roles(table: Table, cells: pl.DataFrame, kind: Kind, reading: Re
         wanted.remove("name" if are_tags else "tags")
     for other, column in zip(wanted, free, strict=False):
         choice.give(other, column, BY_PLACE)
-    order = ", ".join(f"{role} in column {n + 1}" for role, n in choice.columns.items())
-    reading.notes.append(f"{table.label} has no header. It was read with {order}.")
+    choice.note_order(choice.columns)
     return choice
 
 
@@ -106,6 +103,5 @@ def _best_match(
     # The other tables' own header for their ids settles it against row numbers.
     if rivals and not (rivals == index and best in named):
         raise either(choice, role, [best, *rivals])
-    return best, BY_NAME if rank(
-        choice.table.headers[best], role, alone=True
-    ) is not None else BY_IDS
+    is_named = rank(choice.table.headers[best], role, alone=True) is not None
+    return best, BY_NAME if is_named else BY_IDS

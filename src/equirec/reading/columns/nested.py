@@ -50,8 +50,7 @@ def _are_arrays(source: Any) -> bool:
 def unnest(table: Table, reading: Reading) -> Table:
     """If one cell holds a user's items in order, give each item a row, with its rank."""
     table = _joined_places(table, reading)
-    types = table.frame.collect_schema()
-    nested = [n for n in range(len(table.headers)) if isinstance(types[str(n)], pl.List | pl.Array)]
+    nested = table.list_columns()
     scores = [n for n in nested if rank(table.headers[n], "score") is not None][: len(nested) - 1]
     lists = [column for column in nested if column not in scores]
     named = [n for n in lists if fold(table.headers[n]) in map(fold, reading.given("item"))]

@@ -4,8 +4,6 @@ A role needs evidence: an option, a known name, ids that match the other tables 
 header, the usual order. Then the values must fit it. Where two readings remain, the reader stops.
 """
 
-import polars as pl
-
 from equirec.errors import InputError, Option
 from equirec.reading.columns import evidence, fit
 from equirec.reading.columns.choice import BY_NAME, BY_OPTION, Choice
@@ -37,9 +35,8 @@ def find_roles(table: Table, kind: Kind, reading: Reading) -> Choice:
         _check_lists(choice)
     for role in IDS:
         _check_vague_id(choice, role)
-        if table.has_header and choice.reasons[role] not in (BY_NAME, BY_OPTION):
-            title, reason = choice.title(choice.columns[role]), choice.reasons[role]
-            reading.notes.append(f"{table.label}: {title} was taken as the {role}, {reason}.")
+        if table.has_header:
+            choice.note_guess(role)
     return choice
 
 
@@ -77,7 +74,7 @@ def _lacking(choice: Choice) -> InputError:
     problem = f"has no {' and no '.join(lacking)} column."
     if not table.has_header:
         problem = f"has no header, and its columns are not plainly {', '.join(kind.required)}."
-    if "rating" in lacking and _has_lists(choice):
+    if "rating" in lacking and (table.list_columns() or evidence.named(choice, "rank")):
         return table.doubt(f"{problem} It looks like ranked lists. {TO_AUDIT_LISTS}")
     if "rating" in lacking and "prediction" in kind.required and table.has_header:
         problem += f" An audit of predictions needs the true ratings. {TO_AUDIT_LISTS}"
@@ -100,13 +97,6 @@ def _could_be_matrix(choice: Choice) -> bool:
     is_long = "item" in choice.columns and "user" in choice.columns
     has_rows = fit.are_distinct(table.sample(0)) or len(table.headers) > 4
     return len(table.headers) > 2 and has_rows and not is_long and fit.are_ratings(cells)
-
-
-def _has_lists(choice: Choice) -> bool:
-    types = choice.table.frame.collect_schema().dtypes()
-    return bool(evidence.named(choice, "rank")) or any(
-        isinstance(t, pl.List | pl.Array) for t in types
-    )
 
 
 def _check_rating(choice: Choice) -> None:

@@ -20,7 +20,8 @@ def as_utf8(file: Upload, encoding: str | None) -> tuple[bytes, tuple[str, ...]]
     if codec == "utf-8" and file.census.is_ascii:
         return content, ()
     try:
-        return content.decode(codec).removeprefix("\ufeff").encode(), ()
+        text = content.decode(codec)
+        return content if codec == "utf-8" else text.removeprefix("\ufeff").encode(), ()
     except LookupError:
         raise InputError(f"There is no encoding {codec!r}. Try utf-8, cp1252 or utf-16.") from None
     except UnicodeError as error:

@@ -7,9 +7,9 @@ import zipfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
-import fastexcel
 import numpy as np
 import polars as pl
 
@@ -18,6 +18,9 @@ from equirec.data.writing import unguarded
 from equirec.errors import InputError
 from equirec.reading.formats.cells import Cells, frame_cells
 from equirec.reading.formats.files import FILE_LIMITS, Archive, Upload, damage
+
+if TYPE_CHECKING:
+    from fastexcel import ExcelSheet
 
 XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _MERGED_DOWN = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})([1-9]\d{0,6}):\1(\d{1,7})["']""")
@@ -30,6 +33,8 @@ def is_workbook(members: Sequence[str]) -> bool:
 
 def sheet_cells(file: Upload) -> Iterator[Cells]:
     """Each sheet that holds anything, hidden or not."""
+    import fastexcel
+
     archive = Archive(file) if file.content.startswith(Archive.SIGNATURE) else None
     is_xlsx = archive and "xl/workbook.xml" in archive.names
     parts = (
@@ -64,7 +69,7 @@ def _merged_down(parts: dict[str, bytes]) -> dict[str, list[tuple[bytes, bytes, 
     }
 
 
-def _texts(sheet: fastexcel.ExcelSheet, spans: list[tuple[bytes, bytes, bytes]]) -> pl.DataFrame:
+def _texts(sheet: "ExcelSheet", spans: list[tuple[bytes, bytes, bytes]]) -> pl.DataFrame:
     """A merged cell counts for each row that has cells of its own, as in pandas' MultiIndex."""
     frame = sheet.to_polars()
     cells = pl.concat(frame.get_columns())

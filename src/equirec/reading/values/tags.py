@@ -23,9 +23,8 @@ def read_tags(items: pl.Series, cells: pl.Series, codes: list[str]) -> pl.Series
 
 def _as_lists(cells: pl.Series) -> pl.Series:
     """`a|b`; a list as Python or JSON prints it; and `a, b` or `a; b` where no cell has a bar."""
-    if isinstance(inner := getattr(cells.dtype, "inner", None), pl.Struct) and "name" in dict(
-        inner
-    ):
+    inner = getattr(cells.dtype, "inner", None)
+    if isinstance(inner, pl.Struct) and "name" in dict(inner):
         return cells.list.eval(pl.element().struct.field("name"))
     if cells.dtype.is_nested():
         return cells

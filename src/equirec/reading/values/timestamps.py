@@ -8,9 +8,9 @@ from equirec.compute.bulk import extremes
 from equirec.data.attributes import MISSING, is_among
 from equirec.data.ids import as_text
 from equirec.errors import InputError, Option
-from equirec.reading.formats.dates import date_formats, in_format, read_dates, with_fixed_widths
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, is_number, shown
+from equirec.reading.values.dates import date_formats, in_format, read_dates, with_fixed_widths
 from equirec.reading.values.numbers import plain_numbers, to_numbers
 
 _LATEST_SECONDS = 1e11

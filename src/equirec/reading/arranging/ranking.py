@@ -6,9 +6,9 @@ from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
 from equirec.data.ranked import RankedLists
 from equirec.errors import InputError
+from equirec.reading.arranging.roster import Roster
 from equirec.reading.columns.kinds import CANDIDATES
 from equirec.reading.entries import Entries
-from equirec.reading.roster import Roster
 from equirec.reading.state import Reading
 from equirec.reading.table import shown
 
@@ -23,13 +23,9 @@ def to_lists(entries: Entries, users: Roster, items: Roster, reading: Reading) -
     ranks, scores = entries.numbers.get("rank"), entries.numbers.get("score")
     if ranks is not None:
         _require_ranks(entries, ranks)
-    keys = (
-        ranks
-        if ranks is not None
-        else -scores
-        if scores is not None
-        else np.arange(0.0, len(listed))
-    )
+        keys = ranks
+    else:
+        keys = np.arange(0.0, len(listed)) if scores is None else -scores
     starts = np.zeros(len(users.ids) + 1, dtype=np.int64)
     np.cumsum(np.bincount(owners, minlength=len(users.ids)), out=starts[1:])
     rows, is_repeat = np.empty(len(listed), np.uint32), np.zeros(len(listed), np.bool_)

@@ -12,8 +12,8 @@ from equirec.compute.parallel import map_blocks
 from equirec.data.interactions import Interactions, ends_pair, merge_pairs
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
+from equirec.reading.arranging.roster import Roster
 from equirec.reading.entries import Entries
-from equirec.reading.roster import Roster
 from equirec.reading.state import Reading
 
 _KEY_BITS = 63
