@@ -1,10 +1,11 @@
 """The classes that a saved model may contain. Loading builds these, and nothing else."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TypeVar, dataclass_transform
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar, dataclass_transform
 
 Class = TypeVar("Class", bound=type)
+Part = TypeVar("Part")
 
 STORABLE: dict[str, type] = {}
 STORED_NAMES: dict[type, str] = {}
@@ -30,3 +31,10 @@ def storable(name: str) -> Callable[[Class], Class]:
         return cls
 
     return register
+
+
+def replace_keeping(part: Part, cached: tuple[str, ...], **changes: Any) -> Part:
+    """As `dataclasses.replace`, with those `cached` properties that the changes leave true."""
+    changed = replace(part, **changes)  # type: ignore[type-var]
+    vars(changed).update({name: vars(part)[name] for name in cached if name in vars(part)})
+    return changed

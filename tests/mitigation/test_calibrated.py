@@ -11,10 +11,10 @@ from equirec.measures.losses import mean_by, user_losses
 from equirec.mitigation.auxiliary import Predictions
 from equirec.mitigation.best import fit_best
 from equirec.mitigation.calibrated import take_steps
+from equirec.mitigation.control_variate import with_other_folds
 from equirec.mitigation.curves import Curves
 from equirec.mitigation.method import Fitted, Sample
 from equirec.mitigation.steps import choose_steps, evidence_of
-from equirec.mitigation.unfolded import with_other_folds
 from equirec.options import Tolerance
 from tests.examples import random_ratings
 

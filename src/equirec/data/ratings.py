@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask, Rows
+from equirec.compute.bulk import compress
 from equirec.compute.compiled import kernel
 from equirec.storable import storable
 
@@ -50,10 +51,10 @@ class Ratings:
 
     def take(self, chosen: Mask) -> "Ratings":
         """The chosen ratings, with every user and item at its old position."""
-        rows = np.flatnonzero(chosen)
-        times = None if self.times is None else self.times[rows]
+        columns = self.users, self.items, self.values, self.times
+        users, items, values, *times = compress(chosen, [c for c in columns if c is not None])
         return Ratings(
-            self.users[rows], self.items[rows], self.values[rows], self.n_users, self.n_items, times
+            users, items, values, self.n_users, self.n_items, times[0] if times else None
         )
 
     def keep_users(self, kept: Mask) -> "Ratings":

@@ -13,12 +13,12 @@ from equirec.groups.combinations import Groupings, renumbered
 from equirec.groups.forming import Groups
 from equirec.mitigation.auxiliary import AuxiliaryModels, Predictions
 from equirec.mitigation.best import BestPrediction, fit_best
+from equirec.mitigation.control_variate import with_other_folds
 from equirec.mitigation.curves import Curves, user_steps
 from equirec.mitigation.joint import JointProblem
-from equirec.mitigation.learning import with_all_folds
 from equirec.mitigation.method import Alternative, Folds, Method, MethodFigures, Sample
+from equirec.mitigation.probes import with_all_folds
 from equirec.mitigation.steps import Steps, choose_steps, evidence_of
-from equirec.mitigation.unfolded import with_other_folds
 from equirec.options import RunOptions
 from equirec.storable import storable
 
@@ -28,7 +28,10 @@ _SHOWN_BUDGETS = (1.0, 2.0, 5.0, 10.0, 20.0)
 
 @storable("Calibration")
 class Calibration:
-    """`codes` gives each user's place in `steps`. The code -1 gets the best prediction."""
+    """`codes` gives each user's place in `steps`. The code -1 gets the best prediction.
+
+    Model files know the auxiliary models as `advisers`, and the best prediction as `blend`.
+    """
 
     advisers: AuxiliaryModels
     blend: BestPrediction

@@ -187,8 +187,8 @@ class JointProblem:
         return ceilings
 
     def _losses(self, steps: Floats) -> Floats:
-        slope, bend = np.where(steps < 0, self._to_mean, self._to_best)
-        return self._base + slope * np.abs(steps) + bend * steps**2
+        table = np.vstack((self._base, self._to_best, self._to_mean))
+        return Curves.from_table(table, self._sizes.astype(int)).at(steps)
 
     def _shrunk(self, each: _Grouping, totals: Floats) -> Floats:
         return each.trust * each.means(totals) + (1 - each.trust) * totals.sum() / self._whole

@@ -34,6 +34,7 @@ class ALS(Recommender):
     """
 
     name: ClassVar[str] = "als"
+    fitted_errors_track: ClassVar[bool] = True
 
     factors: int = 30
     sweeps: int = 6

@@ -23,6 +23,9 @@ class Recommender(Serving, ABC):
     """
 
     name: ClassVar[str]
+    fitted_errors_track: ClassVar[bool] = False
+    """Whether its errors on the ratings that it has learnt rise and fall closely with those on
+    unseen ones. A run on large data then trains fewer folds."""
 
     @abstractmethod
     def learn(self, training: Training) -> Predictor:

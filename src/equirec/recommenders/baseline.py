@@ -24,6 +24,7 @@ class Baseline(Recommender):
     """
 
     name: ClassVar[str] = "baseline"
+    fitted_errors_track: ClassVar[bool] = True
 
     ridge: float = BIAS_RIDGE
 

@@ -43,6 +43,7 @@ class Bayes(Recommender):
     """
 
     name: ClassVar[str] = "bayes"
+    fitted_errors_track: ClassVar[bool] = True
 
     factors: int = 46
     sweeps: int = 36

@@ -18,7 +18,7 @@ from equirec.data.ratings import Ratings
 from equirec.errors import InputError, TooLargeError
 from equirec.reading.formats.sources import Source
 from equirec.reading.single import Pairs, locate_pairs
-from equirec.storable import storable
+from equirec.storable import replace_keeping, storable
 
 Id = str | int | float
 """A user or item. The number 7 and the text "7" are the same id."""
@@ -131,8 +131,9 @@ class Catalogue:
         return lists.with_columns(name=self.item_names.gather(pl.Series(items).replace(-1, None)))
 
     def keep_users(self, kept: Mask) -> "Catalogue":
-        return replace(
+        return replace_keeping(
             self,
+            ("item_positions", "item_list", "given_items", "_tag_codes"),
             user_ids=self.user_ids.filter(kept),
             ratings=self.ratings.keep_users(kept),
             feedback=None if self.feedback is None else self.feedback.keep_users(kept),
@@ -176,7 +177,7 @@ def each_id(ids: Ids) -> Iterable[Id]:
 
 
 def source_column(is_fallback: Mask) -> pl.Series:
-    return _SOURCES[1:].zip_with(pl.Series(is_fallback), _SOURCES[:1])
+    return _SOURCES[is_fallback.astype(np.uint32)]
 
 
 def prediction_table(pairs: Pairs, base: Floats, fair: Floats, is_fallback: Mask) -> pl.DataFrame:

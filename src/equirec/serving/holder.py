@@ -1,11 +1,12 @@
 """What every public model shares: its trained state, and the items that are unavailable."""
 
 import copy
-from typing import Generic, Protocol, Self, TypeVar
+from dataclasses import replace
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
-from equirec.arrays import Ints
+from equirec.arrays import Ints, Mask
 from equirec.data.ids import as_ids, positions
 from equirec.errors import InputError
 from equirec.serving.catalogue import Catalogue, Ids
@@ -63,3 +64,9 @@ class Holder(Generic[State]):
         limited = copy.copy(self)
         limited._unavailable = np.union1d(self._unavailable, found[found >= 0])
         return limited
+
+
+def keep_users_of(state: Any, parts: tuple[str, ...], kept: Mask) -> Any:
+    """A trained state, with each of these parts, where it has them, cut to the kept users."""
+    present = {name: part for name in parts if (part := getattr(state, name)) is not None}
+    return replace(state, **{name: part.keep_users(kept) for name, part in present.items()})

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from equirec.rankers.ordering import best_first, filtered, joined, rows_of, stac
 from equirec.rankers.popular import Popularity
 from equirec.rankers.ranker import USERS_IN_A_BLOCK, Allowed, Ranker, block_size
 from equirec.serving.catalogue import Catalogue
+from equirec.serving.holder import keep_users_of
 from equirec.serving.scorer import Adjustment
 from equirec.storable import storable
 
@@ -142,12 +143,7 @@ class TrainedRanker:
         return Barred.of(users, self.catalogue.rated.by_user)
 
     def keep_users(self, kept: Mask) -> "TrainedRanker":
-        parts: dict[str, Any] = {
-            name: part.keep_users(kept)
-            for name in ("catalogue", "history", "ranker", "adjustment")
-            if (part := getattr(self, name)) is not None
-        }
-        return replace(self, **parts)
+        return keep_users_of(self, ("catalogue", "history", "ranker", "adjustment"), kept)
 
     @cached_property
     def is_known(self) -> Mask:

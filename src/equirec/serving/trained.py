@@ -1,7 +1,6 @@
 """A trained model, and the methods through which users reach it."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +13,7 @@ from equirec.predictors.rater import Rater
 from equirec.rankers.als import Affinities, learn_affinities
 from equirec.reading.formats.sources import Source
 from equirec.serving.catalogue import Catalogue, Ids, prediction_table
-from equirec.serving.holder import Holder
+from equirec.serving.holder import Holder, keep_users_of
 from equirec.serving.lists import Lister
 from equirec.serving.query import Query, rank_candidates
 from equirec.serving.scorer import Adjustment, Scorer
@@ -35,16 +34,11 @@ class Trained:
         return Scorer(self.rater, self.adjustment if fair else None, self.ranker)
 
     def keep_users(self, kept: Mask) -> "Trained":
-        parts: dict[str, Any] = {
-            name: part.keep_users(kept)
-            for name in ("catalogue", "rater", "adjustment", "ranker")
-            if (part := getattr(self, name)) is not None
-        }
-        return replace(self, **parts)
+        return keep_users_of(self, ("catalogue", "rater", "adjustment", "ranker"), kept)
 
 
 class Serving(Holder[Trained]):
-    """`predict` and `recommend`, shared by FairRecommender and the plain recommenders."""
+    """`predict` and `recommend`, shared by fair and plain models of ratings."""
 
     def predict(self, pairs: Source) -> pl.DataFrame:
         """Predict the rating of given pairs. For top-N lists, use `recommend`.

@@ -16,8 +16,8 @@ from equirec.data.splits import Parts, fold_numbers, split_for_judging
 from equirec.evaluation.figures import plain
 from equirec.groups.combinations import Groupings
 from equirec.mitigation.auxiliary import AuxiliaryModels, Predictions, learn_auxiliary, out_of_fold
-from equirec.mitigation.learning import draw_probes
 from equirec.mitigation.method import Fitted, Folds, MethodFigures, Probes, Sample
+from equirec.mitigation.probes import draw_probes
 from equirec.model.ratings.list_trial import try_lists
 from equirec.model.ratings.matrix import MAX_REPORTED_CELLS, polarisation
 from equirec.model.ratings.repair import method_of, repairable_groupings, visible_scale
@@ -90,8 +90,7 @@ class Job:
         needs_probes = with_auxiliary and folds is not None and options.objective == "fairness"
         probes = draw_probes(parts.seen, options.seed) if needs_probes else None
         trained = 0 if folds is None else options.folds
-        # A class of the user's own may answer anything for a pair that it has learnt.
-        if with_auxiliary and not isinstance(recommender, Own):
+        if with_auxiliary and recommender.fitted_errors_track:
             trained = min(trained, math.ceil(trained * _ENOUGH_OUT_OF_FOLD / len(parts.seen)))
         return cls(
             recommender, everything, scale, with_auxiliary, folds, trained, probes=probes or None

@@ -16,7 +16,7 @@ from equirec.data.dataset import Scale
 from equirec.data.ratings import Ratings
 from equirec.predictors.factors.side import SideEffects
 from equirec.predictors.predictor import Predictor
-from equirec.storable import storable
+from equirec.storable import replace_keeping, storable
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class FactorModel(Predictor):
         return replace(self, users=_stored(vectors, active, one_at=self.factors + 1))
 
     def keep_users(self, kept: Mask) -> "FactorModel":
-        return replace(self, users=self.users[kept])
+        return replace_keeping(self, ("_item_columns",), users=self.users[kept])
 
     @cached_property
     def _item_columns(self) -> Floats:
