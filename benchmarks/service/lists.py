@@ -14,7 +14,7 @@ from equirec.data.writing import csv_bytes
 from equirec.reading.single import read_items, read_ratings, read_users
 from tests.service.support import MUSIC, await_run, new_database, ok, serving, start
 
-SECONDS, CONNECTIONS, USERS = 3, 32, 6040
+SECONDS, CONNECTIONS, USERS = 2, 32, 6040
 PATH = f"{MUSIC}/users/%d/recommendations?n=10"
 
 

@@ -7,9 +7,11 @@ import argparse
 import json
 import random
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -28,7 +30,7 @@ from equirec.data.writing import csv_bytes
 from tests.service.support import MUSIC, add_sample, await_run, ok, serving, start, wait_for
 
 SECONDS, READERS, WRITERS = 4, 16, 64
-ROW_WRITES, ITEM_WRITES, OTHER_READS = 50, 5, 100
+ROW_WRITES, ITEM_WRITES, READS = 50, 5, 100
 LISTS = lists(f"{MUSIC}/users/%d/recommendations?n=10", USERS)
 
 Figures = Iterator[tuple[str, str]]
@@ -64,6 +66,11 @@ class Site:
             return int(connection.execute("SELECT pg_current_wal_lsn() - '0/0'").fetchone()[0])
 
 
+def read_list(project: str, prefix: str, users: int) -> tuple[str, str, Any]:
+    user, fresh = random.randint(1, users), random.random()
+    return "GET", f"{project}/users/{prefix}{user}/recommendations?v={fresh}", None
+
+
 def traffic(site: Site) -> Figures:
     def withdrawal() -> tuple[str, str, Any]:
         return "POST", f"{MUSIC}/items", [{"item": random.randint(1, ITEMS), "available": False}]
@@ -77,11 +84,15 @@ def traffic(site: Site) -> Figures:
         steadily(site.url, withdrawal, ITEM_WRITES, clients=1) as items,
     ):
         beside = saturate(site.url, LISTS, READERS, SECONDS)
+        written = f"{len(rows) / SECONDS:.0f} + {len(items) / SECONDS:.0f}"
+        with steadily(site.url, partial(read_list, MUSIC, "", USERS), READS, clients=10) as times:
+            time.sleep(3)
     yield "Lists/s, alone", f"{alone.rate:,.0f}"
     yield "Lists/s, beside writes", f"{beside.rate:,.0f} ({beside.rate / alone.rate:.0%})"
-    yield "Those writes/s", f"{len(rows) / SECONDS:.0f} + {len(items) / SECONDS:.0f}"
+    yield "Those writes/s", written
     yield "p99, alone", f"{alone.p99:.0f} ms"
     yield "p99, beside writes", f"{beside.p99:.0f} ms"
+    yield f"p99 of {READS} lists/s, beside writes", f"{np.percentile(times, 99):.0f} ms"
     yield "Single-row writes/s", site.single_writes(SECONDS)
 
 
@@ -120,10 +131,6 @@ def neighbour(site: Site) -> Figures:
     rows = large.tables()[site.table].head(300_000)
     file = csv_bytes(rows.with_columns(rows["item"].shuffle(0), user=rows["user"] % 500 + 1))
 
-    def read() -> tuple[str, str, Any]:
-        user, fresh = random.randint(1, 200), random.random()
-        return "GET", f"{other}/users/u{user}/recommendations?v={fresh}", None
-
     def load_model() -> None:
         ok(client.post(f"{MUSIC}/runs/{kept}/activate"))
         site.list(1)
@@ -151,7 +158,7 @@ def neighbour(site: Site) -> Figures:
         "a run": train,
     }
     for name, task in work.items():
-        with steadily(site.url, read, OTHER_READS, clients=10) as times:
+        with steadily(site.url, partial(read_list, other, "u", 200), READS, clients=10) as times:
             task()
         yield f"Beside {name}", "{:.0f} ms, {:.0f} ms".format(*np.percentile(times, [99, 100]))
 
@@ -198,8 +205,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         models = {kind: large.trained(kind, asked.models or Path(folder)) for kind in asked.kinds}
     for kind, database in product(asked.kinds, asked.databases):
-        figures = measure(servers[database], kind, models[kind], asked.parts)
-        columns[f"{kind.capitalize()}, {database}"] = dict(figures)
+        column = columns[f"{kind.capitalize()}, {database}"] = {}
+        for name, figure in measure(servers[database], kind, models[kind], asked.parts):
+            print(f"{kind}, {database}: {name}: {figure}", file=sys.stderr)
+            column[name] = figure
     names = dict.fromkeys(name for column in columns.values() for name in column)
     print_table(["", *columns], ([n, *(c.get(n, "") for c in columns.values())] for n in names))
     if "cornac" in asked.parts:

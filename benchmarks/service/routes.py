@@ -3,15 +3,16 @@
 Name `ratings` or `interactions` to measure only that kind of project.
 """
 
+import statistics
 import sys
 from collections.abc import Callable
-from itertools import count, product
+from itertools import product
 
 import httpx
 
 from benchmarks.service.lists import movielens_server
-from benchmarks.service.upload import database_servers
-from benchmarks.support import duration, print_table, timed
+from benchmarks.service.upload import database_servers, seconds
+from benchmarks.support import duration, print_table
 from tests.service.support import MUSIC
 
 
@@ -60,13 +61,15 @@ REQUESTS = {"ratings": ON_RATINGS, "interactions": ON_INTERACTIONS}
 
 
 def time_request(client: httpx.Client, request: Callable[[int], tuple]) -> str:
-    numbers = count(1)
+    def send(number: int) -> float:
+        method, path, body = request(number)
+        if path.startswith("/fairness"):  # Something new has come, so no earlier figure holds.
+            kind, make = ("feedback", rows) if "group" in path else ("events", events)
+            client.post(f"{MUSIC}/{kind}", json=make(200 + number, 1)).raise_for_status()
+        return seconds(lambda: client.request(method, MUSIC + path, json=body).raise_for_status())
 
-    def send() -> None:
-        method, path, body = request(next(numbers))
-        client.request(method, MUSIC + path, json=body).raise_for_status()
-
-    return duration(timed(send, repeats=5)[0])
+    send(1)
+    return duration(statistics.median(map(send, range(2, 7))))
 
 
 def main() -> None:

@@ -25,6 +25,7 @@ from equirec.model.fair import FairRecommender
 from equirec.service.core import Service
 from equirec.service.jobs.training import execute_run
 from equirec.service.settings import Settings
+from equirec.service.store.results.models import read_model
 from equirec.service.store.tables import metadata
 
 ADMIN_KEY = "an-admin-key-for-tests-only"
@@ -130,6 +131,11 @@ def during_training(monkeypatch, action):
     monkeypatch.setattr(FairRecommender, "fit", interrupted)
 
 
+def stored_model(service, run):
+    with service.database.read() as connection:
+        return read_model(connection, run["id"])
+
+
 def stored_text(service):
     """Everything in the service's tables, models included."""
     with service.database.read() as connection:
@@ -193,7 +199,7 @@ class Process:
                 env=os.environ | {"EQUIREC_ADMIN_KEY": ADMIN_KEY} | (env or {}),
                 stdout=log,
                 stderr=log,
-                start_new_session=True,
+                process_group=0,
             )
 
     @property

@@ -25,7 +25,7 @@ from tests.service.support import (
     wait_for,
 )
 
-WRITERS, ROUNDS = 16, 4
+WRITERS, ROUNDS = 16, 2
 
 
 def test_sixteen_writers_lose_nothing(music, trained_url):

@@ -8,7 +8,6 @@ import pytest
 from equirec.service.data import erasure
 from equirec.service.jobs.training import execute_run
 from equirec.service.store import runs
-from equirec.service.store.results.models import read_model
 from tests.service.support import (
     MUSIC,
     during_training,
@@ -19,6 +18,7 @@ from tests.service.support import (
     read_run,
     serving_run,
     start,
+    stored_model,
     stored_text,
     train,
     wait_for,
@@ -37,11 +37,6 @@ def service(music):
     ok(music.post(f"{MUSIC}/ratings", json=rows[:25]))
     ok(music.post(f"{MUSIC}/feedback", json=rows[25:]))
     return music.app.state.service
-
-
-def stored_model(service, run):
-    with service.database.read() as connection:
-        return read_model(connection, run["id"])
 
 
 def vectors(model, user):

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from equirec.service.store import tables
-from equirec.service.store.results.models import read_model
 from tests.service.support import (
     MUSIC,
     add_sample,
@@ -15,6 +14,7 @@ from tests.service.support import (
     read_run,
     serving_run,
     small_sample,
+    stored_model,
     train,
 )
 
@@ -26,8 +26,7 @@ def fairness(client, **query):
 
 
 def stored_groups(client, run):
-    with client.app.state.service.database.read() as connection:
-        model = read_model(connection, run["id"])
+    model = stored_model(client.app.state.service, run)
     (groups,) = model.groupings
     names = [groups.names[code] for code in groups.codes]
     return dict(zip(model.trained.catalogue.user_ids, names, strict=True))

@@ -8,8 +8,7 @@ import pytest
 
 from equirec.data.sample import play_tables
 from equirec.data.writing import csv_bytes
-from equirec.service.store.results.models import read_model
-from tests.service.support import MUSIC, new_key, ok, on_sqlite, stored_text, train
+from tests.service.support import MUSIC, new_key, ok, on_sqlite, stored_model, stored_text, train
 from tests.storage.support import assert_same
 
 EVENTS = f"{MUSIC}/events"
@@ -83,8 +82,7 @@ def test_each_kind_of_project_refuses_what_belongs_to_the_other(api):
 
 
 def test_lists_follow_new_events_and_candidates_are_reranked(api, live):
-    with api.app.state.service.database.read() as connection:
-        model = read_model(connection, live["id"])
+    model = stored_model(api.app.state.service, live)
 
     def expected(user, *had, **options):
         view = model.for_user(user, interactions=dict.fromkeys(had, 1.0))
@@ -140,10 +138,8 @@ def test_events_are_judged_against_the_lists_that_were_live(api, live):
     assert list(other["groupings"]) == ["plan", "gender"]
     assert "today's attributes" in other["notes"][-1]
 
-    with api.app.state.service.database.read() as connection:
-        expected = read_model(connection, live["id"]).without_users("u111")
+    expected = stored_model(api.app.state.service, live).without_users("u111")
     ok(api.delete(f"{MUSIC}/users/u111"), 204)
-    with api.app.state.service.database.read() as connection:
-        assert_same(read_model(connection, live["id"]), expected)
+    assert_same(stored_model(api.app.state.service, live), expected)
     assert "u111" not in stored_text(api.app.state.service)
     ok(api.get(f"{MUSIC}/users/u111/recommendations"), 404)

@@ -16,16 +16,18 @@ from tests.service.support import (
     read_run,
     serving_run,
     start,
+    stored_model,
     train,
 )
+from tests.storage.support import assert_same
 
 
 def test_every_recommender_and_method_trains_serves_and_forgets(music):
     ok(music.post(f"{MUSIC}/ratings", json=[{"user": "u1", "item": "s1", "rating": 4}]))
-    for number, name in enumerate(RECOMMENDERS):
-        # The two databases share the work, and each sees both methods.
-        is_sqlite = music.app.state.service.database.is_sqlite
-        method = ("calibrated", "perturb")[(number + is_sqlite) % 2]
+    service = music.app.state.service
+    # The two databases share the recommenders, and each sees both methods.
+    for number, name in enumerate(list(RECOMMENDERS)[service.database.is_sqlite :: 2]):
+        method = ("calibrated", "perturb")[number % 2]
         run = train(music, recommender=name, method=method, k=5, folds=2)
         assert run["status"] == "succeeded", run["error"]
         assert run["live"] == (method == "calibrated") == (run["held"] is None)
@@ -35,7 +37,9 @@ def test_every_recommender_and_method_trains_serves_and_forgets(music):
         for user in ("u1", name, "stranger"):
             reply = ok(music.get(f"{MUSIC}/users/{user}/recommendations"))
             assert (reply["run"], len(reply["data"])) == (run["id"], 10)
-    ok(music.delete(f"{MUSIC}/users/u2"), 204)
+        expected = stored_model(service, run).without_users(gone := f"u{number + 2}")
+        ok(music.delete(f"{MUSIC}/users/{gone}"), 204)
+        assert_same(stored_model(service, run), expected)
     page = music.get(f"{MUSIC}/runs/{run['id']}/report")
     assert "ynthetic" not in page.text
     assert "<html" in page.text

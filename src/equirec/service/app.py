@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager
 from functools import cache, partial
 from weakref import WeakValueDictionary
 
-from anyio import to_thread
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.middleware.cors import CORSMiddleware
@@ -14,7 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from equirec import __version__
 from equirec.service.api import openapi, problems
 from equirec.service.api.edge import Edge
-from equirec.service.api.lanes import THREADS, Lanes
+from equirec.service.api.lanes import Lanes, provide_threads
 from equirec.service.api.lists import ListsFirst
 from equirec.service.api.metrics import Metrics
 from equirec.service.api.routes import keys, operations, projects, rows, runs, serving
@@ -98,7 +97,7 @@ class _Extensions:
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    to_thread.current_default_thread_limiter().total_tokens = THREADS
+    provide_threads()
     app.state.standings = standings(app.state.service.database)
     yield
     await app.state.standings.close()

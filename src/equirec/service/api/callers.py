@@ -11,6 +11,7 @@ from equirec.service.api.lanes import lane_of
 from equirec.service.core import Service
 from equirec.service.settings import MAX_PAGE
 from equirec.service.store.keys import Key, Role
+from equirec.service.store.standing import Standing
 
 _scheme = HTTPBearer(auto_error=False, scheme_name="key", description="An API key.")
 
@@ -27,6 +28,15 @@ def secret_of(request: Request) -> str | None:
 def address_of(request: Request) -> str:
     client = request.scope.get("client")
     return client[0] if client else ""
+
+
+async def permitted_standing(request: Request, role: Role, project_id: str, user: str) -> Standing:
+    """For the paths around FastAPI: one query says who calls, and what has changed."""
+    state, digest = request.app.state, access.digest_of(secret_of(request))
+    standing: Standing = await state.standings.ask((digest, project_id, user))
+    access.admit(state.service, digest, address_of(request), is_known=standing.role is not None)
+    access.authorize(standing, role, project_id)
+    return standing
 
 
 TheService = Annotated[Service, Depends(service_of)]

@@ -3,16 +3,18 @@
 A request waits for its turn on the event loop, where it holds neither.
 """
 
+import asyncio
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, nullcontext
 from typing import Literal
 from weakref import WeakValueDictionary
 
-from anyio import Semaphore
+from anyio import Semaphore, to_thread
 
 Lane = Literal["serving", "reading", "writing"]
 
-THREADS = 200
+_THREADS = 200
 """Writers who wait for a lock each hold one, and must leave enough for all readers."""
 
 _AT_ONCE_IN_A_PROJECT = 3
@@ -35,3 +37,12 @@ class Lanes:
 def lane_of(role: str, method: str) -> Lane:
     """Of a request that needs this role."""
     return "serving" if role == "read" else "reading" if method == "GET" else "writing"
+
+
+def provide_threads() -> None:
+    """For FastAPI, which uses AnyIO's; and for the paths around it, which use the loop's own.
+
+    AnyIO takes three rounds of the event loop for a call, and under load that would set the p99.
+    """
+    to_thread.current_default_thread_limiter().total_tokens = _THREADS
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))

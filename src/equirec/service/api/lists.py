@@ -11,7 +11,6 @@ from functools import lru_cache
 from typing import Any
 
 from pydantic import TypeAdapter
-from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import QueryParams, State
 from starlette.requests import Request
 from starlette.responses import Response
@@ -21,7 +20,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from equirec.errors import EquirecError
 from equirec.service import access
 from equirec.service.api import edge  # noqa: F401 (registers `:id`)
-from equirec.service.api.callers import address_of, secret_of
+from equirec.service.api.callers import permitted_standing
 from equirec.service.api.problems import problem_for
 from equirec.service.live.held import Live
 from equirec.service.rows import ListQuery, parse
@@ -57,10 +56,7 @@ class ListsFirst:
 async def answer(request: Request) -> Response:
     state, project_id, user = request.app.state, *request.path_params.values()
     service, query_text = state.service, request.scope["query_string"]
-    digest = access.digest_of(secret_of(request))
-    standing = await state.standings.ask((digest, project_id, user))
-    access.admit(service, digest, address_of(request), is_known=standing.role is not None)
-    access.authorize(standing, "read", project_id)
+    standing = await permitted_standing(request, "read", project_id, user)
     with_base, version = access.holds(standing, "write"), standing.user_version
 
     live = service.live.held(standing.project_number)
@@ -79,13 +75,15 @@ async def answer(request: Request) -> Response:
         else live.news.get((user, version))
     )
     if news is None:
-        live, news = await run_in_threadpool(answers.read_news, service, project_id, user)
+        live, news = await asyncio.to_thread(answers.read_news, service, project_id, user)
         if news.version is not None:
             _remember(live.news, (user, news.version), news)
     if live.list_seconds < _INLINE_SECONDS:
         served = _from_model(live, user, news, query)
     else:
-        served = await run_in_threadpool(_from_model, live, user, news, query)
+        # More threads would only fight for the GIL.
+        async with state.lanes.turn(project_id, "serving"):
+            served = await asyncio.to_thread(_from_model, live, user, news, query)
     reply = served.to_json(with_base)
     # Someone with no row has no version: nothing would tell when their reply went stale.
     if version is not None and len(reply) + len(query_text) <= _LONGEST_HELD:
@@ -101,7 +99,7 @@ async def _refreshed(state: State, project_id: str, standing: Standing) -> Live:
         if live.is_current(standing.live_run, standing.revision, standing.items_version):
             return live
     if not (task := state.refreshing.get(project_id)) or task.done():
-        task = asyncio.create_task(run_in_threadpool(answers.current, state.service, project_id))
+        task = asyncio.create_task(asyncio.to_thread(answers.current, state.service, project_id))
         state.refreshing[project_id] = task
     return await asyncio.shield(task)
 

@@ -8,7 +8,6 @@ import asyncio
 import re
 from typing import Any
 
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -16,8 +15,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from equirec.errors import EquirecError
-from equirec.service import access
-from equirec.service.api.callers import address_of, secret_of
+from equirec.service.api.callers import permitted_standing
 from equirec.service.api.problems import problem_for
 from equirec.service.core import Service
 from equirec.service.data.batches import write_together
@@ -58,10 +56,8 @@ class SmallWritesFirst:
         return await response(scope, receive, send)
 
     async def _answer(self, request: Request, project_id: str, kind: Any) -> Written:
-        state, digest = request.app.state, access.digest_of(secret_of(request))
-        standing = await state.standings.ask((digest, project_id, ""))
-        access.admit(state.service, digest, address_of(request), is_known=standing.role is not None)
-        access.authorize(standing, "write", project_id)
+        await permitted_standing(request, "write", project_id, user="")
+        state = request.app.state
         rows = parse(ROWS[kind], await request.body())
         outcome = asyncio.get_running_loop().create_future()
         if (project_id, kind) not in self._waiting:
@@ -79,7 +75,7 @@ class SmallWritesFirst:
             bodies = [rows for rows, _ in batch]
             outcomes: list[Any]
             try:
-                outcomes = await run_in_threadpool(
+                outcomes = await asyncio.to_thread(
                     write_together, service, project_id, kind, bodies
                 )
             except FAILURES as error:

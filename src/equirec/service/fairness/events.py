@@ -1,11 +1,9 @@
 """What live fairness needs of a project's events, which are too many to read at each request."""
 
-import threading
-from collections import OrderedDict
-
 import polars as pl
 import sqlalchemy as sa
 
+from equirec.service.fairness.memory import Memory
 from equirec.service.store.bulk import read_frame
 from equirec.service.store.paging import count
 from equirec.service.store.projects import Project
@@ -13,10 +11,7 @@ from equirec.service.store.reading import matching
 from equirec.service.store.runs import Run
 from equirec.service.store.tables import events, live_lists
 
-_ROWS_HELD = 5_000_000
-
-_audiences: OrderedDict[tuple[str, int], pl.DataFrame] = OrderedDict()
-_audiences_lock = threading.Lock()
+_audiences = Memory[pl.DataFrame](size=len, most=5_000_000)
 
 
 def events_beside_lists(connection: sa.Connection, project: Project) -> pl.DataFrame:
@@ -38,12 +33,6 @@ def run_audiences(connection: sa.Connection, project: Project, run: Run) -> pl.D
     seen = matching(events, project), events.c.version <= (run.data_version or 0)
     # Those events can only be deleted, so their number tells whether an earlier answer holds.
     key = run.id, count(connection, events.select().where(*seen))
-    if (found := _audiences.get(key)) is None:
-        pairs = sa.select(*events.c["user", "item"]).where(*seen).distinct().subquery()
-        query = sa.select(pairs.c.item, sa.func.count().label("users")).group_by(pairs.c.item)
-        found = read_frame(connection, query)
-        with _audiences_lock:
-            _audiences[key] = found
-            while sum(map(len, _audiences.values())) > _ROWS_HELD:
-                _audiences.popitem(last=False)
-    return found
+    pairs = sa.select(*events.c["user", "item"]).where(*seen).distinct().subquery()
+    query = sa.select(pairs.c.item, sa.func.count().label("users")).group_by(pairs.c.item)
+    return _audiences.recall(key, lambda: read_frame(connection, query))

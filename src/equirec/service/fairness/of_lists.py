@@ -26,11 +26,10 @@ from equirec.groups.forming import Groups, form_groups
 from equirec.groups.providers import Providers, form_providers
 from equirec.measures.lists import LIST_MEASURES
 from equirec.report.top_n import sentences
-from equirec.service.core import Service
 from equirec.service.data.snapshot import read_snapshot
 from equirec.service.errors import invalid_field
 from equirec.service.fairness.events import events_beside_lists, run_audiences
-from equirec.service.fairness.of_ratings import MAX_SLICES, Period, period_start
+from equirec.service.fairness.of_ratings import MAX_SLICES, Period, period_start, run_number
 from equirec.service.live.membership import apart_by_origin, spec_key, with_kept_groups
 from equirec.service.store.bulk import read_frame
 from equirec.service.store.projects import Project
@@ -80,22 +79,18 @@ class ListFairness(ComparedLists):
 
 
 def measure(
-    service: Service, project_id: str, specs: list[str], period: Period = "day"
+    connection: sa.Connection, project: Project, specs: list[str], period: Period
 ) -> ListFairness:
-    """By each of these groupings; or, given none, by the live run's."""
-    with service.reading(project_id) as (connection, project):
-        if not specs and project.live_run:
-            specs = get_run(connection, project.live_run).specs
-        lists = read_frame(connection, live_lists.select().where(matching(live_lists, project)))
-        runs = {run_id: get_run(connection, run_id) for run_id in lists["run"].unique()}
-        events = _judged(events_beside_lists(connection, project), lists, runs)
-        facts = {"group": specs, "period": period, "not_judged": project.n_events - len(events)}
-        if events.is_empty():
-            return ListFairness.model_validate(facts)
-        judged = events["user", "item", "count", "timestamp"]
-        data = read_snapshot(connection, project_id, judged).dataset()
-        study = _Study(connection, project, data, lists, runs, list(dict.fromkeys(specs)))
-        return ListFairness.model_validate(facts | _figures(study, events, period))
+    lists = read_frame(connection, live_lists.select().where(matching(live_lists, project)))
+    runs = {run_id: get_run(connection, run_id) for run_id in lists["run"].unique()}
+    events = _judged(events_beside_lists(connection, project), lists, runs)
+    facts = {"group": specs, "period": period, "not_judged": project.n_events - len(events)}
+    if events.is_empty():
+        return ListFairness.model_validate(facts)
+    judged = events["user", "item", "count", "timestamp"]
+    data = read_snapshot(connection, project.id, judged).dataset()
+    study = _Study(connection, project, data, lists, runs, list(dict.fromkeys(specs)))
+    return ListFairness.model_validate(facts | _figures(study, events, period))
 
 
 def _figures(study: "_Study", events: pl.DataFrame, period: Period) -> dict[str, Any]:
@@ -116,12 +111,10 @@ def _figures(study: "_Study", events: pl.DataFrame, period: Period) -> dict[str,
 
 def _judged(events: pl.DataFrame, lists: pl.DataFrame, runs: dict[str, Run]) -> pl.DataFrame:
     """Those that came beside a list, unless their item was had before and lists leave such out."""
-    numbers = {run.id: run.number for run in runs.values()}
     repeating = [run.id for run in runs.values() if run.options["repeats"]]
     events = events.join(lists.select("user", "version", "run"), on=("user", "version"))
-    number = pl.col("run").replace_strict(numbers, default=None, return_dtype=pl.Int64)
     return events.filter(pl.col("is_first") | pl.col("run").is_in(repeating)).with_columns(
-        number=number
+        number=run_number(runs)
     )
 
 

@@ -17,8 +17,8 @@ from equirec.evaluation.ratings.errors import Errors, compare
 from equirec.groups.forming import Groups
 from equirec.report import findings
 from equirec.report.ratings.audit_page import verdict_sentence
-from equirec.service.core import Service
 from equirec.service.errors import invalid_field
+from equirec.service.fairness.memory import Memory
 from equirec.service.fairness.regrouping import regroup
 from equirec.service.live.membership import apart_by_origin, spec_key, with_kept_groups
 from equirec.service.settings import LAST_SECOND
@@ -34,6 +34,7 @@ _EVERY = {"day": "1d", "week": "1w", "month": "1mo"}
 _DATES = (-62_135_596_800 + 7 * 86_400, LAST_SECOND)
 """The seconds of the years 1 to 9999. Feedback with another timestamp is dated by its arrival."""
 _NO_GROUP = "no group"
+_slices = Memory[dict[str, Any]](size=lambda block: 1 + len(block["groups"]), most=20_000)
 
 
 class Figures(BaseModel):
@@ -80,19 +81,22 @@ class Fairness(Compared):
 
 
 def measure(
-    service: Service, project_id: str, specs: list[str], period: Period = "day"
+    connection: sa.Connection, project: Project, specs: list[str], period: Period
 ) -> Fairness:
-    """By each of these groupings; or, given none, by the live run's."""
-    with service.reading(project_id) as (connection, project):
-        if not (specs or project.live_run):
-            raise invalid_field("group", "name one, since there is no live run to take it from")
-        specs = specs or get_run(connection, project.live_run or "").specs
-        rows = judged_feedback(connection, project)
-        runs = {run_id: get_run(connection, run_id) for run_id in rows["run"].unique()}
-        studies = [_study(connection, project, spec, rows, runs, len(specs)) for spec in specs]
+    if not specs:
+        raise invalid_field("group", "name one, since there is no live run to take it from")
+    rows = judged_feedback(connection, project)
+    runs = {run_id: get_run(connection, run_id) for run_id in rows["run"].unique()}
+    studies = [_study(connection, project, spec, rows, runs, len(specs)) for spec in specs]
     facts = {"period": period, "not_judged": project.n_feedback - len(rows)}
     first, *further = (study.figures(period) | facts for study in studies)
     return Fairness.model_validate(first | {"further": further})
+
+
+def run_number(runs: dict[str, Run]) -> pl.Expr:
+    """Of each row's `run`. A later run has a higher one."""
+    numbers = {run.id: run.number for run in runs.values()}
+    return pl.col("run").replace_strict(numbers, default=None, return_dtype=pl.Int64)
 
 
 def period_start(period: Period, otherwise: pl.Expr) -> pl.Expr:
@@ -136,10 +140,22 @@ class _Study:
 
     def _compared(self, rows: pl.DataFrame, with_empty: bool = False) -> dict[str, Any]:
         with_empty = with_empty and rows["origin"].n_unique() == 1
+        present = set(rows["group"].unique())
+        extra = [name for name in self.order if with_empty and name not in present]
+        # The rows name their project and their runs.
+        key = (
+            self.spec,
+            self.groupings,
+            (*self.order,),
+            (*extra,),
+            rows.hash_rows().to_numpy().sum(),
+        )
+        return _slices.recall(key, lambda: self._worked_out(rows, extra))
+
+    def _worked_out(self, rows: pl.DataFrame, extra: list[str]) -> dict[str, Any]:
         rows = rows.with_columns(apart_by_origin(rows))
         group_loss = self.runs[rows["run"][rows["number"].arg_max() or 0]].options["group_loss"]
         ungrouped = rows.filter(pl.col("group").is_null()).with_columns(group=pl.lit(_NO_GROUP))
-        extra = self.order if with_empty else []
         blocks = self._blocks(rows, group_loss, extra)
         for block in blocks.values():
             listed = [name for name in self.order if name in block["groups"]]
@@ -185,9 +201,7 @@ def _study(
     runs: dict[str, Run],
     groupings: int,
 ) -> _Study:
-    numbers = {run.id: run.number for run in runs.values()}
-    number = pl.col("run").replace_strict(numbers, default=None, return_dtype=pl.Int64)
-    rows = with_kept_groups(rows, spec).with_columns(number=number)
+    rows = with_kept_groups(rows, spec).with_columns(number=run_number(runs))
     theirs, others = rows.filter("is_kept"), rows.remove("is_kept")
     order, notes = _order(connection, spec, theirs), []
     if len(others):

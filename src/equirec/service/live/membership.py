@@ -24,9 +24,9 @@ def groups_of(
     by_spec = {
         groups.spec: _names(connection, project, model, groups, pairs) for groups in model.groupings
     }
-    rows = zip(*by_spec.values(), strict=True)
-    texts = [to_json(dict(zip(by_spec, names, strict=True))) for names in rows]
-    return pl.Series("groups", texts, pl.String)
+    rows = list(zip(*by_spec.values(), strict=True))
+    texts = {names: to_json(dict(zip(by_spec, names, strict=True))) for names in set(rows)}
+    return pl.Series("groups", [texts[names] for names in rows], pl.String)
 
 
 def with_kept_groups(rows: pl.DataFrame, spec: str) -> pl.DataFrame:

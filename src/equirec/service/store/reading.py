@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -169,7 +170,8 @@ def rows_among(
     connection: sa.Connection, query: sa.Select[Any], column: sa.Column[str], ids: list[str]
 ) -> list[sa.Row[Any]]:
     """The rows of `query` whose `column` is one of any number of `ids`."""
-    return [row for few in batches(ids) for row in connection.execute(query.where(column.in_(few)))]
+    results = (connection.execute(query.where(column.in_(few))).all() for few in batches(ids))
+    return list(chain.from_iterable(results))
 
 
 def batches(ids: list[str]) -> Iterator[list[str]]:

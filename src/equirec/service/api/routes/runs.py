@@ -8,6 +8,7 @@ from fastapi.responses import HTMLResponse
 from equirec.service.api import replies
 from equirec.service.api.callers import Administered, Cursor, Limit, TheService, Writable
 from equirec.service.fairness import of_lists, of_ratings
+from equirec.service.fairness.measuring import measure
 from equirec.service.jobs import runs
 from equirec.service.rows import NewRun, Specs
 from equirec.service.store import runs as stored
@@ -74,5 +75,4 @@ def read_fairness(
     period: of_ratings.Period = "day",
 ) -> of_ratings.Fairness | of_lists.ListFairness:
     """The predictions, or the lists, that were live when each feedback or event came."""
-    is_rated = service.project(project_id).kind == "ratings"
-    return (of_ratings if is_rated else of_lists).measure(service, project_id, group, period)
+    return measure(service, project_id, group, period)

@@ -11,7 +11,7 @@ from equirec.service.console import sample
 from equirec.service.console.groupings import groupings
 from equirec.service.console.pages.list_fairness import lists_page
 from equirec.service.console.visit import Writer, go_to
-from equirec.service.fairness import of_lists, of_ratings
+from equirec.service.fairness.measuring import measure
 from equirec.service.fairness.of_ratings import Compared, Fairness, Figures, Period
 from equirec.service.rows import Specs, parse
 
@@ -29,7 +29,6 @@ def show_fairness(visit: Writer, period: Period = "day") -> Response:
     if is_live:
         with visit.keeping_refusal():
             specs = parse(_SPECS, {"group": visit.several("group")})["group"]
-            measure = of_ratings.measure if is_rated else of_lists.measure
             measured = measure(visit.service, visit.project_id, specs, period)
     is_empty = measured is not None and not measured.users
     shown: Any = None
