@@ -3,11 +3,13 @@
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
+import polars as pl
 import pytest
 
 from equirec.service.data import erasure
 from equirec.service.jobs.training import execute_run
 from equirec.service.store import runs
+from equirec.service.store.results.user_keys import keys_of
 from tests.service.support import (
     MUSIC,
     during_training,
@@ -75,6 +77,21 @@ def test_rows_models_and_reports_forget_the_user(music, service):
 
     ok(music.post(f"{MUSIC}/users", json=[{"user": USER}]))
     assert ok(music.get(f"{PATH}/recommendations"))["data"][0]["source"] == "fallback"
+
+
+@on_sqlite
+def test_an_id_with_a_look_alike_is_found_and_erased_as_it_was_written(music, service):
+    odd = ["no\u00a0break", "unseen\u200b", "\uff57ide"]
+    rows = [{"user": user, "item": "s1", "rating": 4} for user in odd]
+    ok(music.post(f"{MUSIC}/ratings", json=rows))
+    run = train(music, recommender="baseline", folds=2)
+    for user in odd:
+        assert ok(music.get(f"{MUSIC}/users/{user}"))["user"] == user
+        assert stored_model(service, run).knows(user)
+        ok(music.delete(f"{MUSIC}/users/{user}"), 204)
+        assert not stored_model(service, run).knows(user)
+    held_apart = pl.Series(["a b", "a\u00a0b", odd[0]])
+    assert keys_of(held_apart).to_list() == ["a b", "a\u00a0b", "no break"]
 
 
 @on_sqlite

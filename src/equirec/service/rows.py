@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import fields
 from typing import Annotated, Any, Literal, NotRequired, Self, TypeVar
 
+import polars as pl
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -24,7 +25,7 @@ from equirec.data.ids import cell_text
 from equirec.options import MAX_GROUPINGS, RankBy
 from equirec.reading.options import ReadingOptions
 from equirec.service.errors import Fault, InvalidFields
-from equirec.service.models import BASES, OPTIONS
+from equirec.service.kinds import BASES, OPTIONS
 from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_LIST, MAX_PAIRS, MAX_TEXT
 from equirec.service.store.projects import ProjectKind
 
@@ -49,6 +50,12 @@ def _number_as_text(value: Any) -> Any:
 def stored_id(text: str) -> str:
     """An accent can be part of its letter or follow it. Ids are stored in the first form."""
     return unicodedata.normalize("NFC", text)
+
+
+def in_stored_form(ids: pl.Series) -> pl.Series:
+    """`stored_id` of each."""
+    is_ascii = ids.str.len_bytes().sum() == ids.str.len_chars().sum()
+    return ids if is_ascii else ids.str.normalize("NFC")
 
 
 def _ascending(scale: list[float]) -> list[float]:

@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from equirec.errors import Option
-from equirec.service.models import OPTIONS
+from equirec.service.kinds import OPTIONS
 from equirec.service.store.database import to_json
 
 RUN_FIELDS = frozenset(field.name for kind in OPTIONS.values() for field in fields(kind))

@@ -22,7 +22,10 @@ def write_together(
     `bodies` hold rows that `frames.ROWS[kind]` has parsed.
     """
     try:
-        return [*_write(service, project_id, kind, bodies)]
+        if not any(map(_repeats_a_key, bodies)):
+            return [*_write(service, project_id, kind, bodies)]
+        if len(bodies) == 1:  # An upload knows how to merge its rows.
+            return [uploads.upload(service, project_id, kind, bodies[0])]
     except EquirecError as error:
         if len(bodies) == 1:
             return [error]
@@ -32,10 +35,6 @@ def write_together(
 
 
 def _write(service: Service, project_id: str, kind: Kind, bodies: list[list[Any]]) -> list[Written]:
-    if any(map(_repeats_a_key, bodies)):
-        if len(bodies) > 1:
-            raise EquirecError("These are written one request at a time.")
-        return [uploads.upload(service, project_id, kind, bodies[0])]
     # The live model is asked before the project is locked, which its other writers would wait for.
     known = service.project(project_id) if kind in ("feedback", "events") else None
     requests = lists = None

@@ -11,13 +11,12 @@ import polars as pl
 from pydantic import FailFast, TypeAdapter
 
 from equirec.data.attributes import fold
-from equirec.data.ids import composed
 from equirec.errors import InputError, TooLargeError
 from equirec.reading import single as reader
 from equirec.reading.state import Reading
 from equirec.reading.values.ids import ROUNDED_NUMBER
 from equirec.service.errors import InvalidFields, invalid_field
-from equirec.service.rows import EventRow, ItemRow, RatingRow, UserRow, parse
+from equirec.service.rows import EventRow, ItemRow, RatingRow, UserRow, in_stored_form, parse
 from equirec.service.settings import MAX_ATTRIBUTE_NAMES, MAX_FIELDS, MAX_ID, MAX_TEXT
 from equirec.service.store import attributes
 from equirec.service.store.database import to_json
@@ -132,7 +131,7 @@ def _as_stored(kind: Kind, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_stored_ids(frame: pl.DataFrame) -> pl.DataFrame:
-    changed = [stored for ids in _ids(frame) if (stored := composed(ids)) is not ids]
+    changed = [stored for ids in _ids(frame) if (stored := in_stored_form(ids)) is not ids]
     return frame.with_columns(changed) if changed else frame
 
 

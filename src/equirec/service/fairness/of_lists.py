@@ -29,7 +29,7 @@ from equirec.report.top_n import sentences
 from equirec.service.data.snapshot import read_snapshot
 from equirec.service.errors import invalid_field
 from equirec.service.fairness.events import events_beside_lists, run_audiences
-from equirec.service.fairness.of_ratings import MAX_SLICES, Period, period_start, run_number
+from equirec.service.fairness.slices import MAX_SLICES, Period, period_start, run_number
 from equirec.service.live.membership import apart_by_origin, spec_key, with_kept_groups
 from equirec.service.store.bulk import read_frame
 from equirec.service.store.projects import Project

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -20,19 +20,13 @@ from equirec.report.ratings.audit_page import verdict_sentence
 from equirec.service.errors import invalid_field
 from equirec.service.fairness.memory import Memory
 from equirec.service.fairness.regrouping import regroup
+from equirec.service.fairness.slices import MAX_SLICES, Period, period_start, run_number
 from equirec.service.live.membership import apart_by_origin, spec_key, with_kept_groups
-from equirec.service.settings import LAST_SECOND
 from equirec.service.store.projects import Project
 from equirec.service.store.reading import judged_feedback
 from equirec.service.store.results.reports import read_report
 from equirec.service.store.runs import Run, get_run
 
-Period = Literal["day", "week", "month"]
-
-MAX_SLICES = 60
-_EVERY = {"day": "1d", "week": "1w", "month": "1mo"}
-_DATES = (-62_135_596_800 + 7 * 86_400, LAST_SECOND)
-"""The seconds of the years 1 to 9999. Feedback with another timestamp is dated by its arrival."""
 _NO_GROUP = "no group"
 _slices = Memory[dict[str, Any]](size=lambda block: 1 + len(block["groups"]), most=20_000)
 
@@ -91,19 +85,6 @@ def measure(
     facts = {"period": period, "not_judged": project.n_feedback - len(rows)}
     first, *further = (study.figures(period) | facts for study in studies)
     return Fairness.model_validate(first | {"further": further})
-
-
-def run_number(runs: dict[str, Run]) -> pl.Expr:
-    """Of each row's `run`. A later run has a higher one."""
-    numbers = {run.id: run.number for run in runs.values()}
-    return pl.col("run").replace_strict(numbers, default=None, return_dtype=pl.Int64)
-
-
-def period_start(period: Period, otherwise: pl.Expr) -> pl.Expr:
-    """Of each row's `timestamp`; or of `otherwise`, in seconds too, where that is no date."""
-    seconds = pl.when(pl.col("timestamp").is_between(*_DATES)).then("timestamp")
-    moment = pl.from_epoch(seconds.otherwise(otherwise).floor().cast(pl.Int64))
-    return moment.dt.truncate(_EVERY[period]).dt.date()
 
 
 @dataclass(frozen=True)

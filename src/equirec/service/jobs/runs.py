@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from equirec.report.result import Report
 from equirec.service.core import Service
 from equirec.service.errors import Conflict
-from equirec.service.models import options_for
+from equirec.service.kinds import options_for
 from equirec.service.store import runs
 from equirec.service.store.projects import get_project, lock_project, make_live
 from equirec.service.store.reading import has_activity

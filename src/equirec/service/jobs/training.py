@@ -14,8 +14,8 @@ from equirec.progress import Progress
 from equirec.service.core import Service
 from equirec.service.data.snapshot import read_snapshot
 from equirec.service.errors import FAILURES, NotFound
+from equirec.service.kinds import untrained
 from equirec.service.logs import log_failure
-from equirec.service.models import untrained
 from equirec.service.settings import MAX_ATTEMPTS
 from equirec.service.store import runs
 from equirec.service.store.database import UNAVAILABLE, is_passing, reason_of

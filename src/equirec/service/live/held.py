@@ -13,7 +13,7 @@ from equirec.service.errors import Conflict
 from equirec.service.store import runs
 from equirec.service.store.projects import Project
 from equirec.service.store.reading import matching
-from equirec.service.store.results.models import Model, read_gaps, read_model, with_gaps
+from equirec.service.store.results.models import Model, read_erased, read_model, without_erased
 from equirec.service.store.tables import items
 
 _PROJECTS_HELD = 32
@@ -26,8 +26,8 @@ class Live:
     project: Project
     run: runs.Run
     stored: Model
-    gaps: Ints
-    """Of the users who have been erased from it."""
+    erased: Ints
+    """The positions of the users who have been erased from it."""
     model: Model
     """The stored one, whose lists leave out what has been deleted or marked unavailable."""
     names: dict[str, str | None]
@@ -91,31 +91,31 @@ class LiveModels:
     def _load(self, connection: sa.Connection, project: Project, run: runs.Run) -> Live:
         old = self.held(project.number)
         if not old or old.run.id != run.id:
-            stored, gaps = read_model(connection, run.id), read_gaps(connection, run.id)
-            return _with_all_items(connection, project, run, stored, gaps)
+            stored, erased = read_model(connection, run.id), read_erased(connection, run.id)
+            return _with_all_items(connection, project, run, stored, erased)
         if old.run.revision != run.revision:
-            old = _without_erased(connection, old, run)
+            old = _with_fewer_users(connection, old, run)
         if project.items_deleted > old.project.items_version:
-            return _with_all_items(connection, project, run, old.stored, old.gaps)
+            return _with_all_items(connection, project, run, old.stored, old.erased)
         return _with_changed_items(connection, old, project)
 
 
-def _without_erased(connection: sa.Connection, old: Live, run: runs.Run) -> Live:
+def _with_fewer_users(connection: sa.Connection, old: Live, run: runs.Run) -> Live:
     """Reads only who has gone."""
-    gaps = read_gaps(connection, run.id)
-    stored = with_gaps(old.stored, old.gaps, gaps)
+    erased = read_erased(connection, run.id)
+    stored = without_erased(old.stored, old.erased, erased)
     model = stored.without_items(old.withdrawn)
-    return Live(old.project, run, stored, gaps, model, old.names, old.withdrawn)
+    return Live(old.project, run, stored, erased, model, old.names, old.withdrawn)
 
 
 def _with_all_items(
-    connection: sa.Connection, project: Project, run: runs.Run, stored: Model, gaps: Ints
+    connection: sa.Connection, project: Project, run: runs.Run, stored: Model, erased: Ints
 ) -> Live:
     offers = _offers(connection, project, stored, since=-1)
     names = {item: name for item, name, _ in offers}
     offered = {item for item, _, is_offered in offers if is_offered}
     withdrawn = frozenset(stored.trained.catalogue.item_list) - offered
-    return Live(project, run, stored, gaps, stored.without_items(withdrawn), names, withdrawn)
+    return Live(project, run, stored, erased, stored.without_items(withdrawn), names, withdrawn)
 
 
 def _with_changed_items(connection: sa.Connection, old: Live, project: Project) -> Live:

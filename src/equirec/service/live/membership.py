@@ -8,8 +8,8 @@ import polars as pl
 import sqlalchemy as sa
 
 from equirec.data.attributes import fold
-from equirec.data.ids import composed
 from equirec.groups.forming import Groups
+from equirec.service.rows import in_stored_form
 from equirec.service.store import attributes
 from equirec.service.store.database import to_json
 from equirec.service.store.projects import Project
@@ -69,7 +69,7 @@ def _names(
     pairs: pl.DataFrame,
 ) -> list[str | None]:
     catalogue = model.trained.catalogue
-    ids = composed(pairs["item" if groups.of_items else "user"]).to_list()
+    ids = in_stored_form(pairs["item" if groups.of_items else "user"]).to_list()
     if groups.individual:
         return ids
     positions = catalogue.item_positions if groups.of_items else catalogue.user_positions

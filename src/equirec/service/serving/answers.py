@@ -8,13 +8,12 @@ import polars as pl
 import sqlalchemy as sa
 from pydantic_core import to_json
 
-from equirec.data.ids import composed
 from equirec.model.top_n.reranker import Reranker
 from equirec.service.core import Service
 from equirec.service.errors import NotFound, invalid_field
 from equirec.service.live.held import Live
 from equirec.service.live.membership import groups_of
-from equirec.service.rows import Candidates, ListQuery, stored_id
+from equirec.service.rows import Candidates, ListQuery, in_stored_form, stored_id
 from equirec.service.store import attributes
 from equirec.service.store.reading import (
     activity_of,
@@ -94,7 +93,7 @@ def predict(service: Service, project_id: str, pairs: pl.DataFrame) -> Served:
     with service.reading(project_id) as (connection, project):
         live = service.live.current(connection, project)
         project.require("ratings")
-        unknown = [u for u in composed(pairs["user"]).unique() if not live.model.knows(u)]
+        unknown = [u for u in in_stored_form(pairs["user"]).unique() if not live.model.knows(u)]
         stored = stored_users(connection, live.project, unknown)
         _refuse_deleted(connection, live, [user for user in unknown if user not in stored])
         return Served(predict_pairs(connection, live, pairs).drop("unseen").to_dicts(), live.run.id)
@@ -134,7 +133,11 @@ def list_from(live: Live, view: Any, query: ListQuery, fair: bool = True) -> lis
 
 def predict_pairs(connection: sa.Connection, live: Live, pairs: pl.DataFrame) -> pl.DataFrame:
     """The columns of `equirec predict`; and `unseen`, if the pair's rating had no part."""
-    model, users, wanted = live.rater, composed(pairs["user"]).to_list(), pairs["item"].to_list()
+    model, users, wanted = (
+        live.rater,
+        in_stored_form(pairs["user"]).to_list(),
+        pairs["item"].to_list(),
+    )
     catalogue = model.trained.catalogue
     located = np.array([catalogue.user_positions[user] for user in users], np.int32)
     items = np.array([catalogue.item_positions[item] for item in wanted], np.int32)

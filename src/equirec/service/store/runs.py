@@ -1,4 +1,4 @@
-"""Runs, their reports, and their models."""
+"""Runs, and the users who were deleted while one was in progress."""
 
 import re
 import secrets

@@ -1,6 +1,6 @@
 """Upserts and deletions of a project's rows.
 
-Frames have a table's own columns, and each key once; `service.frames` builds them.
+Frames have a table's own columns, and each key once; `service.data.frames` builds them.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import polars as pl
 import sqlalchemy as sa
 
-from equirec.data.ids import composed
 from equirec.service.errors import Conflict, NotFound
 from equirec.service.store import attributes, tables
 from equirec.service.store.bulk import insert_frame, insert_rows
@@ -19,6 +18,7 @@ from equirec.service.store.projects import Kind, Project, lock_project
 from equirec.service.store.reading import TABLES, matching, rows_among, user_digest
 from equirec.service.store.results.models import erase_from_models
 from equirec.service.store.results.reports import erase_from_reports
+from equirec.service.store.results.user_keys import possible_keys
 from equirec.service.store.runs import drop_errors_naming
 from equirec.service.store.tables import items, projects, runs, users
 
@@ -167,7 +167,7 @@ def delete_users(connection: sa.Connection, project_id: str, ids: list[str]) -> 
         insert_frame(connection, tables.erasures, notes, on_conflict="DO NOTHING")
     if raters := {user: since for user, since in found if since is not None}:
         exposed = own_runs.where(runs.c.data_version >= min(raters.values()))
-        keys = composed(pl.Series(list(raters))).to_list()
+        keys = possible_keys(list(raters))
         erase_from_models(connection, exposed, keys)
         erase_from_reports(connection, exposed, keys)
     return len(ids)

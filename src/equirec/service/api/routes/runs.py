@@ -9,6 +9,7 @@ from equirec.service.api import replies
 from equirec.service.api.callers import Administered, Cursor, Limit, TheService, Writable
 from equirec.service.fairness import of_lists, of_ratings
 from equirec.service.fairness.measuring import measure
+from equirec.service.fairness.slices import Period
 from equirec.service.jobs import runs
 from equirec.service.rows import NewRun, Specs
 from equirec.service.store import runs as stored
@@ -72,7 +73,7 @@ def read_fairness(
         Specs,
         Query(default_factory=list, description="Can be repeated. By default, the live run's."),
     ],
-    period: of_ratings.Period = "day",
+    period: Period = "day",
 ) -> of_ratings.Fairness | of_lists.ListFairness:
     """The predictions, or the lists, that were live when each feedback or event came."""
     return measure(service, project_id, group, period)

@@ -12,7 +12,8 @@ from equirec.service.console.groupings import groupings
 from equirec.service.console.pages.list_fairness import lists_page
 from equirec.service.console.visit import Writer, go_to
 from equirec.service.fairness.measuring import measure
-from equirec.service.fairness.of_ratings import Compared, Fairness, Figures, Period
+from equirec.service.fairness.of_ratings import Compared, Fairness, Figures
+from equirec.service.fairness.slices import Period
 from equirec.service.rows import Specs, parse
 
 _SPECS = TypeAdapter(dict[str, Specs])

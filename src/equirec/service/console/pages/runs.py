@@ -10,7 +10,7 @@ from equirec.service.console.groupings import groupings, provider_columns
 from equirec.service.console.rendering import download
 from equirec.service.console.visit import PAGE_SIZE, Admin, Writer, go_to
 from equirec.service.jobs import runs
-from equirec.service.models import BASES, OPTIONS
+from equirec.service.kinds import BASES, OPTIONS
 from equirec.service.rows import NewRun
 from equirec.service.store.reading import has_activity
 from equirec.service.store.runs import list_runs

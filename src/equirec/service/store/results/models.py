@@ -7,13 +7,13 @@ import polars as pl
 import sqlalchemy as sa
 
 from equirec.arrays import Ints
-from equirec.data.ids import composed
 from equirec.model.fair import FairRecommender
 from equirec.model.saving import put_together, take_apart
 from equirec.model.top_n.reranker import Reranker
 from equirec.service.store.bulk import insert_frame, insert_parts, read_frame
 from equirec.service.store.projects import Project
 from equirec.service.store.results.reports import read_report
+from equirec.service.store.results.user_keys import keys_of
 from equirec.service.store.tables import model_gaps, model_users, models, runs
 
 Model = FairRecommender | Reranker
@@ -28,7 +28,7 @@ class SplitModel(NamedTuple):
 
 def split_model(model: Model) -> SplitModel:
     shared, records = take_apart(model)
-    ids = composed(model.trained.catalogue.user_ids)
+    ids = keys_of(model.trained.catalogue.user_ids)
     users = pl.DataFrame({"user": ids, "content": pl.Series(records, dtype=pl.Binary)})
     return SplitModel(shared, users.with_row_index("position").sort("user"))
 
@@ -53,20 +53,20 @@ def read_model(connection: sa.Connection, run_id: str) -> Model:
     records = {row.position: row.content for row in connection.execute(own)}
     model = cast(Model, put_together(shared, [records[n] for n in sorted(records)], report))
     # Erasing nobody drops the groups that have lost their last member.
-    return model.without_users([]) if len(read_gaps(connection, run_id)) else model
+    return model.without_users([]) if len(read_erased(connection, run_id)) else model
 
 
-def read_gaps(connection: sa.Connection, run_id: str) -> Ints:
+def read_erased(connection: sa.Connection, run_id: str) -> Ints:
     """The positions that its erased users had when the model was stored."""
     query = sa.select(model_gaps.c.position).filter_by(run=run_id)
     return read_frame(connection, query)["position"].to_numpy()
 
 
-def with_gaps(model: Model, earlier: Ints, gaps: Ints) -> Model:
-    """A model that was read when it had the `earlier` gaps, as it would be read now."""
+def without_erased(model: Model, earlier: Ints, erased: Ints) -> Model:
+    """A model that was read when the `earlier` positions were erased, as it would be read now."""
     ids = model.trained.catalogue.user_ids
     positions = np.delete(np.arange(len(ids) + len(earlier)), earlier)
-    return model.without_users(ids.filter(np.isin(positions, gaps)))
+    return model.without_users(ids.filter(np.isin(positions, erased)))
 
 
 def erase_from_models(
@@ -75,9 +75,9 @@ def erase_from_models(
     """`exposed` selects the ids of the runs that may hold these users."""
     kept = connection.scalars(exposed.where(HAS_MODEL)).all()
     theirs = model_users.delete().where(model_users.c.run.in_(kept), model_users.c.user.in_(users))
-    if gaps := connection.execute(theirs.returning(*model_users.c["run", "position"])).all():
-        connection.execute(model_gaps.insert(), [gap._asdict() for gap in gaps])
-        changed = runs.update().where(runs.c.id.in_({gap.run for gap in gaps}))
+    if erased := connection.execute(theirs.returning(*model_users.c["run", "position"])).all():
+        connection.execute(model_gaps.insert(), [row._asdict() for row in erased])
+        changed = runs.update().where(runs.c.id.in_({row.run for row in erased}))
         connection.execute(changed.values(revision=runs.c.revision + 1))
 
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import polars as pl
 import sqlalchemy as sa
 
-from equirec.data.ids import composed
 from equirec.report.result import Report
 from equirec.service.store.bulk import insert_frame
 from equirec.service.store.database import to_json
+from equirec.service.store.results.user_keys import keys_of
 from equirec.service.store.tables import report_patches as patches
 from equirec.service.store.tables import reports, runs
 
@@ -47,7 +47,7 @@ def split_report(report: Report) -> SplitReport:
     if small := list(_edits(named, full, [])):
         by_user[_SMALL_GROUPS] = small
     contents = [zlib.compress(to_json(edits).encode()) for edits in by_user.values()]
-    users = composed(pl.Series("user", list(by_user), pl.String))
+    users = keys_of(pl.Series("user", list(by_user), pl.String))
     return SplitReport(bare, pl.DataFrame([users, pl.Series("content", contents, pl.Binary)]))
 
 
