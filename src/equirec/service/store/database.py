@@ -128,8 +128,8 @@ class Database:
             self.url,
             connect_args={"timeout": _SQLITE_WAIT_SECONDS} if self.is_sqlite else POSTGRES_OPTIONS,
             isolation_level=None if self.is_sqlite else isolation,
-            pool_size=connections // 2,
-            max_overflow=connections // 2,
+            pool_size=connections,
+            max_overflow=0,  # Those would be opened and closed again for each burst of requests.
             pool_use_lifo=True,
             pool_pre_ping=not self.is_sqlite,
             hide_parameters=True,
