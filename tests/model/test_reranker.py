@@ -90,7 +90,7 @@ def test_lists_follow_the_newest_interactions(name):
     assert not {*after} & {*before[:2]}
 
     newer = {"user": [7, 7, *[900] * len(recent)], "item": [*before[:2], *recent]}
-    later = Reranker.from_bytes(model.to_bytes()).with_interactions(newer)
+    later = type(model).from_bytes(model.to_bytes()).with_interactions(newer)
     later = Reranker.from_bytes(later.to_bytes())
     assert later.recommend(7)["item"].to_list() == after
     assert items(later.for_user(900), 5, candidates=everything) == listed

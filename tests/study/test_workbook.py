@@ -36,7 +36,7 @@ def test_other_files_are_refused(tmp_path):
     openpyxl.Workbook().save(tmp_path / "other.xlsx")
     (tmp_path / "ratings.csv").write_text("user,item,rating\n")
     for name in ("other.xlsx", "ratings.csv"):
-        with pytest.raises(InputError, match=r"is not the authors' workbook .* `data`"):
+        with pytest.raises(InputError, match=r"is not the authors' workbook .* `ratings`"):
             read_workbook(tmp_path / name)
     with pytest.raises(InputError, match="does not exist"):
         read_workbook(tmp_path / "missing.xlsx")

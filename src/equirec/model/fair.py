@@ -234,6 +234,24 @@ class FairRecommender(Saveable):
         """
         return self._fitted.knows(user)
 
+    def with_interactions(
+        self, interactions: Source | Dataset, users: Source | None = None
+    ) -> Self:
+        """For a model of interactions: take in newer ones, without training again.
+
+        Args:
+            interactions: A frame or file of user, item, and any count and timestamp.
+            users: A user column, and the attributes that decide the new users' groups.
+
+        Returns:
+            A copy whose lists follow those interactions, as from `Reranker.with_interactions`.
+        """
+        if isinstance(model := self._fitted, RatingModel):
+            raise InputError(
+                "This model learnt from ratings. Give newer ones to for_user, or fit again."
+            )
+        return self._holding(model.with_interactions(interactions, users))
+
     def without_users(self, users: Ids) -> Self:
         """Erase users, without training again.
 
