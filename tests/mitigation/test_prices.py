@@ -81,6 +81,8 @@ def test_a_provider_without_candidates_cannot_be_mended():
     case = market(0, providers=3)
     absent = replace(case, targets=np.array([0.25, 0.25, 0.25, 0.25]))
     assert absent.least_shortfall() == pytest.approx(0.25)
+    elsewhere = np.array([0, 0, 0, 30 * absent.worths.sum() / 9])
+    assert absent.least_shortfall(elsewhere) == pytest.approx(0.15)
 
 
 @pytest.mark.parametrize("seed", range(6))

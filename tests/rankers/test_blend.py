@@ -9,11 +9,12 @@ import equirec
 from equirec.compute.signals import ALS, LOG_USERS, OWN, POPULARITY
 from equirec.data.ranked import RankedLists
 from equirec.data.splits import split_interactions
+from equirec.mitigation.reranking.outside import outside_signals, scaled_scores
 from equirec.model.top_n.recommenders import RANKERS, Blend, ImplicitALS
 from equirec.rankers import mixing
 from equirec.rankers.candidates import RIDGE, USUAL_WEIGHTS, fit_weights
 from equirec.rankers.ordering import rows_of
-from equirec.rankers.parts import learn_parts, outside_signals
+from equirec.rankers.parts import learn_parts
 from equirec.rankers.ranker import Allowed
 from equirec.rankers.recency import emphasis
 from tests.rankers.support import dense, everyone, random_history, rows
@@ -106,6 +107,14 @@ def test_an_outside_list_gives_its_ranks_and_its_scaled_scores():
     ranks, scores = outside_signals(lists).T
     np.testing.assert_allclose(ranks, 2 / np.log2([2, 3, 4, 5, 6]), rtol=1e-6)
     assert scores.tolist() == [1, 0.75, 0.5, 0.25, 0]
+
+
+def test_outside_scores_that_cannot_be_scaled_follow_the_usual_ones():
+    scores = np.array([4, 2, 1, 1, 0, -3, 1, 2, 0, 5, 5, 5, 3, np.nan, 1])
+    lists = RankedLists(np.array([0, 3, 3, 6, 9, 12, 15]), np.arange(15, dtype=np.int32), scores)
+    scaled, usual = [1, 0.5, 0.25, 1, 0.75, 0], [0.9, 0.6, 0.6 * np.log2(3) / 2]
+    np.testing.assert_allclose(scaled_scores(lists), scaled + 9 * [np.nan])
+    np.testing.assert_allclose(scaled_scores(lists, np.array(usual[:2])), scaled + 3 * usual)
 
 
 def test_an_items_best_users_have_the_most_of_its_neighbours(parts):

@@ -1,5 +1,7 @@
 """The blend's signals: what each of its parts says of each candidate, in one vector of 16 lanes."""
 
+import threading
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +46,9 @@ BROAD, CLOSE, OWN, ALS, SPECTRUM, POPULARITY, LOG_USERS, OUTSIDE = 0, 3, 5, 7, 8
 CHANNELS = 8
 """Room for the signals before ALS, which are summed over a user's items."""
 
+_NO_ITEMS = np.empty(0, np.int32)
 _LANES = np.eye(CHANNELS, LANES, dtype=np.float32)
+_thread = threading.local()
 _MARK = np.float32(1e-30)
 _POPULARITY_IN_THE_KEY = np.float32(0.3)
 _OWN_IN_THE_KEY = np.float32(2)
@@ -86,23 +90,40 @@ def propose(
     barred: Barred,
     is_open: Mask,
     popular: Entries,
-    given: Entries,
+    offered: Sequence[Entries],
 ) -> tuple[Entries, Floats, Ints, Ints]:
-    """Each user's `size` likeliest items by a quick key, followed by their other `given` ones.
+    """Each user's `size` likeliest items by a quick key, followed by their other `offered` ones.
 
     The likeliest are among the neighbours of the user's items and their row of `popular`.
     Also returns the entries' summed signals, where each row's likeliest end, and where each of
-    `given` stands.
+    `offered` stands.
     """
+    given = _end_to_end(offered, len(users))
     room = len(users) * size + len(given.items)
     out = Entries(np.zeros(len(users) + 1, np.int64), np.empty(room, np.int32))
     signals = np.zeros((room, LANES), np.float32)
     ends, places = np.empty(len(users), np.int64), np.empty(len(given.items), np.int64)
-    scratch = Scratch.of(len(is_open), CHANNELS)
+    scratch = _scratch(len(is_open))
     limits = size, barred, is_open, popular, given
     _propose(users, tastes, sources, *limits, scratch, out, signals, ends, places)
     count = out.starts[-1]
     return Entries(out.starts, out.items[:count]), signals[:count], ends, places
+
+
+def _end_to_end(sets: Sequence[Entries], n_rows: int) -> Entries:
+    """The rows of one set after those of another."""
+    starts = np.zeros(len(sets) * n_rows + 1, np.int64)
+    for place, each in enumerate(sets):
+        first = place * n_rows
+        starts[first : first + n_rows + 1] = each.starts + starts[first]
+    return Entries(starts, np.concatenate([_NO_ITEMS, *(each.items for each in sets)]))
+
+
+def _scratch(n_items: int) -> Scratch:
+    """Each thread keeps its own, as clearing one for a large catalogue takes longer than a list."""
+    if not hasattr(_thread, "scratch") or len(_thread.scratch.sums) < n_items:
+        _thread.scratch = Scratch.of(n_items, CHANNELS)
+    return Scratch(_thread.scratch.sums[:n_items], *_thread.scratch[1:])
 
 
 @kernel
@@ -137,8 +158,8 @@ def _propose(
         for place in range(kept):
             out.items[start + place] = chosen[place]
         ends[row] = end = start + kept
-        if len(slots):
-            end = _join(given, row, out.items, start, end, slots, places)
+        for other in range(row, len(given.starts) - 1 if len(slots) else 0, len(users)):
+            end = _join(given, other, out.items, start, end, slots, places)
         out.starts[row + 1] = end
         for entry in range(start, end):
             for channel in range(CHANNELS):

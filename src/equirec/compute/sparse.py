@@ -34,7 +34,8 @@ class Scratch(NamedTuple):
 
 def take_rows(rows: Rows, chosen: Ints) -> Rows:
     """The chosen rows, in the order given. Row -1 is empty."""
-    return Rows(*_take_rows(*rows, chosen))
+    starts, entries = row_entries(rows.starts, chosen)
+    return Rows(starts, rows.columns[entries], rows.values[entries])
 
 
 def largest_products(left: Rows, right: Rows, size: int, barred: Barred, is_open: Mask) -> Rows:
@@ -57,18 +58,16 @@ def given_products(left: Rows, right: Rows, n_columns: int, starts: Ints, column
 
 
 @kernel
-def _take_rows(
-    starts: Ints, columns: Ints, values: Floats, chosen: Ints
-) -> tuple[Ints, Ints, Floats]:
+def row_entries(starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
+    """The starts of the chosen rows when they stand end to end, and their entries."""
     edges = np.zeros(len(chosen) + 1, np.int64)
     for place, row in enumerate(chosen):
         edges[place + 1] = edges[place] + starts[row + 1] - starts[max(row, 0)]
-    taken = edges, np.empty(edges[-1], columns.dtype), np.empty(edges[-1], values.dtype)
+    entries = np.empty(edges[-1], np.int64)
     for place, row in enumerate(chosen):
         for step in range(edges[place + 1] - edges[place]):
-            taken[1][edges[place] + step] = columns[starts[row] + step]
-            taken[2][edges[place] + step] = values[starts[row] + step]
-    return taken
+            entries[edges[place] + step] = starts[row] + step
+    return edges, entries
 
 
 @kernel

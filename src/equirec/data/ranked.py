@@ -24,7 +24,11 @@ class RankedLists:
 
     @property
     def lengths(self) -> Ints:
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
+
+    def scored(self, scores: Floats | None) -> "RankedLists":
+        """The same lists, with these scores."""
+        return RankedLists(self.starts, self.items, scores)
 
     def top(self, n: int) -> Ints:
         """A row for each user, with the first `n` items. A shorter list is padded with -1."""

@@ -4,6 +4,8 @@ A slot is one place of one list. `providers` holds each item's provider, `shown`
 exposure, and `targets` the shares of it that they are due.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from equirec.arrays import Floats, Ints
@@ -49,15 +51,12 @@ def random_shortfall(filled: Ints, targets: Floats, seed: int = 0) -> float:
     `filled` is the number of slots at each rank. The shortfall is the mean of
     max(0, 1 − share / target) over providers weighted by target, so a sample of them is enough.
     """
-    worths = slot_worths(len(filled))
     if not filled.any():
         return 1.0
-    ordered = np.sort(targets)
+    ordered = np.sort(targets).astype(np.float64)
     places = (np.arange(_RANDOM_PROVIDERS) + 0.5) / _RANDOM_PROVIDERS
     sampled = np.minimum(ordered[np.searchsorted(np.cumsum(ordered), places)], 1)
-    random = np.random.default_rng(seed)
-    drawn = sum(w * random.binomial(size, sampled) for w, size in zip(worths, filled, strict=True))
-    return float(np.maximum(1 - drawn / (worths @ filled) / sampled, 0).mean())
+    return _drawn_shortfall(tuple(filled.tolist()), sampled.tobytes(), seed)
 
 
 def gini(amounts: Floats) -> float:
@@ -81,6 +80,15 @@ def list_popularity(lists: Ints, popularity: Floats) -> Floats:
 def history_popularity(history: Ratings, popularity: Floats) -> Floats:
     """The mean popularity of each user's own items; NaN for a user with none."""
     return _mean_of_rows(history.by_user.starts, history.items, popularity)
+
+
+@lru_cache(maxsize=2)
+def _drawn_shortfall(filled: tuple[int, ...], targets: bytes, seed: int) -> float:
+    """Cached, since a report asks once for each of its variants, and they fill the same slots."""
+    random, sampled = np.random.default_rng(seed), np.frombuffer(targets)
+    worths = slot_worths(len(filled))
+    drawn = sum(w * random.binomial(size, sampled) for w, size in zip(worths, filled, strict=True))
+    return float(np.maximum(1 - drawn / (worths @ filled) / sampled, 0).mean())
 
 
 def _running_shares(amounts: Floats) -> Floats:

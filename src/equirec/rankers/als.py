@@ -1,6 +1,5 @@
 """Implicit ALS: how likely each user is to want each item at all, from who has had what."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -44,11 +43,12 @@ class Affinities(Ranker):
         return pair_products(self.users, self.items, users % np.int32(len(self.users)), items)
 
     def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
-        closed = np.flatnonzero(~allowed.is_open).astype(np.int32)
+        closed = (~allowed.is_open).nonzero()[0].astype(np.int32)
         items = self.shortlists(users, min(n, len(self.items)), allowed.barred, closed)
-        found = items >= 0
-        lists = RankedLists(np.append(0, found.sum(axis=1).cumsum()), items[found])
-        return replace(lists, scores=self.score(users, lists))
+        entries = (items.ravel() >= 0).nonzero()[0]
+        starts = entries.searchsorted(items.shape[1] * np.arange(len(users) + 1))
+        lists = RankedLists(starts, items.take(entries))
+        return lists.scored(self.score(users, lists))
 
     def score(self, users: Ints, lists: RankedLists) -> Floats:
         return self.affinity(users[rows_of(lists)], lists.items)
@@ -62,7 +62,7 @@ class Affinities(Ranker):
         return self._with_users(self.users[np.append(kept, True)])
 
     def _with_users(self, users: Floats) -> "Affinities":
-        ranker = replace(self, users=users)
+        ranker = Affinities(users, self.items, self.precision, self.weight)
         # The items are the same, and ordering them costs more than serving a list.
         ranker.__dict__.update(_by_length=self._by_length, _solver=self._solver)
         return ranker

@@ -7,6 +7,7 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
 from equirec.compute.shortlist import Barred
+from equirec.compute.sparse import row_entries
 from equirec.data.ranked import RankedLists
 
 # Up to this length, inserting each entry in its place is quicker than sorting.
@@ -33,7 +34,7 @@ def best_entries(lists: RankedLists, n: int) -> tuple[Ints, Ints]:
     rows = rows_of(lists)
     order = np.lexsort((lists.items, -scores, rows))
     kept = (np.arange(len(order)) - lists.starts[rows] < n) & ~np.isnan(scores[order])
-    return _starts_of(lists.starts, kept), order[kept]
+    return kept.nonzero()[0].searchsorted(lists.starts), order[kept]
 
 
 def best_first(lists: RankedLists, n: int) -> RankedLists:
@@ -42,15 +43,15 @@ def best_first(lists: RankedLists, n: int) -> RankedLists:
 
 
 def filtered(lists: RankedLists, kept: Mask) -> RankedLists:
-    return _gathered(lists, _starts_of(lists.starts, kept), kept)
+    entries = kept.nonzero()[0]
+    if len(entries) == len(kept):
+        return lists
+    return _gathered(lists, entries.searchsorted(lists.starts), entries)
 
 
 def take_lists(lists: RankedLists, rows: Ints) -> RankedLists:
-    """The chosen rows, in the order given."""
-    lengths = lists.starts[rows + 1] - lists.starts[rows]
-    starts = np.append(0, lengths.cumsum())
-    entries = np.arange(starts[-1]) + (lists.starts[rows] - starts[:-1]).repeat(lengths)
-    return _gathered(lists, starts, entries)
+    """The chosen rows, in the order given. Row -1 is empty."""
+    return _gathered(lists, *row_entries(lists.starts, rows))
 
 
 def stacked(blocks: Sequence[RankedLists]) -> RankedLists:
@@ -80,13 +81,9 @@ def permitted(lists: RankedLists, barred: Barred, is_open: Mask) -> Mask:
     return _permitted(lists.starts, lists.items, barred, is_open)
 
 
-def _gathered(lists: RankedLists, starts: Ints, entries: Ints | Mask) -> RankedLists:
+def _gathered(lists: RankedLists, starts: Ints, entries: Ints) -> RankedLists:
     scores = None if lists.scores is None else lists.scores[entries]
     return RankedLists(starts, lists.items[entries], scores)
-
-
-def _starts_of(starts: Ints, kept: Mask) -> Ints:
-    return kept.nonzero()[0].searchsorted(starts)
 
 
 @kernel

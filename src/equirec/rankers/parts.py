@@ -1,5 +1,6 @@
 """The models that the blend mixes, and the candidates that they put forward."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -16,7 +17,7 @@ from equirec.data.ratings import Ratings
 from equirec.rankers.als import FACTORS, Affinities, learn_affinities
 from equirec.rankers.candidates import Candidates
 from equirec.rankers.neighbours import Damping, Similarities, learn_similarities
-from equirec.rankers.ordering import best_first, no_lists, rows_of, stacked
+from equirec.rankers.ordering import best_first, rows_of, stacked
 from equirec.rankers.popular import Popularity, learn_popularity
 from equirec.rankers.ranker import CANDIDATES, Allowed
 from equirec.rankers.recency import Clock, emphasis
@@ -53,9 +54,10 @@ class Parts:
     repeats: bool
     size: int
 
-    def describe(self, users: Ints, given: RankedLists | None = None) -> tuple[Candidates, Ints]:
+    def describe(self, users: Ints, *given: RankedLists) -> tuple[Candidates, Ints]:
         """Each user's own candidates and then the other given ones; and where each given one is.
 
+        Each of `given` has a row for every user, and their places come one set after another.
         The own ones set the scale, so a pair's signals are the same whatever else is given.
         """
         allowed = Allowed.of(users, self.history, self.repeats)
@@ -67,7 +69,7 @@ class Parts:
 
     def likeliest(self, users: Ints, size: int, allowed: Allowed) -> RankedLists:
         """The `size` allowed items that a quick key puts first, in no order."""
-        return RankedLists(*self._propose(users, size, allowed, None)[0])
+        return RankedLists(*self._propose(users, size, allowed, ())[0])
 
     def best_users(self, items: Ints, size: int) -> RankedLists:
         """For every user, a row with those of `items` for which they are among the `size` best.
@@ -104,12 +106,12 @@ class Parts:
         return parts
 
     def _propose(
-        self, users: Ints, size: int, allowed: Allowed, given: RankedLists | None
+        self, users: Ints, size: int, allowed: Allowed, given: Sequence[RankedLists]
     ) -> tuple[Entries, Floats, Ints, Ints]:
-        size, given = min(size, self.history.n_items), given or no_lists(len(users))
+        size = min(size, self.history.n_items)
         popular = self.popularity.candidates(users, size, allowed)
-        offered = (Entries(lists.starts, lists.items) for lists in (popular, given))
-        return propose(users, self._tastes, self._sources, size, *allowed, *offered)
+        leaders, *offered = (Entries(lists.starts, lists.items) for lists in (popular, *given))
+        return propose(users, self._tastes, self._sources, size, *allowed, leaders, offered)
 
     @cached_property
     def _sources(self) -> Sources:
@@ -191,15 +193,3 @@ def _habits(history: Interactions, clock: Clock | None) -> Floats:
         return np.stack((np.log1p(counts), counts), axis=1, dtype=np.float32)
     visits = np.stack((np.ones(len(history)), clock.fading(history.times, _HABITS_LAST)), axis=1)
     return np.add.reduceat(visits, history.pair_starts).astype(np.float32)
-
-
-def outside_signals(lists: RankedLists) -> Floats:
-    """1 / log₂(rank + 1), and the score on a scale from the row's lowest to its highest."""
-    rows, signals = rows_of(lists), np.zeros((len(lists), 2), np.float32)
-    signals[:, 0] = 2 / np.log2(np.arange(len(lists)) - lists.starts[rows] + 2)
-    if lists.scores is not None and len(lists):
-        firsts, lengths = lists.starts[:-1][lists.lengths > 0], lists.lengths[lists.lengths > 0]
-        scores = np.where(np.isfinite(lists.scores), lists.scores / 2, np.nan)
-        low, high = (end.reduceat(scores, firsts).repeat(lengths) for end in (np.fmin, np.fmax))
-        signals[:, 1] = np.nan_to_num((scores - low) / np.where(high > low, high - low, 1))
-    return signals

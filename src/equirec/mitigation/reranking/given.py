@@ -1,6 +1,5 @@
 """The fair order of given candidates, which may hold new items, for users who may be new."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -51,8 +50,9 @@ def _order(
     scores[~allowed.is_open[lists.items]] = np.nan
     # A tie keeps the given order.
     places = np.arange(len(lists), dtype=np.int32)
-    starts, best = best_entries(replace(lists, items=places, scores=scores), min(n, len(lists) + 1))
-    return Ordered(np.diff(starts), np.flatnonzero(is_free)[best], scores[best], is_fallback[best])
+    starts, best = best_entries(RankedLists(lists.starts, places, scores), min(n, len(lists) + 1))
+    entries = is_free.nonzero()[0][best]
+    return Ordered(starts[1:] - starts[:-1], entries, scores[best], is_fallback[best])
 
 
 def _scores(scorer: ListScorer, users: Ints, lists: RankedLists) -> tuple[Floats, Mask]:

@@ -24,11 +24,7 @@ class Offers(Ranker):
         return cls(lists.starts.astype(np.int64), lists.items.astype(np.int32), scores)
 
     def rows(self, users: Ints) -> RankedLists:
-        lists = RankedLists(self.starts, self.items, self.scores)
-        if (known := users >= 0).all():
-            return take_lists(lists, users)
-        found = take_lists(lists, users[known])
-        return RankedLists(found.starts[np.append(0, known.cumsum())], found.items, found.scores)
+        return take_lists(RankedLists(self.starts, self.items, self.scores), users)
 
     def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
         lists = self.rows(users)

@@ -113,13 +113,19 @@ class Market:
             yield found
             last, before = found, level
 
-    def least_shortfall(self) -> float:
-        """A shortfall that no lists of these candidates can go below."""
+    def least_shortfall(self, besides: Floats | float = 0.0) -> float:
+        """A shortfall that no lists of these candidates can go below.
+
+        `besides` is each provider's exposure in other lists, which no price moves.
+        """
+        whole = self._dues[:-1].sum() + np.sum(besides)
+        dues = np.append((self.targets * whole - besides).clip(0), self._dues[-1])
         blind = replace(self, scores=np.zeros_like(self.scores))
-        vars(blind)["_dues"] = self._dues
-        offers = np.bincount(self.owners, minlength=len(self._dues))
-        start = Solution(1.0 * (offers * self.worths[0] < self._dues), self.unpriced, 1, 0, 0)
-        return max(0.0, -blind.solve(np.ones(len(self.starts) - 1), start, WARM_ROUNDS).bound)
+        vars(blind)["_dues"] = dues
+        offers = np.bincount(self.owners, minlength=len(dues))
+        start = Solution(1.0 * (offers * self.worths[0] < dues), self.unpriced, 1, 0, 0)
+        bound = blind.solve(np.ones(len(self.starts) - 1), start, WARM_ROUNDS).bound
+        return max(0.0, -bound * dues.sum() / ((whole + dues[-1]) or 1))
 
     def gather(self, values: np.ndarray, entries: Ints) -> np.ndarray:
         """Of `values`, which has one for each candidate, those in the lists; padded with -1."""

@@ -36,16 +36,14 @@ class Pricing:
     eases: Floats | None = None
 
     def apply(self, users: Ints, items: Ints, base: Floats) -> Floats:
-        strengths = self._by_user[users]
+        strengths = self._by_user[users] if len(self.codes) else self.strengths[-1]
         # The prices were solved on float32 scores, and many stand just at a tie.
         return base.astype(np.float32) + strengths * self.prices[items]
 
     def of_one(self, user: int, code: int) -> "Pricing":
         """Serves every position as this user, in this combination of groups."""
         ease = 1.0 if self.eases is None or user < 0 else self.eases[user]
-        alone = replace(self)
-        vars(alone)["_by_user"] = np.broadcast_to(self.strengths[code] * ease, len(self.codes) + 1)
-        return alone
+        return Pricing(self.strengths[[code]] * ease, self.codes[:0], self.prices)
 
     def fold_in(self, newcomers: Ratings, codes: Ints) -> "Pricing":
         return replace(self, codes=codes, eases=None if self.eases is None else eases_of(newcomers))

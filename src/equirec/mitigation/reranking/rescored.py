@@ -6,15 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.compiled import kernel
 from equirec.compute.signals import OUTSIDE
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.measures.exposure import slot_worths
 from equirec.measures.losses import mean_by
 from equirec.mitigation.reranking.offers import Offers
+from equirec.mitigation.reranking.outside import outside_signals, scaled_scores
 from equirec.rankers.candidates import USUAL_WEIGHTS, Candidates
 from equirec.rankers.ordering import best_first, filtered, rows_of
-from equirec.rankers.parts import Parts, outside_signals
+from equirec.rankers.parts import Parts
 from equirec.rankers.ranker import Allowed, Ranker
 from equirec.storable import storable
 
@@ -38,7 +40,7 @@ class Rescored(Ranker):
 
     @classmethod
     def of(cls, lists: RankedLists, parts: Parts | None) -> "Rescored":
-        scaled = _scaled(lists)
+        scaled = scaled_scores(lists)
         known = ~np.isnan(scaled)
         if 2 * known.sum() <= len(lists):
             return cls(Offers.of(replace(lists, scores=None)), None, parts)
@@ -54,7 +56,7 @@ class Rescored(Ranker):
 
     def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
         lists = self.offers.candidates(users, n, allowed)
-        return replace(lists, scores=self.score(users, lists))
+        return lists.scored(self.score(users, lists))
 
     def score(self, users: Ints, lists: RankedLists) -> Floats:
         """`lists` are in the outside order, and may hold new items as -1."""
@@ -65,23 +67,18 @@ class Rescored(Ranker):
 
     def values(self, lists: RankedLists) -> Floats:
         """The outside scores from 0 to 1, or a function of the rank."""
-        places = _places(lists)
-        by_rank = slot_worths(places.max(initial=0) + 1)
         if self.usual is None:
-            return by_rank[places]
-        last = min(len(self.usual), len(by_rank)) - 1
-        by_rank = np.append(self.usual[:last], by_rank[last:] * (self.usual[last] / by_rank[last]))
-        scaled = _scaled(lists)
-        return np.where(np.isnan(scaled), by_rank[places], scaled)
+            return scaled_scores(lists.scored(None), np.ones(1))
+        return scaled_scores(lists, self.usual)
 
     def has_evidence(self, users: Ints, lists: RankedLists) -> Mask:
         """Which entries have a history of both their user and their item, where one is used."""
         if self.parts is None:
             return np.ones(len(lists), np.bool_)
-        starts = self.parts.history.pairs.by_user.starts
-        has_history = starts[users + 1] > starts[np.maximum(users, 0)]
-        is_known = (lists.items >= 0) & (self.parts.user_counts[lists.items] > 0)
-        return has_history.repeat(lists.lengths) & is_known
+        by_user = self.parts.history.pairs.by_user
+        return _with_evidence(
+            users, lists.starts, lists.items, by_user.starts, self.parts.user_counts
+        )
 
     def describe(self, users: Ints) -> Candidates:
         lists = self.offers.rows(users)
@@ -106,9 +103,9 @@ class Rescored(Ranker):
         assert self.parts is not None
         given = filtered(lists, known)
         found, places = self.parts.describe(users, given)
-        signals = found.signals[places]
-        signals[:, OUTSIDE:] = outside_signals(replace(lists, scores=self.values(lists)))[known]
-        return replace(found, lists=given, ends=given.starts[1:], signals=signals)
+        signals = found.signals.take(places, axis=0)
+        signals[:, OUTSIDE:] = outside_signals(lists.scored(self.values(lists)))[known]
+        return Candidates(users, given, given.starts[1:], signals, found.activity)
 
 
 def _with_new(lists: RankedLists, known: Mask, chances: RankedLists) -> Floats:
@@ -132,17 +129,11 @@ def _places(lists: RankedLists) -> Ints:
     return np.arange(len(lists)) - lists.starts[:-1].repeat(lists.lengths)
 
 
-def _scaled(lists: RankedLists) -> Floats:
-    """Each score over its row's best, counted from 0 or from any lower score in the row.
-
-    A row whose scores are all equal, or do not follow its order, is NaN.
-    """
-    if lists.scores is None or not len(lists):
-        return np.full(len(lists), np.nan)
-    scores, rows = np.asarray(lists.scores, np.float64) / 2, rows_of(lists)
-    high, low = scores[lists.starts[rows]], scores[lists.starts[rows + 1] - 1]
-    rises = ~(scores[1:] <= scores[:-1]) & (rows[1:] == rows[:-1])
-    usable = (np.bincount(rows[1:][rises], minlength=rows[-1] + 1) == 0)[rows] & (high > low)
-    with np.errstate(all="ignore"):
-        low = np.minimum(low, 0)
-        return np.where(usable & np.isfinite(high - low), (scores - low) / (high - low), np.nan)
+@kernel
+def _with_evidence(users: Ints, starts: Ints, items: Ints, had: Ints, user_counts: Floats) -> Mask:
+    known = np.zeros(len(items), np.bool_)
+    for row, user in enumerate(users):
+        if user >= 0 and had[user + 1] > had[user]:
+            for entry in range(starts[row], starts[row + 1]):
+                known[entry] = items[entry] >= 0 and user_counts[items[entry]] > 0
+    return known

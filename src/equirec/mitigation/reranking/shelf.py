@@ -56,6 +56,11 @@ class Shelf:
         targets = self.providers.targets
         return shortfall(exposure(lists, self.providers.codes, len(targets)), targets)
 
+    def least_shortfall(self) -> float:
+        """Of any order of the candidates, beside the lists of the users who have none."""
+        fixed, count = self.base[np.diff(self.market.starts) == 0], len(self.providers.targets)
+        return self.market.least_shortfall(exposure(fixed, self.providers.codes, count))
+
     def pricing(self, strengths: Floats, codes: Ints, solution: Solution) -> Pricing:
         """A new item gets the mean price, so that it is neither favoured nor held back."""
         eases, usual = self.market.eases, (solution.prices[:-1] * self.providers.targets).sum()

@@ -13,10 +13,11 @@ from equirec.data.ranked import RankedLists
 from equirec.groups.providers import Providers
 from equirec.measures.exposure import exposure, slot_worths
 from equirec.mitigation.reranking.offers import Offers
+from equirec.mitigation.reranking.outside import outside_signals
 from equirec.rankers.blend import CandidateRanker
 from equirec.rankers.candidates import Candidates
 from equirec.rankers.ordering import best_first, filtered, joined, no_lists
-from equirec.rankers.parts import Parts, outside_signals
+from equirec.rankers.parts import Parts
 from equirec.rankers.ranker import Allowed, Ranker
 from equirec.serving.ranking import Served
 from equirec.storable import storable
@@ -67,11 +68,9 @@ class Widened(CandidateRanker):
     def _describe(self, users: Ints, given: RankedLists) -> tuple[Candidates, Ints]:
         usual = Allowed.of(users, self.parts.history, self.parts.repeats)
         ranked = best_first(self.base.candidates(users, self.depth, usual), self.depth)
-        more, is_given = joined(self.offers.rows(users), given)
-        every, is_more = joined(ranked, more)
-        found, places = self.parts.describe(users, every)
-        found.signals[places[~is_more], OUTSIDE:] = outside_signals(ranked)
-        return found, places[is_more][is_given]
+        found, places = self.parts.describe(users, ranked, self.offers.rows(users), given)
+        found.signals[places[: len(ranked)], OUTSIDE:] = outside_signals(ranked)
+        return found, places[len(places) - len(given) :]
 
 
 def best_users(parts: Parts, providers: Providers, lists: Ints) -> Offers:

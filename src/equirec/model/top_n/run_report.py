@@ -59,7 +59,7 @@ def rerank_document(
         split=options.split if data.feedback is None and data.lists is None else None,
         score_lost=outcome.score_lost,
         distance_to_bound=solution.bound - solution.value,
-        least_shortfall=shelf.market.least_shortfall(),
+        least_shortfall=shelf.least_shortfall(),
         delivered=provider_figures(shelf.lists(solution.entries), shelf.providers, options.seed),
         repeats=repeats,
     )
