@@ -30,14 +30,19 @@ class Workers:
         work: Callable[[Shared, Task], Result],
         shared: Shared,
         tasks: Sequence[Task],
-        at_once: int = 1,
+        at_once: int = 0,
     ) -> Generator[Result, None, None]:
-        """`work(shared, task)` for each task, in order. `at_once` bounds this machine alone."""
+        """`work(shared, task)` for each task, in order.
+
+        On this machine, `at_once` of them run ahead of the caller. With 0, each runs on the
+        caller's thread when it is asked for.
+        """
         if self.client is not None:
             yield from self._map_on_cluster(work, shared, tasks)
-        elif (threads := min(at_once, thread_count())) <= 1:
+        elif not at_once or thread_count() == 1:
             yield from (work(shared, task) for task in tasks)
         else:
+            threads = min(at_once, thread_count())
             with serial_blas(), ThreadPoolExecutor(threads, "equirec-task") as pool:
                 yield from pool.map(partial(work, shared), tasks)
 

@@ -162,7 +162,8 @@ def train_fairly(
     groupings, scale = repairable_groupings(data, parts.visible, options), job.visible_scale
     # The delivered model comes last, so that it trains while the report is being made.
     before: list[Task] = [] if job.folds is None else ["tested", *range(job.trained_folds)]
-    tasks, at_once = [*before, "delivered"], 1 if is_own else _RATINGS_AT_ONCE // len(data.ratings)
+    tasks = [*before, "delivered"]
+    at_once = 0 if is_own else max(1, _RATINGS_AT_ONCE // len(data.ratings))
 
     with closing(workers.map(Job.train, job, tasks, at_once)) as results:
 

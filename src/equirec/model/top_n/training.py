@@ -149,7 +149,7 @@ def run_on_interactions(
         recommender = replace(recommender, recency=recency)
     own = OwnRanker(data.user_ids, data.item_ids, whole) if is_own else None
     job = _Job(recommender, own, {"tested": past, "delivered": whole}, options, recency)
-    at_once = 1 if is_own else _INTERACTIONS_AT_ONCE // len(whole)
+    at_once = 0 if is_own else max(1, _INTERACTIONS_AT_ONCE // len(whole))
     trainings = (Workers() if is_own else workers).map(_Job.train, job, [*job.histories], at_once)
     assert judge.providers is not None
 
