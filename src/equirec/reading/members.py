@@ -13,7 +13,7 @@ from equirec.reading.columns.choice import Choice
 from equirec.reading.columns.fit import NO_VALUE, are_numbers
 from equirec.reading.columns.kinds import IDS, ITEMS, Kind
 from equirec.reading.columns.member_id import find_member_roles
-from equirec.reading.columns.names import is_personal, is_summary, rank
+from equirec.reading.columns.names import is_personal, is_summary, name_tier
 from equirec.reading.columns.sheets import open_table
 from equirec.reading.formats.sources import Source
 from equirec.reading.state import Reading
@@ -199,7 +199,7 @@ def _merged(table: Table, rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     by_id = rows.group_by(member, maintain_order=True)
     variety = by_id.agg(pl.all().drop_nulls().str.to_lowercase().n_unique()).drop(member)
     if all(
-        any(rank(header, role) is not None for header in table.headers) for role in IDS
+        any(name_tier(header, role) is not None for header in table.headers) for role in IDS
     ) and _is_entries(table, variety):
         # What varies from rating to rating is no attribute.
         varying = [c.name for c in variety if (c > 1).any() and c.name != "name"]
@@ -218,6 +218,6 @@ def _merged(table: Table, rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
 
 def _is_entries(table: Table, variety: pl.DataFrame) -> bool:
     """Whether the attributes stand beside ratings or interactions."""
-    sure = (rank(name, role) for name in variety.columns for role in IDS)
-    has_ratings = any(rank(header, "rating") is not None for header in table.headers)
+    sure = (name_tier(name, role) for name in variety.columns for role in IDS)
+    has_ratings = any(name_tier(header, "rating") is not None for header in table.headers)
     return has_ratings or any(tier is not None and tier <= 1 for tier in sure)

@@ -15,7 +15,7 @@ from equirec.reading.columns.names import (
     is_of_a_row,
     is_personal,
     mentions,
-    rank,
+    name_tier,
     says_id,
 )
 from equirec.reading.state import Reading
@@ -23,7 +23,7 @@ from equirec.reading.table import Table
 
 MOST_REMEDIES = 4
 _UNFIT = 10
-"""A name's rank below all others."""
+"""A name's tier below all others."""
 
 Fit = Callable[[list[str]], bool]
 _FITS: dict[str, Fit] = {
@@ -49,10 +49,10 @@ def gather(table: Table, kind: Kind, reading: Reading) -> Choice:
 
 
 def named(choice: Choice, role: str) -> list[tuple[float, int]]:
-    """The rank and position of each column without a role whose name and values suit `role`."""
+    """The tier and position of each column without a role whose name and values suit `role`."""
     table, found = choice.table, []
     for column, header in enumerate(table.headers):
-        if (tier := rank(header, role)) is None or column in choice.columns.values():
+        if (tier := name_tier(header, role)) is None or column in choice.columns.values():
             continue
         values = table.sample(column)
         # The surest name holds whatever the values are: a fault in them is then named.

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from equirec.reading.columns.fit import are_distinct, are_running
 from equirec.reading.columns.kinds import RATINGS
 from equirec.reading.columns.matrix import is_matrix
-from equirec.reading.columns.names import is_personal, rank
+from equirec.reading.columns.names import is_personal, name_tier
 from equirec.reading.columns.nested import as_table, unnest
 from equirec.reading.columns.sheets import open_table
 from equirec.reading.formats.movielens import movielens_tables
@@ -27,7 +27,7 @@ def guess_table(source: Source, file: str | None, reading: Reading) -> str:
     words = set(re.findall("[a-z]+", PurePath(file or "").stem.lower()))
 
     def names(role: str, *, tier: float = 3) -> bool:
-        ranks = (rank(header, role) for header in table.headers)
+        ranks = (name_tier(header, role) for header in table.headers)
         return bool(set(reading.given(role)) & set(table.headers)) or any(
             r is not None and r <= tier for r in ranks
         )
@@ -52,7 +52,7 @@ def guess_table(source: Source, file: str | None, reading: Reading) -> str:
     if names("user") or any(map(is_personal, table.headers)):
         return "users"
     is_of_items = (
-        names("item") or names("tags") or any(rank(word, "item") is not None for word in words)
+        names("item") or names("tags") or any(name_tier(word, "item") is not None for word in words)
     )
     return "items" if is_of_items else "users"
 
@@ -67,12 +67,12 @@ def _repeats_ids(table: Table, has_tags: bool) -> bool:
     """A table of users or items has each once, unless it has a row for each tag."""
     columns = [n for n in table.filled() if table.headers[n] or not are_running(table.sample(n))]
     is_named = any(
-        rank(header, role, alone=True) is not None
+        name_tier(header, role, alone=True) is not None
         for header in table.headers
         for role in ("user", "item")
     )
     has_values = any(
-        rank(h, role) is not None for h in table.headers for role in ("rating", "count")
+        name_tier(h, role) is not None for h in table.headers for role in ("rating", "count")
     )
     may_be_entries = len(columns) > 1 and not has_tags and (has_values or not is_named)
     return may_be_entries and not any(are_distinct(table.sample(n)) for n in columns[:1])

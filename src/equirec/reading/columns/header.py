@@ -16,7 +16,7 @@ from equirec.errors import InputError
 from equirec.reading.columns.fit import numbers_in
 from equirec.reading.columns.kinds import IDS, Kind
 from equirec.reading.columns.matrix import are_labels
-from equirec.reading.columns.names import is_bare_id, is_known, is_row_number, is_summary, rank
+from equirec.reading.columns.names import is_bare_id, is_known, is_row_number, is_summary, name_tier
 from equirec.reading.formats.cells import Cells
 from equirec.reading.formats.objects import flat_headers
 from equirec.reading.state import Reading
@@ -157,7 +157,7 @@ def _names_ids(rows: Rows, named: set[str]) -> bool:
     ]
     if not any(map(is_known, words)) and not named:
         return False
-    if all(any(rank(word, role) == 0 for word in words) for role in IDS):
+    if all(any(name_tier(word, role) == 0 for word in words) for role in IDS):
         return True
     if _is_like_column(rows, 0) and not is_number(first[0]):
         return False
@@ -167,7 +167,7 @@ def _names_ids(rows: Rows, named: set[str]) -> bool:
     return (
         not named.isdisjoint(map(fold, words))
         or _has_sure_id([*leading, *(word for word in words if fold(word) not in IDS)])
-        or all(any(len(w) > 1 and rank(w, role) is not None for w in words) for role in IDS)
+        or all(any(len(w) > 1 and name_tier(w, role) is not None for w in words) for role in IDS)
     )
 
 
@@ -177,7 +177,7 @@ def _may_name(cell: str, named: set[str]) -> bool:
 
 def _has_sure_id(row: list[str]) -> bool:
     """`user`, `movieId` and `id` are sure. `student` and `Book` could be values."""
-    ranks = (rank(cell, role) for cell in row for role in IDS)
+    ranks = (name_tier(cell, role) for cell in row for role in IDS)
     return any(r is not None and r <= 1 for r in ranks) or any(map(is_bare_id, row[:1]))
 
 

@@ -20,9 +20,9 @@ from equirec.reading.columns.names import (
     is_personal,
     is_row_number,
     is_summary,
+    name_tier,
     opening,
     question_signs,
-    rank,
 )
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, is_number, shown
@@ -40,8 +40,8 @@ def is_matrix(table: Table, reading: Reading) -> bool:
     first, *others = _span(table)
     header = table.headers[first]
     is_corner = not header or is_bare_id(header) or any(_names(header, r) for r in ("user", "item"))
-    sure = (rank(table.headers[n], role) for n in others for role in ("item", "rating"))
-    has_users = any(rank(table.headers[n], "user") == 0 for n in others)
+    sure = (name_tier(table.headers[n], role) for n in others for role in ("item", "rating"))
+    has_users = any(name_tier(table.headers[n], "user") == 0 for n in others)
     if not (is_corner or has_users or _is_form(table)) or 0 in sure:
         return False
     ids, items, _ = _parts(table, reading)
@@ -52,7 +52,7 @@ def is_matrix(table: Table, reading: Reading) -> bool:
         # Among many titles, one may be called "Time" or "Stars".
         and sum(is_known(table.headers[n]) and bool(table.sample(n)) for n in items) * 10
         <= len(headers)
-        and all(rank(header, "user") != 0 for header in headers)
+        and all(name_tier(header, "user") != 0 for header in headers)
         and (ids is None or are_distinct(table.sample(ids)))
         and are_ratings(cells)
     )
@@ -139,7 +139,7 @@ def _parts(table: Table, reading: Reading) -> tuple[int | None, list[int], list[
         for name in reading.given("user"):
             if fold(name) == fold(table.headers[ids]):
                 reading.meet("user", name)
-    elif (sure := [n for n in span if rank(table.headers[n], "user") == 0]) and not _names(
+    elif (sure := [n for n in span if name_tier(table.headers[n], "user") == 0]) and not _names(
         header, "item"
     ):
         ids = sure[0]
@@ -264,4 +264,4 @@ def _span(table: Table) -> list[int]:
 
 
 def _names(header: str, role: str) -> bool:
-    return rank(header, role) is not None
+    return name_tier(header, role) is not None

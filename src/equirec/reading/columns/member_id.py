@@ -6,7 +6,7 @@ from equirec.reading.columns import fit
 from equirec.reading.columns.choice import BY_IDS, BY_NAME, BY_PLACE, Choice
 from equirec.reading.columns.evidence import by_name, either
 from equirec.reading.columns.kinds import IDS, ITEMS, Kind
-from equirec.reading.columns.names import is_personal, rank, says_id
+from equirec.reading.columns.names import is_personal, name_tier, says_id
 from equirec.reading.state import Reading
 from equirec.reading.table import Table
 
@@ -73,9 +73,9 @@ def _id_column(choice: Choice, role: str, cells: pl.DataFrame) -> tuple[int, str
 def _ranks(choice: Choice, role: str) -> dict[int, float]:
     """The columns that are named like the id. Under a vague name, the values must be distinct."""
     table, ranks = choice.table, {}
-    is_beside_entries = all(any(rank(h, r) is not None for h in table.headers) for r in IDS)
+    is_beside_entries = all(any(name_tier(h, r) is not None for h in table.headers) for r in IDS)
     for column, header in enumerate(table.headers):
-        tier, values = rank(header, role, alone=True), table.sample(column)
+        tier, values = name_tier(header, role, alone=True), table.sample(column)
         if tier is None or column in choice.columns.values():
             continue
         may_repeat = column == 0 or says_id(header) or is_beside_entries
@@ -103,5 +103,5 @@ def _best_match(
     # The other tables' own header for their ids settles it against row numbers.
     if rivals and not (rivals == index and best in named):
         raise either(choice, role, [best, *rivals])
-    is_named = rank(choice.table.headers[best], role, alone=True) is not None
+    is_named = name_tier(choice.table.headers[best], role, alone=True) is not None
     return best, BY_NAME if is_named else BY_IDS

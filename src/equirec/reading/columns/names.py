@@ -92,7 +92,7 @@ _QUESTION_OPENING = re.compile(
 _FILLERS = {"do", "da", "de", "del", "du", "of"}
 
 
-def rank(header: str, role: str, *, alone: bool = False) -> float | None:
+def name_tier(header: str, role: str, *, alone: bool = False) -> float | None:
     """How surely a header names a role: 0 is the surest, and None is not at all.
 
     Where a table has one kind of id `alone`, a header such as `id` is enough.
@@ -111,7 +111,7 @@ def rank(header: str, role: str, *, alone: bool = False) -> float | None:
 
 def mentions(header: str, role: str) -> bool:
     """Whether a part of it names the role, as in `reviewer_email`. That only orders advice."""
-    return any(rank(word, role) is not None for word in re.findall(r"[A-Z]?[a-z]{3,}", header))
+    return any(name_tier(word, role) is not None for word in re.findall(r"[A-Z]?[a-z]{3,}", header))
 
 
 @lru_cache(maxsize=2**15)
@@ -120,7 +120,7 @@ def is_known(header: str) -> bool:
     word = _stem(header)[0]
     roles = (role for role, words in _TIERS.items() if word in words or word.endswith("timestamp"))
     return is_bare_id(header) or (
-        len(header) > 1 and any(rank(header, r) is not None for r in roles)
+        len(header) > 1 and any(name_tier(header, r) is not None for r in roles)
     )
 
 

@@ -11,7 +11,7 @@ from equirec.data.attributes import fold
 from equirec.data.ids import as_text
 from equirec.errors import InputError
 from equirec.reading.columns.fit import are_distinct, are_ids, are_numbers
-from equirec.reading.columns.names import is_known, rank, says_id
+from equirec.reading.columns.names import is_known, name_tier, says_id
 from equirec.reading.formats import objects
 from equirec.reading.formats.sources import Source
 from equirec.reading.state import Reading
@@ -51,10 +51,14 @@ def unnest(table: Table, reading: Reading) -> Table:
     """If one cell holds a user's items in order, give each item a row, with its rank."""
     table = _joined_places(table, reading)
     nested = table.list_columns()
-    scores = [n for n in nested if rank(table.headers[n], "score") is not None][: len(nested) - 1]
+    scores = [n for n in nested if name_tier(table.headers[n], "score") is not None][
+        : len(nested) - 1
+    ]
     lists = [column for column in nested if column not in scores]
     named = [n for n in lists if fold(table.headers[n]) in map(fold, reading.given("item"))]
-    has_item = any(rank(table.headers[n], "item") == 0 for n in table.filled() if n not in nested)
+    has_item = any(
+        name_tier(table.headers[n], "item") == 0 for n in table.filled() if n not in nested
+    )
     if has_item and lists:
         return table
     column, separator = ((named or lists)[0], None) if lists else _text_lists(table)
@@ -87,7 +91,11 @@ def unnest(table: Table, reading: Reading) -> Table:
 def _joined_places(table: Table, reading: Reading) -> Table:
     """A column for each place, as in `user, rec_1, rec_2`, becomes one column of lists."""
     named = [n for n, header in enumerate(table.headers) if header]
-    if len(named) < 3 or reading.given("item") or rank(table.headers[named[0]], "user") is None:
+    if (
+        len(named) < 3
+        or reading.given("item")
+        or name_tier(table.headers[named[0]], "user") is None
+    ):
         return table
     user, *places = named
     headers = [table.headers[n] for n in places]
@@ -111,14 +119,14 @@ def _as_list(cells: pl.Series) -> pl.Series:
 def _text_lists(table: Table) -> tuple[int | None, str | None]:
     """In a table of each user once and one more column: that column, and what parts its items."""
     columns = [n for n in table.filled() if table.headers[n] or not table.has_header]
-    columns.sort(key=lambda n: rank(table.headers[n], "user") is None)
+    columns.sort(key=lambda n: name_tier(table.headers[n], "user") is None)
     if len(columns) != 2 or not are_distinct(table.sample(columns[0])):
         return None, None
     header, cells = table.headers[columns[1]], table.sample(columns[1])
     separator = next((mark for mark in _SEPARATORS if any(mark in cell for cell in cells)), None)
     parts = [part.strip() for cell in cells for part in cell.split(separator)]
     # Under `item`, "Toy Story" is one item.
-    is_one = rank(header, "item") is not None and not fold(header).endswith("s")
+    is_one = name_tier(header, "item") is not None and not fold(header).endswith("s")
     is_plain = separator == "|" or are_numbers(parts) or says_id(header)
     if all(cell.startswith("[") for cell in cells) or (separator and (is_plain or not is_one)):
         return columns[1], separator or ","
@@ -147,10 +155,12 @@ def _parts(table: Table, entries: pl.Series) -> tuple[pl.Series, pl.Series | Non
     if not isinstance(entries.dtype, pl.Struct):
         return entries, None
     fields = entries.struct.unnest()
-    names = [name for name in fields.columns if rank(name, "rank") is None]
-    scores = [n for n in names if rank(n, "score") is not None or rank(n, "rating") is not None]
+    names = [name for name in fields.columns if name_tier(name, "rank") is None]
+    scores = [
+        n for n in names if name_tier(n, "score") is not None or name_tier(n, "rating") is not None
+    ]
     items = [name for name in names if name not in scores]
-    items = [name for name in items if rank(name, "item") is not None] or items
+    items = [name for name in items if name_tier(name, "item") is not None] or items
     if len(items) != 1:
         raise table.doubt(
             f"has lists of {', '.join(fields.columns)}. Name the item's field 'item'."

@@ -10,7 +10,7 @@ from equirec.reading.columns.choice import BY_NAME, BY_OPTION, Choice
 from equirec.reading.columns.evidence import MOST_REMEDIES, either
 from equirec.reading.columns.kinds import IDS, INTERACTIONS, Kind
 from equirec.reading.columns.matrix import UNORIENTED
-from equirec.reading.columns.names import is_known, is_personal, rank
+from equirec.reading.columns.names import is_known, is_personal, name_tier
 from equirec.reading.state import Reading
 from equirec.reading.table import Remedy, Table
 
@@ -18,7 +18,7 @@ TO_AUDIT_LISTS = "Lists and clicks are audited by audit-lists (in Python, audit_
 _TO_AUDIT = "Predicted ratings are audited by audit."
 _LEAST_REPEATS = 20
 _VAGUE_ID = 4
-"""The rank of a name such as `artist` or `title` for an item."""
+"""The tier of a name such as `artist` or `title` for an item."""
 
 
 def find_roles(table: Table, kind: Kind, reading: Reading) -> Choice:
@@ -57,7 +57,7 @@ def holds_interactions(table: Table, reading: Reading) -> bool:
 def _check_vague_id(choice: Choice, role: str) -> None:
     """`artist` is the item, unless it only describes the one in a column before it."""
     column = choice.columns[role]
-    is_vague = (rank(choice.table.headers[column], role) or 0) >= _VAGUE_ID
+    is_vague = (name_tier(choice.table.headers[column], role) or 0) >= _VAGUE_ID
     before = [n for n in evidence.unknown_ids(choice) if n < column] if is_vague else []
     if before and choice.reasons[role] == BY_NAME and not evidence.matching(choice, role, [column]):
         raise either(choice, role, [*before, column])
@@ -107,7 +107,7 @@ def _check_rating(choice: Choice) -> None:
     others = [choice.remedy(rating=n) for n in evidence.unexplained(choice)[: MOST_REMEDIES - 1]]
     if choice.headers[column] == "score" and evidence.named(choice, "rank"):
         raise table.doubt(f"looks like ranked lists, and not ratings. {TO_AUDIT_LISTS}", keep)
-    is_vague = (rank(table.headers[column], "rating") or 0) > 1
+    is_vague = (name_tier(table.headers[column], "rating") or 0) > 1
     counts = [found for found in evidence.named(choice, "count") if found[0] <= 1]
     if is_vague and counts and "prediction" not in choice.columns:
         problem = f"has {title}, which may be a rating, and {choice.title(counts[0][1])}, a count."
@@ -155,7 +155,7 @@ def _check_uncounted(choice: Choice) -> None:
     for column in choice.free():
         header, values = table.headers[column], table.sample(column)
         is_label = (
-            not table.has_header or rank(header, "rating") is not None or not is_known(header)
+            not table.has_header or name_tier(header, "rating") is not None or not is_known(header)
         )
         if is_label and not is_personal(header) and fit.are_zero_or_one(values):
             if fit.are_running(values) or fit.constant_repeats(

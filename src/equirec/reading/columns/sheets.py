@@ -5,7 +5,7 @@ from equirec.errors import InputError, Option
 from equirec.reading.columns.header import find_table
 from equirec.reading.columns.kinds import Kind
 from equirec.reading.columns.matrix import is_matrix
-from equirec.reading.columns.names import rank
+from equirec.reading.columns.names import name_tier
 from equirec.reading.formats.sources import Source, read_cells
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, advice, shown
@@ -69,10 +69,12 @@ def _fit(table: Table, kind: Kind, reading: Reading) -> float:
     headers = set(map(fold, table.headers))
     named = [
         not headers.isdisjoint(map(fold, reading.given(role)))
-        or any(rank(header, role, alone=kind.is_members) is not None for header in table.headers)
+        or any(
+            name_tier(header, role, alone=kind.is_members) is not None for header in table.headers
+        )
         for role in kind.required
     ]
-    if kind.is_members and any(rank(header, "rating") == 0 for header in table.headers):
+    if kind.is_members and any(name_tier(header, "rating") == 0 for header in table.headers):
         return sum(named) / 2
     # A sheet of remarks has too few columns.
     return sum(named) / len(named) or -(len(table.filled()) < max(2, len(named)))

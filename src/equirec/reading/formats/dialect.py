@@ -68,12 +68,13 @@ def _dialect(content: bytes, delimiter: str | None) -> tuple[str, str]:
     lines = io.BytesIO(content).readlines(_SAMPLE_BYTES)[:_SAMPLE_LINES]
     lines = [line for line in lines if not line.startswith(b"# ")] or lines
     size = 2 * _SAMPLE_BYTES if len(lines) > 1 else _SAMPLE_BYTES // 4
-    sample = b"".join(lines).decode().replace("\r", "")[:size].rstrip("\n")
+    sample = b"".join(lines).decode().replace("\r", "").rstrip("\n")
     delimiter = {"tab": "\t", "\\t": "\t"}.get(delimiter or "", delimiter)
     if not sample.startswith("'") and (sure := delimiter or _only_delimiter(sample)):
         return sure, '"'
     import clevercsv  # Its import takes as long as reading a million rows.
 
+    sample = sample[:size].rstrip("\n")
     found = clevercsv.Detector().detect(sample, delimiters=_DELIMITERS)
     detected = (found and found.delimiter) or ","
     detected = "::" if detected == ":" and "::" in sample else detected

@@ -30,9 +30,6 @@ class Coded(NamedTuple):
     codes: Ints
     ids: pl.Series
 
-    def texts(self) -> pl.Series:
-        return self.ids.cast(pl.String).rechunk()[self.codes]
-
     def empty(self) -> Mask:
         return self.ids.is_null().to_numpy()[self.codes]
 
