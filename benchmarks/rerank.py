@@ -22,7 +22,7 @@ from benchmarks.peers.environment import ROOT, peers_python
 from benchmarks.peers.provider_shares import LENGTH, figures
 from benchmarks.support import data_folder, duration, print_table, time_command
 from equirec.data.synthetic import synthetic
-from equirec.mitigation.reranking.prices import Market
+from equirec.mitigation.reranking.market import Market
 
 SHARES = (0.1, 0.25)
 

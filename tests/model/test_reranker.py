@@ -48,6 +48,12 @@ def test_one_users_view_agrees_with_the_frames(model, fair):
     assert model.for_user(7).recommend(candidates=scores, fair=fair) == expected
 
 
+def test_lists_made_with_the_prices_are_those_that_are_served(model):
+    loaded, users = Reranker.from_bytes(model.to_bytes()), [499, 3, 7]
+    assert model.recommend(users).equals(loaded.recommend(users))
+    assert model.recommend([3, "new"]).equals(loaded.recommend([3, "new"]))
+
+
 def test_the_same_candidates_get_the_same_lists_tomorrow():
     model = reranked(group="team")
     assert model.recommend(candidates=TABLES["candidates"].reverse()).equals(model.recommend())

@@ -17,6 +17,7 @@ from equirec.compute.simd import (
     load,
     multiply,
     multiply_add,
+    prefetch,
     splat,
     store,
     total,
@@ -181,10 +182,18 @@ def _add_up(
         terms += broad[items[pair] + 1] - broad[items[pair]]
     is_sparse, of_root = terms < len(sums), load(_LANES, BROAD, 0)
     mark = multiply(of_root, splat(_MARK))
+    ahead = _column(in_broad), _column(broad_roots), _column(in_close), _column(close_roots)
     for item in leaders:
         count = _reach(item, sums, reached, count)
     for pair in range(first, last):
         item, share = items[pair], splat(shares[pair])
+        # Rows are too short for the processor to learn to read ahead by itself.
+        following = items[min(pair + 1, last - 1)]
+        for step in range(0, broad[following + 1] - broad[following], LANES):
+            prefetch(ahead[0], broad[following] + step)
+            prefetch(ahead[1], broad[following] + step)
+            prefetch(ahead[2], close[following] + step)
+            prefetch(ahead[3], close[following] + step)
         if is_sparse:
             count = note_unreached(in_broad, broad[item], broad[item + 1], sums, reached, count)
         of_square = multiply_add(share, load(_LANES, BROAD + 2, 0), load(_LANES, BROAD + 1, 0))
@@ -203,6 +212,11 @@ def _add_up(
             count = _reach(item, sums, reached, count)
             sums[item, OWN], sums[item, OWN + 1] = habits[pair, 0], habits[pair, 1]
     return np.int64(count if is_sparse else list_reached(sums, reached))  # type: ignore[return-value]
+
+
+@kernel
+def _column(cells: Floats | Ints) -> Floats:
+    return cells.view(np.float32).reshape(len(cells), 1)
 
 
 @kernel
@@ -276,7 +290,9 @@ def complete(
         first, last = entries.starts[row], entries.starts[row + 1]
         owner = user if user >= 0 else len(tastes.factors) - 1
         for entry in range(first, last):
-            item = entries.items[entry]
+            item, following = entries.items[entry], entries.items[min(entry + 2, last - 1)]
+            prefetch(spectrum, following)
+            prefetch(sources.factors, following)
             leading = _product(taste, 0, spectrum, item, 0, strong)
             rest = _product(taste, 0, spectrum, item, strong, width)
             depth = sources.factors.shape[1]

@@ -19,6 +19,7 @@ USUAL_WEIGHTS = np.zeros((3, len(SIGNALS)), np.float32)
 """Where a fit starts, and what it keeps to when there is little to learn from."""
 USUAL_WEIGHTS[0] = 0.5, 0, 0.5, 0.5, 1.5, 1.5, 1.5, 3, 1, 0, 0.5, 0, 0, 0, 0.5, 0.5
 
+USERS_TO_LEARN_FROM = 6_000
 RIDGE = 2.0
 _MOST_STEPS = 30
 
@@ -69,14 +70,14 @@ def fit_weights(
     `later` holds pairs that the parts never saw. Only the `chosen` users are looked at.
     """
 
-    def lesson(block: Candidates) -> _Lesson:
+    def examples_of(block: Candidates) -> _Examples:
         hits = block.hits(later)
         useful = np.diff(np.flatnonzero(hits).searchsorted(block.lists.starts)) > 0
         useful &= chosen is None or chosen[block.users]
-        return _Lesson(block, hits, np.flatnonzero(useful))
+        return _Examples(block, hits, np.flatnonzero(useful))
 
-    lessons, weights = map_threads(lesson, blocks), start.copy()
-    loss, gradient, hessian = _assess(lessons, weights)
+    examples, weights = map_threads(examples_of, blocks), start.copy()
+    loss, gradient, hessian = _assess(examples, weights)
     for _ in range(_MOST_STEPS):
         with serial_blas():
             step = np.linalg.solve(hessian, gradient)
@@ -85,7 +86,7 @@ def fit_weights(
         # A full step can overshoot while the weights are far from their best.
         for size in 0.5 ** np.arange(12):
             trial = (weights + size * step.reshape(weights.shape)).astype(np.float32)
-            if (assessed := _assess(lessons, trial))[0] < loss:
+            if (assessed := _assess(examples, trial))[0] < loss:
                 break
         else:
             break
@@ -93,7 +94,7 @@ def fit_weights(
     return weights
 
 
-class _Lesson(NamedTuple):
+class _Examples(NamedTuple):
     """`rows` are those to learn from. Each has a hit."""
 
     block: Candidates
@@ -105,10 +106,10 @@ class _Lesson(NamedTuple):
         return likelihood(*design, weights, self.hits, self.rows)
 
 
-def _assess(lessons: Sequence[_Lesson], weights: Floats) -> tuple[Any, Floats, Floats]:
+def _assess(examples: Sequence[_Examples], weights: Floats) -> tuple[Any, Floats, Floats]:
     """The penalised loss, minus its gradient, and its Hessian."""
     away = (weights - USUAL_WEIGHTS).ravel().astype(np.float64)
     loss, gradient, upper = RIDGE * np.sum(away**2) / 2, -RIDGE * away, RIDGE * np.eye(len(away))
-    for part in map_threads(lambda lesson: lesson.likelihood(weights), lessons):
+    for part in map_threads(lambda each: each.likelihood(weights), examples):
         loss, gradient, upper = loss - part[0], gradient + part[1], upper + part[2]
     return loss, gradient, np.triu(upper) + np.triu(upper, 1).T

@@ -12,11 +12,15 @@ from equirec.data.splits import split_counts, split_interactions
 from equirec.errors import InputError
 from equirec.measures.lists import hits, ndcg
 from equirec.rankers.blend import BlendRanker
-from equirec.rankers.candidates import USUAL_WEIGHTS, Candidates, best_lists, fit_weights
+from equirec.rankers.candidates import (
+    USERS_TO_LEARN_FROM,
+    USUAL_WEIGHTS,
+    Candidates,
+    best_lists,
+    fit_weights,
+)
 from equirec.rankers.parts import Parts
 from equirec.rankers.ranker import Allowed, in_blocks
-
-USERS_TO_LEARN_FROM = 6_000
 
 _SHARE = 0.15
 # Where less than this share was hidden, folding it in is as good as training the parts again.

@@ -23,6 +23,11 @@ def rows_of(lists: RankedLists) -> Ints:
     return np.arange(len(lists.starts) - 1, dtype=np.int32).repeat(lists.lengths)
 
 
+def places_of(lists: RankedLists) -> Ints:
+    """The place of each entry within its row, from 0."""
+    return np.arange(len(lists)) - lists.starts[:-1].repeat(lists.lengths)
+
+
 def best_entries(lists: RankedLists, n: int) -> tuple[Ints, Ints]:
     """The starts of new rows, and their entries in `lists`: each row's `n` best, best first.
 
@@ -31,9 +36,8 @@ def best_entries(lists: RankedLists, n: int) -> tuple[Ints, Ints]:
     scores = np.asarray(lists.scores, np.float64)
     if n <= _LONGEST_INSERTED:
         return _insert_best(lists.starts, lists.items, scores, n)
-    rows = rows_of(lists)
-    order = np.lexsort((lists.items, -scores, rows))
-    kept = (np.arange(len(order)) - lists.starts[rows] < n) & ~np.isnan(scores[order])
+    order = np.lexsort((lists.items, -scores, rows_of(lists)))
+    kept = (places_of(lists) < n) & ~np.isnan(scores[order])
     return kept.nonzero()[0].searchsorted(lists.starts), order[kept]
 
 

@@ -11,7 +11,7 @@ from equirec.compute.parallel import map_blocks
 from equirec.compute.shortlist import Barred
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
-from equirec.rankers.ordering import best_first, filtered, joined, rows_of, stacked
+from equirec.rankers.ordering import best_first, filtered, joined, places_of, rows_of, stacked
 from equirec.rankers.popular import Popularity
 from equirec.rankers.ranker import USERS_IN_A_BLOCK, Allowed, Ranker, block_size
 from equirec.serving.catalogue import Catalogue
@@ -94,7 +94,7 @@ class ListScorer:
         keys = [rows_of(each).astype(np.int64) * n_items + each.items for each in (popular, lists)]
         popular = filtered(popular, ~np.isin(keys[0], keys[1]))
         owners = rows_of(popular)
-        places = np.arange(len(popular)) - popular.starts[owners] + lists.lengths[owners]
+        places = places_of(popular) + lists.lengths[owners]
         # No score may be above the one before it.
         lowest = np.append(np.asarray(lists.scores), np.inf)
         lowest = lowest[np.where(lists.lengths > 0, lists.starts[1:] - 1, -1)]

@@ -7,8 +7,8 @@ import numpy as np
 from equirec.arrays import Floats, Ints
 from equirec.groups.combinations import Groupings
 from equirec.groups.providers import Providers
+from equirec.mitigation.reranking.market import Solution
 from equirec.mitigation.reranking.options import SCORE_BUDGET, RerankOptions
-from equirec.mitigation.reranking.prices import Solution
 from equirec.mitigation.reranking.rescored import Rescored
 from equirec.mitigation.reranking.shelf import Shelf
 from equirec.mitigation.reranking.trial import Outcome, Plan, Point

@@ -15,7 +15,7 @@ from equirec.measures.losses import mean_by
 from equirec.mitigation.reranking.offers import Offers
 from equirec.mitigation.reranking.outside import outside_signals, scaled_scores
 from equirec.rankers.candidates import USUAL_WEIGHTS, Candidates
-from equirec.rankers.ordering import best_first, filtered, rows_of
+from equirec.rankers.ordering import best_first, filtered, places_of, rows_of
 from equirec.rankers.parts import Parts
 from equirec.rankers.ranker import Allowed, Ranker
 from equirec.storable import storable
@@ -44,7 +44,7 @@ class Rescored(Ranker):
         known = ~np.isnan(scaled)
         if 2 * known.sum() <= len(lists):
             return cls(Offers.of(replace(lists, scores=None)), None, parts)
-        places = _places(lists)[known]
+        places = places_of(lists)[known]
         usual = np.minimum.accumulate(mean_by(places, scaled[known], places.max() + 1))
         # Strictly falling, so that it keeps the order that it is given.
         usual += 1e-3 * slot_worths(len(usual))
@@ -112,7 +112,7 @@ def _with_new(lists: RankedLists, known: Mask, chances: RankedLists) -> Floats:
     """A score for each entry. One that the blend knows nothing of keeps its outside place."""
     if known.all():
         return np.asarray(chances.scores)
-    rows, worths = rows_of(lists), slot_worths(lists.lengths.max())[_places(lists)]
+    rows, worths = rows_of(lists), slot_worths(lists.lengths.max())[places_of(lists)]
     scores = np.exp(2 * RANK_ALONE[0, OUTSIDE] * worths)
     scores /= np.bincount(rows, scores)[rows]
     ordered = best_first(chances, int(chances.lengths.max()) or 1)
@@ -123,10 +123,6 @@ def _with_new(lists: RankedLists, known: Mask, chances: RankedLists) -> Floats:
     scores[beside] = np.asarray(ordered.scores)[np.minimum(before, ends - 1)] * nudges
     scores[known] = chances.scores
     return scores / np.bincount(rows, scores)[rows] ** np.bincount(rows, ~known).clip(max=1)[rows]
-
-
-def _places(lists: RankedLists) -> Ints:
-    return np.arange(len(lists)) - lists.starts[:-1].repeat(lists.lengths)
 
 
 @kernel

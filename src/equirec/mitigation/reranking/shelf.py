@@ -13,7 +13,7 @@ from equirec.compute.priced import listed_items, mark_contenders
 from equirec.data.ranked import RankedLists
 from equirec.groups.providers import Providers
 from equirec.measures.exposure import exposure, shortfall, slot_worths
-from equirec.mitigation.reranking.prices import Market, Solution
+from equirec.mitigation.reranking.market import Market, Solution
 from equirec.mitigation.reranking.pricing import Pricing
 from equirec.rankers.candidates import Candidates
 from equirec.rankers.ordering import filtered

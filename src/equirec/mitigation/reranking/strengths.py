@@ -11,8 +11,8 @@ from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.evidence import heterogeneity, mean_variances
 from equirec.groups.combinations import Groupings
 from equirec.measures.losses import group_losses
+from equirec.mitigation.reranking.market import WARM_ROUNDS, Market, Solution
 from equirec.mitigation.reranking.options import RerankOptions, Rule
-from equirec.mitigation.reranking.prices import WARM_ROUNDS, Market, Solution
 
 USUAL_SPEND = 50.0
 EVIDENCE_LEVEL = 0.05

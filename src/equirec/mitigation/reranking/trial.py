@@ -9,16 +9,13 @@ from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.parallel import map_threads
 from equirec.evaluation.top_n.judge import ListJudge
 from equirec.groups.combinations import Groupings
+from equirec.mitigation.reranking.market import Solution
 from equirec.mitigation.reranking.options import RerankOptions, Rule
-from equirec.mitigation.reranking.prices import Solution
 from equirec.mitigation.reranking.rescored import RANK_ALONE
 from equirec.mitigation.reranking.shelf import Shelf, Stock
 from equirec.mitigation.reranking.strengths import Choice, Chooser
-from equirec.rankers.candidates import best_lists, fit_weights
+from equirec.rankers.candidates import USERS_TO_LEARN_FROM, best_lists, fit_weights
 from equirec.rankers.ranker import in_blocks
-
-USERS_TO_LEARN_FROM = 3_000
-"""In each half."""
 
 USERS_TO_CHOOSE_ON = 30_000
 
@@ -142,13 +139,13 @@ def _shelves(
     base, feedback = stock.base, whole.feedback
     assert feedback is not None
     judges = _among(whole, first), _among(whole, ~first), whole
-    teaches = np.zeros(len(base), np.bool_)
+    is_learnt_from = np.zeros(len(base), np.bool_)
     for judge in judges[:2]:
-        teaches[order[_has_feedback(judge)[order]][:USERS_TO_LEARN_FROM]] = True
+        is_learnt_from[order[_has_feedback(judge)[order]][: USERS_TO_LEARN_FROM // 2]] = True
     is_small = sample.all() and len(base) <= _MOST_DESCRIBED
-    users = np.flatnonzero(sample if is_small else teaches).astype(np.int32)
+    users = np.flatnonzero(sample if is_small else is_learnt_from).astype(np.int32)
     blocks = in_blocks(stock.source.describe, users)
-    learners = [teaches & _has_feedback(judge) for judge in judges]
+    learners = [is_learnt_from & _has_feedback(judge) for judge in judges]
     fitted = [fit_weights(blocks, feedback, each) for each in learners[:2]]
     fitted.append(fit_weights(blocks, feedback, learners[2], (fitted[0] + fitted[1]) / 2))
 

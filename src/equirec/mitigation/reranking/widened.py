@@ -41,7 +41,10 @@ class Widened(CandidateRanker):
 
     @cached_property
     def solved(self) -> Served | None:
-        """Everyone's fair list, which a run has made with its prices. No copy or file keeps it."""
+        """Everyone's fair list, where a run has set it after solving the prices.
+
+        It is no field, so no changed copy and no file keeps it.
+        """
         return None
 
     def describe(self, users: Ints) -> Candidates:

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats
+from equirec.compute.sparse import row_entries
 from equirec.compute.workers import connect
 from equirec.data.dataset import Dataset
 from equirec.data.ids import cell_text, positions
@@ -174,16 +175,15 @@ class Reranker(GroupedModel[TrainedRanker], ListServing):
         require_whole("n", n, 1)
         catalogue, ranker = trained.catalogue, trained.ranker
         scorer = trained.scorer() if fair else of_base(trained.scorer())
-        is_usual = users is tag is candidates is None and fair and n == self.options.n
-        if (
-            is_usual
-            and isinstance(ranker, Widened)
-            and ranker.solved
-            and not self._unavailable.size
-        ):
-            lists, is_fallback = ranker.solved
-            figures = lists.lengths, lists.items, pl.Series("score", lists.scores), is_fallback
-            return catalogue.list_table(catalogue.user_ids, *figures)
+        is_usual = tag is None and fair and n == self.options.n and not self._unavailable.size
+        if is_usual and candidates is None and isinstance(ranker, Widened) and ranker.solved:
+            named, located = catalogue.users_to_list(users, n)
+            if (located >= 0).all():
+                lists, is_fallback = ranker.solved
+                starts, entries = row_entries(lists.starts, located)
+                column = pl.Series("score", np.asarray(lists.scores)[entries])
+                listed = np.diff(starts), lists.items[entries], column, is_fallback[entries]
+                return catalogue.list_table(named, *listed)
         if candidates is None and not isinstance(ranker, Rescored):
             serving = ListServing()
             serving._trained = replace(trained, ranker=scorer.ranker, adjustment=scorer.adjustment)

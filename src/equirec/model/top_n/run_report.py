@@ -15,8 +15,8 @@ from equirec.evaluation.verdict import give_verdict, overall_verdict
 from equirec.groups.combinations import Groupings
 from equirec.groups.forming import Groups
 from equirec.measures.losses import group_losses
+from equirec.mitigation.reranking.market import Solution
 from equirec.mitigation.reranking.options import RerankOptions
-from equirec.mitigation.reranking.prices import Solution
 from equirec.mitigation.reranking.shelf import Shelf
 from equirec.mitigation.reranking.trial import Outcome, Plan
 from equirec.model.provenance import origin

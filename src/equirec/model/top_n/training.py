@@ -19,9 +19,9 @@ from equirec.groups.forming import user_groups
 from equirec.groups.providers import EACH_ITEM, Providers, form_providers
 from equirec.measures.lists import hits
 from equirec.mitigation.reranking.budget import spend_score
+from equirec.mitigation.reranking.market import Solution
 from equirec.mitigation.reranking.offers import Offers
 from equirec.mitigation.reranking.options import RerankOptions
-from equirec.mitigation.reranking.prices import Solution
 from equirec.mitigation.reranking.pricing import eases_of
 from equirec.mitigation.reranking.rescored import RANK_ALONE, Rescored
 from equirec.mitigation.reranking.shelf import Shelf, Stock

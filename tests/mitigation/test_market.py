@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 
 from equirec.compute.priced import mark_contenders
 from equirec.measures.exposure import slot_worths
-from equirec.mitigation.reranking.prices import Market
+from equirec.mitigation.reranking.market import Market
 
 
 def market(seed, users=30, width=12, providers=5, n=3, ragged=False, unowned=False):
