@@ -91,6 +91,10 @@ def test_a_budget_that_is_not_needed_is_not_spent():
     assert choose_steps(*curves([1.0, 0.9], [5000] * 2), max_harm=9).steps.tolist() == [1, 0.5]
 
 
+def test_nobody_is_harmed_for_a_negligible_gap():
+    assert choose_steps(*curves([1.205, 1.0], [5000] * 2), max_harm=9).steps.tolist() == [1, 0]
+
+
 def test_a_tolerance_buys_accuracy():
     chosen = choose_steps(*curves([1.0, 0.9], [5000] * 2), tolerance=Tolerance(0.025**2))
     assert (chosen.steps.tolist(), chosen.tolerance_met) == ([1, 0.75], True)

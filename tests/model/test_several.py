@@ -74,7 +74,9 @@ def test_perturb_takes_one_grouping():
 def test_a_budget_is_not_spent_on_a_gap_that_more_ratings_close():
     report = FairRecommender(group="gender", max_harm=2).fit(equirec.sample()).report
     assert min(report["method"]["steps"].values()) >= 0
-    assert report["held_out"]["fair"]["gap"]["percent"] < 2
+    base, fair = (report["held_out"][variant] for variant in ("base", "fair"))
+    assert fair["verdict"] == "no_detectable_gap"
+    assert fair["gap"]["percent"] < base["gap"]["percent"] / 4
     assert "The harm budget of 2% was not spent." in " ".join(report.page().summary)
 
 

@@ -14,8 +14,8 @@ from equirec.predictors.predictor import Predictor, Training
 from equirec.recommenders.bayes import Bayes
 from equirec.storable import storable
 
-# A run trains it three to seven times, so it is about a tenth of the work of `Bayes()`.
-_QUICK_BAYES = Bayes(factors=30, sweeps=7, burn_in=1, patterns=64)
+# A run trains `bayes` three to seven times. Small data needs more sweeps, and can afford them.
+_FEWEST_SWEEPS, _MOST_SWEEPS, _RATINGS_SWEPT = 7, 14, 1_200_000
 
 
 class Predictions(NamedTuple):
@@ -63,7 +63,9 @@ class AuxiliaryModels:
 
 def learn_auxiliary(training: Training, baseline: Biases | None = None) -> AuxiliaryModels:
     baseline = baseline or learn_biases(training.ratings, training.scale)
-    return AuxiliaryModels(baseline, _QUICK_BAYES.learn(training))
+    sweeps = min(max(_RATINGS_SWEPT // len(training.ratings), _FEWEST_SWEEPS), _MOST_SWEEPS)
+    bayes = Bayes(factors=30, sweeps=sweeps, burn_in=sweeps // 4, patterns=64)
+    return AuxiliaryModels(baseline, bayes.learn(training))
 
 
 def learn_from_errors(ratings: Ratings, base: Floats, scale: Scale) -> AuxiliaryModels:

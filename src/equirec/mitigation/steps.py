@@ -18,6 +18,8 @@ _EVIDENCE_LEVEL = 0.05
 _NOISE_SHARE = 0.5
 # A quarter of a harm budget, and two standard errors, are kept as a margin for unseen ratings.
 BUDGET_SHARE = 0.75
+# A gap in RMSE that is too small to harm anyone for.
+_NEGLIGIBLE = 0.005
 
 
 class Steps(NamedTuple):
@@ -72,7 +74,7 @@ def choose_steps(
     targets = _targets(gains.min(axis=1), ceilings, sizes, tolerance)[:, None]
 
     # Harm is open only to a group that is still too well served with no gain at all.
-    allowed = np.hstack((no_worse, harmless & (targets > gains[:, :1])))
+    allowed = np.hstack((no_worse, harmless & (targets > (1 + _NEGLIGIBLE) ** 2 * gains[:, :1])))
     nearest = np.where(allowed, np.abs(np.hstack((gains, harms)) - targets), np.inf).argmin(axis=1)
     steps[judged] = np.concatenate((GRID, -GRID))[nearest] + 0.0
     return Steps(steps, (True,), tolerance and tolerance.allows(targets))

@@ -19,6 +19,7 @@ from equirec.recommenders.base import Recommender
 
 _MOST_TAGS = 128
 _ROWS_PER_FACTOR = 8
+_SWEEPS_TO_WIDEN = 14
 
 
 @dataclass
@@ -78,9 +79,12 @@ class Bayes(Recommender):
         start = random.normal(0, 0.2, (len(directions), factors))
         tastes = items.features[:, : directions.shape[1]][:, 1 : factors + 1]
         start[:, : tastes.shape[1]] = 0.2 * tastes
-        first = ALS(factors, sweeps=1, ridge=6.0, ridge_per_rating=0.01).alternate(problem, start)
-        users.start_near(first[0])
-        items.start_near(first[1])
+        # From a ridge's shrunken estimates, the priors take a dozen sweeps to widen. So the
+        # shorter a chain is, the wider it starts.
+        haste = min(max(_SWEEPS_TO_WIDEN / self.sweeps - 1, 0), 1)
+        first = ALS(factors, 1, 8 - 2 * haste, 0.03 - 0.02 * haste).alternate(problem, start)
+        users.start_near(first[0], 1 + 0.4 * haste, doubt=0.35)
+        items.start_near(first[1], 1 + 0.4 * haste, doubt=0.1)
 
         precision = 1.5
         for sweep in range(self.sweeps):

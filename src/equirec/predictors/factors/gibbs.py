@@ -15,7 +15,7 @@ _RELAXATION = -0.6
 _TYPICAL_RIDGE = 150.0
 _MOST_SCATTER = 5.0
 _RATINGS_TO_TRUST_OWN_NOISE = 100.0
-_FIRST_STRETCH, _FIRST_DOUBT, _RATINGS_TO_HALVE_DOUBT = 1.3, 0.23, 11
+_RATINGS_TO_QUARTER_DOUBT = 20
 _WINDOWS = 50_000
 
 
@@ -45,13 +45,12 @@ class Chain:
         self._recorded = 0
         self._sums: list[Any] = [0.0, 0.0, 0.0]
 
-    def start_near(self, estimates: Floats) -> None:
-        """Start as spread out as draws are. From a ridge's shrunken estimates themselves, the
-        priors would take most of a short chain to widen."""
-        doubt = _FIRST_DOUBT / np.sqrt(1 + self._counts / _RATINGS_TO_HALVE_DOUBT, dtype=np.float32)
+    def start_near(self, estimates: Floats, stretch: float, doubt: float) -> None:
+        """Start from stretched factors, plus noise that falls from `doubt` as ratings grow."""
+        doubts = (doubt / (1 + self._counts / _RATINGS_TO_QUARTER_DOUBT) ** 2).astype(np.float32)
         self.vectors = np.ascontiguousarray(estimates)
-        self.vectors[:, :-1] *= _FIRST_STRETCH
-        self.vectors[:, :-1] += doubt[:, None] * self._noise()[:, :-1]
+        self.vectors[:, :-1] *= stretch
+        self.vectors[:, :-1] += doubts[:, None] * self._noise()[:, :-1]
 
     def step(self, other: "Chain", noise_precision: float, record: bool) -> float:
         """Draw this side given the other, and return the new precision of the noise."""
