@@ -1,7 +1,7 @@
 """`equirec run` on clicks, beside the quickest assembly of peers: python -m benchmarks.run_clicks
 
 Each is one process that goes from the CSV files to everyone's lists, start-up included. They take
-turns, and a time is the least of three, after a run that compiles and fills caches.
+turns, and a time is the least of five, after a run that compiles and fills caches.
 """
 
 import json

@@ -8,7 +8,7 @@ from equirec.compute.products import row_sums, widen
 from equirec.data.ratings import Ratings
 
 VECTORS = 256
-ROUNDS = 3
+ROUNDS = 4
 
 _ROWS_IN_A_BLOCK = 4096
 
@@ -25,16 +25,17 @@ def learn_spectrum(pairs: Ratings, seed: int, count: int = VECTORS) -> Floats:
         np.maximum(counts, 1).astype(np.float32)[:, None] ** -0.5
         for counts in (pairs.user_counts, pairs.item_counts)
     )
-    users = np.random.default_rng([seed, 3]).random((pairs.n_users, count), np.float32)
-    users -= 0.5
-    vectors = row_sums(pairs.by_item, users, per_user, per_item)
-    for _ in range(ROUNDS):
+    vectors = np.random.default_rng([seed, 3]).standard_normal((pairs.n_items, count), np.float32)
+    for done in range(1, ROUNDS + 1):
         # Either side keeps the directions apart, and the shorter one costs less.
-        vectors = vectors if pairs.n_users < pairs.n_items else _orthonormal(vectors)
+        is_users_side = pairs.n_users < pairs.n_items
         users = row_sums(pairs.by_user, vectors, per_item, per_user)
-        users = _orthonormal(users) if pairs.n_users < pairs.n_items else users
+        users = _orthonormal(users) if is_users_side else users
         vectors = row_sums(pairs.by_item, users, per_user, per_item)
-    return widen(_orthonormal(vectors) * per_item)
+        if done == ROUNDS or not is_users_side:
+            vectors = _orthonormal(vectors)
+    vectors *= per_item
+    return widen(vectors)
 
 
 def _orthonormal(vectors: Floats) -> Floats:
