@@ -169,6 +169,7 @@ def bypasses(database_url: str, kind: str, folder: Path) -> Figures:
         how = {"script": script, "env": {"PLAIN": plain}}
         with serving(database_url, folder, "--no-worker", **how) as server:
             site = Site(server, database_url, kind)
+            saturate(site.url, LISTS, READERS, 1)  # Its connections are opened.
             yield f"Lists/s through {name}", f"{saturate(site.url, LISTS, READERS, 2).rate:,.0f}"
             if plain == "all":
                 yield f"Single-row writes/s through {name}", site.single_writes(2)

@@ -1,19 +1,21 @@
-"""Each kind of /v1 request, one at a time, with MovieLens 1M loaded and a run live.
+"""Each kind of /v1 request, one at a time, on the large project of `mix`.
 
 Name `ratings` or `interactions` to measure only that kind of project.
 """
 
 import statistics
 import sys
+import tempfile
 from collections.abc import Callable
 from itertools import product
+from pathlib import Path
 
 import httpx
 
-from benchmarks.service.lists import movielens_server
+from benchmarks.service import large
 from benchmarks.service.upload import database_servers, seconds
 from benchmarks.support import duration, print_table
-from tests.service.support import MUSIC
+from tests.service.support import MUSIC, serving
 
 
 def rows(number: int, size: int) -> list[dict[str, object]]:
@@ -74,10 +76,15 @@ def time_request(client: httpx.Client, request: Callable[[int], tuple]) -> str:
 
 def main() -> None:
     servers, table = database_servers(), {}
-    for kind, server_url in product(sys.argv[1:] or REQUESTS, servers.values()):
-        with movielens_server(server_url, kind) as server:
-            for name, request in REQUESTS[kind].items():
-                table.setdefault(name, [name]).append(time_request(server.client, request))
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        for kind, server_url in product(sys.argv[1:] or REQUESTS, servers.values()):
+            with (
+                large.large_database(server_url, kind, large.trained(kind, folder), folder) as url,
+                serving(url, folder, "--no-worker") as server,
+            ):
+                for name, request in REQUESTS[kind].items():
+                    table.setdefault(name, [name]).append(time_request(server.client, request))
     print_table(["Request", *servers], table.values())
 
 

@@ -44,10 +44,9 @@ def saturate(url: str, request: str, connections: int, seconds: int) -> Load:
     return Load(float(rate), float(slow) * {"us": 1e-3, "ms": 1, "s": 1e3}[unit])
 
 
-def lists(path: str, users: int, *, cached: bool = False) -> str:
+def lists(path: str, users: int) -> str:
     """A request for a random user's list. A parameter that never repeats defeats any cache."""
-    fresh = "" if cached else ' .. "&v=" .. pick(1e9)'
-    return f'"GET", ("{path}"):format(pick({users})){fresh}'
+    return f'"GET", ("{path}"):format(pick({users})) .. "&v=" .. pick(1e9)'
 
 
 @contextmanager

@@ -73,5 +73,6 @@ def _in_turn(role: Role) -> Any:
 Readable = Annotated[str, _in_turn("read")]
 Writable = Annotated[str, _in_turn("write")]
 Administered = Annotated[str, _in_turn("admin")]
-# An upload takes its turn itself, once its body has come.
+# These take their turns themselves: a list if it is slow, and an upload once its body has come.
+Listable = Annotated[str, _permitted("read")]
 Uploadable = Annotated[str, _permitted("write")]

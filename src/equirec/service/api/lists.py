@@ -75,7 +75,7 @@ async def answer(request: Request) -> Response:
         else live.news.get((user, version))
     )
     if news is None:
-        live, news = await asyncio.to_thread(answers.read_news, service, project_id, user)
+        news = await asyncio.to_thread(answers.read_news_for, service, live, user)
         if news.version is not None:
             _remember(live.news, (user, news.version), news)
     if live.list_seconds < _INLINE_SECONDS:

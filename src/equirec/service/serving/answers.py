@@ -55,9 +55,19 @@ def current(service: Service, project_id: str) -> Live:
 def read_news(service: Service, project_id: str, user: str) -> tuple[Live, News]:
     with service.reading(project_id) as (connection, project):
         live = service.live.current(connection, project)
-        if user not in (news := news_of(connection, live, [user])):
-            _refuse_deleted(connection, live, [user])
-        return live, news.get(user, NO_NEWS)
+        return live, _news_of_one(connection, live, user)
+
+
+def read_news_for(service: Service, live: Live, user: str) -> News:
+    """For a caller who knows that `live` is current."""
+    with service.database.read() as connection:
+        return _news_of_one(connection, live, user)
+
+
+def _news_of_one(connection: sa.Connection, live: Live, user: str) -> News:
+    if user not in (news := news_of(connection, live, [user])):
+        _refuse_deleted(connection, live, [user])
+    return news.get(user, NO_NEWS)
 
 
 def news_of(connection: sa.Connection, live: Live, users: list[str]) -> dict[str, News]:

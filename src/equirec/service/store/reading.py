@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from itertools import chain
 from typing import Any
@@ -33,6 +33,28 @@ _DECODERS = {
     "available": lambda flag: flag is not False,
     "received": lambda seconds: seconds and datetime.fromtimestamp(seconds, UTC),
 }
+
+
+def _theirs(table: sa.Table) -> sa.ColumnElement[bool]:
+    among = table.c.user.in_(sa.bindparam("ids", expanding=True))
+    return (table.c.project == sa.bindparam("number")) & among
+
+
+def _both(which: Callable[[sa.Table], sa.ColumnElement[bool]]) -> sa.CompoundSelect:
+    columns = "user", "item", "rating", "timestamp", "version"
+    return sa.union_all(*(sa.select(*table.c[columns]).where(which(table)) for table in _RATED))
+
+
+# Built once, since each write is followed by a list that runs them.
+_USERS = tables.users.select().where(_theirs(tables.users))
+_RATINGS_OF = _both(_theirs).order_by("version")
+_EVENTS_OF = (
+    sa.select(
+        *tables.events.c["user", "item"], sa.func.sum(tables.events.c["count"]).label("total")
+    )
+    .where(_theirs(tables.events), tables.events.c.version > sa.bindparam("since"))
+    .group_by("user", "item")
+)
 
 
 def matching(table: sa.Table, project: Project, **key: str | None) -> sa.ColumnElement[bool]:
@@ -89,7 +111,7 @@ def row_count(connection: sa.Connection, project: Project, kind: Kind) -> int:
 
 def known_ratings(connection: sa.Connection, project: Project) -> pl.DataFrame:
     """Ratings and feedback together, in the order of their `version`. A pair can be in both."""
-    return read_frame(connection, _both(project)).sort("version")
+    return read_frame(connection, _both(lambda table: matching(table, project))).sort("version")
 
 
 def _ratings_of(
@@ -97,9 +119,8 @@ def _ratings_of(
 ) -> dict[str, dict[str, float]]:
     """Each user's latest rating or feedback for each item. Users without any are left out."""
     rated: dict[str, dict[str, float]] = {}
-    for batch in batches(users):
-        for user, item, rating, *_ in connection.execute(_both(project, batch).order_by("version")):
-            rated.setdefault(user, {})[item] = rating
+    for user, item, rating, *_ in _of_users(connection, _RATINGS_OF, project, users):
+        rated.setdefault(user, {})[item] = rating
     return rated
 
 
@@ -130,12 +151,8 @@ def activity_of(
     """Each user's ratings by item; or their summed counts, in events after the version `since`."""
     if project.kind == "ratings":
         return _ratings_of(connection, project, users)
-    events = tables.events
-    query = sa.select(events.c.user, events.c.item, sa.func.sum(events.c["count"]).label("total"))
-    query = query.where(matching(events, project), events.c.version > since)
-    query = query.group_by(events.c.user, events.c.item)
     counts: dict[str, dict[str, float]] = {}
-    for row in rows_among(connection, query, events.c.user, users):
+    for row in _of_users(connection, _EVENTS_OF, project, users, since=since):
         counts.setdefault(row.user, {})[row.item] = row.total
     return counts
 
@@ -149,8 +166,7 @@ def stored_users(
     connection: sa.Connection, project: Project, users: list[str]
 ) -> dict[str, sa.Row[Any]]:
     """The `attributes` and `version` of those who exist."""
-    query = tables.users.select().where(matching(tables.users, project))
-    return {row.user: row for row in rows_among(connection, query, tables.users.c.user, users)}
+    return {row.user: row for row in _of_users(connection, _USERS, project, users)}
 
 
 def any_deleted(connection: sa.Connection, project: Project, absent: list[str]) -> str | None:
@@ -179,15 +195,11 @@ def batches(ids: list[str]) -> Iterator[list[str]]:
     return (ids[first : first + _IDS_A_QUERY] for first in range(0, len(ids), _IDS_A_QUERY))
 
 
-def _both(project: Project, users: list[str] | None = None) -> sa.CompoundSelect:
-    return sa.union_all(
-        *(
-            sa.select(*table.c["user", "item", "rating", "timestamp", "version"]).where(
-                matching(table, project), sa.true() if users is None else table.c.user.in_(users)
-            )
-            for table in _RATED
-        )
-    )
+def _of_users(
+    connection: sa.Connection, query: sa.Executable, project: Project, users: list[str], **more: int
+) -> Iterator[sa.Row[Any]]:
+    for few in batches(users):
+        yield from connection.execute(query, {"number": project.number, "ids": few, **more}).all()
 
 
 def _select(project: Project, kind: Kind, key: dict[str, Any]) -> sa.Select[Any]:

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Body, Query, Request, Response
 
 from equirec.service import access
 from equirec.service.api import lists, replies
-from equirec.service.api.callers import Caller, Readable, TheService
+from equirec.service.api.callers import Caller, Listable, Readable, TheService
 from equirec.service.rows import Candidates, ListQuery, Pair
 from equirec.service.serving import answers
 from equirec.service.settings import MAX_PAIRS
@@ -18,7 +18,7 @@ router = APIRouter(tags=["serving"])
 # For the OpenAPI document: `lists.ListsFirst` gives the same answer before a request gets here.
 @router.get(lists.PATH, response_model=replies.Recommendations)
 async def read_recommendations(
-    request: Request, project_id: Readable, user: str, query: Annotated[ListQuery, Query()]
+    request: Request, project_id: Listable, user: str, query: Annotated[ListQuery, Query()]
 ) -> Response:
     """The user's list. It leaves out what they have had, and what is gone or unavailable."""
     return await lists.answer(request)

@@ -40,9 +40,9 @@ def write_model(connection: sa.Connection, run_id: str, model: SplitModel) -> No
 
 
 def read_file(connection: sa.Connection, run_id: str) -> bytes:
-    """Empty if the run has no model."""
+    """In short steps, during each of which the driver holds the GIL."""
     parts = sa.select(models.c.content).filter_by(run=run_id).order_by(models.c.part)
-    return b"".join(connection.scalars(parts))
+    return b"".join(connection.scalars(parts.execution_options(yield_per=2)))
 
 
 def read_model(connection: sa.Connection, run_id: str) -> Model:
@@ -50,6 +50,7 @@ def read_model(connection: sa.Connection, run_id: str) -> Model:
     shared, report = read_file(connection, run_id), read_report(connection, run_id)
     assert report
     own = sa.select(*model_users.c["position", "content"]).filter_by(run=run_id)
+    own = own.execution_options(yield_per=1_000)
     records = {row.position: row.content for row in connection.execute(own)}
     model = cast(Model, put_together(shared, [records[n] for n in sorted(records)], report))
     # Erasing nobody drops the groups that have lost their last member.
