@@ -85,6 +85,7 @@ def main() -> None:
             ):
                 for name, request in REQUESTS[kind].items():
                     table.setdefault(name, [name]).append(time_request(server.client, request))
+                    print(*table[name], sep=": ", file=sys.stderr)
     print_table(["Request", *servers], table.values())
 
 

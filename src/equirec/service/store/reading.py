@@ -197,7 +197,7 @@ def batches(ids: list[str]) -> Iterator[list[str]]:
 
 def _of_users(
     connection: sa.Connection, query: sa.Executable, project: Project, users: list[str], **more: int
-) -> Iterator[sa.Row[Any]]:
+) -> Iterator[Any]:
     for few in batches(users):
         yield from connection.execute(query, {"number": project.number, "ids": few, **more}).all()
 
