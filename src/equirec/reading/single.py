@@ -3,12 +3,13 @@
 The caller's `Reading` gives the options, and takes the notes and counts.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import polars as pl
 
 from equirec.arrays import Ints
+from equirec.compute.parallel import map_threads
 from equirec.data.ids import TEXT, IdTypes, positions
 from equirec.reading.columns.kinds import (
     FEEDBACK,
@@ -75,9 +76,12 @@ def locate_pairs(
 ) -> Pairs:
     """The pairs, with ids in the types that they were given in, and their positions."""
     entries = read_entries(source, SCORED_PAIRS if with_prediction else PAIRS, Reading())
-    sides = (entries.users, user_ids), (entries.items, item_ids)
-    users, items = (positions(coded.ids, known).take(coded.codes) for coded, known in sides)
-    return Pairs(next(_frames(entries, entries.id_types)), users, items)
+    parts: list[Callable[[], Any]] = [
+        lambda: next(_frames(entries, entries.id_types)),
+        lambda: positions(entries.users.ids, user_ids).take(entries.users.codes),
+        lambda: positions(entries.items.ids, item_ids).take(entries.items.codes),
+    ]
+    return Pairs(*map_threads(lambda part: part(), parts))
 
 
 def _entries(source: Source, kind: Kind, reading: Reading | None) -> pl.DataFrame:
