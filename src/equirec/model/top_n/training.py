@@ -111,6 +111,10 @@ class _Job:
     options: RerankOptions
     recency: bool
 
+    @property
+    def base_is_a_part(self) -> bool:
+        return self.own is None and self.recommender == ImplicitALS(repeats=self.options.repeats)
+
     def train(self, stage: str) -> tuple[Ranker, Parts]:
         """The base, and the blend's parts. What they have in common is trained once."""
         history, options, base = self.histories[stage], self.options, self.recommender
@@ -118,14 +122,13 @@ class _Job:
             ranker = base.learn(history, options.seed)
         else:
             ranker = replace(self.own, history=history).trained_by(base)
-        is_a_part = self.own is None and base == ImplicitALS(repeats=options.repeats)
         return ranker, learn_parts(
             history,
             options.seed,
             repeats=options.repeats,
             recency=self.recency,
             candidates=max(CANDIDATES, 3 * options.n),
-            affinities=ranker if is_a_part else None,
+            affinities=ranker if self.base_is_a_part else None,
         )
 
 
@@ -163,8 +166,9 @@ def run_on_interactions(
         del source, stock
         progress("Training on all interactions", 0.65)
         (ranker, parts), providers = next(models), _providers(data, whole, options)
-        # A cluster sends back a copy of the history, which the model would then hold twice.
-        parts = replace(parts, history=whole)
+        # A cluster sends back copies of what is shared, which the model would then hold twice.
+        affinities: Any = ranker if job.base_is_a_part else parts.affinities
+        parts = replace(parts, history=whole, affinities=affinities)
         source, base, fallback = _widen(ranker, parts, providers, options)
 
     stock = Stock(source, base, providers, eases_of(whole.pairs))
