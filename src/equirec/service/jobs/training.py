@@ -51,6 +51,8 @@ def execute_run(service: Service, run_id: str) -> None:
             _record(service, partial(_fail, run, _reason(run, error)))
     except _Superseded:
         log.info("run=%s dropped", run_id)
+    # Its notes of deleted users, and any old models, are deleted but may still be in the file.
+    service.database.flush_deleted(patience=5)
 
 
 def _train(service: Service, run: Run) -> None:
