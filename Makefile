@@ -62,6 +62,6 @@ $(BIN)/uv: | $(BIN)/python
 	@touch $@ .venv/has-core
 
 # Compiles what most tests need once, rather than in each of their processes.
-.venv/has-kernels: .venv/has-tools $(wildcard src/equirec/compute/*.py)
+.venv/has-kernels: .venv/has-tools $(wildcard src/equirec/compute/*.py src/equirec/compute/*/*.py)
 	$(BIN)/python -m tests.warm_up
 	@touch $@

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from equirec.compute import bulk, contents
-from equirec.compute.numbering import Numbering
+from equirec.compute.columns import bulk, contents
+from equirec.compute.columns.numbering import Numbering
 
 
 @pytest.mark.parametrize("count", [0, 1, 5 * bulk.BLOCK_ROWS + 3])

@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from equirec.compute.long_tail import ByLength
-from equirec.compute.products import widen
-from equirec.compute.shortlist import Barred
+from equirec.compute.algebra.products import widen
+from equirec.compute.ranking.long_tail import ByLength
+from equirec.compute.ranking.shortlist import Barred
 
 
 @settings(max_examples=25)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.optimize import linprog
 
-from equirec.compute.priced import mark_contenders
+from equirec.compute.ranking.priced import mark_contenders
 from equirec.measures.exposure import slot_worths
 from equirec.mitigation.reranking.market import Market
 

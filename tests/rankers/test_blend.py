@@ -6,7 +6,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
 import equirec
-from equirec.compute.signals import ALS, LOG_USERS, OWN, POPULARITY
+from equirec.compute.ranking.signals import ALS, LOG_USERS, OWN, POPULARITY
 from equirec.data.ranked import RankedLists
 from equirec.data.splits import split_interactions
 from equirec.mitigation.reranking.outside import outside_signals, scaled_scores

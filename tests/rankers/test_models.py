@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from equirec.arrays import Rows
-from equirec.compute.shortlist import Barred
-from equirec.compute.sparse import largest_products
+from equirec.compute.ranking.shortlist import Barred
+from equirec.compute.ranking.sparse import largest_products
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.rankers import neighbours

@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 
 import equirec
 from equirec.arrays import Rows
-from equirec.compute.products import (
+from equirec.compute.algebra.products import (
     all_products,
     as_columns,
     pair_products,
     row_sums,
     widen,
 )
-from equirec.compute.regression import Prior, design_of, regress_rows, squared_errors
+from equirec.compute.algebra.regression import Prior, design_of, regress_rows, squared_errors
 from equirec.data.dataset import Scale
 from equirec.predictors.biases import learn_biases
 from equirec.predictors.factors.model import Problem

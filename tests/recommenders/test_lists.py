@@ -7,8 +7,8 @@ from polars.testing import assert_frame_equal
 from scipy.stats import norm
 
 import equirec
-from equirec.compute.products import widen
-from equirec.compute.shortlist import Barred, shortlist
+from equirec.compute.algebra.products import widen
+from equirec.compute.ranking.shortlist import Barred, shortlist
 from tests.examples import all_pairs, dataset, random_ratings
 
 DATA = dataset(n_users=700, n_items=400, density=0.1)

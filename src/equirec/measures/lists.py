@@ -12,8 +12,8 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
-from equirec.compute.leaders import first_allowed
-from equirec.compute.shortlist import Barred
+from equirec.compute.ranking.leaders import first_allowed
+from equirec.compute.ranking.shortlist import Barred
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
 from equirec.measures.exposure import slot_worths

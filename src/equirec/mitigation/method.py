@@ -11,7 +11,7 @@ from equirec.groups.combinations import Groupings
 from equirec.groups.forming import Groups
 from equirec.mitigation.auxiliary import AuxiliaryModels, Predictions
 from equirec.options import RunOptions
-from equirec.serving.scorer import Adjustment
+from equirec.serving.adjustment import Adjustment
 
 
 class Sample(NamedTuple):

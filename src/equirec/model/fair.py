@@ -23,11 +23,11 @@ from equirec.reading.loading import load
 from equirec.recommenders.own import instance_of
 from equirec.report.result import Report
 from equirec.serving.catalogue import Id, Ids
-from equirec.serving.trained import Trained
+from equirec.serving.ratings.trained import Trained
 
 if TYPE_CHECKING:
     from equirec.model.top_n.reranker import Reranker
-    from equirec.serving.ranking_view import Recent
+    from equirec.serving.top_n.view import Recent
 
 
 class FairRecommender(Saveable):

@@ -5,11 +5,11 @@ from functools import cached_property
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
-from equirec.compute.conjugate import Solver
-from equirec.compute.long_tail import ByLength
+from equirec.compute.algebra.conjugate import Solver
+from equirec.compute.algebra.products import pair_products, widen
 from equirec.compute.parallel import serial_blas
-from equirec.compute.products import pair_products, widen
-from equirec.compute.shortlist import Barred
+from equirec.compute.ranking.long_tail import ByLength
+from equirec.compute.ranking.shortlist import Barred
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings

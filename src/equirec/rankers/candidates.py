@@ -8,9 +8,9 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.parallel import map_threads, serial_blas
-from equirec.compute.shortlist import Barred
-from equirec.compute.signals import LOG_USERS, SIGNALS
-from equirec.compute.softmax import chances, likelihood
+from equirec.compute.ranking.shortlist import Barred
+from equirec.compute.ranking.signals import LOG_USERS, SIGNALS
+from equirec.compute.ranking.softmax import chances, likelihood
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
 from equirec.rankers.ordering import best_first, permitted

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask, Rows
-from equirec.compute.cooccurrence import shared_users
-from equirec.compute.sparse import given_products, largest_products, take_rows
+from equirec.compute.ranking.cooccurrence import shared_users
+from equirec.compute.ranking.sparse import given_products, largest_products, take_rows
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings

@@ -6,8 +6,8 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
-from equirec.compute.shortlist import Barred
-from equirec.compute.sparse import row_entries
+from equirec.compute.ranking.shortlist import Barred
+from equirec.compute.ranking.sparse import row_entries
 from equirec.data.ranked import RankedLists
 
 # Up to this length, inserting each entry in its place is quicker than sorting.

@@ -8,9 +8,9 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.parallel import map_blocks
-from equirec.compute.shortlist import Barred
-from equirec.compute.signals import Entries, Sources, Tastes, complete, propose
-from equirec.compute.sparse import largest_products, take_rows
+from equirec.compute.ranking.shortlist import Barred
+from equirec.compute.ranking.signals import Entries, Sources, Tastes, complete, propose
+from equirec.compute.ranking.sparse import largest_products, take_rows
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings

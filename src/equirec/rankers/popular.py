@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
-from equirec.compute.leaders import first_allowed
+from equirec.compute.ranking.leaders import first_allowed
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.rankers.ranker import Allowed, Ranker

@@ -8,7 +8,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.parallel import map_blocks
-from equirec.compute.shortlist import Barred
+from equirec.compute.ranking.shortlist import Barred
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.rankers.ordering import best_first, stacked

@@ -3,8 +3,8 @@
 import numpy as np
 
 from equirec.arrays import Floats
+from equirec.compute.algebra.products import row_sums, widen
 from equirec.compute.parallel import map_blocks, serial_blas
-from equirec.compute.products import row_sums, widen
 from equirec.data.ratings import Ratings
 
 VECTORS = 256

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from equirec.compute.bulk import extremes
+from equirec.compute.columns.bulk import extremes
 from equirec.compute.parallel import map_threads
 from equirec.data.dataset import Dataset, Scale
 from equirec.data.ids import TEXT

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Mask
-from equirec.compute.bulk import compress
+from equirec.compute.columns.bulk import compress
 from equirec.compute.parallel import map_threads
 from equirec.data.ids import TEXT, IdTypes
 from equirec.errors import InputError

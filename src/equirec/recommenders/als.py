@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from equirec.arrays import Floats
-from equirec.compute.regression import MAX_FACTORS, Prior, design_of, regress_rows
+from equirec.compute.algebra.regression import MAX_FACTORS, Prior, design_of, regress_rows
 from equirec.options import require_number, require_whole, use_plain_numbers
 from equirec.predictors.biases import BIAS_RIDGE
 from equirec.predictors.factors.model import FactorModel, Problem

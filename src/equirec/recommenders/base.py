@@ -12,7 +12,7 @@ from equirec.predictors.rater import learn_rater
 from equirec.reading.formats.sources import Source
 from equirec.reading.loading import load
 from equirec.serving.catalogue import Catalogue
-from equirec.serving.trained import Serving, Trained
+from equirec.serving.ratings.trained import Serving, Trained
 
 
 @dataclass

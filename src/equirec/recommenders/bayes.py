@@ -6,8 +6,8 @@ from typing import ClassVar
 import numpy as np
 
 from equirec.arrays import Floats, Mask
+from equirec.compute.algebra.regression import MAX_FACTORS, Prior
 from equirec.compute.parallel import serial_blas
-from equirec.compute.regression import MAX_FACTORS, Prior
 from equirec.data.dataset import Tags
 from equirec.options import require_whole, use_plain_numbers
 from equirec.predictors.factors.gibbs import Chain

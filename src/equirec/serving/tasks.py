@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from equirec.arrays import Ints
-from equirec.compute.shortlist import Barred
+from equirec.compute.ranking.shortlist import Barred
 from equirec.compute.workers import Workers
 
 Block = TypeVar("Block", covariant=True)

@@ -10,7 +10,7 @@ from equirec.data.ranked import RankedLists
 from equirec.mitigation.reranking.rescored import Rescored
 from equirec.rankers.ordering import best_entries, filtered, permitted, rows_of
 from equirec.rankers.ranker import USERS_IN_A_BLOCK, Allowed
-from equirec.serving.ranking import ListScorer
+from equirec.serving.top_n.trained import ListScorer
 
 
 class Ordered(NamedTuple):

@@ -16,7 +16,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints
 from equirec.compute.parallel import map_rows
-from equirec.compute.priced import update_lists
+from equirec.compute.ranking.priced import update_lists
 from equirec.measures.exposure import shortfall
 
 ROUNDS = 80

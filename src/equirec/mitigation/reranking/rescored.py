@@ -7,7 +7,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
-from equirec.compute.signals import OUTSIDE
+from equirec.compute.ranking.signals import OUTSIDE
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.measures.exposure import slot_worths

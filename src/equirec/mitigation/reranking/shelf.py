@@ -9,7 +9,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.parallel import map_threads
-from equirec.compute.priced import listed_items, mark_contenders
+from equirec.compute.ranking.priced import listed_items, mark_contenders
 from equirec.data.ranked import RankedLists
 from equirec.groups.providers import Providers
 from equirec.measures.exposure import exposure, shortfall, slot_worths

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
-from equirec.compute.signals import OUTSIDE
+from equirec.compute.ranking.signals import OUTSIDE
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.groups.providers import Providers
@@ -19,7 +19,7 @@ from equirec.rankers.candidates import Candidates
 from equirec.rankers.ordering import best_first, filtered, joined, no_lists
 from equirec.rankers.parts import Parts
 from equirec.rankers.ranker import Allowed, Ranker
-from equirec.serving.ranking import Served
+from equirec.serving.top_n.trained import Served
 from equirec.storable import storable
 
 _USERS_FOR_A_SLOT = 3

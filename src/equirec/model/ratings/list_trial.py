@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from equirec.arrays import Ints
-from equirec.compute.shortlist import Barred
+from equirec.compute.ranking.shortlist import Barred
 from equirec.compute.workers import Workers
 from equirec.data.ratings import Ratings
 from equirec.evaluation.ratings.lists import ListTrial
 from equirec.measures.lists import user_auc
 from equirec.serving.holder import NO_ITEMS
-from equirec.serving.lists import Lister
 from equirec.serving.query import Query
-from equirec.serving.scorer import Scorer
+from equirec.serving.ratings.lists import Lister
+from equirec.serving.ratings.scorer import Scorer
 
 RELEVANT_FROM = 0.75
 """How far up the scale a held-out rating must be for its item to count as a hit."""

@@ -10,8 +10,8 @@ from equirec.data.ratings import Ratings
 from equirec.errors import TooLargeError
 from equirec.measures.polarisation import r_pol
 from equirec.predictors.predictor import every_pair
-from equirec.serving.scorer import Scorer
-from equirec.serving.trained import Trained
+from equirec.serving.ratings.scorer import Scorer
+from equirec.serving.ratings.trained import Trained
 
 MAX_MATRIX_CELLS = 50_000_000
 MAX_REPORTED_CELLS = 2_000_000

@@ -20,8 +20,8 @@ from equirec.recommenders import RECOMMENDERS, create
 from equirec.recommenders.base import as_dataset
 from equirec.recommenders.own import Own, OwnPredictor, instance_of, is_native, reference_to
 from equirec.serving.catalogue import Id
-from equirec.serving.trained import Serving, Trained
-from equirec.serving.view import UserView
+from equirec.serving.ratings.trained import Serving, Trained
+from equirec.serving.ratings.view import UserView
 from equirec.storage.archive import refusing_damage
 
 

@@ -32,8 +32,8 @@ from equirec.recommenders.own import Own, OwnPredictor
 from equirec.report.documents import by_grouping
 from equirec.report.result import Report
 from equirec.serving.catalogue import Catalogue
-from equirec.serving.scorer import Scorer
-from equirec.serving.trained import Trained
+from equirec.serving.ratings.scorer import Scorer
+from equirec.serving.ratings.trained import Trained
 
 # Trainings run side by side while their copies of the ratings stay under about a gigabyte.
 _RATINGS_AT_ONCE = 25_000_000

@@ -15,8 +15,8 @@ from equirec.rankers.recency import Clock
 from equirec.reading.formats.sources import Source
 from equirec.reading.loading import load
 from equirec.serving.catalogue import Catalogue
-from equirec.serving.ranking import TrainedRanker
-from equirec.serving.ranking_methods import ListServing
+from equirec.serving.top_n.methods import ListServing
+from equirec.serving.top_n.trained import TrainedRanker
 from equirec.storage.archive import refusing_damage
 
 

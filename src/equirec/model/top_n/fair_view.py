@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from equirec.arrays import Ints
-from equirec.compute.shortlist import Barred
+from equirec.compute.ranking.shortlist import Barred
 from equirec.data.ranked import RankedLists
 from equirec.mitigation.reranking.given import order_given
 from equirec.mitigation.reranking.rescored import Rescored
 from equirec.options import require_number, require_whole
 from equirec.rankers.ranker import Allowed
 from equirec.serving.catalogue import Catalogue, Id, Ids, each_id
-from equirec.serving.ranking import ListScorer
-from equirec.serving.ranking_view import ListView, ScoredItem
+from equirec.serving.top_n.trained import ListScorer
+from equirec.serving.top_n.view import ListView, ScoredItem
 
 Given = Sequence[Id] | Mapping[Any, float]
 """Items, best first; or each item's score."""

@@ -15,7 +15,7 @@ from equirec.groups.combinations import Groupings
 from equirec.mitigation.reranking.offers import Offers
 from equirec.model.top_n.base import history_of
 from equirec.recommenders.own_ranker import OwnRanker
-from equirec.serving.ranking import TrainedRanker
+from equirec.serving.top_n.trained import TrainedRanker
 
 
 def with_newer(

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, ClassVar
 
-from equirec.compute.regression import MAX_FACTORS
+from equirec.compute.algebra.regression import MAX_FACTORS
 from equirec.data.interactions import Interactions
 from equirec.errors import InputError
 from equirec.model.top_n.base import ListRecommender

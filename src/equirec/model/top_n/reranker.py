@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats
-from equirec.compute.sparse import row_entries
+from equirec.compute.ranking.sparse import row_entries
 from equirec.compute.workers import connect
 from equirec.data.dataset import Dataset
 from equirec.data.ids import cell_text, positions
@@ -37,9 +37,9 @@ from equirec.recommenders.own import instance_of
 from equirec.recommenders.own_ranker import OwnRanker, ranker_reference
 from equirec.report.result import Report
 from equirec.serving.catalogue import Id, Ids, source_column
-from equirec.serving.ranking import TrainedRanker
-from equirec.serving.ranking_methods import ListServing
-from equirec.serving.ranking_view import ListView, Recent, view_of
+from equirec.serving.top_n.methods import ListServing
+from equirec.serving.top_n.trained import TrainedRanker
+from equirec.serving.top_n.view import ListView, Recent, view_of
 from equirec.storage.archive import refusing_damage
 
 USUAL_BASE = "implicit-als"

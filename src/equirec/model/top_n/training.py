@@ -39,7 +39,7 @@ from equirec.rankers.recency import Clock
 from equirec.recommenders.own_ranker import OwnRanker
 from equirec.report.top_n.documents import Repeats
 from equirec.serving.catalogue import Catalogue
-from equirec.serving.ranking import ListScorer, RankingLister, Served, TrainedRanker
+from equirec.serving.top_n.trained import ListScorer, RankingLister, Served, TrainedRanker
 
 HELD_OUT = 0.2
 BASE_DEPTH = 100

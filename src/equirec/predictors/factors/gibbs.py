@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from equirec.arrays import Floats, Rows
+from equirec.compute.algebra.regression import Prior, design_of, regress_rows, squared_errors
 from equirec.compute.compiled import kernel
-from equirec.compute.regression import Prior, design_of, regress_rows, squared_errors
 
 # Adler's over-relaxation: a draw lands on the far side of the mean from the last one. The
 # posterior is the same, and the chain crosses it in fewer sweeps.

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask, Rows
+from equirec.compute.algebra.products import all_products, as_columns, pair_products, widen
+from equirec.compute.algebra.regression import Prior, design_of, regress_rows
 from equirec.compute.parallel import map_threads
-from equirec.compute.products import all_products, as_columns, pair_products, widen
-from equirec.compute.regression import Prior, design_of, regress_rows
 from equirec.data.dataset import Scale
 from equirec.data.ratings import Ratings
 from equirec.predictors.factors.side import SideEffects

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from equirec.arrays import Floats, Mask, Rows
-from equirec.compute.products import row_sums
+from equirec.compute.algebra.products import row_sums
 from equirec.storable import storable
 
 # Rows and columns are damped by these powers of their counts, so that the busiest do not rule.

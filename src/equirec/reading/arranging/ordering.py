@@ -7,7 +7,7 @@ costs more than the sort does.
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
-from equirec.compute.bulk import BLOCK_ROWS, compress, gather, sort
+from equirec.compute.columns.bulk import BLOCK_ROWS, compress, gather, sort
 from equirec.compute.parallel import map_blocks
 from equirec.data.interactions import Interactions, ends_pair, merge_pairs
 from equirec.data.ratings import Ratings

@@ -8,7 +8,7 @@ from itertools import islice
 
 import polars as pl
 
-from equirec.compute.contents import has_padded_numbers
+from equirec.compute.columns.contents import has_padded_numbers
 from equirec.data.writing import has_guards, unguarded
 from equirec.errors import InputError
 from equirec.reading.formats.cells import POLARS_FAULTS, Cells, first_line, preview_rows, trimmed

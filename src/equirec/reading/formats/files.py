@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from equirec.compute.contents import Census, read_bytes, take_census
+from equirec.compute.columns.contents import Census, read_bytes, take_census
 from equirec.errors import InputError, TooLargeError
 from equirec.reading.formats.cells import POLARS_FAULTS, first_line
 

@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Ints, Mask
-from equirec.compute.bulk import BLOCK_ROWS
-from equirec.compute.numbering import Numbering
+from equirec.compute.columns.bulk import BLOCK_ROWS
+from equirec.compute.columns.numbering import Numbering
 from equirec.data.attributes import FORMULA_ERRORS
 from equirec.data.ids import WHOLE_FLOAT, as_text
 from equirec.reading.table import Table, shown

@@ -3,7 +3,7 @@
 import numpy as np
 
 from equirec.arrays import Floats, Ints
-from equirec.compute.bulk import extremes
+from equirec.compute.columns.bulk import extremes
 from equirec.errors import Option
 from equirec.reading.columns.roles import TO_AUDIT_LISTS
 from equirec.reading.state import Reading

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats
-from equirec.compute.bulk import extremes
+from equirec.compute.columns.bulk import extremes
 from equirec.data.attributes import MISSING, is_among
 from equirec.data.ids import as_text
 from equirec.errors import InputError, Option

@@ -4,7 +4,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints
 from equirec.compute.parallel import thread_count
-from equirec.compute.similarity import BLOCK_USERS
+from equirec.compute.ranking.similarity import BLOCK_USERS
 from equirec.data.ratings import Ratings
 from equirec.errors import Option, TooLargeError
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.parallel import map_blocks
-from equirec.compute.similarity import BLOCK_USERS, similarities, weighted_means
+from equirec.compute.ranking.similarity import BLOCK_USERS, similarities, weighted_means
 from equirec.data.dataset import Tags
 from equirec.data.ratings import Ratings
 from equirec.predictors.predictor import Predictor, Training

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Rows
-from equirec.compute.cholesky import factorise, new_systems, put_system, substitute
+from equirec.compute.algebra.cholesky import factorise, new_systems, put_system, substitute
+from equirec.compute.algebra.kalman import Start, update_rows
+from equirec.compute.algebra.products import TILE_ROWS, add_products, padded_table, widen
 from equirec.compute.compiled import kernel
-from equirec.compute.kalman import Start, update_rows
 from equirec.compute.parallel import map_rows, share_of
-from equirec.compute.products import TILE_ROWS, add_products, padded_table, widen
 from equirec.compute.simd import (
     LANES,
     LOOK_AHEAD,

@@ -8,15 +8,15 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.parallel import map_blocks
-from equirec.compute.shortlist import Barred
+from equirec.compute.ranking.shortlist import Barred
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.rankers.ordering import best_first, filtered, joined, places_of, rows_of, stacked
 from equirec.rankers.popular import Popularity
 from equirec.rankers.ranker import USERS_IN_A_BLOCK, Allowed, Ranker, block_size
+from equirec.serving.adjustment import Adjustment
 from equirec.serving.catalogue import Catalogue
 from equirec.serving.holder import keep_users_of
-from equirec.serving.scorer import Adjustment
 from equirec.storable import storable
 
 

@@ -7,8 +7,8 @@ row's `level`. They are worked out as needed, which takes a third of the memory.
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.algebra.products import add_products
 from equirec.compute.compiled import kernel
-from equirec.compute.products import add_products
 from equirec.compute.simd import (
     LANES,
     add,

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from equirec.arrays import Floats, Ints
+from equirec.compute.algebra.products import all_products, as_columns
 from equirec.compute.compiled import kernel
-from equirec.compute.products import all_products, as_columns
-from equirec.compute.shortlist import Barred, rows_at_once, shortlist
+from equirec.compute.ranking.shortlist import Barred, rows_at_once, shortlist
 from equirec.compute.simd import dot, padded
 
 _FIRST_REACH, _GROWTH = 2048, 4

@@ -10,7 +10,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.compiled import kernel
-from equirec.compute.shortlist import Barred, bracket, first_bar, pile_count
+from equirec.compute.ranking.shortlist import Barred, bracket, first_bar, pile_count
 from equirec.compute.simd import LANES, aligned_zeros, first_lane, lanes_above, load, splat, store
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from equirec.arrays import Ints, Mask
 from equirec.compute.compiled import kernel
-from equirec.compute.shortlist import Barred
+from equirec.compute.ranking.shortlist import Barred
 
 
 @kernel

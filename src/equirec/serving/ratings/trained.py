@@ -6,17 +6,18 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Mask
-from equirec.compute.shortlist import Barred
+from equirec.compute.ranking.shortlist import Barred
 from equirec.compute.workers import connect
 from equirec.options import RankBy
 from equirec.predictors.rater import Rater
 from equirec.rankers.als import Affinities, learn_affinities
 from equirec.reading.formats.sources import Source
+from equirec.serving.adjustment import Adjustment
 from equirec.serving.catalogue import Catalogue, Ids, prediction_table
 from equirec.serving.holder import Holder, keep_users_of
-from equirec.serving.lists import Lister
 from equirec.serving.query import Query, rank_candidates
-from equirec.serving.scorer import Adjustment, Scorer
+from equirec.serving.ratings.lists import Lister
+from equirec.serving.ratings.scorer import Scorer
 from equirec.storable import storable
 
 

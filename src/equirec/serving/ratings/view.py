@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
-from equirec.compute.shortlist import Barred
+from equirec.compute.ranking.shortlist import Barred
 from equirec.options import RankBy
 from equirec.serving.catalogue import Catalogue, Id
-from equirec.serving.lists import Lister
 from equirec.serving.query import Query
-from equirec.serving.scorer import Scorer
+from equirec.serving.ratings.lists import Lister
+from equirec.serving.ratings.scorer import Scorer
 
 
 class Suggestion(NamedTuple):

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.algebra.products import widen
 from equirec.compute.parallel import map_blocks
-from equirec.compute.products import widen
-from equirec.compute.shortlist import Barred, shortlists
+from equirec.compute.ranking.shortlist import Barred, shortlists
 from equirec.compute.workers import Workers
 from equirec.serving.query import Query
-from equirec.serving.scorer import Scorer
+from equirec.serving.ratings.scorer import Scorer
 from equirec.serving.tasks import in_tasks
 
 _LEAST_SHORTLIST = 100

@@ -3,11 +3,11 @@
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Rows
+from equirec.compute.algebra.products import widen
 from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_rows
-from equirec.compute.products import widen
+from equirec.compute.ranking.sparse import Scratch, keep_largest, list_reached, note_unreached
 from equirec.compute.simd import add_two, load
-from equirec.compute.sparse import Scratch, keep_largest, list_reached, note_unreached
 
 
 def shared_users(

@@ -6,6 +6,13 @@ They stand in for BLAS where a cell must come out the same whatever else is comp
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Rows
+from equirec.compute.algebra.tiles import (
+    FULL_ROWS,
+    HALF,
+    HAS_WIDE_REGISTERS,
+    add_full_tile,
+    add_half_tile,
+)
 from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_blocks, map_rows, share_of
 from equirec.compute.simd import (
@@ -21,7 +28,6 @@ from equirec.compute.simd import (
     splat,
     store,
 )
-from equirec.compute.tiles import FULL_ROWS, HALF, HAS_WIDE_REGISTERS, add_full_tile, add_half_tile
 
 TILE_ROWS = 8
 

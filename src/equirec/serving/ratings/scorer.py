@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Protocol, Self
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
@@ -10,21 +9,12 @@ from equirec.data.ratings import Ratings
 from equirec.predictors.predictor import every_pair
 from equirec.predictors.rater import Rater
 from equirec.rankers.als import Affinities
+from equirec.serving.adjustment import Adjustment
 
 # An item is liked from 0.625 of the way up the scale, give or take 0.225 of it.
 _LIKED, _DOUBT = 0.625, 0.225
 # Above 0, so that predictions still order the items for which a user shows no affinity.
 _LEAST_AFFINITY = 1e-9
-
-
-class Adjustment(Protocol):
-    """The correction that a fairness method applies to base predictions or scores."""
-
-    def apply(self, users: Ints, items: Ints, base: Floats) -> Floats: ...
-
-    def fold_in(self, newcomers: Ratings, codes: Ints) -> Self | None: ...
-
-    def keep_users(self, kept: Mask) -> Self: ...
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from equirec.reading.formats.sources import Source
 from equirec.serving.catalogue import Id, Ids
 from equirec.serving.holder import Holder
 from equirec.serving.query import Query, rank_candidates
-from equirec.serving.ranking import RankingLister, Served, TrainedRanker
-from equirec.serving.ranking_view import ListView, Recent, view_of
 from equirec.serving.tasks import in_tasks
+from equirec.serving.top_n.trained import RankingLister, Served, TrainedRanker
+from equirec.serving.top_n.view import ListView, Recent, view_of
 
 
 class ListServing(Holder[TrainedRanker]):

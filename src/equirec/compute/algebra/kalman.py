@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Rows
+from equirec.compute.algebra.products import widen
 from equirec.compute.compiled import kernel
 from equirec.compute.parallel import serial_blas
-from equirec.compute.products import widen
 from equirec.compute.simd import LANES, add, dot, load, multiply, multiply_add, splat, store
 
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from equirec.arrays import Ints
-from equirec.compute.shortlist import Barred
+from equirec.compute.ranking.shortlist import Barred
 from equirec.data.interactions import Interactions
 from equirec.options import require_number, require_whole
 from equirec.serving.catalogue import Catalogue, Id, Ids, each_id
-from equirec.serving.ranking import ListScorer, RankingLister, TrainedRanker
+from equirec.serving.top_n.trained import ListScorer, RankingLister, TrainedRanker
 
 Recent = Ids | Mapping[Any, float]
 """Items, oldest first; or each item's count."""

@@ -8,7 +8,8 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.compiled import kernel
-from equirec.compute.shortlist import Barred
+from equirec.compute.ranking.shortlist import Barred
+from equirec.compute.ranking.sparse import Scratch, keep_largest, list_reached, note_unreached
 from equirec.compute.simd import (
     LANES,
     add,
@@ -22,7 +23,6 @@ from equirec.compute.simd import (
     store,
     total,
 )
-from equirec.compute.sparse import Scratch, keep_largest, list_reached, note_unreached
 
 SIGNALS = (
     "broad neighbours, roots",

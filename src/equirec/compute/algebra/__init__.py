@@ -1,0 +1,1 @@
+"""Matrix products, and the small linear systems of factor models."""

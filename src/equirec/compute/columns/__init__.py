@@ -1,0 +1,1 @@
+"""Bytes and long columns, on threads, for the reader."""

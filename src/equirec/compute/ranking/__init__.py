@@ -1,0 +1,1 @@
+"""Scores of candidates, and each row's best few."""

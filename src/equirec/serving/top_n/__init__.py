@@ -1,0 +1,1 @@
+"""Lists from a model of interactions."""
