@@ -26,10 +26,10 @@ from .recommenders.book.content import Content as Content
 from .recommenders.book.mixed import Mixed as Mixed
 from .recommenders.book.weighted import Weighted as Weighted
 from .report.result import Report as Report
-from .serving.ranking_view import ListView as ListView
-from .serving.ranking_view import ScoredItem as ScoredItem
-from .serving.view import Suggestion as Suggestion
-from .serving.view import UserView as UserView
+from .serving.ratings.view import Suggestion as Suggestion
+from .serving.ratings.view import UserView as UserView
+from .serving.top_n.view import ListView as ListView
+from .serving.top_n.view import ScoredItem as ScoredItem
 from .study.reproduction import reproduce as reproduce
 
 __version__: str
