@@ -74,7 +74,7 @@ def test_ids_come_back_unchanged_and_in_a_natural_order():
 
 
 @pytest.mark.parametrize(
-    "late", ["007", "+7", "-0", "7.0", "x", "4294967295", "123456789", " 08", "\t09"]
+    "late", ["007", "+7", "-0", "7.5", "x", "4294967295", "123456789", " 08", "\t09"]
 )
 def test_an_odd_id_after_many_plain_ones_is_kept_apart(late):
     pairs = read_pairs(file("user,item\n" + "7,0\n" * 500 + f"{late},0\n"))
@@ -88,12 +88,22 @@ def test_an_odd_id_after_many_plain_ones_is_kept_apart(late):
         pl.DataFrame({"user": ["2", "1"], "sex": ["M", "F"]}),
         pd.DataFrame({"user": [2.0, "1"], "sex": ["M", "F"]}),
         file("user,sex\n2.0,M\n1.0,F\n"),
+        file("user,sex\n2,M\n1.0,F\n"),
     ],
 )
 def test_integers_match_text_and_whole_floats(users):
     data = load(pl.DataFrame({"user": [1, 2], "item": [1.0, 1.0], "rating": [1, 2]}), users)
     assert triples(data) == [("1", "1", 1), ("2", "1", 2)]
     assert data.user_attributes["sex"].to_list() == ["F", "M"]
+
+
+@pytest.mark.parametrize("before", [1, 3000])
+def test_a_file_written_in_parts_has_each_id_once(before):
+    """pandas writes a part's integers as floats if that part has an empty cell."""
+    rows = "user,item,rating\n" + "7,1,2\n" * before + "7.0,2.0,4\n8.0,1.0,5\n"
+    assert triples(load(file(rows))) == [("7", "1", 2), ("7", "2", 4), ("8", "1", 5)]
+    versions = load(file("user,item,rating\n7,1,2\n7,1.0,4\n7,1.1,5\n"))
+    assert versions.item_ids.to_list() == ["1", "1.0", "1.1"]
 
 
 def test_ids_and_positions():

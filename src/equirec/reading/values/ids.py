@@ -9,7 +9,7 @@ from equirec.arrays import Ints, Mask
 from equirec.compute.columns.bulk import BLOCK_ROWS
 from equirec.compute.columns.numbering import Numbering
 from equirec.data.attributes import FORMULA_ERRORS
-from equirec.data.ids import WHOLE_FLOAT, as_text
+from equirec.data.ids import as_text
 from equirec.reading.table import Table, shown
 
 # What a spreadsheet or a float makes of a long number: 1.23457E+19.
@@ -17,6 +17,7 @@ ROUNDED_NUMBER = r"^\d([.,]\d+[eE]\+?|[eE]\+)\d\d$"
 # Among ids that all have digits, these would pool everyone who has none, such as a shop's guests.
 _NO_ID = ("NULL", "null", "\\N", "NA", "<NA>", "N/A", "n/a", "NaN", "nan", "None", *FORMULA_ERRORS)
 _LEAST_IDS = 10
+_WHOLE_NUMBER = r"^(0|-?[1-9][0-9]*)(\.0)?$"
 _UNREAD = 2**32 - 1
 """In the first pass, a cell that holds no small whole number."""
 
@@ -102,5 +103,6 @@ def undo_floats(table: Table, role: str, ids: pl.Series, codes: Ints | None = No
         others = ids.filter(~is_absent).drop_nulls()
         if len(others) >= _LEAST_IDS and others.str.contains(r"[\d@]").all():
             refuse(is_absent, "stands for no value. Fill it in, or delete the rows that have it.")
-    all_floats = table.is_text and ids.str.contains(WHOLE_FLOAT).all()
-    return ids.str.strip_suffix(".0") if all_floats else ids
+    # A file that was written in parts has floats only in those parts that had an empty cell.
+    all_whole = table.is_text and ids.str.contains(_WHOLE_NUMBER).all()
+    return ids.str.strip_suffix(".0") if all_whole else ids
