@@ -60,7 +60,7 @@ class _CompileNotice(event.Listener):
         ours = started.data["dispatcher"].py_func.__module__.startswith("equirec.")
         if ours and not self.announced:
             self.announced = True
-            logging.getLogger("equirec").warning("Compiling for this machine; this happens once.")
+            logging.getLogger("equirec").warning("Compiling steps on their first use here.")
 
     def on_end(self, ended: Any) -> None:
         pass
