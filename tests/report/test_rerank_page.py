@@ -75,6 +75,9 @@ def test_the_summary_follows_from_the_figures(seed):
     assert ("No group's lists measure worse" in said) == (
         bool(fair["groupings"]) and min(changes, default=1) > 0.9995
     )
+    popular, least = base["all"].get("popular", 0), min(b["all"]["ndcg"] for b in (base, fair))
+    if abs(popular - least) > 0.01 * least:
+        assert ("most popular items scores" in said) == (popular > least)
     is_little = not chosen["blend"] or best["all"]["ndcg"] < 1.03 * base["all"]["ndcg"]
     assert ("little gain to spend" in said) == is_little
     assert ("treat users by" in said) == bool(chosen["levelled"] and chosen["strength"])

@@ -119,12 +119,15 @@ def check(report):
     assert bool(says("was reduced|Nearly all of the gap remains")) == (verdict == "reduced")
     assert bool(says("What was done: nothing")) == is_idle
     assert bool(says("nobody is treated by group")) == (not report["method"]["by_group"])
-    assert bool(says("too few to confirm it")) == (
+    assert bool(says("do not confirm it")) == (
         report["method"]["by_group"] and not (is_found or is_idle or base["gap"] is None)
     )
+    if says("do not confirm it"):
+        row = next(s for s in page.sections if "in-sample" in s.title).parts[0].rows[0]
+        assert row[-1].endswith("%")  # In-sample, there was a gap to narrow.
     assert bool(says("made less personal")) == (min(steps.values()) < 0)
     assert bool(says("measures wider")) == (
-        is_found and fair["gap"]["percent"] > base["gap"]["percent"] and not is_idle
+        is_found and fair["gap"]["percent"] > 1.05 * base["gap"]["percent"] and not is_idle
     )
     for match in says(r"fewer ratings \(([\d.]+) a user, against ([\d.]+)"):
         assert float(match[2]) > 1.05 * float(match[1])
@@ -162,7 +165,7 @@ def check(report):
 def test_no_sentence_contradicts_the_figures_of_generated_runs():
     made = Counter(claim for seed in range(60) for claim in check(generated(seed)))
     wanted = {"reduced", "not_reduced", "no_detectable_gap", "too_little_data", "several"}
-    wanted |= {"made less personal", "too few to confirm it", "in what users get"}
+    wanted |= {"made less personal", "do not confirm it", "in what users get"}
     assert wanted <= made.keys()
 
 
@@ -215,6 +218,19 @@ def test_the_verdict_says_what_got_worse(options, lean, claim):
     table["prediction"] = ratings + errors
     repair = equirec.adjust(pl.DataFrame(table), group="50-50", scale=(-20, 20), **options)
     assert claim in check(repair.report)
+
+
+def test_the_summary_says_when_the_most_rated_items_make_a_better_list():
+    random, users = np.random.default_rng(0), np.arange(3000).repeat(3)
+    chances = 1 / np.arange(5, 305)
+    items = random.choice(300, len(users), p=chances / chances.sum())
+    table = {"user": users, "item": items, "rating": random.integers(1, 6, len(users))}
+    report = equirec.FairRecommender(equirec.Baseline(), group="50-50", folds=2).fit(table).report
+    lists, said = report["lists"]["all"], "than a list of the most rated items"
+    assert lists["fair"]["ndcg"] < lists["popular"]["ndcg"]
+    assert said in " ".join(report.page().summary)
+    lists["fair"] = lists["popular"]
+    assert said not in " ".join(report.page().summary)
 
 
 @pytest.mark.parametrize("file", STORED, ids=lambda file: file.stem)

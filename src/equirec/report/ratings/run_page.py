@@ -111,18 +111,19 @@ def _trade_off(document: RunDocument) -> Section | None:
 
 
 def _samples(document: RunDocument) -> Section:
-    def cells(blocks: Figures, key: str) -> list[str]:
+    def cells(blocks: Figures, key: str, is_noise: bool) -> list[str]:
         before, after = blocks["base"][key], blocks["fair"][key]
         moved = words.change(words.percent_change(before, after))
-        if key == "r_grp" and not run_summary.shows_any_gap(document):
-            moved = _NOISE
-        return [words.number(before), words.number(after), moved]
+        is_noise &= key == "r_grp"
+        return [words.number(before), words.number(after), _NOISE if is_noise else moved]
 
+    is_level = not run_summary.shows_any_gap(document)
+    was_level = is_level and not document["method"].get("by_group")
     rows = [
         [
             shared_sections.MEASURES[key][0],
-            *cells(document["held_out"], key),
-            *cells(document["in_sample"], key),
+            *cells(document["held_out"], key, is_level),
+            *cells(document["in_sample"], key, was_level),
         ]
         for key in ("r_grp", "r_indv", "rmse")
     ]

@@ -81,7 +81,7 @@ def _remedy(run: RunDocument) -> str:
         said.append(
             f"A harm budget of {size} would bring it to {gap}, which chance can explain."
             if budget["closes"]
-            else f"No harm budget up to {size} would close it: that one leaves {gap}."
+            else f"No harm budget up to {size} would close it: the largest leaves a gap of {gap}."
         )
         said += [
             f"It would raise a group's error by {words.percent(choice['worst_change'])}."

@@ -18,7 +18,7 @@ from equirec.report.ratings.run_changes import is_unchanged
 from equirec.report.ratings.run_remainder import why_it_remains
 from equirec.report.shared_sections import caveat, extremes
 
-_NEARLY_ALL, _MOST = 0.8, 0.5
+_WIDER, _NEARLY_ALL, _MOST = 1.05, 0.8, 0.5
 _MOST_GAP_TILES = 4
 _ERASED = (
     f"A user was erased, so groups of under {MIN_MEMBERS} users were removed from this report. "
@@ -89,6 +89,7 @@ def summary(runs: Sequence[RunDocument]) -> list[str]:
         *map(_bias, runs),
         *(findings.unpredicted(_spec(run), run["held_out"]["base"]) for run in runs),
         _side_effects(first),
+        _behind_popular(first),
         _ERASED * any("erased_groups" in run for run in runs),
     ]
     return [paragraph for paragraph in paragraphs if paragraph]
@@ -140,7 +141,7 @@ def _outcome(run: RunDocument) -> str:
     if is_unchanged(run):
         return "nothing was changed, and the gap remains"
     if run["verdict"] == "not_reduced":
-        if (_remaining(run) or 0) > 1:
+        if (_remaining(run) or 0) > _WIDER:
             return "there is a gap, and it measures wider than before"
         return "there is a gap, and it was not demonstrably reduced"
     remaining = _remaining(run) if shows_gap(run["held_out"]["fair"]) else None
@@ -212,7 +213,7 @@ def _found(run: RunDocument) -> str:
     if not had_gap(run) and run["method"].get("by_group") and not is_unchanged(run):
         said.append(
             "The ratings that chose the adjustment did show a gap, so steps were taken by group, "
-            "but the held-out ratings are too few to confirm it."
+            "but the held-out ratings do not confirm it."
         )
     if had_gap(run) and is_unchanged(run):
         return _sentences(*said, caveat(base, True))
@@ -281,6 +282,21 @@ def _side_effects(run: RunDocument) -> str:
         if after["percent"] is None or after["percent"] > before["percent"] + 1:
             widened.append(f"by {spec}, from {words.gap_size(before)} to {words.gap_size(after)}")
     return f"A side effect: the gap widened {'; '.join(widened)}." if widened else ""
+
+
+def _behind_popular(run: RunDocument) -> str:
+    """Says so where the lists are clearly worse than one list for everyone."""
+    if not (lists := run["lists"]) or not (popular := lists["all"].get("popular")):
+        return ""
+    fair = lists["all"]["fair"]
+    ours, theirs = fair.get("ndcg_interval"), popular.get("ndcg_interval")
+    if not (ours and theirs and ours[1] < theirs[0]):
+        return ""
+    return (
+        "The lists find fewer of the items that users liked than a list of the most rated items "
+        f"does: NDCG@{lists['n']} is {words.number(fair['ndcg'])}, against "
+        f"{words.number(popular['ndcg'])}."
+    )
 
 
 def _remaining(run: RunDocument) -> float | None:

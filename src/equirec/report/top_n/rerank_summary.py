@@ -109,7 +109,21 @@ def _quality(document: Figures) -> str:
         f"{_value(base)} to {_value(fair)}"
     )
     said += sentences.size_of_change(sentences.change_of_all(fair))
-    return f"{said}." + " The lists got worse." * _is_worse(document)
+    return f"{said}." + " The lists got worse." * _is_worse(document) + _beside_popular(base, fair)
+
+
+def _beside_popular(base: Figures, fair: Figures) -> str:
+    """A gain means less where one list for everyone does as well."""
+    if (popular := base["all"].get("popular")) is None:
+        return ""
+    shown = words.number(popular)
+    beaten = [
+        f"the {name} lists"
+        for name, block in (("base", base), ("fair", fair))
+        if block["all"][block["measure"]] < popular and _value(block) != shown
+    ]
+    said = f" A list of the most popular items scores {shown}, which is more than "
+    return f"{said}{' and '.join(beaten)} do." if beaten else ""
 
 
 def _groups(document: Figures) -> str:
