@@ -171,6 +171,18 @@ def test_an_accented_id_is_one_row_in_either_unicode_form(api):
     assert everything(api, "users") == []
 
 
+def test_an_id_is_read_and_erased_as_it_was_written_with_any_padding(api):
+    spaces = [chr(code) for code in range(0x3001) if chr(code).isspace()]
+    padded = [f"{space}u{number}{space}" for number, space in enumerate(spaces)]
+    ok(api.post(f"{MUSIC}/ratings", json=[rating(user, " i ", 3) for user in padded]))
+    ok(api.delete(f"{MUSIC}/ratings/%20/i"), 404)
+    assert everything(api, "ratings", user=" ") == []
+    assert len(everything(api, "ratings", item=" i ")) == len(padded)
+    for user in padded:
+        ok(api.delete(f"{MUSIC}/users/{quote(user)}"), 204)
+    assert everything(api, "users") == []
+
+
 def test_a_bad_row_refuses_the_request_and_is_named(api):
     bad_ratings = [
         ("rating", rating("u", "i", 5.5)),

@@ -39,6 +39,10 @@ _PATTERNS = {
     _PROJECT_ID: "Use a letter or digit, then up to 63 more, with dots, dashes or underscores",
     _CODE: "Write a column and its code, such as rating=0",
 }
+# What Pydantic and Polars trim. Python's own `strip` also takes four control characters.
+_SPACES = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
 _UPLOADED_ROLES = ("user", "item", "rating", "timestamp", "count", "name", "tags")
 STRICT = ConfigDict(extra="forbid", strict=True)
 
@@ -48,12 +52,12 @@ def _number_as_text(value: Any) -> Any:
 
 
 def stored_id(text: str) -> str:
-    """An accent can be part of its letter or follow it. Ids are stored in the first form."""
-    return unicodedata.normalize("NFC", text)
+    """Trimmed, as a write trims it, and with each accent as part of its letter."""
+    return unicodedata.normalize("NFC", text.strip(_SPACES))
 
 
 def in_stored_form(ids: pl.Series) -> pl.Series:
-    """`stored_id` of each."""
+    """`stored_id` of each of these trimmed ids."""
     is_ascii = ids.str.len_bytes().sum() == ids.str.len_chars().sum()
     return ids if is_ascii else ids.str.normalize("NFC")
 

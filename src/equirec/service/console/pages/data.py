@@ -87,7 +87,7 @@ def _reading_options(visit: Visit) -> dict[str, Any]:
 
 def _rows_page(visit: Visit, kind: Kind, written: uploads.Written | None = None) -> Response:
     query = visit.request.query_params
-    search = stored_id(query.get("search", "").strip())
+    search = stored_id(query.get("search", ""))
     with visit.reading() as (connection, project):
         counts = count_rows(connection, project)
         page = list_rows(connection, project, kind, PAGE_SIZE, query.get("cursor"), search)
