@@ -109,6 +109,25 @@ def test_lists_follow_new_events_and_candidates_are_reranked(api, live):
         assert sorted(ranked) == sorted(offered)
 
 
+@on_sqlite
+def test_a_gap_that_only_the_raw_means_show_is_said(api, live):
+    users = plays()["users"]["user"].to_list()[:80]
+    sides = [{"user": u, "attributes": {"side": "ab"[n % 2]}} for n, u in enumerate(users)]
+    ok(api.post(f"{MUSIC}/users", json=sides))
+    events = []
+    for number, user in enumerate(users):
+        # Everyone has one event elsewhere. Most of "a" also click on their list, and few of "b".
+        events.append(event(user, "elsewhere"))
+        if (number % 10 < 8) == (number % 2 == 0):
+            events.append(event(user, listed(api, user)[number % 3]))
+    ok(api.post(EVENTS, json=events))
+    measured = ok(api.get(f"{MUSIC}/fairness?group=side"))
+    side = measured["groupings"]["side"]
+    assert side["verdict"] != side["raw"]["verdict"] == "gap"
+    assert '"b" lowest' in measured["summary"][1]
+    assert "go by the raw gap" in measured["summary"][1]
+
+
 def test_events_are_judged_against_the_lists_that_were_live(api, live):
     later = plays()["feedback"].with_columns(timestamp=pl.lit(1_790_000_000))
     had = dict(later.group_by("user").agg("item").iter_rows())

@@ -42,6 +42,10 @@ _SEEN_ONLY = (
     "Users saw the fair lists and not the base's, so their events favour the fair ones. Users "
     "without events are not judged, and exposure is that of the lists of those who had some."
 )
+_OUTCOME = (
+    "Activity is the number of events here, which worse lists can lower. If most events come from "
+    "the lists, go by the raw gap."
+)
 
 
 class ListFigures(BaseModel):
@@ -96,7 +100,7 @@ def measure(
 def _figures(study: "_Study", events: pl.DataFrame, period: Period) -> dict[str, Any]:
     events = events.with_columns(start=period_start(period, pl.lit(0.0)))
     overall = study.compared(events)
-    summary = [sentences.grouping(spec, overall) for spec in study.specs]
+    summary = [said for spec in study.specs for said in _findings(spec, overall)]
     summary += [sentences.providers(overall["providers"])] if overall["providers"] else []
     slices = {
         name: [
@@ -107,6 +111,14 @@ def _figures(study: "_Study", events: pl.DataFrame, period: Period) -> dict[str,
     }
     said = {"summary": [*summary, sentences.quality(overall)], "notes": list(study.notes)}
     return overall | slices | said
+
+
+def _findings(spec: str, block: dict[str, Any]) -> list[str]:
+    """The verdict, and what the raw means show where that adds to it."""
+    part = block["groupings"][spec]
+    is_hidden = part["raw"]["verdict"] == "gap" and part["verdict"] != "gap"
+    raw = sentences.activity(spec, block) + f" {_OUTCOME}" * is_hidden
+    return [said for said in (sentences.grouping(spec, block), raw) if said]
 
 
 def _judged(events: pl.DataFrame, lists: pl.DataFrame, runs: dict[str, Run]) -> pl.DataFrame:
