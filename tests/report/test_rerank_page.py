@@ -49,11 +49,11 @@ def test_the_summary_follows_from_the_figures(seed):
     assert "A/B test" in report.to_html()
 
     before, after = (block["providers"]["shortfall"] for block in (base, fair))
-    differ = words.share(before) != words.share(after)
+    left = chosen["delivered"]["shortfall"]
+    differ = words.share(before) != words.share(after) and left <= after + 0.02
     assert (" fell from " in said) == (differ and after < before)
     assert (" rose from " in said) == (differ and after > before)
     assert not (" rose from " in said and page.tone == "good")
-    left = chosen["delivered"]["shortfall"]
     assert chosen["least_shortfall"] <= left + 1e-9
     assert ("cannot mend" in said) == (
         chosen["least_shortfall"] >= max(0.01, left / 4, chosen["delivered"]["random_shortfall"])
@@ -81,6 +81,21 @@ def test_the_summary_follows_from_the_figures(seed):
     is_little = not chosen["blend"] or best["all"]["ndcg"] < 1.03 * base["all"]["ndcg"]
     assert ("little gain to spend" in said) == is_little
     assert ("treat users by" in said) == bool(chosen["levelled"] and chosen["strength"])
+
+
+def test_a_gain_that_the_delivered_lists_lack_is_not_the_news_and_passes_no_limit():
+    """On noise, half of the users can favour a blend that all of them together do not."""
+    random = np.random.default_rng(0)
+    clicks = {"user": random.integers(0, 1000, 20_000), "item": random.integers(0, 300, 20_000)}
+    report = equirec.FairRecommender().fit(equirec.load(clicks)).report
+    before, after = (report["held_out"][v]["providers"]["shortfall"] for v in ("base", "fair"))
+    left = report["reranking"]["delivered"]["shortfall"]
+    assert after + 0.05 < before <= left
+    page, shown = report.page(), words.share(left)
+    assert (report.verdict, page.tone) == ("not_reduced", "warning")
+    assert f"is {shown} in the delivered lists" in page.verdict
+    assert any(tile.value.endswith(f"→ {shown}") for tile in page.headlines)
+    assert shown in report.failures(shortfall=100 * after + 1)[0]
 
 
 def test_the_chart_marks_the_chosen_point_and_its_line_starts_at_best():

@@ -98,12 +98,17 @@ class Report:
         """Why the report fails the limits of `above` and `worse`, or for lists a limit in percent
         on the `shortfall`, in words; empty if it passes.
         """
+        system = self._delivered
+        if "reranking" in self.document:
+            # The saved lists can differ from the held-out ones, and both must keep the limit.
+            both = system["providers"], self["reranking"]["delivered"]
+            system = {**system, "providers": max(both, key=lambda each: each["shortfall"])}
         limits = (
             (gates.gaps_above, above),
             (gates.groups_worse, worse),
             (gates.shortfall_above, shortfall),
         )
-        failed = (gate(self._delivered, limit) for gate, limit in limits if limit is not None)
+        failed = (gate(system, limit) for gate, limit in limits if limit is not None)
         return [reason for reasons in failed for reason in reasons.values()]
 
     def to_dict(self) -> dict[str, Any]:

@@ -49,7 +49,10 @@ def rerank_document(
     before, after = (blocks[variant]["providers"] for variant in ("base", "fair"))
     assert before is not None
     assert after is not None
-    fell = round(after["shortfall"], 3) < round(before["shortfall"], 3)
+    delivered = provider_figures(shelf.lists(solution.entries), shelf.providers, options.seed)
+    # Each half of the users can lead to a choice that the delivered lists do not make.
+    left = max(after["shortfall"], delivered["shortfall"])
+    fell = round(left, 3) < round(before["shortfall"], 3)
     notes = [*(note for groups in judge.groupings for note in groups.notes), *shelf.providers.notes]
     command = "run" if data.lists is None else "rerank"
     facts = origin(command, asdict(options), data, notes, title)
@@ -60,7 +63,7 @@ def rerank_document(
         score_lost=outcome.score_lost,
         distance_to_bound=solution.bound - solution.value,
         least_shortfall=shelf.least_shortfall(),
-        delivered=provider_figures(shelf.lists(solution.entries), shelf.providers, options.seed),
+        delivered=delivered,
         repeats=repeats,
     )
     of_shortfall: Verdict = "reduced" if fell else "not_reduced"

@@ -13,6 +13,7 @@ LITTLE_GAIN = 3.0
 """A gain over the base, in percent, that buys little."""
 
 _LITTLE_SHORTFALL = 0.01
+_VISIBLY_MORE = 0.02
 _BLEND = "the blend (equirec's own order of the candidates)"
 _GAP_VERDICTS = {
     "reduced": "The gap by {spec} was reduced",
@@ -45,6 +46,7 @@ def tone(document: Figures) -> Tone:
     is_harmful = after > before or any(_changes(document, sure=True)) or _is_worse(document)
     if is_harmful or document["verdict"] == "not_reduced":
         return "warning"
+    after = _missed_in_delivery(document) or after
     return "good" if document["verdict"] == "reduced" or after < before else "neutral"
 
 
@@ -64,6 +66,9 @@ def headlines(document: Figures) -> Iterator[Headline]:
     before, after = base["providers"], fair["providers"]
     moved = " → ".join(map(words.share, _shortfalls(document)))
     chance = f"at random: {words.share(after['random_shortfall'])}"
+    if delivered := _missed_in_delivery(document):
+        moved = f"{words.share(before['shortfall'])} → {words.share(delivered)}"
+        chance = f"as delivered; held out: {words.share(after['shortfall'])}"
     yield Headline(f"Shortfall by {after['spec']}", moved, chance)
     among = f"of {after['count']:,} {sentences.provider_noun(after)}s"
     yield Headline("Never shown", f"{before['never_shown']:,} → {after['never_shown']:,}", among)
@@ -95,6 +100,11 @@ def _shortfall(document: Figures) -> str:
     before, after = map(words.share, _shortfalls(document))
     way = "fell" if fair["shortfall"] < base["shortfall"] else "rose"
     moved = f"stayed at {before}" if before == after else f"{way} from {before} to {after}"
+    if delivered := _missed_in_delivery(document):
+        moved = (
+            f"is {words.share(delivered)} in the delivered lists, against {before} in the base's, "
+            f"though the held-out lists reached {after}"
+        )
     return (
         f"The shortfall by {fair['spec']} {moved}. That is the part of all exposure that would "
         f"have to move to give each {sentences.provider_noun(fair)} "
@@ -240,6 +250,15 @@ def _repeats(document: Figures) -> str:
 
 def _shortfalls(document: Figures) -> list[float]:
     return [document["held_out"][v]["providers"]["shortfall"] for v in ("base", "fair")]
+
+
+def _missed_in_delivery(document: Figures) -> float | None:
+    """The delivered lists' shortfall, where the held-out one promises visibly more than they give.
+
+    Exposure needs no feedback, so the delivered figure is no estimate.
+    """
+    delivered: float = document["reranking"]["delivered"]["shortfall"]
+    return delivered if delivered > _shortfalls(document)[1] + _VISIBLY_MORE else None
 
 
 def _value(block: Figures) -> str:
