@@ -110,6 +110,17 @@ def test_lists_follow_new_events_and_candidates_are_reranked(api, live):
 
 
 @on_sqlite
+def test_a_run_without_providers_is_followed_live_by_item_as_in_its_report(api):
+    ok(api.post(EVENTS, content=csv_bytes(plays()["history"])))
+    run = train(api, recommender="item-knn", group="80-20")
+    ok(api.post(EVENTS, json=[event("u1", listed(api, "u1")[0])]))
+    reported = run["report"]["held_out"]["fair"]["providers"]
+    measured = ok(api.get(f"{MUSIC}/fairness"))["providers"]
+    assert (measured["spec"], measured["count"]) == ("item", reported["count"])
+    assert measured["never_shown"] == reported["count"] - 10
+
+
+@on_sqlite
 def test_a_gap_that_only_the_raw_means_show_is_said(api, live):
     users = plays()["users"]["user"].to_list()[:80]
     sides = [{"user": u, "attributes": {"side": "ab"[n % 2]}} for n, u in enumerate(users)]

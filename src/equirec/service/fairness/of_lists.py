@@ -23,7 +23,7 @@ from equirec.evaluation.figures import GapVerdict, plain
 from equirec.evaluation.top_n.judge import ListJudge
 from equirec.evaluation.top_n.providers import provider_figures
 from equirec.groups.forming import Groups, form_groups
-from equirec.groups.providers import Providers, form_providers
+from equirec.groups.providers import EACH_ITEM, Providers, form_providers
 from equirec.measures.lists import LIST_MEASURES
 from equirec.report.top_n import sentences
 from equirec.service.data.snapshot import read_snapshot
@@ -224,8 +224,8 @@ class _Study:
             self._providers[run.id] = None
             # The column of providers may have been removed since.
             with suppress(InputError):
-                if (spec := run.options["providers"]) and len(demand := self._demand(run)):
-                    target = run.options["target"]
+                if len(demand := self._demand(run)):
+                    spec, target = run.options["providers"] or EACH_ITEM, run.options["target"]
                     self._providers[run.id] = form_providers(spec, self.data, demand, target)
         return self._providers[run.id]
 

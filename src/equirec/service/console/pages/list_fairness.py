@@ -33,8 +33,10 @@ def lists_page(measured: ListFairness) -> Page:
     ]
     return Page(
         title="All events",
-        subtitle=f"{measured.events:,} events by {measured.users:,} users."
-        + unjudged * bool(measured.not_judged),
+        subtitle=f"{measured.events:,} event{'s' * (measured.events != 1)} by "
+        f"{measured.users:,} user{'s' * (measured.users != 1)}."
+        + unjudged
+        * bool(measured.not_judged),
         verdict=verdict,
         summary=summary,
         tone="warning" if measured.verdict == "gap" else "neutral",
