@@ -225,3 +225,28 @@ def test_mistakes(changes, message):
 def test_an_option_of_the_other_kind_of_data_is_refused(options, is_ratings, message):
     with pytest.raises(InputError, match=message):
         equirec.FairRecommender(**options).fit(equirec.sample() if is_ratings else dataset())
+
+
+def test_the_base_is_kept_where_the_blend_would_widen_the_gap():
+    """The north has clear tastes, which the blend finds. No provider is short enough to cost it."""
+    random, is_north = np.random.default_rng(1), np.arange(600) % 3 > 0
+    tastes = random.normal(size=(600, 3)) * np.where(is_north, 1.2, 0.4)[:, None]
+    scores = tastes @ random.normal(size=(3, 150)) - np.log(np.arange(150) + 8)
+    chosen = np.argsort(-scores - random.gumbel(size=scores.shape))[:, :25]
+    data = equirec.load(
+        {"user": np.arange(600).repeat(25), "item": chosen.ravel()},
+        users={"user": np.arange(600), "region": np.where(is_north, "north", "south")},
+        items={"item": np.arange(150), "seller": np.digitize(np.arange(150), [30, 80])},
+    )
+    options = {"group": "region", "providers": "seller"}
+    fair, accurate = (
+        equirec.FairRecommender("item-knn", objective=objective, **options).fit(data).report
+        for objective in ("fairness", "accuracy")
+    )
+
+    def gap(report, variant):
+        return report["held_out"][variant]["groupings"]["region"]["gap"]["percent"]
+
+    assert gap(accurate, "fair") > gap(accurate, "base") + 15
+    assert gap(fair, "fair") < gap(fair, "base") + 3
+    assert "would widen the gap" in " ".join(fair.page().summary)

@@ -18,6 +18,7 @@ USUAL_SPEND = 50.0
 EVIDENCE_LEVEL = 0.05
 
 _STANDARD_ERRORS = 1.5
+_CLEAR = 1.645
 _SLACK = 0.25
 _NO_FALL = 0.001
 _PASSES, _CORRECTIONS, _SWEEPS = 2, 8, 200
@@ -29,6 +30,8 @@ class Choice(NamedTuple):
     solution: Solution
     rule: Rule
     levelled: tuple[bool, ...]
+    widens: bool = False
+    """Whether these lists clearly widen a gap that they were to level."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +80,9 @@ class Chooser:
                 np.where(shares < 1, shares.clip(0.6, 0.96) ** 2, 1), 0
             )
             solution = self.market.solve(strengths[self.groupings.codes], solution, WARM_ROUNDS)
-        return Choice(strengths, solution, "levelled", levelled)
+        fair, pairs = self.quality(solution.entries), zip(self.comparisons, levelled, strict=True)
+        widens = any(has_gap and _widens(each, self.base, fair) for each, has_gap in pairs)
+        return Choice(strengths, solution, "levelled", levelled, widens)
 
     def _affordable(self, wanted: Floats, drops: Floats) -> Floats:
         """For each combination: 1, or what was wanted as a share of what its group lost."""
@@ -197,6 +202,21 @@ def _differ(comparison: Comparison, values: Floats) -> bool:
     groups, adjusted = comparison.groups, comparison.like_for_like(values)[0]
     evidence = heterogeneity(adjusted, comparison.weights, groups.codes, len(groups.names))
     return bool(evidence.p_value <= EVIDENCE_LEVEL)
+
+
+def _widens(comparison: Comparison, base: Floats, fair: Floats) -> bool:
+    """Whether the best-served group gains a clearly larger share than the worst-served.
+
+    Prices are all that holds a group back, and where no provider is short they cost it nothing.
+    """
+    # Ranked by the sum, since a group that was unlucky under one of them would seem to gain.
+    levels = _shrunk(comparison, comparison.like_for_like(base + fair)[0])
+    pair = [levels.argmin(), levels.argmax()]
+    before = comparison.means(base)[pair]
+    if not (before > 0).all():
+        return False
+    worst, best = comparison.means(fair - base)[pair] / before
+    return bool(best - worst > _CLEAR * np.hypot(*_errors(comparison, fair - base)[pair] / before))
 
 
 def _errors(comparison: Comparison, values: Floats) -> Floats:

@@ -40,6 +40,8 @@ class Plan(NamedTuple):
     strengths: Floats
     rule: Rule
     levelled: tuple[bool, ...]
+    blend_widens: bool = False
+    """The base's order is kept, since the blend would widen a gap."""
 
     @property
     def blends(self) -> bool:
@@ -77,19 +79,21 @@ def try_by_halves(
     sample[order[USERS_TO_CHOOSE_ON:]] = False
     weightings, shelves = _shelves(stock, judge, first, order, sample)
     judges = [_among(judge, users) for users in (first & sample, ~first & sample, sample)]
-    choices, paths = zip(
-        *map_threads(lambda at: _choose(shelves[at], judges[at], groupings, options), range(2)),
-        _choose(shelf := shelves[2], judges[2], groupings, options),
-        strict=True,
-    )
-    solutions = [choice.solution for choice in choices]
-    plans = [
-        Plan(weights, choice.strengths, choice.rule, choice.levelled)
-        for weights, choice in zip(weightings, choices, strict=True)
-    ]
+
+    def plan_for(at: int) -> tuple[Plan, Solution, list[Solution]]:
+        choice, path = _choose(shelves[at], judges[at], groupings, options)
+        if widens := choice.widens and weightings[at] is not RANK_ALONE:
+            weightings[at], shelves[at] = RANK_ALONE, stock.shelves([RANK_ALONE], sample)[0]
+            choice, path = _choose(shelves[at], judges[at], groupings, options)
+        plan = Plan(weightings[at], choice.strengths, choice.rule, choice.levelled, widens)
+        return plan, choice.solution, path
+
+    plans, solutions, paths = zip(*map_threads(plan_for, range(2)), plan_for(2), strict=True)
+    shelf = shelves[2]
 
     def crossed(on_first: Solution, on_second: Solution) -> Ints:
-        return shelves[0].lists(np.where(first[:, None], on_second.entries, on_first.entries))
+        of_first = shelves[1].lists(on_second.entries)
+        return np.where(first[:, None], of_first, shelves[0].lists(on_first.entries))
 
     trade_off = []
     for level, *pair in zip(shelves[2].levels, *paths[:2], strict=False):

@@ -104,6 +104,7 @@ def _chosen(plan: Plan, judge: ListJudge, groupings: Groupings, listed: Mask) ->
     return Chosen(
         rule=plan.rule,
         blend=plan.blends,
+        blend_widens=plan.blend_widens,
         levelled=[groups.spec for groups, is_levelled in pairs if is_levelled],
         strength=float(np.mean(strengths[listed])),
         strengths={groups.spec: of(groups) for groups in judge.groupings},

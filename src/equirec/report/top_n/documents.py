@@ -1,6 +1,6 @@
 """The types of the `report.json` of `audit_lists`, of `rerank`, and of a run on interactions."""
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from equirec.evaluation.figures import ByGroup, Verdict
 from equirec.evaluation.top_n.figures import ListBlock, ProviderFigures
@@ -29,6 +29,8 @@ class Chosen(TypedDict):
     rule: Rule
     blend: bool
     """False if the base's order was kept, for want of feedback or since the blend was no better."""
+    blend_widens: NotRequired[bool]
+    """Or since it would have widened a gap."""
     levelled: list[str]
     """The groupings whose groups got different strengths."""
     strength: float

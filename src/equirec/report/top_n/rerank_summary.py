@@ -195,6 +195,11 @@ def _kind(chosen: Figures) -> object:
 
 
 def _little_gain(document: Figures) -> str:
+    if document["reranking"].get("blend_widens"):
+        return (
+            f"The base's order is kept, since {_BLEND} would widen the gap: it helps the "
+            "best-served group most. To have its gain all the same, make accuracy the objective."
+        )
     gain = sentences.change_of_all(document["held_out"]["best"])["change"]
     if document["reranking"]["blend"] and (gain is None or gain >= LITTLE_GAIN):
         return ""
