@@ -1,4 +1,7 @@
-"""Every recommender on data of every shape, and every command with its start-up."""
+"""Every command with its start-up, and recommenders on data of every shape.
+
+python -m benchmarks.width [commands | python [RECOMMENDER...]]
+"""
 
 import sys
 import tempfile
@@ -7,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 import equirec
-from benchmarks.support import data_folder, duration, print_table, time_command, timed
+from benchmarks.support import data_folder, duration, in_turns, print_table, time_command, timed
 from equirec.data.synthetic import synthetic
 from equirec.recommenders import RECOMMENDERS
 
@@ -37,8 +40,9 @@ def dataset(shape: str) -> equirec.Dataset:
 
 
 def calls(name: str, data: equirec.Dataset) -> list[str]:
-    fitting, model = timed(
-        lambda: equirec.FairRecommender(name, group="gender").fit(data), 1, warm=False
+    # Some shapes have kernels of their own, which the first fit may have to compile.
+    (fitting,), (model,) = in_turns(
+        [lambda: equirec.FairRecommender(name, group="gender").fit(data)], rounds=2
     )
     users = data.user_ids.sample(100_000, with_replacement=True, seed=0)
     items = data.item_ids.sample(100_000, with_replacement=True, seed=1)
@@ -55,13 +59,13 @@ def calls(name: str, data: equirec.Dataset) -> list[str]:
     return [duration(each) for each in (fitting, *seconds, one)]
 
 
-def python_calls() -> None:
-    for name in RECOMMENDERS:
+def python_calls(names: list[str]) -> None:
+    for name in names:
         calls(name, dataset("tiny"))  # so that nothing timed compiles
     rows = []
     for shape in SHAPES:
         data = dataset(shape)
-        rows += [[shape, name, *calls(name, data)] for name in RECOMMENDERS]
+        rows += [[shape, name, *calls(name, data)] for name in names]
     header = ["Fair fit", "100,000 pairs", "All lists", "All, by rating", "One list"]
     print_table(["Shape", "Recommender", *header], rows)
 
@@ -92,5 +96,7 @@ def commands() -> None:
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("commands", "python"):
-        {"commands": commands, "python": python_calls}[part]()
+    if sys.argv[1:2] != ["python"]:
+        commands()
+    if sys.argv[1:2] != ["commands"]:
+        python_calls(sys.argv[2:] or list(RECOMMENDERS))
