@@ -130,3 +130,16 @@ def test_unbuffered_output_that_is_cut_short_is_an_error(tmp_path):
         done = subprocess.run([sys.executable, "-uBc", code], stdout=out, stderr=subprocess.PIPE)
     assert done.returncode != 0
     assert b"File too large" in done.stderr
+
+
+def test_a_cache_that_names_a_moved_class_is_compiled_anew(tmp_path):
+    (tmp_path / "kernels.py").write_text(
+        "from equirec.compute.compiled import kernel\n@kernel\ndef first(pair): return pair[0]"
+    )
+    for home in ("old_home", "new_home"):
+        module = tmp_path / f"{home}.py"
+        module.write_text("import collections\nPair = collections.namedtuple('Pair', 'a b')")
+        program = f"import kernels, {home}; print(kernels.first({home}.Pair(7, 8)))"
+        output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+        assert output == "7\n"
+        module.unlink()

@@ -47,6 +47,10 @@ class _QuickCache(FunctionCache):
         target_context.refresh = lambda: rtsys.initialize(target_context)
         try:
             return super().load_overload(sig, target_context)
+        except (ImportError, AttributeError):
+            # An index that an earlier version left can name a class that has moved since.
+            self.flush()
+            return None
         finally:
             del target_context.refresh
 
