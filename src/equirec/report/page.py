@@ -106,6 +106,10 @@ def _templates() -> Any:
     class Compiled(jinja2.FileSystemBytecodeCache):
         """Keeps compiled templates beside Python's own bytecode, where that can be written."""
 
+        def load_bytecode(self, bucket: Any) -> None:
+            with suppress(OSError):
+                super().load_bytecode(bucket)
+
         def dump_bytecode(self, bucket: Any) -> None:
             with suppress(OSError):
                 super().dump_bytecode(bucket)
