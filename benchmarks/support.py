@@ -52,7 +52,8 @@ def time_command(
         "atexit.register(lambda: print(peak_megabytes(), file=sys.stderr)); "
         "from equirec.cli import main; main()"
     )
-    variables["PYTHONPATH"] = str(Path(__file__).parents[1])
+    paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    variables["PYTHONPATH"] = os.pathsep.join(paths)
     start = time.perf_counter()
     done = subprocess.run(
         [sys.executable, "-c", program, *arguments],
