@@ -83,6 +83,7 @@ def commands() -> None:
             f"adjust {given} --ratings demo/ratings.csv --out repair",
             "run ml-1m --group gender --recommender collaborative --out result",
             "run ml-1m --group gender --method perturb --out result",
+            "run ml-1m --group gender age occupation --out result",
             "run ml-1m --group gender --out result",
             "predict result pair.csv",
             "recommend result --user 1",
