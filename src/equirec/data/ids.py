@@ -93,7 +93,9 @@ def cell_text(value: Any) -> str | None:
 
 def positions(ids: pl.Series, known: pl.Series) -> Ints:
     """Where each id stands among the distinct ids `known`, or -1."""
-    wanted, keys, rows = comparable(ids.cast(pl.String)), comparable(known), None
+    wanted, keys, rows = ids.cast(pl.String), comparable(known), None
+    if not ids.dtype.is_integer():
+        wanted = comparable(wanted)
     if 4 * len(ids) < len(known):
         # To pass over an id costs a tenth of what it does to index it.
         rows = keys.is_in(wanted.implode()).arg_true()

@@ -35,8 +35,8 @@ from equirec.serving.catalogue import Catalogue
 from equirec.serving.ratings.scorer import Scorer
 from equirec.serving.ratings.trained import Trained
 
-# Trainings run side by side while their copies of the ratings stay under about a gigabyte.
-_RATINGS_AT_ONCE = 25_000_000
+# Trainings run side by side while their copies of the ratings stay under about four gigabytes.
+_RATINGS_AT_ONCE = 100_000_000
 # With this many out-of-fold predictions, the other folds are estimated: see `with_other_folds`.
 _ENOUGH_OUT_OF_FOLD = 100_000
 _TRAINING_SHARE_OF_TIME = 0.8

@@ -93,11 +93,12 @@ def frame_cells(
 ) -> Cells:
     """The cells of a frame. Unless it is `named`, its column names mean nothing."""
     headers = frame.collect_schema().names()
+    rows = len(frame) if isinstance(frame, pl.DataFrame) else None
     frame = frame.rename({header: str(position) for position, header in enumerate(headers)})
     head = frame.head(preview_rows(len(headers))).lazy().collect()
     texts = (column if column.dtype == pl.String else as_text(column) for column in head)
     preview = [trimmed(row) for row in zip(*(text.to_list() for text in texts), strict=True)]
-    return Cells(label, frame.lazy(), preview, place, headers if named else None)
+    return Cells(label, frame.lazy(), preview, place, headers if named else None, most_rows=rows)
 
 
 def preview_rows(width: int) -> int:
