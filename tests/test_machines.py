@@ -143,3 +143,11 @@ def test_a_cache_that_names_a_moved_class_is_compiled_anew(tmp_path):
         output = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
         assert output == "7\n"
         module.unlink()
+
+
+def test_no_thread_is_left_to_finish_the_lazy_import_of_numpy_in_polars():
+    done = python(
+        "import polars._dependencies as lazy, equirec.reading.loading, numpy\n"
+        "print(lazy.numpy is numpy)"
+    )
+    assert done.stdout == "True\n"

@@ -103,7 +103,7 @@ def test_lists_follow_the_newest_interactions(name):
 
 
 def test_a_newcomer_gets_the_strength_of_their_group():
-    model = equirec.rerank(**tables(noise=0.4), group="team", providers="seller")
+    model = equirec.rerank(**tables(noise=0.7), group="team", providers="seller")
     a, b, none = (
         model.for_user("new", interactions=[1, 7], attributes=each).recommend(candidates=range(60))
         for each in ({"team": "a"}, {"team": "b"}, None)

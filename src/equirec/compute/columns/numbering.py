@@ -15,6 +15,9 @@ from equirec.compute.compiled import kernel
 
 _NUMBER_BITS = np.uint64(2**32 - 1)
 
+# Polars finishes importing NumPy at its first use, which fails if two threads get there together.
+pl.Series(np.zeros(1))
+
 
 class Numbering:
     """Numbers go from 0, in no fixed order. Null is a value like any other."""
