@@ -42,7 +42,7 @@ class Outcome(NamedTuple):
 
 def run_report(run):
     samples = run.in_sample, run.held_out
-    return Report(run_document("run", *run[:4], samples, run.lists))
+    return Report(run_document("run", *run[:4], samples, run.in_sample.ratings, run.lists))
 
 
 def outcome(teams, group="team", method="calibrated", unjudged=()):

@@ -60,7 +60,9 @@ def generated(seed):
     groupings = repairable_groupings(data, data.ratings, options)
     method = Calibrated(samples[0], groupings, data.scale, options)
     command = "adjust" if seed % 2 else "run"
-    return Report(run_document(command, data, groupings, options, method, samples))
+    return Report(
+        run_document(command, data, groupings, options, method, samples, samples[0].ratings)
+    )
 
 
 def found(block):

@@ -128,19 +128,19 @@ class Index(dict[Any, int]):
 
 def composed(ids: pl.Series) -> pl.Series:
     """One form of each accent and space, and no invisible character: an id as it may be stored."""
-    if _is_ascii(ids):
+    if is_ascii(ids):
         return ids
     return ids.str.normalize("NFC").str.replace_many(LOOKALIKES).str.strip_chars()
 
 
 def comparable(ids: pl.Series) -> pl.Series:
     """The form in which ids are compared."""
-    return ids if _is_ascii(ids) else composed(ids).str.replace_many(_FULL_WIDTH)
+    return ids if is_ascii(ids) else composed(ids).str.replace_many(_FULL_WIDTH)
 
 
 def one_form(ids: pl.Series) -> pl.Series:
     """Where an id is stored in several ways, write them all in one."""
-    if _is_ascii(ids):
+    if is_ascii(ids):
         return ids
     forms = pl.DataFrame({"id": ids, "key": comparable(ids)})
     plainest = pl.col("key").filter(pl.col("id") == pl.col("key")).max()
@@ -148,7 +148,7 @@ def one_form(ids: pl.Series) -> pl.Series:
     return forms.select(chosen.alias(ids.name)).to_series()
 
 
-def _is_ascii(ids: pl.Series) -> bool:
+def is_ascii(ids: pl.Series) -> bool:
     return ids.str.len_bytes().sum() == ids.str.len_chars().sum()
 
 

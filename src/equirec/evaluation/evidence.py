@@ -8,6 +8,8 @@ import numpy as np
 from equirec.arrays import Floats, Ints
 from equirec.measures.losses import group_losses
 
+_EVIDENCE_LEVEL = 0.05
+
 
 @dataclass(frozen=True)
 class Heterogeneity:
@@ -17,6 +19,11 @@ class Heterogeneity:
     variances: Floats
     p_value: float
     between: float
+
+    @property
+    def is_evident(self) -> bool:
+        """Whether the groups differ clearly enough to be treated differently."""
+        return bool(self.p_value <= _EVIDENCE_LEVEL)
 
 
 def mean_variances(values: Floats, weights: Floats, codes: Ints, n_groups: int) -> Floats:

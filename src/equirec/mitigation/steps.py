@@ -13,7 +13,6 @@ from equirec.mitigation.curves import Curves
 from equirec.options import GroupLoss, Tolerance
 
 GRID = np.arange(101) / 100
-_EVIDENCE_LEVEL = 0.05
 # The same users return, so only a part of how much they differ is noise.
 _NOISE_SHARE = 0.5
 # A quarter of a harm budget, and two standard errors, are kept as a margin for unseen ratings.
@@ -45,7 +44,7 @@ def evidence_of(curves: Curves, codes: Ints, n_groups: int, group_loss: GroupLos
     found = heterogeneity(curves.at(np.ones(len(codes))), weights, codes, n_groups)
     whole = found.between + _NOISE_SHARE * found.variances
     trust = found.between / np.where(whole > 0, whole, np.inf)
-    return Evidence(bool(found.p_value <= _EVIDENCE_LEVEL), ~np.isnan(found.means), trust)
+    return Evidence(found.is_evident, ~np.isnan(found.means), trust)
 
 
 def choose_steps(

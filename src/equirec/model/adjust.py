@@ -252,7 +252,9 @@ def _adjust(data: Dataset, options: RunOptions, progress: Progress, title: str |
     adjuster = Adjuster(Catalogue.of(data), method.adjustment(delivered, data.scale), options)
     progress("Measuring", 0.8)
     adjuster._report = Report(
-        run_document("adjust", data, groupings, options, method, samples, None, notes, title)
+        run_document(
+            "adjust", data, groupings, options, method, samples, visible, None, notes, title
+        )
     )
     return adjuster
 

@@ -21,7 +21,7 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
-from equirec.data.ids import cell_text
+from equirec.data.ids import cell_text, is_ascii
 from equirec.options import MAX_GROUPINGS, RankBy
 from equirec.reading.options import ReadingOptions
 from equirec.service.errors import Fault, InvalidFields
@@ -58,8 +58,7 @@ def stored_id(text: str) -> str:
 
 def in_stored_form(ids: pl.Series) -> pl.Series:
     """`stored_id` of each of these trimmed ids."""
-    is_ascii = ids.str.len_bytes().sum() == ids.str.len_chars().sum()
-    return ids if is_ascii else ids.str.normalize("NFC")
+    return ids if is_ascii(ids) else ids.str.normalize("NFC")
 
 
 def _ascending(scale: list[float]) -> list[float]:

@@ -16,6 +16,7 @@ from equirec.compute.simd import (
     LANES,
     add,
     aligned_zeros,
+    dot,
     load,
     load_one,
     multiply,
@@ -93,16 +94,16 @@ def _solve(
             store(state, _ANSWER, lane, splat(0.0))
             store(state, _RESIDUAL, lane, multiply(sums, splat(weight)))
             store(state, _DIRECTION, lane, multiply(sums, splat(weight)))
-        left = _dot(state, _RESIDUAL, _RESIDUAL)
+        left = dot(state, _RESIDUAL, state, _RESIDUAL)
         enough = left * error * error
         for _ in range(2 * width):
             if left <= enough:
                 break
             _apply(own, whitened, np.float32(weight - 1), state)
-            step = left / _dot(state, _DIRECTION, _IMAGE)
+            step = left / dot(state, _DIRECTION, state, _IMAGE)
             _combine(state, _ANSWER, _ANSWER, step, _DIRECTION)
             _combine(state, _RESIDUAL, _RESIDUAL, -step, _IMAGE)
-            before, left = left, _dot(state, _RESIDUAL, _RESIDUAL)
+            before, left = left, dot(state, _RESIDUAL, state, _RESIDUAL)
             _combine(state, _DIRECTION, _RESIDUAL, left / before, _DIRECTION)
         for lane in range(0, out.shape[1], LANES):
             even = odd = splat(0.0)
@@ -138,14 +139,6 @@ def _apply(own: Ints, whitened: Floats, extra: np.float32, state: Floats) -> Non
             image = multiply_add(of_b, load(whitened, b, lane), image)
             image = multiply_add(of_c, load(whitened, c, lane), image)
             store(state, _IMAGE, lane, multiply_add(of_d, load(whitened, d, lane), image))
-
-
-@kernel
-def _dot(state: Floats, first: np.int64, second: np.int64) -> float:
-    sums = splat(0.0)
-    for lane in range(0, state.shape[1], LANES):
-        sums = multiply_add(load(state, first, lane), load(state, second, lane), sums)
-    return total(sums)
 
 
 @kernel

@@ -47,8 +47,9 @@ class ByLength:
         while len(rows):
             start, is_open = 0, np.empty(len(rows), np.bool_)
             while start < len(rows):
-                part = slice(start, start + rows_at_once(min(reaches[start], limit)))
-                some, reach = rows[part], min(reaches[start], limit)
+                reach = min(reaches[start], limit)
+                part = slice(start, start + rows_at_once(reach))
+                some = rows[part]
                 found[some], reaches[part] = self._within(
                     reach, users[some], size, barred.of_rows(some), closed
                 )

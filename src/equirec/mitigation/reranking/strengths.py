@@ -15,7 +15,6 @@ from equirec.mitigation.reranking.market import WARM_ROUNDS, Market, Solution
 from equirec.mitigation.reranking.options import RerankOptions, Rule
 
 USUAL_SPEND = 50.0
-EVIDENCE_LEVEL = 0.05
 
 _STANDARD_ERRORS = 1.5
 _CLEAR = 1.645
@@ -200,8 +199,7 @@ def _differ(comparison: Comparison, values: Floats) -> bool:
     if np.count_nonzero(comparison.sizes) < 2 or not comparison.comparable:
         return False
     groups, adjusted = comparison.groups, comparison.like_for_like(values)[0]
-    evidence = heterogeneity(adjusted, comparison.weights, groups.codes, len(groups.names))
-    return bool(evidence.p_value <= EVIDENCE_LEVEL)
+    return heterogeneity(adjusted, comparison.weights, groups.codes, len(groups.names)).is_evident
 
 
 def _widens(comparison: Comparison, base: Floats, fair: Floats) -> bool:

@@ -1,6 +1,6 @@
 """What goes with a gap that remains: users' numbers of ratings, their variety, and harm budgets."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,16 +25,16 @@ class Habits(NamedTuple):
     variances: Floats
 
     @classmethod
-    def of(cls, tables: Iterable[Ratings]) -> "Habits":
+    def of(cls, ratings: Ratings) -> "Habits":
         """The variance of a user with few ratings is pulled towards the usual one."""
-        counts, sums, squares = sum(
-            np.array([np.bincount(t.users, t.values**power, t.n_users) for power in range(3)])
-            for t in tables
-        )  # type: ignore[misc]
+        counts, sums, squares = (
+            np.bincount(ratings.users, ratings.values**power, ratings.n_users) for power in range(3)
+        )
         scatter = np.maximum(squares - sums**2 / np.maximum(counts, 1), 0)
         freedom = np.maximum(counts - 1, 0)
         usual = scatter.sum() / max(freedom.sum(), 1)
-        return cls(counts, (scatter + _PRIOR_RATINGS * usual) / (freedom + _PRIOR_RATINGS))
+        variances = (scatter + _PRIOR_RATINGS * usual) / (freedom + _PRIOR_RATINGS)
+        return cls(counts.astype(np.float64), variances)
 
 
 def remainder(

@@ -37,14 +37,14 @@ def run_document(
     options: RunOptions,
     method: Method,
     samples: tuple[Sample, Sample],
+    visible: Ratings,
     lists: ListTrial | None = None,
     notes: Sequence[str] = (),
     title: str | None = None,
-    visible: Ratings | None = None,
 ) -> RunDocument | JointRunDocument:
     """Measure a method on the sample that it chose by, and then on the held-out one.
 
-    `visible` is all that is not held out, by default the first sample and any training ratings.
+    `visible` is all that is not held out.
     """
     seen, unseen = (
         {name: Errors(sample.ratings, values) for name, values in method.predict(sample).items()}
@@ -55,8 +55,7 @@ def run_document(
     others = method.alternatives(samples[1])
     budgets = [x for x in others if x.kind == "budget" and x.setting > options.max_harm]
     attributes = _other_attributes(unseen, data, options)
-    known = [samples[0].ratings, *([] if data.feedback is None else [data.ratings])]
-    habits = Habits.of([visible] if visible else known)
+    habits = Habits.of(visible)
     qualities = lists.quality(groupings, options.seed) if lists else None
 
     def part(number: int, groups: Groups) -> RunPart:

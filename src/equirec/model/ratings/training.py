@@ -182,7 +182,7 @@ def train_fairly(
         scorer = Scorer(tested.rater, method.adjustment(tested.auxiliary, scale), tested.ranker)
         lists = try_lists(scorer, parts.visible, parts.unseen, options.seed, workers)
         document = run_document(
-            "run", data, groupings, options, method, samples, lists, (), title, parts.visible
+            "run", data, groupings, options, method, samples, parts.visible, lists, (), title
         )
         delivered = next(results, tested)
 
