@@ -138,21 +138,6 @@ def kind_of(document: Figures) -> Kind:
     return "run" if document["command"] == "adjust" else document["command"]
 
 
-def systems(document: Figures) -> dict[str, Figures]:
-    """What a report measured, by variant; an audit's one system has the name "".
-
-    Each has a block for each of its `groupings`. Those of lists are ListBlocks.
-    """
-    if kind_of(document) != "run":
-        return document.get("held_out", {"": document})
-    found: dict[str, Any] = {}
-    for spec, part in by_grouping(document).items():
-        for variant, block in part["held_out"].items():
-            blocks = found.setdefault(variant, {"groupings": {}})["groupings"]
-            blocks[spec] = block | {"individual": part["individual"]}
-    return found
-
-
 def without_groups(value: Any, kind: Any, is_gone: Callable[[str], bool]) -> Any:
     """A copy of a `value` of type `kind`, less some groups in each of its `ByGroup` mappings."""
     origin, arguments = get_origin(kind), get_args(kind)

@@ -1,6 +1,6 @@
 """Limits that a pipeline sets on a report's figures. Each gate says what failed, by grouping.
 
-A `system` is one of `documents.systems`, of ratings or of lists.
+A `system` is what `kinds.delivered` gives, for ratings or for lists.
 """
 
 from equirec.errors import InputError, Option

@@ -4,24 +4,13 @@ import copy
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any
 
 import polars as pl
 
-from equirec.evaluation.figures import Figures
-from equirec.report import gates, page, text
-from equirec.report.documents import Kind, kind_of, systems
+from equirec.report import gates, kinds, page, text
 from equirec.report.erasure import without_users
 from equirec.report.layout import Page
-
-_PAGES: dict[Kind, tuple[str, str]] = {
-    "run": ("ratings.run_page", "run_page"),
-    "audit": ("ratings.audit_page", "audit_page"),
-    "rerank": ("top_n.rerank_page", "rerank_page"),
-    "audit-lists": ("top_n.audit_page", "list_audit_page"),
-}
-"""The module and function that word each kind. A command imports only its own."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,7 +53,7 @@ class Report:
 
         A run's figures are held out, and have a row for each `variant`: base, fair and best.
         """
-        measured = systems(self.document)
+        measured = kinds.systems(self.document)
         rows = [
             {
                 "grouping": spec,
@@ -72,7 +61,7 @@ class Report:
                 "group": name,
                 **figures,
             }
-            for spec in self._delivered["groupings"]
+            for spec in kinds.delivered(self.document)["groupings"]
             for variant, system in measured.items()
             for name, figures in system["groupings"][spec]["groups"].items()
         ]
@@ -82,11 +71,11 @@ class Report:
         """The groupings that fail a limit, in percent, on the gap or on a clear difference in mean
         error. For a run, those are the figures that remain, held out.
         """
-        return list(gates.gaps_above(self._delivered, percent))
+        return list(gates.gaps_above(kinds.delivered(self.document), percent))
 
     def worse(self, percent: float) -> list[str]:
         """The groupings in which a group got worse than under the baseline by over `percent`."""
-        return list(gates.groups_worse(self._delivered, percent))
+        return list(gates.groups_worse(kinds.delivered(self.document), percent))
 
     def failures(
         self,
@@ -98,11 +87,7 @@ class Report:
         """Why the report fails the limits of `above` and `worse`, or for lists a limit in percent
         on the `shortfall`, in words; empty if it passes.
         """
-        system = self._delivered
-        if "reranking" in self.document:
-            # The saved lists can differ from the held-out ones, and both must keep the limit.
-            both = system["providers"], self["reranking"]["delivered"]
-            system = {**system, "providers": max(both, key=lambda each: each["shortfall"])}
+        system = kinds.delivered(self.document)
         limits = (
             (gates.gaps_above, above),
             (gates.groups_worse, worse),
@@ -125,20 +110,13 @@ class Report:
 
     def page(self) -> Page:
         """The report's sentences, tables and charts, before they become text or HTML."""
-        module, function = _PAGES[kind_of(self.document)]
-        return getattr(import_module(f"equirec.report.{module}"), function)(self.document)
+        return kinds.page_of(self.document)
 
     def without_users(self, ids: Iterable[str]) -> "Report":
         """A copy without these users' ids, which only the grouping `user` shows, and without
         the groups of a run that are so small that their names and figures could be theirs alone.
         """
         return Report(without_users(self.document, frozenset(ids)))
-
-    @property
-    def _delivered(self) -> Figures:
-        """The system that users get."""
-        measured = systems(self.document)
-        return measured["fair" if "fair" in measured else ""]
 
     def __repr__(self) -> str:
         return text.to_text(self.page())
