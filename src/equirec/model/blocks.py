@@ -17,7 +17,9 @@ def lists_in_blocks(model: Any, users: Any = None, **query: Any) -> Iterator[pl.
     if query.get("candidates") is not None or model.kind == "Adjuster":
         # These lists are no longer than their candidates, which are in memory already.
         return iter([model.recommend(users, **query)])
-    catalogue = getattr(model, "_fitted", model).trained.catalogue
+    # On interactions, a FairRecommender's users and items are those of its Reranker.
+    reranker = model.reranker if model.kind == "FairRecommender" else None
+    catalogue = (reranker or model).trained.catalogue
     named = catalogue.named_users(users)
     length = min(query.get("n", getattr(model.options, "n", 10)), len(catalogue.item_ids))
     step = max(1, BLOCK_ROWS // max(1, length))
