@@ -49,6 +49,14 @@ def added_measures(block: Figures) -> list[str]:
     ]
 
 
+def marked_groups(block: Figures, key: str = "loss") -> tuple[dict[str, str], str]:
+    """As `words.shown_groups`, with a label for each name that marks the ends of a gap found."""
+    gap: Figures = block["gap"] if block["verdict"] == "gap" and block["gap"] else {}
+    names, others = words.shown_groups(block["groups"], key, always=gap.get("small", ()))
+    marks = {gap.get("worst"): " (worst)", gap.get("best"): " (best)"}
+    return {name: name + marks.get(name, "") for name in names}, others
+
+
 def small_groups(block: Figures, members: str = "users") -> str:
     """Names the groups that have too little data, and says what follows from that."""
     small = [name for name, group in block["groups"].items() if not group["enough_data"]]
@@ -116,6 +124,10 @@ def settings_section(options: Figures, version: str) -> Section:
     settings = {**options, "version": f"equirec {version}"}
     cells = [(name.replace("_", " "), _setting(value)) for name, value in settings.items()]
     return Section("Settings", [Facts(cells)], in_text=False)
+
+
+def limits_section(*limits: str) -> Section:
+    return Section("Limits", [Bullets(list(limits))], in_text=False)
 
 
 def _setting(value: object) -> str:

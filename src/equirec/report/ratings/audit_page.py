@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from equirec.evaluation.figures import Figures
 from equirec.report import charts, findings, shared_sections, words
 from equirec.report.documents import AuditBlock, AuditDocument
-from equirec.report.layout import Axis, Bullets, Intervals, Page, RowChart, Section, Table
+from equirec.report.layout import Axis, Intervals, Page, RowChart, Section, Table
 
 _BY_GROUPING = ("r_grp", "gap_p_value")
 _YAO_HUANG = {
@@ -41,7 +41,7 @@ def audit_page(document: AuditDocument) -> Page:
             _measures(overall),
             shared_sections.data_section(document, ""),
             shared_sections.settings_section(document["options"], document["version"]),
-            Section("Limits", [Bullets([*_LIMITS, *shared_sections.LIMITS])], in_text=False),
+            shared_sections.limits_section(*_LIMITS, *shared_sections.LIMITS),
         ],
     )
 
@@ -145,10 +145,8 @@ def _grouping(document: AuditDocument, spec: str) -> Section:
     if block["individual"]:
         return _single_users(block)
     groups, members = block["groups"], block["members"]
-    gap: Figures = block["gap"] if block["verdict"] == "gap" and block["gap"] else {}
-    names, others = words.shown_groups(groups, always=gap.get("small", ()))
-    marks = {gap.get("worst"): " (worst)", gap.get("best"): " (best)"}
-
+    labels, others = shared_sections.marked_groups(block)
+    names = list(labels)
     added = shared_sections.added_measures(block)
 
     def panel(key: str, title: str, reference: float | None = None) -> Intervals:
@@ -156,7 +154,7 @@ def _grouping(document: AuditDocument, spec: str) -> Section:
 
     rows = [
         [
-            name + marks.get(name, ""),
+            labels[name],
             f"{groups[name][members]:,}",
             f"{groups[name]['ratings']:,}",
             words.number(groups[name]["loss"]),

@@ -7,7 +7,7 @@ from typing import cast
 from equirec.evaluation.figures import Figures
 from equirec.report import charts, shared_sections, words
 from equirec.report.documents import RunDocument, by_grouping
-from equirec.report.layout import Bullets, Page, PlotChart, Section, Table
+from equirec.report.layout import Page, PlotChart, Section, Table
 from equirec.report.ratings import run_groups, run_summary
 
 _NOISE = "within chance"
@@ -190,5 +190,4 @@ def _limits(method: str) -> Section:
     by_group = (
         "Adjusting treats people by group, which some laws restrict. Check before you deploy."
     )
-    limits = Bullets([by_group, *_LIMITS[method], *shared_sections.LIMITS])
-    return Section("Limits", [limits], in_text=False)
+    return shared_sections.limits_section(by_group, *_LIMITS[method], *shared_sections.LIMITS)

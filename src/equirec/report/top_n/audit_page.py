@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from equirec.evaluation.figures import Figures
 from equirec.evaluation.verdict import BY_CONCERN
 from equirec.report import findings, shared_sections, words
-from equirec.report.layout import Bullets, Headline, Page, Section
+from equirec.report.layout import Headline, Page
 from equirec.report.top_n import sections, sentences
 
 _LIMITS = (
@@ -36,7 +36,7 @@ def list_audit_page(document: Figures) -> Page:
         sections.providers_section(document["providers"]),
         sections.data_section(document),
         shared_sections.settings_section(document["options"], document["version"]),
-        Section("Limits", [Bullets([*_LIMITS, *sentences.LIMITS])], in_text=False),
+        shared_sections.limits_section(*_LIMITS, *sentences.LIMITS),
     ]
     return Page(
         title=f"Audit of lists: {about}" if about else "Audit of lists",

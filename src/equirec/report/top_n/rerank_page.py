@@ -6,7 +6,6 @@ from equirec.evaluation.figures import Figures
 from equirec.report import charts, shared_sections, words
 from equirec.report.layout import (
     Axis,
-    Bullets,
     Facts,
     Intervals,
     Page,
@@ -55,7 +54,7 @@ def rerank_page(document: Figures) -> Page:
         _choice(document),
         sections.data_section(document),
         shared_sections.settings_section(options, document["version"]),
-        Section("Limits", [Bullets([*sentences.LIMITS, *LIMITS])], in_text=False),
+        shared_sections.limits_section(*sentences.LIMITS, *LIMITS),
     ]
     return Page(
         title=f"Fair lists: {about}" if about else "Fair lists",

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from equirec.evaluation.figures import Figures
 from equirec.report import charts, findings, words
@@ -19,7 +18,7 @@ from equirec.report.layout import (
     Series,
     Table,
 )
-from equirec.report.shared_sections import small_groups
+from equirec.report.shared_sections import marked_groups, small_groups
 from equirec.report.top_n import sentences
 from equirec.report.top_n.sentences import fine_share, measure_name, measure_title
 
@@ -56,15 +55,14 @@ def overview(block: Figures) -> Section | None:
 def grouping_section(spec: str, block: Figures) -> Section:
     part = block["groupings"][spec]
     groups, is_judged = part["groups"], sentences.is_judged(block)
-    gap: Figures = part["gap"] if part["verdict"] == "gap" else {}
     key = "like_for_like" if is_judged and part["comparable"] else "users"
-    names, others = words.shown_groups(groups, key, always=gap.get("small", ()))
+    labels, others = marked_groups(part, key)
+    names = list(labels)
     parts: list[Part | None] = []
     if is_judged:
-        marks = {gap.get("worst"): " (worst)", gap.get("best"): " (best)"}
         parts += [
             _quality_chart(part, names, block),
-            _quality_table(part, names, marks, block, others),
+            _quality_table(part, labels, block, others),
             small_groups(part),
             _measures_table(groups, names, block),
         ]
@@ -214,9 +212,7 @@ def _quality_chart(part: Figures, names: list[str], block: Figures) -> RowChart:
     return RowChart(names, [Intervals(axis, series)], "How good each group's lists are.")
 
 
-def _quality_table(
-    part: Figures, names: list[str], marks: Mapping[Any, str], block: Figures, others: str
-) -> Table:
+def _quality_table(part: Figures, labels: Mapping[str, str], block: Figures, others: str) -> Table:
     groups, measure = part["groups"], block["measure"]
     title = measure_title(measure, block["click_rate"])
     estimates = {title: measure}
@@ -225,12 +221,12 @@ def _quality_table(
     has_popular = "popular" in block["all"]
     rows = [
         [
-            name + marks.get(name, ""),
+            labels[name],
             f"{groups[name]['users']:,}",
             *(words.estimate(groups[name], key) for key in estimates.values()),
             *([words.number(groups[name]["popular"])] if has_popular else []),
         ]
-        for name in names
+        for name in labels
     ]
     header = ["Group", "Users", *estimates, *["Popular list, raw"] * has_popular]
     if not part["comparable"]:
