@@ -262,3 +262,18 @@ def test_a_run_on_ratings_imports_nothing_that_only_other_jobs_need():
     parts = {part for name in done.stdout.split() for part in name.split(".")}
     assert "calibrated" in parts
     assert not parts & {"top_n", "study", "perturb", "assign", "blend", "audit_page"}
+
+
+def test_cached_kernels_import_neither_the_compiler_nor_scipy():
+    script = (
+        "import runpy, sys\n"
+        "runpy.run_module('tests.warm_up', run_name='__main__')\n"
+        "print(*sys.modules)"
+    )
+    for _ in range(2):  # The first may have to compile.
+        done = subprocess.run(
+            [sys.executable, "-c", script], capture_output=True, text=True, check=True
+        )
+    loaded = set(done.stdout.split())
+    assert "equirec.compute.ranking.softmax" in loaded
+    assert not loaded & {"scipy.linalg", "numba.np.arraymath", "numba.cpython.unicode"}

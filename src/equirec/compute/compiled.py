@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -35,12 +35,25 @@ def _declare(function: Function, fastmath: bool | set[str]) -> Function:
     return cast(Function, compiled)
 
 
+class _WithoutHelpers(CompileResultCacheImpl):
+    """Numba saves an environment for each helper that a kernel calls, and imports the helper's
+    module to restore it: for `np.max`, that brings in SciPy. Machine code reads only constants
+    from an environment, so one that has none can go.
+    """
+
+    def reduce(self, cres: Any) -> tuple[Any, ...]:
+        *result, environments = super().reduce(cres)
+        return *result, tuple(each for each in environments if each.consts)
+
+
 class _QuickCache(FunctionCache):
     """Loads machine code without first setting up the compiler.
 
     That imports SciPy and a hundred modules, a quarter of a short command's time, and cached code
     needs only Numba's memory manager. Compiling sets the rest up by itself.
     """
+
+    _impl_class = _WithoutHelpers
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # Numba holds its compiler's lock here, so no other thread sees the substitute.

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.columns.bulk import compress
 from equirec.compute.compiled import kernel
 from equirec.data.ratings import Ratings
 from equirec.storable import storable
@@ -74,11 +75,9 @@ class Interactions:
 
     def take(self, chosen: Mask) -> "Interactions":
         """The chosen events, with every user and item at its old position."""
-        rows = np.flatnonzero(chosen)
-        times = None if self.times is None else self.times[rows]
-        return Interactions(
-            self.users[rows], self.items[rows], self.counts[rows], self.n_users, self.n_items, times
-        )
+        columns = self.users, self.items, self.counts, self.times
+        users, items, counts, *times = compress(chosen, [c for c in columns if c is not None])
+        return Interactions(users, items, counts, self.n_users, self.n_items, *times)
 
     def keep_users(self, kept: Mask) -> "Interactions":
         """The events of the kept users, whose positions close up."""

@@ -4,6 +4,8 @@ An entry's features are its 16 signals, the same times its signal `by`, and the 
 row's `level`. They are worked out as needed, which takes a third of the memory.
 """
 
+import math
+
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
@@ -23,6 +25,8 @@ from equirec.compute.simd import (
 )
 
 _LEAST_CHANCE = 1 / 40
+_LOG_TWO = math.log(2)
+_TAYLOR = tuple(1 / math.factorial(degree) for degree in range(11, -1, -1))
 
 
 @kernel
@@ -105,8 +109,19 @@ def _softmax(
     for entry in range(np.uint64(own)):
         peak = max(peak, out[entry])
     for entry in range(np.uint64(len(signals))):
-        out[entry] = np.exp(min(out[entry] - peak, 50.0))
+        out[entry] = _exp(min(max(out[entry] - peak, -700.0), 50.0))
     for entry in range(np.uint64(own)):
         mass += out[entry]
     for entry in range(np.uint64(len(signals))):
         out[entry] /= mass
+
+
+@kernel
+def _exp(power: float) -> float:
+    """e^power as 2^k · e^rest, to 13 digits, for a power within ±700. A loop over it vectorises,
+    which one over the C library's cannot."""
+    doublings = np.floor(power * (1 / _LOG_TWO) + 0.5)
+    rest, series = power - doublings * _LOG_TWO, 0.0
+    for term in _TAYLOR:
+        series = series * rest + term
+    return series * np.int64((np.int64(np.int32(doublings)) + 1023) << 52).view(np.float64)
