@@ -177,7 +177,9 @@ def _traits(pairs: Ratings, close: Similarities) -> Floats:
     of how active its users are. Each is measured from its mean over the pairs."""
     counts = pairs.item_counts
     weight = np.bincount(close.items, close.values, pairs.n_items)
-    activity = np.bincount(pairs.items, np.log(pairs.user_counts.clip(1)).repeat(pairs.user_counts), pairs.n_items)
+    activity = np.bincount(
+        pairs.items, np.log(pairs.user_counts.clip(1)).repeat(pairs.user_counts), pairs.n_items
+    )
     traits = np.stack(
         (np.log1p(counts), np.log(weight + (weight.mean() or 1) / 100), activity / counts.clip(1))
     )
