@@ -48,6 +48,32 @@ def test_one_users_view_agrees_with_the_frames(model, fair):
     assert model.for_user(7).recommend(candidates=scores, fair=fair) == expected
 
 
+def test_lists_made_together_are_those_that_each_user_gets_alone(model):
+    model = Reranker.from_bytes(model.to_bytes()).without_items(items(model.for_user(3))[:2])
+    asked = [
+        (user, recent, attributes)
+        for user in (3, 7, 499, "new")
+        for recent in ((), ["unknown"], [1, 7], {5: 2.0, 1: 1.0}, [*range(0, 145)])
+        for attributes in (None, {"team": "a", "coin": "x"}, {"team": "b", "coin": "x"})
+    ]
+    views = [model.for_user(u, interactions=recent, attributes=a) for u, recent, a in asked]
+    assert model.compare_lists(asked) == {
+        "fair": [items(view) for view in views],
+        "base": [items(view, fair=False) for view in views],
+    }
+    assert model.compare_lists([]) == {"fair": [], "base": []}
+
+
+def test_attributes_place_a_user_whom_training_put_in_no_group():
+    given = tables(noise=0.7)
+    users = given["users"].filter(pl.col("user") >= 20)
+    model = equirec.rerank(**given | {"users": users}, group="team", providers="seller")
+    views = [model.for_user(user, attributes={"team": "b"}) for user in range(20)]
+    placed = model.compare_lists([(user, (), {"team": "b"}) for user in range(20)])["fair"]
+    assert placed == [items(view) for view in views]
+    assert placed != model.compare_lists([(user, (), None) for user in range(20)])["fair"]
+
+
 def test_lists_made_with_the_prices_are_those_that_are_served(model):
     loaded, users = Reranker.from_bytes(model.to_bytes()), [499, 3, 7]
     assert model.recommend(users).equals(loaded.recommend(users))

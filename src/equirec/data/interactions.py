@@ -1,5 +1,6 @@
 """Clicks, plays or purchases, addressed by the positions of users and items."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -50,6 +51,14 @@ class Interactions:
         """An interaction for each rating, whatever its value."""
         sizes = ratings.n_users, ratings.n_items
         return cls(ratings.users, ratings.items, np.ones(len(ratings)), *sizes, ratings.times)
+
+    @classmethod
+    def stacked(cls, each: Sequence["Interactions"]) -> "Interactions":
+        """Histories of one user each, as the users 0, 1 and so on. All have times, or none has."""
+        users = np.arange(len(each), dtype=np.int32).repeat([len(one) for one in each])
+        columns = zip(*((one.items, one.counts, one.times) for one in each), strict=True)
+        items, counts, *times = (np.concatenate(c) for c in columns if c[0] is not None)
+        return cls(users, items, counts, len(each), each[0].n_items, *times)
 
     def __len__(self) -> int:
         return len(self.counts)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from equirec.arrays import Ints
 from equirec.data.dataset import Dataset
 from equirec.data.ids import positions
 from equirec.data.interactions import Interactions
@@ -15,7 +16,19 @@ from equirec.groups.combinations import Groupings
 from equirec.mitigation.reranking.offers import Offers
 from equirec.model.top_n.base import history_of
 from equirec.recommenders.own_ranker import OwnRanker
-from equirec.serving.top_n.trained import TrainedRanker
+from equirec.serving.top_n.trained import ListScorer, TrainedRanker
+
+
+def folded_in(
+    trained: TrainedRanker, history: Interactions, positions: Ints, codes: Ints
+) -> ListScorer:
+    """A scorer for the users of `history`, who had these positions in the model, or -1.
+
+    They keep the candidates that the model holds for them.
+    """
+    scorer: Any = trained.scorer().fold_in(history, codes)
+    offers = Offers.of(trained.ranker.offers.rows(positions))  # type: ignore[attr-defined]
+    return replace(scorer, ranker=replace(scorer.ranker, offers=offers))
 
 
 def with_newer(
@@ -40,17 +53,17 @@ def with_newer(
     history = replace(trained.history, n_users=len(user_ids)).merge(events.take(items >= 0))
 
     known = np.arange(len(catalogue.user_ids))
-    offers = Offers.of(ranker.offers.rows(np.append(known, np.full(len(joining), -1))))
     starts, _, counts = history.pairs.by_user
     table = data.user_attributes
     attributes = table.filter(is_new).to_dicts() if table.width else [{}] * len(joining)
     activity = [counts[first:last] for first, last in pairwise(starts[len(known) :].tolist())]
     groupings = groupings.with_newcomers(zip(joining, attributes, activity, strict=True))
-    assert trained.adjustment is not None
+    before = np.append(known, np.full(len(joining), -1))
+    scorer = folded_in(trained, history, before, groupings.codes)
     return replace(
         trained,
         catalogue=replace(catalogue, user_ids=user_ids, ratings=replace(history.pairs, times=None)),
         history=history,
-        ranker=replace(ranker.fold_in(history), offers=offers),
-        adjustment=trained.adjustment.fold_in(history.pairs, groupings.codes),
+        ranker=scorer.ranker,
+        adjustment=scorer.adjustment,
     ), groupings

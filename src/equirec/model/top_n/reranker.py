@@ -3,16 +3,16 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields, replace
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from equirec.arrays import Floats
 from equirec.compute.ranking.sparse import row_entries
 from equirec.compute.workers import connect
 from equirec.data.dataset import Dataset
-from equirec.data.ids import cell_text, positions
+from equirec.data.ids import positions
 from equirec.data.ranked import RankedLists
 from equirec.errors import InputError, Option
 from equirec.mitigation.reranking.given import order_given
@@ -22,8 +22,9 @@ from equirec.mitigation.reranking.rescored import Rescored
 from equirec.mitigation.reranking.widened import Widened
 from equirec.model.grouped import GroupedModel, require_own_class
 from equirec.model.top_n.base import ListRecommender
+from equirec.model.top_n.cohorts import Visitor, cohorts
 from equirec.model.top_n.fair_view import FairListView, of_base, open_items
-from equirec.model.top_n.newer import with_newer
+from equirec.model.top_n.newer import folded_in, with_newer
 from equirec.model.top_n.recommenders import RANKERS, create_ranker
 from equirec.model.top_n.run_report import rerank_document
 from equirec.model.top_n.training import rerank_candidates, run_on_interactions
@@ -39,7 +40,7 @@ from equirec.report.result import Report
 from equirec.serving.catalogue import Id, Ids, source_column
 from equirec.serving.top_n.methods import ListServing
 from equirec.serving.top_n.trained import TrainedRanker
-from equirec.serving.top_n.view import ListView, Recent, view_of
+from equirec.serving.top_n.view import Recent, barred_for
 from equirec.storage.archive import refusing_damage
 
 USUAL_BASE = "implicit-als"
@@ -234,19 +235,41 @@ class Reranker(GroupedModel[TrainedRanker], ListServing):
             ['model', 'model']
         """
         trained = self.trained
-        position = trained.catalogue.user_positions[user]
-        view = view_of(trained, user, interactions, self._unavailable)
-        scorer: Any = view.scorer
-        if position >= 0 and (self.groupings.codes[position] >= 0 or attributes is None):
-            code = int(self.groupings.codes[position])
-        else:
-            code = self.groupings.place(cell_text(user) or "", attributes or {}, _counts(view))
-        if scorer.ranker is not trained.ranker and position >= 0:
-            # Folding in leaves behind the candidates that were kept for this user.
-            offers = Offers.of(trained.ranker.offers.rows(np.array([position])))  # type: ignore[attr-defined]
-            scorer = replace(scorer, ranker=replace(scorer.ranker, offers=offers))
-        scorer = replace(scorer, adjustment=scorer.adjustment.of_one(view.position, code))
-        return FairListView(view.catalogue, scorer, view.position, view.barred, view.unavailable)
+        position, history, code = Visitor.of(
+            trained, self.groupings, user, interactions, attributes
+        )
+        barred = barred_for(trained, position, history)
+        scorer: Any = trained.scorer()
+        if history is not None:
+            before, codes = np.array([[position], [code]], np.int32)
+            scorer, position = folded_in(trained, history, before, codes), 0
+        scorer = replace(scorer, adjustment=scorer.adjustment.of_one(position, code))
+        return FairListView(trained.catalogue, scorer, position, barred, self._unavailable)
+
+    def compare_lists(
+        self, users: Sequence[tuple[Id, Recent, Mapping[str, Any] | None]]
+    ) -> dict[str, list[list[Id]]]:
+        """The fair and the base list that `for_user` would give each of several users, sooner.
+
+        Args:
+            users: For each, the arguments of `for_user`: their id, interactions and attributes.
+
+        Returns:
+            Under `fair` and `base`, each user's items, best first and at most the model's `n`.
+
+        Example:
+            >>> lists = model.compare_lists([("u1", (), None), ("new", ["s1"], {"gender": "F"})])
+            >>> [len(each) for each in lists["base"]]
+            [10, 10]
+        """
+        trained = self.trained
+        found: dict[str, list[list[Id]]] = {"fair": [[]] * len(users), "base": [[]] * len(users)}
+        visitors = [Visitor.of(trained, self.groupings, *each) for each in users]
+        query = trained.catalogue, self.options.n, self._unavailable
+        for cohort, name in product(cohorts(trained, visitors), found):
+            for place, items in cohort.lists(*query, fair=name == "fair"):
+                found[name][place] = items
+        return found
 
     def with_interactions(
         self, interactions: Source | Dataset, users: Source | None = None
@@ -302,14 +325,6 @@ def _resolve(recommender: Any, repeats: bool) -> Any:
 def _name(recommender: Any) -> str:
     is_native = isinstance(recommender, ListRecommender)
     return recommender.name if is_native else ranker_reference(recommender)
-
-
-def _counts(view: ListView) -> Floats:
-    """The count of each of a user's items, which places them in a group by activity."""
-    if (parts := view.scorer.ranker.parts) is None or view.position < 0:  # type: ignore[attr-defined]
-        return np.empty(0)
-    starts, _, counts = parts.history.pairs.by_user
-    return counts[starts[view.position] : starts[view.position + 1]]
 
 
 def _load_candidates(source: Any) -> Dataset:

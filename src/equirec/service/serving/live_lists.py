@@ -7,11 +7,8 @@ import polars as pl
 from equirec.model.top_n.reranker import Reranker
 from equirec.service.core import Service
 from equirec.service.live.membership import groups_of
-from equirec.service.serving.answers import NO_NEWS, news_of, view_of
+from equirec.service.serving.answers import NO_NEWS, news_of
 from equirec.service.store.database import to_json
-
-_VARIANTS = {"fair": True, "base": False}
-_FEW_USERS = 50
 
 
 def live_lists(service: Service, project_id: str, of_users: Iterable[str]) -> pl.DataFrame | None:
@@ -24,18 +21,9 @@ def live_lists(service: Service, project_id: str, of_users: Iterable[str]) -> pl
         news = news_of(connection, live, users)
         groups = groups_of(connection, project, live.model, pl.DataFrame({"user": users}))
     assert isinstance(live.model, Reranker)
-    n = live.model.options.n
-    lists: dict[str, dict[str, list[str]]] = {variant: {} for variant in _VARIANTS}
-
-    # Those whom the model knows as they are can be served together, which is far quicker.
-    together = [u for u in users if not news.get(u, NO_NEWS).items and live.model.knows(u)]
-    together = together if len(together) > _FEW_USERS else []
-    for variant, fair in _VARIANTS.items() if together else ():
-        table = live.model.recommend(together, n, fair=fair)
-        lists[variant] = dict(table.group_by("user").agg("item").iter_rows())
-    for user in set(users).difference(together):
-        view = view_of(live, user, news.get(user, NO_NEWS))
-        for variant, fair in _VARIANTS.items():
-            lists[variant][user] = [each.item for each in view.recommend(n, fair=fair)]
-    texts = {v: [to_json(lists[v].get(user, [])) for user in users] for v in _VARIANTS}
+    now = (news.get(user, NO_NEWS) for user in users)
+    lists = live.model.compare_lists(
+        [(user, each.items or (), each.attributes) for user, each in zip(users, now, strict=True)]
+    )
+    texts = {variant: list(map(to_json, rows)) for variant, rows in lists.items()}
     return pl.DataFrame({"user": users, "run": live.run.id, "groups": groups, **texts})

@@ -13,7 +13,7 @@ from equirec.serving.holder import Holder
 from equirec.serving.query import Query, rank_candidates
 from equirec.serving.tasks import in_tasks
 from equirec.serving.top_n.trained import RankingLister, Served, TrainedRanker
-from equirec.serving.top_n.view import ListView, Recent, view_of
+from equirec.serving.top_n.view import ListView, Recent, barred_for, with_recent
 
 
 class ListServing(Holder[TrainedRanker]):
@@ -85,7 +85,13 @@ class ListServing(Holder[TrainedRanker]):
             >>> new.recommend(1)[0].item
             'pie'
         """
-        return view_of(self.trained, user, interactions, self._unavailable)
+        trained = self.trained
+        scorer, position = trained.scorer(), trained.catalogue.user_positions[user]
+        history = with_recent(trained, position, interactions)
+        barred = barred_for(trained, position, history)
+        if history is not None:
+            scorer, position = scorer.fold_in(history, np.array([-1], np.int32)), 0
+        return ListView(trained.catalogue, scorer, position, barred, self._unavailable)
 
     def knows(self, user: Id) -> bool:
         """Whether the model was trained on any interaction of this `user`."""

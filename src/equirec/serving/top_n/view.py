@@ -10,7 +10,7 @@ from equirec.arrays import Ints
 from equirec.compute.ranking.shortlist import Barred
 from equirec.data.interactions import Interactions
 from equirec.options import require_number, require_whole
-from equirec.serving.catalogue import Catalogue, Id, Ids, each_id
+from equirec.serving.catalogue import Catalogue, Ids, each_id
 from equirec.serving.top_n.trained import ListScorer, RankingLister, TrainedRanker
 
 Recent = Ids | Mapping[Any, float]
@@ -86,21 +86,14 @@ class ListView:
         return list(map(ScoredItem, ids, np.asarray(lists.scores).tolist(), sources))
 
 
-def view_of(
-    trained: TrainedRanker, user: Id, recent: Recent, unavailable: Ints, code: int = -1
-) -> ListView:
-    """A user with `recent` interactions is folded in, with their history, to the group `code`."""
-    catalogue, scorer = trained.catalogue, trained.scorer()
-    position = catalogue.user_positions[user]
+def barred_for(trained: TrainedRanker, position: int, history: Interactions | None) -> Ints:
+    """What one user's list may not hold, given any `history` from `with_recent`."""
     first, last, had = trained.barred(np.array([position], np.int32))
     barred = had[first[0] : last[0]]
-    if (events := _with_recent(trained, position, recent)) is not None:
-        scorer, position = scorer.fold_in(events, np.array([code], np.int32)), 0
-        barred = barred if trained.repeats else np.concatenate((barred, events.items))
-    return ListView(catalogue, scorer, position, barred, unavailable)
+    return barred if trained.repeats or history is None else np.concatenate((barred, history.items))
 
 
-def _with_recent(trained: TrainedRanker, position: int, recent: Recent) -> Interactions | None:
+def with_recent(trained: TrainedRanker, position: int, recent: Recent) -> Interactions | None:
     """The user's history and then the recent events; None if no known item is among those."""
     known, history = trained.catalogue.item_positions, trained.history
     if isinstance(recent, Mapping):
