@@ -3,13 +3,11 @@
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
-import polars as pl
 import pytest
 
 from equirec.service.data import erasure
 from equirec.service.jobs.training import execute_run
 from equirec.service.store import runs
-from equirec.service.store.results.user_keys import keys_of
 from tests.service.support import (
     MUSIC,
     during_training,
@@ -90,8 +88,6 @@ def test_an_id_with_a_look_alike_is_found_and_erased_as_it_was_written(music, se
         assert stored_model(service, run).knows(user)
         ok(music.delete(f"{MUSIC}/users/{user}"), 204)
         assert not stored_model(service, run).knows(user)
-    held_apart = pl.Series(["a b", "a\u00a0b", odd[0]])
-    assert keys_of(held_apart).to_list() == ["a b", "a\u00a0b", "no break"]
 
 
 @on_sqlite

@@ -173,3 +173,15 @@ def test_events_are_judged_against_the_lists_that_were_live(api, live):
     assert_same(stored_model(api.app.state.service, live), expected)
     assert "u111" not in stored_text(api.app.state.service)
     ok(api.get(f"{MUSIC}/users/u111/recommendations"), 404)
+
+
+def test_events_lists_and_candidates_take_any_spelling_of_an_id(api, live):
+    first = listed(api, "u1")[0]
+    wide = first.translate({code: code + 0xFEE0 for code in range(0x21, 0x7F)})
+    asked = {"user": "\uff551", "candidates": [wide, "new\u00a0song"]}
+    reranked = ok(api.post(f"{MUSIC}/rerank", json=asked))["data"]
+    assert {row["item"] for row in reranked} == set(asked["candidates"])
+    assert ok(api.post(EVENTS, json=[event("\uff551", wide, timestamp=1)]))["new"] == 1
+    assert ok(api.post(EVENTS, content=f"user,item,timestamp\nu\u200b1,{first},1\n"))["new"] == 0
+    assert first not in listed(api, "u1")
+    assert ok(api.get(f"{MUSIC}/fairness"))["events"] == 1

@@ -1,8 +1,6 @@
 """A stored database opens in every later version."""
 
 import hashlib
-import shutil
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -16,7 +14,8 @@ from equirec.service.core import MIGRATIONS
 from equirec.service.store import tables
 from equirec.service.store.results.models import read_model
 from equirec.srh.app import MIGRATIONS as SRH_MIGRATIONS
-from tests.service.support import MUSIC, is_stored, new_database, ok, open_client, open_service
+from tests.service.old_schemas import insert, old_database
+from tests.service.support import MUSIC, is_stored, ok, open_client
 from tests.storage.support import assert_same
 
 # A database that has had a migration never runs it again. To change a table, add another.
@@ -29,33 +28,10 @@ APPLIED = {
     MIGRATIONS / "0006_first_rating_of_users.py": "d5fb06348f14",
     MIGRATIONS / "0007_projects_of_interactions.py": "30f214be91cd",
     MIGRATIONS / "0008_users_apart_and_counts.py": "b83299327369",
+    MIGRATIONS / "0009_look_alike_ids.py": "fd7969eb1b65",
     SRH_MIGRATIONS / "0001_first_schema.py": "ac15594a8cdb",
     SRH_MIGRATIONS / "0002_serve_the_live_run.py": "a660e499472b",
 }
-
-
-@contextmanager
-def old_database(server, folder, schema=1):
-    """A service whose database has an early schema, SRH's first, and an empty project."""
-    with new_database(server, folder) as url, open_service(url) as service:
-        for versions, table, count in (
-            (MIGRATIONS, "alembic_version", schema),
-            (SRH_MIGRATIONS, "srh_version", 1),
-        ):
-            (first := folder / table).mkdir()
-            for file in sorted(versions.glob("*.py"))[:count]:
-                shutil.copy(file, first)
-            service.database.migrate(first, table)
-        insert(
-            service, "projects (number, id, created_at) VALUES (1, 'music', '2026-01-01 00:00:00')"
-        )
-        yield service
-
-
-def insert(service, *rows):
-    with service.database.write() as connection:
-        for row in rows:
-            connection.exec_driver_sql(f"INSERT INTO {row}")
 
 
 def test_no_migration_has_been_edited():

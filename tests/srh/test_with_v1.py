@@ -184,3 +184,16 @@ def test_the_migrations_build_the_declared_tables(srh):
             connection, opts={"include_name": is_ours, "compare_server_default": True}
         )
         assert compare_metadata(context, tables.metadata) == []
+
+
+def test_an_id_keeps_its_spelling_through_the_adapter(srh):
+    wide = "\uff57ide"
+    srh.v1("POST", f"{V1}/ratings", [{"user": wide, "item": wide, "rating": 3}])
+    item_id, evaluator = (
+        next(row["id"] for row in srh.rows(path) if row["name"] == wide)
+        for path in ("/itens", "/users/evaluators")
+    )
+    srh.change(f"/itens/{item_id}", description="A song")
+    srh.rate(evaluator, item_id, 5)
+    rating = srh.v1("GET", f"{V1}/ratings/wide/wide")
+    assert (rating["user"], rating["item"], rating["rating"]) == (wide, wide, 5)

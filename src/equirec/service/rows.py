@@ -1,11 +1,9 @@
 """Rows and options as callers send them, and what makes one valid."""
 
-import unicodedata
 from collections import defaultdict
 from dataclasses import fields
 from typing import Annotated, Any, Literal, NotRequired, Self, TypeVar
 
-import polars as pl
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -21,7 +19,7 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
-from equirec.data.ids import cell_text, is_ascii
+from equirec.data.ids import cell_text
 from equirec.options import MAX_GROUPINGS, RankBy
 from equirec.reading.options import ReadingOptions
 from equirec.service.errors import Fault, InvalidFields
@@ -39,26 +37,12 @@ _PATTERNS = {
     _PROJECT_ID: "Use a letter or digit, then up to 63 more, with dots, dashes or underscores",
     _CODE: "Write a column and its code, such as rating=0",
 }
-# What Pydantic and Polars trim. Python's own `strip` also takes four control characters.
-_SPACES = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
-    map(chr, range(0x2000, 0x200B))
-)
 _UPLOADED_ROLES = ("user", "item", "rating", "timestamp", "count", "name", "tags")
 STRICT = ConfigDict(extra="forbid", strict=True)
 
 
 def _number_as_text(value: Any) -> Any:
     return cell_text(value) if type(value) in (int, float) else value
-
-
-def stored_id(text: str) -> str:
-    """Trimmed, as a write trims it, and with each accent as part of its letter."""
-    return unicodedata.normalize("NFC", text.strip(_SPACES))
-
-
-def in_stored_form(ids: pl.Series) -> pl.Series:
-    """`stored_id` of each of these trimmed ids."""
-    return ids if is_ascii(ids) else ids.str.normalize("NFC")
 
 
 def _ascending(scale: list[float]) -> list[float]:
@@ -73,7 +57,6 @@ Label = Annotated[
 ]
 Specs = Annotated[list[Label], Field(max_length=MAX_GROUPINGS)]
 Id = Annotated[Label, BeforeValidator(_number_as_text)]
-AskedId = Annotated[str, AfterValidator(stored_id)]
 Number = Annotated[float, Field(ge=-1e12, le=1e12, allow_inf_nan=False)]
 Scalar = Text | bool | int | Annotated[float, Field(allow_inf_nan=False)] | None
 Attributes = Annotated[dict[Label, Scalar], Field(max_length=MAX_FIELDS)]

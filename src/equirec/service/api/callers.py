@@ -10,6 +10,7 @@ from equirec.service import access
 from equirec.service.api.lanes import lane_of
 from equirec.service.core import Service
 from equirec.service.settings import MAX_PAGE
+from equirec.service.store.ids import stored_id
 from equirec.service.store.keys import Key, Role
 from equirec.service.store.standing import Standing
 
@@ -33,7 +34,7 @@ def address_of(request: Request) -> str:
 async def permitted_standing(request: Request, role: Role, project_id: str, user: str) -> Standing:
     """For the paths around FastAPI: one query says who calls, and what has changed."""
     state, digest = request.app.state, access.digest_of(secret_of(request))
-    standing: Standing = await state.standings.ask((digest, project_id, user))
+    standing: Standing = await state.standings.ask((digest, project_id, stored_id(user)))
     access.admit(state.service, digest, address_of(request), is_known=standing.role is not None)
     access.authorize(standing, role, project_id)
     return standing

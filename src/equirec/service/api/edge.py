@@ -15,7 +15,6 @@ from equirec.service.api.metrics import Metrics
 from equirec.service.api.problems import problem_for
 from equirec.service.errors import FAILURES
 from equirec.service.logs import log, log_failure
-from equirec.service.rows import stored_id
 from equirec.service.settings import MAX_BODY, STALL_SECONDS
 
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
@@ -26,7 +25,7 @@ _UPLOADS_HELD = 2
 
 class _IdConvertor(StringConvertor):
     def convert(self, value: str) -> str:
-        return stored_id(unquote(value))
+        return unquote(value)
 
 
 # `{user:id}` in a route matches any id, with `/` and `%` too.

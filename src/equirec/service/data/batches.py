@@ -6,8 +6,8 @@ from equirec.errors import EquirecError
 from equirec.service.core import Service
 from equirec.service.data import frames, uploads
 from equirec.service.data.uploads import Written
-from equirec.service.rows import stored_id
 from equirec.service.serving.live_lists import live_lists
+from equirec.service.store.ids import ROLES, stored_id
 from equirec.service.store.projects import Kind, Project, lock_project
 from equirec.service.store.writing import Counts, put_each, put_live_lists
 
@@ -42,7 +42,8 @@ def _write(service: Service, project_id: str, kind: Kind, bodies: list[list[Any]
         known.require(kind)
         requests = [_prepared(service, known, kind, body) for body in bodies]
         if kind == "events":
-            lists = live_lists(service, project_id, [r["user"] for rows in requests for r in rows])
+            users = [stored_id(row["user"]) for rows in requests for row in rows]
+            lists = live_lists(service, project_id, users)
     with service.database.write() as connection:
         project = (
             uploads.lock_unchanged(connection, known)
@@ -68,5 +69,5 @@ def _prepared(
 
 
 def _repeats_a_key(rows: list[Any]) -> bool:
-    keys = {tuple(stored_id(row.get(name, "")) for name in ("user", "item")) for row in rows}
+    keys = {tuple(stored_id(row.get(name, "")) for name in ROLES) for row in rows}
     return len(keys) < len(rows)

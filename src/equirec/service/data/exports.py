@@ -8,7 +8,7 @@ from equirec.service.core import Service
 from equirec.service.data import frames
 from equirec.service.settings import LAST_SECOND
 from equirec.service.store.projects import Kind
-from equirec.service.store.reading import all_rows
+from equirec.service.store.reading import all_rows, as_spelt
 
 
 def export(
@@ -16,7 +16,7 @@ def export(
 ) -> bytes:
     """CSV that uploads and the commands read back. Times are in seconds, or `with_dates`."""
     with service.reading(project_id) as (connection, project):
-        stored = all_rows(connection, project, kind, **key)
+        stored = as_spelt(connection, project, all_rows(connection, project, kind, **key))
     table = frames.as_table(stored)
     if kind in ("users", "items"):
         return csv_bytes(table)

@@ -16,10 +16,11 @@ from equirec.reading import single as reader
 from equirec.reading.state import Reading
 from equirec.reading.values.ids import ROUNDED_NUMBER
 from equirec.service.errors import InvalidFields, invalid_field
-from equirec.service.rows import EventRow, ItemRow, RatingRow, UserRow, in_stored_form, parse
+from equirec.service.rows import EventRow, ItemRow, RatingRow, UserRow, parse
 from equirec.service.settings import MAX_ATTRIBUTE_NAMES, MAX_FIELDS, MAX_ID, MAX_TEXT
 from equirec.service.store import attributes
 from equirec.service.store.database import to_json
+from equirec.service.store.ids import ROLES, in_one_spelling, in_stored_form
 from equirec.service.store.projects import Kind
 
 Scale = tuple[float, float] | None
@@ -69,13 +70,10 @@ def from_rows(kind: Kind, rows: bytes | list[Any], scale: Scale = None) -> pl.Da
     for name in columns.keys() & {"attributes", "tags"}:
         columns[name] = [None if value is None else to_json(value) for value in columns[name]]
     frame = pl.DataFrame(columns, schema=_SCHEMAS[kind])
-    # The reader refuses these, so one that got in would fail every later run.
-    for ids in _ids(frame):
-        _refuse(ids, ids.str.contains(ROUNDED_NUMBER), "is a rounded number. Send long ids as text")
     if scale and "rating" in columns:
         outside = ~frame["rating"].is_between(*scale)
         _refuse(frame["rating"], outside, f"is outside the scale {scale[0]:g} to {scale[1]:g}")
-    return _with_stored_ids(frame)
+    return _with_checked_ids(frame)
 
 
 def as_stored_rows(kind: Kind, parsed: list[Any], scale: Scale) -> list[dict[str, Any]]:
@@ -83,7 +81,7 @@ def as_stored_rows(kind: Kind, parsed: list[Any], scale: Scale) -> list[dict[str
     names, (low, high) = _SCHEMAS[kind].keys(), scale or (-math.inf, math.inf)
     rows = [{name: row.get(name) for name in names} for row in parsed]
     for row in rows:
-        ids = (row[name] for name in names & {"user", "item"})
+        ids = (row[name] for name in names & ROLES)
         if (
             not all(each.isascii() and not _ROUNDED.search(each) for each in ids)
             or not low <= row.get("rating", low) <= high
@@ -127,16 +125,17 @@ def _as_stored(kind: Kind, frame: pl.DataFrame) -> pl.DataFrame:
         pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in frame
     )
     frame = frame.with_columns(absent).select(list(schema)).cast(pl.Schema(schema))
-    return _with_stored_ids(frame)
+    return _with_checked_ids(frame)
 
 
-def _with_stored_ids(frame: pl.DataFrame) -> pl.DataFrame:
-    changed = [stored for ids in _ids(frame) if (stored := in_stored_form(ids)) is not ids]
-    return frame.with_columns(changed) if changed else frame
-
-
-def _ids(frame: pl.DataFrame) -> list[pl.Series]:
-    return [frame[name] for name in frame.columns if name in ("user", "item")]
+def _with_checked_ids(frame: pl.DataFrame) -> pl.DataFrame:
+    """With one spelling of each id, so that equal ids are equal texts."""
+    for ids in (frame[role] for role in ROLES if role in frame.columns):
+        # The reader refuses these, so one that got in would fail every later run.
+        is_rounded = in_stored_form(ids).str.contains(ROUNDED_NUMBER)
+        _refuse(ids, is_rounded, "is a rounded number. Send long ids as text")
+        frame = frame.with_columns(in_one_spelling(ids))
+    return frame
 
 
 def as_table(stored: pl.DataFrame) -> pl.DataFrame:
@@ -191,7 +190,7 @@ def _stored_items(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _check_text(frame: pl.DataFrame) -> None:
     for column in frame.select(pl.col(pl.String)):
-        longest = MAX_ID if column.name in ("user", "item") else MAX_TEXT
+        longest = MAX_ID if column.name in ROLES else MAX_TEXT
         text = column.alias("text")
         _refuse(column, text.str.len_chars() > longest, f"is over {longest:,} characters long")
         _refuse(column, text.str.contains("\0", literal=True), "holds a NUL character")

@@ -20,11 +20,10 @@ from equirec.service.errors import Conflict
 from equirec.service.serving.answers import as_served
 from equirec.service.serving.live_lists import live_lists
 from equirec.service.store import tables
+from equirec.service.store.ids import ROLES, in_stored_form
 from equirec.service.store.projects import Kind, Project, lock_project, no_project
 from equirec.service.store.reading import stored_ids
 from equirec.service.store.writing import Counts, declare_scale, put_live_lists, put_rows
-
-_IDS = ("user", "item")
 
 
 class Written(BaseModel):
@@ -55,7 +54,9 @@ def upload(service: Service, project_id: str, kind: Kind, source: Any, **options
     rows = frames.each_once(frame)
     if kind == "feedback":
         rows = with_predictions(service, project_id, rows, is_on_scale=bool(reading.scale))
-    lists = live_lists(service, project_id, rows["user"]) if kind == "events" else None
+    lists = None
+    if kind == "events":
+        lists = live_lists(service, project_id, in_stored_form(rows["user"].unique()))
     with service.database.write() as connection:
         locked = lock_unchanged(connection, project)
         if (scale := reading.declared_scale) and not project.scale:
@@ -81,7 +82,7 @@ def preview(
 ) -> Inspection:
     """What `equirec inspect` shows of a file, with its ids set against the project's."""
     _, frame, reading = _read(service, project_id, kind, source, options)
-    table, roles = frames.as_table(frame), [role for role in _IDS if role in frame.columns]
+    table, roles = frames.as_table(frame), [role for role in ROLES if role in frame.columns]
     scale = None
     if "rating" in frame.columns:
         values = frame["rating"].to_numpy()
@@ -96,7 +97,10 @@ def preview(
     found = inspect(**given)
     with service.reading(project_id) as (connection, project):
         stored = {role: stored_ids(connection, project, role) for role in roles}
-    label, own = reading.tables[0].label, {role: frame[role].unique() for role in roles}
+    label, own = (
+        reading.tables[0].label,
+        {role: in_stored_form(frame[role].unique()) for role in roles},
+    )
     shared = {role: int(own[role].is_in(stored[role].implode()).sum()) for role in roles}
     matches = [
         IdMatch(role, label, len(own[role]), shared[role], "the project", len(ids))
@@ -121,7 +125,7 @@ def _read(
             project.require("ratings")
         options["scale"] = options.get("scale") or project.scale
         reading = Reading(**options)
-        for role in _IDS if is_file else ():
+        for role in ROLES if is_file else ():
             # They tell which column, or which sheet, holds the ids.
             reading.add_ids(role, stored_ids(connection, project, role))
     ends = reading.declared_scale

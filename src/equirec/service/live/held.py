@@ -18,6 +18,9 @@ from equirec.service.store.tables import items
 
 _PROJECTS_HELD = 32
 
+Label = tuple[str, str | None]
+"""An item's id, as its caller spells it, and its name."""
+
 
 @dataclass(eq=False)
 class Live:
@@ -30,7 +33,8 @@ class Live:
     """The positions of the users who have been erased from it."""
     model: Model
     """The stored one, whose lists leave out what has been deleted or marked unavailable."""
-    names: dict[str, str | None]
+    labels: dict[str, Label]
+    """By the model's id."""
     withdrawn: frozenset[str]
     replies: OrderedDict[Any, bytes] = field(default_factory=OrderedDict)
     news: OrderedDict[Any, Any] = field(default_factory=OrderedDict)
@@ -105,17 +109,17 @@ def _with_fewer_users(connection: sa.Connection, old: Live, run: runs.Run) -> Li
     erased = read_erased(connection, run.id)
     stored = without_erased(old.stored, old.erased, erased)
     model = stored.without_items(old.withdrawn)
-    return Live(old.project, run, stored, erased, model, old.names, old.withdrawn)
+    return Live(old.project, run, stored, erased, model, old.labels, old.withdrawn)
 
 
 def _with_all_items(
     connection: sa.Connection, project: Project, run: runs.Run, stored: Model, erased: Ints
 ) -> Live:
     offers = _offers(connection, project, stored, since=-1)
-    names = {item: name for item, name, _ in offers}
+    labels = {item: label for item, label, _ in offers}
     offered = {item for item, _, is_offered in offers if is_offered}
     withdrawn = frozenset(stored.trained.catalogue.item_list) - offered
-    return Live(project, run, stored, erased, stored.without_items(withdrawn), names, withdrawn)
+    return Live(project, run, stored, erased, stored.without_items(withdrawn), labels, withdrawn)
 
 
 def _with_changed_items(connection: sa.Connection, old: Live, project: Project) -> Live:
@@ -124,7 +128,7 @@ def _with_changed_items(connection: sa.Connection, old: Live, project: Project) 
     if not offers:
         return replace(old, project=project)
     # In place: a request that still holds the old state may as well show the new name.
-    old.names.update((item, name) for item, name, _ in offers)
+    old.labels.update((item, label) for item, label, _ in offers)
     gone = {item for item, _, is_offered in offers if not is_offered}
     back = old.withdrawn.intersection(item for item, _, is_offered in offers if is_offered)
     withdrawn = old.withdrawn - back | gone
@@ -134,13 +138,13 @@ def _with_changed_items(connection: sa.Connection, old: Live, project: Project) 
 
 def _offers(
     connection: sa.Connection, project: Project, model: Model, since: int
-) -> list[tuple[str, str | None, bool]]:
-    """The id, name and availability of the model's items that were written after a version."""
-    query = sa.select(*items.c["item", "name", "available"])
+) -> list[tuple[str, Label, bool]]:
+    """The id, label and availability of the model's items that were written after a version."""
+    query = sa.select(*items.c["item", "spelling", "name", "available"])
     rows = connection.execute(query.where(matching(items, project), items.c.version > since))
     ids, positions = model.trained.catalogue.item_list, model.trained.catalogue.item_positions
     return [
-        (ids[position], name, available is not False)
-        for item, name, available in rows
+        (ids[position], (spelling or item, name), available is not False)
+        for item, spelling, name, available in rows
         if (position := positions[item]) >= 0
     ]

@@ -9,9 +9,9 @@ import sqlalchemy as sa
 
 from equirec.data.attributes import fold
 from equirec.groups.forming import Groups
-from equirec.service.rows import in_stored_form
 from equirec.service.store import attributes
 from equirec.service.store.database import to_json
+from equirec.service.store.ids import in_stored_form
 from equirec.service.store.projects import Project
 from equirec.service.store.reading import activity_of, stored_users
 from equirec.service.store.results.models import Model

@@ -11,10 +11,11 @@ from pydantic_core import to_json
 from equirec.model.top_n.reranker import Reranker
 from equirec.service.core import Service
 from equirec.service.errors import NotFound, invalid_field
-from equirec.service.live.held import Live
+from equirec.service.live.held import Label, Live
 from equirec.service.live.membership import groups_of
-from equirec.service.rows import Candidates, ListQuery, in_stored_form, stored_id
+from equirec.service.rows import Candidates, ListQuery
 from equirec.service.store import attributes
+from equirec.service.store.ids import in_stored_form, spelt, stored_id
 from equirec.service.store.reading import (
     activity_of,
     any_deleted,
@@ -65,13 +66,13 @@ def read_news_for(service: Service, live: Live, user: str) -> News:
 
 
 def _news_of_one(connection: sa.Connection, live: Live, user: str) -> News:
-    if user not in (news := news_of(connection, live, [user])):
+    if not (news := news_of(connection, live, [stored_id(user)])):
         _refuse_deleted(connection, live, [user])
-    return news.get(user, NO_NEWS)
+    return next(iter(news.values()), NO_NEWS)
 
 
 def news_of(connection: sa.Connection, live: Live, users: list[str]) -> dict[str, News]:
-    """Of those who have a row."""
+    """Of those who have a row, by their stored ids."""
     stored = stored_users(connection, live.project, users)
     active = [user for user, row in stored.items() if not live.has_seen(row.version)]
     rated = activity_of(connection, live.project, active, live.run.data_version or 0)
@@ -86,6 +87,7 @@ def news_of(connection: sa.Connection, live: Live, users: list[str]) -> dict[str
 
 def view_of(live: Live, user: str, news: News) -> Any:
     """A `UserView`, or in a project of interactions a `FairListView`."""
+    user = stored_id(user)
     if isinstance(live.model, Reranker):
         return live.model.for_user(user, interactions=news.items or (), attributes=news.attributes)
     return live.model.for_user(user, ratings=news.items, attributes=news.attributes)
@@ -103,9 +105,10 @@ def predict(service: Service, project_id: str, pairs: pl.DataFrame) -> Served:
     with service.reading(project_id) as (connection, project):
         live = service.live.current(connection, project)
         project.require("ratings")
-        unknown = [u for u in in_stored_form(pairs["user"]).unique() if not live.model.knows(u)]
-        stored = stored_users(connection, live.project, unknown)
-        _refuse_deleted(connection, live, [user for user in unknown if user not in stored])
+        keys = {user: stored_id(user) for user in pairs["user"].unique()}
+        unknown = {user: key for user, key in keys.items() if not live.model.knows(key)}
+        stored = stored_users(connection, live.project, list(unknown.values()))
+        _refuse_deleted(connection, live, [u for u, key in unknown.items() if key not in stored])
         return Served(predict_pairs(connection, live, pairs).drop("unseen").to_dicts(), live.run.id)
 
 
@@ -116,20 +119,21 @@ def rerank(service: Service, project_id: str, asked: Candidates) -> Served:
         for each in asked.candidates
         if isinstance(each, dict)
     }
-    ids = list(scores) or [stored_id(each) for each in asked.candidates if isinstance(each, str)]
+    given = [each["item"] if isinstance(each, dict) else each for each in asked.candidates]
+    ids = list(scores) or list(map(stored_id, given))
     with service.reading(project_id) as (connection, project):
         project.require("events")
         query = sa.select(*items.c["item", "name", "available"]).where(matching(items, project))
         stored = rows_among(connection, query, items.c.item, ids)
-    live, news = read_news(service, project_id, user := stored_id(asked.user))
-    found = view_of(live, user, news).recommend(
+    live, news = read_news(service, project_id, asked.user)
+    found = view_of(live, asked.user, news).recommend(
         asked.n or len(ids) or 1,
         exclude=[row.item for row in stored if row.available is False],
         candidates=scores or ids,
     )
     names = {row.item: row.name for row in stored}
-    rows = [{"item": row.item, "name": names.get(row.item), **row._asdict()} for row in found]
-    return Served(rows, live.run.id)
+    labels = {(key := stored_id(item)): (spelt(item), names.get(key)) for item in reversed(given)}
+    return Served([_listed(row, labels[stored_id(row.item)]) for row in found], live.run.id)
 
 
 def list_from(live: Live, view: Any, query: ListQuery, fair: bool = True) -> list[dict[str, Any]]:
@@ -137,8 +141,14 @@ def list_from(live: Live, view: Any, query: ListQuery, fair: bool = True) -> lis
     by_rating = query.model_dump(include={"rank_by", "min_rating"}, exclude_defaults=True)
     if by_rating and live.project.kind != "ratings":
         raise invalid_field(min(by_rating), "a project of interactions predicts no ratings")
-    found = view.recommend(query.n, exclude=asked, tag=query.tag, fair=fair, **by_rating)
-    return [{"item": row.item, "name": live.names[row.item], **row._asdict()} for row in found]
+    found = view.recommend(
+        query.n, exclude=[*map(stored_id, asked)], tag=query.tag, fair=fair, **by_rating
+    )
+    return [_listed(row, live.labels[row.item]) for row in found]
+
+
+def _listed(row: Any, label: Label) -> dict[str, Any]:
+    return {"item": None, "name": label[1], **row._asdict()} | {"item": label[0]}
 
 
 def predict_pairs(connection: sa.Connection, live: Live, pairs: pl.DataFrame) -> pl.DataFrame:
@@ -146,7 +156,7 @@ def predict_pairs(connection: sa.Connection, live: Live, pairs: pl.DataFrame) ->
     model, users, wanted = (
         live.rater,
         in_stored_form(pairs["user"]).to_list(),
-        pairs["item"].to_list(),
+        in_stored_form(pairs["item"]).to_list(),
     )
     catalogue = model.trained.catalogue
     located = np.array([catalogue.user_positions[user] for user in users], np.int32)

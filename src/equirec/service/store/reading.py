@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import chain
 from typing import Any
@@ -13,6 +14,7 @@ import sqlalchemy as sa
 from equirec.service.errors import NotFound
 from equirec.service.store import attributes, tables
 from equirec.service.store.bulk import read_frame
+from equirec.service.store.ids import ROLES, spelt, stored_id
 from equirec.service.store.paging import Page, count, page_of
 from equirec.service.store.projects import Kind, Project
 
@@ -25,7 +27,7 @@ TABLES: dict[Kind, sa.Table] = {
 }
 
 _RATED = (tables.ratings, tables.feedback)
-_INTERNAL = ("project", "version", "first_rated", "groups")
+_INTERNAL = ("project", "version", "first_rated", "groups", "spelling")
 _IDS_A_QUERY = 5_000
 _DECODERS = {
     "attributes": attributes.decoded,
@@ -57,9 +59,13 @@ _EVENTS_OF = (
 )
 
 
-def matching(table: sa.Table, project: Project, **key: str | None) -> sa.ColumnElement[bool]:
-    """The project's rows of `table`, with the given `user` or `item` if that is not None."""
-    wanted = (table.c[name] == value for name, value in key.items() if value is not None)
+def matching(table: sa.Table, project: Project, **key: Any) -> sa.ColumnElement[bool]:
+    """The project's rows of `table` with these values, None aside. Ids may have any spelling."""
+    wanted = (
+        table.c[name] == (stored_id(value) if name in ROLES else value)
+        for name, value in key.items()
+        if value is not None
+    )
     return sa.and_(table.c.project == project.number, *wanted)
 
 
@@ -67,7 +73,7 @@ def get_row(connection: sa.Connection, project: Project, kind: Kind, **key: str)
     row = connection.execute(_select(project, kind, key)).one_or_none()
     if row is None:
         raise NotFound(f"The project's {kind} have no such row.")
-    return _decoded(**row._asdict())
+    return _respelt(connection, project, [_decoded(**row._asdict())])[0]
 
 
 def list_rows(
@@ -82,13 +88,15 @@ def list_rows(
     """`search` keeps the rows that have it in an id or a name."""
     order = key_columns(kind)
     query = _select(project, kind, key).order_by(*order)
-    if search:
-        texts = (column for column in TABLES[kind].c if column.name in ("user", "item", "name"))
-        query = query.where(sa.or_(*(text.icontains(search, autoescape=True) for text in texts)))
+    if search := spelt(search or ""):
+        sought = dict.fromkeys(ROLES, stored_id(search)) | {"name": search}
+        texts = (column for column in TABLES[kind].c if column.name in sought)
+        query = query.where(sa.or_(*(c.icontains(sought[c.name], autoescape=True) for c in texts)))
     is_whole = not search and all(value is None for value in key.values())
     total = row_count(connection, project, kind) if is_whole else None
     types = tuple(column.type.python_type for column in order)
-    return page_of(connection, query, types, limit, cursor, _decoded, total)
+    page = page_of(connection, query, types, limit, cursor, _decoded, total)
+    return replace(page, data=_respelt(connection, project, page.data))
 
 
 def all_rows(
@@ -97,6 +105,32 @@ def all_rows(
     """Every row as it is stored, with `attributes` and `tags` as JSON text."""
     rows = read_frame(connection, _select(project, kind, key))
     return rows.sort(column.name for column in key_columns(kind))
+
+
+def as_spelt(connection: sa.Connection, project: Project, rows: pl.DataFrame) -> pl.DataFrame:
+    """Stored rows, with their ids as the caller spells them."""
+    for role in set(ROLES).intersection(rows.columns):
+        ids, spellings = read_frame(connection, _spellings(project, role))
+        rows = rows.with_columns(rows[role].replace(ids, spellings)) if len(ids) else rows
+    return rows
+
+
+def _respelt(
+    connection: sa.Connection, project: Project, rows: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """`as_spelt`, for a page."""
+    for role in set(ROLES).intersection(rows[0] if rows else ()):
+        query, ids = _spellings(project, role), list({row[role] for row in rows})
+        stored = rows_among(connection, query, query.selected_columns[0], ids)
+        found = {row[0]: row.spelling for row in stored}
+        rows = [row | {role: found.get(row[role], row[role])} for row in rows]
+    return rows
+
+
+def _spellings(project: Project, role: str) -> sa.Select[Any]:
+    table = tables.metadata.tables[f"{role}s"]
+    query = sa.select(table.c[role], table.c.spelling)
+    return query.where(matching(table, project), table.c.spelling.is_not(None))
 
 
 def count_rows(connection: sa.Connection, project: Project) -> dict[str, int]:
@@ -172,7 +206,9 @@ def stored_users(
 def any_deleted(connection: sa.Connection, project: Project, absent: list[str]) -> str | None:
     """One of these users who was deleted, rather than never seen."""
     marks = tables.deleted_users
-    digests = {user_digest(project, user): user for user in absent}
+    # An earlier version took the digest of the spelling, which nothing can convert.
+    forms = ((form(user), user) for user in absent for form in (stored_id, spelt))
+    digests = {user_digest(project, form): user for form, user in forms}
     query = marks.select().where(matching(marks, project))
     found = rows_among(connection, query, marks.c.digest, list(digests))
     return next((digests[row.digest] for row in found), None)
@@ -183,7 +219,7 @@ def user_digest(project: Project, user: str) -> str:
 
 
 def rows_among(
-    connection: sa.Connection, query: sa.Select[Any], column: sa.Column[str], ids: list[str]
+    connection: sa.Connection, query: sa.Select[Any], column: sa.ColumnElement[str], ids: list[str]
 ) -> list[sa.Row[Any]]:
     """The rows of `query` whose `column` is one of any number of `ids`."""
     results = (connection.execute(query.where(column.in_(few))).all() for few in batches(ids))

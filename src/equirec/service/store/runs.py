@@ -13,6 +13,7 @@ from equirec.errors import EquirecError
 from equirec.options import as_specs
 from equirec.service.errors import Conflict, NotFound
 from equirec.service.settings import MAX_UNFINISHED_RUNS
+from equirec.service.store.ids import stored_id
 from equirec.service.store.paging import Page, count, page_of
 from equirec.service.store.projects import Project, lock_project
 from equirec.service.store.results.models import HAS_MODEL
@@ -123,7 +124,7 @@ def drop_errors_naming(connection: sa.Connection, project: Project, users: Colle
     """A message about bad data quotes it, and can show the start of a user's id beside it."""
     failed = sa.select(runs.c.id, runs.c.error).filter_by(project=project.number, status="failed")
     for run_id, error in connection.execute(failed).all():
-        text = str(error)
+        text = f"{error} {stored_id(str(error))}"  # An early run quoted ids as they were spelt.
         if any(_names(text, user) for user in users):
             update_run(connection, run_id, error=_ON_DELETED_USER)
 

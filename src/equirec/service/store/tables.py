@@ -92,6 +92,7 @@ projects = sa.Table(
 )
 
 # `attributes` and `tags` are JSON text, and null until they are first given.
+# `spelling` is the id as its caller writes it, unless that is the stored form.
 users = sa.Table(
     "users",
     metadata,
@@ -101,6 +102,7 @@ users = sa.Table(
     required("version", sa.BigInteger, server_default="0"),
     # The version of their first rating or feedback. No run that read earlier data holds them.
     sa.Column("first_rated", sa.BigInteger),
+    sa.Column("spelling", sa.Text),
     sqlite_with_rowid=False,
 )
 
@@ -114,6 +116,7 @@ items = sa.Table(
     sa.Column("attributes", sa.Text),
     sa.Column("available", sa.Boolean),
     required("version", sa.BigInteger, server_default="0"),
+    sa.Column("spelling", sa.Text),
     sa.Index("ix_items_version", "project", "version"),
     sqlite_with_rowid=False,
 )
@@ -221,12 +224,13 @@ models = sa.Table(
 )
 
 # All that a model holds of one user, who was at this `position` when it was stored.
+# An early model can have a position for each spelling of their id.
 model_users = sa.Table(
     "model_users",
     metadata,
     _owner("run", "runs.id", primary_key=True),
     sa.Column("user", Id, primary_key=True),
-    required("position", sa.Integer),
+    sa.Column("position", sa.Integer, primary_key=True),
     required("content", sa.LargeBinary),
 )
 

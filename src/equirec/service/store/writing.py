@@ -1,6 +1,7 @@
 """Upserts and deletions of a project's rows.
 
-Frames have a table's own columns, and each key once; `service.data.frames` builds them.
+Frames have a table's own columns, and each key once, in the caller's spelling;
+`service.data.frames` builds them.
 """
 
 from collections.abc import Iterable, Iterator
@@ -14,11 +15,11 @@ import sqlalchemy as sa
 from equirec.service.errors import Conflict, NotFound
 from equirec.service.store import attributes, tables
 from equirec.service.store.bulk import insert_frame, insert_rows
+from equirec.service.store.ids import ROLES, in_stored_form, spelling_of, stored_id, with_spellings
 from equirec.service.store.projects import Kind, Project, lock_project
 from equirec.service.store.reading import TABLES, matching, rows_among, user_digest
 from equirec.service.store.results.models import erase_from_models
 from equirec.service.store.results.reports import erase_from_reports
-from equirec.service.store.results.user_keys import possible_keys
 from equirec.service.store.runs import drop_errors_naming
 from equirec.service.store.tables import items, projects, runs, users
 
@@ -79,19 +80,26 @@ def put_each(
     if kind in ("users", "items"):
         return [_put_member(connection, project, table, row) for row in rows]
     first = stamps | {"first_rated": project.version}
-    raters, rated = ({row[role] for row in rows} for role in ("user", "item"))
-    insert_rows(connection, users, [first | {"user": user} for user in raters], _RATED)
-    if insert_rows(connection, items, [stamps | {"item": item} for item in rated], "DO NOTHING"):
+    raters, rated = (_members(role, rows) for role in ROLES)
+    insert_rows(connection, users, [first | user for user in raters], _RATED)
+    if insert_rows(connection, items, [stamps | item for item in rated], "DO NOTHING"):
         _stamp(connection, project, "items_version")
 
     outcomes = []
-    for keyed in _statements(table, [stamps | row for row in rows]):
+    rows = [stamps | row | {role: stored_id(row[role]) for role in ROLES} for row in rows]
+    for keyed in _statements(table, rows):
         new = insert_rows(connection, table, list(keyed.values()), "DO NOTHING")
         stored = [row for key, row in keyed.items() if key not in new]
         changed = insert_rows(connection, table, stored, _again(table))
         outcomes += ["new" if k in new else "changed" if k in changed else "ignored" for k in keyed]
     _count(connection, project, table, outcomes.count("new"))
     return outcomes
+
+
+def _members(role: str, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """`with_spellings`, for the distinct users or items of a few rows."""
+    first = {stored_id(row[role]): row[role] for row in reversed(rows)}
+    return [{role: key, "spelling": spelling_of(given)} for key, given in first.items()]
 
 
 def _statements(table: sa.Table, rows: list[dict[str, Any]]) -> Iterator[dict[Any, dict[str, Any]]]:
@@ -128,7 +136,7 @@ def delete_rating(
     """Delete a rating or a feedback; or a pair's events, unless a `timestamp` picks one."""
     project = lock_project(connection, project_id)
     _delete(connection, project, kind, user=user, **key)
-    _upsert(connection, project, users, pl.DataFrame({"user": [user]}))
+    _upsert(connection, project, users, pl.DataFrame({"user": [stored_id(user)]}))
 
 
 def delete_item(connection: sa.Connection, project_id: str, item: str) -> None:
@@ -147,13 +155,13 @@ def delete_item(connection: sa.Connection, project_id: str, item: str) -> None:
 def delete_users(connection: sa.Connection, project_id: str, ids: list[str]) -> int:
     """Delete those who exist, from models and reports too, and count them. At most 1,000."""
     project = lock_project(connection, project_id)
-    theirs = users.delete().where(matching(users, project), users.c.user.in_(ids))
-    found = connection.execute(theirs.returning(users.c.user, users.c.first_rated)).all()
+    theirs = users.delete().where(matching(users, project), users.c.user.in_(map(stored_id, ids)))
+    found = connection.execute(theirs.returning(*users.c["user", "first_rated", "spelling"])).all()
     if not (ids := [row.user for row in found]):
         return 0
     for table in tables.ACTIVITY:
         _delete_where(connection, project, table, table.c.user.in_(ids))
-    drop_errors_naming(connection, project, ids)
+    drop_errors_naming(connection, project, ids + [row.spelling for row in found if row.spelling])
     # A file that waits to be confirmed may hold them too.
     _delete_where(connection, project, tables.staged_uploads)
     marks = pl.DataFrame({"digest": [user_digest(project, user) for user in ids]})
@@ -165,11 +173,10 @@ def delete_users(connection: sa.Connection, project_id: str, ids: list[str]) -> 
     for run_id in connection.scalars(own_runs.filter_by(status="running")).all():
         notes = pl.DataFrame({"run": run_id, "user": ids})
         insert_frame(connection, tables.erasures, notes, on_conflict="DO NOTHING")
-    if raters := {user: since for user, since in found if since is not None}:
+    if raters := {user: since for user, since, _ in found if since is not None}:
         exposed = own_runs.where(runs.c.data_version >= min(raters.values()))
-        keys = possible_keys(list(raters))
-        erase_from_models(connection, exposed, keys)
-        erase_from_reports(connection, exposed, keys)
+        erase_from_models(connection, exposed, list(raters))
+        erase_from_reports(connection, exposed, list(raters))
     return len(ids)
 
 
@@ -195,6 +202,7 @@ def _put_members(
     connection: sa.Connection, project: Project, table: sa.Table, frame: pl.DataFrame
 ) -> tuple[int, int]:
     """Write the users or items that are new or changed, and count both."""
+    frame = frame.with_columns(with_spellings(frame.to_series()))
     ids, own = frame.to_series(), matching(table, project)
     query = sa.select(*table.c[tuple(frame.columns)]).where(own)
     stored = {
@@ -211,6 +219,7 @@ def _put_members(
 def _put_member(
     connection: sa.Connection, project: Project, table: sa.Table, row: dict[str, Any]
 ) -> str:
+    row = row | _members(next(iter(row)), [row])[0]
     key, *others = row
     query = sa.select(*table.c[tuple(row)]).where(matching(table, project, **{key: row[key]}))
     if stored := connection.execute(query).first():
@@ -250,10 +259,11 @@ def _updated(stored: sa.Row[Any], update: tuple[Any, ...]) -> tuple[Any, ...]:
     given = dict(zip(stored._fields, update, strict=True))
     given["attributes"] = attributes.merged(stored.attributes, given["attributes"])
     # A null reads as its default, so sending that default changes nothing.
-    return tuple(
-        old if new is None or (old is None and new == _DEFAULTS.get(name)) else new
+    updated = {
+        name: old if new is None or (old is None and new == _DEFAULTS.get(name)) else new
         for (name, new), old in zip(given.items(), stored, strict=True)
-    )
+    }
+    return tuple((updated | {"spelling": given["spelling"]}).values())
 
 
 def _upsert(
@@ -278,15 +288,15 @@ def _put_ratings(
     connection: sa.Connection, project: Project, table: sa.Table, frame: pl.DataFrame
 ) -> tuple[int, int]:
     """Write the ratings or feedback that are new or changed, and count both."""
-    raters, rated = frame["user"].unique(), frame["item"].unique()
-    new_users = _absent(connection, project, users.c.user, raters)
-    new_items = _absent(connection, project, items.c.item, rated)
+    raters, rated = (with_spellings(frame[role].unique()) for role in ROLES)
+    new_users = _absent(connection, project, users.c.user, raters["user"])
+    new_items = _absent(connection, project, items.c.item, rated["item"])
     constants = {"project": project.number, "version": project.version}
     stamps = constants | {"first_rated": project.version}
-    insert_frame(connection, users, raters.sort().to_frame(), constants=stamps, on_conflict=_RATED)
-    _upsert(connection, project, items, new_items.to_frame())
+    insert_frame(connection, users, raters.sort("user"), constants=stamps, on_conflict=_RATED)
+    _upsert(connection, project, items, rated.filter(rated["item"].is_in(new_items.implode())))
 
-    frame = frame.sort("user", "item")
+    frame = frame.with_columns(in_stored_form(frame[role]) for role in ROLES).sort(ROLES)
     is_new = frame["user"].is_in(new_users.implode()) | frame["item"].is_in(new_items.implode())
     # Rows of a new user or item cannot conflict, so they can be copied straight in.
     copied = insert_frame(connection, table, frame.filter(is_new), constants=constants)

@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from equirec.service.errors import Conflict, Refusal
+from equirec.service.store import tables as core
 from equirec.service.store.writing import delete_users
 from equirec.srh import bodies
 from equirec.srh.access import hash_password
@@ -120,10 +121,10 @@ EVALUATORS = Evaluators(
     embedded="evaluators",
     table=evaluators,
     view=view(
-        evaluators,
+        evaluators.outerjoin(core.users),
         evaluators.c.id,
-        name=sa.func.coalesce(evaluators.c.name, evaluators.c.user),
-        login=sa.func.coalesce(evaluators.c.login, evaluators.c.user),
+        name=sa.func.coalesce(evaluators.c.name, core.users.c.spelling, evaluators.c.user),
+        login=sa.func.coalesce(evaluators.c.login, core.users.c.spelling, evaluators.c.user),
         email=evaluators.c.email,
     ),
     body=bodies.Account,

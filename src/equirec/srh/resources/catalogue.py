@@ -1,6 +1,7 @@
 """Items, and the tags, types and attributes that describe them."""
 
 from collections import defaultdict
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -18,6 +19,7 @@ WITHDRAWN = (
     sa.select(items.c.id).join(core.items).where(core.items.c.available.is_(False)).correlate(None)
 )
 """The items that /v1 marks as unavailable. Their ratings still count."""
+_SPELT = sa.func.coalesce(core.items.c.spelling, items.c.item)
 
 
 class Items(Resource):
@@ -38,8 +40,8 @@ class Items(Resource):
         if old["typeItemId"] not in (None, values["type_item_id"]):
             raise Refusal(f"An item's type cannot change. Send typeItemId {old['typeItemId']}.")
         project = self._project_for(transaction, values)
-        row = {"item": item_key(transaction.connection, old["id"]), "name": values.pop("name")}
-        transaction.put(project, "items", [row])
+        item = item_key(transaction.connection, old["id"], _SPELT)
+        transaction.put(project, "items", [{"item": item, "name": values.pop("name")}])
         super().update(transaction, old, values)
 
     def delete(self, transaction: Transaction, old: Record) -> None:
@@ -68,17 +70,18 @@ class Tags(Resource):
         super().delete(transaction, old)
 
 
-def item_key(connection: sa.Connection, item_id: int) -> str:
-    """The item's id under /v1."""
-    return connection.execute(sa.select(items.c.item).filter_by(id=item_id)).scalar_one()
+def item_key(connection: sa.Connection, item_id: int, form: Any = items.c.item) -> str:
+    """The item's id under /v1, as it is stored or in another `form`."""
+    query = sa.select(form).select_from(items.join(core.items)).where(items.c.id == item_id)
+    return connection.execute(query).scalar_one()
 
 
 def publish_tags(
     transaction: Transaction, links: sa.ColumnElement[bool], without: int | None = None
 ) -> None:
     """Give the service the tags of each item with one of these links, less the tag `without`."""
-    query = sa.select(*items.c["project_id", "item"], *tags.c["id", "name"])
-    query = query.select_from(items.join(item_tags).join(tags)).order_by(tags.c.id)
+    query = sa.select(items.c.project_id, _SPELT, *tags.c["id", "name"])
+    query = query.select_from(items.join(core.items).join(item_tags).join(tags)).order_by(tags.c.id)
     chosen = sa.select(item_tags.c.item_id).where(links).correlate(None)
     names: dict[int, dict[str, list[str]]] = defaultdict(dict)
     for project_id, item, tag_id, name in transaction.connection.execute(
@@ -98,7 +101,7 @@ ITEMS = Items(
     view=view(
         items.join(core.items),
         *items.c["id", "description", "type_item_id", "project_id"],
-        name=sa.func.coalesce(core.items.c.name, items.c.item),
+        name=sa.func.coalesce(core.items.c.name, _SPELT),
     ),
     body=bodies.Item,
     relations={

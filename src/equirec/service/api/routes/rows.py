@@ -15,7 +15,7 @@ from equirec.service.api.callers import Cursor, Limit, TheService, Uploadable, W
 from equirec.service.api.edge import allow_upload
 from equirec.service.api.openapi import upload_body
 from equirec.service.data import erasure, exports, uploads
-from equirec.service.rows import AskedId, Id, ReadingQuery, for_reader, stored_id
+from equirec.service.rows import Id, ReadingQuery, for_reader
 from equirec.service.settings import MAX_ERASED
 from equirec.service.store import reading
 from equirec.service.store.projects import Kind
@@ -55,9 +55,7 @@ async def _no_filter() -> dict[str, str | None]:
     return {}
 
 
-async def _pair_filter(
-    user: AskedId | None = None, item: AskedId | None = None
-) -> dict[str, str | None]:
+async def _pair_filter(user: str | None = None, item: str | None = None) -> dict[str, str | None]:
     return {"user": user, "item": item}
 
 
@@ -134,9 +132,7 @@ def erase_users(
     users: Annotated[list[Id], Body(max_length=MAX_ERASED, examples=[["7", "8"]])],
 ) -> replies.Erased:
     """Delete many users at once. Ids that name nobody are passed over."""
-    return replies.Erased(
-        erased=erasure.delete_users(service, project_id, [*map(stored_id, users)])
-    )
+    return replies.Erased(erased=erasure.delete_users(service, project_id, users))
 
 
 _add_routes("users", "{user:id}", _user, _no_filter)

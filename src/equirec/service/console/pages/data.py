@@ -10,7 +10,7 @@ from equirec.service.console import staging
 from equirec.service.console.rendering import download
 from equirec.service.console.visit import PAGE_SIZE, Uploader, Visit, Writer, go_to
 from equirec.service.data import erasure, exports, uploads
-from equirec.service.rows import Number, ReadingQuery, for_reader, parse, stored_id
+from equirec.service.rows import Number, ReadingQuery, for_reader, parse
 from equirec.service.store.projects import Kind
 from equirec.service.store.reading import count_rows, key_columns, list_rows
 
@@ -87,7 +87,7 @@ def _reading_options(visit: Visit) -> dict[str, Any]:
 
 def _rows_page(visit: Visit, kind: Kind, written: uploads.Written | None = None) -> Response:
     query = visit.request.query_params
-    search = stored_id(query.get("search", ""))
+    search = query.get("search", "")
     with visit.reading() as (connection, project):
         counts = count_rows(connection, project)
         page = list_rows(connection, project, kind, PAGE_SIZE, query.get("cursor"), search)

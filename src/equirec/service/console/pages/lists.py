@@ -8,8 +8,9 @@ from pydantic import BaseModel
 
 from equirec.service.console.visit import Reader, Visit
 from equirec.service.errors import NotFound
-from equirec.service.rows import Label, ListQuery, stored_id
+from equirec.service.rows import Label, ListQuery
 from equirec.service.serving import answers
+from equirec.service.store.ids import stored_id
 from equirec.service.store.reading import activity_of, get_row, list_rows
 
 _SUGGESTED = 8
@@ -30,7 +31,7 @@ def show_lists(visit: Reader) -> Response:
         context["suggested"] = _some_users(visit)
     if is_live and "user" in visit.fields:
         with visit.keeping_refusal():
-            user, query = stored_id(visit.parse(_Asked).user), visit.parse(ListQuery)
+            user, query = visit.parse(_Asked).user, visit.parse(ListQuery)
             asked = visit.service, visit.project_id, user, query
             context["after"] = answers.recommend(*asked)
             if visit.holds("write"):
@@ -46,6 +47,6 @@ def _some_users(visit: Visit) -> list[str]:
 
 def _profile(visit: Visit, user: str) -> dict[str, Any] | None:
     with visit.reading() as (connection, project), suppress(NotFound):
-        rated = activity_of(connection, project, [user]).get(user, {})
+        rated = activity_of(connection, project, [key := stored_id(user)]).get(key, {})
         return get_row(connection, project, "users", user=user) | {"ratings": len(rated)}
     return None

@@ -11,9 +11,9 @@ from equirec.model.fair import FairRecommender
 from equirec.model.saving import put_together, take_apart
 from equirec.model.top_n.reranker import Reranker
 from equirec.service.store.bulk import insert_frame, insert_parts, read_frame
+from equirec.service.store.ids import in_stored_form
 from equirec.service.store.projects import Project
 from equirec.service.store.results.reports import read_report
-from equirec.service.store.results.user_keys import keys_of
 from equirec.service.store.tables import model_gaps, model_users, models, runs
 
 Model = FairRecommender | Reranker
@@ -28,7 +28,7 @@ class SplitModel(NamedTuple):
 
 def split_model(model: Model) -> SplitModel:
     shared, records = take_apart(model)
-    ids = keys_of(model.trained.catalogue.user_ids)
+    ids = in_stored_form(model.trained.catalogue.user_ids)
     users = pl.DataFrame({"user": ids, "content": pl.Series(records, dtype=pl.Binary)})
     return SplitModel(shared, users.with_row_index("position").sort("user"))
 

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from equirec.report.result import Report
 from equirec.service.store.bulk import insert_frame
 from equirec.service.store.database import to_json
-from equirec.service.store.results.user_keys import keys_of
+from equirec.service.store.ids import stored_id
 from equirec.service.store.tables import report_patches as patches
 from equirec.service.store.tables import reports, runs
 
@@ -43,11 +43,11 @@ def split_report(report: Report) -> SplitReport:
     bare = Report(named).without_users(_keys(named)).document
     by_user: dict[str, list[_Edit]] = defaultdict(list)
     for edit in _edits(bare, named, []):
-        by_user[edit.key].append(edit)
+        by_user[stored_id(edit.key)].append(edit)
     if small := list(_edits(named, full, [])):
         by_user[_SMALL_GROUPS] = small
     contents = [zlib.compress(to_json(edits).encode()) for edits in by_user.values()]
-    users = keys_of(pl.Series("user", list(by_user), pl.String))
+    users = pl.Series("user", list(by_user), pl.String)
     return SplitReport(bare, pl.DataFrame([users, pl.Series("content", contents, pl.Binary)]))
 
 
