@@ -185,3 +185,21 @@ def test_events_lists_and_candidates_take_any_spelling_of_an_id(api, live):
     assert ok(api.post(EVENTS, content=f"user,item,timestamp\nu\u200b1,{first},1\n"))["new"] == 0
     assert first not in listed(api, "u1")
     assert ok(api.get(f"{MUSIC}/fairness"))["events"] == 1
+
+
+def test_live_fairness_follows_the_deletion_of_an_item_and_of_what_the_run_saw(api, live):
+    def providers():
+        return ok(api.get(f"{MUSIC}/fairness"))["providers"]
+
+    clicked, shown, *_ = listed(api, "u1")
+    ok(api.post(EVENTS, json=[event("u1", clicked)]))
+    before = providers()
+    ok(api.post(f"{MUSIC}/erasures", json=[f"u{n}" for n in range(2, 100)]))
+    assert (after := providers()) != before
+    ok(api.delete(f"{MUSIC}/items/{shown}"), 204)
+    assert providers() != after
+    assert ok(api.get(EVENTS, params={"item": shown}))["data"] == []
+    assert (
+        ok(api.get(MUSIC))["counts"]["events"]
+        == len(api.get(f"{EVENTS}?format=csv").text.split()) - 1
+    )

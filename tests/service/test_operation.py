@@ -244,3 +244,18 @@ def test_a_trusted_proxy_is_understood_or_refused():
     assert parsed("127.0.0.1/8", "::1") == ("127.0.0.0/8", "::1/128")
     with pytest.raises(click.BadParameter, match=r"10\.0\.0\.0/8"):
         parsed("proxy.internal")
+
+
+@on_postgresql
+def test_connections_that_the_server_closed_are_replaced_before_use(music, trained_url):
+    def work(item):
+        ok(music.post(f"{MUSIC}/ratings", json=[{"user": "u1", "item": item, "rating": 3}]))
+        return [row["item"] for row in ok(music.get(f"{MUSIC}/users/u1/recommendations"))["data"]]
+
+    first = work("s1")[0]
+    with psycopg.connect(trained_url) as connection:
+        connection.execute(
+            "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity "
+            "WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        )
+    assert first not in work(first)

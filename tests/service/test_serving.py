@@ -151,14 +151,15 @@ def test_a_new_run_and_a_new_project_of_the_same_id_reach_every_instance(music, 
     assert "no live model" in ok(other.get(path), 409)["detail"]
 
 
-def test_a_write_of_items_rereads_only_those_items(music, monkeypatch):
+def test_a_write_or_deletion_of_items_rereads_only_those_items(music, monkeypatch):
     def listed():
         rows = ok(music.get(f"{MUSIC}/users/u1/recommendations"))["data"]
         return {row["item"]: row["name"] for row in rows}
 
     def counting(*arguments, **since):
-        read.append(len(found := offers(*arguments, **since)))
-        return found
+        labels, offered = offers(*arguments, **since)
+        read.append(len(offered))
+        return labels, offered
 
     before, offers, read = listed(), held._offers, []
     first, second = list(before)[:2]
@@ -172,4 +173,10 @@ def test_a_write_of_items_rereads_only_those_items(music, monkeypatch):
     ):
         ok(music.post(f"{MUSIC}/items", json=[row]))
         assert is_right(listed())
-    assert read == [0, 1, 1, 1]
+    ok(music.delete(f"{MUSIC}/items/{first}"), 204)
+    assert first not in listed()
+    ok(music.post(f"{MUSIC}/items", json=[{"item": first, "name": "Back"}]))
+    ok(music.delete(f"{MUSIC}/items/{first}"), 204)
+    ok(music.post(f"{MUSIC}/items", json=[{"item": first, "name": "Back again"}]))
+    assert listed()[first] == "Back again"
+    assert read == [0, 1, 1, 1, 1, 1]

@@ -20,7 +20,7 @@ class Grant(Protocol):
 def authenticate(service: Service, secret: str | None, address: str) -> Key:
     """The key that `secret` is, within the limit on failed log-ins from `address`."""
     digest = digest_of(secret)
-    with service.database.read() as connection:
+    with service.database.glance() as connection:
         key = find_key(connection, digest)
     admit(service, digest, address, is_known=key is not None)
     assert key

@@ -62,8 +62,8 @@ class Service:
             yield connection, get_project(connection, project_id)
 
     def project(self, project_id: str) -> Project:
-        with self.reading(project_id) as (_, project):
-            return project
+        with self.database.glance() as connection:
+            return get_project(connection, project_id)
 
     def close(self) -> None:
         self.database.close()

@@ -145,9 +145,11 @@ def as_table(stored: pl.DataFrame) -> pl.DataFrame:
     # `Gender` in one upload and `gender` in the next are one column.
     names: dict[str, str] = {}
     spelling = cache(lambda name: names.setdefault(fold(name), name))
+    texts = stored["attributes"].fill_null("{}")
+    distinct = texts.unique(maintain_order=True)
     rows = [
         {spelling(name): value for name, value in attributes.as_texts(text).items()}
-        for text in stored["attributes"]
+        for text in distinct
     ]
     if len(names) > MAX_ATTRIBUTE_NAMES:
         raise InputError(f"The rows have over {MAX_ATTRIBUTE_NAMES:,} different attribute names.")
@@ -155,9 +157,13 @@ def as_table(stored: pl.DataFrame) -> pl.DataFrame:
     if "tags" in table.columns:
         tags = pl.col("tags").fill_null("[]").str.json_decode(pl.List(pl.String))
         table = table.with_columns(tags, pl.col("available").fill_null(True))
-    return table.hstack(
-        [pl.Series(name, [row.get(name) for row in rows], pl.String) for name in names.values()]
+    places = texts.replace_strict(
+        distinct, pl.int_range(len(rows), eager=True), return_dtype=pl.Int64
     )
+    columns = (
+        pl.Series(name, [row.get(name) for row in rows], pl.String) for name in names.values()
+    )
+    return table.hstack([column.gather(places) for column in columns])
 
 
 def _stored_attributes(frame: pl.DataFrame, names: list[str]) -> pl.Series:

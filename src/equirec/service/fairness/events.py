@@ -5,7 +5,6 @@ import sqlalchemy as sa
 
 from equirec.service.fairness.memory import Memory
 from equirec.service.store.bulk import read_frame
-from equirec.service.store.paging import count
 from equirec.service.store.projects import Project
 from equirec.service.store.reading import matching
 from equirec.service.store.runs import Run
@@ -31,8 +30,7 @@ def events_beside_lists(connection: sa.Connection, project: Project) -> pl.DataF
 def run_audiences(connection: sa.Connection, project: Project, run: Run) -> pl.DataFrame:
     """Each `item`'s number of `users`, in what remains of the events that the run saw."""
     seen = matching(events, project), events.c.version <= (run.data_version or 0)
-    # Those events can only be deleted, so their number tells whether an earlier answer holds.
-    key = run.id, count(connection, events.select().where(*seen))
+    key = run.id, project.last_deletion  # Those events can only be deleted.
     pairs = sa.select(*events.c["user", "item"]).where(*seen).distinct().subquery()
     query = sa.select(pairs.c.item, sa.func.count().label("users")).group_by(pairs.c.item)
     return _audiences.recall(key, lambda: read_frame(connection, query))

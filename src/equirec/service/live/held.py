@@ -12,14 +12,26 @@ from equirec.model.fair import FairRecommender
 from equirec.service.errors import Conflict
 from equirec.service.store import runs
 from equirec.service.store.projects import Project
-from equirec.service.store.reading import matching
 from equirec.service.store.results.models import Model, read_erased, read_model, without_erased
-from equirec.service.store.tables import items
+from equirec.service.store.tables import deleted_items, items
 
 _PROJECTS_HELD = 32
 
 Label = tuple[str, str | None]
 """An item's id, as its caller spells it, and its name."""
+
+
+def _since(table: sa.Table, *columns: Any) -> sa.Select[Any]:
+    is_later = table.c.version > sa.bindparam("since")
+    return sa.select(table.c.item, *columns).where(
+        table.c.project == sa.bindparam("number"), is_later
+    )
+
+
+_CHANGED = sa.union_all(
+    _since(items, *items.c["spelling", "name", "available"], sa.true()),
+    _since(deleted_items, sa.null(), sa.null(), sa.null(), sa.false()),
+)
 
 
 @dataclass(eq=False)
@@ -39,7 +51,7 @@ class Live:
     replies: OrderedDict[Any, bytes] = field(default_factory=OrderedDict)
     news: OrderedDict[Any, Any] = field(default_factory=OrderedDict)
     """What users have done since training, by user and version."""
-    list_seconds: float = 1.0
+    list_seconds: float = 0.02
     """What a list costs lately. The first may have to compile."""
 
     @property
@@ -99,8 +111,6 @@ class LiveModels:
             return _with_all_items(connection, project, run, stored, erased)
         if old.run.revision != run.revision:
             old = _with_fewer_users(connection, old, run)
-        if project.items_deleted > old.project.items_version:
-            return _with_all_items(connection, project, run, old.stored, old.erased)
         return _with_changed_items(connection, old, project)
 
 
@@ -115,22 +125,22 @@ def _with_fewer_users(connection: sa.Connection, old: Live, run: runs.Run) -> Li
 def _with_all_items(
     connection: sa.Connection, project: Project, run: runs.Run, stored: Model, erased: Ints
 ) -> Live:
-    offers = _offers(connection, project, stored, since=-1)
-    labels = {item: label for item, label, _ in offers}
-    offered = {item for item, _, is_offered in offers if is_offered}
-    withdrawn = frozenset(stored.trained.catalogue.item_list) - offered
+    labels, offered = _offers(connection, project, stored, since=-1)
+    withdrawn = frozenset(
+        item for item in stored.trained.catalogue.item_list if not offered.get(item)
+    )
     return Live(project, run, stored, erased, stored.without_items(withdrawn), labels, withdrawn)
 
 
 def _with_changed_items(connection: sa.Connection, old: Live, project: Project) -> Live:
     """Reads only the items written since. One that the model lacks changes no list."""
-    offers = _offers(connection, project, old.stored, since=old.project.items_version)
-    if not offers:
+    labels, offered = _offers(connection, project, old.stored, since=old.project.items_version)
+    if not offered:
         return replace(old, project=project)
     # In place: a request that still holds the old state may as well show the new name.
-    old.labels.update((item, label) for item, label, _ in offers)
-    gone = {item for item, _, is_offered in offers if not is_offered}
-    back = old.withdrawn.intersection(item for item, _, is_offered in offers if is_offered)
+    old.labels.update(labels)
+    gone = {item for item, is_offered in offered.items() if not is_offered}
+    back = old.withdrawn.intersection(offered.keys() - gone)
     withdrawn = old.withdrawn - back | gone
     model = old.stored.without_items(withdrawn) if back else old.model.without_items(gone)
     return replace(old, project=project, model=model, withdrawn=withdrawn, replies=OrderedDict())
@@ -138,13 +148,18 @@ def _with_changed_items(connection: sa.Connection, old: Live, project: Project) 
 
 def _offers(
     connection: sa.Connection, project: Project, model: Model, since: int
-) -> list[tuple[str, Label, bool]]:
-    """The id, label and availability of the model's items that were written after a version."""
-    query = sa.select(*items.c["item", "spelling", "name", "available"])
-    rows = connection.execute(query.where(matching(items, project), items.c.version > since))
+) -> tuple[dict[str, Label], dict[str, bool]]:
+    """The label and availability of the model's items that changed after a version."""
     ids, positions = model.trained.catalogue.item_list, model.trained.catalogue.item_positions
-    return [
-        (ids[position], (spelling or item, name), available is not False)
-        for item, spelling, name, available in rows
-        if (position := positions[item]) >= 0
-    ]
+    labels: dict[str, Label] = {}
+    offered: dict[str, bool] = {}
+    rows = connection.execute(_CHANGED, {"number": project.number, "since": since})
+    for item, spelling, name, available, is_stored in rows:
+        if (position := positions[item]) < 0:
+            continue
+        if is_stored:
+            labels[ids[position]] = spelling or item, name
+            offered[ids[position]] = available is not False
+        else:  # It may have been written again since.
+            offered.setdefault(ids[position], False)
+    return labels, offered

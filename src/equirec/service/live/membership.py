@@ -11,9 +11,9 @@ from equirec.data.attributes import fold
 from equirec.groups.forming import Groups
 from equirec.service.store import attributes
 from equirec.service.store.database import to_json
-from equirec.service.store.ids import in_stored_form
+from equirec.service.store.histories import histories
+from equirec.service.store.ids import stored_id
 from equirec.service.store.projects import Project
-from equirec.service.store.reading import activity_of, stored_users
 from equirec.service.store.results.models import Model
 
 
@@ -69,16 +69,15 @@ def _names(
     pairs: pl.DataFrame,
 ) -> list[str | None]:
     catalogue = model.trained.catalogue
-    ids = in_stored_form(pairs["item" if groups.of_items else "user"]).to_list()
+    ids = list(map(stored_id, pairs["item" if groups.of_items else "user"].to_list()))
     if groups.individual:
-        return ids
+        return [*ids]
     positions = catalogue.item_positions if groups.of_items else catalogue.user_positions
     codes = {key: groups.codes[positions[key]] for key in set(ids) if positions[key] >= 0}
     if not groups.of_items:
         newcomers = [user for user in set(ids) if not model.knows(user)]
-        rated = activity_of(connection, project, newcomers)
-        for user, row in stored_users(connection, project, newcomers).items():
-            given = rated.get(user, {}).items()
+        for user, row in histories(connection, project, newcomers).items():
+            given = row.items.items()
             values = np.array([v for item, v in given if catalogue.item_positions[item] >= 0])
             codes[user] = groups.place(user, attributes.as_texts(row.attributes), values)
     return [groups.names[codes[key]] if codes.get(key, -1) >= 0 else None for key in ids]

@@ -15,14 +15,10 @@ from equirec.service.live.held import Label, Live
 from equirec.service.live.membership import groups_of
 from equirec.service.rows import Candidates, ListQuery
 from equirec.service.store import attributes
+from equirec.service.store.among import rows_among
+from equirec.service.store.histories import histories
 from equirec.service.store.ids import in_stored_form, spelt, stored_id
-from equirec.service.store.reading import (
-    activity_of,
-    any_deleted,
-    matching,
-    rows_among,
-    stored_users,
-)
+from equirec.service.store.reading import any_deleted, matching
 from equirec.service.store.tables import items
 from equirec.serving.catalogue import source_column
 
@@ -61,7 +57,7 @@ def read_news(service: Service, project_id: str, user: str) -> tuple[Live, News]
 
 def read_news_for(service: Service, live: Live, user: str) -> News:
     """For a caller who knows that `live` is current."""
-    with service.database.read() as connection:
+    with service.database.glance() as connection:
         return _news_of_one(connection, live, user)
 
 
@@ -73,13 +69,11 @@ def _news_of_one(connection: sa.Connection, live: Live, user: str) -> News:
 
 def news_of(connection: sa.Connection, live: Live, users: list[str]) -> dict[str, News]:
     """Of those who have a row, by their stored ids."""
-    stored = stored_users(connection, live.project, users)
-    active = [user for user, row in stored.items() if not live.has_seen(row.version)]
-    rated = activity_of(connection, live.project, active, live.run.data_version or 0)
+    stored = histories(connection, live.project, users, live.run.data_version or 0)
     # With no ratings, a group's step would be all that set a list apart, and so reveal the group.
     return {
-        user: News(row.version, rated[user], attributes.as_texts(row.attributes))
-        if user in rated
+        user: News(row.version, row.items, attributes.as_texts(row.attributes))
+        if row.items
         else News(row.version)
         for user, row in stored.items()
     }
@@ -107,7 +101,7 @@ def predict(service: Service, project_id: str, pairs: pl.DataFrame) -> Served:
         project.require("ratings")
         keys = {user: stored_id(user) for user in pairs["user"].unique()}
         unknown = {user: key for user, key in keys.items() if not live.model.knows(key)}
-        stored = stored_users(connection, live.project, list(unknown.values()))
+        stored = histories(connection, project, list(unknown.values()), project.version)
         _refuse_deleted(connection, live, [u for u, key in unknown.items() if key not in stored])
         return Served(predict_pairs(connection, live, pairs).drop("unseen").to_dicts(), live.run.id)
 
@@ -124,7 +118,7 @@ def rerank(service: Service, project_id: str, asked: Candidates) -> Served:
     with service.reading(project_id) as (connection, project):
         project.require("events")
         query = sa.select(*items.c["item", "name", "available"]).where(matching(items, project))
-        stored = rows_among(connection, query, items.c.item, ids)
+        stored = list(rows_among(connection, query, items.c.item, ids))
     live, news = read_news(service, project_id, asked.user)
     found = view_of(live, asked.user, news).recommend(
         asked.n or len(ids) or 1,

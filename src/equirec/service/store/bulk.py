@@ -8,11 +8,13 @@ from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
+from sqlalchemy.sql.selectable import ExecutableReturnsRows
 
 _ROWS_A_STATEMENT = 250
 _ROWS_A_CHUNK = 50_000
 # No other thread runs while rows are converted, or a value is decoded, so each step is short.
-_ROWS_A_STEP = 2_000
+# A request waits for one each time that it gives up the GIL, which it does dozens of times.
+_ROWS_A_STEP = 500
 _PART_BYTES = 2**20
 _DTYPES = {str: pl.String, float: pl.Float64, int: pl.Int64, bool: pl.Boolean}
 
@@ -69,9 +71,9 @@ def insert_parts(connection: sa.Connection, table: sa.Table, content: bytes, **r
         connection.execute(table.insert(), row | {"part": part, "content": piece})
 
 
-def read_frame(connection: sa.Connection, query: sa.Select | sa.CompoundSelect) -> pl.DataFrame:
+def read_frame(connection: sa.Connection, query: ExecutableReturnsRows) -> pl.DataFrame:
     """The rows of a query over text, numbers and booleans."""
-    schema = {column.name: _DTYPES[column.type.python_type] for column in query.selected_columns}
+    schema = {column.name: _DTYPES[column.type.python_type] for column in query.exported_columns}
     chunks = [pl.DataFrame(schema=schema)]
     with connection.execute(query) as result:
         # The driver's own tuples: wrapping each in a Row would double the time.

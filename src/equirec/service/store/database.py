@@ -2,6 +2,7 @@
 
 import json
 import os
+import selectors
 import shutil
 import sqlite3
 import threading
@@ -39,6 +40,7 @@ SERVER_PROCESS = "SELECT pg_backend_pid()"
 """Differs from what the connection was told only behind a pooler such as PgBouncer, where the next
 transaction may reach a server process that lacks the statements prepared in this one.
 """
+_BEGIN_SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ"
 _WRITERS, _READERS = 10, 14
 _SQLITE_WAIT_SECONDS = 120
 _FULL_SECONDS = 30
@@ -58,10 +60,7 @@ class Database:
         if self.is_sqlite:
             _create_private(Path(str(self.url.database)))
         # Two pools, so that writers who wait for a lock never take a reader's connection.
-        self.engine, self._readers = (
-            self._engine(_WRITERS),
-            self._engine(_READERS, "REPEATABLE READ"),
-        )
+        self.engine, self._readers = self._engine(_WRITERS), self._engine(_READERS, "AUTOCOMMIT")
         self._full_until = 0.0
         # SQLite's waiting writers poll, and one can starve; on a lock they take turns.
         self._turn = threading.Lock() if self.is_sqlite else nullcontext()
@@ -69,10 +68,13 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         """One snapshot, which neither waits for writers nor holds them up."""
-        with self._readers.connect() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN")
+        with self.glance() as connection:
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else _BEGIN_SNAPSHOT)
             yield connection
+
+    def glance(self) -> sa.Connection:
+        """`read` for a lone query, which needs no transaction and so makes one round trip."""
+        return self._readers.connect()
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
@@ -131,13 +133,14 @@ class Database:
             pool_size=connections,
             max_overflow=0,  # Those would be opened and closed again for each burst of requests.
             pool_use_lifo=True,
-            pool_pre_ping=not self.is_sqlite,
             hide_parameters=True,
             json_serializer=to_json,
         )
-        sa.event.listen(
-            engine, "connect", _configure_sqlite if self.is_sqlite else _configure_postgres
-        )
+        if self.is_sqlite:
+            sa.event.listen(engine, "connect", _configure_sqlite)
+        else:
+            sa.event.listen(engine, "connect", _configure_postgres)
+            sa.event.listen(engine, "checkout", _require_alive)
         return engine
 
     def _checkpoint(self) -> None:
@@ -194,6 +197,17 @@ def _configure_postgres(connection: psycopg.Connection[Any], record: Any) -> Non
     if connection.execute(SERVER_PROCESS).fetchone() != (connection.info.backend_pid,):
         connection.prepare_threshold = None
     connection.rollback()
+
+
+def _require_alive(connection: psycopg.Connection[Any], *_: Any) -> None:
+    """An idle connection has nothing to read, unless it was closed or its keepalives failed.
+
+    The pool then opens another. A ping would cost a round trip each time.
+    """
+    with selectors.DefaultSelector() as selector:
+        selector.register(connection.fileno(), selectors.EVENT_READ)
+        if selector.select(0):
+            raise sa.exc.DisconnectionError
 
 
 def _configure_sqlite(connection: sqlite3.Connection, record: Any) -> None:

@@ -36,7 +36,7 @@ class Project:
     live_run: str | None
     synthetic: bool | None
     """Whether it was loaded with the sample."""
-    items_deleted: int
+    last_deletion: int
     previous_run: str | None
     kind: ProjectKind
     n_ratings: int
@@ -125,6 +125,7 @@ def empty_project(connection: sa.Connection, project_id: str) -> int:
         "items",
         "runs",
         "deleted_users",
+        "deleted_items",
         "staged_uploads",
     ):
         connection.execute(tables.metadata.tables[name].delete().filter_by(project=number))

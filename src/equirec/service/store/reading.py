@@ -2,10 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import chain
 from typing import Any
 
 import polars as pl
@@ -13,6 +11,7 @@ import sqlalchemy as sa
 
 from equirec.service.errors import NotFound
 from equirec.service.store import attributes, tables
+from equirec.service.store.among import is_among, rows_among
 from equirec.service.store.bulk import read_frame
 from equirec.service.store.ids import ROLES, spelt, stored_id
 from equirec.service.store.paging import Page, count, page_of
@@ -26,37 +25,13 @@ TABLES: dict[Kind, sa.Table] = {
     "events": tables.events,
 }
 
-_RATED = (tables.ratings, tables.feedback)
 _INTERNAL = ("project", "version", "first_rated", "groups", "spelling")
-_IDS_A_QUERY = 5_000
 _DECODERS = {
     "attributes": attributes.decoded,
     "tags": lambda text: json.loads(text or "[]"),
     "available": lambda flag: flag is not False,
     "received": lambda seconds: seconds and datetime.fromtimestamp(seconds, UTC),
 }
-
-
-def _theirs(table: sa.Table) -> sa.ColumnElement[bool]:
-    among = table.c.user.in_(sa.bindparam("ids", expanding=True))
-    return (table.c.project == sa.bindparam("number")) & among
-
-
-def _both(which: Callable[[sa.Table], sa.ColumnElement[bool]]) -> sa.CompoundSelect:
-    columns = "user", "item", "rating", "timestamp", "version"
-    return sa.union_all(*(sa.select(*table.c[columns]).where(which(table)) for table in _RATED))
-
-
-# Built once, since each write is followed by a list that runs them.
-_USERS = tables.users.select().where(_theirs(tables.users))
-_RATINGS_OF = _both(_theirs).order_by("version")
-_EVENTS_OF = (
-    sa.select(
-        *tables.events.c["user", "item"], sa.func.sum(tables.events.c["count"]).label("total")
-    )
-    .where(_theirs(tables.events), tables.events.c.version > sa.bindparam("since"))
-    .group_by("user", "item")
-)
 
 
 def matching(table: sa.Table, project: Project, **key: Any) -> sa.ColumnElement[bool]:
@@ -66,7 +41,12 @@ def matching(table: sa.Table, project: Project, **key: Any) -> sa.ColumnElement[
         for name, value in key.items()
         if value is not None
     )
-    return sa.and_(table.c.project == project.number, *wanted)
+    found = sa.and_(table.c.project == project.number, *wanted)
+    if table in tables.ACTIVITY and key.get("item") is not None and key.get("user") is None:
+        # No index starts with the item. A look-up for each user is far less than a scan.
+        everyone = sa.select(tables.users.c.user).where(matching(tables.users, project))
+        return found & is_among(table.c.user, everyone)
+    return found
 
 
 def get_row(connection: sa.Connection, project: Project, kind: Kind, **key: str) -> dict[str, Any]:
@@ -145,17 +125,12 @@ def row_count(connection: sa.Connection, project: Project, kind: Kind) -> int:
 
 def known_ratings(connection: sa.Connection, project: Project) -> pl.DataFrame:
     """Ratings and feedback together, in the order of their `version`. A pair can be in both."""
-    return read_frame(connection, _both(lambda table: matching(table, project))).sort("version")
-
-
-def _ratings_of(
-    connection: sa.Connection, project: Project, users: list[str]
-) -> dict[str, dict[str, float]]:
-    """Each user's latest rating or feedback for each item. Users without any are left out."""
-    rated: dict[str, dict[str, float]] = {}
-    for user, item, rating, *_ in _of_users(connection, _RATINGS_OF, project, users):
-        rated.setdefault(user, {})[item] = rating
-    return rated
+    columns = "user", "item", "rating", "timestamp", "version"
+    both = (
+        sa.select(*table.c[columns]).where(matching(table, project))
+        for table in (tables.ratings, tables.feedback)
+    )
+    return read_frame(connection, sa.union_all(*both)).sort("version")
 
 
 def judged_feedback(connection: sa.Connection, project: Project) -> pl.DataFrame:
@@ -179,28 +154,9 @@ def all_events(connection: sa.Connection, project: Project) -> pl.DataFrame:
     return rows.sort("user", "item", "timestamp")
 
 
-def activity_of(
-    connection: sa.Connection, project: Project, users: list[str], since: int = 0
-) -> dict[str, dict[str, float]]:
-    """Each user's ratings by item; or their summed counts, in events after the version `since`."""
-    if project.kind == "ratings":
-        return _ratings_of(connection, project, users)
-    counts: dict[str, dict[str, float]] = {}
-    for row in _of_users(connection, _EVENTS_OF, project, users, since=since):
-        counts.setdefault(row.user, {})[row.item] = row.total
-    return counts
-
-
 def has_activity(connection: sa.Connection, project: Project) -> bool:
     found = (sa.exists().where(matching(table, project)) for table in tables.ACTIVITY)
     return bool(connection.scalar(sa.select(sa.or_(*found))))
-
-
-def stored_users(
-    connection: sa.Connection, project: Project, users: list[str]
-) -> dict[str, sa.Row[Any]]:
-    """The `attributes` and `version` of those who exist."""
-    return {row.user: row for row in _of_users(connection, _USERS, project, users)}
 
 
 def any_deleted(connection: sa.Connection, project: Project, absent: list[str]) -> str | None:
@@ -216,26 +172,6 @@ def any_deleted(connection: sa.Connection, project: Project, absent: list[str]) 
 
 def user_digest(project: Project, user: str) -> str:
     return hashlib.sha256(f"{project.created_at.isoformat()} {user}".encode()).hexdigest()
-
-
-def rows_among(
-    connection: sa.Connection, query: sa.Select[Any], column: sa.ColumnElement[str], ids: list[str]
-) -> list[sa.Row[Any]]:
-    """The rows of `query` whose `column` is one of any number of `ids`."""
-    results = (connection.execute(query.where(column.in_(few))).all() for few in batches(ids))
-    return list(chain.from_iterable(results))
-
-
-def batches(ids: list[str]) -> Iterator[list[str]]:
-    """As many at a time as a query can name."""
-    return (ids[first : first + _IDS_A_QUERY] for first in range(0, len(ids), _IDS_A_QUERY))
-
-
-def _of_users(
-    connection: sa.Connection, query: sa.Executable, project: Project, users: list[str], **more: int
-) -> Iterator[Any]:
-    for few in batches(users):
-        yield from connection.execute(query, {"number": project.number, "ids": few, **more}).all()
 
 
 def _select(project: Project, kind: Kind, key: dict[str, Any]) -> sa.Select[Any]:

@@ -65,6 +65,7 @@ _COLUMNS: dict[str, Any] = dict(runs.c.items()) | {
 _RUNS = sa.select(*(_COLUMNS[field.name].label(field.name) for field in fields(Run))).select_from(
     runs.join(projects)
 )
+_ONE = _RUNS.where(runs.c.id == sa.bindparam("wanted"))
 
 
 def create_run(connection: sa.Connection, project: Project, options: Any, activate: bool) -> Run:
@@ -80,7 +81,7 @@ def create_run(connection: sa.Connection, project: Project, options: Any, activa
 
 
 def get_run(connection: sa.Connection, run_id: str, project_id: str | None = None) -> Run:
-    row = connection.execute(_RUNS.where(runs.c.id == run_id)).one_or_none()
+    row = connection.execute(_ONE, {"wanted": run_id}).one_or_none()
     if row is None or project_id not in (None, row.project):
         raise NotFound(f"There is no run {run_id!r}.")
     return Run(**row._asdict())

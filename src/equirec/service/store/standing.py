@@ -80,7 +80,7 @@ class PooledStandings:
         pass
 
     def _ask(self, question: Question) -> Standing:
-        with self._database.read() as connection:
+        with self._database.glance() as connection:
             return Standing(*connection.execute(sa.text(_ONE), _named(question)).one())
 
 

@@ -79,8 +79,9 @@ projects = sa.Table(
     required("items_version", sa.BigInteger, server_default="0"),
     sa.Column("live_run", Id),
     sa.Column("synthetic", sa.Boolean),
-    # The version at which an item was last deleted, and the run that was live before this one.
-    required("items_deleted", sa.BigInteger, server_default="0"),
+    # The version at which ratings, feedback or events were last deleted.
+    required("last_deletion", sa.BigInteger, server_default="0"),
+    # The run that was live before this one.
     sa.Column("previous_run", Id),
     required("kind", server_default="ratings"),
     # Its rows in these tables, which are too many to count at each request.
@@ -119,6 +120,15 @@ items = sa.Table(
     sa.Column("spelling", sa.Text),
     sa.Index("ix_items_version", "project", "version"),
     sqlite_with_rowid=False,
+)
+
+# It tells a process which items to drop, without reading all that remain.
+deleted_items = sa.Table(
+    "deleted_items",
+    metadata,
+    _owner("project", "projects.number", primary_key=True),
+    sa.Column("version", sa.BigInteger, primary_key=True),
+    required("item", Id),
 )
 
 ratings = sa.Table("ratings", metadata, *_rating_columns(), sqlite_with_rowid=False)

@@ -6,6 +6,7 @@ Frames have a table's own columns, and each key once, in the caller's spelling;
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -14,10 +15,11 @@ import sqlalchemy as sa
 
 from equirec.service.errors import Conflict, NotFound
 from equirec.service.store import attributes, tables
+from equirec.service.store.among import for_ids, is_asked, rows_among
 from equirec.service.store.bulk import insert_frame, insert_rows
 from equirec.service.store.ids import ROLES, in_stored_form, spelling_of, stored_id, with_spellings
 from equirec.service.store.projects import Kind, Project, lock_project
-from equirec.service.store.reading import TABLES, matching, rows_among, user_digest
+from equirec.service.store.reading import TABLES, matching, user_digest
 from equirec.service.store.results.models import erase_from_models
 from equirec.service.store.results.reports import erase_from_reports
 from equirec.service.store.runs import drop_errors_naming
@@ -36,10 +38,13 @@ _RATED = """
 DO UPDATE SET version = excluded.version,
     first_rated = coalesce(users.first_rated, excluded.first_rated)
 """
+# Built once, since most small writes run them.
+_TOUCH = projects.update().where(projects.c.number == sa.bindparam("touched"))
+_STAMPS = {
+    name: _TOUCH.values({name: projects.c.version}) for name in ("items_version", "last_deletion")
+}
 _COUNTERS = {
-    table: projects.update()
-    .where(projects.c.number == sa.bindparam("counted"))
-    .values({f"n_{table.name}": projects.c[f"n_{table.name}"] + sa.bindparam("added")})
+    table: _TOUCH.values({f"n_{table.name}": projects.c[f"n_{table.name}"] + sa.bindparam("added")})
     for table in tables.ACTIVITY
 }
 _DEFAULTS = {"tags": "[]", "available": True}
@@ -143,13 +148,16 @@ def delete_item(connection: sa.Connection, project_id: str, item: str) -> None:
     """Delete an item with its ratings and feedback."""
     project = lock_project(connection, project_id)
     _delete(connection, project, "items", item=item)
-    for table in tables.ACTIVITY:
-        rated = matching(table, project, item=item)
-        raters = users.c.user.in_(sa.select(table.c.user).where(rated))
-        touch = users.update().where(matching(users, project), raters)
-        connection.execute(touch.values(version=project.version))
-        _delete_where(connection, project, table, rated)
-    _stamp(connection, project, "items_version", "items_deleted")
+    for table in (TABLES[kind] for kind in project.tables if TABLES[kind] in tables.ACTIVITY):
+        rated = table.delete().where(matching(table, project, item=item))
+        raters = connection.scalars(rated.returning(table.c.user)).all()
+        _count(connection, project, table, -len(raters))
+        _upsert(
+            connection, project, users, pl.Series("user", raters, pl.String).unique().to_frame()
+        )
+    gone = {"project": project.number, "version": project.version, "item": stored_id(item)}
+    connection.execute(tables.deleted_items.insert(), gone)
+    _stamp(connection, project, "items_version")
 
 
 def delete_users(connection: sa.Connection, project_id: str, ids: list[str]) -> int:
@@ -195,7 +203,9 @@ def _delete_where(connection: sa.Connection, project: Project, table: sa.Table, 
 
 def _count(connection: sa.Connection, project: Project, table: sa.Table, added: int) -> None:
     if added and table in _COUNTERS:
-        connection.execute(_COUNTERS[table], {"counted": project.number, "added": added})
+        connection.execute(_COUNTERS[table], {"touched": project.number, "added": added})
+        if added < 0:
+            _stamp(connection, project, "last_deletion")
 
 
 def _put_members(
@@ -203,14 +213,14 @@ def _put_members(
 ) -> tuple[int, int]:
     """Write the users or items that are new or changed, and count both."""
     frame = frame.with_columns(with_spellings(frame.to_series()))
-    ids, own = frame.to_series(), matching(table, project)
-    query = sa.select(*table.c[tuple(frame.columns)]).where(own)
-    stored = {
-        row[0]: row for row in rows_among(connection, query, table.c[ids.name], ids.to_list())
-    }
+    ids, query = frame.to_series(), _stored_members(table, *frame.columns)
+    found = for_ids(connection, query, ids.to_list(), number=project.number)
+    # The garbage collector, which stops every thread, soon learns to pass over plain tuples.
+    stored = {row[0]: tuple(row) for row in found}
     is_stored = ids.is_in(list(stored))
-    updates = (_updated(stored[row[0]], row) for row in frame.filter(is_stored).iter_rows())
-    changed = [row for row in updates if row != tuple(stored[row[0]])]
+    given = frame.filter(is_stored).iter_rows(named=True)
+    updates = (_updated(stored[row[ids.name]], row) for row in given)
+    changed = [row for row in updates if row != stored[row[0]]]
     rows = pl.concat([frame.filter(~is_stored), pl.DataFrame(changed, frame.schema, orient="row")])
     _upsert(connection, project, table, rows)
     return len(frame) - len(stored), len(changed)
@@ -221,15 +231,24 @@ def _put_member(
 ) -> str:
     row = row | _members(next(iter(row)), [row])[0]
     key, *others = row
-    query = sa.select(*table.c[tuple(row)]).where(matching(table, project, **{key: row[key]}))
-    if stored := connection.execute(query).first():
-        row = dict(zip(row, _updated(stored, tuple(row.values())), strict=True))
+    found = list(
+        for_ids(connection, _stored_members(table, *row), [row[key]], number=project.number)
+    )
+    for stored in found:
+        row = dict(zip(row, _updated(stored, row), strict=True))
         if row == stored._asdict():
             return "ignored"
     stamps = {"project": project.number, "version": project.version}
     with _changing(connection, project, table, [row["attributes"]]):
         insert_rows(connection, table, [stamps | row], _overwriting(others))
-    return "changed" if stored else "new"
+    return "changed" if found else "new"
+
+
+@cache
+def _stored_members(table: sa.Table, *columns: str) -> sa.Select[Any]:
+    """The first of these columns holds the ids."""
+    own = table.c.project == sa.bindparam("number")
+    return sa.select(*table.c[columns]).where(own, is_asked(table.c[columns[0]]))
 
 
 @contextmanager
@@ -255,13 +274,14 @@ def _again(table: sa.Table) -> str:
     return "DO NOTHING" if table is tables.events else _LATEST.format(old=table.name)
 
 
-def _updated(stored: sa.Row[Any], update: tuple[Any, ...]) -> tuple[Any, ...]:
-    given = dict(zip(stored._fields, update, strict=True))
-    given["attributes"] = attributes.merged(stored.attributes, given["attributes"])
+def _updated(stored: Iterable[Any], update: dict[str, Any]) -> tuple[Any, ...]:
+    """`stored` has the columns of `update`, in its order."""
+    kept = dict(zip(update, stored, strict=True))
+    given = update | {"attributes": attributes.merged(kept["attributes"], update["attributes"])}
     # A null reads as its default, so sending that default changes nothing.
     updated = {
         name: old if new is None or (old is None and new == _DEFAULTS.get(name)) else new
-        for (name, new), old in zip(given.items(), stored, strict=True)
+        for (name, new), old in zip(given.items(), kept.values(), strict=True)
     }
     return tuple((updated | {"spelling": given["spelling"]}).values())
 
@@ -279,9 +299,8 @@ def _upsert(
         insert_frame(connection, table, frame.sort(key), constants=constants, on_conflict=update)
 
 
-def _stamp(connection: sa.Connection, project: Project, *columns: str) -> None:
-    touch = projects.update().where(projects.c.number == project.number)
-    connection.execute(touch.values(dict.fromkeys(columns, project.version)))
+def _stamp(connection: sa.Connection, project: Project, column: str) -> None:
+    connection.execute(_STAMPS[column], {"touched": project.number})
 
 
 def _put_ratings(

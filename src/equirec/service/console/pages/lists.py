@@ -10,8 +10,9 @@ from equirec.service.console.visit import Reader, Visit
 from equirec.service.errors import NotFound
 from equirec.service.rows import Label, ListQuery
 from equirec.service.serving import answers
+from equirec.service.store.histories import histories
 from equirec.service.store.ids import stored_id
-from equirec.service.store.reading import activity_of, get_row, list_rows
+from equirec.service.store.reading import get_row, list_rows
 
 _SUGGESTED = 8
 
@@ -47,6 +48,7 @@ def _some_users(visit: Visit) -> list[str]:
 
 def _profile(visit: Visit, user: str) -> dict[str, Any] | None:
     with visit.reading() as (connection, project), suppress(NotFound):
-        rated = activity_of(connection, project, [key := stored_id(user)]).get(key, {})
-        return get_row(connection, project, "users", user=user) | {"ratings": len(rated)}
+        row = get_row(connection, project, "users", user=user)
+        (history,) = histories(connection, project, [stored_id(user)]).values()
+        return row | {"ratings": len(history.items)}
     return None

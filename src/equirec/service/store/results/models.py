@@ -1,5 +1,6 @@
 """A model, stored as one shared file and a row for each user."""
 
+import io
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -42,7 +43,10 @@ def write_model(connection: sa.Connection, run_id: str, model: SplitModel) -> No
 def read_file(connection: sa.Connection, run_id: str) -> bytes:
     """In short steps, during each of which the driver holds the GIL."""
     parts = sa.select(models.c.content).filter_by(run=run_id).order_by(models.c.part)
-    return b"".join(connection.scalars(parts.execution_options(yield_per=2)))
+    file = io.BytesIO()
+    for part in connection.scalars(parts.execution_options(yield_per=2)):
+        file.write(part)
+    return file.getvalue()
 
 
 def read_model(connection: sa.Connection, run_id: str) -> Model:
@@ -50,7 +54,7 @@ def read_model(connection: sa.Connection, run_id: str) -> Model:
     shared, report = read_file(connection, run_id), read_report(connection, run_id)
     assert report
     own = sa.select(*model_users.c["position", "content"]).filter_by(run=run_id)
-    own = own.execution_options(yield_per=1_000)
+    own = own.execution_options(yield_per=500)
     records = {row.position: row.content for row in connection.execute(own)}
     model = cast(Model, put_together(shared, [records[n] for n in sorted(records)], report))
     # Erasing nobody drops the groups that have lost their last member.
@@ -76,9 +80,9 @@ def erase_from_models(
     """`exposed` selects the ids of the runs that may hold these users."""
     kept = connection.scalars(exposed.where(HAS_MODEL)).all()
     theirs = model_users.delete().where(model_users.c.run.in_(kept), model_users.c.user.in_(users))
-    if erased := connection.execute(theirs.returning(*model_users.c["run", "position"])).all():
-        connection.execute(model_gaps.insert(), [row._asdict() for row in erased])
-        changed = runs.update().where(runs.c.id.in_({row.run for row in erased}))
+    erased = read_frame(connection, theirs.returning(*model_users.c["run", "position"]))
+    if insert_frame(connection, model_gaps, erased):
+        changed = runs.update().where(runs.c.id.in_(set(erased["run"])))
         connection.execute(changed.values(revision=runs.c.revision + 1))
 
 

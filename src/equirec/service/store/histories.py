@@ -1,0 +1,62 @@
+"""What is stored of some users, in one query: each write is followed by a list that needs it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+
+from equirec.service.store.among import for_ids, is_asked
+from equirec.service.store.projects import Project
+from equirec.service.store.tables import events, feedback, ratings, users
+
+_SINCE = sa.bindparam("since", type_=sa.BigInteger)
+
+
+@dataclass
+class History:
+    version: int = 0
+    attributes: str | None = None
+    items: dict[str, float] = field(default_factory=dict)
+    """The latest rating or feedback for each item; or the summed counts of its events."""
+
+
+def _theirs(table: sa.Table) -> sa.ColumnElement[bool]:
+    return (table.c.project == sa.bindparam("number")) & is_asked(table.c.user)
+
+
+def _rated(table: sa.Table) -> sa.Select[Any]:
+    own = (table.c.project == users.c.project) & (table.c.user == users.c.user)
+    columns = table.c["user", "version", "item", "rating"]
+    return sa.select(*columns, sa.null()).where(
+        _theirs(users), users.c.version > _SINCE, own, is_asked(table.c.user)
+    )
+
+
+_USERS = sa.select(*users.c["user", "version"], sa.null(), sa.null(), users.c.attributes)
+_USERS = _USERS.where(_theirs(users))
+_EVENTS = (
+    sa.select(events.c.user, sa.null(), events.c.item, sa.func.sum(events.c["count"]), sa.null())
+    .where(_theirs(events), events.c.version > _SINCE)
+    .group_by(events.c.user, events.c.item)
+)
+_QUERIES: dict[str, sa.Executable] = {
+    "ratings": sa.union_all(_USERS, _rated(ratings), _rated(feedback)).order_by("version"),
+    "interactions": sa.union_all(_USERS, _EVENTS),
+}
+
+
+def histories(
+    connection: sa.Connection, project: Project, ids: list[str], since: int = -1
+) -> dict[str, History]:
+    """Of those who exist. Only a user who was written after the version `since` has `items`:
+    all of their ratings, or their events after it.
+    """
+    found: dict[str, History] = {}
+    rows = for_ids(connection, _QUERIES[project.kind], ids, number=project.number, since=since)
+    for user, version, item, value, attributes in rows:
+        history = found.get(user) or found.setdefault(user, History())
+        if item is None:
+            history.version, history.attributes = version, attributes
+        else:
+            history.items[item] = value
+    return found
