@@ -1,6 +1,5 @@
 """Fairness of lists in service: the lists that were live, against the events that then came."""
 
-import json
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -38,6 +37,7 @@ from equirec.service.store.runs import Run, get_run
 from equirec.service.store.tables import live_lists
 
 _BY_ACTIVITY = re.compile(r"(^|\+)(clusters:|(?!50-50)\d+-\d+($|\+))")
+_VARIANTS = ("fair", "base")
 _SEEN_ONLY = (
     "Users saw the fair lists and not the base's, so their events favour the fair ones. Users "
     "without events are not judged, and exposure is that of the lists of those who had some."
@@ -93,6 +93,8 @@ def measure(
         return ListFairness.model_validate(facts)
     judged = events["user", "item", "count", "timestamp"]
     data = read_snapshot(connection, project.id, judged).dataset()
+    events = events.with_columns(item=positions(events["item"], data.item_ids))
+    lists = lists.with_columns(_located(lists[variant], data.item_ids) for variant in _VARIANTS)
     study = _Study(connection, project, data, lists, runs, list(dict.fromkeys(specs)))
     return ListFairness.model_validate(facts | _figures(study, events, period))
 
@@ -147,6 +149,7 @@ class _Study:
     data: Dataset
     """The judged events, with every item."""
     lists: pl.DataFrame
+    """They, and the events, have items as positions in `data`."""
     runs: dict[str, Run]
     specs: list[str]
     notes: dict[str, None] = field(default_factory=lambda: {_SEEN_ONLY: None})
@@ -176,8 +179,8 @@ class _Study:
         owners = shown["member"].to_numpy()
         sizes, firsts = np.bincount(owners), np.unique(owners, return_index=True)[1]
         blocks = {}
-        for variant in ("fair", "base"):
-            lists = self._positions(shown[variant])
+        for variant in _VARIANTS:
+            lists = _padded(shown[variant])
             values = ListJudge(_no_history(by_list), by_list).values(lists)
             means = {name: np.bincount(owners, each) / sizes for name, each in values.items()}
             judge = _OverLists(_no_history(by_member), by_member, groupings, means=means)
@@ -237,7 +240,7 @@ class _Study:
         return Ratings(users, items, np.ones(len(items)), len(items), len(self._items))
 
     def _pairs(self, rows: pl.DataFrame, owner: str) -> Ratings:
-        rows = rows.select(pl.col(owner).cast(pl.Int32), item=positions(rows["item"], self._items))
+        rows = rows.select(pl.col(owner).cast(pl.Int32), "item")
         owners, items = (c.to_numpy(writable=True) for c in rows.unique().sort(owner, "item"))
         return Ratings(owners, items, np.ones(len(items)), int(owners.max()) + 1, len(self._items))
 
@@ -245,14 +248,21 @@ class _Study:
     def _items(self) -> pl.Series:
         return self.data.item_ids
 
-    def _positions(self, texts: pl.Series) -> Ints:
-        """A row of item positions for each list, with -1 for an empty place or a deleted item."""
-        lists = [json.loads(text) for text in texts]
-        lengths = np.array([len(each) for each in lists])
-        found = np.full((len(lists), max(1, lengths.max())), -1, np.int32)
-        listed = pl.Series([item for each in lists for item in each], dtype=pl.String)
-        found[np.arange(found.shape[1]) < lengths[:, None]] = positions(listed, self._items)
-        return found
+
+def _located(texts: pl.Series, known: pl.Series) -> pl.Series:
+    """Stored lists as lists of positions, with -1 for a deleted item."""
+    lists = texts.str.json_decode(pl.List(pl.String))
+    listed = lists.explode().drop_nulls().unique()
+    position = pl.element().replace_strict(listed, positions(listed, known), return_dtype=pl.Int32)
+    return lists.list.eval(position)
+
+
+def _padded(lists: pl.Series) -> Ints:
+    """A row for each list, with -1 for an empty place."""
+    lengths = lists.list.len().to_numpy()
+    found = np.full((len(lists), max(1, lengths.max())), -1, np.int32)
+    found[np.arange(found.shape[1]) < lengths[:, None]] = lists.explode().drop_nulls().to_numpy()
+    return found
 
 
 class _Named(Groups):
