@@ -1,16 +1,18 @@
 """Many callers at once, through two instances on one database."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from threading import Event
 
 from equirec.service import access
-from equirec.service.api import small_writes
+from equirec.service.api import lanes, small_writes
 from equirec.service.app import create_app
 from equirec.service.data import erasure, exports, uploads
 from equirec.service.data.batches import write_together
 from equirec.service.fairness import of_ratings
 from equirec.service.live import held
+from equirec.service.store.projects import get_project
 from tests.service.support import (
     MUSIC,
     PATIENCE,
@@ -177,3 +179,25 @@ def test_instances_that_start_together_make_one_schema_and_one_key(database_serv
 
     with new_database(database_server, tmp_path) as url, ThreadPoolExecutor(3) as pool:
         assert len([key for key in pool.map(boot, range(3)) if key]) == 1
+
+
+def test_a_reading_is_of_one_snapshot(music):
+    service = music.app.state.service
+    with service.reading("music") as (connection, before):
+        ok(music.post(f"{MUSIC}/users", json=[{"user": "late"}]))
+        assert get_project(connection, "music") == before != service.project("music")
+
+
+def test_projects_take_turns_on_the_loop_and_a_job_fails_alone(monkeypatch):
+    async def ask():
+        shared, jobs = lanes.Lanes(), [("big", n) for n in range(3)] + [("small", 0)]
+        asked = [shared.on_loop("big", lambda: 1 / 0)]
+        asked += [shared.on_loop(job[0], partial(done.append, job)) for job in jobs]
+        asked.pop(2).cancel()
+        return await asyncio.gather(*asked, return_exceptions=True)
+
+    done = []
+    monkeypatch.setattr(lanes, "_SECONDS_A_ROUND", 0)
+    failure, *others = asyncio.run(ask())
+    assert (type(failure), others) == (ZeroDivisionError, [None] * 3)
+    assert done == [("small", 0), ("big", 0), ("big", 2)]

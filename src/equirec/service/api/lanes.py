@@ -4,13 +4,17 @@ A request waits for its turn on the event loop, where it holds neither.
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, nullcontext
-from typing import Literal
+from typing import Any, Literal, TypeVar
 from weakref import WeakValueDictionary
 
 from anyio import Semaphore, to_thread
+
+from equirec.service.errors import FAILURES
 
 Lane = Literal["serving", "reading", "writing"]
 
@@ -20,18 +24,47 @@ _THREADS = 200
 _AT_ONCE_IN_A_PROJECT = 3
 _READING_IN_ALL = 7
 """Exports and live fairness can be slow. Half of the readers' connections stay free for serving."""
+_SECONDS_A_ROUND = 0.004
+
+Result = TypeVar("Result")
+_Jobs = deque[tuple[Callable[[], Any], asyncio.Future[Any]]]
 
 
 class Lanes:
     def __init__(self) -> None:
         self._lanes: WeakValueDictionary[tuple[str, Lane], Semaphore] = WeakValueDictionary()
         self._reading = Semaphore(_READING_IN_ALL)
+        self._jobs: dict[str, _Jobs] = {}
 
     @asynccontextmanager
     async def turn(self, project_id: str, lane: Lane) -> AsyncIterator[None]:
         own = self._lanes.setdefault((project_id, lane), Semaphore(_AT_ONCE_IN_A_PROJECT))
         async with own, self._reading if lane == "reading" else nullcontext():
             yield
+
+    def on_loop(self, project_id: str, job: Callable[[], Result]) -> asyncio.Future[Result]:
+        """For a job too short to be worth a thread. A project gets only so much of each round."""
+        loop = asyncio.get_running_loop()
+        if project_id not in self._jobs:
+            self._jobs[project_id] = deque()
+            loop.call_soon(self._do_some, project_id)
+        self._jobs[project_id].append((job, outcome := loop.create_future()))
+        return outcome
+
+    def _do_some(self, project_id: str) -> None:
+        jobs, until = self._jobs[project_id], time.perf_counter() + _SECONDS_A_ROUND
+        while jobs:
+            job, outcome = jobs.popleft()
+            if outcome.done():  # Its caller has left.
+                continue
+            try:
+                outcome.set_result(job())
+            except FAILURES as error:
+                outcome.set_exception(error)
+            if jobs and time.perf_counter() >= until:
+                asyncio.get_running_loop().call_soon(self._do_some, project_id)
+                return
+        del self._jobs[project_id]
 
 
 def lane_of(role: str, method: str) -> Lane:

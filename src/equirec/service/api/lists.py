@@ -7,7 +7,7 @@ One lookup in the database says whether the key, the model and a remembered repl
 import asyncio
 import time
 from collections import OrderedDict
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -33,7 +33,7 @@ PATH = "/v1/projects/{project}/users/{user:id}/recommendations"
 _QUERY = TypeAdapter(ListQuery)
 _REPLIES_HELD = 20_000
 _LONGEST_HELD = 4_000
-_INLINE_SECONDS = 0.002
+_INLINE_SECONDS = 0.005
 
 
 class ListsFirst:
@@ -78,12 +78,13 @@ async def answer(request: Request) -> Response:
         news = await asyncio.to_thread(answers.read_news_for, service, live, user)
         if news.version is not None:
             _remember(live.news, (user, news.version), news)
+    make = partial(_from_model, live, user, news, query)
     if live.list_seconds < _INLINE_SECONDS:
-        served = _from_model(live, user, news, query)
+        served = await state.lanes.on_loop(project_id, make)
     else:
         # More threads would only fight for the GIL.
         async with state.lanes.turn(project_id, "serving"):
-            served = await asyncio.to_thread(_from_model, live, user, news, query)
+            served = await asyncio.to_thread(make)
     reply = served.to_json(with_base)
     # Someone with no row has no version: nothing would tell when their reply went stale.
     if version is not None and len(reply) + len(query_text) <= _LONGEST_HELD:
@@ -120,5 +121,6 @@ def _from_model(live: Live, user: str, news: answers.News, query: ListQuery) -> 
     """Timed, since a quick list is best made on the event loop, and a slow one must not be."""
     started = time.thread_time()
     rows = answers.list_from(live, answers.view_of(live, user, news), query)
-    live.list_seconds = (live.list_seconds + time.thread_time() - started) / 2
+    # Over several lists, or one that is a little slow would send its followers to threads.
+    live.list_seconds += (time.thread_time() - started - live.list_seconds) / 8
     return answers.Served(rows, live.run.id)
