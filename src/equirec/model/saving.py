@@ -5,6 +5,7 @@ import json
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -13,7 +14,7 @@ from equirec.errors import InputError
 from equirec.recommenders.base import Recommender
 from equirec.recommenders.own import OwnRecommender
 from equirec.report.result import Report
-from equirec.storage.archive import MODEL_FILE, pack, refusing_damage, unpack
+from equirec.storage.archive import MODEL_FILE, pack, refusing_damage, unpack, write_archive
 from equirec.storage.folder import Content, write_files
 from equirec.storage.records import join, split
 from equirec.storage.schema import check_content
@@ -55,7 +56,8 @@ class Stored(ABC):
             ...     model.save(folder)
             ...     same = equirec.FairRecommender.load(folder)
         """
-        write_files(folder, {**self._reports(), **(also or {}), MODEL_FILE: self.to_bytes()})
+        model = partial(write_archive, self._content())
+        write_files(folder, {**self._reports(), **(also or {}), MODEL_FILE: model})
 
     @classmethod
     def from_bytes(cls, data: bytes, *, recommender: RecommenderLike | None = None) -> Self:

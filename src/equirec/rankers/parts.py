@@ -10,7 +10,7 @@ from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.parallel import map_blocks
 from equirec.compute.ranking.shortlist import Barred
 from equirec.compute.ranking.signals import Entries, Sources, Tastes, complete, propose
-from equirec.compute.ranking.sparse import largest_products, take_rows
+from equirec.compute.ranking.sparse import column_sums, largest_products, take_rows
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
@@ -176,7 +176,7 @@ def _traits(pairs: Ratings, close: Similarities) -> Floats:
     """For each item, the logs of its n_i, of its summed similarity as a neighbour of others, and
     of how active its users are. Each is measured from its mean over the pairs."""
     counts = pairs.item_counts
-    weight = np.bincount(close.items, close.values, pairs.n_items)
+    weight = column_sums(close.rows, pairs.n_items)
     activity = np.bincount(
         pairs.items, np.log(pairs.user_counts.clip(1)).repeat(pairs.user_counts), pairs.n_items
     )

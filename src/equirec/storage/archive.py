@@ -33,6 +33,12 @@ _HOMES = (
 
 
 def pack(content: dict[str, Any]) -> bytes:
+    """What `write_archive` writes."""
+    write_archive(content, buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def write_archive(content: dict[str, Any], file: IO[bytes]) -> None:
     """Equal content gives equal bytes. An array that several parts share is stored once."""
     arrays: dict[int, tuple[str, Any]] = {}
 
@@ -53,13 +59,11 @@ def pack(content: dict[str, Any]) -> bytes:
         raise InputError(f"A {type(value).__name__} cannot be saved: mark that class @storable.")
 
     manifest = {"format": FORMAT, "equirec": __version__, "content": encode(content)}
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest))
         for name, array in arrays.values():
             with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
                 np.save(member, array, allow_pickle=False)
-    return buffer.getvalue()
 
 
 def unpack(file: IO[bytes], label: str) -> dict[str, Any]:

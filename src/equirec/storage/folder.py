@@ -5,15 +5,15 @@ import os
 import signal
 import tempfile
 import threading
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from equirec.errors import InputError
 
-Content = bytes | str | Generator[bytes, None, None]
-"""A file's bytes or text, or its pieces as they are made."""
+Content = bytes | str | Generator[bytes, None, None] | Callable[[BinaryIO], None]
+"""A file's bytes or text, its pieces as they are made, or a function that writes it."""
 
 
 def require_writable(folder: str | os.PathLike[str]) -> None:
@@ -39,6 +39,8 @@ def write_files(folder: str | os.PathLike[str], files: Mapping[str, Content]) ->
             with Path(staging, name).open("wb") as file:
                 if isinstance(content, str | bytes):
                     file.write(content.encode() if isinstance(content, str) else content)
+                elif callable(content):
+                    content(file)
                 elif not _write_pieces(file, content, signals):
                     return
                 file.flush()

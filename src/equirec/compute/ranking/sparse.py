@@ -58,6 +58,15 @@ def given_products(left: Rows, right: Rows, n_columns: int, starts: Ints, column
 
 
 @kernel
+def column_sums(rows: Rows, n_columns: int) -> Floats:
+    """As `np.bincount`, which would first copy both arrays at twice their size."""
+    sums = np.zeros(n_columns)
+    for entry in range(np.uint64(len(rows.columns))):
+        sums[np.uint32(rows.columns[entry])] += rows.values[entry]
+    return sums
+
+
+@kernel
 def row_entries(starts: Ints, chosen: Ints) -> tuple[Ints, Ints]:
     """The starts of the chosen rows when they stand end to end, and their entries."""
     edges = np.zeros(len(chosen) + 1, np.int64)
