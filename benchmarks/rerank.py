@@ -1,4 +1,4 @@
-"""Fair lists: python -m benchmarks.rerank [results|prices|scale|latency]..."""
+"""Fair lists: python -m benchmarks.rerank [results|uneven|prices|scale|latency]..."""
 
 import json
 import os
@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from benchmarks.peers.provider_shares import LENGTH, figures
 from benchmarks.support import data_folder, duration, print_table, time_command
 from equirec.data.synthetic import synthetic
 from equirec.mitigation.reranking.market import Market
+from tests.model.rerank_cases import uneven_tastes
 
 SHARES = (0.1, 0.25)
 
@@ -165,6 +167,26 @@ def _priced(scores: np.ndarray, owners: np.ndarray, strength: float) -> np.ndarr
     return market.gather(listed, market.solve(np.full(len(scores), strength)).entries)
 
 
+def uneven() -> None:
+    """Synthetic users, of whom two thirds have clearer tastes, which the blend finds."""
+    rows = []
+    for base, users in product(("popular", "item-knn", "implicit-als"), (300, 3_000)):
+        found = []
+        for seed, clarity in product(range(10, 20), (0.4, 0.8)):
+            model = equirec.FairRecommender(base, group="team", providers="seller")
+            blocks = model.fit(uneven_tastes(users, seed, clarity)).report["held_out"].values()
+            found.append(
+                [(b["groupings"]["team"]["gap"]["percent"], b["all"]["ndcg"]) for b in blocks]
+            )
+        gaps, ndcgs = np.mean(found, axis=0).T
+        wider = sum(fair[0] > before[0] + 5 for before, fair, _ in found)
+        figures = "{:.0f}% → {:.0f}% ({:.0f}%)".format(*gaps), "{:.3f} → {:.3f}".format(*ndcgs)
+        rows.append([f"`{base}`", f"{users:,}", *figures, f"{wider} of {len(found)}"])
+    print_table(
+        ["Base", "Users", "Gap: base → fair (best)", "NDCG@10", "Over 5 points wider"], rows
+    )
+
+
 def prices() -> None:
     if not Path(os.environ.get("EQUIREC_TEST_DATA", ""), "complete-journey").is_dir():
         print("There is no complete-journey/, so the re-rankers are left out.", file=sys.stderr)
@@ -253,7 +275,7 @@ def latency() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (results, prices, scale, latency)}
+    parts = {part.__name__: part for part in (results, uneven, prices, scale, latency)}
     if set(sys.argv[1:]) - parts.keys():
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

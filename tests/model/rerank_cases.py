@@ -68,6 +68,37 @@ def trained(**options):
     return equirec.FairRecommender(**{"providers": "seller"} | options).fit(dataset())
 
 
+def uneven_tables(users=600, seed=1, clarity=0.4):
+    """Team `b` has clear tastes, which the blend finds. No seller is short enough to cost it."""
+    random, is_b = np.random.default_rng(seed), np.arange(users) % 3 > 0
+    tastes = random.normal(size=(users, 3)) * np.where(is_b, 1.2, clarity)[:, None]
+    scores = tastes @ random.normal(size=(3, ITEMS)) - np.log(np.arange(ITEMS) + 8)
+    chosen = np.argsort(-scores - random.gumbel(size=scores.shape))[:, :25]
+    plays = {"user": np.arange(users).repeat(25), "item": random.permuted(chosen, axis=1).ravel()}
+    return pl.DataFrame(plays), {
+        "users": {"user": np.arange(users), "team": np.where(is_b, "b", "a")},
+        "items": tables()["items"].with_columns(seller=np.digitize(np.arange(ITEMS), [30, 80])),
+    }
+
+
+def uneven_tastes(*settings):
+    plays, members = uneven_tables(*settings)
+    return equirec.load(plays, **members)
+
+
+@cache
+def anchored(job, **options):
+    """The base lists what is popular."""
+    options |= {"group": "team", "providers": "seller"}
+    if job == "run":
+        return equirec.FairRecommender("popular", **options).fit(uneven_tastes())
+    plays, members = uneven_tables()
+    is_later = pl.int_range(pl.len()) % 5 == 0
+    past = {"history": plays.filter(~is_later), "feedback": plays.filter(is_later)}
+    candidates = equirec.Popular().fit(past["history"]).recommend(n=100)["user", "item", "rank"]
+    return equirec.rerank(candidates, **past, **members, **options)
+
+
 def plain_shortfall(lists, history, items):
     shown = (
         lists.join(items, "item").group_by("seller").agg(w=(1 / (pl.col("rank") + 1).log(2)).sum())

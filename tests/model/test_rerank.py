@@ -15,12 +15,14 @@ from equirec.progress import silent
 from equirec.reading.lists import load_lists
 from tests.model.rerank_cases import (
     USERS,
+    anchored,
     dataset,
     figures,
     plain_shortfall,
     reranked,
     tables,
     trained,
+    uneven_tastes,
 )
 
 TABLES = tables()
@@ -227,26 +229,31 @@ def test_an_option_of_the_other_kind_of_data_is_refused(options, is_ratings, mes
         equirec.FairRecommender(**options).fit(equirec.sample() if is_ratings else dataset())
 
 
-def test_the_base_is_kept_where_the_blend_would_widen_the_gap():
-    """The north has clear tastes, which the blend finds. No provider is short enough to cost it."""
-    random, is_north = np.random.default_rng(1), np.arange(600) % 3 > 0
-    tastes = random.normal(size=(600, 3)) * np.where(is_north, 1.2, 0.4)[:, None]
-    scores = tastes @ random.normal(size=(3, 150)) - np.log(np.arange(150) + 8)
-    chosen = np.argsort(-scores - random.gumbel(size=scores.shape))[:, :25]
-    data = equirec.load(
-        {"user": np.arange(600).repeat(25), "item": chosen.ravel()},
-        users={"user": np.arange(600), "region": np.where(is_north, "north", "south")},
-        items={"item": np.arange(150), "seller": np.digitize(np.arange(150), [30, 80])},
-    )
-    options = {"group": "region", "providers": "seller"}
-    fair, accurate = (
-        equirec.FairRecommender("item-knn", objective=objective, **options).fit(data).report
-        for objective in ("fairness", "accuracy")
-    )
-
-    def gap(report, variant):
-        return report["held_out"][variant]["groupings"]["region"]["gap"]["percent"]
-
+@pytest.mark.parametrize("job", ["run", "rerank"])
+def test_anchors_close_a_gap_that_the_blend_would_widen(job):
+    fair, accurate = (anchored(job, objective=each).report for each in ("fairness", "accuracy"))
     assert gap(accurate, "fair") > gap(accurate, "base") + 15
-    assert gap(fair, "fair") < gap(fair, "base") + 3
-    assert "would widen the gap" in " ".join(fair.page().summary)
+    assert gap(fair, "fair") < gap(fair, "base") / 3
+    changes = fair["held_out"]["fair"]["groupings"]["team"]["baseline"]["groups"]
+    assert min(group["change"] for group in changes.values()) > 10
+    anchors = fair["reranking"]["anchors"]["team"]
+    assert anchors["b"] > anchors["a"] == 0
+    assert 'Lists in "b" are held nearer to the base' in " ".join(fair.page().summary)
+    assert "anchors" not in accurate["reranking"]
+
+
+def test_a_group_that_the_blend_serves_worse_keeps_the_base():
+    model = equirec.FairRecommender(group="team", providers="seller").fit(uneven_tastes(3000))
+    assert model.report["reranking"]["anchors"]["team"]["a"] > 0
+    lists = (model.recommend(range(0, 3000, 3), fair=fair)["item"] for fair in (True, False))
+    assert next(lists).equals(next(lists))
+
+
+def test_large_data_is_judged_with_its_anchors(monkeypatch):
+    monkeypatch.setattr("equirec.mitigation.reranking.trial.USERS_TO_CHOOSE_ON", 500)
+    report = anchored.__wrapped__("run").report
+    assert gap(report, "fair") < gap(report, "base") / 2 < gap(report, "best") / 3
+
+
+def gap(report, variant):
+    return report["held_out"][variant]["groupings"]["team"]["gap"]["percent"]

@@ -6,7 +6,7 @@ import pytest
 import equirec
 from equirec import FairRecommender, InputError, Reranker
 from equirec.model.saving import Saveable
-from tests.model.rerank_cases import dataset, reranked, tables, trained
+from tests.model.rerank_cases import anchored, dataset, reranked, tables, trained
 
 TABLES = tables()
 OFFERED = TABLES["candidates"].filter(user=7)
@@ -14,6 +14,8 @@ MODELS = {
     "rerank": lambda: reranked(group="team"),
     "no feedback": lambda: reranked("feedback", max_harm=10),
     "run": lambda: trained(group=("team", "coin"), spend=30),
+    "anchored run": lambda: anchored("run"),
+    "anchored rerank": lambda: anchored("rerank"),
 }
 
 

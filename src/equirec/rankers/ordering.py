@@ -85,6 +85,11 @@ def permitted(lists: RankedLists, barred: Barred, is_open: Mask) -> Mask:
     return _permitted(lists.starts, lists.items, barred, is_open)
 
 
+def entries_in(lists: RankedLists, other: RankedLists, n_items: int) -> Ints:
+    """For each entry, the entry of `other` with the same row and item, or -1."""
+    return _entries_in(lists.starts, lists.items, other.starts, other.items, n_items)
+
+
 def _gathered(lists: RankedLists, starts: Ints, entries: Ints) -> RankedLists:
     scores = None if lists.scores is None else lists.scores[entries]
     return RankedLists(starts, lists.items[entries], scores)
@@ -123,3 +128,15 @@ def _permitted(starts: Ints, items: Ints, barred: Barred, is_open: Mask) -> Mask
         for item in barred.items[barred.first[row] : barred.last[row]]:
             is_free[item] = is_open[item]
     return kept
+
+
+@kernel
+def _entries_in(starts: Ints, items: Ints, edges: Ints, others: Ints, n_items: int) -> Ints:
+    found, after = np.empty(len(items), np.int64), np.zeros(n_items, np.int64)
+    for row in range(len(starts) - 1):
+        for entry in range(edges[row], edges[row + 1]):
+            after[others[entry]] = entry + 1
+        for entry in range(starts[row], starts[row + 1]):
+            # What an earlier row has left is no entry of this one.
+            found[entry] = after[items[entry]] - 1 if after[items[entry]] > edges[row] else -1
+    return found

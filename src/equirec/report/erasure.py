@@ -62,8 +62,8 @@ def _reranking_without_small(document: Figures) -> Any:
         for groupings in blocks:
             groupings[spec] = strip(groupings[spec])
         for chosen in (kept["reranking"], *kept["reranking"]["halves"]):
-            strengths = chosen["strengths"][spec]
-            chosen["strengths"][spec] = {n: s for n, s in strengths.items() if n not in small}
+            for settings in filter(None, map(chosen.get, ("strengths", "anchors"))):
+                settings[spec] = {n: each for n, each in settings[spec].items() if n not in small}
         if not all(groupings[spec]["gap"] for groupings in blocks):
             kept["verdicts"].pop(spec, None)
     return kept

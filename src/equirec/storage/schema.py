@@ -57,7 +57,8 @@ SHAPES = {
     "Offers": "starts:i8[users+1] items:i4[entries] scores:f8[entries]",
     "Rescored": "usual:f8[ranks] weights:f4[3,16]",
     "Widened": "weights:f4[3,16]",
-    "Pricing": "strengths:f8[groups+1] codes:i4[users] prices:f8[items+1] eases:f8[users]",
+    "Pricing": "strengths:f8[groups+1] codes:i4[users] prices:f8[items+1] eases:f8[users] "
+    "anchors:f8[groups+1]",
     "Perturbation": "streams:i8[users] reaches:f8[users]",
 }
 """`field:dtype[sizes]` for an array; `field[size]` for a sequence's length or a number's value.

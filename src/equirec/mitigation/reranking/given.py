@@ -60,7 +60,7 @@ def _scores(scorer: ListScorer, users: Ints, lists: RankedLists) -> tuple[Floats
     if isinstance(ranker, Rescored):
         scores = ranker.score(users, lists)
         if scorer.adjustment is not None:
-            scores = scorer.adjustment.apply(users[rows], lists.items, scores)
+            scores = scorer.adjustment.rescore(ranker, users, lists.scored(scores))
         return scores, ~ranker.has_evidence(users, lists)
     # What the model has no evidence on follows the rest, by popularity.
     scores, lowest = scorer.score(users[rows], lists.items), np.ones(len(users))

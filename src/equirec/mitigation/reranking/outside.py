@@ -5,6 +5,8 @@ import numpy as np
 from equirec.arrays import Floats, Ints
 from equirec.compute.compiled import kernel
 from equirec.data.ranked import RankedLists
+from equirec.measures.exposure import slot_worths
+from equirec.rankers.ordering import places_of
 
 _NONE = np.empty(0)
 
@@ -16,6 +18,11 @@ def scaled_scores(lists: RankedLists, usual: Floats = _NONE) -> Floats:
     that falls as the slots' worths do. Without it, such a row is NaN.
     """
     return _scaled(lists.starts, _scores_of(lists), usual)
+
+
+def place_worths(lists: RankedLists) -> Floats:
+    """The worth of each entry's place in its row."""
+    return slot_worths(lists.lengths.max(initial=0))[places_of(lists)]
 
 
 def outside_signals(lists: RankedLists) -> Floats:

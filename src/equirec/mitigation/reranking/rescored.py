@@ -13,7 +13,7 @@ from equirec.data.ranked import RankedLists
 from equirec.measures.exposure import slot_worths
 from equirec.measures.losses import mean_by
 from equirec.mitigation.reranking.offers import Offers
-from equirec.mitigation.reranking.outside import outside_signals, scaled_scores
+from equirec.mitigation.reranking.outside import outside_signals, place_worths, scaled_scores
 from equirec.rankers.candidates import USUAL_WEIGHTS, Candidates
 from equirec.rankers.ordering import best_first, filtered, places_of, rows_of
 from equirec.rankers.parts import Parts
@@ -71,6 +71,9 @@ class Rescored(Ranker):
             return scaled_scores(lists.scored(None), np.ones(1))
         return scaled_scores(lists, self.usual)
 
+    def base_worths(self, users: Ints, lists: RankedLists) -> Floats:
+        return place_worths(lists)
+
     def has_evidence(self, users: Ints, lists: RankedLists) -> Mask:
         """Which entries have a history of both their user and their item, where one is used."""
         if self.parts is None:
@@ -112,7 +115,7 @@ def _with_new(lists: RankedLists, known: Mask, chances: RankedLists) -> Floats:
     """A score for each entry. One that the blend knows nothing of keeps its outside place."""
     if known.all():
         return np.asarray(chances.scores)
-    rows, worths = rows_of(lists), slot_worths(lists.lengths.max())[places_of(lists)]
+    rows, worths = rows_of(lists), place_worths(lists)
     scores = np.exp(2 * RANK_ALONE[0, OUTSIDE] * worths)
     scores /= np.bincount(rows, scores)[rows]
     ordered = best_first(chances, int(chances.lengths.max()) or 1)

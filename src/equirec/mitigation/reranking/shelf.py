@@ -14,16 +14,18 @@ from equirec.data.ranked import RankedLists
 from equirec.groups.providers import Providers
 from equirec.measures.exposure import exposure, shortfall, slot_worths
 from equirec.mitigation.reranking.market import Market, Solution
-from equirec.mitigation.reranking.pricing import Pricing
+from equirec.mitigation.reranking.pricing import Anchorable, Pricing, anchored
 from equirec.rankers.candidates import Candidates
 from equirec.rankers.ordering import filtered
 from equirec.rankers.ranker import in_blocks
 
 GRID = np.append(2.5 * (np.arange(17) / 16) ** 1.5, [3.2, 4.2, 6, 9])
 """Strengths, as multiples of the median score in a list's last place."""
+ANCHOR_GRID = np.append(0, 2.0 ** np.arange(-1, 13))
+"""Anchors, in the same unit. The last keeps the base's order."""
 
 
-class Blendable(Protocol):
+class Blendable(Anchorable, Protocol):
     """Each user's candidates, which the blend's weights turn into chances."""
 
     def describe(self, users: Ints) -> Candidates: ...
@@ -35,12 +37,16 @@ class Blendable(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Shelf:
-    """A market with its candidates' items. A user who has none there gets their row of `base`."""
+    """A market with its candidates' items. A user who has none there gets their row of `base`.
+
+    A shelf that can take anchors has the `worths` of the candidates' places in the base's order.
+    """
 
     market: Market
     items: Ints
     base: Ints
     providers: Providers
+    worths: Floats | None = None
 
     @classmethod
     def of(cls, lists: RankedLists, base: Ints, providers: Providers) -> "Shelf":
@@ -52,6 +58,13 @@ class Shelf:
     def lists(self, entries: Ints) -> Ints:
         return listed_items(self.market.starts, self.items, entries, self.base)
 
+    def anchored(self, anchors: Floats) -> "Shelf":
+        """With each user's anchor in their scores."""
+        assert self.worths is not None
+        each = anchors.repeat(np.diff(self.market.starts))
+        market = replace(self.market, scores=anchored(self.market.scores, each, self.worths))
+        return replace(self, market=market, worths=None)
+
     def shortfall(self, lists: Ints) -> float:
         targets = self.providers.targets
         return shortfall(exposure(lists, self.providers.codes, len(targets)), targets)
@@ -61,21 +74,30 @@ class Shelf:
         fixed, count = self.base[np.diff(self.market.starts) == 0], len(self.providers.targets)
         return self.market.least_shortfall(exposure(fixed, self.providers.codes, count))
 
-    def pricing(self, strengths: Floats, codes: Ints, solution: Solution) -> Pricing:
+    def pricing(
+        self, strengths: Floats, codes: Ints, solution: Solution, anchors: Floats | None = None
+    ) -> Pricing:
         """A new item gets the mean price, so that it is neither favoured nor held back."""
         eases, usual = self.market.eases, (solution.prices[:-1] * self.providers.targets).sum()
         prices = np.append(solution.prices[self.providers.codes], usual)
-        return Pricing(strengths, codes, prices, eases if isinstance(eases, np.ndarray) else None)
+        each = eases if isinstance(eases, np.ndarray) else None
+        return Pricing(strengths, codes, prices, each, anchors)
 
     @cached_property
     def levels(self) -> Floats:
         """The strengths to try."""
-        market, ones = self.market, np.ones(len(self.base))
-        entries = market.unpriced
+        return GRID * self._last_score(self.market.eases)
+
+    @property
+    def anchor_levels(self) -> Floats:
+        return ANCHOR_GRID * self._last_score(1.0)
+
+    def _last_score(self, eases: Floats | float) -> float:
+        market, entries = self.market, self.market.unpriced
         rows = np.flatnonzero(lengths := np.count_nonzero(entries >= 0, axis=1))
         last = market.scores[market.starts[rows] + entries[rows, lengths[rows] - 1]]
-        last = last / (ones * market.eases)[rows]
-        return GRID * max(float(np.median(last)) if len(last) else 0, 1e-12)
+        last = last / (np.ones(len(self.base)) * eases)[rows]
+        return max(float(np.median(last)) if len(last) else 0, 1e-12)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +114,7 @@ class Stock:
         weightings: Sequence[Floats],
         users: Mask | None = None,
         described: Sequence[Candidates] = (),
+        for_anchors: bool = False,
     ) -> list[Shelf]:
         """One for each of the weightings, on which only `users` have candidates and lists.
 
@@ -102,8 +125,9 @@ class Stock:
 
         def scored(found: Candidates) -> tuple[Ints, Ints, Floats]:
             lists, scores = self.source.chances(found, weightings)
+            scores += [self.source.base_worths(found.users, lists)] if for_anchors else []
             table, n = np.array(scores, np.float32), self.base.shape[1]
-            if 2 * n * len(self.providers.targets) * len(found.users) > len(lists):
+            if for_anchors or 2 * n * len(self.providers.targets) * len(found.users) > len(lists):
                 return lists.lengths, lists.items.copy(), table
             # With few providers, most candidates stand behind a whole list of their provider's.
             is_kept, owners = np.zeros(len(lists), np.bool_), all_owners[lists.items]
@@ -122,8 +146,9 @@ class Stock:
         starts = np.append(0, sizes.cumsum())[np.append(0, chosen.cumsum())]
         base = np.where(chosen[:, None], self.base, -1)
         first = Shelf.of(RankedLists(starts, items, table[0]), base, self.providers)
+        worths, table = table[-1] if for_anchors else None, table[: len(weightings)]
         markets = (replace(first.market, scores=row, eases=self.eases) for row in table)
-        return [replace(first, market=market) for market in markets]
+        return [replace(first, market=market, worths=worths) for market in markets]
 
 
 def _owners(providers: Providers) -> Ints:

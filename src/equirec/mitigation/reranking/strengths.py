@@ -17,8 +17,9 @@ from equirec.mitigation.reranking.options import RerankOptions, Rule
 USUAL_SPEND = 50.0
 
 _STANDARD_ERRORS = 1.5
-_CLEAR = 1.645
 _SLACK = 0.25
+# In standard errors. Anchors cost exposure, so a gap that is closing anyway takes more evidence.
+_EXCESS_IF_WIDER, _EXCESS_OTHERWISE = 0.5, 3.0
 _NO_FALL = 0.001
 _PASSES, _CORRECTIONS, _SWEEPS = 2, 8, 200
 
@@ -29,8 +30,6 @@ class Choice(NamedTuple):
     solution: Solution
     rule: Rule
     levelled: tuple[bool, ...]
-    widens: bool = False
-    """Whether these lists clearly widen a gap that they were to level."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +59,8 @@ class Chooser:
         best = current = table[0]
         solution = None
         for done in range(_PASSES):
-            drops = self._drops(best, current, levelled)
-            strengths = np.append(self._strengths(drops, levels, best - table), 0)
+            drops = self._priced_drops(best, current, levelled)
+            strengths = self.settings(drops, levels, best - table)
             start = solution or solutions[int(np.abs(levels - strengths.max()).argmin())]
             solution = self.market.solve(strengths[self.groupings.codes], start, WARM_ROUNDS)
             if done + 1 == _PASSES or not strengths.any():
@@ -70,7 +69,14 @@ class Chooser:
             lists = (self.market.choose(level * everyone, solution.prices) for level in levels)
             table = np.array([self.quality(entries) for entries in lists])
         assert solution is not None
-        # New prices move the drops again, so check what they come to.
+        return self._checked(Choice(strengths, solution, "levelled", levelled), best, drops)
+
+    def above_floors(self, choice: Choice) -> Choice:
+        return self._checked(choice, self._floor, np.zeros(self.groupings.count))
+
+    def _checked(self, choice: Choice, best: Floats, drops: Floats) -> Choice:
+        """New prices move the drops from `best` again, so lower any strength that takes more."""
+        strengths, solution = choice.strengths, choice.solution
         for _ in range(_CORRECTIONS):
             shares = self._affordable(drops, best - self.quality(solution.entries))
             if (shares == 1).all():
@@ -79,9 +85,49 @@ class Chooser:
                 np.where(shares < 1, shares.clip(0.6, 0.96) ** 2, 1), 0
             )
             solution = self.market.solve(strengths[self.groupings.codes], solution, WARM_ROUNDS)
-        fair, pairs = self.quality(solution.entries), zip(self.comparisons, levelled, strict=True)
-        widens = any(has_gap and _widens(each, self.base, fair) for each, has_gap in pairs)
-        return Choice(strengths, solution, "levelled", levelled, widens)
+        return choice._replace(strengths=strengths, solution=solution)
+
+    def excess(self, fair: Floats, levelled: tuple[bool, ...]) -> Floats | None:
+        """What each combination must give up beyond what prices take, or None if that is little.
+
+        No group goes below the base. It keeps the usual margin over that too, unless the margin
+        alone is a larger share than the worst-served group gains, and so would widen the gap.
+        A group that `fair` takes below its floor has an infinite excess.
+        """
+        if not any(levelled):
+            return None
+        gains, over, rooms, bars = fair - self.base, self._over_floor(fair), [], []
+        is_harmed = np.zeros(self.groupings.count, np.bool_)
+        for each in self.comparisons:
+            before, gain = np.nan_to_num([each.means(self.base), each.means(gains)])
+            # Ranked by the sum, since a group that was unlucky under one would seem to gain.
+            worst = _shrunk(each, each.like_for_like(self.base + fair)[0]).argmin()
+            in_step, errors = before * gain[worst] / max(before[worst], 1e-12), _errors(each, gains)
+            rooms.append((gain - np.fmin(_STANDARD_ERRORS * errors, in_step.clip(0))).clip(0))
+            bars.append(errors * np.where(gain > in_step, _EXCESS_IF_WIDER, _EXCESS_OTHERWISE))
+            is_below = each.means(over) < -_SLACK * _errors(each, over)
+            is_harmed |= np.append(is_below, False)[self.groupings.groups_of(each.groups)]
+        drops = self._drops(fair, fair, levelled, rooms)
+        by_user = np.append(drops, 0)[self.groupings.codes]
+        pairs = zip(self.comparisons, bars, strict=True)
+        if is_harmed.any() or any((each.means(by_user) > bar).any() for each, bar in pairs):
+            return np.where(is_harmed, np.inf, drops)
+        return None
+
+    def settings(self, wanted: Floats, levels: Floats, drops: Floats) -> Floats:
+        """Where each combination's curve, shrunk towards everyone's, reaches the drop wanted.
+
+        `drops` has a row for each of `levels`. A last 0 is for the users in no group.
+        """
+        codes, count = self.groupings.codes, self.groupings.count
+        weights = 1.0 * ~np.isnan(drops[0])
+        trust = _trust(drops[len(levels) // 2], weights, codes, count)[:, None]
+        own = np.nan_to_num([group_losses(row, weights, codes, count) for row in drops]).T
+        curves = np.maximum.accumulate(
+            trust * own + (1 - trust) * np.nanmean(drops, axis=1), axis=1
+        )
+        found = [np.interp(drop, curve, levels) for drop, curve in zip(wanted, curves, strict=True)]
+        return np.append(np.where(wanted > 0, found, 0), 0)
 
     def _affordable(self, wanted: Floats, drops: Floats) -> Floats:
         """For each combination: 1, or what was wanted as a share of what its group lost."""
@@ -124,25 +170,38 @@ class Chooser:
             return within(USUAL_SPEND), "spend"
         return holding, "hold"
 
-    def _over_floor(self, values: Floats) -> Floats:
-        return values - self.base * (1 - (self.options.max_harm or 0) / 100)
+    @property
+    def _floor(self) -> Floats:
+        return self.base * (1 - (self.options.max_harm or 0) / 100)
 
-    def _drops(self, best: Floats, current: Floats, levelled: tuple[bool, ...]) -> Floats:
-        """How much of its value under `best` each combination gives up."""
-        gains, counted = self._over_floor(best), ~np.isnan(best)
-        sizes = np.bincount(self.groupings.codes[counted] + 1, minlength=self.groupings.count + 1)
-        every, unequal, spare = [], [], np.inf
-        for comparison, has_gap in zip(self.comparisons, levelled, strict=True):
-            groups = comparison.groups
-            gain = _shrunk(comparison, gains)
-            room = np.nan_to_num(gain - _STANDARD_ERRORS * _errors(comparison, gains)).clip(0)
-            every.append(_Grouping(self.groupings.groups_of(groups), sizes[1:], room))
+    def _over_floor(self, values: Floats) -> Floats:
+        return values - self._floor
+
+    def _priced_drops(self, best: Floats, current: Floats, levelled: tuple[bool, ...]) -> Floats:
+        """How much of its value under `best` each combination spends on exposure."""
+        gains, rooms, spare = self._over_floor(best), [], np.inf
+        for each, has_gap in zip(self.comparisons, levelled, strict=True):
+            gain = _shrunk(each, gains)
+            rooms.append(np.nan_to_num(gain - _STANDARD_ERRORS * _errors(each, gains)).clip(0))
             if has_gap:
-                # A drop changes what activity explains, so start from the lists as they stand.
-                adjusted = comparison.like_for_like(current)[0] + (best - current)
-                values = _shrunk(comparison, adjusted)
-                unequal.append((every[-1], values))
-                spare = min(spare, max(gain[values.argmin()], 0))
+                spare = min(spare, max(gain[_level(each, best, current).argmin()], 0))
+        return self._drops(best, current, levelled, rooms, (self.options.spend or 0) / 100 * spare)
+
+    def _drops(
+        self,
+        best: Floats,
+        current: Floats,
+        levelled: tuple[bool, ...],
+        rooms: list[Floats],
+        further: float = 0,
+    ) -> Floats:
+        """What levels the groups, and `further` for everyone, within each grouping's `rooms`."""
+        codes, every, unequal = self.groupings.codes[~np.isnan(best)], [], []
+        sizes = np.bincount(codes + 1, minlength=self.groupings.count + 1)[1:]
+        for each, has_gap, room in zip(self.comparisons, levelled, rooms, strict=True):
+            every.append(_Grouping(self.groupings.groups_of(each.groups), sizes, room))
+            if has_gap:
+                unequal.append((every[-1], _level(each, best, current)))
 
         def allowed(drops: Floats) -> Floats:
             for grouping in every:
@@ -156,19 +215,7 @@ class Chooser:
         for _ in range(_SWEEPS * (len(unequal) > 1)):
             excess = sum(each.excess(values - each.means(drops)) for each, values in unequal)
             drops = allowed((drops + excess / len(unequal)).clip(0))
-        return allowed(drops + (self.options.spend or 0) / 100 * spare)
-
-    def _strengths(self, wanted: Floats, levels: Floats, drops: Floats) -> Floats:
-        """Where each combination's curve, shrunk towards everyone's, reaches the drop wanted."""
-        codes, count = self.groupings.codes, self.groupings.count
-        weights = 1.0 * ~np.isnan(drops[0])
-        trust = _trust(drops[len(levels) // 2], weights, codes, count)[:, None]
-        own = np.nan_to_num([group_losses(row, weights, codes, count) for row in drops]).T
-        curves = np.maximum.accumulate(
-            trust * own + (1 - trust) * np.nanmean(drops, axis=1), axis=1
-        )
-        found = [np.interp(drop, curve, levels) for drop, curve in zip(wanted, curves, strict=True)]
-        return np.where(wanted > 0, found, 0)
+        return allowed(drops + further)
 
 
 class _Grouping(NamedTuple):
@@ -202,19 +249,12 @@ def _differ(comparison: Comparison, values: Floats) -> bool:
     return heterogeneity(adjusted, comparison.weights, groups.codes, len(groups.names)).is_evident
 
 
-def _widens(comparison: Comparison, base: Floats, fair: Floats) -> bool:
-    """Whether the best-served group gains a clearly larger share than the worst-served.
+def _level(comparison: Comparison, best: Floats, current: Floats) -> Floats:
+    """Each group's value under `best`, like for like.
 
-    Prices are all that holds a group back, and where no provider is short they cost it nothing.
+    A drop changes what activity explains, so it starts from the lists as they stand.
     """
-    # Ranked by the sum, since a group that was unlucky under one of them would seem to gain.
-    levels = _shrunk(comparison, comparison.like_for_like(base + fair)[0])
-    pair = [levels.argmin(), levels.argmax()]
-    before = comparison.means(base)[pair]
-    if not (before > 0).all():
-        return False
-    worst, best = comparison.means(fair - base)[pair] / before
-    return bool(best - worst > _CLEAR * np.hypot(*_errors(comparison, fair - base)[pair] / before))
+    return _shrunk(comparison, comparison.like_for_like(current)[0] + (best - current))
 
 
 def _errors(comparison: Comparison, values: Floats) -> Floats:

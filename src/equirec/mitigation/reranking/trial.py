@@ -1,6 +1,7 @@
 """Choosing the weights and strengths, and trying them on users whose feedback had no say."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,12 @@ from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.parallel import map_threads
 from equirec.evaluation.top_n.judge import ListJudge
 from equirec.groups.combinations import Groupings
-from equirec.mitigation.reranking.market import Solution
+from equirec.mitigation.reranking.market import PATH_ROUNDS, Solution
 from equirec.mitigation.reranking.options import RerankOptions, Rule
 from equirec.mitigation.reranking.rescored import RANK_ALONE
 from equirec.mitigation.reranking.shelf import Shelf, Stock
 from equirec.mitigation.reranking.strengths import Choice, Chooser
-from equirec.rankers.candidates import USERS_TO_LEARN_FROM, best_lists, fit_weights
+from equirec.rankers.candidates import USERS_TO_LEARN_FROM, Candidates, best_lists, fit_weights
 from equirec.rankers.ranker import in_blocks
 
 USERS_TO_CHOOSE_ON = 30_000
@@ -40,12 +41,17 @@ class Plan(NamedTuple):
     strengths: Floats
     rule: Rule
     levelled: tuple[bool, ...]
-    blend_widens: bool = False
-    """The base's order is kept, since the blend would widen a gap."""
+    anchors: Floats | None = None
+    """As `strengths`, by combination of groups. None if no group has one."""
 
     @property
     def blends(self) -> bool:
         return self.weights is not None and self.weights is not RANK_ALONE
+
+    def shelf(self, stock: Stock, codes: Ints, users: Mask | None = None) -> Shelf:
+        assert self.weights is not None
+        (shelf,) = stock.shelves([self.weights], users, for_anchors=self.anchors is not None)
+        return shelf if self.anchors is None else shelf.anchored(self.anchors[codes])
 
 
 class Outcome(NamedTuple):
@@ -77,66 +83,118 @@ def try_by_halves(
     order = np.random.default_rng([options.seed, _HALVES, 1]).permutation(np.flatnonzero(listed))
     sample = np.ones(len(listed), np.bool_)
     sample[order[USERS_TO_CHOOSE_ON:]] = False
-    weightings, shelves = _shelves(stock, judge, first, order, sample)
+    weightings, shelves, described = _shelves(stock, judge, first, order, sample)
     judges = [_among(judge, users) for users in (first & sample, ~first & sample, sample)]
 
-    def plan_for(at: int) -> tuple[Plan, Solution, list[Solution]]:
-        choice, path = _choose(shelves[at], judges[at], groupings, options)
-        if widens := choice.widens and weightings[at] is not RANK_ALONE:
-            weightings[at], shelves[at] = RANK_ALONE, stock.shelves([RANK_ALONE], sample)[0]
-            choice, path = _choose(shelves[at], judges[at], groupings, options)
-        plan = Plan(weightings[at], choice.strengths, choice.rule, choice.levelled, widens)
-        return plan, choice.solution, path
+    def choose(at: int) -> _Chosen:
+        choosing = _Choosing(stock, sample, described, judges[at], groupings, options)
+        return choosing.plan(weightings[at], shelves[at])
 
-    plans, solutions, paths = zip(*map_threads(plan_for, range(2)), plan_for(2), strict=True)
-    shelf = shelves[2]
+    *halves, whole = *map_threads(choose, range(2)), choose(2)
 
-    def crossed(on_first: Solution, on_second: Solution) -> Ints:
-        of_first = shelves[1].lists(on_second.entries)
-        return np.where(first[:, None], of_first, shelves[0].lists(on_first.entries))
+    def crossed(by_first: Ints, by_second: Ints) -> Ints:
+        return np.where(first[:, None], by_second, by_first)
+
+    def on_path(step: int) -> Ints:
+        pairs = zip(shelves, halves, strict=False)
+        return crossed(*(shelf.lists(half.path[step].entries) for shelf, half in pairs))
 
     trade_off = []
-    for level, *pair in zip(shelves[2].levels, *paths[:2], strict=False):
-        lists = crossed(*pair)
-        trade_off.append(Point(level, _mean(_quality(judges[2], lists)), shelf.shortfall(lists)))
-    fair, best = crossed(*solutions[:2]), crossed(paths[0][0], paths[1][0])
-    solved = (shelf, solutions[2]) if sample.all() else None
-    if solved is None:
-        shelves.clear()
-        for weights, plan, users in zip(weightings, plans, (~first, first), strict=False):
-            (shelf,) = stock.shelves([weights], users)
-            for lists, share in ((fair, 1), (best, 0)):
-                solution = shelf.market.solve(share * plan.strengths[groupings.codes])
-                lists[users] = shelf.lists(solution.entries)[users]
+    for step, level in enumerate(shelves[2].levels[: min(len(half.path) for half in halves)]):
+        lists = on_path(step)
+        quality = _mean(_quality(judges[2], lists))
+        trade_off.append(Point(level, quality, whole.shelf.shortfall(lists)))
+    fair, best = crossed(*(h.shelf.lists(h.solution.entries) for h in halves)), on_path(0)
+    plans, solved = [each.plan for each in (*halves, whole)], (whole.shelf, whole.solution)
+    if not sample.all():
+        del halves[:], shelves[:], whole, solved
+        for plan, users in zip(plans, (~first, first), strict=False):
+            shelf = plan.shelf(stock, groupings.codes, users)
+            solution = shelf.market.solve(plan.strengths[groupings.codes])
+            fair[users] = shelf.lists(solution.entries)[users]
+            if plan.anchors is not None:
+                shelf = plan._replace(anchors=None).shelf(stock, groupings.codes, users)
+            best[users] = shelf.lists(shelf.market.unpriced)[users]
     variants = {"base": stock.base, "fair": fair, "best": best}
-    return Outcome(plans[2], variants, trade_off, tuple(plans[:2])), solved
+    outcome = Outcome(plans[2], variants, trade_off, tuple(plans[:2]))
+    return outcome, solved if sample.all() else None
 
 
-def _choose(
-    shelf: Shelf, judge: ListJudge, groupings: Groupings, options: RerankOptions
-) -> tuple[Choice, list[Solution]]:
-    """The path ends well below the floor, since no stronger prices could be chosen."""
-    base, path, table = _quality(judge, shelf.base), [], []
-    end = _mean(base) * (1 - (options.max_harm or 0) / 100 - _SHOWN_BELOW_THE_FLOOR)
+class _Chosen(NamedTuple):
+    """`solution` is that of the plan, on `shelf`. `path` is on the shelf without anchors."""
 
-    def quality(entries: Ints) -> Floats:
-        return _quality(judge, shelf.lists(entries))
+    plan: Plan
+    shelf: Shelf
+    solution: Solution
+    path: list[Solution]
 
-    for solution in shelf.market.path(shelf.levels):
-        path.append(solution)
-        table.append(quality(solution.entries))
-        if len(path) > 4 and _mean(table[-1]) < end:
-            break
-    comparisons = [judge.comparison(groups) for groups in judge.groupings]
-    settings = shelf.shortfall(shelf.base), groupings, comparisons, options
-    chooser = Chooser(shelf.market, quality, base, *settings)
-    return chooser.choose(shelf.levels[: len(path)], path, np.array(table)), path
+
+@dataclass(frozen=True)
+class _Choosing:
+    """Chooses the lists of the `sample` by the feedback that `judge` holds."""
+
+    stock: Stock
+    sample: Mask
+    described: Sequence[Candidates]
+    judge: ListJudge
+    groupings: Groupings
+    options: RerankOptions
+
+    def plan(self, weights: Floats, shelf: Shelf) -> _Chosen:
+        chooser, anchors = self._chooser(shelf), None
+        path, table = self._path(shelf, chooser)
+        choice = chooser.choose(shelf.levels[: len(path)], path, table)
+        fair = chooser.quality(choice.solution.entries)
+        if (excess := chooser.excess(fair, choice.levelled)) is not None:
+            anchors, shelf, choice = self._anchored(weights, choice, fair, excess)
+        plan = Plan(weights, choice.strengths, choice.rule, choice.levelled, anchors)
+        return _Chosen(plan, shelf, choice.solution, path)
+
+    def _chooser(self, shelf: Shelf) -> Chooser:
+        def quality(entries: Ints) -> Floats:
+            return _quality(self.judge, shelf.lists(entries))
+
+        base = _quality(self.judge, shelf.base), shelf.shortfall(shelf.base)
+        comparisons = [self.judge.comparison(groups) for groups in self.judge.groupings]
+        return Chooser(shelf.market, quality, *base, self.groupings, comparisons, self.options)
+
+    def _path(self, shelf: Shelf, chooser: Chooser) -> tuple[list[Solution], Floats]:
+        """It ends well below the floor, since no stronger prices could be chosen."""
+        harm, path, table = (self.options.max_harm or 0) / 100, [], []
+        end = _mean(chooser.base) * (1 - harm - _SHOWN_BELOW_THE_FLOOR)
+        for solution in shelf.market.path(shelf.levels):
+            path.append(solution)
+            table.append(chooser.quality(solution.entries))
+            if len(path) > 4 and _mean(table[-1]) < end:
+                break
+        return path, np.array(table)
+
+    def _anchored(
+        self, weights: Floats, choice: Choice, fair: Floats, excess: Floats
+    ) -> tuple[Floats, Shelf, Choice]:
+        """The anchors that take `excess` from the values `fair`, with their shelf and prices.
+
+        Anchored lists show less of the short providers, so each anchor is tried at its own prices.
+        """
+        (free,) = self.stock.shelves([weights], self.sample, self.described, for_anchors=True)
+        levels, codes, chooser = free.anchor_levels, self.groupings.codes, self._chooser(free)
+        strengths, wanted = choice.strengths[codes], np.append(excess, 0)[codes]
+        solution, table = free.market.solve(strengths), [fair]
+        for level in levels[1:]:
+            shelf = free.anchored(np.where(np.isinf(wanted), levels[-1], level * (wanted > 0)))
+            solution = shelf.market.solve(strengths, solution, PATH_ROUNDS)
+            table.append(chooser.quality(solution.entries))
+        anchors = chooser.settings(excess, levels, fair - np.array(table))
+        shelf = free.anchored(anchors[codes])
+        choice = choice._replace(solution=shelf.market.solve(strengths))
+        return anchors, shelf, self._chooser(shelf).above_floors(choice)
 
 
 def _shelves(
     stock: Stock, whole: ListJudge, first: Mask, order: Ints, sample: Mask
-) -> tuple[list[Floats], list[Shelf]]:
-    """The blend's weights on each half and on all, and the sample's shelf under each.
+) -> tuple[list[Floats], list[Shelf], list[Candidates]]:
+    """The blend's weights on each half and on all; the sample's shelf under each; and its signals,
+    if those are few enough to keep.
 
     The base's own order stands in for weights that serve no better.
     """
@@ -162,7 +220,7 @@ def _shelves(
     weightings = list(map(unless_worse, fitted, learners, judges))
     if not is_small:
         blocks.clear()
-    return weightings, stock.shelves(weightings, sample, blocks)
+    return weightings, stock.shelves(weightings, sample, blocks), blocks
 
 
 def _among(judge: ListJudge, users: Mask) -> ListJudge:

@@ -13,10 +13,10 @@ from equirec.data.ranked import RankedLists
 from equirec.groups.providers import Providers
 from equirec.measures.exposure import exposure, slot_worths
 from equirec.mitigation.reranking.offers import Offers
-from equirec.mitigation.reranking.outside import outside_signals
+from equirec.mitigation.reranking.outside import outside_signals, place_worths
 from equirec.rankers.blend import CandidateRanker
 from equirec.rankers.candidates import Candidates
-from equirec.rankers.ordering import best_first, filtered, joined, no_lists
+from equirec.rankers.ordering import best_first, entries_in, filtered, joined, no_lists
 from equirec.rankers.parts import Parts
 from equirec.rankers.ranker import Allowed, Ranker
 from equirec.serving.top_n.trained import Served
@@ -60,6 +60,11 @@ class Widened(CandidateRanker):
         known = has_history.repeat(found.lists.lengths)
         return filtered(found.lists, known), [each[known] for each in scores]
 
+    def base_worths(self, users: Ints, lists: RankedLists) -> Floats:
+        ranked = self._ranked(users)
+        found = entries_in(lists, ranked, self.parts.history.n_items)
+        return np.append(place_worths(ranked), 0)[found]
+
     def fold_in(self, newcomers: Interactions) -> "Widened":
         base, parts = self.base.fold_in(newcomers), self.parts.fold_in(newcomers)
         return replace(self, base=base, parts=parts, offers=self.offers.fold_in(newcomers))
@@ -68,9 +73,12 @@ class Widened(CandidateRanker):
         base, parts = self.base.keep_users(kept), self.parts.keep_users(kept)
         return replace(self, base=base, parts=parts, offers=self.offers.keep_users(kept))
 
-    def _describe(self, users: Ints, given: RankedLists) -> tuple[Candidates, Ints]:
+    def _ranked(self, users: Ints) -> RankedLists:
         usual = Allowed.of(users, self.parts.history, self.parts.repeats)
-        ranked = best_first(self.base.candidates(users, self.depth, usual), self.depth)
+        return best_first(self.base.candidates(users, self.depth, usual), self.depth)
+
+    def _describe(self, users: Ints, given: RankedLists) -> tuple[Candidates, Ints]:
+        ranked = self._ranked(users)
         found, places = self.parts.describe(users, ranked, self.offers.rows(users), given)
         found.signals[places[: len(ranked)], OUTSIDE:] = outside_signals(ranked)
         return found, places[len(places) - len(given) :]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from equirec.arrays import Mask
+from equirec.arrays import Floats, Mask
 from equirec.data.dataset import Dataset
 from equirec.evaluation.figures import Verdict, plain
 from equirec.evaluation.top_n.figures import ListBlock
@@ -94,18 +94,19 @@ def _verdict(
 
 
 def _chosen(plan: Plan, judge: ListJudge, groupings: Groupings, listed: Mask) -> Chosen:
-    strengths = plan.strengths[groupings.codes]
-
-    def of(groups: Groups) -> dict[str, float | None]:
-        means = group_losses(strengths, 1.0 * listed, groups.codes, len(groups.names))
+    def of(groups: Groups, settings: Floats) -> dict[str, float | None]:
+        by_user = settings[groupings.codes]
+        means = group_losses(by_user, 1.0 * listed, groups.codes, len(groups.names))
         return dict(zip(groups.names, means.tolist(), strict=True))
 
     pairs = zip(judge.groupings, plan.levelled, strict=True)
-    return Chosen(
+    chosen = Chosen(
         rule=plan.rule,
         blend=plan.blends,
-        blend_widens=plan.blend_widens,
         levelled=[groups.spec for groups, is_levelled in pairs if is_levelled],
-        strength=float(np.mean(strengths[listed])),
-        strengths={groups.spec: of(groups) for groups in judge.groupings},
+        strength=float(np.mean(plan.strengths[groupings.codes[listed]])),
+        strengths={groups.spec: of(groups, plan.strengths) for groups in judge.groupings},
     )
+    if plan.anchors is not None:
+        chosen["anchors"] = {groups.spec: of(groups, plan.anchors) for groups in judge.groupings}
+    return chosen

@@ -93,7 +93,7 @@ def rerank_candidates(data: Dataset, options: RerankOptions, progress: Progress)
         shelf, solution = solved or _solve(stock, outcome.plan, groupings)
         ranker = replace(ranker, weights=outcome.plan.weights)
     fallback = learn_popularity(history, None)
-    pricing = shelf.pricing(outcome.plan.strengths, groupings.codes, solution)
+    pricing = shelf.pricing(outcome.plan.strengths, groupings.codes, solution, outcome.plan.anchors)
     catalogue = replace(Catalogue.of(data), feedback=None)
     trained = TrainedRanker(catalogue, history, ranker, fallback, options.repeats, pricing)
     repeats = None if is_free.all() else _repeats(data, options.n, len(data.lists) - len(lists))
@@ -173,13 +173,15 @@ def run_on_interactions(
 
     stock = Stock(source, base, providers, eases_of(whole.pairs))
     shelf, solution = _solve(stock, outcome.plan, groupings)
-    pricing = shelf.pricing(outcome.plan.strengths, groupings.codes, solution)
+    pricing = shelf.pricing(outcome.plan.strengths, groupings.codes, solution, outcome.plan.anchors)
     assert outcome.plan.weights is not None
     catalogue = replace(Catalogue.of(replace(data, ratings=whole.pairs)), feedback=None)
     ranker = replace(source, base=ranker, weights=outcome.plan.weights)
     trained = TrainedRanker(catalogue, whole, ranker, fallback, options.repeats, pricing)
     scored = Offers(shelf.market.starts, shelf.items, shelf.market.scores)
-    vars(ranker)["solved"] = _everyones(replace(trained.scorer(), ranker=scored), whole, options)
+    # The shelf's scores already hold any anchors.
+    scorer = replace(trained.scorer(), ranker=scored, adjustment=replace(pricing, anchors=None))
+    vars(ranker)["solved"] = _everyones(scorer, whole, options)
     return Result(trained, groupings, Evidence(judge, groupings, outcome, shelf, solution))
 
 
@@ -190,8 +192,7 @@ def _everyones(scorer: ListScorer, history: Interactions, options: RerankOptions
 
 
 def _solve(stock: Stock, plan: Plan, groupings: Groupings) -> tuple[Shelf, Solution]:
-    assert plan.weights is not None
-    (shelf,) = stock.shelves([plan.weights])
+    shelf = plan.shelf(stock, groupings.codes)
     return shelf, shelf.market.solve(plan.strengths[groupings.codes])
 
 

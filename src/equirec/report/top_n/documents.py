@@ -29,13 +29,13 @@ class Chosen(TypedDict):
     rule: Rule
     blend: bool
     """False if the base's order was kept, for want of feedback or since the blend was no better."""
-    blend_widens: NotRequired[bool]
-    """Or since it would have widened a gap."""
     levelled: list[str]
     """The groupings whose groups got different strengths."""
     strength: float
     strengths: dict[str, ByGroup[float | None]]
     """The mean over each group's users."""
+    anchors: NotRequired[dict[str, ByGroup[float | None]]]
+    """The same, if any group is held nearer to the base's order."""
 
 
 class Repeats(TypedDict):

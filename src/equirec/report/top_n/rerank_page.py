@@ -31,6 +31,7 @@ _RULES = {
     "hold": "one strength, which keeps the shortfall from rising as far as the gain allows",
     "score": "one strength, the greatest within the budget of score",
 }
+_SETTINGS = {"strengths": "Strength", "anchors": "Anchor"}
 _SPLITS = {
     None: "",
     "random": "The feedback is a random fifth of the interactions. ",
@@ -122,9 +123,10 @@ def _trade_off(document: Figures) -> PlotChart:
     for variant, block in blocks.items():
         point = 100 * block["providers"]["shortfall"], values[variant]
         series.append(Series(variant, [point], "marks", ["chosen" * (variant == "fair")]))
+    halves = document["reranking"]["halves"]
     caption = "What exposure costs: the line runs to the left as the prices act more strongly."
-    if any(half["levelled"] and half["strength"] for half in document["reranking"]["halves"]):
-        caption += " The chosen point is off the line, since its groups have different strengths."
+    if any(half["levelled"] and (half["strength"] or "anchors" in half) for half in halves):
+        caption += " The chosen point is off the line, since its groups are treated differently."
     return PlotChart([Plot(Axis("Shortfall (left is fairer)", unit="%"), y, series)], caption)
 
 
@@ -139,14 +141,15 @@ def _grouping(spec: str, document: Figures) -> Section | None:
     is_adjusted = base["comparable"] and base["controlled_for"]
     title = sentences.measure_title(base["measure"], blocks["base"]["click_rate"])
     label = title + ", like for like" * bool(is_adjusted)
-    strengths = document["reranking"]["strengths"][spec]
+    chosen = document["reranking"]
+    settings = {name: chosen[key][spec] for key, name in _SETTINGS.items() if key in chosen}
     rows = [
         [
             name,
             f"{base['groups'][name]['users']:,}",
             *(words.number(part["groups"][name][key]) for part in parts.values()),
             words.estimate(changes[name], "change", words.change),
-            words.number(strengths[name]),
+            *(words.number(each[name]) for each in settings.values()),
         ]
         for name in names
     ]
@@ -155,7 +158,7 @@ def _grouping(spec: str, document: Figures) -> Section | None:
         "Users",
         *(f"{title}, {v}" for v in parts),
         "Change, base to fair",
-        "Strength",
+        *settings,
     ]
     values = {variant: charts.points(part["groups"], names, key) for variant, part in parts.items()}
     panels = [
@@ -183,6 +186,8 @@ def _choice(document: Figures) -> Section:
         "A list is the top by score + strength × the price of the item's provider, with prices "
         f"from 0 to 1. {_SPLITS[chosen['split']]}"
     )
+    if "anchors" in chosen:
+        how += "A group's anchor × the worth of the item's place in the base's list is added too. "
     if chosen["halves"]:
         how += "Active users, who have more hits at stake, get less strength. "
         how += "The delivered lists are chosen on all users"

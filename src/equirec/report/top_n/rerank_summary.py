@@ -179,6 +179,7 @@ def _spending(document: Figures) -> str:
         )
     else:
         said += " The delivered lists treat all users alike, and use none of their attributes."
+    said += _anchors(chosen)
     if budget := document["options"]["max_harm"]:
         said += f" The harm budget lets a group's lists fall up to {budget:g}% below the base's."
     if any(_kind(half) != _kind(chosen) for half in chosen["halves"]):
@@ -190,16 +191,27 @@ def _spending(document: Figures) -> str:
     return said
 
 
+def _anchors(chosen: Figures) -> str:
+    names = [
+        f"{spec}: {name}" if len(chosen["anchors"]) > 1 else name
+        for spec, anchors in chosen.get("anchors", {}).items()
+        for name, anchor in anchors.items()
+        if anchor
+    ]
+    if not names:
+        return ""
+    return (
+        f" Lists in {words.listed(names)} are held nearer to the base's order, since they would "
+        "otherwise be better than the others', or fall below the base's. To give everyone the "
+        "blend's order, make accuracy the objective."
+    )
+
+
 def _kind(chosen: Figures) -> object:
-    return chosen["blend"], chosen["levelled"] if chosen["strength"] else None
+    return chosen["blend"], "anchors" in chosen, chosen["levelled"] if chosen["strength"] else None
 
 
 def _little_gain(document: Figures) -> str:
-    if document["reranking"].get("blend_widens"):
-        return (
-            f"The base's order is kept, since {_BLEND} would widen the gap: it helps the "
-            "best-served group most. To have its gain all the same, make accuracy the objective."
-        )
     gain = sentences.change_of_all(document["held_out"]["best"])["change"]
     if document["reranking"]["blend"] and (gain is None or gain >= LITTLE_GAIN):
         return ""

@@ -11,10 +11,18 @@ from equirec.compute.parallel import map_blocks
 from equirec.compute.ranking.shortlist import Barred
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
-from equirec.rankers.ordering import best_first, filtered, joined, places_of, rows_of, stacked
+from equirec.rankers.ordering import (
+    best_first,
+    entries_in,
+    filtered,
+    joined,
+    places_of,
+    rows_of,
+    stacked,
+)
 from equirec.rankers.popular import Popularity
 from equirec.rankers.ranker import USERS_IN_A_BLOCK, Allowed, Ranker, block_size
-from equirec.serving.adjustment import Adjustment
+from equirec.serving.adjustment import ListAdjustment
 from equirec.serving.catalogue import Catalogue
 from equirec.serving.holder import keep_users_of
 from equirec.storable import storable
@@ -39,7 +47,7 @@ class ListScorer:
     """A ranker, its adjustment and its fallback. Only the users in `is_known` have a history."""
 
     ranker: Ranker
-    adjustment: Adjustment | None
+    adjustment: ListAdjustment | None
     fallback: Popularity
     is_known: Mask
     """It ends with one more False, for the position -1."""
@@ -83,16 +91,12 @@ class ListScorer:
     def _adjusted(self, users: Ints, lists: RankedLists) -> RankedLists:
         if self.adjustment is None:
             return lists
-        base = np.asarray(lists.scores)
-        return replace(
-            lists, scores=self.adjustment.apply(users[rows_of(lists)], lists.items, base)
-        )
+        return lists.scored(self.adjustment.rescore(self.ranker, users, lists))
 
     def _filled(self, users: Ints, lists: RankedLists, n: int, allowed: Allowed) -> Served:
         """Add popular items to the short lists. A row's `n` most popular are enough for that."""
         popular, n_items = self.fallback.candidates(users, n, allowed), len(allowed.is_open)
-        keys = [rows_of(each).astype(np.int64) * n_items + each.items for each in (popular, lists)]
-        popular = filtered(popular, ~np.isin(keys[0], keys[1]))
+        popular = filtered(popular, entries_in(popular, lists, n_items) < 0)
         owners = rows_of(popular)
         places = places_of(popular) + lists.lengths[owners]
         # No score may be above the one before it.
@@ -130,7 +134,7 @@ class TrainedRanker:
     ranker: Ranker
     fallback: Popularity
     repeats: bool
-    adjustment: Adjustment | None = None
+    adjustment: ListAdjustment | None = None
 
     def scorer(self, fair: bool = True) -> ListScorer:
         adjustment = self.adjustment if fair else None
