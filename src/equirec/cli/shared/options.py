@@ -50,7 +50,7 @@ group_loss_option = click.option(
     "--group-loss",
     type=choice_of(GroupLoss),
     default=RunOptions.group_loss,
-    help="Count each user once in a group's loss, or each rating.",
+    help="On ratings: count each user once in a group's loss, or each rating.",
 )
 title_option = click.option(
     "--title", help="What the report is about. By default, the files' names."
@@ -86,23 +86,25 @@ repair_options = together(
     click.option(
         "--tolerance",
         metavar="GAP%|R_GRP",
-        help="Accept a gap such as 5%, or this much R_grp, and spend the slack on accuracy.",
+        help="On ratings: accept a gap such as 5%, or this much R_grp, and gain accuracy.",
     ),
     click.option(
         "--max-harm",
         type=float,
         metavar="PERCENT",
         default=RunOptions.max_harm,
-        help="Let a better-served group be served this much worse, to close the gap further.",
+        help="Let a group be served this much worse than by the base, for more fairness.",
     ),
     group_loss_option,
     click.option(
         "--split",
         type=choice_of(Split),
         default=RunOptions.split,
-        help="Hold out ratings at random, or each user's latest.",
+        help="Hold out rows at random, or each user's latest.",
     ),
-    click.option("--folds", default=RunOptions.folds, help="Folds for out-of-fold predictions."),
+    click.option(
+        "--folds", default=RunOptions.folds, help="On ratings: folds for out-of-fold predictions."
+    ),
     seed_option,
     fail_above_option,
     title_option,
