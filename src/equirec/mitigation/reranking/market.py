@@ -56,6 +56,8 @@ class Market:
     targets: Floats
     worths: Floats
     eases: Floats | float = 1.0
+    dues: Floats | None = None
+    """Each owner's due exposure, where that is not their target's share of these lists."""
 
     def choose(self, strengths: Floats, prices: Floats) -> Ints:
         """Each user's list at these prices, as `Solution.entries`."""
@@ -120,8 +122,7 @@ class Market:
         """
         whole = self._dues[:-1].sum() + np.sum(besides)
         dues = np.append((self.targets * whole - besides).clip(0), self._dues[-1])
-        blind = replace(self, scores=np.zeros_like(self.scores))
-        vars(blind)["_dues"] = dues
+        blind = replace(self, scores=np.zeros_like(self.scores), dues=dues)
         offers = np.bincount(self.owners, minlength=len(dues))
         start = Solution(1.0 * (offers * self.worths[0] < dues), self.unpriced, 1, 0, 0)
         bound = blind.solve(np.ones(len(self.starts) - 1), start, WARM_ROUNDS).bound
@@ -159,6 +160,8 @@ class Market:
     @cached_property
     def _dues(self) -> Floats:
         """The items without a provider are due what they get without prices."""
+        if self.dues is not None:
+            return self.dues
         shown = self._round(
             np.zeros(len(self.unpriced)), np.zeros(len(self.targets) + 1), self.unpriced.copy()
         )[1]
