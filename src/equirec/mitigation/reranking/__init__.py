@@ -7,8 +7,9 @@ The steps, in order:
 2. A `Stock` is that source, with the base's lists and the providers. Under one set of the blend's
    weights it gives a `Shelf`: every user's scored candidates.
 3. The shelf's `Market` finds the prices for given strengths, as a `Solution`.
-4. `strengths.Chooser` picks each group's strength from feedback, and `trial` does so on halves of
-   the users. Without feedback, `budget` picks one by the score that it loses.
-5. `Pricing` is what the model keeps: the strengths, the prices, and each user's ease, a factor
-   that lowers the strength of active users.
+4. `strengths.Chooser` picks each group's strength from feedback. Where prices cannot level the
+   groups, the `Planner` adds anchors, which hold a group nearer to the base's order. `trial` plans
+   on halves of the users. Without feedback, `budget` picks one strength by the score that it loses.
+5. `Pricing` is what the model keeps: the strengths, any anchors, the prices, and each user's ease,
+   a factor that lowers the strength of active users.
 """

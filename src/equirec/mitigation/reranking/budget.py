@@ -9,9 +9,10 @@ from equirec.groups.combinations import Groupings
 from equirec.groups.providers import Providers
 from equirec.mitigation.reranking.market import Solution
 from equirec.mitigation.reranking.options import SCORE_BUDGET, RerankOptions
+from equirec.mitigation.reranking.planning import Plan
 from equirec.mitigation.reranking.rescored import Rescored
 from equirec.mitigation.reranking.shelf import Shelf
-from equirec.mitigation.reranking.trial import Outcome, Plan, Point
+from equirec.mitigation.reranking.trial import Outcome, Point
 
 _LEVELS = np.append(0, np.geomspace(5e-4, 4, 64))
 _SHOWN_PAST_THE_BUDGET = 2.5

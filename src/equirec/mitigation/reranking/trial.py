@@ -1,7 +1,6 @@
-"""Choosing the weights and strengths, and trying them on users whose feedback had no say."""
+"""Fitting the blend's weights and a plan, and trying them on users whose feedback had no say."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +9,11 @@ from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.parallel import map_threads
 from equirec.evaluation.top_n.judge import ListJudge
 from equirec.groups.combinations import Groupings
-from equirec.mitigation.reranking.market import PATH_ROUNDS, Solution
-from equirec.mitigation.reranking.options import RerankOptions, Rule
+from equirec.mitigation.reranking.market import Solution
+from equirec.mitigation.reranking.options import RerankOptions
+from equirec.mitigation.reranking.planning import Plan, Planned, Planner, known_mean, quality_of
 from equirec.mitigation.reranking.rescored import RANK_ALONE
 from equirec.mitigation.reranking.shelf import Shelf, Stock
-from equirec.mitigation.reranking.strengths import Choice, Chooser
 from equirec.rankers.candidates import USERS_TO_LEARN_FROM, Candidates, best_lists, fit_weights
 from equirec.rankers.ranker import in_blocks
 
@@ -23,7 +22,6 @@ USERS_TO_CHOOSE_ON = 30_000
 # Up to this many users, all their signals are held at once, and so are worked out only once.
 _MOST_DESCRIBED = 10_000
 _HALVES = 5
-_SHOWN_BELOW_THE_FLOOR = 0.08
 
 
 class Point(NamedTuple):
@@ -32,26 +30,6 @@ class Point(NamedTuple):
     strength: float
     quality: float
     shortfall: float
-
-
-class Plan(NamedTuple):
-    """`weights` is None where there was no feedback to learn them from."""
-
-    weights: Floats | None
-    strengths: Floats
-    rule: Rule
-    levelled: tuple[bool, ...]
-    anchors: Floats | None = None
-    """As `strengths`, by combination of groups. None if no group has one."""
-
-    @property
-    def blends(self) -> bool:
-        return self.weights is not None and self.weights is not RANK_ALONE
-
-    def shelf(self, stock: Stock, codes: Ints, users: Mask | None = None) -> Shelf:
-        assert self.weights is not None
-        (shelf,) = stock.shelves([self.weights], users, for_anchors=self.anchors is not None)
-        return shelf if self.anchors is None else shelf.anchored(self.anchors[codes])
 
 
 class Outcome(NamedTuple):
@@ -86,9 +64,9 @@ def try_by_halves(
     weightings, shelves, described = _shelves(stock, judge, first, order, sample)
     judges = [_among(judge, users) for users in (first & sample, ~first & sample, sample)]
 
-    def choose(at: int) -> _Chosen:
-        choosing = _Choosing(stock, sample, described, judges[at], groupings, options)
-        return choosing.plan(weightings[at], shelves[at])
+    def choose(at: int) -> Planned:
+        planner = Planner(stock, sample, described, judges[at], groupings, options)
+        return planner.plan(weightings[at], shelves[at])
 
     *halves, whole = *map_threads(choose, range(2)), choose(2)
 
@@ -102,12 +80,13 @@ def try_by_halves(
     trade_off = []
     for step, level in enumerate(shelves[2].levels[: min(len(half.path) for half in halves)]):
         lists = on_path(step)
-        quality = _mean(_quality(judges[2], lists))
+        quality = known_mean(quality_of(judges[2], lists))
         trade_off.append(Point(level, quality, whole.shelf.shortfall(lists)))
     fair, best = crossed(*(h.shelf.lists(h.solution.entries) for h in halves)), on_path(0)
-    plans, solved = [each.plan for each in (*halves, whole)], (whole.shelf, whole.solution)
-    if not sample.all():
-        del halves[:], shelves[:], whole, solved
+    plans = [each.plan for each in (*halves, whole)]
+    solved = (whole.shelf, whole.solution) if sample.all() else None
+    if solved is None:
+        del halves[:], shelves[:], whole  # Their candidates are the run's largest arrays.
         for plan, users in zip(plans, (~first, first), strict=False):
             shelf = plan.shelf(stock, groupings.codes, users)
             solution = shelf.market.solve(plan.strengths[groupings.codes])
@@ -116,78 +95,7 @@ def try_by_halves(
                 shelf = plan._replace(anchors=None).shelf(stock, groupings.codes, users)
             best[users] = shelf.lists(shelf.market.unpriced)[users]
     variants = {"base": stock.base, "fair": fair, "best": best}
-    outcome = Outcome(plans[2], variants, trade_off, tuple(plans[:2]))
-    return outcome, solved if sample.all() else None
-
-
-class _Chosen(NamedTuple):
-    """`solution` is that of the plan, on `shelf`. `path` is on the shelf without anchors."""
-
-    plan: Plan
-    shelf: Shelf
-    solution: Solution
-    path: list[Solution]
-
-
-@dataclass(frozen=True)
-class _Choosing:
-    """Chooses the lists of the `sample` by the feedback that `judge` holds."""
-
-    stock: Stock
-    sample: Mask
-    described: Sequence[Candidates]
-    judge: ListJudge
-    groupings: Groupings
-    options: RerankOptions
-
-    def plan(self, weights: Floats, shelf: Shelf) -> _Chosen:
-        chooser, anchors = self._chooser(shelf), None
-        path, table = self._path(shelf, chooser)
-        choice = chooser.choose(shelf.levels[: len(path)], path, table)
-        fair = chooser.quality(choice.solution.entries)
-        if (excess := chooser.excess(fair, choice.levelled)) is not None:
-            anchors, shelf, choice = self._anchored(weights, choice, fair, excess)
-        plan = Plan(weights, choice.strengths, choice.rule, choice.levelled, anchors)
-        return _Chosen(plan, shelf, choice.solution, path)
-
-    def _chooser(self, shelf: Shelf) -> Chooser:
-        def quality(entries: Ints) -> Floats:
-            return _quality(self.judge, shelf.lists(entries))
-
-        base = _quality(self.judge, shelf.base), shelf.shortfall(shelf.base)
-        comparisons = [self.judge.comparison(groups) for groups in self.judge.groupings]
-        return Chooser(shelf.market, quality, *base, self.groupings, comparisons, self.options)
-
-    def _path(self, shelf: Shelf, chooser: Chooser) -> tuple[list[Solution], Floats]:
-        """It ends well below the floor, since no stronger prices could be chosen."""
-        harm, path, table = (self.options.max_harm or 0) / 100, [], []
-        end = _mean(chooser.base) * (1 - harm - _SHOWN_BELOW_THE_FLOOR)
-        for solution in shelf.market.path(shelf.levels):
-            path.append(solution)
-            table.append(chooser.quality(solution.entries))
-            if len(path) > 4 and _mean(table[-1]) < end:
-                break
-        return path, np.array(table)
-
-    def _anchored(
-        self, weights: Floats, choice: Choice, fair: Floats, excess: Floats
-    ) -> tuple[Floats, Shelf, Choice]:
-        """The anchors that take `excess` from the values `fair`, with their shelf and prices.
-
-        Anchored lists show less of the short providers, so each anchor is tried at its own prices.
-        """
-        (free,) = self.stock.shelves([weights], self.sample, self.described, for_anchors=True)
-        levels, codes, chooser = free.anchor_levels, self.groupings.codes, self._chooser(free)
-        strengths, wanted = choice.strengths[codes], np.append(excess, 0)[codes]
-        solution, table = free.market.solve(strengths), [fair]
-        for level in levels[1:]:
-            shelf = free.anchored(np.where(np.isinf(wanted), levels[-1], level * (wanted > 0)))
-            solution = shelf.market.solve(strengths, solution, PATH_ROUNDS)
-            table.append(chooser.quality(solution.entries))
-        anchors = chooser.settings(excess, levels, fair - np.array(table))
-        shelf = free.anchored(anchors[codes])
-        choice = choice._replace(solution=shelf.market.solve(strengths))
-        return anchors, shelf, self._chooser(shelf).above_floors(choice)
+    return Outcome(plans[2], variants, trade_off, tuple(plans[:2])), solved
 
 
 def _shelves(
@@ -214,8 +122,8 @@ def _shelves(
     def unless_worse(weights: Floats, rows: Mask, judge: ListJudge) -> Floats:
         lists = base.copy()
         lists[rows] = best_lists(blocks, weights, base.shape[1])[rows[users]]
-        gains = _quality(judge, lists) - _quality(judge, base)
-        return weights if _mean(gains) > 0 else RANK_ALONE
+        gains = quality_of(judge, lists) - quality_of(judge, base)
+        return weights if known_mean(gains) > 0 else RANK_ALONE
 
     weightings = list(map(unless_worse, fitted, learners, judges))
     if not is_small:
@@ -232,13 +140,3 @@ def _among(judge: ListJudge, users: Mask) -> ListJudge:
 def _has_feedback(judge: ListJudge) -> Mask:
     assert judge.feedback is not None
     return judge.feedback.user_counts > 0
-
-
-def _quality(judge: ListJudge, lists: Ints) -> Floats:
-    assert judge.measure is not None
-    return judge.values(lists, [judge.measure])[judge.measure]
-
-
-def _mean(values: Floats) -> float:
-    known = values[~np.isnan(values)]
-    return float(known.mean()) if len(known) else 0.0

@@ -17,8 +17,9 @@ from equirec.groups.forming import Groups
 from equirec.measures.losses import group_losses
 from equirec.mitigation.reranking.market import Solution
 from equirec.mitigation.reranking.options import RerankOptions
+from equirec.mitigation.reranking.planning import Plan
 from equirec.mitigation.reranking.shelf import Shelf
-from equirec.mitigation.reranking.trial import Outcome, Plan
+from equirec.mitigation.reranking.trial import Outcome
 from equirec.model.provenance import origin
 from equirec.model.top_n.audit_result import list_data
 from equirec.report.top_n.documents import Chosen, Repeats, RerankDocument, Reranking

@@ -22,10 +22,11 @@ from equirec.mitigation.reranking.budget import spend_score
 from equirec.mitigation.reranking.market import Solution
 from equirec.mitigation.reranking.offers import Offers
 from equirec.mitigation.reranking.options import RerankOptions
+from equirec.mitigation.reranking.planning import Plan
 from equirec.mitigation.reranking.pricing import eases_of
 from equirec.mitigation.reranking.rescored import RANK_ALONE, Rescored
 from equirec.mitigation.reranking.shelf import Shelf, Stock
-from equirec.mitigation.reranking.trial import Plan, try_by_halves
+from equirec.mitigation.reranking.trial import try_by_halves
 from equirec.mitigation.reranking.widened import Widened, best_users
 from equirec.model.top_n.base import ListRecommender, history_of
 from equirec.model.top_n.recommenders import ImplicitALS

@@ -1,0 +1,119 @@
+"""Each group's strength and anchor, chosen by one set of users' feedback."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.evaluation.top_n.judge import ListJudge
+from equirec.groups.combinations import Groupings
+from equirec.mitigation.reranking.market import PATH_ROUNDS, Solution
+from equirec.mitigation.reranking.options import RerankOptions, Rule
+from equirec.mitigation.reranking.rescored import RANK_ALONE
+from equirec.mitigation.reranking.shelf import Shelf, Stock
+from equirec.mitigation.reranking.strengths import Choice, Chooser
+from equirec.rankers.candidates import Candidates
+
+_SHOWN_BELOW_THE_FLOOR = 0.08
+
+
+class Plan(NamedTuple):
+    """`weights` is None where there was no feedback to learn them from."""
+
+    weights: Floats | None
+    strengths: Floats
+    rule: Rule
+    levelled: tuple[bool, ...]
+    anchors: Floats | None = None
+    """As `strengths`, by combination of groups. None if no group has one."""
+
+    @property
+    def blends(self) -> bool:
+        return self.weights is not None and self.weights is not RANK_ALONE
+
+    def shelf(self, stock: Stock, codes: Ints, users: Mask | None = None) -> Shelf:
+        assert self.weights is not None
+        (shelf,) = stock.shelves([self.weights], users, for_anchors=self.anchors is not None)
+        return shelf if self.anchors is None else shelf.anchored(self.anchors[codes])
+
+
+class Planned(NamedTuple):
+    """`solution` is that of the plan, on `shelf`. `path` is on the shelf without anchors."""
+
+    plan: Plan
+    shelf: Shelf
+    solution: Solution
+    path: list[Solution]
+
+
+@dataclass(frozen=True)
+class Planner:
+    """Chooses the lists of the `sample` by the feedback that `judge` holds."""
+
+    stock: Stock
+    sample: Mask
+    described: Sequence[Candidates]
+    judge: ListJudge
+    groupings: Groupings
+    options: RerankOptions
+
+    def plan(self, weights: Floats, shelf: Shelf) -> Planned:
+        chooser, anchors = self._chooser(shelf), None
+        path, table = self._path(shelf, chooser)
+        choice = chooser.choose(shelf.levels[: len(path)], path, table)
+        fair = chooser.quality(choice.solution.entries)
+        if (excess := chooser.excess(fair, choice.levelled)) is not None:
+            anchors, shelf, choice = self._anchored(weights, choice, fair, excess)
+        plan = Plan(weights, choice.strengths, choice.rule, choice.levelled, anchors)
+        return Planned(plan, shelf, choice.solution, path)
+
+    def _chooser(self, shelf: Shelf) -> Chooser:
+        def quality(entries: Ints) -> Floats:
+            return quality_of(self.judge, shelf.lists(entries))
+
+        base = quality_of(self.judge, shelf.base), shelf.shortfall(shelf.base)
+        comparisons = [self.judge.comparison(groups) for groups in self.judge.groupings]
+        return Chooser(shelf.market, quality, *base, self.groupings, comparisons, self.options)
+
+    def _path(self, shelf: Shelf, chooser: Chooser) -> tuple[list[Solution], Floats]:
+        """It ends well below the floor, since no stronger prices could be chosen."""
+        harm, path, table = (self.options.max_harm or 0) / 100, [], []
+        end = known_mean(chooser.base) * (1 - harm - _SHOWN_BELOW_THE_FLOOR)
+        for solution in shelf.market.path(shelf.levels):
+            path.append(solution)
+            table.append(chooser.quality(solution.entries))
+            if len(path) > 4 and known_mean(table[-1]) < end:
+                break
+        return path, np.array(table)
+
+    def _anchored(
+        self, weights: Floats, choice: Choice, fair: Floats, excess: Floats
+    ) -> tuple[Floats, Shelf, Choice]:
+        """The anchors that take `excess` from the values `fair`, with their shelf and prices.
+
+        Anchored lists show less of the short providers, so each anchor is tried at its own prices.
+        """
+        (free,) = self.stock.shelves([weights], self.sample, self.described, for_anchors=True)
+        levels, codes, chooser = free.anchor_levels, self.groupings.codes, self._chooser(free)
+        strengths, wanted = choice.strengths[codes], np.append(excess, 0)[codes]
+        solution, table = free.market.solve(strengths), [fair]
+        for level in levels[1:]:
+            shelf = free.anchored(np.where(np.isinf(wanted), levels[-1], level * (wanted > 0)))
+            solution = shelf.market.solve(strengths, solution, PATH_ROUNDS)
+            table.append(chooser.quality(solution.entries))
+        anchors = chooser.settings(excess, levels, fair - np.array(table))
+        shelf = free.anchored(anchors[codes])
+        choice = choice._replace(solution=shelf.market.solve(strengths))
+        return anchors, shelf, self._chooser(shelf).above_floors(choice)
+
+
+def quality_of(judge: ListJudge, lists: Ints) -> Floats:
+    assert judge.measure is not None
+    return judge.values(lists, [judge.measure])[judge.measure]
+
+
+def known_mean(values: Floats) -> float:
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else 0.0
