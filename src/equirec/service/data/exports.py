@@ -3,7 +3,7 @@
 import polars as pl
 
 from equirec.data.ids import as_text
-from equirec.data.writing import csv_bytes
+from equirec.data.writing import csv_pieces
 from equirec.service.core import Service
 from equirec.service.data import frames
 from equirec.service.settings import LAST_SECOND
@@ -18,11 +18,12 @@ def export(
     with service.reading(project_id) as (connection, project):
         stored = as_spelt(connection, project, all_rows(connection, project, kind, **key))
     table = frames.as_table(stored)
-    if kind in ("users", "items"):
-        return csv_bytes(table)
-    times = table.select(pl.col("^(timestamp|received)$"))
-    table = table.with_columns(map(_as_dates if with_dates else as_text, times))
-    return csv_bytes(table if times["timestamp"].count() else table.drop("timestamp"))
+    if kind not in ("users", "items"):
+        times = table.select(pl.col("^(timestamp|received)$"))
+        table = table.with_columns(map(_as_dates if with_dates else as_text, times))
+        table = table if times["timestamp"].count() else table.drop("timestamp")
+    # In pieces, since no other thread runs while text is copied.
+    return b"".join(csv_pieces([table]))
 
 
 def _as_dates(seconds: pl.Series) -> pl.Series:

@@ -12,9 +12,10 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
+from equirec.service.store.bulk import ROWS_A_STEP
 from equirec.service.store.database import to_json
 
-_IDS_A_QUERY = 500
+_IDS_A_QUERY = 2_000
 
 
 class _Worded(FunctionElement[Any]):
@@ -58,7 +59,8 @@ def for_ids(
     """The rows of a statement that uses `is_asked`, in steps that let other threads run."""
     for first in range(0, len(ids), _IDS_A_QUERY):
         few = to_json(ids[first : first + _IDS_A_QUERY])
-        yield from connection.execute(statement, {"ids": few, **values}).all()
+        for rows in connection.execute(statement, {"ids": few, **values}).partitions(ROWS_A_STEP):
+            yield from rows
 
 
 def rows_among(

@@ -14,7 +14,7 @@ _ROWS_A_STATEMENT = 250
 _ROWS_A_CHUNK = 50_000
 # No other thread runs while rows are converted, or a value is decoded, so each step is short.
 # A request waits for one each time that it gives up the GIL, which it does dozens of times.
-_ROWS_A_STEP = 500
+ROWS_A_STEP = 500
 _PART_BYTES = 2**20
 _DTYPES = {str: pl.String, float: pl.Float64, int: pl.Int64, bool: pl.Boolean}
 
@@ -77,7 +77,7 @@ def read_frame(connection: sa.Connection, query: ExecutableReturnsRows) -> pl.Da
     chunks = [pl.DataFrame(schema=schema)]
     with connection.execute(query) as result:
         # The driver's own tuples: wrapping each in a Row would double the time.
-        while rows := result.cursor.fetchmany(_ROWS_A_STEP):
+        while rows := result.cursor.fetchmany(ROWS_A_STEP):
             chunks.append(pl.DataFrame(rows, schema=schema, orient="row"))
     return pl.concat(chunks, rechunk=True)
 
@@ -109,7 +109,7 @@ def _insert_values(
     mark = _mark(connection)
     row = f"({', '.join([*(f'{value:d}' for value in constants.values()), *[mark] * frame.width])})"
     step, written = _ROWS_A_STATEMENT * frame.width, 0
-    for chunk in frame.iter_slices(_ROWS_A_STEP):
+    for chunk in frame.iter_slices(ROWS_A_STEP):
         columns = (column.to_list() for column in chunk)
         values = tuple(chain.from_iterable(zip(*columns, strict=True)))
         for first in range(0, len(values), step):

@@ -11,7 +11,7 @@ from equirec.arrays import Ints
 from equirec.model.fair import FairRecommender
 from equirec.model.saving import put_together, take_apart
 from equirec.model.top_n.reranker import Reranker
-from equirec.service.store.bulk import insert_frame, insert_parts, read_frame
+from equirec.service.store.bulk import ROWS_A_STEP, insert_frame, insert_parts, read_frame
 from equirec.service.store.ids import in_stored_form
 from equirec.service.store.projects import Project
 from equirec.service.store.results.reports import read_report
@@ -54,7 +54,7 @@ def read_model(connection: sa.Connection, run_id: str) -> Model:
     shared, report = read_file(connection, run_id), read_report(connection, run_id)
     assert report
     own = sa.select(*model_users.c["position", "content"]).filter_by(run=run_id)
-    own = own.execution_options(yield_per=500)
+    own = own.execution_options(yield_per=ROWS_A_STEP)
     records = {row.position: row.content for row in connection.execute(own)}
     model = cast(Model, put_together(shared, [records[n] for n in sorted(records)], report))
     # Erasing nobody drops the groups that have lost their last member.
