@@ -4,7 +4,7 @@ import io
 from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import sqlalchemy as sa
@@ -50,18 +50,35 @@ def insert_frame(
     return written
 
 
-def insert_rows(
-    connection: sa.Connection, table: sa.Table, rows: list[dict[str, Any]], on_conflict: str
-) -> set[tuple[Any, ...]]:
-    """As `insert_frame`, for a few hundred rows with the same fields. Gives the keys written."""
-    if not rows:
-        return set()
+class Rows(NamedTuple):
+    """Up to a few hundred, with the same fields. `on_conflict` is as for `insert_frame`."""
+
+    table: sa.Table
+    rows: list[dict[str, Any]]
+    on_conflict: str
+
+
+def insert_rows(connection: sa.Connection, *inserts: Rows) -> list[set[tuple[Any, ...]]]:
+    """Insert into each table once, and give the keys written to each.
+
+    PostgreSQL gets one statement, since a round trip costs more than a small insert.
+    """
+    texts = [_inserting(connection, each) for each in inserts]
+    values = [tuple(value for row in each.rows for value in row.values()) for each in inserts]
+    if connection.dialect.name == "sqlite" or len(inserts) == 1:
+        results = map(connection.exec_driver_sql, texts, values)
+        return [set(map(tuple, written)) for written in results]
+    steps = ", ".join(f"step{number} AS ({text})" for number, text in enumerate(texts))
+    keys = ", ".join(f"(SELECT json_agg(step{n}) FROM step{n})" for n in range(len(texts)))
+    written = connection.exec_driver_sql(f"WITH {steps} SELECT {keys}", sum(values, ())).one()
+    return [{tuple(key.values()) for key in each or ()} for each in written]
+
+
+def _inserting(connection: sa.Connection, insert: Rows) -> str:
+    table, rows, on_conflict = insert
     start, ending = _around_values(table, tuple(rows[0]), on_conflict)
     marks = ", ".join([f"({', '.join([_mark(connection)] * len(rows[0]))})"] * len(rows))
-    key = _quoted(table.primary_key.columns.keys())
-    values = tuple(value for row in rows for value in row.values())
-    written = connection.exec_driver_sql(f"{start}VALUES {marks}{ending} RETURNING {key}", values)
-    return set(map(tuple, written))
+    return f"{start}VALUES {marks}{ending} RETURNING {_quoted(table.primary_key.columns.keys())}"
 
 
 def insert_parts(connection: sa.Connection, table: sa.Table, content: bytes, **row: Any) -> None:

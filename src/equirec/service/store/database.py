@@ -41,6 +41,8 @@ SERVER_PROCESS = "SELECT pg_backend_pid()"
 transaction may reach a server process that lacks the statements prepared in this one.
 """
 _BEGIN_SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ"
+# The default one takes four system calls, and the GIL is given up for each.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 _WRITERS, _READERS = 10, 14
 _SQLITE_WAIT_SECONDS = 120
 _FULL_SECONDS = 30
@@ -204,7 +206,7 @@ def _require_alive(connection: psycopg.Connection[Any], *_: Any) -> None:
 
     The pool then opens another. A ping would cost a round trip each time.
     """
-    with selectors.DefaultSelector() as selector:
+    with _Selector() as selector:
         selector.register(connection.fileno(), selectors.EVENT_READ)
         if selector.select(0):
             raise sa.exc.DisconnectionError

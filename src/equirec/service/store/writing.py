@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from equirec.service.errors import Conflict, NotFound
 from equirec.service.store import attributes, tables
 from equirec.service.store.among import for_ids, is_asked, rows_among
-from equirec.service.store.bulk import insert_frame, insert_rows
+from equirec.service.store.bulk import Rows, insert_frame, insert_rows
 from equirec.service.store.ids import ROLES, in_stored_form, spelling_of, stored_id, with_spellings
 from equirec.service.store.projects import Kind, Project, lock_project
 from equirec.service.store.reading import TABLES, matching, user_digest
@@ -81,42 +81,61 @@ def put_each(
 ) -> list[str]:
     """`put_rows` for a few rows in order, without frames. Each is new, changed or ignored."""
     project.require(kind)
-    table, stamps = TABLES[kind], {"project": project.number, "version": project.version}
+    table = TABLES[kind]
     if kind in ("users", "items"):
         return [_put_member(connection, project, table, row) for row in rows]
-    first = stamps | {"first_rated": project.version}
-    raters, rated = (_members(role, rows) for role in ROLES)
-    insert_rows(connection, users, [first | user for user in raters], _RATED)
-    if insert_rows(connection, items, [stamps | item for item in rated], "DO NOTHING"):
-        _stamp(connection, project, "items_version")
-
     outcomes = []
-    rows = [stamps | row | {role: stored_id(row[role]) for role in ROLES} for row in rows]
-    for keyed in _statements(table, rows):
-        new = insert_rows(connection, table, list(keyed.values()), "DO NOTHING")
-        stored = [row for key, row in keyed.items() if key not in new]
-        changed = insert_rows(connection, table, stored, _again(table))
-        outcomes += ["new" if k in new else "changed" if k in changed else "ignored" for k in keyed]
+    for keyed in _statements(project, table, rows):
+        outcomes += _put_few(connection, project, table, keyed)
     _count(connection, project, table, outcomes.count("new"))
     return outcomes
 
 
-def _members(role: str, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """`with_spellings`, for the distinct users or items of a few rows."""
-    first = {stored_id(row[role]): row[role] for row in reversed(rows)}
-    return [{role: key, "spelling": spelling_of(given)} for key, given in first.items()]
-
-
-def _statements(table: sa.Table, rows: list[dict[str, Any]]) -> Iterator[dict[Any, dict[str, Any]]]:
+def _statements(
+    project: Project, table: sa.Table, rows: list[dict[str, Any]]
+) -> Iterator[dict[Any, dict[str, Any]]]:
     """Consecutive rows by key, as one statement takes them: with the same fields, each key once."""
     for _, alike in groupby(rows, tuple):
         keyed: dict[Any, dict[str, Any]] = {}
         for row in alike:
-            if (key := tuple(row[column.name] for column in table.primary_key)) in keyed:
+            stored = _as_stored(project, row)
+            if (key := tuple(stored[column.name] for column in table.primary_key)) in keyed:
                 yield keyed
                 keyed = {}
             keyed[key] = row
         yield keyed
+
+
+def _put_few(
+    connection: sa.Connection, project: Project, table: sa.Table, keyed: dict[Any, dict[str, Any]]
+) -> list[str]:
+    raters, rated = (_members(project, role, list(keyed.values())) for role in ROLES)
+    rows = {key: _as_stored(project, row) for key, row in keyed.items()}
+    _, new_items, new = insert_rows(
+        connection,
+        Rows(users, [user | {"first_rated": project.version} for user in raters], _RATED),
+        Rows(items, rated, "DO NOTHING"),
+        Rows(table, list(rows.values()), "DO NOTHING"),
+    )
+    if new_items:
+        _stamp(connection, project, "items_version")
+    changed: set[Any] = set()
+    if stored := [row for key, row in rows.items() if key not in new]:
+        (changed,) = insert_rows(connection, Rows(table, stored, _again(table)))
+    return ["new" if key in new else "changed" if key in changed else "ignored" for key in rows]
+
+
+def _members(project: Project, role: str, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """`with_spellings`, for the distinct users or items of a few rows."""
+    first = {stored_id(row[role]): row[role] for row in reversed(rows)}
+    return [
+        _as_stored(project, {role: own, "spelling": spelling_of(own)}) for own in first.values()
+    ]
+
+
+def _as_stored(project: Project, row: dict[str, Any]) -> dict[str, Any]:
+    ids = {role: stored_id(row[role]) for role in ROLES if role in row}
+    return row | ids | {"project": project.number, "version": project.version}
 
 
 def put_live_lists(connection: sa.Connection, project: Project, lists: pl.DataFrame) -> None:
@@ -229,8 +248,8 @@ def _put_members(
 def _put_member(
     connection: sa.Connection, project: Project, table: sa.Table, row: dict[str, Any]
 ) -> str:
-    row = row | _members(next(iter(row)), [row])[0]
-    key, *others = row
+    key = next(iter(row))
+    row = row | {key: stored_id(row[key]), "spelling": spelling_of(row[key])}
     found = list(
         for_ids(connection, _stored_members(table, *row), [row[key]], number=project.number)
     )
@@ -238,9 +257,8 @@ def _put_member(
         row = dict(zip(row, _updated(stored, row), strict=True))
         if row == stored._asdict():
             return "ignored"
-    stamps = {"project": project.number, "version": project.version}
     with _changing(connection, project, table, [row["attributes"]]):
-        insert_rows(connection, table, [stamps | row], _overwriting(others))
+        insert_rows(connection, Rows(table, [_as_stored(project, row)], _overwriting([*row][1:])))
     return "changed" if found else "new"
 
 
