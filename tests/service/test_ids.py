@@ -2,6 +2,7 @@
 
 import hashlib
 import runpy
+import zlib
 from pathlib import Path
 
 import polars as pl
@@ -12,6 +13,7 @@ from equirec.model.saving import Saveable
 from equirec.service.app import create_app
 from equirec.service.core import MIGRATIONS
 from equirec.service.data.erasure import delete_users
+from equirec.service.store.database import to_json
 from equirec.service.store.ids import stored_id
 from equirec.service.store.reading import any_deleted
 from equirec.service.store.results.models import split_model, write_model
@@ -124,6 +126,10 @@ def test_the_upgrade_merges_spellings_and_loses_nothing(database_server, tmp_pat
                 (3, 1, '\uff5a')""",
             'srh_raters SELECT 1, id, 1, "user", true FROM srh_evaluators',
             "srh_skips VALUES (8, 2)",
+            "srh_recommendations (id, matrix_id, evaluator_id, item_id, weight, fallback) "
+            "VALUES (1, 1, 3, 7, 4, false)",
+            f"""srh_feedback (recommendation_id, project, "user", item, date)
+                VALUES (1, 1, '\uff5a', '{UNBROKEN}', '2026-01-01 00:00:00')""",
         )
         service.migrate()
         service.ensure_admin_key()
@@ -142,6 +148,7 @@ def test_the_upgrade_merges_spellings_and_loses_nothing(database_server, tmp_pat
             "id, item FROM srh_items": [(7, PLAIN)],
             'id, "user" FROM srh_evaluators': [(1, PLAIN), (3, "z")],
             'evaluator_id, "user" FROM srh_raters': [(1, PLAIN), (3, "z")],
+            '"user", item FROM srh_feedback': [("z", PLAIN)],
             "* FROM srh_skips": [(7, 1)],
         }
         with service.reading("music") as (connection, project):
@@ -168,7 +175,13 @@ def test_a_user_whom_an_early_model_holds_twice_leaves_it_whole(database_server,
             parts = split_model(model)
             apart = parts.users.sort("position").with_columns(user=twice)
             write_model(connection, "r", parts._replace(users=apart))
-            write_report(connection, "r", split_report(model.report))
+            edits = [zlib.compress(to_json([[[], user, 0, 1]]).encode()) for user in twice[:2]]
+            patches = pl.DataFrame({"user": twice[:2], "content": edits})
+            write_report(connection, "r", split_report(model.report)._replace(patches=patches))
         service.migrate()
+        named = {UNBROKEN, WIDE}
+        assert named < stored_model(service, {"id": "r"}).report.document.keys()
         assert delete_users(service, "music", [PLAIN]) == 1
-        assert stored_model(service, {"id": "r"}).trained.catalogue.user_ids.equals(ids[2:])
+        erased = stored_model(service, {"id": "r"})
+        assert erased.trained.catalogue.user_ids.equals(ids[2:])
+        assert named.isdisjoint(erased.report.document)
