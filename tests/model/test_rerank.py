@@ -22,6 +22,7 @@ from tests.model.rerank_cases import (
     reranked,
     tables,
     trained,
+    uneven_tables,
     uneven_tastes,
 )
 
@@ -238,7 +239,7 @@ def test_anchors_close_a_gap_that_the_blend_would_widen(job):
     assert min(group["change"] for group in changes.values()) > 10
     anchors = fair["reranking"]["anchors"]["team"]
     assert anchors["b"] > anchors["a"] == 0
-    assert 'Lists in "b" are held nearer to the base' in " ".join(fair.page().summary)
+    assert "anchors hold some nearer to the base's order" in " ".join(fair.page().summary)
     assert "anchors" not in accurate["reranking"]
 
 
@@ -257,3 +258,26 @@ def test_large_data_is_judged_with_its_anchors(monkeypatch):
 
 def gap(report, variant):
     return report["held_out"][variant]["groupings"]["team"]["gap"]["percent"]
+
+
+def test_a_grouping_of_many_small_and_equal_groups_changes_no_anchor():
+    plays, members = uneven_tables()
+    members["users"]["city"] = np.random.default_rng(0).integers(40, size=600).astype(str)
+    model = equirec.FairRecommender("popular", group=["city", "team"], providers="seller")
+    report = model.fit(equirec.load(plays, **members)).report
+    assert report["reranking"]["levelled"] == ["team"]
+    assert gap(report, "fair") < gap(report, "base") / 2
+
+
+def test_the_report_says_that_users_in_no_group_keep_their_gain():
+    plays, members = uneven_tables()
+    members["users"] = pl.DataFrame(members["users"])[30:]
+    model = equirec.FairRecommender("popular", group="team").fit(equirec.load(plays, **members))
+    assert "Users in no group (30) keep all of their gain" in " ".join(model.report.page().summary)
+    assert "no group (" not in " ".join(anchored("run").report.page().summary)
+
+
+def test_a_gap_that_clearly_widened_is_called_so():
+    report = anchored("run", objective="accuracy").report
+    assert report.verdict == "not_reduced"
+    assert report.page().verdict.startswith("The gap by team widened")

@@ -80,7 +80,12 @@ def test_the_summary_follows_from_the_figures(seed):
         assert ("most popular items scores" in said) == (popular > least)
     is_little = not chosen["blend"] or best["all"]["ndcg"] < 1.03 * base["all"]["ndcg"]
     assert ("little gain to spend" in said) == is_little
-    assert ("treat users by" in said) == bool(chosen["levelled"] and chosen["strength"])
+    is_anchored = "anchors" in chosen
+    assert ("treat users by" in said) == bool(
+        chosen["levelled"] and (chosen["strength"] or is_anchored)
+    )
+    assert ("anchors hold some" in said) == is_anchored
+    assert not (is_anchored and "which buys exposure" in said)
 
 
 def test_a_gain_that_the_delivered_lists_lack_is_not_the_news_and_passes_no_limit():

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,9 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Mask
 from equirec.evaluation.top_n.judge import ListJudge
 from equirec.groups.combinations import Groupings
-from equirec.mitigation.reranking.market import PATH_ROUNDS, Solution
+from equirec.mitigation.reranking.estimates import settings_for
+from equirec.mitigation.reranking.excess import excess_of, is_fairer
+from equirec.mitigation.reranking.market import WARM_ROUNDS, Solution
 from equirec.mitigation.reranking.options import RerankOptions, Rule
 from equirec.mitigation.reranking.rescored import RANK_ALONE
 from equirec.mitigation.reranking.shelf import Shelf, Stock
@@ -63,9 +66,8 @@ class Planner:
         chooser, anchors = self._chooser(shelf), None
         path, table = self._path(shelf, chooser)
         choice = chooser.choose(shelf.levels[: len(path)], path, table)
-        fair = chooser.quality(choice.solution.entries)
-        if (excess := chooser.excess(fair, choice.levelled)) is not None:
-            anchors, shelf, choice = self._anchored(weights, choice, fair, excess)
+        if any(choice.levelled) and (anchored := self._anchored(weights, chooser, choice)):
+            anchors, shelf, choice = anchored
         plan = Plan(weights, choice.strengths, choice.rule, choice.levelled, anchors)
         return Planned(plan, shelf, choice.solution, path)
 
@@ -89,24 +91,33 @@ class Planner:
         return path, np.array(table)
 
     def _anchored(
-        self, weights: Floats, choice: Choice, fair: Floats, excess: Floats
-    ) -> tuple[Floats, Shelf, Choice]:
-        """The anchors that take `excess` from the values `fair`, with their shelf and prices.
+        self, weights: Floats, priced: Chooser, choice: Choice
+    ) -> tuple[Floats, Shelf, Choice] | None:
+        """The anchors that take what the prices have left, if any, with their shelf and prices.
 
         Anchored lists show less of the short providers, so each anchor is tried at its own prices.
         """
+        # A grouping without a gap would only cut the others into smaller and noisier parts.
+        unequal = list(compress(priced.comparisons, choice.levelled))
+        parts = Groupings.of([each.groups for each in unequal])
+        fair = priced.quality(choice.solution.entries)
+        if (excess := excess_of(fair, priced.base, priced.floor, parts, unequal)) is None:
+            return None
         (free,) = self.stock.shelves([weights], self.sample, self.described, for_anchors=True)
         levels, codes, chooser = free.anchor_levels, self.groupings.codes, self._chooser(free)
-        strengths, wanted = choice.strengths[codes], np.append(excess, 0)[codes]
+        strengths, wanted = choice.strengths[codes], np.append(excess, 0)[parts.codes]
         solution, table = free.market.solve(strengths), [fair]
         for level in levels[1:]:
             shelf = free.anchored(np.where(np.isinf(wanted), levels[-1], level * (wanted > 0)))
-            solution = shelf.market.solve(strengths, solution, PATH_ROUNDS)
+            solution = shelf.market.solve(strengths, solution, WARM_ROUNDS)
             table.append(chooser.quality(solution.entries))
-        anchors = chooser.settings(excess, levels, fair - np.array(table))
+        anchors = np.zeros(self.groupings.count + 1)
+        anchors[codes] = settings_for(excess, levels, fair - np.array(table), parts)[parts.codes]
         shelf = free.anchored(anchors[codes])
-        choice = choice._replace(solution=shelf.market.solve(strengths))
-        return anchors, shelf, self._chooser(shelf).above_floors(choice)
+        chooser = self._chooser(shelf)
+        choice = chooser.above_floors(choice._replace(solution=shelf.market.solve(strengths)))
+        has_paid = is_fairer(chooser.quality(choice.solution.entries), fair, priced.floor, unequal)
+        return (anchors, shelf, choice) if has_paid else None
 
 
 def quality_of(judge: ListJudge, lists: Ints) -> Floats:

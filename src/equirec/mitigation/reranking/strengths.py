@@ -8,18 +8,21 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints
 from equirec.evaluation.comparison import Comparison
-from equirec.evaluation.evidence import heterogeneity, mean_variances
+from equirec.evaluation.evidence import heterogeneity
 from equirec.groups.combinations import Groupings
 from equirec.measures.losses import group_losses
+from equirec.mitigation.reranking.estimates import (
+    SLACK,
+    settings_for,
+    shrunk_means,
+    standard_errors,
+)
 from equirec.mitigation.reranking.market import WARM_ROUNDS, Market, Solution
 from equirec.mitigation.reranking.options import RerankOptions, Rule
 
 USUAL_SPEND = 50.0
 
 _STANDARD_ERRORS = 1.5
-_SLACK = 0.25
-# In standard errors. Anchors cost exposure, so a gap that is closing anyway takes more evidence.
-_EXCESS_IF_WIDER, _EXCESS_OTHERWISE = 0.5, 3.0
 _NO_FALL = 0.001
 _PASSES, _CORRECTIONS, _SWEEPS = 2, 8, 200
 
@@ -59,8 +62,8 @@ class Chooser:
         best = current = table[0]
         solution = None
         for done in range(_PASSES):
-            drops = self._priced_drops(best, current, levelled)
-            strengths = self.settings(drops, levels, best - table)
+            drops = self._drops(best, current, levelled)
+            strengths = settings_for(drops, levels, best - table, self.groupings)
             start = solution or solutions[int(np.abs(levels - strengths.max()).argmin())]
             solution = self.market.solve(strengths[self.groupings.codes], start, WARM_ROUNDS)
             if done + 1 == _PASSES or not strengths.any():
@@ -72,7 +75,11 @@ class Chooser:
         return self._checked(Choice(strengths, solution, "levelled", levelled), best, drops)
 
     def above_floors(self, choice: Choice) -> Choice:
-        return self._checked(choice, self._floor, np.zeros(self.groupings.count))
+        return self._checked(choice, self.floor, np.zeros(self.groupings.count))
+
+    @property
+    def floor(self) -> Floats:
+        return self.base * (1 - (self.options.max_harm or 0) / 100)
 
     def _checked(self, choice: Choice, best: Floats, drops: Floats) -> Choice:
         """New prices move the drops from `best` again, so lower any strength that takes more."""
@@ -87,55 +94,13 @@ class Chooser:
             solution = self.market.solve(strengths[self.groupings.codes], solution, WARM_ROUNDS)
         return choice._replace(strengths=strengths, solution=solution)
 
-    def excess(self, fair: Floats, levelled: tuple[bool, ...]) -> Floats | None:
-        """What each combination must give up beyond what prices take, or None if that is little.
-
-        No group goes below the base. It keeps the usual margin over that too, unless the margin
-        alone is a larger share than the worst-served group gains, and so would widen the gap.
-        A group that `fair` takes below its floor has an infinite excess.
-        """
-        if not any(levelled):
-            return None
-        gains, over, rooms, bars = fair - self.base, self._over_floor(fair), [], []
-        is_harmed = np.zeros(self.groupings.count, np.bool_)
-        for each in self.comparisons:
-            before, gain = np.nan_to_num([each.means(self.base), each.means(gains)])
-            # Ranked by the sum, since a group that was unlucky under one would seem to gain.
-            worst = _shrunk(each, each.like_for_like(self.base + fair)[0]).argmin()
-            in_step, errors = before * gain[worst] / max(before[worst], 1e-12), _errors(each, gains)
-            rooms.append((gain - np.fmin(_STANDARD_ERRORS * errors, in_step.clip(0))).clip(0))
-            bars.append(errors * np.where(gain > in_step, _EXCESS_IF_WIDER, _EXCESS_OTHERWISE))
-            is_below = each.means(over) < -_SLACK * _errors(each, over)
-            is_harmed |= np.append(is_below, False)[self.groupings.groups_of(each.groups)]
-        drops = self._drops(fair, fair, levelled, rooms)
-        by_user = np.append(drops, 0)[self.groupings.codes]
-        pairs = zip(self.comparisons, bars, strict=True)
-        if is_harmed.any() or any((each.means(by_user) > bar).any() for each, bar in pairs):
-            return np.where(is_harmed, np.inf, drops)
-        return None
-
-    def settings(self, wanted: Floats, levels: Floats, drops: Floats) -> Floats:
-        """Where each combination's curve, shrunk towards everyone's, reaches the drop wanted.
-
-        `drops` has a row for each of `levels`. A last 0 is for the users in no group.
-        """
-        codes, count = self.groupings.codes, self.groupings.count
-        weights = 1.0 * ~np.isnan(drops[0])
-        trust = _trust(drops[len(levels) // 2], weights, codes, count)[:, None]
-        own = np.nan_to_num([group_losses(row, weights, codes, count) for row in drops]).T
-        curves = np.maximum.accumulate(
-            trust * own + (1 - trust) * np.nanmean(drops, axis=1), axis=1
-        )
-        found = [np.interp(drop, curve, levels) for drop, curve in zip(wanted, curves, strict=True)]
-        return np.append(np.where(wanted > 0, found, 0), 0)
-
     def _affordable(self, wanted: Floats, drops: Floats) -> Floats:
         """For each combination: 1, or what was wanted as a share of what its group lost."""
         shares = np.ones(len(wanted))
         for comparison in self.comparisons:
             found = comparison.means(drops)
             allowed = comparison.means(np.append(wanted, 0)[self.groupings.codes])
-            is_over = found > allowed + _SLACK * _errors(comparison, drops)
+            is_over = found > allowed + SLACK * standard_errors(comparison, drops)
             own = np.divide(allowed, found, out=np.ones(len(found)), where=is_over)
             shares = np.minimum(
                 shares, np.append(own, 1)[self.groupings.groups_of(comparison.groups)]
@@ -148,11 +113,11 @@ class Chooser:
         drops = np.maximum.accumulate((table[0] - table)[:, judged].sum(axis=1)) / max(
             judged.sum(), 1
         )
-        gain = self._over_floor(table[0])[judged].sum() / max(judged.sum(), 1)
+        gain = (table[0] - self.floor)[judged].sum() / max(judged.sum(), 1)
         most = 0
         while most + 1 < len(table) and drops[most + 1] <= gain > 0:
-            above = self._over_floor(table[most + 1])
-            if any((_shrunk(each, above) < 0).any() for each in self.comparisons):
+            above = table[most + 1] - self.floor
+            if any((shrunk_means(each, above) < 0).any() for each in self.comparisons):
                 break
             most += 1
 
@@ -170,38 +135,22 @@ class Chooser:
             return within(USUAL_SPEND), "spend"
         return holding, "hold"
 
-    @property
-    def _floor(self) -> Floats:
-        return self.base * (1 - (self.options.max_harm or 0) / 100)
-
-    def _over_floor(self, values: Floats) -> Floats:
-        return values - self._floor
-
-    def _priced_drops(self, best: Floats, current: Floats, levelled: tuple[bool, ...]) -> Floats:
-        """How much of its value under `best` each combination spends on exposure."""
-        gains, rooms, spare = self._over_floor(best), [], np.inf
-        for each, has_gap in zip(self.comparisons, levelled, strict=True):
-            gain = _shrunk(each, gains)
-            rooms.append(np.nan_to_num(gain - _STANDARD_ERRORS * _errors(each, gains)).clip(0))
+    def _drops(self, best: Floats, current: Floats, levelled: tuple[bool, ...]) -> Floats:
+        """How much of its value under `best` each combination gives up."""
+        gains, counted = best - self.floor, ~np.isnan(best)
+        sizes = np.bincount(self.groupings.codes[counted] + 1, minlength=self.groupings.count + 1)
+        every, unequal, spare = [], [], np.inf
+        for comparison, has_gap in zip(self.comparisons, levelled, strict=True):
+            groups = comparison.groups
+            gain, errors = shrunk_means(comparison, gains), standard_errors(comparison, gains)
+            room = np.nan_to_num(gain - _STANDARD_ERRORS * errors).clip(0)
+            every.append(_Grouping(self.groupings.groups_of(groups), sizes[1:], room))
             if has_gap:
-                spare = min(spare, max(gain[_level(each, best, current).argmin()], 0))
-        return self._drops(best, current, levelled, rooms, (self.options.spend or 0) / 100 * spare)
-
-    def _drops(
-        self,
-        best: Floats,
-        current: Floats,
-        levelled: tuple[bool, ...],
-        rooms: list[Floats],
-        further: float = 0,
-    ) -> Floats:
-        """What levels the groups, and `further` for everyone, within each grouping's `rooms`."""
-        codes, every, unequal = self.groupings.codes[~np.isnan(best)], [], []
-        sizes = np.bincount(codes + 1, minlength=self.groupings.count + 1)[1:]
-        for each, has_gap, room in zip(self.comparisons, levelled, rooms, strict=True):
-            every.append(_Grouping(self.groupings.groups_of(each.groups), sizes, room))
-            if has_gap:
-                unequal.append((every[-1], _level(each, best, current)))
+                # A drop changes what activity explains, so start from the lists as they stand.
+                adjusted = comparison.like_for_like(current)[0] + (best - current)
+                values = shrunk_means(comparison, adjusted)
+                unequal.append((every[-1], values))
+                spare = min(spare, max(gain[values.argmin()], 0))
 
         def allowed(drops: Floats) -> Floats:
             for grouping in every:
@@ -215,7 +164,7 @@ class Chooser:
         for _ in range(_SWEEPS * (len(unequal) > 1)):
             excess = sum(each.excess(values - each.means(drops)) for each, values in unequal)
             drops = allowed((drops + excess / len(unequal)).clip(0))
-        return allowed(drops + further)
+        return allowed(drops + (self.options.spend or 0) / 100 * spare)
 
 
 class _Grouping(NamedTuple):
@@ -247,31 +196,3 @@ def _differ(comparison: Comparison, values: Floats) -> bool:
         return False
     groups, adjusted = comparison.groups, comparison.like_for_like(values)[0]
     return heterogeneity(adjusted, comparison.weights, groups.codes, len(groups.names)).is_evident
-
-
-def _level(comparison: Comparison, best: Floats, current: Floats) -> Floats:
-    """Each group's value under `best`, like for like.
-
-    A drop changes what activity explains, so it starts from the lists as they stand.
-    """
-    return _shrunk(comparison, comparison.like_for_like(current)[0] + (best - current))
-
-
-def _errors(comparison: Comparison, values: Floats) -> Floats:
-    """The standard error of each group's mean."""
-    groups = comparison.groups
-    return np.sqrt(mean_variances(values, comparison.weights, groups.codes, len(groups.names)))
-
-
-def _trust(values: Floats, weights: Floats, codes: Ints, count: int) -> Floats:
-    """How far each group's own mean is believed, against everyone's."""
-    evidence = heterogeneity(values, weights, codes, count)
-    return np.nan_to_num(evidence.between / (evidence.between + evidence.variances + 1e-300))
-
-
-def _shrunk(comparison: Comparison, values: Floats) -> Floats:
-    """Each group's mean, pulled towards everyone's so that one small group cannot set the level."""
-    codes, counted = comparison.groups.codes, comparison.weights > 0
-    trust = _trust(values, comparison.weights, codes, len(comparison.groups.names))
-    overall = values[counted].mean() if counted.any() else 0.0
-    return trust * np.nan_to_num(comparison.means(values)) + (1 - trust) * overall

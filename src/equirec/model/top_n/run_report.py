@@ -61,6 +61,7 @@ def rerank_document(
         **_chosen(outcome.plan, judge, groupings, base[:, 0] >= 0),
         halves=[_chosen(plan, judge, groupings, base[:, 0] >= 0) for plan in outcome.halves],
         split=options.split if data.feedback is None and data.lists is None else None,
+        ungrouped=int(np.count_nonzero((groupings.codes < 0) & (base[:, 0] >= 0))),
         score_lost=outcome.score_lost,
         distance_to_bound=solution.bound - solution.value,
         least_shortfall=shelf.least_shortfall(),

@@ -52,6 +52,8 @@ class Reranking(Chosen):
     halves: list[Chosen]
     split: Split | None
     """How the feedback was held out, unless it was given."""
+    ungrouped: NotRequired[int]
+    """How many users with a list are in no group of any grouping."""
     score_lost: float | None
     distance_to_bound: float
     least_shortfall: float

@@ -101,7 +101,8 @@ def _overview(document: Figures) -> Section:
     if is_judged(base):
         caption = (
             "base is the ranker's own order, best the blend's with nothing spent, and fair the "
-            "blend's with prices. Each user's list was chosen on the other half of the users."
+            "blend's with prices and any anchors. Each user's list was chosen on the other half "
+            "of the users."
         )
     caption += " An item's popularity is the share of users who have had it."
     table = Table(["Measure", *blocks], rows, caption)
@@ -173,7 +174,10 @@ def _grouping(spec: str, document: Figures) -> Section | None:
         f"{title} is like for like here: each group's mean at equal activity. "
         * bool(is_adjusted)
         + "The change is in the group's raw mean, paired by user, with its 95% interval. The "
-        f"strength is the mean one of the delivered lists.{others}"
+        "strength is the mean one of the delivered lists."
+        + " So is the anchor: the larger it is, the more of the base's order is kept."
+        * ("anchors" in chosen)
+        + others
     )
     chart = RowChart(names, panels, "Each group's held-out lists, with 95% intervals.")
     table = Table(header, rows, caption)
@@ -193,7 +197,7 @@ def _choice(document: Figures) -> Section:
         how += "The delivered lists are chosen on all users"
         how += ", and trained on all interactions." if document["command"] == "run" else "."
     facts = [
-        ("score", "the blend's chance" if chosen["blend"] else "from the base's order"),
+        ("plain score", "the blend's chance" if chosen["blend"] else "from the base's order"),
         ("rule", _RULES[chosen["rule"]]),
         ("mean strength", words.number(chosen["strength"])),
         ("shortfall of the delivered lists", words.share(chosen["delivered"]["shortfall"])),

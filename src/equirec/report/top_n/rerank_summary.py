@@ -55,7 +55,9 @@ def headlines(document: Figures) -> Iterator[Headline]:
     for spec in by_concern(document)[:1]:
         sizes = (words.gap_size(block["groupings"][spec]["gap"]) for block in (base, fair))
         if (verdict := document["verdicts"][spec]) != "too_little_data":
-            yield Headline(f"Gap by {spec}", " → ".join(sizes), findings.VERDICTS[verdict])
+            is_wider = verdict == "not_reduced" and _widened(fair["groupings"][spec])
+            note = "widened" if is_wider else findings.VERDICTS[verdict]
+            yield Headline(f"Gap by {spec}", " → ".join(sizes), note)
     if sentences.is_judged(base):
         name, values = sentences.measure_name(base), [_value(b) for b in (base, fair, best)]
         label = words.capitalised(name)
@@ -80,6 +82,8 @@ def _gap(spec: str, document: Figures) -> str:
     name, like = sentences.measure_name(base), ", like for like" * bool(before["controlled_for"])
     now = words.gap_with_interval(after["gap"], "95% interval ")
     if opening := _GAP_VERDICTS.get(document["verdicts"][spec]):
+        if _widened(after):
+            opening = "The gap by {spec} widened"
         said = (
             f"{opening.format(spec=spec)}: in {name}{like}, it went from "
             f"{words.gap_size(before['gap'])} to {now} on held-out users. The base served "
@@ -93,6 +97,11 @@ def _gap(spec: str, document: Figures) -> str:
         worst = quoted(after["gap"]["worst"])
         said += f" The fair lists do show a gap: {now}, with {worst} served worst."
     return said
+
+
+def _widened(grouping: Figures) -> bool:
+    bounds = (change := grouping["baseline"]["gap_change"]) and change["interval"]
+    return bool(bounds and bounds[0] is not None and bounds[0] > 0)
 
 
 def _shortfall(document: Figures) -> str:
@@ -170,18 +179,15 @@ def _spending(document: Figures) -> str:
         f"With nothing spent, {sentences.measure_name(best)} would be {_value(best)} and the "
         f"shortfall {words.share(best['providers']['shortfall'])}."
     )
-    if not chosen["strength"]:
-        said += " The delivered lists spend nothing on exposure."
-    elif chosen["levelled"]:
+    said += f" {_treatment(chosen)}"
+    if chosen["levelled"] and (ungrouped := chosen.get("ungrouped")):
         said += (
-            f" The delivered lists treat users by {' and '.join(chosen['levelled'])}: those who "
-            "are served better give up more of their gain, which buys exposure."
+            f" Users in no group ({ungrouped:,}) keep all of their gain, which counts in the "
+            "figures for all users."
         )
-    else:
-        said += " The delivered lists treat all users alike, and use none of their attributes."
-    said += _anchors(chosen)
     if budget := document["options"]["max_harm"]:
         said += f" The harm budget lets a group's lists fall up to {budget:g}% below the base's."
+        said += " Only prices can use it, and no anchor does." * ("anchors" in chosen)
     if any(_kind(half) != _kind(chosen) for half in chosen["halves"]):
         said += (
             " One half of the users, taken alone, led to another choice, so the held-out figures "
@@ -191,24 +197,29 @@ def _spending(document: Figures) -> str:
     return said
 
 
-def _anchors(chosen: Figures) -> str:
-    names = [
-        f"{spec}: {name}" if len(chosen["anchors"]) > 1 else name
-        for spec, anchors in chosen.get("anchors", {}).items()
-        for name, anchor in anchors.items()
-        if anchor
-    ]
-    if not names:
-        return ""
-    return (
-        f" Lists in {words.listed(names)} are held nearer to the base's order, since they would "
-        "otherwise be better than the others', or fall below the base's. To give everyone the "
-        "blend's order, make accuracy the objective."
-    )
+def _treatment(chosen: Figures) -> str:
+    by = f"The delivered lists treat users by {' and '.join(chosen['levelled'])}"
+    if "anchors" in chosen:
+        return (
+            f"{by}. Prices alone could not level the groups, or keep each at the base's quality, "
+            "so anchors hold some nearer to the base's order. That gives up exposure as well as "
+            "quality. To give everyone the blend's order, make accuracy the objective."
+        )
+    if not chosen["strength"]:
+        return "The delivered lists spend nothing on exposure."
+    if chosen["levelled"]:
+        return f"{by}: those who are served better give up more of their gain, which buys exposure."
+    return "The delivered lists treat all users alike, and use none of their attributes."
 
 
 def _kind(chosen: Figures) -> object:
-    return chosen["blend"], "anchors" in chosen, chosen["levelled"] if chosen["strength"] else None
+    anchors = chosen.get("anchors", {})
+    anchored = [[n for n, a in anchors.get(spec, {}).items() if a] for spec in chosen["levelled"]]
+    return (
+        chosen["blend"],
+        chosen["levelled"] if chosen["strength"] else None,
+        [*filter(None, anchored)],
+    )
 
 
 def _little_gain(document: Figures) -> str:
@@ -220,8 +231,12 @@ def _little_gain(document: Figures) -> str:
         if document["reranking"]["blend"]
         else f"{_BLEND} is no better than the base, whose order is kept"
     )
-    more = "a larger harm budget" if document["options"]["max_harm"] else "a harm budget"
-    return f"There is little gain to spend: {found}. Only {more} would buy much more."
+    if document["reranking"]["delivered"]["shortfall"] < _LITTLE_SHORTFALL:
+        remedy = "No provider is short, so a harm budget would buy nothing more."
+    else:
+        more = "a larger harm budget" if document["options"]["max_harm"] else "a harm budget"
+        remedy = f"Only {more} would buy much more."
+    return f"There is little gain to spend: {found}. {remedy}"
 
 
 def _score(document: Figures) -> str:
