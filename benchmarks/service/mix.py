@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -29,7 +30,7 @@ from benchmarks.support import duration, print_table
 from equirec.data.writing import csv_bytes
 from tests.service.support import MUSIC, add_sample, await_run, ok, serving, start, wait_for
 
-SECONDS, READERS, WRITERS = 4, 16, 64
+SECONDS, TURNS, READERS, WRITERS = 3, 5, 16, 64
 ROW_WRITES, ITEM_WRITES, READS = 50, 5, 100
 LISTS = lists(f"{MUSIC}/users/%d/recommendations?n=10", USERS)
 
@@ -78,22 +79,35 @@ def traffic(site: Site) -> Figures:
     def activity() -> tuple[str, str, Any]:
         return "POST", f"{MUSIC}/{site.table}", [site.row()]
 
-    alone = saturate(site.url, LISTS, READERS, SECONDS)
-    with (
-        steadily(site.url, activity, ROW_WRITES, clients=10) as rows,
-        steadily(site.url, withdrawal, ITEM_WRITES, clients=1) as items,
-    ):
-        beside = saturate(site.url, LISTS, READERS, SECONDS)
-        written = f"{len(rows) / SECONDS:.0f} + {len(items) / SECONDS:.0f}"
-        with steadily(site.url, partial(read_list, MUSIC, "", USERS), READS, clients=10) as times:
-            time.sleep(3)
-    yield "Lists/s, alone", f"{alone.rate:,.0f}"
-    yield "Lists/s, beside writes", f"{beside.rate:,.0f} ({beside.rate / alone.rate:.0%})"
-    yield "Those writes/s", written
-    yield "p99, alone", f"{alone.p99:.0f} ms"
-    yield "p99, beside writes", f"{beside.p99:.0f} ms"
-    yield f"p99 of {READS} lists/s, beside writes", f"{np.percentile(times, 99):.0f} ms"
+    @contextmanager
+    def writes() -> Iterator[tuple[list[float], list[float]]]:
+        with (
+            steadily(site.url, activity, ROW_WRITES, clients=10) as rows,
+            steadily(site.url, withdrawal, ITEM_WRITES, clients=1) as items,
+        ):
+            yield rows, items
+
+    # In turns, since the machine's own speed drifts by more than the writes cost.
+    turns = []
+    for _ in range(TURNS):
+        alone = saturate(site.url, LISTS, READERS, SECONDS)
+        with writes() as (rows, items):
+            beside = saturate(site.url, LISTS, READERS, SECONDS)
+            written = len(rows) / SECONDS, len(items) / SECONDS, np.median(rows)
+        turns.append((*alone, *beside, beside.rate / alone.rate, *written))
+    rate, p99, rate_beside, p99_beside, kept, *written = np.median(turns, axis=0)
+    reads = partial(read_list, MUSIC, "", USERS)
+    with writes() as (rows, _), steadily(site.url, reads, READS, clients=10) as times:
+        time.sleep(SECONDS)
+    yield "Lists/s, alone", f"{rate:,.0f}"
+    yield "Lists/s, beside writes", f"{rate_beside:,.0f} ({kept:.0%})"
+    yield "Those writes/s, and their time", "{:.0f} + {:.0f}, {:.0f} ms".format(*written)
+    yield "p99: alone; beside writes", f"{p99:.0f} ms; {p99_beside:.0f} ms"
+    steady = f"{np.percentile(times, 99):.0f} ms, {np.median(rows):.0f} ms"
+    yield f"At {READS} lists/s: their p99, and a write's time", steady
     yield "Single-row writes/s", site.single_writes(SECONDS)
+    after = saturate(site.url, LISTS, READERS, SECONDS)
+    yield "Lists/s, after those writes", f"{after.rate:,.0f}"
 
 
 def erasure(site: Site) -> Figures:

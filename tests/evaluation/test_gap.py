@@ -8,6 +8,7 @@ from scipy import stats
 
 from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.controls import Controls, activity_controls
+from equirec.evaluation.gap import GapTest
 from equirec.evaluation.shuffling import widest_distances
 from equirec.evaluation.side_by_side import side_by_side
 from equirec.groups.forming import Groups
@@ -167,3 +168,10 @@ def test_the_widest_distance_is_that_of_all_pairs():
     expected = distances.max(axis=(1, 2), initial=0, where=np.outer(may_be_high, may_be_low))
     found = widest_distances(means, sizes, up, down, may_be_high, may_be_low)
     np.testing.assert_allclose(found, expected, 1e-12)
+
+
+def test_a_gap_to_a_mean_below_zero_still_has_a_lower_end():
+    codes = np.arange(400) % 2
+    values = np.random.default_rng(0).normal(0.4 * codes - 0.1, 0.05)
+    found = GapTest(values, np.ones(400), codes, QUALITY, 0.025, 100, 0, np.zeros((2, 0))).finding()
+    assert 1000 < found.bounds[0] < found.percent == np.inf

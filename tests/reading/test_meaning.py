@@ -201,6 +201,12 @@ def test_full_width_ids_are_their_plain_ones():
     assert [Index.of(data.user_ids)[each] for each in (3, "１２")] == [0, 1]
 
 
+def test_an_accent_after_a_full_width_letter_is_part_of_the_plain_one():
+    data = load({"user": ["ｅ\u0301", "é"], "item": ["a", "b"], "rating": [1, 2]})
+    assert len(data.user_ids) == 1
+    assert [Index.of(data.user_ids)[each] for each in ("ｅ\u0301", "é", "e\u0301")] == [0, 0, 0]
+
+
 def test_a_few_ids_are_found_among_many():
     known = pl.Series([*map(str, range(50)), "５０", "７"])
     for ids, expected in (

@@ -4,6 +4,9 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from threading import Event
+from types import SimpleNamespace
+
+import pytest
 
 from equirec.service import access
 from equirec.service.api import lanes, small_writes
@@ -186,6 +189,29 @@ def test_a_reading_is_of_one_snapshot(music):
     with service.reading("music") as (connection, before):
         ok(music.post(f"{MUSIC}/users", json=[{"user": "late"}]))
         assert get_project(connection, "music") == before != service.project("music")
+
+
+@pytest.mark.parametrize(("job_seconds", "pauses"), [(0.03, [0.1]), (0.001, [])])
+def test_a_writer_gives_way_only_to_a_loop_that_is_busy_with_lists(
+    monkeypatch, job_seconds, pauses
+):
+    def advance(seconds):
+        clock[0] += seconds
+
+    async def pause(seconds):
+        paused.append(seconds)
+
+    async def write():
+        shared = lanes.Lanes()
+        async with shared.giving_way():
+            await shared.on_loop("music", partial(advance, job_seconds))
+            advance(0.01)
+
+    clock, paused = [0.0], []
+    monkeypatch.setattr(lanes, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(lanes.asyncio, "sleep", pause)
+    asyncio.run(write())
+    assert paused == pauses
 
 
 def test_projects_take_turns_on_the_loop_and_a_job_fails_alone(monkeypatch):

@@ -14,8 +14,8 @@ from equirec.service.app import create_app
 from equirec.service.core import MIGRATIONS
 from equirec.service.data.erasure import delete_users
 from equirec.service.store.database import to_json
+from equirec.service.store.deleted import any_deleted
 from equirec.service.store.ids import stored_id
-from equirec.service.store.reading import any_deleted
 from equirec.service.store.results.models import split_model, write_model
 from equirec.service.store.results.reports import split_report, write_report
 from tests.service.console.support import Visitor

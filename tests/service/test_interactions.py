@@ -8,6 +8,7 @@ import pytest
 
 from equirec.data.sample import play_tables
 from equirec.data.writing import csv_bytes
+from equirec.service.store import histories
 from tests.service.support import MUSIC, new_key, ok, on_sqlite, stored_model, stored_text, train
 from tests.storage.support import assert_same
 
@@ -110,6 +111,15 @@ def test_lists_follow_new_events_and_candidates_are_reranked(api, live):
 
 
 @on_sqlite
+def test_a_history_that_is_too_long_for_the_event_loop_is_read_whole(api, live, monkeypatch):
+    limited = {kind: query.limit(3) for kind, query in histories._QUERIES.items()}
+    monkeypatch.setattr(histories, "_SHORT_QUERIES", limited)
+    monkeypatch.setattr(histories, "ROWS_A_STEP", 3)
+    had = listed(api, "u1")
+    ok(api.post(EVENTS, json=[event("u1", item) for item in had]))
+    assert not {*had} & {*listed(api, "u1")}
+
+
 def test_a_run_without_providers_is_followed_live_by_item_as_in_its_report(api):
     ok(api.post(EVENTS, content=csv_bytes(plays()["history"])))
     run = train(api, recommender="item-knn", group="80-20")

@@ -25,7 +25,7 @@ LOOKALIKES = dict.fromkeys("\u00a0\u2007\u2009\u202f", " ") | dict.fromkeys(
 """Spaces that pass for the plain one, and characters that do not show."""
 _FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)} | {"\u3000": " "}
 """As Chinese and Japanese keyboards type ASCII."""
-_PLAIN_LETTERS = str.maketrans(LOOKALIKES | _FULL_WIDTH)
+PLAIN_LETTERS = str.maketrans(LOOKALIKES | _FULL_WIDTH)
 WHOLE_FLOAT = r"^(0|-?[1-9][0-9]*)\.0$"
 
 
@@ -123,7 +123,8 @@ class Index(dict[Any, int]):
         if type(value) is int:
             return self.get(str(value), -1)
         text = unicodedata.normalize("NFC", cell_text(value) or "").strip()
-        return self.get(text, self.get(text.translate(_PLAIN_LETTERS).strip(), -1))
+        plain = unicodedata.normalize("NFC", text.translate(PLAIN_LETTERS)).strip()
+        return self.get(text, self.get(plain, -1))
 
 
 def composed(ids: pl.Series) -> pl.Series:
@@ -135,7 +136,10 @@ def composed(ids: pl.Series) -> pl.Series:
 
 def comparable(ids: pl.Series) -> pl.Series:
     """The form in which ids are compared."""
-    return ids if is_ascii(ids) else composed(ids).str.replace_many(_FULL_WIDTH)
+    if is_ascii(ids):
+        return ids
+    # A plain letter can take up an accent that its full-width form could not.
+    return composed(ids).str.replace_many(_FULL_WIDTH).str.normalize("NFC")
 
 
 def one_form(ids: pl.Series) -> pl.Series:

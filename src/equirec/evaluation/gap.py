@@ -28,6 +28,8 @@ GAP_LEVEL = 0.025
 
 _LEAST_SHUFFLES_BEYOND = 10
 _MOST_GROUPS_A_SIDE = 300
+# Like for like, a mean can be clearly below 0. JSON has no infinity, and this is a bound too.
+_HIGHEST_LOWER_END = 1e6
 
 
 class Finding(NamedTuple):
@@ -76,7 +78,8 @@ class GapTest:
         percent = float(self.sense.percent(means[low], means[high]))
         bounds = (np.nan, np.nan)
         if is_settled:
-            bounds = (float(beyond.max()), max(percent, self._upper_end(shown)))
+            least = min(float(beyond.max()), _HIGHEST_LOWER_END)
+            bounds = (least, max(percent, self._upper_end(shown)))
         row, column = np.unravel_index(beyond.argmax(), beyond.shape)
         clearest = (highs[row], lows[column]) if clear.any() else None
         return Finding(high, low, percent, bounds, p_value, clearest, np.flatnonzero(outlying))

@@ -97,13 +97,15 @@ def gap_with_interval(gap: Gap | None, lead: str = "") -> str:
     """Such as `4.6% (2.9% to 6.3%)`. `lead` goes before the interval."""
     if gap is None:
         return TOO_LITTLE
+    if is_unbounded(gap):
+        return gap_size(gap)
     bounds = TOO_LITTLE
     if ends := gap["interval"]:
         # A gap that was found must not seem to start at 0.
         low = "just over 0%" if 0 < ends[0] < 0.05 else percent(ends[0])
         is_open = ends[1] is None or ends[1] > _BOUNDLESS
         bounds = f"{lead}{low} {'or more' if is_open else f'to {percent(ends[1])}'}"
-    return gap_size(gap) if is_unbounded(gap) else f"{gap_size(gap)} ({bounds})"
+    return f"{gap_size(gap)} ({bounds})"
 
 
 def is_unbounded(gap: Gap) -> bool:

@@ -25,6 +25,8 @@ _AT_ONCE_IN_A_PROJECT = 3
 _READING_IN_ALL = 7
 """Exports and live fairness can be slow. Half of the readers' connections stay free for serving."""
 _SECONDS_A_ROUND = 0.004
+_BUSY_SHARE = 0.4
+_PAUSES_A_TURN, _LONGEST_PAUSE = 5, 0.1
 
 Result = TypeVar("Result")
 _Jobs = deque[tuple[Callable[[], Any], asyncio.Future[Any]]]
@@ -35,6 +37,7 @@ class Lanes:
         self._lanes: WeakValueDictionary[tuple[str, Lane], Semaphore] = WeakValueDictionary()
         self._reading = Semaphore(_READING_IN_ALL)
         self._jobs: dict[str, _Jobs] = {}
+        self._job_seconds = 0.0
 
     @asynccontextmanager
     async def turn(self, project_id: str, lane: Lane) -> AsyncIterator[None]:
@@ -51,8 +54,20 @@ class Lanes:
         self._jobs[project_id].append((job, outcome := loop.create_future()))
         return outcome
 
+    @asynccontextmanager
+    async def giving_way(self) -> AsyncIterator[None]:
+        """Around work on a thread, which competes with the loop's jobs for the GIL.
+
+        If those kept the loop busy meanwhile, it pauses before it lets the caller go on.
+        """
+        began, job_seconds = time.perf_counter(), self._job_seconds
+        yield
+        taken = time.perf_counter() - began
+        if self._job_seconds - job_seconds > _BUSY_SHARE * taken:
+            await asyncio.sleep(min(_PAUSES_A_TURN * taken, _LONGEST_PAUSE))
+
     def _do_some(self, project_id: str) -> None:
-        jobs, until = self._jobs[project_id], time.perf_counter() + _SECONDS_A_ROUND
+        jobs, began = self._jobs[project_id], time.perf_counter()
         while jobs:
             job, outcome = jobs.popleft()
             if outcome.done():  # Its caller has left.
@@ -61,10 +76,13 @@ class Lanes:
                 outcome.set_result(job())
             except FAILURES as error:
                 outcome.set_exception(error)
-            if jobs and time.perf_counter() >= until:
-                asyncio.get_running_loop().call_soon(self._do_some, project_id)
-                return
-        del self._jobs[project_id]
+            if time.perf_counter() >= began + _SECONDS_A_ROUND:
+                break
+        self._job_seconds += time.perf_counter() - began
+        if jobs:
+            asyncio.get_running_loop().call_soon(self._do_some, project_id)
+        else:
+            del self._jobs[project_id]
 
 
 def lane_of(role: str, method: str) -> Lane:

@@ -75,7 +75,8 @@ async def answer(request: Request) -> Response:
         else live.news.get((user, version))
     )
     if news is None:
-        news = await asyncio.to_thread(answers.read_news_for, service, live, user)
+        news = await answers.quick_news(state.standings, live, user, version is not None)
+        news = news or await asyncio.to_thread(answers.read_news_for, service, live, user)
         if news.version is not None:
             _remember(live.news, (user, news.version), news)
     make = partial(_from_model, live, user, news, query)

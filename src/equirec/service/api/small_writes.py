@@ -6,8 +6,10 @@ answered ahead of FastAPI, and those that arrive during one commit share the nex
 
 import asyncio
 import re
+from contextlib import nullcontext
 from typing import Any
 
+from starlette.datastructures import State
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
@@ -28,6 +30,7 @@ from equirec.service.store.database import UNAVAILABLE
 _PATH = re.compile(rf"/v1/projects/([\w.-]+)/({'|'.join(ROWS)})")
 _LARGEST_BODY = 4_096
 _MOST_ROWS = 200
+_ENOUGH_COMPANY = 16
 
 _Waiting = list[tuple[list[Any], asyncio.Future[Written]]]
 
@@ -62,32 +65,34 @@ class SmallWritesFirst:
         outcome = asyncio.get_running_loop().create_future()
         if (project_id, kind) not in self._waiting:
             self._waiting[project_id, kind] = []
-            self._writers.add(
-                task := asyncio.create_task(self._write(state.service, project_id, kind))
-            )
+            self._writers.add(task := asyncio.create_task(self._write(state, project_id, kind)))
             task.add_done_callback(self._writers.discard)
         self._waiting[project_id, kind].append((rows, outcome))
         return await outcome
 
-    async def _write(self, service: Service, project_id: str, kind: Any) -> None:
+    async def _write(self, state: State, project_id: str, kind: Any) -> None:
         waiting = self._waiting[project_id, kind]
         while batch := _take(waiting):
-            bodies = [rows for rows, _ in batch]
-            outcomes: list[Any]
-            try:
-                outcomes = await asyncio.to_thread(
-                    write_together, service, project_id, kind, bodies
-                )
-            except FAILURES as error:
-                outcomes = [error] * len(batch)
-            for (_, future), outcome in zip(batch, outcomes, strict=True):
-                if future.done():  # Its caller has left.
-                    continue
-                if isinstance(outcome, BaseException):
-                    future.set_exception(outcome)
-                else:
-                    future.set_result(outcome)
+            # A commit costs far more than a row, so beside many lists a few rows wait for company.
+            async with state.lanes.giving_way() if len(batch) < _ENOUGH_COMPANY else nullcontext():
+                await _commit(state.service, project_id, kind, batch)
         del self._waiting[project_id, kind]
+
+
+async def _commit(service: Service, project_id: str, kind: Any, batch: _Waiting) -> None:
+    bodies = [rows for rows, _ in batch]
+    outcomes: list[Any]
+    try:
+        outcomes = await asyncio.to_thread(write_together, service, project_id, kind, bodies)
+    except FAILURES as error:
+        outcomes = [error] * len(batch)
+    for (_, future), outcome in zip(batch, outcomes, strict=True):
+        if future.done():  # Its caller has left.
+            continue
+        if isinstance(outcome, BaseException):
+            future.set_exception(outcome)
+        else:
+            future.set_result(outcome)
 
 
 def _take(waiting: _Waiting) -> _Waiting:

@@ -16,9 +16,11 @@ from equirec.service.live.membership import groups_of
 from equirec.service.rows import Candidates, ListQuery
 from equirec.service.store import attributes
 from equirec.service.store.among import rows_among
-from equirec.service.store.histories import histories
+from equirec.service.store.deleted import any_deleted, is_deleted
+from equirec.service.store.histories import History, histories, short_history
 from equirec.service.store.ids import in_stored_form, spelt, stored_id
-from equirec.service.store.reading import any_deleted, matching
+from equirec.service.store.reading import matching
+from equirec.service.store.standing import Standings
 from equirec.service.store.tables import items
 from equirec.serving.catalogue import source_column
 
@@ -55,6 +57,15 @@ def read_news(service: Service, project_id: str, user: str) -> tuple[Live, News]
         return live, _news_of_one(connection, live, user)
 
 
+async def quick_news(standings: Standings, live: Live, user: str, has_row: bool) -> News | None:
+    """`read_news_for` without a thread, or None where that has to answer."""
+    if not has_row:
+        return None if await is_deleted(standings, live.project, user) else NO_NEWS
+    since = live.run.data_version or 0
+    history = await short_history(standings, live.project, stored_id(user), since)
+    return None if history is None else _as_news(history)
+
+
 def read_news_for(service: Service, live: Live, user: str) -> News:
     """For a caller who knows that `live` is current."""
     with service.database.glance() as connection:
@@ -70,13 +81,14 @@ def _news_of_one(connection: sa.Connection, live: Live, user: str) -> News:
 def news_of(connection: sa.Connection, live: Live, users: list[str]) -> dict[str, News]:
     """Of those who have a row, by their stored ids."""
     stored = histories(connection, live.project, users, live.run.data_version or 0)
+    return {user: _as_news(history) for user, history in stored.items()}
+
+
+def _as_news(history: History) -> News:
     # With no ratings, a group's step would be all that set a list apart, and so reveal the group.
-    return {
-        user: News(row.version, row.items, attributes.as_texts(row.attributes))
-        if row.items
-        else News(row.version)
-        for user, row in stored.items()
-    }
+    if not history.items:
+        return News(history.version)
+    return News(history.version, history.items, attributes.as_texts(history.attributes))
 
 
 def view_of(live: Live, user: str, news: News) -> Any:

@@ -1,12 +1,15 @@
 """What is stored of some users, in one query: each write is followed by a list that needs it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
 
 from equirec.service.store.among import for_ids, is_asked
+from equirec.service.store.bulk import ROWS_A_STEP
 from equirec.service.store.projects import Project
+from equirec.service.store.standing import Standings
 from equirec.service.store.tables import events, feedback, ratings, users
 
 _SINCE = sa.bindparam("since", type_=sa.BigInteger)
@@ -39,10 +42,11 @@ _EVENTS = (
     .where(_theirs(events), events.c.version > _SINCE)
     .group_by(events.c.user, events.c.item)
 )
-_QUERIES: dict[str, sa.Executable] = {
+_QUERIES: dict[str, sa.CompoundSelect[Any]] = {
     "ratings": sa.union_all(_USERS, _rated(ratings), _rated(feedback)).order_by("version"),
     "interactions": sa.union_all(_USERS, _EVENTS),
 }
+_SHORT_QUERIES = {kind: query.limit(ROWS_A_STEP) for kind, query in _QUERIES.items()}
 
 
 def histories(
@@ -51,8 +55,21 @@ def histories(
     """Of those who exist. Only a user who was written after the version `since` has `items`:
     all of their ratings, or their events after it.
     """
+    query = _QUERIES[project.kind]
+    return _by_user(for_ids(connection, query, ids, number=project.number, since=since))
+
+
+async def short_history(
+    standings: Standings, project: Project, user: str, since: int
+) -> History | None:
+    """One user's, unless they are gone, or have too many rows to read on the event loop."""
+    query = _SHORT_QUERIES[project.kind]
+    rows = await standings.look_up(query, [user], number=project.number, since=since)
+    return _by_user(rows).get(user) if len(rows) < ROWS_A_STEP else None
+
+
+def _by_user(rows: Iterable[Any]) -> dict[str, History]:
     found: dict[str, History] = {}
-    rows = for_ids(connection, _QUERIES[project.kind], ids, number=project.number, since=since)
     for user, version, item, value, attributes in rows:
         history = found.get(user) or found.setdefault(user, History())
         if item is None:

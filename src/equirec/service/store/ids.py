@@ -9,7 +9,7 @@ from unicodedata import normalize
 
 import polars as pl
 
-from equirec.data.ids import _PLAIN_LETTERS, is_ascii
+from equirec.data.ids import PLAIN_LETTERS, is_ascii
 
 ROLES = ("user", "item")
 
@@ -29,7 +29,7 @@ def stored_id(text: str) -> str:
     """The plain form. That of an id with nothing to show is not empty, or no run could read it."""
     if (text := spelt(text)).isascii():
         return text
-    return spelt(text.translate(_PLAIN_LETTERS)) or _INVISIBLE
+    return spelt(text.translate(PLAIN_LETTERS)) or _INVISIBLE
 
 
 def spelling_of(text: str) -> str | None:

@@ -1,6 +1,5 @@
 """A project's rows, read as pages of dicts or as whole frames."""
 
-import hashlib
 import json
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -157,21 +156,6 @@ def all_events(connection: sa.Connection, project: Project) -> pl.DataFrame:
 def has_activity(connection: sa.Connection, project: Project) -> bool:
     found = (sa.exists().where(matching(table, project)) for table in tables.ACTIVITY)
     return bool(connection.scalar(sa.select(sa.or_(*found))))
-
-
-def any_deleted(connection: sa.Connection, project: Project, absent: list[str]) -> str | None:
-    """One of these users who was deleted, rather than never seen."""
-    marks = tables.deleted_users
-    # An earlier version took the digest of the spelling, which nothing can convert.
-    forms = ((form(user), user) for user in absent for form in (stored_id, spelt))
-    digests = {user_digest(project, form): user for form, user in forms}
-    query = marks.select().where(matching(marks, project))
-    found = rows_among(connection, query, marks.c.digest, list(digests))
-    return next((digests[row.digest] for row in found), None)
-
-
-def user_digest(project: Project, user: str) -> str:
-    return hashlib.sha256(f"{project.created_at.isoformat()} {user}".encode()).hexdigest()
 
 
 def _select(project: Project, kind: Kind, key: dict[str, Any]) -> sa.Select[Any]:

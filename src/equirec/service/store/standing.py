@@ -1,23 +1,27 @@
-"""The single query behind a request for a list: the key's role, and what has changed.
+"""The queries behind a request for a list: `ask` gives the key's role and what has changed, and
+`look_up` a few rows of a statement that `among.for_ids` could run.
 
-It runs on the event loop, through the drivers themselves: a hop to a thread, or SQLAlchemy,
+They run on the event loop, through the drivers themselves: a hop to a thread, or SQLAlchemy,
 would each cost more than the rest of the request.
 """
 
 import asyncio
 import sqlite3
 import sys
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import psycopg
 import sqlalchemy as sa
 from anyio import to_thread
+from sqlalchemy.dialects import sqlite
 
 from equirec.service.store.database import POSTGRES_OPTIONS, SERVER_PROCESS, Database, to_json
 from equirec.service.store.keys import Role
 
 Question = tuple[str, str, str]
 """A key's digest, a project and a user."""
+Query = sa.Select[Any] | sa.CompoundSelect[Any]
 
 _PARAMETERS = ("digest", "project", "who")
 _TIMEOUT_SECONDS = 10
@@ -59,9 +63,13 @@ class SqliteStandings:
 
     def __init__(self, database: Database) -> None:
         self._connection = sqlite3.connect(str(database.url.database), check_same_thread=False)
+        self._dialect = sqlite.dialect(paramstyle="named")
 
     async def ask(self, question: Question) -> Standing:
         return Standing(*self._connection.execute(_ONE, _named(question)).fetchall()[0])
+
+    async def look_up(self, query: Query, ids: list[str], **values: Any) -> list[Any]:
+        return self._connection.execute(*_for_driver(query, self._dialect, ids, values)).fetchall()
 
     async def close(self) -> None:
         self._connection.close()
@@ -74,14 +82,18 @@ class PooledStandings:
         self._database = database
 
     async def ask(self, question: Question) -> Standing:
-        return await to_thread.run_sync(self._ask, question)
+        (row,) = await to_thread.run_sync(self._rows, sa.text(_ONE), _named(question))
+        return Standing(*row)
+
+    async def look_up(self, query: Query, ids: list[str], **values: Any) -> list[Any]:
+        return await to_thread.run_sync(self._rows, query, values | {"ids": to_json(ids)})
 
     async def close(self) -> None:
         pass
 
-    def _ask(self, question: Question) -> Standing:
+    def _rows(self, query: sa.Executable, values: dict[str, Any]) -> list[Any]:
         with self._database.glance() as connection:
-            return Standing(*connection.execute(sa.text(_ONE), _named(question)).one())
+            return list(connection.execute(query, values))
 
 
 class PostgresStandings:
@@ -92,6 +104,7 @@ class PostgresStandings:
         self._connection: psycopg.AsyncConnection | None = None
         self._waiting: list[tuple[Question, asyncio.Future[Standing]]] = []
         self._asking: asyncio.Task[None] | None = None
+        self._dialect, self._turn = database.engine.dialect, asyncio.Lock()
 
     async def ask(self, question: Question) -> Standing:
         answer = asyncio.get_running_loop().create_future()
@@ -99,6 +112,9 @@ class PostgresStandings:
         if self._asking is None or self._asking.done():
             self._asking = asyncio.create_task(self._answer_all())
         return await answer
+
+    async def look_up(self, query: Query, ids: list[str], **values: Any) -> list[Any]:
+        return await self._rows(*_for_driver(query, self._dialect, ids, values))
 
     async def close(self) -> None:
         connection, self._connection = self._connection, None
@@ -109,23 +125,31 @@ class PostgresStandings:
         while self._waiting:
             batch, self._waiting = self._waiting, []
             try:
-                async with asyncio.timeout(_TIMEOUT_SECONDS):
-                    rows = await self._query(to_json([question for question, _ in batch]))
+                rows = await self._rows(_MANY, [to_json([question for question, _ in batch])])
             except Exception as error:
-                await self.close()
-                late = isinstance(error, TimeoutError)
                 for _, answer in batch:
                     if not answer.done():
-                        answer.set_exception(psycopg.OperationalError() if late else error)
+                        answer.set_exception(error)
             else:
                 for (_, answer), row in zip(batch, rows, strict=True):
                     if not answer.done():
                         answer.set_result(Standing(*row))
 
-    async def _query(self, questions: str) -> list[tuple]:
+    async def _rows(self, text: str, values: Any) -> list[tuple]:
+        try:
+            async with asyncio.timeout(_TIMEOUT_SECONDS), self._turn:
+                try:
+                    return await self._query(text, values)
+                except BaseException:
+                    await self.close()
+                    raise
+        except TimeoutError:
+            raise psycopg.OperationalError from None
+
+    async def _query(self, text: str, values: Any) -> list[tuple]:
         if self._connection:
             try:
-                return await _fetch(self._connection, questions)
+                return await _fetch(self._connection, text, values)
             except psycopg.OperationalError:
                 await self.close()  # It may date from before a restart of the server.
         self._connection = await psycopg.AsyncConnection.connect(
@@ -134,19 +158,34 @@ class PostgresStandings:
         cursor = await self._connection.execute(SERVER_PROCESS)
         is_direct = await cursor.fetchone() == (self._connection.info.backend_pid,)
         self._connection.prepare_threshold = 0 if is_direct else None
-        return await _fetch(self._connection, questions)
+        return await _fetch(self._connection, text, values)
 
 
-async def _fetch(connection: psycopg.AsyncConnection, questions: str) -> list[tuple]:
-    cursor = await connection.execute(_MANY, (questions,))
+async def _fetch(connection: psycopg.AsyncConnection, text: str, values: Any) -> list[tuple]:
+    cursor = await connection.execute(text, values)
     return await cursor.fetchall()
+
+
+def _for_driver(
+    query: Query, dialect: sa.Dialect, ids: list[str], values: dict[str, Any]
+) -> tuple[str, Any]:
+    compiled = _compiled(query, dialect)
+    return compiled.string, compiled.construct_params(values | {"ids": to_json(ids)})
+
+
+@lru_cache(maxsize=32)
+def _compiled(query: Query, dialect: sa.Dialect) -> sa.Compiled:
+    return query.compile(dialect=dialect)
 
 
 def _named(question: Question) -> dict[str, str]:
     return dict(zip(_PARAMETERS, question, strict=True))
 
 
-def standings(database: Database) -> SqliteStandings | PostgresStandings | PooledStandings:
+Standings = SqliteStandings | PostgresStandings | PooledStandings
+
+
+def standings(database: Database) -> Standings:
     if database.is_sqlite:
         return SqliteStandings(database)
     return (PooledStandings if sys.platform == "win32" else PostgresStandings)(database)

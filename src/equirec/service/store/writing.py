@@ -17,9 +17,10 @@ from equirec.service.errors import Conflict, NotFound
 from equirec.service.store import attributes, tables
 from equirec.service.store.among import for_ids, is_asked, rows_among
 from equirec.service.store.bulk import Rows, insert_frame, insert_rows
+from equirec.service.store.deleted import user_digest
 from equirec.service.store.ids import ROLES, in_stored_form, spelling_of, stored_id, with_spellings
 from equirec.service.store.projects import Kind, Project, lock_project
-from equirec.service.store.reading import TABLES, matching, user_digest
+from equirec.service.store.reading import TABLES, matching
 from equirec.service.store.results.models import erase_from_models
 from equirec.service.store.results.reports import erase_from_reports
 from equirec.service.store.runs import drop_errors_naming
