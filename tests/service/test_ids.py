@@ -120,16 +120,17 @@ def test_the_upgrade_merges_spellings_and_loses_nothing(database_server, tmp_pat
             "srh_admins (id, name, login, email, password) VALUES (1, '', '', '', '')",
             "srh_projects (id, project, admin_id, description, situation, visible) "
             "VALUES (1, 1, 1, '', 'OPEN', true)",
-            f"""srh_items (id, project_id, project, item) VALUES (7, 1, 1, '{UNBROKEN}'),
-                (8, 1, 1, '{WIDE}')""",
+            f"""srh_items (id, project_id, project, item, description)
+                VALUES (7, 1, 1, '{UNBROKEN}', NULL), (8, 1, 1, '{WIDE}', 'Live')""",
             f"""srh_evaluators (id, project, "user") VALUES (1, 1, '{PLAIN}'), (2, 1, '{WIDE}'),
                 (3, 1, '\uff5a')""",
             'srh_raters SELECT 1, id, 1, "user", true FROM srh_evaluators',
             "srh_skips VALUES (8, 2)",
             "srh_recommendations (id, matrix_id, evaluator_id, item_id, weight, fallback) "
-            "VALUES (1, 1, 3, 7, 4, false)",
+            "VALUES (1, 1, 3, 7, 4, false), (2, 1, 2, 8, 3, false)",
             f"""srh_feedback (recommendation_id, project, "user", item, date)
-                VALUES (1, 1, '\uff5a', '{UNBROKEN}', '2026-01-01 00:00:00')""",
+                VALUES (1, 1, '\uff5a', '{UNBROKEN}', '2026-01-01 00:00:00'),
+                (2, 1, '{WIDE}', '{WIDE}', '2026-01-01 00:00:00')""",
         )
         service.migrate()
         service.ensure_admin_key()
@@ -145,10 +146,11 @@ def test_the_upgrade_merges_spellings_and_loses_nothing(database_server, tmp_pat
             '"user", first_rated FROM users': [(PLAIN, 2), ("z", 1)],
             '"user", "timestamp", "count" FROM events': [(PLAIN, 1, 3), (PLAIN, 2, 1)],
             '"user", version FROM live_lists': [(PLAIN, 1), (PLAIN, 2)],
-            "id, item FROM srh_items": [(7, PLAIN)],
+            "id, item, description FROM srh_items": [(7, PLAIN, "Live")],
+            "id, evaluator_id, item_id FROM srh_recommendations": [(1, 3, 7), (2, 1, 7)],
             'id, "user" FROM srh_evaluators': [(1, PLAIN), (3, "z")],
             'evaluator_id, "user" FROM srh_raters': [(1, PLAIN), (3, "z")],
-            '"user", item FROM srh_feedback': [("z", PLAIN)],
+            '"user", item FROM srh_feedback': [(PLAIN, PLAIN), ("z", PLAIN)],
             "* FROM srh_skips": [(7, 1)],
         }
         with service.reading("music") as (connection, project):

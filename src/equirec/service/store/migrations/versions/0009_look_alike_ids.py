@@ -169,6 +169,19 @@ def _point_srh(schema: sa.MetaData, role: str, turn: int) -> None:
             f"WHERE {link}.{reference} = {numbered}.{number} AND {_of(numbered, role)} "
             f"AND turn = {turn} AND {is_twin} ON CONFLICT DO NOTHING"
         )
+    twins = f"{numbered}, renamed, {numbered} AS twin"
+    twins += f" WHERE {_of(numbered, role)} AND turn = {turn} AND {is_twin}"
+    theirs = (
+        f"FROM {twins} AND {numbered}.{number} = srh_recommendations.{reference} AND owner = "
+        "(SELECT project FROM srh_items AS listed WHERE listed.id = srh_recommendations.item_id)"
+    )
+    op.execute(
+        f"UPDATE srh_recommendations SET {reference} = (SELECT twin.{number} {theirs}) "
+        f"WHERE EXISTS (SELECT 1 {theirs})"
+    )
+    for name in ("description", "type_item_id") if role == "item" else ():
+        given = f"SELECT srh_items.{name} FROM {twins} AND twin.id = kept.id"
+        op.execute(f"UPDATE srh_items AS kept SET {name} = ({given}) WHERE {name} IS NULL")
     is_alone = f"NOT EXISTS (SELECT 1 FROM {numbered} AS twin WHERE {is_twin})"
     pointing = {"srh_evaluators": is_alone, numbered: is_alone, "srh_feedback": "true"}
     for name, condition in pointing.items():
