@@ -143,6 +143,7 @@ def test_the_upgrade_merges_spellings_and_loses_nothing(database_server, tmp_pat
                 assert rows(client, kind, "user", "item", "rating") == merged
                 assert ok(client.get(MUSIC))["counts"][kind] == 3
         expected = {
+            '"user" FROM users JOIN projects USING (version)': [(PLAIN,), ("z",)],
             '"user", first_rated FROM users': [(PLAIN, 2), ("z", 1)],
             '"user", "timestamp", "count" FROM events': [(PLAIN, 1, 3), (PLAIN, 2, 1)],
             '"user", version FROM live_lists': [(PLAIN, 1), (PLAIN, 2)],

@@ -9,6 +9,7 @@ import pytest
 from equirec.data.sample import play_tables
 from equirec.data.writing import csv_bytes
 from equirec.service.store import histories
+from tests.model.rerank_cases import uneven_tables
 from tests.service.support import MUSIC, new_key, ok, on_sqlite, stored_model, stored_text, train
 from tests.storage.support import assert_same
 
@@ -118,6 +119,25 @@ def test_a_history_that_is_too_long_for_the_event_loop_is_read_whole(api, live, 
     had = listed(api, "u1")
     ok(api.post(EVENTS, json=[event("u1", item) for item in had]))
     assert not {*had} & {*listed(api, "u1")}
+
+
+def test_anchored_scores_tell_a_read_key_no_group(api):
+    events, members = uneven_tables()
+    for kind, table in {"events": events, **members}.items():
+        ok(api.post(f"{MUSIC}/{kind}", content=csv_bytes(pl.DataFrame(table))))
+    assert train(api, recommender="popular", group="team", providers="seller")["live"]
+
+    def rows(user, **headers):
+        asked = {"user": user, "candidates": listed(api, user)}
+        ranked = ok(api.post(f"{MUSIC}/rerank", json=asked, headers=headers))["data"]
+        own = ok(api.get(f"{MUSIC}/users/{user}/recommendations", headers=headers))["data"]
+        return [(row["item"], row["score"]) for row in (*own, *ranked)]
+
+    reader = new_key(api, "read")
+    (items, of_a), (_, of_b) = (zip(*rows(user, **reader), strict=True) for user in "01")
+    assert of_a == of_b
+    assert list(items) == [item for item, _ in rows("0")]
+    assert rows("1")[0][1] > 2 * rows("0")[0][1]
 
 
 def test_a_run_without_providers_is_followed_live_by_item_as_in_its_report(api):

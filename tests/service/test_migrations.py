@@ -28,7 +28,7 @@ APPLIED = {
     MIGRATIONS / "0006_first_rating_of_users.py": "d5fb06348f14",
     MIGRATIONS / "0007_projects_of_interactions.py": "30f214be91cd",
     MIGRATIONS / "0008_users_apart_and_counts.py": "b83299327369",
-    MIGRATIONS / "0009_look_alike_ids.py": "fc0bfbe3b679",
+    MIGRATIONS / "0009_look_alike_ids.py": "a002215c9d2f",
     MIGRATIONS / "0010_deleted_items.py": "c6ef51fb4396",
     SRH_MIGRATIONS / "0001_first_schema.py": "ac15594a8cdb",
     SRH_MIGRATIONS / "0002_serve_the_live_run.py": "a660e499472b",

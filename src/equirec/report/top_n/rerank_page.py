@@ -203,7 +203,7 @@ def _choice(document: Figures) -> Section:
         ("shortfall of the delivered lists", words.share(chosen["delivered"]["shortfall"])),
         ("no order of the candidates goes below", words.share(chosen["least_shortfall"])),
         (
-            "distance to the optimum",
+            "distance to the best prices for these settings",
             f"at most {100 * chosen['distance_to_bound']:.2f} points of shortfall",
         ),
     ]

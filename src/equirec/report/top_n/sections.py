@@ -234,8 +234,8 @@ def _quality_table(part: Figures, labels: Mapping[str, str], block: Figures, oth
     elif part["controlled_for"]:
         control = _CONTROLS[part["controlled_for"]]
     else:
-        control = sentences.no_control(block)
-    return Table(header, rows, f"In brackets: 95% intervals. {control}{others}")
+        control = sentences.no_control(block) if part["gap"] else ""
+    return Table(header, rows, f"In brackets: 95% intervals. {control}{others}".rstrip())
 
 
 def _measures_table(groups: Figures, names: list[str], block: Figures) -> Table:

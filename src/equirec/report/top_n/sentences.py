@@ -73,6 +73,12 @@ def grouping(spec: str, block: Figures) -> str:
         )
     if part["verdict"] == "no_detectable_gap":
         return f"No gap in {name} was detected{basis}, {findings.undetected(spec, gap)}."
+    if part["groups"][gap["worst"]][block["measure"]] == 0:
+        best = words.number(part["groups"][gap["best"]][block["measure"]])
+        return (
+            f"By {spec}, {quoted(gap['worst'])} gets the worst lists: none has a hit, while "
+            f"{quoted(gap['best'])} reaches {best} in {name}."
+        )
     return (
         f"By {spec}, {quoted(gap['worst'])} gets the worst lists. Its gap to {quoted(gap['best'])} "
         f"in {name} is {words.gap_with_interval(gap, '95% interval ')}{basis}. "

@@ -57,14 +57,14 @@ async def answer(request: Request) -> Response:
     state, project_id, user = request.app.state, *request.path_params.values()
     service, query_text = state.service, request.scope["query_string"]
     standing = await permitted_standing(request, "read", project_id, user)
-    with_base, version = access.holds(standing, "write"), standing.user_version
+    is_trusted, version = access.holds(standing, "write"), standing.user_version
 
     live = service.live.held(standing.project_number)
     if not live or not live.is_current(
         standing.live_run, standing.revision, standing.items_version
     ):
         live = await _refreshed(state, project_id, standing)
-    asked = user, version, query_text, with_base
+    asked = user, version, query_text, is_trusted
     if reply := live.replies.get(asked):
         return Response(reply, media_type="application/json")
 
@@ -86,7 +86,7 @@ async def answer(request: Request) -> Response:
         # More threads would only fight for the GIL.
         async with state.lanes.turn(project_id, "serving"):
             served = await asyncio.to_thread(make)
-    reply = served.to_json(with_base)
+    reply = served.to_json(is_trusted)
     # Someone with no row has no version: nothing would tell when their reply went stale.
     if version is not None and len(reply) + len(query_text) <= _LONGEST_HELD:
         _remember(live.replies, asked, reply)
@@ -124,4 +124,4 @@ def _from_model(live: Live, user: str, news: answers.News, query: ListQuery) -> 
     rows = answers.list_from(live, answers.view_of(live, user, news), query)
     # Over several lists, or one that is a little slow would send its followers to threads.
     live.list_seconds += (time.thread_time() - started - live.list_seconds) / 8
-    return answers.Served(rows, live.run.id)
+    return answers.Served.by(live, rows)

@@ -8,6 +8,7 @@ import polars as pl
 import sqlalchemy as sa
 from pydantic_core import to_json
 
+from equirec.measures.exposure import slot_worths
 from equirec.model.top_n.reranker import Reranker
 from equirec.service.core import Service
 from equirec.service.errors import NotFound, invalid_field
@@ -29,10 +30,21 @@ from equirec.serving.catalogue import source_column
 class Served:
     data: list[dict[str, Any]]
     run: str
+    is_anchored: bool = False
 
-    def to_json(self, with_base: bool) -> bytes:
-        """`base` beside the fair prediction gives away the user's group."""
-        return to_json(self, exclude=None if with_base else {"data": {"__all__": {"base"}}})
+    def to_json(self, is_trusted: bool) -> bytes:
+        """A user's group shows in `base` beside the fair prediction, and in an anchored score."""
+        data = self.data
+        if self.is_anchored and not is_trusted:
+            worths = slot_worths(len(data)).tolist()
+            data = [row | {"score": worth} for row, worth in zip(data, worths, strict=True)]
+        hidden = None if is_trusted else {"data": {"__all__": {"base"}}}
+        return to_json({"data": data, "run": self.run}, exclude=hidden)
+
+    @classmethod
+    def by(cls, live: Live, data: list[dict[str, Any]]) -> "Served":
+        anchors = getattr(live.model.trained.adjustment, "anchors", None)
+        return cls(data, live.run.id, anchors is not None)
 
 
 class News(NamedTuple):
@@ -104,7 +116,7 @@ def recommend(
 ) -> Served:
     """A user's list; with `fair` false, as the base recommender alone would make it."""
     live, news = read_news(service, project_id, user)
-    return Served(list_from(live, view_of(live, user, news), query, fair), live.run.id)
+    return Served.by(live, list_from(live, view_of(live, user, news), query, fair))
 
 
 def predict(service: Service, project_id: str, pairs: pl.DataFrame) -> Served:
@@ -115,7 +127,7 @@ def predict(service: Service, project_id: str, pairs: pl.DataFrame) -> Served:
         unknown = {user: key for user, key in keys.items() if not live.model.knows(key)}
         stored = histories(connection, project, list(unknown.values()), project.version)
         _refuse_deleted(connection, live, [u for u, key in unknown.items() if key not in stored])
-        return Served(predict_pairs(connection, live, pairs).drop("unseen").to_dicts(), live.run.id)
+        return Served.by(live, predict_pairs(connection, live, pairs).drop("unseen").to_dicts())
 
 
 def rerank(service: Service, project_id: str, asked: Candidates) -> Served:
@@ -139,7 +151,7 @@ def rerank(service: Service, project_id: str, asked: Candidates) -> Served:
     )
     names = {row.item: row.name for row in stored}
     labels = {(key := stored_id(item)): (spelt(item), names.get(key)) for item in reversed(given)}
-    return Served([_listed(row, labels[stored_id(row.item)]) for row in found], live.run.id)
+    return Served.by(live, [_listed(row, labels[stored_id(row.item)]) for row in found])
 
 
 def list_from(live: Live, view: Any, query: ListQuery, fair: bool = True) -> list[dict[str, Any]]:

@@ -40,7 +40,10 @@ def predict(
 
 
 @router.post("/v1/projects/{project}/rerank", response_model=replies.Recommendations)
-def rerank(service: TheService, project_id: Readable, asked: Candidates) -> Response:
-    """A user's candidates from your own ranker, in fair order. For a project of interactions."""
+def rerank(service: TheService, project_id: Readable, key: Caller, asked: Candidates) -> Response:
+    """A user's candidates from your own ranker, in fair order. For a project of interactions.
+
+    The live model scores them. Your order decides only among the items that it does not know.
+    """
     served = answers.rerank(service, project_id, asked)
-    return Response(served.to_json(with_base=False), media_type="application/json")
+    return Response(served.to_json(access.holds(key, "write")), media_type="application/json")

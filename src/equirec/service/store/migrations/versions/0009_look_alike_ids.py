@@ -78,7 +78,8 @@ def _add_plain_rows(connection: sa.Connection, table: sa.Table, role: str) -> li
     for (project, new), rows in twins.items():
         if not (olds := sorted(row[role] for row in rows if row[role] != new)):
             continue
-        renames += [{"owner": project, "was": o, "now": new, "turn": n} for n, o in enumerate(olds)]
+        rename = {"owner": project, "now": new, "has_twin": len(rows) > 1}
+        renames += [rename | {"was": old, "turn": turn} for turn, old in enumerate(olds)]
         merged = _merged(rows) | {role: new}
         # The spelling is the one that lists have had: the plain one, if there is such a row.
         if len(olds) < len(rows):
@@ -115,6 +116,7 @@ def _move(
         sa.Column("was", Id, primary_key=True),
         sa.Column("now", Id),
         sa.Column("turn", sa.Integer()),
+        sa.Column("has_twin", sa.Boolean()),
     )
     connection.execute(renamed.insert(), renames)
     tables = [schema.tables[name] for name in _MERGES if role in schema.tables[name].c]
@@ -126,6 +128,13 @@ def _move(
     for name in (*(table.name for table in tables), f"{role}s"):
         op.execute(
             f"DELETE FROM {name} WHERE EXISTS (SELECT 1 FROM renamed WHERE {_of(name, role)})"
+        )
+    # A stored model has seen only one twin's ratings, so these users must count as changed.
+    for name in ("ratings", "feedback"):
+        op.execute(
+            "UPDATE users SET version = (SELECT version + 1 FROM projects WHERE number = project) "
+            f'WHERE (project, "user") IN (SELECT project, "user" FROM {name}, renamed '
+            f'WHERE has_twin AND owner = project AND now = "{role}")'
         )
     counts = (
         f"n_{name} = (SELECT count(*) FROM {name} WHERE project = projects.number)"
