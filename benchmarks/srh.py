@@ -61,7 +61,8 @@ def bulk_load(url: str) -> Callable[[], None]:
     def load() -> None:
         with connection:
             if isinstance(connection, sqlite3.Connection):
-                connection.executemany("INSERT INTO srh_recommendations VALUES (?,?,?,?,?,?)", rows)
+                marks = ", ".join("?" * len(rows[0]))
+                connection.executemany(f"INSERT INTO srh_recommendations VALUES ({marks})", rows)
                 return
             with connection.cursor().copy(
                 "COPY srh_recommendations FROM STDIN (FORMAT csv)"
