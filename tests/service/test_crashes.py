@@ -16,7 +16,7 @@ import httpx
 import psutil
 import pytest
 
-from equirec.service.store import writing
+from equirec.service.store import deleting
 from tests.service.support import (
     MUSIC,
     PATIENCE,
@@ -78,7 +78,7 @@ def test_kill_9_during_writes_and_a_run(trained_url, tmp_path, gate):
     with open_service(trained_url) as service:
         # As a crash between deleting a user and emptying SQLite's log leaves it.
         with service.database.write() as connection:
-            writing.delete_users(connection, "music", ["u123"])
+            deleting.delete_users(connection, "music", ["u123"])
         with serving(trained_url, tmp_path, "--worker-timeout", "1") as server:
             lines = server.client.get("/v1/projects/busy/ratings?format=csv").text.splitlines()[1:]
             stored = Counter(line.partition(",")[0] for line in lines)

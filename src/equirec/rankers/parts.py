@@ -8,8 +8,9 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.parallel import map_blocks
+from equirec.compute.ranking.proposals import propose
 from equirec.compute.ranking.shortlist import Barred
-from equirec.compute.ranking.signals import Entries, Sources, Tastes, complete, propose
+from equirec.compute.ranking.signals import Entries, Sources, Tastes, complete
 from equirec.compute.ranking.sparse import column_sums, largest_products, take_rows
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists

@@ -4,7 +4,7 @@ from typing import Any
 
 from equirec.service.core import Service
 from equirec.service.errors import NotFound
-from equirec.service.store import projects, writing
+from equirec.service.store import deleting, projects
 from equirec.service.store.projects import Kind
 
 
@@ -15,15 +15,15 @@ def delete_row(service: Service, project_id: str, kind: Kind, **key: Any) -> Non
         return
     with service.database.write() as connection:
         if kind == "items":
-            writing.delete_item(connection, project_id, **key)
+            deleting.delete_item(connection, project_id, **key)
         else:
-            writing.delete_rating(connection, project_id, kind, **key)
+            deleting.delete_rating(connection, project_id, kind, **key)
 
 
 def delete_users(service: Service, project_id: str, users: list[str]) -> int:
     """Delete those who exist, in one transaction, and count them."""
     with service.database.write() as connection:
-        deleted = writing.delete_users(connection, project_id, users)
+        deleted = deleting.delete_users(connection, project_id, users)
     # Also for nobody, so that a retry finishes what an earlier request left.
     service.database.flush_deleted()
     return deleted

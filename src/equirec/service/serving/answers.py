@@ -17,12 +17,12 @@ from equirec.service.live.membership import groups_of
 from equirec.service.rows import Candidates, ListQuery
 from equirec.service.store import attributes
 from equirec.service.store.among import rows_among
-from equirec.service.store.deleted import any_deleted, is_deleted
 from equirec.service.store.histories import History, histories, short_history
 from equirec.service.store.ids import in_stored_form, spelt, stored_id
 from equirec.service.store.reading import matching
 from equirec.service.store.standing import Standings
 from equirec.service.store.tables import items
+from equirec.service.store.tombstones import any_deleted, is_deleted
 from equirec.serving.catalogue import source_column
 
 

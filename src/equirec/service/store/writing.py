@@ -1,4 +1,4 @@
-"""Upserts and deletions of a project's rows.
+"""Upserts of a project's rows.
 
 Frames have a table's own columns, and each key once, in the caller's spelling;
 `service.data.frames` builds them.
@@ -13,18 +13,14 @@ from typing import Any, NamedTuple
 import polars as pl
 import sqlalchemy as sa
 
-from equirec.service.errors import Conflict, NotFound
+from equirec.service.errors import Conflict
 from equirec.service.store import attributes, tables
 from equirec.service.store.among import for_ids, is_asked, rows_among
 from equirec.service.store.bulk import Rows, insert_frame, insert_rows
-from equirec.service.store.deleted import user_digest
 from equirec.service.store.ids import ROLES, in_stored_form, spelling_of, stored_id, with_spellings
 from equirec.service.store.projects import Kind, Project, lock_project
 from equirec.service.store.reading import TABLES, matching
-from equirec.service.store.results.models import erase_from_models
-from equirec.service.store.results.reports import erase_from_reports
-from equirec.service.store.runs import drop_errors_naming
-from equirec.service.store.tables import items, projects, runs, users
+from equirec.service.store.tables import items, projects, users
 
 # A pair that comes again changes its rating alone, so feedback keeps its first prediction.
 # An older row is not written, nor is the same one: files are often sent again whole.
@@ -73,7 +69,7 @@ def put_rows(
     project.require(kind)
     put = _put_members if kind in ("users", "items") else _put_ratings
     new, changed = put(connection, project, TABLES[kind], frame)
-    _count(connection, project, TABLES[kind], new)
+    count_added(connection, project, TABLES[kind], new)
     return Counts(new, changed, len(frame) - new - changed)
 
 
@@ -88,7 +84,7 @@ def put_each(
     outcomes = []
     for keyed in _statements(project, table, rows):
         outcomes += _put_few(connection, project, table, keyed)
-    _count(connection, project, table, outcomes.count("new"))
+    count_added(connection, project, table, outcomes.count("new"))
     return outcomes
 
 
@@ -119,7 +115,7 @@ def _put_few(
         Rows(table, list(rows.values()), "DO NOTHING"),
     )
     if new_items:
-        _stamp(connection, project, "items_version")
+        stamp(connection, project, "items_version")
     changed: set[Any] = set()
     if stored := [row for key, row in rows.items() if key not in new]:
         (changed,) = insert_rows(connection, Rows(table, stored, _again(table)))
@@ -155,77 +151,11 @@ def declare_scale(connection: sa.Connection, project: Project, low: float, high:
     lock_project(connection, project.id, low=low, high=high)
 
 
-def delete_rating(
-    connection: sa.Connection, project_id: str, kind: Kind, user: str, **key: Any
-) -> None:
-    """Delete a rating or a feedback; or a pair's events, unless a `timestamp` picks one."""
-    project = lock_project(connection, project_id)
-    _delete(connection, project, kind, user=user, **key)
-    _upsert(connection, project, users, pl.DataFrame({"user": [stored_id(user)]}))
-
-
-def delete_item(connection: sa.Connection, project_id: str, item: str) -> None:
-    """Delete an item with its ratings and feedback."""
-    project = lock_project(connection, project_id)
-    _delete(connection, project, "items", item=item)
-    for table in (TABLES[kind] for kind in project.tables if TABLES[kind] in tables.ACTIVITY):
-        rated = table.delete().where(matching(table, project, item=item))
-        raters = connection.scalars(rated.returning(table.c.user)).all()
-        _count(connection, project, table, -len(raters))
-        _upsert(
-            connection, project, users, pl.Series("user", raters, pl.String).unique().to_frame()
-        )
-    gone = {"project": project.number, "version": project.version, "item": stored_id(item)}
-    connection.execute(tables.deleted_items.insert(), gone)
-    _stamp(connection, project, "items_version")
-
-
-def delete_users(connection: sa.Connection, project_id: str, ids: list[str]) -> int:
-    """Delete those who exist, from models and reports too, and count them. At most 1,000."""
-    project = lock_project(connection, project_id)
-    theirs = users.delete().where(matching(users, project), users.c.user.in_(map(stored_id, ids)))
-    found = connection.execute(theirs.returning(*users.c["user", "first_rated", "spelling"])).all()
-    if not (ids := [row.user for row in found]):
-        return 0
-    for table in tables.ACTIVITY:
-        _delete_where(connection, project, table, table.c.user.in_(ids))
-    drop_errors_naming(connection, project, ids + [row.spelling for row in found if row.spelling])
-    # A file that waits to be confirmed may hold them too.
-    _delete_where(connection, project, tables.staged_uploads)
-    marks = pl.DataFrame({"digest": [user_digest(project, user) for user in ids]})
-    own = {"project": project.number}
-    insert_frame(connection, tables.deleted_users, marks, constants=own, on_conflict="DO NOTHING")
-
-    own_runs = sa.select(runs.c.id).filter_by(**own)
-    # A run in progress reads these notes before it stores anything.
-    for run_id in connection.scalars(own_runs.filter_by(status="running")).all():
-        notes = pl.DataFrame({"run": run_id, "user": ids})
-        insert_frame(connection, tables.erasures, notes, on_conflict="DO NOTHING")
-    if raters := {user: since for user, since, _ in found if since is not None}:
-        exposed = own_runs.where(runs.c.data_version >= min(raters.values()))
-        erase_from_models(connection, exposed, list(raters))
-        erase_from_reports(connection, exposed, list(raters))
-    return len(ids)
-
-
-def _delete(connection: sa.Connection, project: Project, kind: Kind, **key: str) -> None:
-    project.require(kind)
-    table = TABLES[kind]
-    if not _delete_where(connection, project, table, matching(table, project, **key)):
-        raise NotFound(f"The project's {kind} have no such row.")
-
-
-def _delete_where(connection: sa.Connection, project: Project, table: sa.Table, *which: Any) -> int:
-    deleted = connection.execute(table.delete().where(matching(table, project), *which)).rowcount
-    _count(connection, project, table, -deleted)
-    return deleted
-
-
-def _count(connection: sa.Connection, project: Project, table: sa.Table, added: int) -> None:
+def count_added(connection: sa.Connection, project: Project, table: sa.Table, added: int) -> None:
     if added and table in _COUNTERS:
         connection.execute(_COUNTERS[table], {"touched": project.number, "added": added})
         if added < 0:
-            _stamp(connection, project, "last_deletion")
+            stamp(connection, project, "last_deletion")
 
 
 def _put_members(
@@ -242,7 +172,7 @@ def _put_members(
     updates = (_updated(stored[row[ids.name]], row) for row in given)
     changed = [row for row in updates if row != stored[row[0]]]
     rows = pl.concat([frame.filter(~is_stored), pl.DataFrame(changed, frame.schema, orient="row")])
-    _upsert(connection, project, table, rows)
+    upsert(connection, project, table, rows)
     return len(frame) - len(stored), len(changed)
 
 
@@ -281,7 +211,7 @@ def _changing(
     if has_new_name:
         attributes.require_few_names(connection.scalars(described), table.name)
     if table is items:
-        _stamp(connection, project, "items_version")
+        stamp(connection, project, "items_version")
 
 
 def _overwriting(columns: list[str]) -> str:
@@ -305,7 +235,7 @@ def _updated(stored: Iterable[Any], update: dict[str, Any]) -> tuple[Any, ...]:
     return tuple((updated | {"spelling": given["spelling"]}).values())
 
 
-def _upsert(
+def upsert(
     connection: sa.Connection, project: Project, table: sa.Table, frame: pl.DataFrame
 ) -> None:
     """Write these columns of users or items, stamped with the project's version."""
@@ -318,7 +248,7 @@ def _upsert(
         insert_frame(connection, table, frame.sort(key), constants=constants, on_conflict=update)
 
 
-def _stamp(connection: sa.Connection, project: Project, column: str) -> None:
+def stamp(connection: sa.Connection, project: Project, column: str) -> None:
     connection.execute(_STAMPS[column], {"touched": project.number})
 
 
@@ -332,7 +262,7 @@ def _put_ratings(
     constants = {"project": project.number, "version": project.version}
     stamps = constants | {"first_rated": project.version}
     insert_frame(connection, users, raters.sort("user"), constants=stamps, on_conflict=_RATED)
-    _upsert(connection, project, items, rated.filter(rated["item"].is_in(new_items.implode())))
+    upsert(connection, project, items, rated.filter(rated["item"].is_in(new_items.implode())))
 
     frame = frame.with_columns(in_stored_form(frame[role]) for role in ROLES).sort(ROLES)
     is_new = frame["user"].is_in(new_users.implode()) | frame["item"].is_in(new_items.implode())

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from equirec.service.errors import Conflict, Refusal
 from equirec.service.store import tables as core
-from equirec.service.store.writing import delete_users
+from equirec.service.store.deleting import delete_users
 from equirec.srh import bodies
 from equirec.srh.access import hash_password
 from equirec.srh.call import Call

@@ -8,9 +8,9 @@ import sqlalchemy as sa
 
 from equirec.service.errors import NotFound, Refusal
 from equirec.service.store import tables as core
+from equirec.service.store.deleting import delete_rating
 from equirec.service.store.projects import Kind
 from equirec.service.store.reading import TABLES
-from equirec.service.store.writing import delete_rating
 from equirec.srh import bodies
 from equirec.srh.envelopes import Record
 from equirec.srh.resources.accounts import EVALUATORS

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from equirec.service.errors import Refusal
 from equirec.service.store import tables as core
-from equirec.service.store.writing import delete_rating
+from equirec.service.store.deleting import delete_rating
 from equirec.srh import bodies
 from equirec.srh.envelopes import Record
 from equirec.srh.resources import blockers
