@@ -11,7 +11,7 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.compute.compiled import kernel
 from equirec.compute.ranking.shortlist import Barred, bracket, first_bar, pile_count
-from equirec.compute.simd import LANES, aligned_zeros, first_lane, lanes_above, load, splat, store
+from equirec.compute.simd import LANES, first_lane, lanes_above, load, splat, store
 
 
 class Scratch(NamedTuple):
@@ -24,11 +24,7 @@ class Scratch(NamedTuple):
     @classmethod
     def of(cls, n_columns: int, channels: int = 1) -> "Scratch":
         keys = np.empty((1, n_columns + LANES), np.float32)
-        sums = (
-            np.zeros(n_columns, np.float32)
-            if channels == 1
-            else aligned_zeros(n_columns + 1, channels)[:-1]
-        )
+        sums = np.zeros(n_columns if channels == 1 else (n_columns, channels), np.float32)
         return cls(sums, np.empty(n_columns + 1, np.int32), keys)
 
 

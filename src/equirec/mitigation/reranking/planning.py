@@ -14,6 +14,7 @@ from equirec.mitigation.reranking.estimates import settings_for
 from equirec.mitigation.reranking.excess import excess_of, is_fairer
 from equirec.mitigation.reranking.market import WARM_ROUNDS, Solution
 from equirec.mitigation.reranking.options import RerankOptions, Rule
+from equirec.mitigation.reranking.pricing import Pricing
 from equirec.mitigation.reranking.rescored import RANK_ALONE
 from equirec.mitigation.reranking.shelf import Shelf, Stock
 from equirec.mitigation.reranking.strengths import Choice, Chooser
@@ -40,6 +41,13 @@ class Plan(NamedTuple):
         assert self.weights is not None
         (shelf,) = stock.shelves([self.weights], users, for_anchors=self.anchors is not None)
         return shelf if self.anchors is None else shelf.anchored(self.anchors[codes])
+
+    def pricing(self, shelf: Shelf, codes: Ints, solution: Solution) -> Pricing:
+        """A new item gets the mean price, so that it is neither favoured nor held back."""
+        eases, usual = shelf.market.eases, (solution.prices[:-1] * shelf.providers.targets).sum()
+        prices = np.append(solution.prices[shelf.providers.codes], usual)
+        each = eases if isinstance(eases, np.ndarray) else None
+        return Pricing(self.strengths, codes, prices, each, self.anchors)
 
 
 class Planned(NamedTuple):

@@ -13,8 +13,8 @@ from equirec.compute.ranking.priced import listed_items, mark_contenders
 from equirec.data.ranked import RankedLists
 from equirec.groups.providers import Providers
 from equirec.measures.exposure import exposure, shortfall, slot_worths
-from equirec.mitigation.reranking.market import Market, Solution
-from equirec.mitigation.reranking.pricing import Anchorable, Pricing, anchored
+from equirec.mitigation.reranking.market import Market
+from equirec.mitigation.reranking.pricing import Anchorable, anchored
 from equirec.rankers.candidates import Candidates
 from equirec.rankers.ordering import filtered
 from equirec.rankers.ranker import in_blocks
@@ -73,15 +73,6 @@ class Shelf:
         """Of any order of the candidates, beside the lists of the users who have none."""
         fixed, count = self.base[np.diff(self.market.starts) == 0], len(self.providers.targets)
         return self.market.least_shortfall(exposure(fixed, self.providers.codes, count))
-
-    def pricing(
-        self, strengths: Floats, codes: Ints, solution: Solution, anchors: Floats | None = None
-    ) -> Pricing:
-        """A new item gets the mean price, so that it is neither favoured nor held back."""
-        eases, usual = self.market.eases, (solution.prices[:-1] * self.providers.targets).sum()
-        prices = np.append(solution.prices[self.providers.codes], usual)
-        each = eases if isinstance(eases, np.ndarray) else None
-        return Pricing(strengths, codes, prices, each, anchors)
 
     @cached_property
     def levels(self) -> Floats:

@@ -94,7 +94,7 @@ def rerank_candidates(data: Dataset, options: RerankOptions, progress: Progress)
         shelf, solution = solved or _solve(stock, outcome.plan, groupings)
         ranker = replace(ranker, weights=outcome.plan.weights)
     fallback = learn_popularity(history, None)
-    pricing = shelf.pricing(outcome.plan.strengths, groupings.codes, solution, outcome.plan.anchors)
+    pricing = outcome.plan.pricing(shelf, groupings.codes, solution)
     catalogue = replace(Catalogue.of(data), feedback=None)
     trained = TrainedRanker(catalogue, history, ranker, fallback, options.repeats, pricing)
     repeats = None if is_free.all() else _repeats(data, options.n, len(data.lists) - len(lists))
@@ -174,7 +174,7 @@ def run_on_interactions(
 
     stock = Stock(source, base, providers, eases_of(whole.pairs))
     shelf, solution = _solve(stock, outcome.plan, groupings)
-    pricing = shelf.pricing(outcome.plan.strengths, groupings.codes, solution, outcome.plan.anchors)
+    pricing = outcome.plan.pricing(shelf, groupings.codes, solution)
     assert outcome.plan.weights is not None
     catalogue = replace(Catalogue.of(replace(data, ratings=whole.pairs)), feedback=None)
     ranker = replace(source, base=ranker, weights=outcome.plan.weights)

@@ -30,7 +30,7 @@ from equirec.serving.catalogue import source_column
 class Served:
     data: list[dict[str, Any]]
     run: str
-    is_anchored: bool = False
+    is_anchored: bool
 
     def to_json(self, is_trusted: bool) -> bytes:
         """A user's group shows in `base` beside the fair prediction, and in an anchored score."""
