@@ -22,6 +22,7 @@ Target = Literal["demand", "catalogue", "equal"]
 
 MAX_CANDIDATES = 10_000
 MAX_GROUPINGS = 100
+MAX_PROVIDER_COLUMNS = 10
 MAX_SEED = 2**32 - 1
 
 
@@ -125,6 +126,26 @@ def as_specs(group: str | Iterable[str]) -> list[str]:
     if len(specs) > MAX_GROUPINGS:
         raise TooLargeError(f"One report can cover {MAX_GROUPINGS} groupings, not {len(specs)}.")
     return list(dict.fromkeys(map(str, specs)))
+
+
+def as_providers(providers: str | Iterable[str] | None) -> str | list[str] | None:
+    """None, one column, or a list of two or more."""
+    is_several = isinstance(providers, Iterable) and not isinstance(providers, str)
+    specs: list[Any] = [*providers] if is_several else [providers]  # type: ignore[misc]
+    if providers is None or not specs:
+        return None
+    if not all(isinstance(spec, str) and spec.strip() for spec in specs):
+        raise InputError(Option("providers"), " must name a column of the items, such as 'seller'.")
+    if len(specs := list(dict.fromkeys(specs))) > MAX_PROVIDER_COLUMNS:
+        raise TooLargeError(
+            f"Providers can stand in {MAX_PROVIDER_COLUMNS} columns at once, not {len(specs)}."
+        )
+    return specs if len(specs) > 1 else specs[0]
+
+
+def require_text(name: str, value: object) -> None:
+    if not isinstance(value, str):
+        raise InputError(Option(name), f" must be text, not {value!r}.")
 
 
 def use_plain_numbers(settings: Any) -> None:

@@ -13,6 +13,9 @@ from equirec.compute.compiled import kernel
 from equirec.data.ratings import Ratings
 from equirec.storable import storable
 
+DAY = 86_400e6
+"""In microseconds, as times are."""
+
 
 def ends_pair(users: Ints, items: Ints) -> Mask:
     """For each of the sorted rows, whether it is the last of its user and item."""

@@ -1,12 +1,13 @@
-"""Who provides each item, and the share of exposure that each provider is due."""
+"""Who provides each item, and the shares of exposure that providers and floors are due."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from equirec.arrays import Floats, Ints
-from equirec.data.attributes import fold
+from equirec.arrays import Floats, Ints, Mask
+from equirec.data.attributes import fold, is_among
 from equirec.data.dataset import Dataset
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
@@ -15,6 +16,10 @@ from equirec.groups.specs import distinct_values
 from equirec.options import Target, require_choice
 
 EACH_ITEM = "item"
+NEW_ITEMS = "new"
+USERS_OF_AN_OLD_ITEM = 5
+
+_VALUES_NAMED = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,51 @@ class Providers:
     @property
     def item_counts(self) -> Ints:
         return np.bincount(self.codes + 1, minlength=len(self.names) + 1)[1:]
+
+
+@dataclass(frozen=True, eq=False)
+class Floor:
+    """The `members` are to get at least this `share` of all exposure.
+
+    `members` has an entry for each item, and a last one for items that appear later.
+    """
+
+    name: str
+    members: Mask
+    share: float
+
+
+@dataclass(frozen=True, eq=False)
+class ExposureTargets:
+    """What lists owe to items. Each user's list counts `visits` times, or once if that is None."""
+
+    columns: tuple[Providers, ...]
+    floors: tuple[Floor, ...] = ()
+    visits: Floats | None = None
+
+    @property
+    def notes(self) -> list[str]:
+        return [note for providers in self.columns for note in providers.notes]
+
+
+def form_targets(
+    providers: str | Sequence[str] | None,
+    data: Dataset,
+    demand: Ratings,
+    target: Target = "demand",
+    floors: Mapping[str, float] | None = None,
+    visits: Floats | None = None,
+) -> ExposureTargets:
+    """Without `providers`, each item is its own. `floors` are in percent."""
+    specs = [providers] if isinstance(providers, str) else providers or [EACH_ITEM]
+    return ExposureTargets(
+        tuple(form_providers(spec, data, demand, target) for spec in specs),
+        tuple(
+            Floor(name, _members(name, data, demand), percent / 100)
+            for name, percent in (floors or {}).items()
+        ),
+        visits,
+    )
 
 
 def form_providers(
@@ -70,9 +120,20 @@ def form_providers(
     return Providers(spec, target, names, codes, due / due.sum(), tuple(notes), titles)
 
 
+def _members(name: str, data: Dataset, demand: Ratings) -> Mask:
+    """The items of a floor, which is named `COLUMN=VALUE` or `new`."""
+    if fold(name) == NEW_ITEMS:
+        return np.append(demand.item_counts < USERS_OF_AN_OLD_ITEM, True)
+    column, _, value = name.partition("=")
+    names, codes = _label(column, data, demand)
+    is_meant = is_among(names, [fold(value)]).to_numpy()
+    if not is_meant.any():
+        some = ", ".join(names[:_VALUES_NAMED]) + ", ..." * (len(names) > _VALUES_NAMED)
+        raise InputError(f"No item has the value {value!r} for '{column}'. Its values: {some}.")
+    return np.append(np.append(is_meant, False)[codes], False)
+
+
 def _label(spec: str, data: Dataset, demand: Ratings) -> tuple[pl.Series, Ints]:
-    if not isinstance(spec, str):
-        raise InputError(Option("providers"), " must name a column of the items, such as 'seller'.")
     columns = {fold(name): name for name in data.item_attributes.columns}
     if fold(spec) in columns:
         return distinct_values(data.item_attributes[columns[fold(spec)]])
@@ -86,7 +147,7 @@ def _label(spec: str, data: Dataset, demand: Ratings) -> tuple[pl.Series, Ints]:
         else ["The items have no attributes: give a table of them as ", Option("items"), "."]
     )
     raise InputError(
-        f"There is no column '{spec}' of providers. ", *known, " item and 80-20 need no column."
+        f"There is no column '{spec}' of the items. ", *known, " item and 80-20 need no column."
     )
 
 

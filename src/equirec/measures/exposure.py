@@ -1,14 +1,14 @@
 """How lists share out attention. A list is a row of item positions, padded with -1.
 
 A slot is one place of one list. `providers` holds each item's provider, `shown` each provider's
-exposure, and `targets` the shares of it that they are due.
+exposure, and `targets` the shares of it that they are due. A list counts `visits` times, or once.
 """
 
 from functools import lru_cache
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints
+from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
 from equirec.data.ratings import Ratings
 
@@ -20,19 +20,30 @@ def slot_worths(n: int) -> Floats:
     return 1 / np.log2(np.arange(n) + 2)
 
 
-def exposure(lists: Ints, providers: Ints, n_providers: int) -> Floats:
+def exposure(
+    lists: Ints, providers: Ints, n_providers: int, visits: Floats | None = None
+) -> Floats:
     """The summed worth of each provider's slots. `providers` has each item's, or -1."""
-    return slot_counts(lists, providers, n_providers, slot_worths(lists.shape[1]))[0]
+    return slot_counts(lists, providers, n_providers, slot_worths(lists.shape[1]), visits)[0]
+
+
+def share_of(lists: Ints, members: Mask, visits: Floats | None = None) -> float:
+    """The part of all exposure that goes to the items which `members` marks."""
+    return float(shares(exposure(lists, members, 2, visits))[1])
 
 
 def slot_counts(
-    lists: Ints, providers: Ints, n_providers: int, worths: Floats
+    lists: Ints, providers: Ints, n_providers: int, worths: Floats, visits: Floats | None = None
 ) -> tuple[Floats, Ints]:
-    """Each provider's summed `worths`; and for each rank, how many of its slots have a provider."""
-    sums, filled = np.zeros(n_providers), np.zeros(lists.shape[1], np.int64)
+    """Each provider's summed `worths`; and for each rank, how many of its slots have a provider.
+
+    Under uneven visits that is the effective number: as many equal slots would vary as much.
+    """
+    sums, filled = np.zeros(n_providers), np.zeros((2, lists.shape[1]))
     lists, providers = (np.require(each, np.int32, ["C", "W"]) for each in (lists, providers))
-    _add_slots(lists, providers, worths, sums, filled)
-    return sums, filled
+    visits = np.ones(len(lists)) if visits is None else visits
+    _add_slots(lists, providers, worths, visits, sums, filled)
+    return sums, np.rint(filled[0] ** 2 / filled[1].clip(1e-300)).astype(np.int64)
 
 
 def shares(amounts: Floats | Ints) -> Floats:
@@ -96,13 +107,16 @@ def _running_shares(amounts: Floats) -> Floats:
 
 
 @kernel
-def _add_slots(lists: Ints, providers: Ints, worths: Floats, sums: Floats, filled: Ints) -> None:
+def _add_slots(
+    lists: Ints, providers: Ints, worths: Floats, visits: Floats, sums: Floats, filled: Floats
+) -> None:
     for user in range(len(lists)):
         for rank in range(len(worths)):
             item = lists[user, rank]
             if item >= 0 and providers[item] >= 0:
-                sums[providers[item]] += worths[rank]
-                filled[rank] += 1
+                sums[providers[item]] += visits[user] * worths[rank]
+                filled[0, rank] += visits[user]
+                filled[1, rank] += visits[user] ** 2
 
 
 @kernel

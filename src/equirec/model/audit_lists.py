@@ -16,11 +16,20 @@ from equirec.evaluation.figures import plain
 from equirec.evaluation.intervals import MAX_RESAMPLES, MIN_RESAMPLES, RESAMPLES
 from equirec.evaluation.top_n.judge import ListJudge, clicks_on_lists
 from equirec.groups.forming import user_groups
-from equirec.groups.providers import EACH_ITEM, Providers, form_providers
+from equirec.groups.providers import EACH_ITEM, ExposureTargets, form_targets
+from equirec.groups.visits import expected_visits
 from equirec.measures.lists import hits
 from equirec.model.provenance import origin
 from equirec.model.top_n.audit_result import ListAudit, list_data
-from equirec.options import MAX_SEED, Target, as_specs, require_choice, require_whole
+from equirec.options import (
+    MAX_SEED,
+    Target,
+    as_providers,
+    as_specs,
+    require_choice,
+    require_text,
+    require_whole,
+)
 from equirec.reading.formats.sources import Source
 from equirec.reading.lists import load_lists
 from equirec.reading.options import Columns, Layout, Missing, options_among
@@ -39,8 +48,9 @@ def audit_lists(
     items: Source | None = None,
     n: int = 10,
     group: str | Sequence[str] = (),
-    providers: str | None = None,
+    providers: str | Sequence[str] | None = None,
     target: Target = "demand",
+    visits: str = "auto",
     baseline: Source | None = None,
     measure: str | None = None,
     click_rate: bool | None = None,
@@ -67,9 +77,11 @@ def audit_lists(
         n: How many places of each list count.
         group: A SPEC such as `"gender"`, `"age:25,40"` or `"95-5"`, or a list of them.
         providers: A column of `items`, `"item"` (each item alone) or `"80-20"` (the most popular
-            fifth against the rest). By default `"item"`, unless there is only feedback.
+            fifth against the rest); or a list of them. By default `"item"`, unless there is only
+            feedback.
         target: What a provider is due: its share of the history (`"demand"`), its share of the
             items (`"catalogue"`), or an `"equal"` share.
+        visits: How often each user is shown their list, as in `equirec.rerank`.
         baseline: Another ranker's lists for the same users, to compare with.
         measure: What the gap is in: `"ndcg"` (the default), `"recall"`, `"precision"` (the
             default for a click rate) or `"hit_rate"`.
@@ -96,7 +108,9 @@ def audit_lists(
     reading = options_among(locals())
     specs = [] if isinstance(group, list | tuple | None) and not group else as_specs(group)
     require_whole("n", n, 1, MAX_LENGTH)
+    providers = as_providers(providers)
     require_choice("target", target, Target)
+    require_text("visits", visits)
     require_whole("resamples", resamples, MIN_RESAMPLES, MAX_RESAMPLES)
     require_whole("seed", seed, 0, MAX_SEED)
     n, resamples, seed = int(n), int(resamples), int(seed)
@@ -120,7 +134,7 @@ def audit_lists(
     shown = _who_saw_lists(data, n, click_rate)
     tasks: list[Callable[[], Any]] = [
         *(partial(user_groups, spec, data, seed) for spec in specs),
-        partial(_providers, providers, target, data, shown is not None, notes),
+        partial(_targets, providers, target, visits, data, shown is not None, notes),
     ]
     *groupings, formed = map_threads(lambda task: task(), tasks)
     judge = ListJudge(
@@ -136,8 +150,9 @@ def audit_lists(
     options = {
         "n": n,
         "group": specs,
-        "providers": judge.providers and judge.providers.spec,
+        "providers": judge.targets and (providers or EACH_ITEM),
         "target": target,
+        "visits": visits,
         "measure": block["measure"],
         "click_rate": block["click_rate"],
         "resamples": resamples,
@@ -173,16 +188,22 @@ def _who_saw_lists(data: Dataset, n: int, click_rate: bool | None) -> Mask | Non
     return data.lists.lengths > 0 if click_rate else None
 
 
-def _providers(
-    spec: str | None, target: Target, data: Dataset, is_click_rate: bool, notes: list[str]
-) -> Providers | None:
-    if spec is None and data.feedback and not data.ratings and target == "demand":
+def _targets(
+    providers: str | list[str] | None,
+    target: Target,
+    visits: str,
+    data: Dataset,
+    is_click_rate: bool,
+    notes: list[str],
+) -> ExposureTargets | None:
+    by_user = expected_visits(visits, data, data.history)
+    if providers is None and data.feedback and not data.ratings and target == "demand":
         return None
     demand = data.ratings
     # Clicks on the lists follow the exposure, so they cannot say what it should be.
     if not demand and data.feedback and not is_click_rate:
         demand = data.feedback
         notes.append("There is no history, so demand and popularity are those of the feedback.")
-    providers = form_providers(EACH_ITEM if spec is None else spec, data, demand, target)
-    notes += providers.notes
-    return providers
+    targets = form_targets(providers, data, demand, target, visits=by_user)
+    notes += targets.notes
+    return targets

@@ -4,10 +4,8 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints
 from equirec.compute.compiled import kernel
-from equirec.data.interactions import Interactions
+from equirec.data.interactions import DAY, Interactions
 from equirec.storable import storable
-
-DAY = 86_400e6
 
 _HALF_LIVES_IN_THE_SPAN = 24
 # A user's k-th latest item weighs 1 / (k + this).

@@ -56,6 +56,7 @@ class ProviderShare(TypedDict):
     items: int
     target: float
     share: float
+    baseline_share: NotRequired[float]
 
 
 class Lorenz(TypedDict):
@@ -64,6 +65,17 @@ class Lorenz(TypedDict):
     providers: list[float]
     exposure: list[float]
     target: list[float]
+
+
+class ProviderChange(TypedDict):
+    """How many providers gained and lost exposure, and those who did so most."""
+
+    gained: int
+    lost: int
+    moved: float
+    """The share of all exposure that passed from those who lost to those who gained."""
+    most_gained: list[ProviderShare]
+    most_lost: list[ProviderShare]
 
 
 class ProviderFigures(TypedDict):
@@ -82,7 +94,15 @@ class ProviderFigures(TypedDict):
     below: list[ProviderShare]
     above: list[ProviderShare]
     lorenz: Lorenz
+    over_visits: NotRequired[bool]
+    """Whether each list counts as often as its user is expected to visit."""
+    below_target: NotRequired[int]
+    """How many providers get under nine tenths of their target."""
     baseline: NotRequired["ProviderFigures"]
+    change: NotRequired[ProviderChange]
+    """From the `baseline`."""
+    columns: NotRequired[dict[str, "ProviderFigures"]]
+    """With several columns of providers, each one's figures. The others here are the first's."""
 
 
 class ListBlock(TypedDict):

@@ -27,7 +27,7 @@ from equirec.evaluation.top_n.providers import provider_figures
 from equirec.evaluation.top_n.quality import quality_columns
 from equirec.evaluation.verdict import overall_verdict
 from equirec.groups.forming import Groups
-from equirec.groups.providers import Providers
+from equirec.groups.providers import ExposureTargets
 from equirec.measures.exposure import history_popularity, list_popularity
 from equirec.measures.lists import LIST_MEASURES, hits, popular_lists
 from equirec.measures.sense import QUALITY
@@ -76,7 +76,7 @@ class ListJudge:
     history: Ratings
     feedback: Ratings | None
     groupings: Sequence[Groups] = ()
-    providers: Providers | None = None
+    targets: ExposureTargets | None = None
     shown: Mask | None = None
     measure: str | None = None
     seed: int = 0
@@ -144,12 +144,7 @@ class ListJudge:
         return Groups("all", ("all",), np.zeros(self.history.n_users, np.int32))
 
     def _providers(self, lists: Ints, baseline: Ints | None) -> ProviderFigures | None:
-        if self.providers is None:
-            return None
-        figures = provider_figures(lists, self.providers, self.seed)
-        if baseline is not None:
-            figures["baseline"] = provider_figures(baseline, self.providers, self.seed)
-        return figures
+        return self.targets and provider_figures(lists, self.targets, baseline, self.seed)
 
     def _grouping(self, groups: Groups, each: _PerUser) -> ListGrouping:
         comparison, values = self.comparison(groups), each.values.get(self._measure)

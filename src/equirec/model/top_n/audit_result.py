@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from equirec.arrays import Ints
+from equirec.arrays import Floats, Ints
 from equirec.data.dataset import Dataset
 from equirec.errors import InputError, Option
 from equirec.evaluation.top_n.judge import ListJudge
+from equirec.groups.providers import Providers
 from equirec.measures.exposure import exposure, shares
 from equirec.model.audit_output import AuditReport, group_labels
 from equirec.report.top_n.documents import ListData
@@ -49,11 +50,22 @@ class ListAudit(AuditReport):
     def by_provider(self) -> pl.DataFrame:
         """A row for each provider, beginning with the furthest below its `target` share.
 
-        `exposure` is the summed worth of its places, and `share` its part of all exposure.
+        `exposure` is the summed worth of its places, and `share` its part of all exposure. With
+        several columns of providers, `column` says which one a row belongs to.
         """
-        if (providers := self._judge.providers) is None:
+        if (targets := self._judge.targets) is None:
             raise InputError("The table by provider needs ", Option("providers"), ".")
-        shown = exposure(self._lists, providers.codes, len(providers.names))
+        tables = [self._of_column(providers, targets.visits) for providers in targets.columns]
+        if len(tables) == 1:
+            return tables[0]
+        named = zip(targets.columns, tables, strict=True)
+        tables = [
+            table.select(pl.lit(each.spec).alias("column"), pl.all()) for each, table in named
+        ]
+        return pl.concat(tables, how="diagonal_relaxed")
+
+    def _of_column(self, providers: Providers, visits: Floats | None) -> pl.DataFrame:
+        shown = exposure(self._lists, providers.codes, len(providers.names), visits)
         columns: dict[str, Any] = {"provider": providers.names}
         if providers.names is self._data.item_ids:
             typed = self._data.id_types.restore(providers.names.to_frame("item"))
@@ -68,9 +80,8 @@ class ListAudit(AuditReport):
             "shortfall": np.maximum(providers.targets - shares(shown), 0),
         }
         if self._baseline is not None:
-            columns["baseline_share"] = shares(
-                exposure(self._baseline, providers.codes, len(shown))
-            )
+            before = exposure(self._baseline, providers.codes, len(shown), visits)
+            columns["baseline_share"] = shares(before)
         return pl.DataFrame(columns).sort(pl.col("share") - pl.col("target"), maintain_order=True)
 
 

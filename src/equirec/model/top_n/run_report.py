@@ -14,6 +14,7 @@ from equirec.evaluation.top_n.providers import provider_figures
 from equirec.evaluation.verdict import give_verdict, overall_verdict
 from equirec.groups.combinations import Groupings
 from equirec.groups.forming import Groups
+from equirec.groups.providers import ExposureTargets
 from equirec.measures.losses import group_losses
 from equirec.mitigation.reranking.market import Solution
 from equirec.mitigation.reranking.options import RerankOptions
@@ -50,7 +51,9 @@ def rerank_document(
     before, after = (blocks[variant]["providers"] for variant in ("base", "fair"))
     assert before is not None
     assert after is not None
-    delivered = provider_figures(shelf.lists(solution.entries), shelf.providers, options.seed)
+    delivered = provider_figures(
+        shelf.lists(solution.entries), ExposureTargets((shelf.providers,)), shelf.base, options.seed
+    )
     # Each half of the users can lead to a choice that the delivered lists do not make.
     left = max(after["shortfall"], delivered["shortfall"])
     fell = round(left, 3) < round(before["shortfall"], 3)

@@ -16,7 +16,7 @@ from equirec.errors import InputError, Option
 from equirec.evaluation.top_n.judge import ListJudge, clicks_on_lists
 from equirec.groups.combinations import Groupings
 from equirec.groups.forming import user_groups
-from equirec.groups.providers import EACH_ITEM, Providers, form_providers
+from equirec.groups.providers import EACH_ITEM, ExposureTargets, Providers, form_providers
 from equirec.measures.lists import hits
 from equirec.mitigation.reranking.budget import spend_score
 from equirec.mitigation.reranking.market import Solution
@@ -74,7 +74,7 @@ def rerank_candidates(data: Dataset, options: RerankOptions, progress: Progress)
             ".",
         )
     base, judge = lists.top(options.n), _judge(data, history, data.feedback, options)
-    groupings, providers = _groupings(judge), judge.providers
+    groupings, providers = _groupings(judge), judge.targets.columns[0]
     assert providers is not None
     if data.feedback is None:
         progress("Solving the prices", 0.3)
@@ -155,14 +155,13 @@ def run_on_interactions(
     job = _Job(recommender, own, {"tested": past, "delivered": whole}, options, recency)
     at_once = 0 if is_own else max(1, _INTERACTIONS_AT_ONCE // len(whole))
     trainings = (Workers() if is_own else workers).map(_Job.train, job, [*job.histories], at_once)
-    assert judge.providers is not None
 
     with closing(trainings) as models:
         progress("Training", 0.05)
-        source, base, _ = _widen(*next(models), judge.providers, options)
+        source, base, _ = _widen(*next(models), judge.targets.columns[0], options)
         base[(past.pairs.user_counts == 0) & (later.user_counts == 0)] = -1
         progress("Choosing and judging by halves", 0.35)
-        stock = Stock(source, base, judge.providers, eases_of(past.pairs))
+        stock = Stock(source, base, judge.targets.columns[0], eases_of(past.pairs))
         outcome = try_by_halves(stock, judge, groupings, options)[0]
         del source, stock
         progress("Training on all interactions", 0.65)
@@ -234,7 +233,15 @@ def _judge(
     visible = replace(data, ratings=history.pairs, feedback=feedback)
     groupings = [user_groups(spec, visible, options.seed) for spec in options.group]
     providers = _providers(data, history, options)
-    return ListJudge(history.pairs, feedback, groupings, providers, None, "ndcg", options.seed)
+    return ListJudge(
+        history.pairs,
+        feedback,
+        groupings,
+        ExposureTargets((providers,)),
+        None,
+        "ndcg",
+        options.seed,
+    )
 
 
 def _providers(data: Dataset, history: Interactions, options: RerankOptions) -> Providers:

@@ -28,14 +28,16 @@ class ListAuditDocument(ListBlock, Origin):
 class Chosen(TypedDict):
     rule: Rule
     blend: bool
-    """False if the base's order was kept, for want of feedback or since the blend was no better."""
+    """False if only prices move the base's order: with `keep_order`, or without feedback."""
     levelled: list[str]
-    """The groupings whose groups got different strengths."""
+    """The groupings by which users are treated."""
     strength: float
     strengths: dict[str, ByGroup[float | None]]
     """The mean over each group's users."""
+    steps: NotRequired[dict[str, ByGroup[float | None]]]
+    """The same for the blend's part in the score, against the base's order."""
     anchors: NotRequired[dict[str, ByGroup[float | None]]]
-    """The same, if any group is held nearer to the base's order."""
+    """Reports of 0.2.0 have these in place of `steps`, if a group was held to the base's order."""
 
 
 class Repeats(TypedDict):
@@ -57,7 +59,9 @@ class Reranking(Chosen):
     score_lost: float | None
     distance_to_bound: float
     least_shortfall: float
+    """By the first column of providers, as is each shortfall of `trade_off`."""
     delivered: ProviderFigures
+    """Of the saved lists. Its `baseline` is the saved base's, which reports of 0.2.0 lack."""
     repeats: Repeats | None
 
 
@@ -69,6 +73,20 @@ class TradeOff(TypedDict):
     shortfall: float
 
 
+class FloorFigures(TypedDict):
+    """Shares of all exposure: the one `asked` for, and those in the saved lists."""
+
+    asked: float
+    base: float
+    delivered: float
+    cost: float
+    """The share of the lists' expected quality (or of the outside score) that the floor takes."""
+    items: int
+    reachable: float
+    """The share if every candidate of the floor came first. A floor that is missed within this
+    share was pushed down by other floors."""
+
+
 class RerankDocument(Origin):
     data: ListData
     verdict: Verdict
@@ -77,3 +95,4 @@ class RerankDocument(Origin):
     held_out: dict[str, ListBlock]
     trade_off: list[TradeOff]
     reranking: Reranking
+    floors: NotRequired[dict[str, FloorFigures]]

@@ -22,7 +22,7 @@ from equirec.evaluation.figures import GapVerdict, plain
 from equirec.evaluation.top_n.judge import ListJudge
 from equirec.evaluation.top_n.providers import provider_figures
 from equirec.groups.forming import Groups, form_groups
-from equirec.groups.providers import EACH_ITEM, Providers, form_providers
+from equirec.groups.providers import ExposureTargets, form_targets
 from equirec.measures.lists import LIST_MEASURES
 from equirec.report.top_n import sentences
 from equirec.service.data.snapshot import read_snapshot
@@ -153,7 +153,7 @@ class _Study:
     runs: dict[str, Run]
     specs: list[str]
     notes: dict[str, None] = field(default_factory=lambda: {_SEEN_ONLY: None})
-    _providers: dict[str, Providers | None] = field(default_factory=dict)
+    _providers: dict[str, ExposureTargets | None] = field(default_factory=dict)
 
     def compared(self, events: pl.DataFrame) -> dict[str, Any]:
         """The figures of some events, which follow from those events and their own runs alone."""
@@ -221,15 +221,15 @@ class _Study:
         codes = np.append(groups.codes, -1)[positions(self.lists["user"], self._all_data.user_ids)]
         return pl.Series([*groups.names, None], dtype=pl.String).gather(codes)
 
-    def _providers_of(self, run: Run) -> Providers | None:
+    def _providers_of(self, run: Run) -> ExposureTargets | None:
         """Today's providers of the items, with their targets from the events that the run saw."""
         if run.id not in self._providers:
             self._providers[run.id] = None
             # The column of providers may have been removed since.
             with suppress(InputError):
                 if len(demand := self._demand(run)):
-                    spec, target = run.options["providers"] or EACH_ITEM, run.options["target"]
-                    self._providers[run.id] = form_providers(spec, self.data, demand, target)
+                    spec, target = run.options["providers"], run.options["target"]
+                    self._providers[run.id] = form_targets(spec, self.data, demand, target)
         return self._providers[run.id]
 
     def _demand(self, run: Run) -> Ratings:
