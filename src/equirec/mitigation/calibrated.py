@@ -18,7 +18,7 @@ from equirec.mitigation.curves import Curves, user_steps
 from equirec.mitigation.joint import JointProblem
 from equirec.mitigation.method import Alternative, Folds, Method, MethodFigures, Sample
 from equirec.mitigation.probes import with_all_folds
-from equirec.mitigation.steps import Steps, choose_steps, evidence_of
+from equirec.mitigation.steps import Steps, choose_steps, weigh_evidence
 from equirec.options import RunOptions
 from equirec.storable import storable
 
@@ -73,10 +73,7 @@ class Calibrated(Method):
         if fitted:
             self._seen = with_other_folds(self._seen, seen, fitted, self._best)
         # Whether groups differ is judged on measured losses alone.
-        self._evidence = [
-            evidence_of(self._seen, each.codes, len(each.names), options.group_loss)
-            for each in groupings
-        ]
+        self._evidence = weigh_evidence(self._seen, groupings, options.group_loss)
         if probes:
             self._seen = with_all_folds(self._seen, seen, probes, self._best, groupings)
         self._chosen = self._choose(options.max_harm)

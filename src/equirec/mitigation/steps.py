@@ -8,6 +8,7 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Mask
 from equirec.assignment.targets import level_targets
 from equirec.evaluation.evidence import heterogeneity
+from equirec.groups.combinations import Groupings
 from equirec.measures.losses import group_losses, member_weights
 from equirec.mitigation.curves import Curves
 from equirec.options import GroupLoss, Tolerance
@@ -30,7 +31,7 @@ class Steps(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """Whether a grouping's losses differ under the best prediction."""
+    """Whether a grouping's losses differ when everyone takes the same step."""
 
     has_gap: bool
     judged: Mask
@@ -39,12 +40,26 @@ class Evidence(NamedTuple):
     """How far each group's own loss is believed, against everyone's."""
 
 
-def evidence_of(curves: Curves, codes: Ints, n_groups: int, group_loss: GroupLoss) -> Evidence:
+def evidence_of(
+    curves: Curves, codes: Ints, n_groups: int, group_loss: GroupLoss, step: float = 1.0
+) -> Evidence:
     weights = member_weights(curves.counts, group_loss)
-    found = heterogeneity(curves.at(np.ones(len(codes))), weights, codes, n_groups)
+    found = heterogeneity(curves.at(np.full(len(codes), step)), weights, codes, n_groups)
     whole = found.between + _NOISE_SHARE * found.variances
     trust = found.between / np.where(whole > 0, whole, np.inf)
     return Evidence(found.is_evident, ~np.isnan(found.means), trust)
+
+
+def weigh_evidence(curves: Curves, groupings: Groupings, group_loss: GroupLoss) -> list[Evidence]:
+    """Only a gap under the best prediction is a reason to hold anyone back. But whoever is held
+    back keeps the base's errors, so from then on the base's gaps count too."""
+    best, base = (
+        [evidence_of(curves, each.codes, len(each.names), group_loss, step) for each in groupings]
+        for step in (1.0, 0.0)
+    )
+    if not any(each.has_gap for each in best):
+        return best
+    return [each if each.has_gap else other for each, other in zip(best, base, strict=True)]
 
 
 def choose_steps(

@@ -72,7 +72,10 @@ def _remedy(run: RunDocument) -> str:
     if options["objective"] == "accuracy":
         return "The objective 'accuracy' does not level the groups."
     if not run["method"]["by_group"]:
-        return "The ratings that chose the adjustment did not show it, so it was not levelled."
+        return (
+            "It was not levelled, because on the ratings that chose the adjustment the most "
+            "accurate prediction showed no such gap."
+        )
     if options["tolerance"] is not None and run["method"]["tolerance_met"]:
         said.append("The tolerance accepts a gap; a smaller one may leave less.")
     elif remainder and (budget := remainder["budget"]):
