@@ -125,6 +125,8 @@ class Section:
     parts: Sequence[Part | None]
     in_text: bool = True
     """False for detail that would crowd a terminal."""
+    chapter: str = ""
+    """Sections with the same chapter share one entry in the contents, in place of their titles."""
 
 
 @dataclass(frozen=True)

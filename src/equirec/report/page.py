@@ -52,9 +52,7 @@ def marked_up(text: str, is_name: bool = False) -> str:
     """Escaped, with right-to-left names set apart. A name may wrap where its parts join."""
     from markupsafe import Markup, escape
 
-    pieces = split_directions(text := clean(text))
-    if is_name and len(pieces) > 1 and not re.search("[A-Za-z]", text):
-        pieces = ["", text]
+    pieces = split_directions(text := clean(text), is_name)
     html = "".join(
         f"<bdi>{escape(piece)}</bdi>" if place % 2 else str(escape(piece))
         for place, piece in enumerate(pieces)
@@ -131,6 +129,7 @@ def _templates() -> Any:
     environment.filters.update(
         kind=lambda part: type(part).__name__,
         clean=clean,
+        stamp=lambda page: f"{crc32(repr((page.title, page.verdict)).encode()):x}",
         text=marked_up,
         name=lambda text: marked_up(text, is_name=True),
         figure_parts=_figure_parts,

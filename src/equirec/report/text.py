@@ -8,6 +8,7 @@ from itertools import pairwise, product, zip_longest
 from rich.cells import cell_len, chop_cells
 
 from equirec.report.layout import Bullets, Facts, Page, Part, Table
+from equirec.report.words import MARKS
 
 WIDTH = 100
 _NAME_WIDTH = 32
@@ -15,7 +16,8 @@ _NAME_WIDTH = 32
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 _RTL = "\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
 _RTL_WORDS = re.compile(f"[{_RTL}]+(?:[\u200c\u200d _-][{_RTL}]+)*")
-_QUOTED_OR_RTL = re.compile(f'"([^"]*)"|{_RTL_WORDS.pattern}')
+# A quote between letters is part of a name, as in Hebrew abbreviations.
+_QUOTED_OR_RTL = re.compile(rf'(?<!\w)"(.*?)"(?!\w)|{_RTL_WORDS.pattern}')
 JOINTS = re.compile(r"(?<=\w{3}[_+/|])(?=\w{3})")
 """Where a name without spaces may wrap."""
 _LEFT_TO_RIGHT = "\u200e"
@@ -27,26 +29,33 @@ def to_text(page: Page) -> str:
         parts = [text for part in section.parts if (text := _part(part))]
         if section.in_text and parts:
             title = clean(section.title)
-            blocks += [f"{title}\n{'=' * cell_len(title)}\n{parts[0]}", *parts[1:]]
-    # Terminals know this mark better than isolates. It has no width, so columns stay aligned.
-    lines = (split_directions(line) for line in "\n\n".join(blocks).split("\n"))
-    return "\n".join(map(_LEFT_TO_RIGHT.join, lines))
+            blocks += [f"{_marked(title)}\n{'=' * cell_len(title)}\n{parts[0]}", *parts[1:]]
+    return "\n\n".join(blocks)
 
 
 def clean(text: str) -> str:
     return _CONTROLS.sub(" ", text)
 
 
-def split_directions(text: str) -> list[str]:
+def split_directions(text: str, is_name: bool = False) -> list[str]:
     """The text in pieces, of which every second is a right-to-left name.
 
     Unless such a name is set apart, the figures after it are shown before it, in reverse order.
+    A name is kept in one piece, or its own words would change places.
     """
+    if is_name and _RTL_WORDS.search(text):
+        mark = next(filter(text.endswith, MARKS.values()), "")
+        return ["", text.removesuffix(mark), mark]
     cuts = [0]
     for match in _QUOTED_OR_RTL.finditer(text):
         if _RTL_WORDS.search(match[0]):
             cuts += match.span(match.lastindex or 0)
     return [text[start:end] for start, end in pairwise([*cuts, len(text)])]
+
+
+def _marked(text: str, is_name: bool = False) -> str:
+    """Terminals know this mark better than isolates. It has no width, so columns stay aligned."""
+    return _LEFT_TO_RIGHT.join(split_directions(text, is_name))
 
 
 def _part(part: Part | None) -> str:
@@ -62,9 +71,10 @@ def _part(part: Part | None) -> str:
 
 
 def _paragraph(text: str, indent: str = "") -> str:
-    return textwrap.fill(
+    lines = textwrap.wrap(
         clean(text), WIDTH, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
     )
+    return "\n".join(map(_marked, lines))
 
 
 def _wrapped(name: str) -> list[str]:
@@ -102,7 +112,7 @@ def _table(table: Table) -> str:
 
     def pad(column: int, cell: str) -> str:
         space = " " * (widths[column] - cell_len(cell))
-        return cell + space if column < table.labels else space + cell
+        return _marked(cell, True) + space if column < table.labels else space + _marked(cell)
 
     body = "\n\n".join(
         "\n".join(

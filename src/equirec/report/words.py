@@ -7,6 +7,7 @@ from equirec.evaluation.figures import Figures, Gap
 
 UNKNOWN = "n/a"
 TOO_LITTLE = "too little data"
+MARKS = {"worst": " (worst)", "best": " (best)"}
 MAX_GROUPS_SHOWN = 40
 _MOST_UNRANKED = 8
 _BOUNDLESS = 10_000
