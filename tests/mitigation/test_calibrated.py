@@ -124,7 +124,8 @@ def test_a_group_without_ratings_gets_the_best():
         (0.3, 0.2, "reduced"),
         (0.3, -0.1, "not_reduced"),
         (0.3, 0.002, "not_reduced"),
-        (0, 0.2, "no_detectable_gap"),
+        (0, 0.2, "not_reduced"),
+        (0, 0, "no_detectable_gap"),
     ],
 )
 def test_verdicts(gap, gain, verdict):

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from markupsafe import escape
 from rich.cells import cell_len
 
 from equirec.report.layout import (
@@ -88,10 +89,10 @@ def tab(browser):
 
 @pytest.fixture
 def show(tab):
-    def show(html, width=390, media="screen", theme="light"):
+    def show(html, width=390, media="screen", theme="light", unfolded=True):
         tab.set_viewport_size({"width": width, "height": 800})
         tab.emulate_media(media=media, color_scheme=theme)
-        tab.set_content(html)
+        tab.set_content(html.replace("<details>", "<details open>") if unfolded else html)
         return json.loads(tab.evaluate(TEXTS))
 
     return show
@@ -130,6 +131,7 @@ def test_the_page_is_whole_and_inert(browser, html):
     for kind in ("request", "dialog", "console"):
         page.on(kind, lambda event: events.append(event))
     page.set_content(html)
+    page.locator("summary").first.click()
 
     assert not events
     assert page.locator("script").count() == 0
@@ -204,6 +206,27 @@ def test_figures_keep_their_order_after_a_right_to_left_name(show, tab, name):
         found = tab.evaluate(places)
         assert len(found) == 4
         assert found == sorted(found)
+
+
+@pytest.mark.parametrize("name", ["תל אביב 5", "צפון, דרום", 'ת"א מרכז', "شمال (قديم) جنوب"])
+def test_a_right_to_left_name_stays_whole(name):
+    page = page_of(Table(["Group", "Users"], [[f"{name} (worst)", "7"]]), f'"{name}" has 7 "x"')
+    assert f"<bdi>{escape(name)}</bdi> (worst)" in to_html(page)
+    assert to_html(page).count(f"<bdi>{escape(name)}</bdi>") == 2
+    assert to_text(page).count(f"\u200e{name}\u200e") == 2
+
+
+def test_many_groups_are_folded_on_a_phone_only(show, tab):
+    html = run_report(outcome([f"Team {number}" for number in range(20)] * 8)).to_html()
+    for width, media in ((1200, "screen"), (600, "print"), (390, "screen")):
+        show(html, width, media, unfolded=False)
+        assert tab.locator("details table").first.is_visible() == (width > 390)
+    assert tab.evaluate("document.documentElement.scrollHeight") < 8000
+    tab.locator("summary").first.click()
+    assert tab.locator("details table").first.is_visible()
+    links = tab.locator("nav a").evaluate_all("all => all.map(link => link.getAttribute('href'))")
+    assert 3 < len(links) <= 10
+    assert tab.locator(f"{links[-1]} h2").inner_text() == "Method"
 
 
 @pytest.mark.parametrize("width", [390, 1200])

@@ -72,7 +72,8 @@ def found(block):
 def check(report):
     """Checks each claim that the opening makes, and returns those that it made."""
     page, parts = report.page(), by_grouping(report.document)
-    text, made = " ".join([page.verdict, *page.summary]), set()
+    done = next(section.parts[0] for section in page.sections if section.title == "Method")
+    text, made = " ".join([page.verdict, *page.summary, done]), set()
     assert not re.search(r"None|nan|n/a|  |\.\.", text)
 
     def says(pattern):
@@ -89,10 +90,12 @@ def check(report):
     for block in (b[v] for b in blocks for v in ("base", "fair")):
         if found(block) and block["gap"]["small"]:
             assert "further from the others than chance explains" in page.verdict
-    assert bool(says("in what users get")) == any(
-        b["fair"]["bias"]["verdict"] == "gap" for b in blocks
-    )
-    assert ("systematically" in page.verdict) == ("in what users get" in text)
+    biased = [b for b in blocks if b["fair"]["bias"]["verdict"] == "gap"]
+    assert len(says("bias(?: remains)?: by")) == len(biased)
+    for block in biased:
+        assert percent(block["fair"]["bias"]["gap"]["percent"]) in page.verdict
+    if biased or "worse than before" in page.verdict:
+        assert page.tone == "warning"
     assert len(says("Why a gap remains")) == sum(found(b["fair"]) for b in blocks)
     effects = [effect for part in parts.values() for effect in part["effects"].values()]
     assert bool(says("No group's error rose")) == all(
@@ -104,18 +107,19 @@ def check(report):
             assert percent(part["held_out"]["fair"]["gap"]["percent"]) in text
     base, fair, best = (blocks[0][variant] for variant in ("base", "fair", "best"))
     price = 100 * (fair["rmse"] / best["rmse"] - 1)
-    assert [close(m[1], price) for m in says(r"price of equality is \+([\d.]+)%")] == (
+    assert [close(m[1], price) for m in says(r"price of equality is ([\d.]+)%")] == (
         [True] if price >= 0.05 else []
     )
-    for match in says(r"overall RMSE (fell|rose)"):
+    for match in says(r"\(RMSE\) (fell|rose)"):
         assert (match[1] == "fell") == (fair["rmse"] < base["rmse"])
     if len(parts) > 1:
         made.add("several")
         return made
 
     verdict, steps = report.verdict, report["method"]["steps"]
-    is_found, is_idle = verdict in ("reduced", "not_reduced"), not any(steps.values())
-    assert is_found == found(base)
+    is_found, is_idle = found(base), not any(steps.values())
+    assert (verdict in ("reduced", "not_reduced")) == (is_found or found(fair))
+    assert bool(says("where none was detected before")) == (found(fair) and not is_found)
     assert bool(says("There is too little data")) == (verdict == "too_little_data")
     assert bool(says("No gap .* was detected")) == (verdict == "no_detectable_gap")
     assert bool(says("was reduced|Nearly all of the gap remains")) == (verdict == "reduced")
@@ -156,9 +160,6 @@ def check(report):
         assert close(match[2], budget["gap"])
     if says("No harm budget up to"):
         assert not report["remainder"]["budget"]["closes"]
-    if verdict != "reduced":
-        assert not says("R_grp.* fell")
-        assert not any(tile.label.startswith("R_grp") for tile in page.headlines)
     if not (is_found or found(fair)):
         assert "%" not in page.headlines[0].value
     return made | {verdict}
@@ -167,7 +168,7 @@ def check(report):
 def test_no_sentence_contradicts_the_figures_of_generated_runs():
     made = Counter(claim for seed in range(60) for claim in check(generated(seed)))
     wanted = {"reduced", "not_reduced", "no_detectable_gap", "too_little_data", "several"}
-    wanted |= {"made less personal", "do not confirm it", "in what users get"}
+    wanted |= {"made less personal", "do not confirm it", "bias(?: remains)?: by"}
     assert wanted <= made.keys()
 
 
@@ -220,6 +221,44 @@ def test_the_verdict_says_what_got_worse(options, lean, claim):
     table["prediction"] = ratings + errors
     repair = equirec.adjust(pl.DataFrame(table), group="50-50", scale=(-20, 20), **options)
     assert claim in check(repair.report)
+
+
+def test_a_bias_that_the_adjustment_makes_is_in_the_verdict():
+    """The model runs low for everyone, and only the worse-served half is rid of that."""
+    random, users = np.random.default_rng(0), np.arange(400).repeat(30)
+    ratings = random.normal(0, 3, len(users))
+    table = {"user": users, "item": np.tile(np.arange(30), 400), "rating": ratings}
+    table["prediction"] = ratings - 0.3 + random.normal(size=len(users)) * (0.5 + users % 2 / 4)
+    report = equirec.adjust(pl.DataFrame(table), group="50-50", scale=(-20, 20)).report
+    before, after = (
+        percent(report["held_out"][variant]["bias"]["gap"]["percent"])
+        for variant in ("base", "fair")
+    )
+    assert check(report)
+    assert "The adjustment creates a bias: by 50-50" in report.page().verdict
+    assert f"{after} of the typical error, where it was {before}" in report.page().verdict
+
+
+def test_a_gap_of_the_base_alone_is_levelled_when_groups_are_held_back():
+    """The night shift's lean can be removed, but stays with whoever keeps the base prediction."""
+    random, ids = np.random.default_rng(0), np.arange(800)
+    users, is_night = ids.repeat(40), ids // 2 % 2
+    ratings = random.normal(0, 3, len(users))
+    errors = random.normal(size=len(users)) * (0.5 + users % 2 / 4) + 0.6 * is_night[users]
+    table = {"user": users, "item": np.tile(np.arange(40), 800), "rating": ratings}
+    report = equirec.adjust(
+        pl.DataFrame(table | {"prediction": ratings + errors}),
+        users=pl.DataFrame({"user": ids, "shift": np.array(["day", "night"])[is_night]}),
+        group=["50-50", "shift"],
+        scale=(-20, 20),
+    ).report
+    shift = report["groupings"]["shift"]
+    base, fair, best = (block["gap"]["percent"] for block in shift["held_out"].values())
+    assert check(report)
+    assert (shift["verdict"], shift["method"]["by_group"]) == ("reduced", True)
+    assert best < 5
+    assert fair < 0.6 * base
+    assert "held back, to level another grouping" in " ".join(report.page().summary)
 
 
 def test_the_summary_says_when_the_most_rated_items_make_a_better_list():

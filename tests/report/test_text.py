@@ -41,33 +41,44 @@ def test_a_verdict_does_not_hide_what_the_adjustment_did():
     predictions = run.held_out.predictions
     predictions["base"], predictions["fair"] = predictions["fair"], predictions["base"]
     found = run_report(run).document
-    assert "between the two extremes, the gap grew" in prose(Report(found | {"verdict": "reduced"}))
+    made = "The adjustment leaves a gap where none was detected before: by team"
+    assert found["verdict"] == "not_reduced"
+    assert Report(found).page().verdict.startswith(made)
+    # As earlier versions stored it.
     undetected = Report(found | {"verdict": "no_detectable_gap", "command": "adjust"})
-    assert "The adjusted predictions do show a gap by team" in undetected.page().verdict
+    assert (undetected.page().verdict.startswith(made), undetected.page().tone) == (True, "warning")
     assert "only if the model was not trained on them" in prose(undetected)
+    del found["held_out"]["base"]["verdict"]
+    assert "between the two extremes, the gap grew" in prose(Report(found | {"verdict": "reduced"}))
 
 
 def test_the_price_of_equality_and_any_harm_are_stated():
     run = outcome(TEAMS)
     said = prose(run_report(run))
-    assert "the price of equality is +12.5% in RMSE. 2 groups pay it, most of all" in said
+    assert "the price of equality is 12.5% more error. 2 groups pay it, most of all" in said
     assert "No group's error rose." in said
     predictions = run.held_out.predictions
     predictions["base"], predictions["fair"] = predictions["fair"], predictions["base"]
     assert 'The error rose for 2 groups, most for "a": +122.2%' in prose(run_report(run))
+    assert "worse than before, with up to 122.2% more error" in run_report(run).page().verdict
 
 
 def test_a_gap_that_widens_elsewhere_is_stated():
     run = outcome(TEAMS)
-    assert "side effect" not in prose(run_report(run))
+    assert "widens" not in prose(run_report(run))
     ratings = run.held_out.ratings
     by_night = (run.data.user_attributes["shift"] == "night").to_numpy()[ratings.users]
     run.held_out.predictions["fair"] += by_night
-    assert "A side effect: the gap widened by shift, from" in prose(run_report(run))
+    assert "The adjustment widens the gap by shift, from" in run_report(run).page().verdict
 
 
-def test_perturb_opens_with_both_samples():
-    second = " ".join(str(run_report(outcome(TEAMS, method="perturb"))).split("\n\n")[1].split())
+def test_method_and_formulas_come_last():
+    page = run_report(outcome(TEAMS, method="perturb")).page()
+    assert not re.search(
+        "R_grp|R_indv|n-sample", repr((page.verdict, page.summary, page.headlines))
+    )
+    assert [section.title for section in page.sections[-5:-3]] == ["Limits", "Method"]
+    second = page.sections[-4].parts[1]
     assert re.match(r"In-sample, .* R_grp fell by [\d.]+%\. Held out, it fell by", second)
 
 

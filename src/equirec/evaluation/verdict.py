@@ -24,13 +24,15 @@ def give_verdict(
 ) -> Verdict:
     """Whether there was a gap on held-out data, and whether it shrank by more than chance.
 
+    A gap that only `fair` shows is `not_reduced`, since that is the one that users get.
+
     `tested` and the members' `values` are held out, under `base` and under `fair`. `expected` holds
     the groups' means under `base` on the data that chose the adjustment, and fixes the direction
     to test: groups that were worse served there must have gained more. The statistic is
     Σ c·Δ / √(Σ c²·v), with c the centred expected means and Δ each group's change.
     """
     if (found := tested[0]["verdict"]) != "gap":
-        return found
+        return "not_reduced" if tested[1]["verdict"] == "gap" else found
     base, fair = (held_out.like_for_like(each)[0] for each in values)
     changes = held_out.means(fair - base)
     known = ~np.isnan(expected + changes)

@@ -80,21 +80,22 @@ def has_bias(block: Figures) -> bool:
     return bool(block.get("bias")) and block["bias"]["verdict"] == "gap"
 
 
-def bias(spec: str, block: Figures) -> str:
-    """Systematic over- and under-prediction, if any was found."""
-    if not has_bias(block):
-        return ""
-    gap = block["bias"]["gap"]
-
+def leaning(block: Figures) -> str:
     def lean(name: str) -> str:
         error = block["groups"][name]["mean_error"]
         way = f"{abs(error):.2f} too {'high' if error > 0 else 'low'}"
         return f"{way if round(error, 2) else 'right'} for {quoted(name)}"
 
-    return (
-        f"By {spec}, predictions are on average {lean(gap['worst'])} and {lean(gap['best'])}: a "
-        f"difference of {words.gap_with_interval(gap, '95% interval ')} of the overall RMSE."
-    )
+    gap = block["bias"]["gap"]
+    return f"predictions are on average {lean(gap['worst'])} and {lean(gap['best'])}"
+
+
+def bias(spec: str, block: Figures) -> str:
+    """Systematic over- and under-prediction, if any was found."""
+    if not has_bias(block):
+        return ""
+    size = words.gap_with_interval(block["bias"]["gap"], "95% interval ")
+    return f"By {spec}, {leaning(block)}: a difference of {size} of the typical error."
 
 
 def unpredicted(spec: str, block: Figures) -> str:

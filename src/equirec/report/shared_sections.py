@@ -1,6 +1,7 @@
 """What the reports of runs and of audits both say."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from equirec.evaluation.figures import Figures
 from equirec.evaluation.intervals import MIN_MEMBERS
@@ -53,7 +54,7 @@ def marked_groups(block: Figures, key: str = "loss") -> tuple[dict[str, str], st
     """As `words.shown_groups`, with a label for each name that marks the ends of a gap found."""
     gap: Figures = block["gap"] if block["verdict"] == "gap" and block["gap"] else {}
     names, others = words.shown_groups(block["groups"], key, always=gap.get("small", ()))
-    marks = {gap.get("worst"): " (worst)", gap.get("best"): " (best)"}
+    marks = {gap.get(end): mark for end, mark in words.MARKS.items()}
     return {name: name + marks.get(name, "") for name in names}, others
 
 
@@ -124,6 +125,11 @@ def settings_section(options: Figures, version: str) -> Section:
     settings = {**options, "version": f"equirec {version}"}
     cells = [(name.replace("_", " "), _setting(value)) for name, value in settings.items()]
     return Section("Settings", [Facts(cells)], in_text=False)
+
+
+def as_method(*sections: Section) -> list[Section]:
+    """How the figures came about, and those that only a formula explains. These end a page."""
+    return [replace(section, chapter="Method and measures") for section in sections]
 
 
 def limits_section(*limits: str) -> Section:

@@ -15,7 +15,7 @@ _YAO_HUANG = {
     "over": "Overestimation",
     "non_parity": "Non-parity",
 }
-_BIASED = "Some groups are systematically over- or under-predicted, compared with others. "
+_BIASED = "Predictions are systematically too high or too low for some groups. "
 _LIMITS = (
     "The predictions must be for ratings that the model never saw. An audit cannot check that, "
     "and on training ratings its figures mean little.",
@@ -28,7 +28,7 @@ def audit_page(document: AuditDocument) -> Page:
     lead, about = ranked[0], shared_sections.subject(document)
     overall = {key: value for key, value in groupings[lead].items() if key not in _BY_GROUPING}
     is_biased = any(map(findings.has_bias, groupings.values()))
-    setback = _setback(groupings)
+    setback = _setback(groupings) + _unserved(groupings[lead])
     return Page(
         title=f"Fairness audit: {about}" if about else "Fairness audit",
         subtitle=f"{overall['ratings']:,} predictions, by {words.listed(list(groupings))}",
@@ -38,10 +38,13 @@ def audit_page(document: AuditDocument) -> Page:
         sections=[
             _overview(groupings),
             *(_grouping(document, spec) for spec in groupings),
-            _measures(overall),
             shared_sections.data_section(document, ""),
-            shared_sections.settings_section(document["options"], document["version"]),
             shared_sections.limits_section(*_LIMITS, *shared_sections.LIMITS),
+            *shared_sections.as_method(
+                _statistics(groupings),
+                _measures(overall),
+                shared_sections.settings_section(document["options"], document["version"]),
+            ),
         ],
     )
 
@@ -57,8 +60,8 @@ def verdict_sentence(spec: str, block: AuditBlock, is_biased: bool) -> str:
         return (
             f"The predictions serve groups unequally: by {spec}, {words.quoted(gap['worst'])} is "
             f"served worst, and its gap to {words.quoted(gap['best'])} is "
-            f"{words.gap_with_interval(gap, '95% interval ')}."
-        )
+            f"{words.gap_with_interval(gap, '95% interval ')}. {_BIASED * is_biased}"
+        ).rstrip()
     else:
         said = f"No gap in the size of errors was detected, {findings.undetected(spec, gap)}."
     return _BIASED * is_biased + said
@@ -78,6 +81,11 @@ def _setback(groupings: dict[str, AuditBlock]) -> str:
     whom = f"{len(losses):,} groups, most for " * (len(losses) > 1) + words.quoted(name)
     whom += f" ({spec})" * (len(groupings) > 1)
     return f" Against the baseline, the error rose for {whom}: {words.change(change)}."
+
+
+def _unserved(block: AuditBlock) -> str:
+    count = sum(group.get("unpredicted", 0) for group in block["groups"].values())
+    return f" The model gave no prediction for {count:,} of the groups' ratings." * bool(count)
 
 
 def _summary(groupings: dict[str, AuditBlock], ranked: list[str]) -> Iterator[str]:
@@ -117,27 +125,24 @@ def _overview(groupings: dict[str, AuditBlock]) -> Section:
             block["gap"]["worst"] if block["gap"] and block["verdict"] == "gap" else "",
             f"{len(block['groups']):,}",
             words.UNKNOWN if block["individual"] else words.gap_with_interval(block["gap"]),
-            words.number(block["r_grp"]),
-            words.UNKNOWN if block["gap_p_value"] is None else words.p_value(block["gap_p_value"]),
         ]
         for spec, block in groupings.items()
     ]
-    header = [
-        "Grouping",
-        "Verdict",
-        "Served worst",
-        "Groups",
-        "Gap (95% interval)",
-        "R_grp",
-        "Evidence",
-    ]
-    caption = (
-        "R_grp is the variance of the groups' losses (mean squared errors); 0 is equal. "
-        + findings.p_meaning(len(rows))
-    )
+    header = ["Grouping", "Verdict", "Served worst", "Groups", "Gap (95% interval)"]
     if not (is_named := any(row[2] for row in rows)):
         header, *rows = (row[:2] + row[3:] for row in (header, *rows))
-    return Section("Overview", [Table(header, rows, caption, labels=2 + is_named)])
+    return Section("Overview", [Table(header, rows, labels=2 + is_named)])
+
+
+def _statistics(groupings: dict[str, AuditBlock]) -> Section:
+    rows = [
+        [spec, words.number(block["r_grp"]), words.p_value(block["gap_p_value"])]
+        for spec, block in groupings.items()
+    ]
+    caption = "R_grp is the variance of the groups' losses (mean squared errors); 0 is equal. "
+    tests = Table(["Grouping", "R_grp", "Evidence"], rows, caption + findings.p_meaning(len(rows)))
+    pairs = (_yao_huang(spec, block.get("yao_huang")) for spec, block in groupings.items())
+    return Section("Statistics", [tests, *pairs])
 
 
 def _grouping(document: AuditDocument, spec: str) -> Section:
@@ -157,7 +162,6 @@ def _grouping(document: AuditDocument, spec: str) -> Section:
             labels[name],
             f"{groups[name][members]:,}",
             f"{groups[name]['ratings']:,}",
-            words.number(groups[name]["loss"]),
             words.estimate(groups[name], "rmse"),
             words.estimate(groups[name], "mean_error", words.signed),
             *(words.estimate(groups[name], key) for key in added),
@@ -176,7 +180,7 @@ def _grouping(document: AuditDocument, spec: str) -> Section:
                 "How far off each group's predictions are, and whether they run high or low.",
             ),
             Table(
-                ["Group", members.capitalize(), "Ratings", "Loss", "RMSE", "Mean error", *added],
+                ["Group", members.capitalize(), "Ratings", "RMSE", "Mean error", *added],
                 rows,
                 f"In brackets: 95% intervals, from resampling {members}."
                 f"{shared_sections.weighting(document, members)}{others}",
@@ -185,7 +189,6 @@ def _grouping(document: AuditDocument, spec: str) -> Section:
             findings.baseline_table(block["baseline"], names, "RMSE")
             if "baseline" in block
             else None,
-            _yao_huang(block["yao_huang"]),
         ],
     )
 
@@ -200,7 +203,7 @@ def _single_users(block: AuditBlock) -> Section:
     )
 
 
-def _yao_huang(measures: Figures | None) -> Table | None:
+def _yao_huang(spec: str, measures: Figures | None) -> Table | None:
     if measures is None:
         return None
     return Table(
@@ -211,6 +214,7 @@ def _yao_huang(measures: Figures | None) -> Table | None:
         "(non-parity) how their mean predictions do. Chance alone keeps the first four above 0, "
         "the more so where items have few ratings.",
         labels=0,
+        title=f"By {spec}",
     )
 
 

@@ -60,7 +60,7 @@ def done(runs: Sequence[RunDocument]) -> str:
         ]
     if levelled and _has_ungrouped(runs):
         said.append("Users with no group get the most accurate prediction.")
-    return " ".join(filter(None, ("What was done:", *said, _budget(runs), _tolerance(runs))))
+    return " ".join(("What was done:", *said))
 
 
 def cost(runs: Sequence[RunDocument]) -> str:
@@ -70,17 +70,19 @@ def cost(runs: Sequence[RunDocument]) -> str:
         words.number(base) == words.number(fair)
         and abs(words.percent_change(base, fair) or 0) < _VISIBLE
     ):
-        said = [f"overall RMSE stays at {words.number(fair)}."]
+        said = [f"the typical error (RMSE) stays at {words.number(fair)}."]
     else:
         moved = words.movement(base, fair)
-        said = [f"overall RMSE {moved}, from {words.number(base)} to {words.number(fair)}."]
+        said = [
+            f"the typical error (RMSE) {moved}, from {words.number(base)} to {words.number(fair)}."
+        ]
     levelled = [run for run in runs if run["method"].get("by_group")]
     payers = _largest(levelled, "against_best")
     if above := price(first):
         said.append(
             "Giving everyone the most accurate prediction would reach "
             f"{words.number(first['held_out']['best']['rmse'])}, so the price of equality is "
-            f"{words.change(above)} in RMSE."
+            f"{words.percent(above)} more error."
         )
     elif "best" in first["held_out"] and levelled and not is_unchanged(first):
         said.append("Overall, no accuracy was given up for equality.")
@@ -93,16 +95,20 @@ def cost(runs: Sequence[RunDocument]) -> str:
         )
         denied = words.percent(effect["against_best"])
         said.append(f"{who}: its error is {denied} larger than it could have been.")
-    return " ".join(("What it cost:", *said, _harm(runs)))
+    return " ".join(
+        filter(None, ("What it cost:", *said, _harm(runs), _budget(runs), _tolerance(runs)))
+    )
 
 
 def setback(runs: Sequence[RunDocument]) -> str:
     """For the verdict: a gap can also narrow because a group is served worse."""
-    sure = _surely_harmed(runs)
-    if not sure:
-        return ""
-    others = f" and {len(sure) - 1:,} more" * (len(sure) > 1)
-    return f"The adjustment serves {sure[0][0]}{others} worse than before."
+    if sure := _surely_harmed(runs):
+        name, rise = sure[0][0], words.percent(sure[0][1]["against_base"])
+        whom = f"{name} and {len(sure) - 1:,} more" if sure[1:] else name
+        size = f"up to {rise}" if sure[1:] else rise
+        return f"The adjustment serves {whom} worse than before, with {size} more error."
+    overall = words.percent_change(*(runs[0]["held_out"][v]["rmse"] for v in ("base", "fair"))) or 0
+    return f"The error measures {words.percent(overall)} higher overall." * (overall >= _VISIBLE)
 
 
 def _took_no_step(run: RunDocument) -> bool:

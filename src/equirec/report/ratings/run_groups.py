@@ -89,8 +89,8 @@ def spread_section(document: RunDocument, names: list[str]) -> Section:
     return Section(
         "How errors spread over users",
         [
-            "A group's mean hides how much its members differ. R_indv, the variance of single "
-            f"users' losses, {words.movement(before, after)}: from {words.number(before)} to "
+            "A group's mean hides how much its members differ. The inequality between single "
+            f"users (R_indv) {words.movement(before, after)}: from {words.number(before)} to "
             f"{words.number(after)}.",
             RowChart(
                 ["All users", *names],

@@ -8,7 +8,7 @@ from equirec.evaluation.figures import Figures
 from equirec.report import charts, shared_sections, words
 from equirec.report.documents import RunDocument, by_grouping
 from equirec.report.layout import Page, PlotChart, Section, Table
-from equirec.report.ratings import run_groups, run_summary
+from equirec.report.ratings import run_changes, run_groups, run_summary
 
 _NOISE = "within chance"
 _UNUSED_OPTIONS = {
@@ -43,20 +43,24 @@ def run_page(document: Figures) -> Page:
     if chose > shown:
         use += f" The in-sample figures are on the {shown:,} that were predicted out of fold."
     sections = [
-        *(section for run in runs for section in _sections(run, is_named=len(runs) > 1)),
+        *(_named(section, run, runs) for run in runs for section in _sections(run)),
         _attributes(first),
-        _measures(first, with_r_grp=len(runs) == 1),
         shared_sections.data_section(first, use),
-        shared_sections.settings_section(_settings(first, options), document["version"]),
         _limits(options["method"]),
+        *shared_sections.as_method(
+            Section("Method", [run_changes.done(runs), *map(run_summary.overfit, runs)]),
+            *(_named(_samples(run), run, runs) for run in runs),
+            _measures(first, with_r_grp=len(runs) == 1),
+            shared_sections.settings_section(_settings(first, options), document["version"]),
+        ),
     ]
     is_run = document["command"] == "run"
     base = f"Recommender {words.quoted(options['recommender'])}" if is_run else "An outside model"
     source = "Synthetic data. " if document["data"]["counts"].get("synthetic") else ""
-    method, specs = words.quoted(options["method"]), list(by_grouping(document))
+    specs = list(by_grouping(document))
     return Page(
         title=f"Fairness report: {shared_sections.subject(first) or ', '.join(specs)}",
-        subtitle=f"{source}{base}, adjusted by method {method}, by {words.listed(specs)}",
+        subtitle=f"{source}{base}, adjusted by {words.listed(specs)}",
         verdict=run_summary.verdict(runs),
         summary=run_summary.summary(runs),
         tone=run_summary.tone(runs),
@@ -65,21 +69,25 @@ def run_page(document: Figures) -> Page:
     )
 
 
-def _sections(run: RunDocument, is_named: bool) -> list[Section]:
+def _sections(run: RunDocument) -> list[Section]:
     """What is said of one grouping."""
     base = run["held_out"]["base"]
     always = base["gap"].get("small", ()) if base["gap"] else ()
     names, others = words.shown_groups({} if run["individual"] else base["groups"], always=always)
     sections = [
         run_groups.losses_section(run, names, others) if names else None,
-        _trade_off(run) if run_summary.shows_any_gap(run) else None,
         run_groups.effects_section(run, names) if names else None,
-        _samples(run),
-        run_groups.spread_section(run, names),
         run_groups.lists_section(run, names),
+        run_groups.spread_section(run, names),
+        _trade_off(run) if run_summary.shows_any_gap(run) else None,
     ]
-    ending = f", by {run['options']['group']}" * is_named
-    return [replace(each, title=each.title + ending) for each in sections if each]
+    return [each for each in sections if each]
+
+
+def _named(section: Section, run: RunDocument, runs: list[RunDocument]) -> Section:
+    spec = run["options"]["group"]
+    named = replace(section, title=f"{section.title}, by {spec}", chapter=f"By {spec}")
+    return named if runs[1:] else section
 
 
 def _trade_off(document: RunDocument) -> Section | None:
@@ -98,7 +106,7 @@ def _trade_off(document: RunDocument) -> Section | None:
         if other["kind"] == "budget"
     ]
     budgets = Table(
-        ["Harm budget", "R_grp", "Overall RMSE", "Largest rise for a group"],
+        ["Harm budget", "Inequality (R_grp)", "Overall RMSE", "Largest rise for a group"],
         rows,
         "What a harm budget would buy, held out and against base. It lets a "
         "well-served group's error rise by up to that much, and helps nobody else.",
@@ -151,7 +159,7 @@ def _attributes(document: RunDocument) -> Section | None:
         for spec, blocks in document["attributes"].items()
     ]
     table = Table(
-        ["Attribute", "Groups", "Gap, base", "Gap, fair", "R_grp"],
+        ["Attribute", "Groups", "Gap, base", "Gap, fair", "Inequality (R_grp)"],
         rows,
         "Closing one gap can widen another. These are the same held-out predictions, grouped by "
         "the users' other attributes, with 95% intervals.",

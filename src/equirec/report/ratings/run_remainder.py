@@ -22,6 +22,9 @@ def why_it_remains(run: RunDocument) -> str:
     if gap is None:
         return ""
     said = [_under_best(run), remainder and _habits(gap, remainder), _remedy(run)]
+    is_held_back = any(low < 1 for low, _ in run["method"].get("step_ranges", {}).values())
+    if is_held_back and run["held_out"]["best"]["verdict"] == "no_detectable_gap":
+        said[1] = "The gap stays because some users are held back, to level another grouping."
     return " ".join(filter(None, (f"Why a gap remains by {run['options']['group']}:", *said)))
 
 

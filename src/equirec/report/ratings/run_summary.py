@@ -5,7 +5,6 @@ some keys, and their verdict can differ from the interval beside it.
 """
 
 from collections.abc import Sequence
-from typing import cast
 
 from equirec.evaluation.figures import Figures
 from equirec.evaluation.intervals import MIN_MEMBERS
@@ -33,7 +32,8 @@ _UNSEEN = {
 
 def had_gap(run: RunDocument) -> bool:
     """Whether a gap was found before the adjustment."""
-    return not _lacks_data(run) and run["verdict"] in ("reduced", "not_reduced")
+    is_in_base = run["held_out"]["base"].get("verdict", "gap") == "gap"
+    return is_in_base and not _lacks_data(run) and run["verdict"] in ("reduced", "not_reduced")
 
 
 def shows_gap(block: Figures) -> bool:
@@ -42,14 +42,18 @@ def shows_gap(block: Figures) -> bool:
 
 def shows_any_gap(run: RunDocument) -> bool:
     """Without one, before or after, a change in R_grp is noise."""
-    return had_gap(run) or shows_gap(run["held_out"]["fair"])
+    return had_gap(run) or _is_new_gap(run)
+
+
+def _is_new_gap(run: RunDocument) -> bool:
+    """Earlier versions gave such a run the verdict of its base."""
+    base, fair = run["held_out"]["base"], run["held_out"]["fair"]
+    is_shown = run["verdict"] == "not_reduced" or (shows_gap(fair) and not shows_gap(base))
+    return is_shown and not (had_gap(run) or _lacks_data(run))
 
 
 def verdict(runs: Sequence[RunDocument]) -> str:
-    alarms = [*(alarm for run in runs for alarm in _alarms(run)), run_changes.setback(runs)]
-    if biased := [_spec(run) for run in runs if findings.has_bias(run["held_out"]["fair"])]:
-        by = f", by {words.listed(biased)}" * (len(runs) > 1)
-        alarms.append(f"Some groups are systematically over- or under-predicted{by}.")
+    alarms = [*_harms(runs), *map(_small_group, runs)]
     if len(runs) == 1:
         return _sentences(_verdict(runs[0]), *alarms)
     outcomes: dict[str, list[str]] = {}
@@ -62,11 +66,11 @@ def verdict(runs: Sequence[RunDocument]) -> str:
 def tone(runs: Sequence[RunDocument]) -> Tone:
     def is_worrying(run: RunDocument) -> bool:
         fair = run["held_out"]["fair"]
-        if findings.has_bias(fair) or (had_gap(run) and run["verdict"] == "not_reduced"):
+        if shows_any_gap(run) and run["verdict"] == "not_reduced":
             return True
         return shows_gap(fair) and (not had_gap(run) or (_remaining(run) or 0) >= _NEARLY_ALL)
 
-    if any(map(is_worrying, runs)):
+    if _harms(runs) or any(map(is_worrying, runs)):
         return "warning"
     return "good" if any(map(had_gap, runs)) else "neutral"
 
@@ -77,18 +81,16 @@ def summary(runs: Sequence[RunDocument]) -> list[str]:
         findings.GAP_IN_ERROR * (not first["individual"]), _UNSEEN[first["command"]]
     )
     if len(runs) == 1:
-        found = [_overfit(first), _sentences(_found(first), meaning)]
+        found = [_sentences(_found(first), meaning)]
     else:
         notable = [_sentences(_verdict(run), _found(run)) for run in runs if not _is_quiet(run)]
         found = [*notable, _within_chance(list(filter(_is_quiet, runs))), meaning]
     paragraphs = [
         *found,
-        run_changes.done(runs),
         run_changes.cost(runs),
         *(why_it_remains(run) for run in runs if shows_gap(run["held_out"]["fair"])),
-        *map(_bias, runs),
+        *map(_bias_removed, runs),
         *(findings.unpredicted(_spec(run), run["held_out"]["base"]) for run in runs),
-        _side_effects(first),
         _behind_popular(first),
         _ERASED * any("erased_groups" in run for run in runs),
     ]
@@ -96,23 +98,18 @@ def summary(runs: Sequence[RunDocument]) -> list[str]:
 
 
 def headlines(runs: Sequence[RunDocument]) -> list[Headline]:
-    """A change in R_grp is shown only where it is beyond chance."""
-    first, held_out = runs[0], runs[0]["held_out"]
-
-    def moved(label: str, key: str) -> Headline:
-        before, after = (cast(Figures, held_out[variant])[key] for variant in ("base", "fair"))
-        if is_unchanged(first):
-            return Headline(label, words.number(after), "unchanged")
-        change = words.change(words.percent_change(before, after))
-        return Headline(label, change, f"{words.number(before)} → {words.number(after)}")
-
-    ranked = _by_concern(runs)[:_MOST_GAP_TILES]
+    first, ranked = runs[0], _by_concern(runs)[:_MOST_GAP_TILES]
     tiles = [_gap_tile(run) for run in ranked if not run["individual"]]
-    if len(runs) == 1 and had_gap(first) and first["verdict"] == "reduced":
-        tiles.append(moved("R_grp, held out", "r_grp"))
-    tiles.append(moved("RMSE, held out", "rmse"))
+    before, after = (first["held_out"][variant]["rmse"] for variant in ("base", "fair"))
+    value, detail = words.number(after), "unchanged"
+    if not is_unchanged(first):
+        detail = f"{words.number(before)} → {value}"
+        value = words.change(words.percent_change(before, after))
+    tiles.append(Headline("Typical error (RMSE)", value, detail))
     if price := run_changes.price(first):
-        tiles.append(Headline("Price of equality", words.change(price), "RMSE, fair against best"))
+        tiles.append(
+            Headline("Price of equality", words.change(price), "in error, against the best")
+        )
     return tiles
 
 
@@ -127,7 +124,7 @@ def _gap_tile(run: RunDocument) -> Headline:
         before = "unchanged" if is_unchanged(run) else f"was {words.gap_size(base['gap'])}"
         return Headline(label, words.gap_size(fair["gap"]), before)
     if shows_gap(fair):
-        return Headline(label, words.gap_size(fair["gap"]), "with the adjustment")
+        return Headline(label, words.gap_size(fair["gap"]), "none detected before")
     if _lacks_data(run):
         return Headline(label, "unknown", words.TOO_LITTLE)
     return Headline(label, "not detected", "which does not rule one out")
@@ -136,6 +133,8 @@ def _gap_tile(run: RunDocument) -> Headline:
 def _outcome(run: RunDocument) -> str:
     if _is_erased(run):
         return "the gap was erased with a small group"
+    if _is_new_gap(run):
+        return "the adjustment leaves a gap where none was detected before"
     if not had_gap(run):
         return "there is too little data" if _lacks_data(run) else "no gap was detected"
     if is_unchanged(run):
@@ -163,9 +162,9 @@ def _verdict(run: RunDocument) -> str:
         )
     if _lacks_data(run):
         return findings.too_little(spec, {"individual": run["individual"]})
-    if run["individual"] and not had_gap(run):
+    if run["individual"] and not shows_any_gap(run):
         return "No gap in error between single users was detected, which does not rule one out."
-    if not had_gap(run):
+    if not shows_any_gap(run):
         assert base["gap"] is not None
         doubt = findings.undetected(spec, base["gap"])
         if shows_gap(base):  # Version 0.1 tested on other ratings.
@@ -177,7 +176,7 @@ def _verdict(run: RunDocument) -> str:
         outcome = outcome.replace("gap", "gap in error between groups", 1)
     if run["individual"]:
         moved = words.movement(base["r_indv"], fair["r_indv"])
-        return f"{outcome}: on held-out ratings, inequality between single users (R_indv) {moved}."
+        return f"{outcome}: on held-out ratings, inequality between single users {moved}."
     before = words.gap_with_interval(base["gap"], "95% interval ")
     if is_unchanged(run):
         return f"{outcome}: by {spec}, on held-out ratings it is {before}."
@@ -185,17 +184,32 @@ def _verdict(run: RunDocument) -> str:
     return f"{outcome}: by {spec}, on held-out ratings it went from {before} to {after}."
 
 
-def _alarms(run: RunDocument) -> list[str]:
-    """What a verdict must not hide: a gap that is new, and a small group that is served worse."""
-    base, fair, said = run["held_out"]["base"], run["held_out"]["fair"], []
-    if shows_gap(fair) and not (had_gap(run) or shows_gap(base)):
-        size = words.gap_with_interval(fair["gap"])
-        said.append(f"The adjusted predictions do show a gap by {_spec(run)}, of {size}.")
-    for block, when in ((fair, ""), (base, "Before the adjustment: ")):
-        if (gap := block["gap"]) and gap.get("small"):
+def _harms(runs: Sequence[RunDocument]) -> list[str]:
+    """The ways, besides a gap, in which users are served badly or worse than before."""
+    said = [run_changes.setback(runs), *map(_bias, runs), _side_effects(runs[0])]
+    return [each for each in said if each]
+
+
+def _bias(run: RunDocument) -> str:
+    """A step makes one where the base leans for all, and only some groups are rid of that."""
+    base, fair = run["held_out"]["base"], run["held_out"]["fair"]
+    if not (findings.has_bias(fair) and (now := fair["bias"] and fair["bias"]["gap"])):
+        return ""
+    said, size = "A bias remains", f"{words.gap_size(now)} of the typical error"
+    if not is_unchanged(run) and (before := base["bias"] and base["bias"]["gap"]):
+        size += f", where it was {words.gap_size(before)}"
+        if (now["percent"] or 0) > _WIDER * (before["percent"] or 0):
+            said = f"The adjustment {'widens' if findings.has_bias(base) else 'creates'} a bias"
+    return f"{said}: by {_spec(run)}, {findings.leaning(fair)}, a difference of {size}."
+
+
+def _small_group(run: RunDocument) -> str:
+    """A verdict must not hide a small group that is served worse."""
+    for variant, when in (("fair", ""), ("base", "Before the adjustment: ")):
+        if (gap := run["held_out"][variant]["gap"]) and gap.get("small"):
             worst = f"By {_spec(run)}, {words.quoted(gap['worst'])} is served worst."
-            return [*said, f"{when}{worst} {findings.grounds({'gap': gap | {'clearest': None}})}"]
-    return said
+            return f"{when}{worst} {findings.grounds({'gap': gap | {'clearest': None}})}"
+    return ""
 
 
 def _found(run: RunDocument) -> str:
@@ -213,7 +227,7 @@ def _found(run: RunDocument) -> str:
     if not had_gap(run) and run["method"].get("by_group") and not is_unchanged(run):
         said.append(
             "The ratings that chose the adjustment did show a gap, so steps were taken by group, "
-            "but the held-out ratings do not confirm it."
+            "but the held-out ratings do not confirm it for the base."
         )
     if had_gap(run) and is_unchanged(run):
         return _sentences(*said, caveat(base, True))
@@ -224,16 +238,13 @@ def _found(run: RunDocument) -> str:
             said.append(f"So {100 * remaining:.0f}% of the gap remains.")
     elif had_gap(run) and fair["gap"]["interval"]:
         said.append("With the adjustment, chance can explain the gap that is left.")
-    if had_gap(run) and run["verdict"] == "reduced":
-        moved = words.movement(base["r_grp"], fair["r_grp"])
-        said.append(f"R_grp, which measures inequality over all groups, {moved}.")
     return _sentences(*said, caveat(base, had_gap(run)))
 
 
 def _is_quiet(run: RunDocument) -> bool:
     """Whether this grouping showed no gap at any point, and so was not levelled."""
     is_level = run["verdict"] == "no_detectable_gap" and not _lacks_data(run)
-    return is_level and not (shows_any_gap(run) or run["method"].get("by_group"))
+    return is_level and not (shows_gap(run["held_out"]["fair"]) or run["method"].get("by_group"))
 
 
 def _within_chance(runs: Sequence[RunDocument]) -> str:
@@ -245,7 +256,7 @@ def _within_chance(runs: Sequence[RunDocument]) -> str:
     return each and f"Chance can explain these measured gaps, which does not rule one out: {each}."
 
 
-def _overfit(run: RunDocument) -> str:
+def overfit(run: RunDocument) -> str:
     if run["options"]["method"] != "perturb" or not had_gap(run):
         return ""
     seen, unseen = (
@@ -258,18 +269,11 @@ def _overfit(run: RunDocument) -> str:
     )
 
 
-def _bias(run: RunDocument) -> str:
-    before, after = (findings.bias(_spec(run), run["held_out"][v]) for v in ("base", "fair"))
-    if after:
-        if before and (earlier := run["held_out"]["base"]["bias"]) and not is_unchanged(run):
-            after += f" Without adjustment it was {words.gap_size(earlier['gap'])}."
-        return f"There is systematic over- or under-prediction in what users get. {after}"
-    if before:
-        return (
-            f"Without adjustment there is systematic over- or under-prediction. {before} With the "
-            "adjustment, none is detected."
-        )
-    return ""
+def _bias_removed(run: RunDocument) -> str:
+    before = findings.bias(_spec(run), run["held_out"]["base"])
+    if not before or findings.has_bias(run["held_out"]["fair"]):
+        return ""
+    return f"Without adjustment there is a bias. {before} With the adjustment, none is detected."
 
 
 def _side_effects(run: RunDocument) -> str:
@@ -281,7 +285,7 @@ def _side_effects(run: RunDocument) -> str:
             continue
         if after["percent"] is None or after["percent"] > before["percent"] + 1:
             widened.append(f"by {spec}, from {words.gap_size(before)} to {words.gap_size(after)}")
-    return f"A side effect: the gap widened {'; '.join(widened)}." if widened else ""
+    return f"The adjustment widens the gap {'; '.join(widened)}." if widened else ""
 
 
 def _behind_popular(run: RunDocument) -> str:
