@@ -137,6 +137,7 @@ def test_missing_predictions_are_counted_by_group():
     report = audit(predictions, users)
     assert dict(report.groups["group", "unpredicted"].rows()) == {"a": 3, "b": 0, "c": 60}
     assert '60 for "c", 3 for "a", 0 for "b"' in " ".join(report.page().summary)
+    assert "no prediction for 63 of" in report.page().verdict
 
 
 def test_a_model_that_serves_everyone_alike_but_worse_is_no_good_news():

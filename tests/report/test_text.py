@@ -78,8 +78,6 @@ def test_method_and_formulas_come_last():
         "R_grp|R_indv|n-sample", repr((page.verdict, page.summary, page.headlines))
     )
     assert [section.title for section in page.sections[-5:-3]] == ["Limits", "Method"]
-    second = page.sections[-4].parts[1]
-    assert re.match(r"In-sample, .* R_grp fell by [\d.]+%\. Held out, it fell by", second)
 
 
 def test_a_harm_budget_and_a_missed_tolerance_are_stated():

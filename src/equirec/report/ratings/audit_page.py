@@ -28,7 +28,9 @@ def audit_page(document: AuditDocument) -> Page:
     lead, about = ranked[0], shared_sections.subject(document)
     overall = {key: value for key, value in groupings[lead].items() if key not in _BY_GROUPING}
     is_biased = any(map(findings.has_bias, groupings.values()))
-    setback = _setback(groupings) + _unserved(groupings[lead])
+    setback = _setback(groupings)
+    if unserved := sum(each.get("unpredicted", 0) for each in groupings[lead]["groups"].values()):
+        setback += f" The model gave no prediction for {unserved:,} of the groups' ratings."
     return Page(
         title=f"Fairness audit: {about}" if about else "Fairness audit",
         subtitle=f"{overall['ratings']:,} predictions, by {words.listed(list(groupings))}",
@@ -81,11 +83,6 @@ def _setback(groupings: dict[str, AuditBlock]) -> str:
     whom = f"{len(losses):,} groups, most for " * (len(losses) > 1) + words.quoted(name)
     whom += f" ({spec})" * (len(groupings) > 1)
     return f" Against the baseline, the error rose for {whom}: {words.change(change)}."
-
-
-def _unserved(block: AuditBlock) -> str:
-    count = sum(group.get("unpredicted", 0) for group in block["groups"].values())
-    return f" The model gave no prediction for {count:,} of the groups' ratings." * bool(count)
 
 
 def _summary(groupings: dict[str, AuditBlock], ranked: list[str]) -> Iterator[str]:

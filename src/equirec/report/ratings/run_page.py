@@ -48,7 +48,7 @@ def run_page(document: Figures) -> Page:
         shared_sections.data_section(first, use),
         _limits(options["method"]),
         *shared_sections.as_method(
-            Section("Method", [run_changes.done(runs), *map(run_summary.overfit, runs)]),
+            Section("Method", [run_changes.done(runs)]),
             *(_named(_samples(run), run, runs) for run in runs),
             _measures(first, with_r_grp=len(runs) == 1),
             shared_sections.settings_section(_settings(first, options), document["version"]),

@@ -75,10 +75,7 @@ def _remedy(run: RunDocument) -> str:
     if options["objective"] == "accuracy":
         return "The objective 'accuracy' does not level the groups."
     if not run["method"]["by_group"]:
-        return (
-            "It was not levelled, because on the ratings that chose the adjustment the most "
-            "accurate prediction showed no such gap."
-        )
+        return "It was not levelled, since in-sample the most accurate prediction showed no gap."
     if options["tolerance"] is not None and run["method"]["tolerance_met"]:
         said.append("The tolerance accepts a gap; a smaller one may leave less.")
     elif remainder and (budget := remainder["budget"]):

@@ -256,24 +256,10 @@ def _within_chance(runs: Sequence[RunDocument]) -> str:
     return each and f"Chance can explain these measured gaps, which does not rule one out: {each}."
 
 
-def overfit(run: RunDocument) -> str:
-    if run["options"]["method"] != "perturb" or not had_gap(run):
-        return ""
-    seen, unseen = (
-        words.movement(run[name]["base"]["r_grp"], run[name]["fair"]["r_grp"])
-        for name in ("in_sample", "held_out")
-    )
-    return (
-        f"In-sample, on the ratings that chose the adjustment, R_grp {seen}. Held out, it "
-        f"{unseen}. Only the held-out figure says what users will get."
-    )
-
-
 def _bias_removed(run: RunDocument) -> str:
-    before = findings.bias(_spec(run), run["held_out"]["base"])
-    if not before or findings.has_bias(run["held_out"]["fair"]):
-        return ""
-    return f"Without adjustment there is a bias. {before} With the adjustment, none is detected."
+    before, after = (findings.bias(_spec(run), run["held_out"][v]) for v in ("base", "fair"))
+    said = f"Without adjustment there is a bias. {before} With the adjustment, none is detected."
+    return said if before and not after else ""
 
 
 def _side_effects(run: RunDocument) -> str:
