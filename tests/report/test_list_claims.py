@@ -52,7 +52,9 @@ def test_the_summary_follows_from_the_figures(report):
     assert "<svg" in report.to_html() or report["providers"]["count"] < 3
 
     verdicts = [part["verdict"] for part in groupings.values()]
-    assert ("unequally" in page.verdict) == ("gap" in verdicts) == (page.tone == "warning")
+    assert ("unequally" in page.verdict) == ("gap" in verdicts)
+    alarms = ("unequally", "got worse", "rose from")
+    assert (page.tone == "warning") == any(alarm in page.verdict for alarm in alarms)
     assert text.count("gets the worst lists") == verdicts.count("gap")
     assert text.count("No gap in") == verdicts.count("no_detectable_gap")
     for spec, part in groupings.items():
@@ -89,3 +91,15 @@ def test_the_summary_follows_from_the_figures(report):
     for way, sign in (("more", 1), ("less", -1)):
         if f"{way} popular than" in text:
             assert all(sign * end > 0 for end in overall["popularity_lift_interval"])
+
+
+def test_a_loss_that_every_group_shares_leads_the_page():
+    tables = planted(1000)
+    cut = tables["lists"].filter(tables["lists"]["rank"] <= 2)
+    both = tables | {"lists": cut, "baseline": tables["lists"]}
+    report = equirec.audit_lists(**both, group="team", measure="recall")
+    page, change = report.page(), report["all"]["baseline"]["groups"]["all"]["change"]
+    assert (report.verdict, page.tone) == ("no_detectable_gap", "warning")
+    assert page.verdict.startswith(f"The lists got worse for users as a whole ({change:.1f}%)")
+    assert page.headlines[0].value == f"{change:.1f}%"
+    assert change < -70

@@ -1,5 +1,6 @@
 """The summary of a re-ranking follows from its figures, whatever they are."""
 
+import copy
 import re
 
 import numpy as np
@@ -48,12 +49,18 @@ def test_the_summary_follows_from_the_figures(seed):
     assert not re.search(r"\b(nan|None|inf)\b", str(report) + said)
     assert "A/B test" in report.to_html()
 
-    before, after = (block["providers"]["shortfall"] for block in (base, fair))
-    left = chosen["delivered"]["shortfall"]
-    differ = words.share(before) != words.share(after) and left <= after + 0.02
-    assert (" fell from " in said) == (differ and after < before)
-    assert (" rose from " in said) == (differ and after > before)
-    assert not (" rose from " in said and page.tone == "good")
+    delivered = chosen["delivered"]
+    before, left = delivered["baseline"]["shortfall"], delivered["shortfall"]
+    sizes = f"from {words.share(before)} to {words.share(left)}"
+    differ = words.share(before) != words.share(left)
+    assert (f" fell {sizes}" in page.verdict) == (differ and left < before)
+    assert (f" rose {sizes}" in page.verdict) == (differ and left > before)
+    assert " rose from " not in said or page.tone == "warning"
+    counts = f"{delivered['baseline']['below_target']} → {delivered['below_target']}"
+    assert counts in [tile.value for tile in page.headlines]
+    for most in delivered["change"]["most_gained"][:1] + delivered["change"]["most_lost"][:1]:
+        assert f'"{most["provider"]}"' in said
+    assert not re.search("NDCG|spent|price", said.partition("Terms:")[0])
     assert chosen["least_shortfall"] <= left + 1e-9
     assert ("cannot mend" in said) == (
         chosen["least_shortfall"] >= max(0.01, left / 4, chosen["delivered"]["random_shortfall"])
@@ -79,33 +86,91 @@ def test_the_summary_follows_from_the_figures(seed):
     if abs(popular - least) > 0.01 * least:
         assert ("most popular items scores" in said) == (popular > least)
     is_little = not chosen["blend"] or best["all"]["ndcg"] < 1.03 * base["all"]["ndcg"]
-    assert ("little gain to spend" in said) == is_little
-    is_anchored = "anchors" in chosen
-    assert ("treat users by" in said) == bool(
-        chosen["levelled"] and (chosen["strength"] or is_anchored)
-    )
-    assert ("anchors hold some" in said) == is_anchored
-    assert not (is_anchored and "which buys exposure" in said)
+    assert ("little gain to share" in said) == is_little
+    assert ("treat users by" in said) == bool(chosen["levelled"])
+    if fair["all"]["ndcg"] < 0.999 * base["all"]["ndcg"]:
+        assert re.match("The lists (got|measure) worse for", page.verdict)
+        assert page.tone != "good"
 
 
-def test_a_gain_that_the_delivered_lists_lack_is_not_the_news_and_passes_no_limit():
-    """On noise, half of the users can favour a blend that all of them together do not."""
-    random = np.random.default_rng(0)
-    clicks = {"user": random.integers(0, 1000, 20_000), "item": random.integers(0, 300, 20_000)}
-    report = equirec.FairRecommender().fit(equirec.load(clicks)).report
-    before, after = (report["held_out"][v]["providers"]["shortfall"] for v in ("base", "fair"))
-    left = report["reranking"]["delivered"]["shortfall"]
-    assert after + 0.05 < before <= left
-    page, shown = report.page(), words.share(left)
-    assert (report.verdict, page.tone) == ("not_reduced", "warning")
-    assert f"is {shown} in the delivered lists" in page.verdict
-    assert any(tile.value.endswith(f"→ {shown}") for tile in page.headlines)
-    assert shown in report.failures(shortfall=100 * after + 1)[0]
+def edited():
+    """A document to change, with two columns of providers."""
+    document = reranked(group="team").report.to_dict()
+    delivered = document["reranking"]["delivered"]
+    other = copy.deepcopy(delivered) | {"spec": "brand"}
+    delivered["columns"] = {"seller": dict(delivered), "brand": other}
+    return document, other
+
+
+def test_the_top_of_the_page_and_its_limit_go_by_every_column_of_the_delivered_lists():
+    document, brand = edited()
+    brand["shortfall"] = 0.987
+    for block in document["held_out"].values():
+        block["providers"]["shortfall"] = 0.999
+    report = equirec.Report(document)
+    page = report.page()
+    assert re.match(r"Some providers move further .* by brand rose from \S+ to 98.7%", page.verdict)
+    assert page.tone == "warning"
+    assert "99.9%" not in repr((page.verdict, page.summary, page.headlines))
+    assert {"Exposure by seller", "Exposure by brand"} <= {each.title for each in page.sections}
+    assert report.failures(shortfall=98) == [
+        "the shortfall by brand is 98.7%, above the limit of 98%"
+    ]
+    assert not report.failures(shortfall=99)
+
+
+def test_harm_comes_before_a_gap_that_was_reduced():
+    document, _ = edited()
+    document["verdict"] = document["verdicts"]["team"] = "reduced"
+    groups = document["held_out"]["fair"]["groupings"]["team"]["baseline"]["groups"]
+    groups["b"] |= {"change": -18.0, "change_interval": [-22.0, -14.0]}
+    page = equirec.Report(document).page()
+    assert page.verdict.startswith('The lists got worse for "b" (-18.0%). The gap by team was red')
+    assert page.tone == "warning"
+
+
+@pytest.mark.parametrize(
+    ("delivered", "reachable", "why"),
+    [
+        (0.2499, 0.6, None),
+        (0.2, 0.2, "5.0 points short. The candidates hold too few such items"),
+        (0.2, 0.6, "5.0 points short. The candidates would allow 60.0%, but other floors pushed"),
+    ],
+)
+def test_a_floor_says_how_near_it_came_and_why(delivered, reachable, why):
+    document, _ = edited()
+    met = {"asked": 0.25, "base": 0.1, "delivered": 0.25, "cost": 0.03, "items": 9, "reachable": 1}
+    small = met | {"delivered": delivered, "reachable": reachable}
+    document["floors"] = {"size=<small>": small, "new": met}
+    report = equirec.Report(document)
+    page = report.page()
+    said = " ".join(page.summary)
+    assert page.verdict.startswith('The floor "size=<small>" was missed') == bool(why)
+    assert why in said if why else "points short" not in said
+    assert "against 10.0% under the base, at an estimated cost of 3.0%" in said
+    assert "<small>" not in report.to_html()
+
+
+def test_a_report_of_an_earlier_version_still_renders():
+    document = reranked(group="team").report.to_dict()
+    chosen = document["reranking"]
+    document.pop("floors", None)
+    chosen.pop("steps", None)
+    chosen |= {"levelled": ["team"], "anchors": {"team": {"a": 0.0, "b": 110.6}}}
+    for figures in (chosen["delivered"], *(b["providers"] for b in document["held_out"].values())):
+        for key in ("baseline", "change", "below_target", "over_visits"):
+            figures.pop(key, None)
+    report = equirec.Report(document)
+    before, after = document["held_out"]["base"]["providers"], chosen["delivered"]
+    sizes = f"from {words.share(before['shortfall'])} to {words.share(after['shortfall'])}"
+    assert sizes in report.page().verdict
+    assert all(each in report.to_html() for each in ("An earlier version", "110.6"))
 
 
 def test_the_chart_marks_the_chosen_point_and_its_line_starts_at_best():
     report = reranked().report
-    (chart,) = (part for part in report.page().sections[0].parts if isinstance(part, PlotChart))
+    (check,) = (each for each in report.page().sections if each.title == "The held-out check")
+    (chart,) = (part for part in check.parts if isinstance(part, PlotChart))
     line, *marks = chart.panels[0].series
     fair = report["held_out"]["fair"]
     assert [each.name for each in marks] == ["base", "fair", "best"]

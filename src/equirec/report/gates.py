@@ -70,10 +70,12 @@ def shortfall_above(system: Figures, percent: float) -> dict[str, str]:
     require_number("fail_shortfall", percent, 0)
     if (providers := system["providers"]) is None:
         raise InputError(Option("fail_shortfall"), " needs ", Option("providers"), ".")
-    spec, size = providers["spec"], words.share(providers["shortfall"])
-    if round(100 * providers["shortfall"], 9) <= percent:
-        return {}
-    return {spec: f"the shortfall by {spec} is {size}, above the limit of {percent:g}%"}
+    return {
+        spec: f"the shortfall by {spec} is {words.share(each['shortfall'])}, above the limit of "
+        f"{percent:g}%"
+        for spec, each in providers.get("columns", {providers["spec"]: providers}).items()
+        if round(100 * each["shortfall"], 9) > percent
+    }
 
 
 def harm_by_group(baseline: Figures) -> dict[str, float]:

@@ -39,10 +39,12 @@ def _run_systems(document: Figures) -> dict[str, Figures]:
 
 
 def _delivered_lists(document: Figures) -> Figures:
-    """The saved lists can differ from the held-out ones, so the larger shortfall counts."""
-    fair = document["held_out"]["fair"]
-    both = fair["providers"], document["reranking"]["delivered"]
-    return {**fair, "providers": max(both, key=lambda each: each["shortfall"])}
+    """Exposure needs no feedback, so it is that of the saved lists. Reports of 0.2.0 have only
+    the held-out base to set beside them.
+    """
+    blocks = document["held_out"]
+    providers = {"baseline": blocks["base"]["providers"], **document["reranking"]["delivered"]}
+    return {**blocks["fair"], "providers": providers}
 
 
 class _Kind(NamedTuple):

@@ -85,7 +85,7 @@ class Report:
         shortfall: float | None = None,
     ) -> list[str]:
         """Why the report fails the limits of `above` and `worse`, or for lists a limit in percent
-        on the `shortfall`, in words; empty if it passes.
+        on the delivered `shortfall` by each column of providers, in words; empty if it passes.
         """
         system = kinds.delivered(self.document)
         limits = (

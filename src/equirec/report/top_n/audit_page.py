@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from equirec.evaluation.figures import Figures
 from equirec.evaluation.verdict import BY_CONCERN
 from equirec.report import findings, shared_sections, words
-from equirec.report.layout import Headline, Page
-from equirec.report.top_n import sections, sentences
+from equirec.report.layout import Headline, Page, Section
+from equirec.report.top_n import exposure, sections, sentences
 
 _LIMITS = (
     "The lists must have been made without the feedback. An audit cannot check that, and on "
     "interactions that the ranker learnt from, its figures mean little.",
 )
 _MANY_REPEATS = 0.2
+_LABELS = ("Baseline", "These lists")
 
 
 def list_audit_page(document: Figures) -> Page:
@@ -27,23 +28,28 @@ def list_audit_page(document: Figures) -> Page:
             not groupings[s]["controlled_for"],
         )
     )
-    verdict, *summary = filter(None, _summary(document, ranked))
+    providers = document["providers"]
+    columns, has_risen = exposure.columns(providers), exposure.has_risen(providers)
+    harms = [sentences.harm(document), exposure.against_baseline(providers) if has_risen else ""]
+    first, *summary = filter(None, _summary(document, ranked))
+    is_bad = document["verdict"] == "gap" or sentences.is_harmed(document) or has_risen
     by = f", by {words.listed(list(groupings))}" if groupings else ""
     parts = [
         sections.overview(document),
         *(sections.grouping_section(spec, document) for spec in groupings),
+        *(exposure.section(each, _LABELS) for each in columns),
         sections.overall_section(document),
-        sections.providers_section(document["providers"]),
         sections.data_section(document),
-        shared_sections.settings_section(document["options"], document["version"]),
         shared_sections.limits_section(*_LIMITS, *sentences.LIMITS),
+        Section("Method", [part for each in columns for part in exposure.method(each, _LABELS)]),
+        shared_sections.settings_section(document["options"], document["version"]),
     ]
     return Page(
         title=f"Audit of lists: {about}" if about else "Audit of lists",
         subtitle=f"The top {document['n']:,} of {document['all']['listed']:,} users{by}",
-        verdict=verdict,
+        verdict=" ".join(filter(None, (*harms, first))),
         summary=summary,
-        tone="warning" if document["verdict"] == "gap" else "neutral",
+        tone="warning" if is_bad else "neutral",
         headlines=list(_headlines(document, ranked)),
         sections=[part for part in parts if part],
     )
@@ -52,7 +58,7 @@ def list_audit_page(document: Figures) -> Page:
 def _summary(document: Figures, ranked: list[str]) -> Iterator[str]:
     """The first paragraph is the verdict."""
     groupings, providers = document["groupings"], document["providers"]
-    name, has_gap = sentences.measure_name(document), document["verdict"] == "gap"
+    name, has_gap = sentences.plain_name(document), document["verdict"] == "gap"
     for spec in ranked:
         found, activity = sentences.grouping(spec, document), sentences.activity(spec, document)
         if spec == ranked[0]:
@@ -71,13 +77,17 @@ def _summary(document: Figures, ranked: list[str]) -> Iterator[str]:
         change = groupings[spec].get("baseline")
         if change and (spec == ranked[0] or _needs_attention(change)):
             yield findings.against_baseline(spec, change, name)
-    if providers:
-        earlier = sentences.providers_against_baseline(providers)
-        yield f"{sentences.providers(providers)} {earlier}".strip()
+    for each in exposure.columns(providers):
+        moves = exposure.gains_and_losses(each) if "baseline" in each else ""
+        yield f"{exposure.standing(each)} {moves}".strip()
     uneven = (sentences.uneven_popularity(spec, document) for spec in groupings)
     yield " ".join(filter(None, (sentences.popularity(document["all"]), *uneven)))
     if not sentences.is_judged(document):
         yield "There is no feedback, so how well the lists serve their users is not judged."
+    if terms := sentences.quality_meaning(document) + (
+        exposure.meaning(providers) if providers else ""
+    ):
+        yield f"Terms: {terms}".strip()
     if has_gap or (providers and providers["shortfall"] > providers["random_shortfall"] + 0.05):
         yield "To make the lists fairer, and see what that costs, run: equirec rerank"
 
@@ -105,21 +115,17 @@ def _repeats(document: Figures) -> str:
 
 
 def _headlines(document: Figures, ranked: list[str]) -> Iterator[Headline]:
-    overall, name = document["all"], sentences.measure_name(document)
+    overall, name = document["all"], sentences.plain_name(document)
+    if "baseline" in overall:
+        yield sentences.change_headline(document, "the baseline")
     if ranked and (part := document["groupings"][ranked[0]])["verdict"] != "too_little_data":
         found = findings.VERDICTS[part["verdict"]]
         if part["verdict"] == "gap":
             found = f"{words.quoted(part['gap']['worst'])} is served worst"
         size = "unclear" if sentences.is_vague(part) else words.gap_size(part["gap"])
         yield Headline(f"Gap by {ranked[0]}", size, found)
-    if sentences.is_judged(document):
+    if sentences.is_judged(document) and "baseline" not in overall:
         popular = overall.get("popular")
         detail = "" if popular is None else f"the popular list: {words.number(popular)}"
         yield Headline(words.capitalised(name), words.number(overall[document["measure"]]), detail)
-    if providers := document["providers"]:
-        chance = f"at random: {words.share(providers['random_shortfall'])}"
-        yield Headline(
-            f"Shortfall by {providers['spec']}", words.share(providers["shortfall"]), chance
-        )
-        among = f"of {providers['count']:,} {sentences.provider_noun(providers)}s"
-        yield Headline("Never shown", f"{providers['never_shown']:,}", among)
+    yield from exposure.headlines(document["providers"])

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 from equirec.evaluation.figures import Figures
-from equirec.report import charts, shared_sections, words
+from equirec.report import charts, kinds, shared_sections, words
 from equirec.report.layout import (
     Axis,
     Facts,
     Intervals,
     Page,
+    Part,
     Plot,
     PlotChart,
     RowChart,
@@ -16,7 +17,7 @@ from equirec.report.layout import (
     Series,
     Table,
 )
-from equirec.report.top_n import rerank_summary, sections, sentences
+from equirec.report.top_n import exposure, rerank_summary, sections, sentences
 from equirec.report.top_n.sentences import is_judged
 
 LIMITS = (
@@ -26,12 +27,38 @@ LIMITS = (
     "Prices fit the candidates that they were solved on. Solve them again as those change.",
 )
 _RULES = {
-    "levelled": "each group's strength levels it with the worst served, as far as its gain allows",
-    "spend": "one strength, which spends a share of the gain",
-    "hold": "one strength, which keeps the shortfall from rising as far as the gain allows",
-    "score": "one strength, the greatest within the budget of score",
+    "levelled": "better-served groups come down towards the worst served",
+    "spend": "a share of the gain is spent",
+    "hold": "enough is spent to keep the shortfall from rising, as far as the gain allows",
+    "score": "the greatest strength within the budget of score",
 }
-_SETTINGS = {"strengths": "Strength", "anchors": "Anchor"}
+_BY_SCORE = (
+    "A list is the top by the given score + strength × the item's price. The strength is the "
+    "greatest that keeps the summed score within the harm budget."
+)
+_BY_LEVEL = (
+    "A list is the top by step × the blend's chance + (1 − step) × the base's chance + strength × "
+    "the item's price. The blend is equirec's own order of the candidates. One level of quality is "
+    "lowered until it meets the worst-served group, or the share of the gain to spend is used. "
+    "Each group gives up what lies above it, but stops short of its base, less any harm budget. "
+    "First its strength rises, which buys exposure; only then does its step fall. Differences "
+    "between groups count as far as the evidence for a gap goes, and users in no group are treated "
+    "as the average user."
+)
+_PRICES = (
+    "A price is a bonus for each provider or floor that is shown too little, and an item has the "
+    "sum of its own. A floor's price has no cap."
+)
+_EARLIER = (
+    "An earlier version made these lists, by the score + strength × the provider's price + any "
+    "anchor × the worth of the item's place in the base's list. It did not measure the base's "
+    "delivered lists, so the base's exposure is that of the held-out check."
+)
+_SETTINGS: dict[str, tuple[str, words.Style]] = {
+    "strengths": ("Strength", words.decimal),
+    "steps": ("Step", words.share),
+    "anchors": ("Anchor", words.number),
+}
 _SPLITS = {
     None: "",
     "random": "The feedback is a random fifth of the interactions. ",
@@ -40,28 +67,29 @@ _SPLITS = {
 
 
 def rerank_page(document: Figures) -> Page:
-    options, blocks = document["options"], _variants(document)
-    verdict, *summary = rerank_summary.summary(document)
-    about, systems = (
-        shared_sections.subject(document),
-        {v: b["providers"] for v, b in blocks.items()},
-    )
+    options, chosen = document["options"], document["reranking"]
+    about, overall = shared_sections.subject(document), document["held_out"]["base"]["all"]
+    columns = exposure.columns(kinds.delivered(document)["providers"])
     by = f", by {words.listed(options['group'])}" if options["group"] else ""
-    base, users = options["recommender"] or "the given candidates", blocks["base"]["all"]["listed"]
+    base, users = options["recommender"] or "the given candidates", overall["listed"]
+    cost_in = "expected quality" if chosen["score_lost"] is None else "the summed score"
+    if floors := options.get("floors"):
+        options = {**options, "floors": [f"{name}: {least:g}%" for name, least in floors.items()]}
     parts = [
-        _overview(document),
         *(_grouping(spec, document) for spec in document["verdicts"]),
-        sections.providers_section(systems["fair"], systems),
-        _choice(document),
+        exposure.floors_section(document.get("floors", {}), cost_in),
+        *map(exposure.section, columns),
         sections.data_section(document),
-        shared_sections.settings_section(options, document["version"]),
         shared_sections.limits_section(*sentences.LIMITS, *LIMITS),
+        _check(document),
+        Section("Method", [*_method(document), *(p for c in columns for p in exposure.method(c))]),
+        shared_sections.settings_section(options, document["version"]),
     ]
     return Page(
         title=f"Fair lists: {about}" if about else "Fair lists",
         subtitle=f"The top {options['n']} of {users:,} users, from {base}{by}",
-        verdict=verdict,
-        summary=summary,
+        verdict=rerank_summary.verdict(document),
+        summary=rerank_summary.summary(document),
         tone=rerank_summary.tone(document),
         headlines=list(rerank_summary.headlines(document)),
         sections=[part for part in parts if part],
@@ -69,12 +97,12 @@ def rerank_page(document: Figures) -> Page:
 
 
 def _variants(document: Figures) -> Figures:
-    """Without feedback, `best` is `base`."""
-    blocks = document["held_out"]
-    return blocks if is_judged(blocks["base"]) else {v: blocks[v] for v in ("base", "fair")}
+    """Where the given ranking is kept, `best` is `base`."""
+    blocks, is_kept = document["held_out"], document["reranking"]["score_lost"] is not None
+    return {variant: blocks[variant] for variant in ("base", "fair")} if is_kept else blocks
 
 
-def _overview(document: Figures) -> Section:
+def _check(document: Figures) -> Section:
     blocks, rows = _variants(document), []
     base = blocks["base"]
 
@@ -94,25 +122,27 @@ def _overview(document: Figures) -> Section:
         add_measure(name)
     for spec in document["verdicts"]:
         add_gap(spec)
-    add("Shortfall", lambda block: words.share(block["providers"]["shortfall"]))
-    add("Never shown", lambda block: f"{block['providers']['never_shown']:,}")
+    spec = base["providers"]["spec"]
+    add(f"Shortfall by {spec}", lambda block: words.share(block["providers"]["shortfall"]))
     add("Popularity of the listed items", lambda b: words.share(b["all"].get("list_popularity")))
     caption = "base is the given order, and fair the order with prices."
-    if is_judged(base):
+    if "best" in blocks:
         caption = (
             "base is the ranker's own order, best the blend's with nothing spent, and fair the "
-            "blend's with prices and any anchors. Each user's list was chosen on the other half "
-            "of the users."
+            "one that is repaired. Each user's list was chosen on the other half of the users, so "
+            "the shortfall here is only a check on that of the delivered lists."
         )
     caption += " An item's popularity is the share of users who have had it."
     table = Table(["Measure", *blocks], rows, caption)
-    return Section("Held out" if is_judged(base) else "The lists", [table, _trade_off(document)])
+    return Section(
+        "The held-out check" if "best" in blocks else "The trade-off", [table, _trade_off(document)]
+    )
 
 
 def _trade_off(document: Figures) -> PlotChart:
     blocks = _variants(document)
-    base, scale = blocks["base"], 1 if is_judged(blocks["base"]) else 100
-    if is_judged(base):
+    base, scale = blocks["base"], 1 if "best" in blocks else 100
+    if "best" in blocks:
         values = {variant: block["all"][block["measure"]] for variant, block in blocks.items()}
         name = sentences.measure_name(base)
         y = Axis(f"{words.capitalised(name)} (higher is better)")
@@ -126,44 +156,34 @@ def _trade_off(document: Figures) -> PlotChart:
         series.append(Series(variant, [point], "marks", ["chosen" * (variant == "fair")]))
     halves = document["reranking"]["halves"]
     caption = "What exposure costs: the line runs to the left as the prices act more strongly."
-    if any(half["levelled"] and (half["strength"] or "anchors" in half) for half in halves):
-        caption += " The chosen point is off the line, since its groups are treated differently."
+    if any(half["levelled"] for half in halves):
+        caption += " The chosen point can lie off the line, since groups are treated differently."
     return PlotChart([Plot(Axis("Shortfall (left is fairer)", unit="%"), y, series)], caption)
 
 
 def _grouping(spec: str, document: Figures) -> Section | None:
-    blocks = document["held_out"]
+    blocks = _variants(document)
     parts = {variant: block["groupings"][spec] for variant, block in blocks.items()}
     base, changes = parts["base"], parts["fair"]["baseline"]["groups"]
     key = "like_for_like" if base["comparable"] else base["measure"]
     if not base["groups"]:
         return None
     names, others = words.shown_groups(base["groups"], key)
-    is_adjusted = base["comparable"] and base["controlled_for"]
-    title = sentences.measure_title(base["measure"], blocks["base"]["click_rate"])
-    label = title + ", like for like" * bool(is_adjusted)
-    chosen = document["reranking"]
-    settings = {name: chosen[key][spec] for key, name in _SETTINGS.items() if key in chosen}
+    is_adjusted = bool(base["comparable"] and base["controlled_for"])
+    title = sentences.plain_name(blocks["base"]).capitalize()
     rows = [
         [
             name,
             f"{base['groups'][name]['users']:,}",
             *(words.number(part["groups"][name][key]) for part in parts.values()),
             words.estimate(changes[name], "change", words.change),
-            *(words.number(each[name]) for each in settings.values()),
         ]
         for name in names
     ]
-    header = [
-        "Group",
-        "Users",
-        *(f"{title}, {v}" for v in parts),
-        "Change, base to fair",
-        *settings,
-    ]
+    header = ["Group", "Users", *(f"{title}, {v}" for v in parts), "Change, base to fair"]
     values = {variant: charts.points(part["groups"], names, key) for variant, part in parts.items()}
     panels = [
-        Intervals(Axis(f"{label} (right is better)"), values),
+        Intervals(Axis(f"{title} (right is better)"), values),
         Intervals(
             Axis("Change from base to fair", unit="%"),
             {"fair": charts.points(changes, names, "change")},
@@ -171,40 +191,40 @@ def _grouping(spec: str, document: Figures) -> Section | None:
         ),
     ]
     caption = (
-        f"{title} is like for like here: each group's mean at equal activity. "
-        * bool(is_adjusted)
-        + "The change is in the group's raw mean, paired by user, with its 95% interval. The "
-        "strength is the mean one of the delivered lists."
-        + " So is the anchor: the larger it is, the more of the base's order is kept."
-        * ("anchors" in chosen)
-        + others
+        "base is the lists as they were, and fair the repaired ones. "
+        + "best is the most accurate order, with no regard for fairness. " * ("best" in parts)
+        + f"{title} is each group's mean at equal activity. " * is_adjusted
+        + f"The change is in the group's raw mean, with its 95% interval.{others}"
     )
-    chart = RowChart(names, panels, "Each group's held-out lists, with 95% intervals.")
+    chart = RowChart(names, panels, "What each group gets, with 95% intervals.")
     table = Table(header, rows, caption)
     return Section(f"By {spec}", [chart, table, shared_sections.small_groups(base)])
 
 
-def _choice(document: Figures) -> Section:
+def _method(document: Figures) -> list[Part | None]:
     chosen = document["reranking"]
-    how = (
-        "A list is the top by score + strength × the price of the item's provider, with prices "
-        f"from 0 to 1. {_SPLITS[chosen['split']]}"
-    )
-    if "anchors" in chosen:
-        how += "A group's anchor × the worth of the item's place in the base's list is added too. "
+    rule = f"{_BY_LEVEL if chosen['score_lost'] is None else _BY_SCORE} {_PRICES}"
+    how = _SPLITS[chosen["split"]]
     if chosen["halves"]:
         how += "Active users, who have more hits at stake, get less strength. "
         how += "The delivered lists are chosen on all users"
         how += ", and trained on all interactions." if document["command"] == "run" else "."
     facts = [
-        ("plain score", "the blend's chance" if chosen["blend"] else "from the base's order"),
         ("rule", _RULES[chosen["rule"]]),
         ("mean strength", words.number(chosen["strength"])),
-        ("shortfall of the delivered lists", words.share(chosen["delivered"]["shortfall"])),
-        ("no order of the candidates goes below", words.share(chosen["least_shortfall"])),
+        ("least shortfall of any order", words.share(chosen["least_shortfall"])),
         (
             "distance to the best prices for these settings",
-            f"at most {100 * chosen['distance_to_bound']:.2f} points of shortfall",
+            f"at most {100 * chosen['distance_to_bound']:z.2f} points of shortfall",
         ),
     ]
-    return Section("What is delivered", [how.strip(), Facts(facts)])
+    settings = {key: each for key, each in _SETTINGS.items() if key in chosen}
+    rows = [
+        [spec, name, *(style(chosen[key][spec][name]) for key, (_, style) in settings.items())]
+        for spec in chosen["levelled"]
+        for name in [*chosen["strengths"][spec]][: words.MAX_GROUPS_SHOWN]
+    ]
+    header = ["Grouping", "Group", *(title for title, _ in settings.values())]
+    table = Table(header, rows, "Means over each group's delivered lists.", labels=2)
+    rule = _EARLIER if rerank_summary.is_earlier(document) else rule
+    return [rule, how.strip(), Facts(facts), table if rows else None]

@@ -7,22 +7,17 @@ from equirec.evaluation.figures import Figures
 from equirec.report import charts, findings, words
 from equirec.report.layout import (
     Axis,
-    Bars,
     Bullets,
     Intervals,
     Part,
-    Plot,
-    PlotChart,
     RowChart,
     Section,
-    Series,
     Table,
 )
 from equirec.report.shared_sections import marked_groups, small_groups
 from equirec.report.top_n import sentences
-from equirec.report.top_n.sentences import fine_share, measure_name, measure_title
+from equirec.report.top_n.sentences import measure_name, measure_title
 
-_FURTHEST_SHOWN = 5
 _NOT_MEASURES = ("like_for_like", "popularity_lift")
 _CONTROLS = {
     "feedback": "Like for like is each group's mean at an equal number of feedback items.",
@@ -80,51 +75,6 @@ def overall_section(block: Figures) -> Section:
     return Section("All users together", [*parts, _reach_table(overall, [*overall])])
 
 
-def providers_section(figures: Figures | None, systems: Figures | None = None) -> Section | None:
-    """`systems` are the ProviderFigures to compare, by label; by default, any baseline's."""
-    if figures is None:
-        return None
-    noun = sentences.provider_noun(figures)
-    if systems is None:
-        earlier = {"Baseline": figures["baseline"]} if "baseline" in figures else {}
-        systems = {"These lists": figures, **earlier}
-    rows = [
-        [
-            label,
-            words.share(each["shortfall"]),
-            words.share(each["random_shortfall"]),
-            words.decimal(each["gini"]),
-            f"{each['never_shown']:,} of {each['count']:,}",
-            words.share(each["never_shown_target"]),
-        ]
-        for label, each in systems.items()
-    ]
-    header = [
-        "Lists",
-        "Shortfall",
-        "Shortfall at random",
-        "Gini",
-        "Never shown",
-        "Due to the unshown",
-    ]
-    caption = (
-        f"Each {noun} is due {sentences.TARGETS[figures['target']]}. A place in a list is worth "
-        "1 / log2(rank + 1). The shortfall is the part of all exposure that would have to move; "
-        "places cannot be split, so even lists drawn at random from the targets have some. Gini is "
-        f"0 if all {noun}s are shown alike; the targets' own is "
-        f"{words.decimal(figures['target_gini'])}."
-    )
-    return Section(
-        f"Exposure by {figures['spec']}",
-        [
-            Table(header, rows, caption),
-            lorenz_chart(systems),
-            *_furthest(figures),
-            _unshown(figures),
-        ],
-    )
-
-
 def data_section(document: Figures) -> Section:
     data = document["data"]
     tables = [f"{data['lists']:,} places in lists"] * bool(data["lists"])
@@ -140,67 +90,6 @@ def data_section(document: Figures) -> Section:
             Bullets(document["notes"]) if document["notes"] else None,
         ],
     )
-
-
-def lorenz_chart(systems: Mapping[str, Figures]) -> PlotChart | None:
-    """One curve for each system's ProviderFigures, which must share their providers."""
-    first = next(iter(systems.values()))
-    if first["count"] < 3:
-        return None
-
-    def curve(figures: Figures, key: str) -> list[tuple[float | None, float | None]]:
-        lorenz = figures["lorenz"]
-        return [(100 * x, 100 * y) for x, y in zip(lorenz["providers"], lorenz[key], strict=True)]
-
-    series = [Series(label, curve(each, "exposure"), "curve") for label, each in systems.items()]
-    if first["target"] != "equal":
-        series.append(Series("Targets", curve(first, "target"), "curve", look="budget"))
-    series.append(Series("Equal shares", [(0, 0), (100, 100)], "curve", look="guide"))
-    nouns = f"{sentences.provider_noun(first)}s"
-    x = Axis(f"Share of {nouns}, from the smallest", unit="%")
-    return PlotChart(
-        [Plot(x, Axis("Their share of all exposure", unit="%"), series)],
-        f"The Lorenz curve: the further it sags, the more of the exposure goes to a few {nouns}.",
-    )
-
-
-def _furthest(figures: Figures) -> list[Part]:
-    entries = [*figures["below"][:_FURTHEST_SHOWN], *figures["above"][:_FURTHEST_SHOWN][::-1]]
-    if not entries:
-        return []
-    noun, names = sentences.provider_noun(figures), [*map(sentences.provider_name, entries)]
-    series = {
-        label: [100 * entry[key] for entry in entries]
-        for label, key in (("Exposure", "share"), ("Target", "target"))
-    }
-    has_items = noun != "item"
-    rows = [
-        [
-            name,
-            "below" if entry["share"] < entry["target"] else "above",
-            *[f"{entry['items']:,}"] * has_items,
-            fine_share(entry["share"]),
-            fine_share(entry["target"]),
-        ]
-        for name, entry in zip(names, entries, strict=True)
-    ]
-    header = [noun.capitalize(), "Against target", *["Items"] * has_items, "Exposure", "Target"]
-    caption = f"The {noun}s furthest below their target, and those furthest above it."
-    return [
-        RowChart(names, [Bars(Axis("Share of all exposure", unit="%"), series)], caption),
-        Table(header, rows, labels=2),
-    ]
-
-
-def _unshown(figures: Figures) -> Table | None:
-    """Left out where the table of those furthest below their target names the same ones."""
-    entries, noun = figures["unshown"], sentences.provider_noun(figures)
-    if all(entry in figures["below"][:_FURTHEST_SHOWN] for entry in entries[:_FURTHEST_SHOWN]):
-        return None
-    rows = [[sentences.provider_name(entry), fine_share(entry["target"])] for entry in entries]
-    never = figures["never_shown"]
-    caption = f"Of all {never:,}, these are due the most." * (never > len(rows))
-    return Table([noun.capitalize(), "Target"], rows, caption, title="Never shown")
 
 
 def _quality_chart(part: Figures, names: list[str], block: Figures) -> RowChart:

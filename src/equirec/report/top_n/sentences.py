@@ -1,9 +1,8 @@
 """Sentences on the figures of lists. Each follows from the figures that it is given."""
 
-from decimal import Decimal
-
 from equirec.evaluation.figures import Figures
 from equirec.report import findings, words
+from equirec.report.layout import Headline
 from equirec.report.words import quoted
 
 LIMITS = (
@@ -15,16 +14,17 @@ LIMITS = (
     "A gap shows that groups are served unequally, and not why. Like for like holds users' "
     "activity equal, and nothing else.",
 )
-TARGETS = {
-    "demand": "its share of what users chose",
-    "catalogue": "its share of the catalogue",
-    "equal": "an equal share",
-}
 _FAR_BELOW_POPULAR = 0.2
 _UNEVEN_SILENCE = 0.15
 _LEAST_TO_SET_APART = 30
-_UNSHOWN_NAMED = 3
+_HARMED_NAMED = 3
 _SAME_IDS = "Check that the lists and the feedback use the same ids."
+_MEANINGS = {
+    "ndcg": "how many of the items that users went on to choose are in their lists, and how high",
+    "recall": "the share of the items that users went on to choose which are in their lists",
+    "precision": "the share of the listed items that users went on to choose",
+    "hit_rate": "the share of users who went on to choose an item of their list",
+}
 _CONTROLS = {"feedback": "equal amounts of feedback", "history": "histories of equal length"}
 
 
@@ -41,6 +41,19 @@ def measure_name(block: Figures) -> str:
     return name if title == "Click rate" else f"{name}@{block['n']}"
 
 
+def plain_name(block: Figures) -> str:
+    """The measure, for the top of a page."""
+    return "click rate" if measure_name(block) == "click rate" else "list quality"
+
+
+def quality_meaning(block: Figures) -> str:
+    if not is_judged(block) or block["measure"] not in _MEANINGS:
+        return ""
+    name = "The click rate" if plain_name(block) == "click rate" else "List quality"
+    formal = f" ({measure_name(block)})" * (name == "List quality")
+    return f"{name}{formal} measures {_MEANINGS[block['measure']]}, from 0 to 1. "
+
+
 def is_judged(block: Figures) -> bool:
     """Whether there was feedback."""
     return block["measure"] in block["all"]
@@ -55,7 +68,7 @@ def is_vague(part: Figures) -> bool:
 
 def grouping(spec: str, block: Figures) -> str:
     """What the test of one grouping found."""
-    part, name = block["groupings"][spec], measure_name(block)
+    part, name = block["groupings"][spec], plain_name(block)
     gap, basis = part["gap"], ", like for like" * bool(part["controlled_for"])
     if not part["comparable"]:
         return (
@@ -128,7 +141,7 @@ def activity(spec: str, block: Figures) -> str:
 
 def quality(block: Figures) -> str:
     """All users together, and the popular list beside them."""
-    overall, name = block["all"], measure_name(block)
+    overall, name = block["all"], plain_name(block)
     value, users = (
         overall[block["measure"]],
         f"{overall['users']:,} user{'s' * (overall['users'] != 1)}",
@@ -136,7 +149,7 @@ def quality(block: Figures) -> str:
     if not value:
         return f"No user chose an item of their list. {_SAME_IDS}"
     said = (
-        f"Over {users}, {'the ' * block['click_rate']}{name} is {words.number(value)}, and "
+        f"Over {users}, {'the ' * (name == 'click rate')}{name} is {words.number(value)}, and "
         f"{words.share(overall['hit_rate'])} chose at least one item of their list."
     )
     if (popular := overall.get("popular")) is None:
@@ -181,52 +194,6 @@ def without_feedback(spec: str, block: Figures) -> str:
         f"By {spec}, {words.share(shares[most])} of {quoted(most)} have no feedback, against "
         f"{words.share(shares[least])} of {quoted(least)}. They are not judged, so any harm that "
         "keeps users away does not show in the gap."
-    )
-
-
-def provider_noun(figures: Figures) -> str:
-    return "item" if figures["spec"].strip().lower() == "item" else "provider"
-
-
-def provider_name(entry: Figures) -> str:
-    return f"{entry['name']} ({entry['provider']})" if entry["name"] else entry["provider"]
-
-
-def providers(figures: Figures) -> str:
-    """The shortfall against chance, who is never shown, and who is furthest below target."""
-    noun = provider_noun(figures)
-    by, due = f"By {figures['spec']}", f"each {noun} {TARGETS[figures['target']]}"
-    if not figures["below"]:
-        return f"{by}, the lists give {due}."
-    first, *others = figures["below"]
-    is_tied = any(o["target"] - o["share"] == first["target"] - first["share"] for o in others)
-    furthest = "Among the furthest below their" if is_tied else "Furthest below its"
-    return (
-        f"{by}, {words.share(figures['shortfall'])} of all exposure would have to move to give "
-        f"{due}; with lists drawn at random from those shares, "
-        f"{words.share(figures['random_shortfall'])} would. {_never_shown(figures)}"
-        f"{furthest} target is {quoted(provider_name(first))}, with "
-        f"{fine_share(first['share'])} against {fine_share(first['target'])}."
-    )
-
-
-def _never_shown(figures: Figures) -> str:
-    if not (never := figures["never_shown"]):
-        return ""
-    names = [*map(provider_name, figures["unshown"][:_UNSHOWN_NAMED])]
-    return (
-        f"{never:,} of {figures['count']:,} {provider_noun(figures)}s "
-        f"{'is' if never == 1 else 'are'} never shown"
-        f"{', among them' if never > len(names) else ':'} {words.listed(names)}. "
-    )
-
-
-def providers_against_baseline(figures: Figures) -> str:
-    if not (old := figures.get("baseline")):
-        return ""
-    return (
-        f"Under the baseline, the shortfall is {words.share(old['shortfall'])}, and the number of "
-        f"{provider_noun(figures)}s never shown is {old['never_shown']:,}."
     )
 
 
@@ -278,7 +245,7 @@ def overall_change(block: Figures) -> str:
         return ""
     change = change_of_all(block)
     before, after = (words.number(change[side]) for side in ("before", "after"))
-    said = f"From the baseline, {measure_name(block)} over all users went from {before} to {after}"
+    said = f"From the baseline, {plain_name(block)} over all users went from {before} to {after}"
     said += size_of_change(change)
     if missed := block["all"].get("without_baseline"):
         said += f". The baseline has no list for {missed:,} of them, which counts as a score of 0"
@@ -287,8 +254,43 @@ def overall_change(block: Figures) -> str:
     return f"{said}."
 
 
-def fine_share(value: float) -> str:
-    """A share in percent, with two significant digits even among thousands of providers."""
-    if value >= 0.01:
-        return words.share(value)
-    return f"{Decimal(f'{100 * value:.2g}'):f}%"
+def change_headline(block: Figures, other: str) -> Headline:
+    change = words.change(change_of_all(block)["change"])
+    return Headline(plain_name(block).capitalize(), change, f"for all users, against {other}")
+
+
+def harm(block: Figures) -> str:
+    """Whose lists measure worse than under the baseline. Those who surely lose are named first."""
+    sure, doubtful = _losses(block)
+    if not (losses := sure or doubtful):
+        return ""
+    if more := losses[_HARMED_NAMED:]:
+        losses = [*losses[:_HARMED_NAMED], f"{len(more):,} more"]
+    if sure:
+        return f"The lists got worse for {words.joined(losses)}."
+    return f"The lists measure worse for {words.joined(losses)}, though that may be chance."
+
+
+def is_harmed(block: Figures) -> bool:
+    """Whether anyone loses beyond chance."""
+    return bool(_losses(block)[0])
+
+
+def _losses(block: Figures) -> tuple[list[str], list[str]]:
+    """Who loses beyond chance, and who within it: all users together, then from the worst."""
+    if "baseline" not in block["all"]:
+        return [], []
+    groups = [
+        (quoted(name) + f" by {spec}" * (len(block["groupings"]) > 1), group)
+        for spec, part in block["groupings"].items()
+        for name, group in part["baseline"]["groups"].items()
+        if group["gated"]
+    ]
+    groups.sort(key=lambda pair: pair[1]["change"] or 0)
+    sure: list[str] = []
+    doubtful: list[str] = []
+    for who, group in (("users as a whole", change_of_all(block)), *groups):
+        if round(group["change"] or 0, 1) < 0:
+            among = sure if findings.is_clear(group["change_interval"]) else doubtful
+            among.append(f"{who} ({words.change(group['change'])})")
+    return sure, doubtful

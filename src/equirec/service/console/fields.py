@@ -2,11 +2,24 @@
 
 import tomllib
 from importlib.resources import files
+from typing import Any
 
 from equirec.errors import Option
 from equirec.service.wording import RUN_FIELDS, flattened, of_project
 
 FIELDS = tomllib.loads(files(__package__).joinpath("fields.toml").read_text("utf-8"))
+
+
+def as_entered(options: dict[str, Any]) -> dict[str, Any]:
+    """A run's options, with several providers and any floors as the text of their fields."""
+    entered = dict(options)
+    if isinstance(providers := options.get("providers"), list):
+        entered["providers"] = "; ".join(providers)
+    if (floors := options.get("floors")) is not None:
+        entered["floors"] = (
+            "; ".join(f"{name}:{least:g}%" for name, least in floors.items()) or None
+        )
+    return entered
 
 
 def as_label(option: Option) -> str:

@@ -15,7 +15,7 @@ from equirec.report import words
 from equirec.report.findings import VERDICTS
 from equirec.report.layout import Page
 from equirec.report.page import chart_html, marked_up, to_fragment
-from equirec.service.console.fields import FIELDS, as_label
+from equirec.service.console.fields import FIELDS, as_entered, as_label
 from equirec.service.settings import LAST_SECOND
 
 _TEMPLATES = jinja2.Environment(
@@ -38,6 +38,7 @@ _TEMPLATES.filters.update(
         if 0 <= seconds <= LAST_SECOND
         else None
     ),
+    entered=as_entered,
     marked_up=marked_up,
     thousands="{:,}".format,
     plain_number="{:g}".format,

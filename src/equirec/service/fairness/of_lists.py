@@ -24,7 +24,7 @@ from equirec.evaluation.top_n.providers import provider_figures
 from equirec.groups.forming import Groups, form_groups
 from equirec.groups.providers import ExposureTargets, form_targets
 from equirec.measures.lists import LIST_MEASURES
-from equirec.report.top_n import sentences
+from equirec.report.top_n import exposure, sentences
 from equirec.service.data.snapshot import read_snapshot
 from equirec.service.errors import invalid_field
 from equirec.service.fairness.events import events_beside_lists, run_audiences
@@ -103,7 +103,7 @@ def _figures(study: "_Study", events: pl.DataFrame, period: Period) -> dict[str,
     events = events.with_columns(start=period_start(period, pl.lit(0.0)))
     overall = study.compared(events)
     summary = [said for spec in study.specs for said in _findings(spec, overall)]
-    summary += [sentences.providers(overall["providers"])] if overall["providers"] else []
+    summary += [exposure.standing(overall["providers"])] if overall["providers"] else []
     slices = {
         name: [
             study.compared(part) | {column: part[column][0]}

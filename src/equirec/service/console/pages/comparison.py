@@ -1,4 +1,4 @@
-"""Runs side by side, on their held-out figures."""
+"""Runs side by side."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from fastapi import APIRouter, Response
 
 from equirec.errors import InputError
 from equirec.evaluation.figures import Figures
+from equirec.report import kinds
 from equirec.report.documents import by_grouping
 from equirec.report.layout import Axis, Chart, Estimate, Intervals, RowChart
 from equirec.service.console.pages.runs import show_runs
@@ -30,7 +31,9 @@ def compare_runs(visit: Writer) -> Response:
             raise InputError("Only runs that have succeeded can be compared.")
         compared.sort(key=lambda pair: pair[0].number)
         if visit.project.kind == "interactions":
-            return visit.show("comparison", compared=compared, differing=_differing(compared))
+            pages = [(run, kinds.page_of(document)) for run, document in compared]
+            differing = _differing(compared)
+            return visit.show("comparison", compared=compared, differing=differing, pages=pages)
         specs = dict.fromkeys(spec for run, _ in compared for spec in run.specs)
         return visit.show(
             "comparison",
@@ -44,7 +47,8 @@ def compare_runs(visit: Writer) -> Response:
 def _differing(compared: list[tuple[Run, Figures]]) -> list[str]:
     """The options on which the runs disagree; and `data`, if they saw different rows."""
     facts = [run.options | {"data": document["data"]} for run, document in compared]
-    return [name for name in facts[0] if any(fact.get(name) != facts[0][name] for fact in facts)]
+    names = dict.fromkeys(name for fact in facts for name in fact)
+    return [name for name in names if any(fact.get(name) != facts[0].get(name) for fact in facts)]
 
 
 def _grouping(spec: str, compared: list[tuple[Run, Figures]]) -> dict[str, Any]:

@@ -6,21 +6,22 @@ from typing import Any
 from equirec.evaluation.figures import Figures
 from equirec.report import findings, words
 from equirec.report.layout import Axis, Bullets, Page, Plot, PlotChart, Section, Series, Table
-from equirec.report.top_n import sections, sentences
+from equirec.report.top_n import exposure, sections, sentences
 from equirec.service.fairness.of_lists import ListFairness
 
 
 def lists_page(measured: ListFairness) -> Page:
     block = measured.model_dump()
     verdict, *summary = measured.summary
-    systems = {"base": block["base"]["providers"], "fair": block["providers"]}
+    sides = (exposure.columns(each["providers"]) for each in (block["base"], block))
+    columns = [now | {"baseline": base} for base, now in zip(*sides, strict=True)]
     unjudged = (
         f" Another {measured.not_judged:,} do not count: no model was live when they came, or "
         "their user had had the item."
     )
     parts = [
         *(sections.grouping_section(spec, block) for spec in block["groupings"]),
-        sections.providers_section(block["providers"], systems),
+        *map(exposure.section, columns),
         Section("By run", [_slices("Run", block["runs"], lambda row: row["run"][:8])]),
         Section(
             "Over time",
@@ -30,6 +31,7 @@ def lists_page(measured: ListFairness) -> Page:
             ],
         ),
         Section("Notes", [Bullets(measured.notes)]),
+        Section("Method", [part for each in columns for part in exposure.method(each)]),
     ]
     return Page(
         title="All events",

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Response
 from equirec.errors import InputError, Option
 from equirec.service import access
 from equirec.service.console import sample
+from equirec.service.console.pages.runs import warnings_of
 from equirec.service.console.visit import PAGE_SIZE, Admin, Reader, Writer, go_to
 from equirec.service.data import erasure
 from equirec.service.errors import Conflict
@@ -59,6 +60,7 @@ def show_overview(visit: Reader) -> Response:
         project=project,
         counts=counts,
         recent=recent,
+        warnings=warnings_of(visit, recent.data),
         live=live,
         report=report and report.page(),
     )

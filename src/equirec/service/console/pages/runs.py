@@ -1,10 +1,12 @@
 """Starting runs, watching them, and reading their reports."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from fastapi import APIRouter, Response
 
 from equirec.errors import InputError, Option
+from equirec.report.top_n import rerank_summary
 from equirec.service.api.metrics import count_workers
 from equirec.service.console.groupings import groupings, provider_columns
 from equirec.service.console.rendering import download
@@ -13,7 +15,8 @@ from equirec.service.jobs import runs
 from equirec.service.kinds import BASES, OPTIONS
 from equirec.service.rows import NewRun
 from equirec.service.store.reading import has_activity
-from equirec.service.store.runs import list_runs
+from equirec.service.store.results.reports import read_report
+from equirec.service.store.runs import Run, list_runs
 
 router = APIRouter(prefix="/console/projects/{project}/runs")
 
@@ -22,7 +25,7 @@ router = APIRouter(prefix="/console/projects/{project}/runs")
 def show_runs(visit: Writer) -> Response:
     with visit.reading() as (connection, project):
         page = list_runs(connection, project, PAGE_SIZE, visit.fields.get("cursor"))
-    return visit.show("runs", page=page)
+    return visit.show("runs", page=page, warnings=warnings_of(visit, page.data))
 
 
 @router.get("/new")
@@ -46,7 +49,9 @@ def start_run(visit: Writer) -> Response:
         specs = _chosen(visit)
         if not specs and visit.project.kind == "ratings":
             raise InputError("Tick a grouping, or type one under ", Option("group"), ".")
-        new = visit.parse(NewRun, group=specs, activate="hold" not in visit.fields)
+        targets = {"providers": visit.several("providers"), "floors": _floors(visit)}
+        given = {name: each for name, each in targets.items() if name in visit.fields}
+        new = visit.parse(NewRun, group=specs, activate="hold" not in visit.fields, **given)
         run = runs.start_run(visit.service, visit.project_id, new)
         return go_to(visit.url(f"/runs/{run.id}"))
     return show_form(visit)
@@ -82,6 +87,22 @@ def activate_run(visit: Admin, run: str) -> Response:
         runs.activate_run(visit.service, visit.project_id, run)
         return go_to(visit.url(f"/runs/{run}", done="activated"))
     return show_run(visit, run)
+
+
+def warnings_of(visit: Writer, listed: Iterable[Run]) -> dict[str, list[str]]:
+    """For each run on interactions, the harm that its verdict leaves out."""
+    if visit.project.kind != "interactions":
+        return {}
+    with visit.service.database.read() as connection:
+        reports = {run.id: read_report(connection, run.id) for run in listed}
+    return {run: rerank_summary.warnings(each.document) for run, each in reports.items() if each}
+
+
+def _floors(visit: Writer) -> dict[str, str]:
+    parts = [text.rpartition(":") for text in visit.several("floors")]
+    if not all(name for name, _, _ in parts):
+        raise InputError("Write each of the ", Option("floors"), " like size=small:25%.")
+    return {name.strip(): least.removesuffix("%").strip() for name, _, least in parts}
 
 
 def _chosen(visit: Writer) -> list[str]:
