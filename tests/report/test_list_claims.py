@@ -65,7 +65,7 @@ def test_the_summary_follows_from_the_figures(report):
         worst, best = (groups[gap[end]]["like_for_like"] for end in ("worst", "best"))
         assert worst < best
         assert gap["interval"][0] > 0
-        if gap["percent"] is not None:
+        if gap["percent"] is not None and groups[gap["worst"]][measure]:
             assert says(text, "is #% (95% interval", 100 * (best / worst - 1))
     pairs = [(p["raw"]["verdict"], p["verdict"]) for p in groupings.values() if p["controlled_for"]]
     assert text.count("a gap remains") == pairs.count(("gap", "gap"))

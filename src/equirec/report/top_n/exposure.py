@@ -110,7 +110,7 @@ def gains_and_losses(figures: Figures) -> str:
                 if change[key] > 1
                 else f" Only {who} {verb}s exposure, {sizes}."
             )
-    said += " None gains or loses exposure." * (change.get("gained") == 0)
+    said += " No exposure moves." * (change.get("gained") == 0)
     for key, state in (("below_target", "below target"), ("never_shown", "never shown")):
         if key in figures:
             before, after = figures["baseline"][key], figures[key]
