@@ -30,8 +30,14 @@ def list_audit_page(document: Figures) -> Page:
     )
     providers = document["providers"]
     columns, has_risen = exposure.columns(providers), exposure.has_risen(providers)
-    harms = [sentences.harm(document), exposure.against_baseline(providers) if has_risen else ""]
-    first, *summary = filter(None, _summary(document, ranked))
+    harm = sentences.harm(document)
+    if has_risen:
+        harm = f"{harm} {exposure.against_baseline(providers)}".strip()
+    verdict, *summary = filter(None, _summary(document, ranked))
+    if harm and document["verdict"] != "gap":
+        verdict, summary = harm, [verdict, *summary]
+    elif harm:
+        verdict = f"{harm} {verdict}"
     is_bad = document["verdict"] == "gap" or sentences.is_harmed(document) or has_risen
     by = f", by {words.listed(list(groupings))}" if groupings else ""
     parts = [
@@ -47,7 +53,7 @@ def list_audit_page(document: Figures) -> Page:
     return Page(
         title=f"Audit of lists: {about}" if about else "Audit of lists",
         subtitle=f"The top {document['n']:,} of {document['all']['listed']:,} users{by}",
-        verdict=" ".join(filter(None, (*harms, first))),
+        verdict=verdict,
         summary=summary,
         tone="warning" if is_bad else "neutral",
         headlines=list(_headlines(document, ranked)),

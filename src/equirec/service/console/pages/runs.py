@@ -6,6 +6,7 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 from equirec.errors import InputError, Option
+from equirec.options import as_providers
 from equirec.report.top_n import rerank_summary
 from equirec.service.api.metrics import count_workers
 from equirec.service.console.groupings import groupings, provider_columns
@@ -49,8 +50,8 @@ def start_run(visit: Writer) -> Response:
         specs = _chosen(visit)
         if not specs and visit.project.kind == "ratings":
             raise InputError("Tick a grouping, or type one under ", Option("group"), ".")
-        targets = {"providers": visit.several("providers"), "floors": _floors(visit)}
-        given = {name: each for name, each in targets.items() if name in visit.fields}
+        given = {"providers": as_providers(visit.several("providers")), "floors": _floors(visit)}
+        given = {name: each for name, each in given.items() if each}
         new = visit.parse(NewRun, group=specs, activate="hold" not in visit.fields, **given)
         run = runs.start_run(visit.service, visit.project_id, new)
         return go_to(visit.url(f"/runs/{run.id}"))
