@@ -47,8 +47,10 @@ def list_audit_page(document: Figures) -> Page:
         sections.overall_section(document),
         sections.data_section(document),
         shared_sections.limits_section(*_LIMITS, *sentences.LIMITS),
-        Section("Method", [part for each in columns for part in exposure.method(each, _LABELS)]),
-        shared_sections.settings_section(document["options"], document["version"]),
+        *shared_sections.as_method(
+            Section("Method", [part for c in columns for part in exposure.method(c, _LABELS)]),
+            shared_sections.settings_section(document["options"], document["version"]),
+        ),
     ]
     return Page(
         title=f"Audit of lists: {about}" if about else "Audit of lists",
@@ -123,7 +125,7 @@ def _repeats(document: Figures) -> str:
 def _headlines(document: Figures, ranked: list[str]) -> Iterator[Headline]:
     overall, name = document["all"], sentences.plain_name(document)
     if "baseline" in overall:
-        yield sentences.change_headline(document, "the baseline")
+        yield sentences.change_headline(document)
     if ranked and (part := document["groupings"][ranked[0]])["verdict"] != "too_little_data":
         found = findings.VERDICTS[part["verdict"]]
         if part["verdict"] == "gap":

@@ -81,9 +81,13 @@ def rerank_page(document: Figures) -> Page:
         *map(exposure.section, columns),
         sections.data_section(document),
         shared_sections.limits_section(*sentences.LIMITS, *LIMITS),
-        _check(document),
-        Section("Method", [*_method(document), *(p for c in columns for p in exposure.method(c))]),
-        shared_sections.settings_section(options, document["version"]),
+        *shared_sections.as_method(
+            _check(document),
+            Section(
+                "Method", [*_method(document), *(p for c in columns for p in exposure.method(c))]
+            ),
+            shared_sections.settings_section(options, document["version"]),
+        ),
     ]
     return Page(
         title=f"Fair lists: {about}" if about else "Fair lists",

@@ -65,16 +65,17 @@ def tone(document: Figures) -> Tone:
 def headlines(document: Figures) -> Iterator[Headline]:
     base, fair = document["held_out"]["base"], _fair(document)
     if is_judged(fair):
-        yield sentences.change_headline(fair, "the base")
-    if (lost := document["reranking"]["score_lost"]) is not None:
-        note = "of the given scores" if is_judged(fair) else "quality is not judged"
-        yield Headline("Score lost", words.share(lost), note)
+        yield sentences.change_headline(fair)
     for spec in by_concern(document)[:1]:
         sizes = (words.gap_size(block["groupings"][spec]["gap"]) for block in (base, fair))
         if (found := document["verdicts"][spec]) != "too_little_data":
             note = "widened" if _is_wider(spec, document) else findings.VERDICTS[found]
             yield Headline(f"Gap by {spec}", " → ".join(sizes), note)
     yield from exposure.headlines(_providers(document))
+    if (lost := document["reranking"]["score_lost"]) is not None:
+        yield Headline("Cost", words.share(lost), "of the given scores")
+    else:
+        yield Headline("Cost", words.percent(_given_up(document)), "of the best order's quality")
     for name, floor in document.get("floors", {}).items():
         moved = f"{words.share(floor['base'])} → {words.share(floor['delivered'])}"
         state = "missed" if exposure.is_missed(floor) else "met"
@@ -201,20 +202,25 @@ def _beside_popular(base: Figures, fair: Figures) -> str:
     return f"{said}{' and '.join(beaten)} do." if beaten else ""
 
 
+def _given_up(document: Figures) -> float:
+    """The percent of `best`'s quality that `fair` lacks."""
+    blocks = (document["held_out"][variant] for variant in ("best", "fair"))
+    return max(0, -(words.percent_change(*(b["all"][b["measure"]] for b in blocks)) or 0))
+
+
 def _cost(document: Figures) -> str:
-    chosen, fair = document["reranking"], _fair(document)
+    chosen = document["reranking"]
     if (lost := chosen["score_lost"]) is not None:
         return (
             "The given ranking was kept, and items moved in it only to help providers. The lists "
             f"lose {words.share(lost)} of their summed score."
         )
-    best, measure = document["held_out"]["best"], fair["measure"]
+    best, cost = document["held_out"]["best"], _given_up(document)
     gain = change_of_all(best)["change"]
     said = f"With no regard for fairness, {sentences.plain_name(best)} would be {_value(best)}"
-    cost = words.percent_change(best["all"][measure], fair["all"][measure]) or 0
     said += (
-        f". The fair lists give up {words.percent(-cost)} of that."
-        if round(cost, 1) < 0
+        f". The fair lists give up {words.percent(cost)} of that."
+        if round(cost, 1)
         else ", so fairness costs nothing measurable."
     )
     if not chosen["blend"] or (gain is not None and gain < LITTLE_GAIN):

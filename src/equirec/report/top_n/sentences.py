@@ -254,9 +254,11 @@ def overall_change(block: Figures) -> str:
     return f"{said}."
 
 
-def change_headline(block: Figures, other: str) -> Headline:
-    change = words.change(change_of_all(block)["change"])
-    return Headline(plain_name(block).capitalize(), change, f"for all users, against {other}")
+def change_headline(block: Figures) -> Headline:
+    change = change_of_all(block)
+    values = " → ".join(words.number(change[side]) for side in ("before", "after"))
+    size = words.change(change["change"])
+    return Headline(plain_name(block).capitalize(), size, f"over all users: {values}")
 
 
 def harm(block: Figures) -> str:
