@@ -13,7 +13,7 @@ _LIMITS = (
     "interactions that the ranker learnt from, its figures mean little.",
 )
 _MANY_REPEATS = 0.2
-_LABELS = ("Baseline", "These lists")
+_LABELS = ("the baseline", "these lists")
 
 
 def list_audit_page(document: Figures) -> Page:
@@ -28,17 +28,12 @@ def list_audit_page(document: Figures) -> Page:
             not groupings[s]["controlled_for"],
         )
     )
-    providers = document["providers"]
-    columns, has_risen = exposure.columns(providers), exposure.has_risen(providers)
-    harm = sentences.harm(document)
-    if has_risen:
-        harm = f"{harm} {exposure.against_baseline(providers)}".strip()
-    verdict, *summary = filter(None, _summary(document, ranked))
-    if harm and document["verdict"] != "gap":
-        verdict, summary = harm, [verdict, *summary]
-    elif harm:
-        verdict = f"{harm} {verdict}"
-    is_bad = document["verdict"] == "gap" or sentences.is_harmed(document) or has_risen
+    columns, rise = exposure.columns(document["providers"]), exposure.harm(document["providers"])
+    said, has_gap = [*filter(None, _summary(document, ranked))], document["verdict"] == "gap"
+    if harm := f"{sentences.harm(document)} {rise}".strip():
+        said.insert(0, f"{harm} {said.pop(0)}" if has_gap else harm)
+    method = Section("Method", [*exposure.method(columns, _LABELS)])
+    settings = shared_sections.settings_section(document["options"], document["version"])
     by = f", by {words.listed(list(groupings))}" if groupings else ""
     parts = [
         sections.overview(document),
@@ -47,17 +42,14 @@ def list_audit_page(document: Figures) -> Page:
         sections.overall_section(document),
         sections.data_section(document),
         shared_sections.limits_section(*_LIMITS, *sentences.LIMITS),
-        *shared_sections.as_method(
-            Section("Method", [part for c in columns for part in exposure.method(c, _LABELS)]),
-            shared_sections.settings_section(document["options"], document["version"]),
-        ),
+        *shared_sections.as_method(method, settings),
     ]
     return Page(
         title=f"Audit of lists: {about}" if about else "Audit of lists",
         subtitle=f"The top {document['n']:,} of {document['all']['listed']:,} users{by}",
-        verdict=verdict,
-        summary=summary,
-        tone="warning" if is_bad else "neutral",
+        verdict=said[0],
+        summary=said[1:],
+        tone="warning" if has_gap or rise or sentences.losses(document)[0] else "neutral",
         headlines=list(_headlines(document, ranked)),
         sections=[part for part in parts if part],
     )
@@ -82,8 +74,7 @@ def _summary(document: Figures, ranked: list[str]) -> Iterator[str]:
         yield _repeats(document)
         yield sentences.overall_change(document)
     for spec in ranked:
-        change = groupings[spec].get("baseline")
-        if change and (spec == ranked[0] or _needs_attention(change)):
+        if change := groupings[spec].get("baseline"):
             yield findings.against_baseline(spec, change, name)
     for each in exposure.columns(providers):
         moves = exposure.gains_and_losses(each) if "baseline" in each else ""
@@ -92,19 +83,10 @@ def _summary(document: Figures, ranked: list[str]) -> Iterator[str]:
     yield " ".join(filter(None, (sentences.popularity(document["all"]), *uneven)))
     if not sentences.is_judged(document):
         yield "There is no feedback, so how well the lists serve their users is not judged."
-    if terms := sentences.quality_meaning(document) + (
-        exposure.meaning(providers) if providers else ""
-    ):
+    if terms := sentences.quality_meaning(document) + exposure.meaning(providers):
         yield f"Terms: {terms}".strip()
     if has_gap or (providers and providers["shortfall"] > providers["random_shortfall"] + 0.05):
         yield "To make the lists fairer, and see what that costs, run: equirec rerank"
-
-
-def _needs_attention(change: Figures) -> bool:
-    """Whether a group measures worse than under the baseline, or the gap clearly moved."""
-    bounds = change["gap_change"] and change["gap_change"]["interval"]
-    has_moved = findings.is_clear(bounds)
-    return has_moved or any((group["change"] or 0) < 0 for group in change["groups"].values())
 
 
 def _repeats(document: Figures) -> str:

@@ -23,10 +23,7 @@ from equirec.report.layout import (
 )
 from equirec.report.words import quoted
 
-Labels = tuple[str, str]
-"""What to call the baseline's lists, and those that were measured."""
-
-REPAIRED: Labels = ("base", "fair")
+_LABELS = ("base", "fair")
 _TARGETS = {
     "demand": "its share of what users chose",
     "catalogue": "its share of the catalogue",
@@ -34,11 +31,7 @@ _TARGETS = {
 }
 _ROWS = 5
 _UNSHOWN_NAMED = 3
-_NEWS = {
-    "rose": "move further from",
-    "fell": "come closer to",
-    "stayed": "come no closer to",
-}
+_NEWS = {"rose": "move further from", "fell": "come closer to", "stayed": "come no closer to"}
 
 
 def columns(figures: Figures | None) -> list[Any]:
@@ -54,8 +47,9 @@ def way(figures: Figures) -> str:
     return "fell" if after < before else "rose"
 
 
-def has_risen(figures: Figures | None) -> bool:
-    return "rose" in map(way, columns(figures))
+def harm(figures: Figures | None) -> str:
+    """What the shortfalls did, if any of them rose."""
+    return against_baseline(figures) if figures and "rose" in map(way, columns(figures)) else ""
 
 
 def against_baseline(figures: Figures) -> str:
@@ -69,7 +63,9 @@ def against_baseline(figures: Figures) -> str:
     return f"{who} {news} the exposure that they are due: the shortfall {words.joined(moves)}."
 
 
-def meaning(figures: Figures) -> str:
+def meaning(figures: Figures | None) -> str:
+    if not figures:
+        return ""
     counted = "over users' expected visits" if figures.get("over_visits") else "once for each user"
     return (
         f"Exposure is a share of the places in all lists, with each list counted {counted}. A "
@@ -135,19 +131,14 @@ def headlines(figures: Figures | None) -> Iterator[Headline]:
             yield Headline("Never shown", never, f"{among} {_noun(each)}s")
 
 
-def section(figures: Figures, labels: Labels = REPAIRED) -> Section:
-    systems, noun = _systems(figures, labels), _noun(figures)
+def section(figures: Figures, labels: Sequence[str] = _LABELS) -> Section:
     keys = {"Below target": "below_target", "Never shown": "never_shown"}
     keys = {title: key for title, key in keys.items() if key in figures}
     rows = [
-        [
-            label,
-            words.share(each["shortfall"]),
-            *(f"{each[key]:,} of {each['count']:,}" for key in keys.values()),
-        ]
-        for label, each in systems.items()
+        [label, words.share(side["shortfall"]), *(f"{side[key]:,}" for key in keys.values())]
+        for label, side in _systems(figures, labels).items()
     ]
-    caption = f"Each {noun} is due {_TARGETS[figures['target']]}."
+    caption = f"Each of the {figures['count']:,} is due {_TARGETS[figures['target']]}."
     caption += " Below target means under nine tenths of that." * ("below_target" in figures)
     parts: list[Part | None] = [Table(["Lists", "Shortfall", *keys], rows, caption)]
     below = figures["below"][:_ROWS]
@@ -166,41 +157,33 @@ def section(figures: Figures, labels: Labels = REPAIRED) -> Section:
     return Section(f"Exposure by {figures['spec']}", parts)
 
 
-def method(figures: Figures, labels: Labels = REPAIRED) -> list[Part | None]:
-    """How exposure is counted, and how unequal it is."""
-    systems, noun = _systems(figures, labels), _noun(figures)
-    rows = [
-        [
-            label,
-            words.share(each["random_shortfall"]),
-            words.decimal(each["gini"]),
-            words.share(each["never_shown_target"]),
-        ]
-        for label, each in systems.items()
-    ]
-    caption = (
-        "A place in a list is worth 1 / log2(rank + 1). Places cannot be split, so even lists "
-        f"drawn at random from the targets have a shortfall. Gini is 0 if all {noun}s are shown "
-        f"alike; the targets' own is {words.decimal(figures['target_gini'])}."
-    )
-    header = ["Lists", "Shortfall at random", "Gini", "Due to the unshown"]
-    title = f"The spread of exposure by {figures['spec']}"
-    return [Table(header, rows, caption, title=title), _lorenz_chart(figures, systems)]
+def method(each: list[Figures], labels: Sequence[str] = _LABELS) -> Iterator[Part | None]:
+    """How exposure is counted in each column, and how unequal it is."""
+    for figures in each:
+        systems = _systems(figures, labels)
+        ginis = (f"{words.decimal(side['gini'])} for {name}" for name, side in systems.items())
+        yield (
+            f"By {figures['spec']}, a place in a list is worth 1 / log2(rank + 1). Places cannot "
+            "be split, so even lists drawn at random from the targets have a shortfall of "
+            f"{words.share(figures['random_shortfall'])}. The Gini index, which is 0 if all are "
+            f"shown alike, is {', '.join(ginis)} and {words.decimal(figures['target_gini'])} for "
+            f"the targets. Those never shown are due {words.share(figures['never_shown_target'])}."
+        )
+        yield _lorenz_chart(figures, systems)
 
 
 def is_missed(floor: Figures) -> bool:
     return bool(round(floor["asked"] - floor["delivered"], 3) > 0)
 
 
-def floor(name: str, floors: Figures) -> str:
+def floor(name: str, floors: Figures, cost_in: str) -> str:
     """What one floor got and what that costs; if it was missed, by how much and why."""
     each = floors[name]
-    asked, base, got, most = (
-        words.share(each[key]) for key in ("asked", "base", "delivered", "reachable")
-    )
+    keys = ("asked", "base", "delivered", "reachable")
+    asked, base, got, most = (words.share(each[key]) for key in keys)
     said = (
         f"{quoted(name)} was to get at least {asked} of the exposure. It gets {got}, against "
-        f"{base} under the base, at an estimated cost of {words.share(each['cost'])}."
+        f"{base} under the base, at an estimated cost of {words.share(each['cost'])} of {cost_in}."
     )
     if not is_missed(each):
         return said
@@ -212,23 +195,7 @@ def floor(name: str, floors: Figures) -> str:
     return f"{said} That is {100 * (each['asked'] - each['delivered']):.1f} points short. {why}."
 
 
-def floors_section(floors: Figures, cost_in: str) -> Section | None:
-    keys = ("asked", "base", "delivered", "cost")
-    rows = [
-        [
-            name,
-            "missed" if is_missed(each) else "met",
-            f"{each['items']:,}",
-            *(words.share(each[key]) for key in keys),
-        ]
-        for name, each in floors.items()
-    ]
-    header = ["Floor", "Result", "Items", *map(str.capitalize, keys)]
-    caption = f"Shares of all exposure. The cost is an estimate: the share of {cost_in} given up."
-    return Section("Floors", [Table(header, rows, caption, labels=2)]) if rows else None
-
-
-def _systems(figures: Figures, labels: Labels = REPAIRED) -> dict[str, Figures]:
+def _systems(figures: Figures, labels: Sequence[str] = _LABELS) -> dict[str, Figures]:
     sides = zip(labels, (figures.get("baseline"), figures), strict=True)
     return {label: side for label, side in sides if side}
 
@@ -239,16 +206,9 @@ def _shares(
     """A chart and a table of some providers' shares, beside their targets."""
     keys, names = keys | {"Target": "target"}, [*map(_name, entries)]
     series = {label: [100 * entry[key] for entry in entries] for label, key in keys.items()}
-    has_items = _noun(figures) != "item"
-    rows = [
-        [
-            name,
-            *[f"{entry['items']:,}"] * has_items,
-            *(_fine_share(entry[k]) for k in keys.values()),
-        ]
-        for name, entry in zip(names, entries, strict=True)
-    ]
-    header = [_noun(figures).capitalize(), *["Items"] * has_items, *keys]
+    shares = ([_fine_share(entry[key]) for key in keys.values()] for entry in entries)
+    rows = [[name, *row] for name, row in zip(names, shares, strict=True)]
+    header = [_noun(figures).capitalize(), *keys]
     chart = RowChart(names, [Bars(Axis("Share of all exposure", unit="%"), series)], f"{title}.")
     return [chart, Table(header, rows, title=title)] if entries else []
 

@@ -1,7 +1,5 @@
 """What the report of `rerank`, or of a run on interactions, says."""
 
-from collections.abc import Callable
-
 from equirec.evaluation.figures import Figures
 from equirec.report import charts, kinds, shared_sections, words
 from equirec.report.layout import (
@@ -9,7 +7,6 @@ from equirec.report.layout import (
     Facts,
     Intervals,
     Page,
-    Part,
     Plot,
     PlotChart,
     RowChart,
@@ -26,12 +23,6 @@ LIMITS = (
     "Where groups are levelled, users are treated by their group, which some laws restrict.",
     "Prices fit the candidates that they were solved on. Solve them again as those change.",
 )
-_RULES = {
-    "levelled": "better-served groups come down towards the worst served",
-    "spend": "a share of the gain is spent",
-    "hold": "enough is spent to keep the shortfall from rising, as far as the gain allows",
-    "score": "the greatest strength within the budget of score",
-}
 _BY_SCORE = (
     "A list is the top by the given score + strength × the item's price. The strength is the "
     "greatest that keeps the summed score within the harm budget."
@@ -54,11 +45,7 @@ _EARLIER = (
     "anchor × the worth of the item's place in the base's list. It did not measure the base's "
     "delivered lists, so the base's exposure is that of the held-out check."
 )
-_SETTINGS: dict[str, tuple[str, words.Style]] = {
-    "strengths": ("Strength", words.decimal),
-    "steps": ("Step", words.share),
-    "anchors": ("Anchor", words.number),
-}
+_SETTINGS = {"strengths": "Strength", "steps": "Step", "anchors": "Anchor"}
 _SPLITS = {
     None: "",
     "random": "The feedback is a random fifth of the interactions. ",
@@ -67,27 +54,20 @@ _SPLITS = {
 
 
 def rerank_page(document: Figures) -> Page:
-    options, chosen = document["options"], document["reranking"]
+    options = document["options"]
     about, overall = shared_sections.subject(document), document["held_out"]["base"]["all"]
     columns = exposure.columns(kinds.delivered(document)["providers"])
     by = f", by {words.listed(options['group'])}" if options["group"] else ""
     base, users = options["recommender"] or "the given candidates", overall["listed"]
-    cost_in = "expected quality" if chosen["score_lost"] is None else "the summed score"
     if floors := options.get("floors"):
         options = {**options, "floors": [f"{name}: {least:g}%" for name, least in floors.items()]}
+    settings = shared_sections.settings_section(options, document["version"])
     parts = [
         *(_grouping(spec, document) for spec in document["verdicts"]),
-        exposure.floors_section(document.get("floors", {}), cost_in),
         *map(exposure.section, columns),
         sections.data_section(document),
         shared_sections.limits_section(*sentences.LIMITS, *LIMITS),
-        *shared_sections.as_method(
-            _check(document),
-            Section(
-                "Method", [*_method(document), *(p for c in columns for p in exposure.method(c))]
-            ),
-            shared_sections.settings_section(options, document["version"]),
-        ),
+        *shared_sections.as_method(_check(document), _method(document, columns), settings),
     ]
     return Page(
         title=f"Fair lists: {about}" if about else "Fair lists",
@@ -107,28 +87,16 @@ def _variants(document: Figures) -> Figures:
 
 
 def _check(document: Figures) -> Section:
-    blocks, rows = _variants(document), []
-    base = blocks["base"]
-
-    def add(label: str, cell: Callable[[Figures], str]) -> None:
-        rows.append([label, *map(cell, blocks.values())])
-
-    def add_measure(name: str) -> None:
-        add(
-            sentences.measure_title(name, base["click_rate"]),
-            lambda b: words.number(b["all"][name]),
-        )
-
-    def add_gap(spec: str) -> None:
-        add(f"Gap by {spec}", lambda block: words.gap_size(block["groupings"][spec]["gap"]))
-
-    for name in ("ndcg", "recall", "precision", "hit_rate") if is_judged(base) else ():
-        add_measure(name)
+    blocks = _variants(document)
+    base, *_ = each = [*blocks.values()]
+    measures = ("ndcg", "recall", "precision", "hit_rate") if is_judged(base) else ()
+    titles = {name: sentences.measure_title(name, base["click_rate"]) for name in measures}
+    rows = [[titles[name], *(words.number(b["all"][name]) for b in each)] for name in measures]
     for spec in document["verdicts"]:
-        add_gap(spec)
-    spec = base["providers"]["spec"]
-    add(f"Shortfall by {spec}", lambda block: words.share(block["providers"]["shortfall"]))
-    add("Popularity of the listed items", lambda b: words.share(b["all"].get("list_popularity")))
+        rows += [[f"Gap by {spec}", *(words.gap_size(b["groupings"][spec]["gap"]) for b in each)]]
+    by = base["providers"]["spec"]
+    rows += [[f"Shortfall by {by}", *(words.share(b["providers"]["shortfall"]) for b in each)]]
+    rows += [["Items' popularity", *(words.share(b["all"].get("list_popularity")) for b in each)]]
     caption = "base is the given order, and fair the order with prices."
     if "best" in blocks:
         caption = (
@@ -137,10 +105,8 @@ def _check(document: Figures) -> Section:
             "the shortfall here is only a check on that of the delivered lists."
         )
     caption += " An item's popularity is the share of users who have had it."
-    table = Table(["Measure", *blocks], rows, caption)
-    return Section(
-        "The held-out check" if "best" in blocks else "The trade-off", [table, _trade_off(document)]
-    )
+    title = "The held-out check" if "best" in blocks else "The trade-off"
+    return Section(title, [Table(["Measure", *blocks], rows, caption), _trade_off(document)])
 
 
 def _trade_off(document: Figures) -> PlotChart:
@@ -148,8 +114,7 @@ def _trade_off(document: Figures) -> PlotChart:
     base, scale = blocks["base"], 1 if "best" in blocks else 100
     if "best" in blocks:
         values = {variant: block["all"][block["measure"]] for variant, block in blocks.items()}
-        name = sentences.measure_name(base)
-        y = Axis(f"{words.capitalised(name)} (higher is better)")
+        y = Axis(f"{words.capitalised(sentences.measure_name(base))} (higher is better)")
     else:
         values = {"base": 100, "fair": 100 * (1 - document["reranking"]["score_lost"])}
         y = Axis("Score kept (higher is better)", unit="%")
@@ -158,9 +123,8 @@ def _trade_off(document: Figures) -> PlotChart:
     for variant, block in blocks.items():
         point = 100 * block["providers"]["shortfall"], values[variant]
         series.append(Series(variant, [point], "marks", ["chosen" * (variant == "fair")]))
-    halves = document["reranking"]["halves"]
     caption = "What exposure costs: the line runs to the left as the prices act more strongly."
-    if any(half["levelled"] for half in halves):
+    if any(half["levelled"] for half in document["reranking"]["halves"]):
         caption += " The chosen point can lie off the line, since groups are treated differently."
     return PlotChart([Plot(Axis("Shortfall (left is fairer)", unit="%"), y, series)], caption)
 
@@ -186,13 +150,10 @@ def _grouping(spec: str, document: Figures) -> Section | None:
     ]
     header = ["Group", "Users", *(f"{title}, {v}" for v in parts), "Change, base to fair"]
     values = {variant: charts.points(part["groups"], names, key) for variant, part in parts.items()}
+    moves = {"fair": charts.points(changes, names, "change")}
     panels = [
         Intervals(Axis(f"{title} (right is better)"), values),
-        Intervals(
-            Axis("Change from base to fair", unit="%"),
-            {"fair": charts.points(changes, names, "change")},
-            reference=0,
-        ),
+        Intervals(Axis("Change from base to fair", unit="%"), moves, reference=0),
     ]
     caption = (
         "base is the lists as they were, and fair the repaired ones. "
@@ -205,7 +166,7 @@ def _grouping(spec: str, document: Figures) -> Section | None:
     return Section(f"By {spec}", [chart, table, shared_sections.small_groups(base)])
 
 
-def _method(document: Figures) -> list[Part | None]:
+def _method(document: Figures, columns: list[Figures]) -> Section:
     chosen = document["reranking"]
     rule = f"{_BY_LEVEL if chosen['score_lost'] is None else _BY_SCORE} {_PRICES}"
     how = _SPLITS[chosen["split"]]
@@ -213,22 +174,18 @@ def _method(document: Figures) -> list[Part | None]:
         how += "Active users, who have more hits at stake, get less strength. "
         how += "The delivered lists are chosen on all users"
         how += ", and trained on all interactions." if document["command"] == "run" else "."
+    distance = f"at most {100 * chosen['distance_to_bound']:z.2f} points of shortfall"
     facts = [
-        ("rule", _RULES[chosen["rule"]]),
         ("mean strength", words.number(chosen["strength"])),
         ("least shortfall of any order", words.share(chosen["least_shortfall"])),
-        (
-            "distance to the best prices for these settings",
-            f"at most {100 * chosen['distance_to_bound']:z.2f} points of shortfall",
-        ),
+        ("distance to the best prices for these settings", distance),
     ]
-    settings = {key: each for key, each in _SETTINGS.items() if key in chosen}
+    settings = {title: chosen[key] for key, title in _SETTINGS.items() if key in chosen}
     rows = [
-        [spec, name, *(style(chosen[key][spec][name]) for key, (_, style) in settings.items())]
+        [spec, name, *(words.decimal(each[spec][name]) for each in settings.values())]
         for spec in chosen["levelled"]
         for name in [*chosen["strengths"][spec]][: words.MAX_GROUPS_SHOWN]
     ]
-    header = ["Grouping", "Group", *(title for title, _ in settings.values())]
-    table = Table(header, rows, "Means over each group's delivered lists.", labels=2)
-    rule = _EARLIER if rerank_summary.is_earlier(document) else rule
-    return [rule, how.strip(), Facts(facts), table if rows else None]
+    table = Table(["Grouping", "Group", *settings], rows, "Means of the delivered lists.", labels=2)
+    parts = [rule if "baseline" in chosen["delivered"] else _EARLIER, how.strip(), Facts(facts)]
+    return Section("Method", [*parts, table if rows else None, *exposure.method(columns)])

@@ -28,16 +28,20 @@ def verdict(document: Figures) -> str:
 
 def summary(document: Figures) -> list[str]:
     providers, floors = _providers(document), document.get("floors", {})
+    cost_in = "expected quality" if document["reranking"]["score_lost"] is None else "the scores"
+    treatment = "use none of the users' attributes"
+    if levelled := document["reranking"]["levelled"]:
+        treatment = f"treat users by {words.joined(levelled)}: those served better give up more"
     gap = "A gap is how much better the best-served group's lists are than the worst-served's. "
     gap *= bool(document["verdicts"])
     said = [
         _users(document),
         *(_gap_in_detail(spec, document) for spec in by_concern(document)),
         *(f"Providers: {exposure.gains_and_losses(each)}" for each in exposure.columns(providers)),
-        *(f"Floor: {exposure.floor(name, floors)}" for name in floors),
-        f"Cost: {_cost(document)} {_treatment(document)}",
+        *(f"Floor: {exposure.floor(name, floors, cost_in)}" for name in floors),
+        f"Cost: {_cost(document)} The delivered lists {treatment}.",
         _out_of_reach(document),
-        _clicks(document),
+        sentences.click_rate(_fair(document)),
         _repeats(document),
         f"Terms: {sentences.quality_meaning(_fair(document))}{gap}{exposure.meaning(providers)}",
     ]
@@ -47,7 +51,7 @@ def summary(document: Figures) -> list[str]:
 def warnings(document: Figures) -> list[str]:
     """What a verdict of one word would hide."""
     fair = _fair(document)
-    return [sentences.harm(fair)] * sentences.is_harmed(fair) + _faults(document)
+    return [sentences.harm(fair)] * bool(sentences.losses(fair)[0]) + _faults(document)
 
 
 def by_concern(document: Figures) -> list[str]:
@@ -82,11 +86,6 @@ def headlines(document: Figures) -> Iterator[Headline]:
         yield Headline(f"Floor {name}", moved, f"{state}: {words.share(floor['asked'])} was asked")
 
 
-def is_earlier(document: Figures) -> bool:
-    """Whether 0.2.0 or an earlier version made it, by another rule."""
-    return "baseline" not in document["reranking"]["delivered"]
-
-
 def _fair(document: Figures) -> Figures:
     return document["held_out"]["fair"]
 
@@ -97,7 +96,6 @@ def _providers(document: Figures) -> Figures:
 
 def _faults(document: Figures) -> list[str]:
     """Gaps that widened, floors that were missed, and a shortfall that rose."""
-    providers = _providers(document)
     said = [_gap(spec, document) for spec in by_concern(document) if _is_wider(spec, document)]
     said += [
         f"The floor {quoted(name)} was missed: it gets {words.share(floor['delivered'])} of the "
@@ -105,7 +103,7 @@ def _faults(document: Figures) -> list[str]:
         for name, floor in document.get("floors", {}).items()
         if exposure.is_missed(floor)
     ]
-    return said + [exposure.against_baseline(providers)] * exposure.has_risen(providers)
+    return [*said, *filter(None, [exposure.harm(_providers(document))])]
 
 
 def _gain(fair: Figures) -> str:
@@ -169,10 +167,7 @@ def _users(document: Figures) -> str:
             + ", nor on any gap between groups" * bool(document["options"]["group"])
             + "."
         )
-    said = (
-        f"Users: Over {base['all']['users']:,} users, {sentences.plain_name(base)} went from "
-        f"{_value(base)} to {_value(fair)}{sentences.size_of_change(change_of_all(fair))}."
-    )
+    said = f"Users: {sentences.overall_change(fair)}"
     changes = []
     for spec, part in fair["groupings"].items():
         groups = part["baseline"]["groups"]
@@ -185,21 +180,11 @@ def _users(document: Figures) -> str:
         changes += [change for change, _ in known]
     if changes and round(min(changes), 1) >= 0:
         said += " No group's lists measure worse than under the base."
-    return said + _beside_popular(base, fair)
-
-
-def _beside_popular(base: Figures, fair: Figures) -> str:
-    """A gain means less where one list for everyone does as well."""
-    if (popular := base["all"].get("popular")) is None:
-        return ""
-    shown = words.number(popular)
-    beaten = [
-        f"the {name} lists"
-        for name, block in (("base", base), ("fair", fair))
-        if block["all"][block["measure"]] < popular and _value(block) != shown
-    ]
-    said = f" A list of the most popular items scores {shown}, which is more than "
-    return f"{said}{' and '.join(beaten)} do." if beaten else ""
+    # A gain means less where one list for everyone does as well.
+    popular = base["all"].get("popular") or 0
+    if popular > min(block["all"][block["measure"]] for block in (base, fair)):
+        said += f" A list of the most popular items scores {words.number(popular)}."
+    return said
 
 
 def _given_up(document: Figures) -> float:
@@ -217,7 +202,8 @@ def _cost(document: Figures) -> str:
         )
     best, cost = document["held_out"]["best"], _given_up(document)
     gain = change_of_all(best)["change"]
-    said = f"With no regard for fairness, {sentences.plain_name(best)} would be {_value(best)}"
+    value = words.number(best["all"][best["measure"]])
+    said = f"With no regard for fairness, {sentences.plain_name(best)} would be {value}"
     said += (
         f". The fair lists give up {words.percent(cost)} of that."
         if round(cost, 1)
@@ -231,16 +217,6 @@ def _cost(document: Figures) -> str:
     if budget := document["options"]["max_harm"]:
         said += f" The harm budget lets a group's lists fall up to {budget:g}% below the base's."
     return said
-
-
-def _treatment(document: Figures) -> str:
-    chosen = document["reranking"]
-    if not chosen["levelled"]:
-        return "The delivered lists use none of the users' attributes."
-    return (
-        f"The delivered lists treat users by {' and '.join(chosen['levelled'])}: those who are "
-        "served better give up more."
-    )
 
 
 def _out_of_reach(document: Figures) -> str:
@@ -259,12 +235,6 @@ def _out_of_reach(document: Figures) -> str:
     return said + more * bool(is_given and said)
 
 
-def _clicks(document: Figures) -> str:
-    if not (said := sentences.click_rate(document["held_out"]["base"])):
-        return ""
-    return f"{said} Users could click only on what they saw, which favours the base."
-
-
 def _repeats(document: Figures) -> str:
     if not (repeats := document["reranking"]["repeats"]) or repeats["places"] < 0.001:
         return ""
@@ -274,7 +244,3 @@ def _repeats(document: Figures) -> str:
         f"{words.share(repeats['places'])} of the given top {document['options']['n']}{hits}. To "
         "keep them, allow repeats."
     )
-
-
-def _value(block: Figures) -> str:
-    return words.number(block["all"][block["measure"]])

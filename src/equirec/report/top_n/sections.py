@@ -5,15 +5,7 @@ from dataclasses import replace
 
 from equirec.evaluation.figures import Figures
 from equirec.report import charts, findings, words
-from equirec.report.layout import (
-    Axis,
-    Bullets,
-    Intervals,
-    Part,
-    RowChart,
-    Section,
-    Table,
-)
+from equirec.report.layout import Axis, Bullets, Intervals, Part, RowChart, Section, Table
 from equirec.report.shared_sections import marked_groups, small_groups
 from equirec.report.top_n import sentences
 from equirec.report.top_n.sentences import measure_name, measure_title

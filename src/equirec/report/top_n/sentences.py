@@ -49,9 +49,8 @@ def plain_name(block: Figures) -> str:
 def quality_meaning(block: Figures) -> str:
     if not is_judged(block) or block["measure"] not in _MEANINGS:
         return ""
-    name = "The click rate" if plain_name(block) == "click rate" else "List quality"
-    formal = f" ({measure_name(block)})" * (name == "List quality")
-    return f"{name}{formal} measures {_MEANINGS[block['measure']]}, from 0 to 1. "
+    name = f"{plain_name(block).capitalize()} ({measure_name(block)})".removesuffix(" (click rate)")
+    return f"{name} measures {_MEANINGS[block['measure']]}, from 0 to 1. "
 
 
 def is_judged(block: Figures) -> bool:
@@ -232,21 +231,16 @@ def change_of_all(block: Figures) -> Figures:
     return block["all"]["baseline"]["groups"]["all"]
 
 
-def size_of_change(change: Figures) -> str:
-    """Such as `, +4.0% (95% interval +1.0% to +7.0%)`; nothing without an interval."""
-    if not (bounds := change["change_interval"]):
-        return ""
-    return f", {words.change(change['change'])} (95% interval {words.span(bounds, words.change)})"
-
-
 def overall_change(block: Figures) -> str:
     """All users' change from the baseline."""
     if "baseline" not in block["all"]:
         return ""
     change = change_of_all(block)
     before, after = (words.number(change[side]) for side in ("before", "after"))
-    said = f"From the baseline, {plain_name(block)} over all users went from {before} to {after}"
-    said += size_of_change(change)
+    said = f"Over all users, {plain_name(block)} went from {before} to {after}"
+    if bounds := change["change_interval"]:
+        span = words.span(bounds, words.change)
+        said += f", {words.change(change['change'])} (95% interval {span})"
     if missed := block["all"].get("without_baseline"):
         said += f". The baseline has no list for {missed:,} of them, which counts as a score of 0"
     if block["click_rate"]:
@@ -263,22 +257,17 @@ def change_headline(block: Figures) -> Headline:
 
 def harm(block: Figures) -> str:
     """Whose lists measure worse than under the baseline. Those who surely lose are named first."""
-    sure, doubtful = _losses(block)
-    if not (losses := sure or doubtful):
+    sure, doubtful = losses(block)
+    if not (named := sure or doubtful):
         return ""
-    if more := losses[_HARMED_NAMED:]:
-        losses = [*losses[:_HARMED_NAMED], f"{len(more):,} more"]
+    if more := named[_HARMED_NAMED:]:
+        named = [*named[:_HARMED_NAMED], f"{len(more):,} more"]
     if sure:
-        return f"The lists got worse for {words.joined(losses)}."
-    return f"The lists measure worse for {words.joined(losses)}, though that may be chance."
+        return f"The lists got worse for {words.joined(named)}."
+    return f"The lists measure worse for {words.joined(named)}, though that may be chance."
 
 
-def is_harmed(block: Figures) -> bool:
-    """Whether anyone loses beyond chance."""
-    return bool(_losses(block)[0])
-
-
-def _losses(block: Figures) -> tuple[list[str], list[str]]:
+def losses(block: Figures) -> tuple[list[str], list[str]]:
     """Who loses beyond chance, and who within it: all users together, then from the worst."""
     if "baseline" not in block["all"]:
         return [], []

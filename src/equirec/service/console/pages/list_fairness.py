@@ -31,7 +31,7 @@ def lists_page(measured: ListFairness) -> Page:
             ],
         ),
         Section("Notes", [Bullets(measured.notes)]),
-        Section("Method", [part for each in columns for part in exposure.method(each)]),
+        Section("Method", [*exposure.method(columns)]),
     ]
     return Page(
         title="All events",
