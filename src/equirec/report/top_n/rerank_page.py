@@ -187,5 +187,5 @@ def _method(document: Figures, columns: list[Figures]) -> Section:
         for name in [*chosen["strengths"][spec]][: words.MAX_GROUPS_SHOWN]
     ]
     table = Table(["Grouping", "Group", *settings], rows, "Means of the delivered lists.", labels=2)
-    parts = [rule if "baseline" in chosen["delivered"] else _EARLIER, how.strip(), Facts(facts)]
+    parts = rule if "baseline" in chosen["delivered"] else _EARLIER, how.strip(), Facts(facts)
     return Section("Method", [*parts, table if rows else None, *exposure.method(columns)])
