@@ -29,7 +29,7 @@ _TARGETS = {
     "catalogue": "its share of the catalogue",
     "equal": "an equal share",
 }
-_ROWS = 5
+_ROWS = 4  # Twice this many rows stay unfolded on a phone.
 _UNSHOWN_NAMED = 3
 _NEWS = {"rose": "move further from", "fell": "come closer to", "stayed": "come no closer to"}
 
