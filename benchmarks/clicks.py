@@ -14,7 +14,7 @@ _FIRST_TEST_WEEK = 46
 
 def movielens(seed: int) -> Halves:
     table = pl.read_csv(data_folder("ml-1m") / "ratings.dat", separator=":", has_header=False)
-    return _at_random(table.select(user=pl.nth(0), item=pl.nth(2)), seed)
+    return at_random(table.select(user=pl.nth(0), item=pl.nth(2)), seed)
 
 
 def movielens_small(seed: int = 0) -> Halves:
@@ -28,9 +28,7 @@ def movielens_small(seed: int = 0) -> Halves:
 
 def lastfm(seed: int) -> Halves:
     file = data_folder("lastfm") / "user_artists.dat"
-    return _at_random(
-        pl.read_csv(file, separator="\t", new_columns=["user", "item", "count"]), seed
-    )
+    return at_random(pl.read_csv(file, separator="\t", new_columns=["user", "item", "count"]), seed)
 
 
 def gowalla(seed: int = 0) -> Halves:
@@ -58,7 +56,7 @@ def quality(lists: pl.DataFrame, later: pl.DataFrame, n: int) -> dict[str, float
     return {"NDCG": float(np.mean(gains / ideal)), "Recall": float(np.mean(hits / sizes))}
 
 
-def _at_random(table: pl.DataFrame, seed: int) -> Halves:
+def at_random(table: pl.DataFrame, seed: int) -> Halves:
     is_later = np.random.default_rng(seed).permutation(len(table)) < len(table) // 5
     return table.filter(~is_later), table.filter(is_later)
 

@@ -1,4 +1,4 @@
-"""Fair lists: python -m benchmarks.rerank [results|uneven|prices|scale|latency]..."""
+"""Fair lists: python -m benchmarks.rerank [results|prices|scale|latency]..."""
 
 import json
 import os
@@ -9,8 +9,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
-from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,9 +22,10 @@ from benchmarks import clicks
 from benchmarks.peers.environment import ROOT, peers_python
 from benchmarks.peers.provider_shares import LENGTH, figures
 from benchmarks.support import data_folder, duration, print_table, time_command
+from equirec.data.ranked import RankedLists
 from equirec.data.synthetic import synthetic
-from equirec.mitigation.reranking.market import Market
-from tests.model.rerank_cases import uneven_tastes
+from equirec.groups.providers import ExposureTargets, Providers
+from equirec.mitigation.reranking.allocation import Allocation, ItemSets
 
 SHARES = (0.1, 0.25)
 
@@ -45,17 +46,17 @@ def _als(past: pl.DataFrame) -> tuple[pl.Series, pl.Series, dict[str, np.ndarray
             return pl.Series(users), pl.Series(items), dict(found)
 
 
+def als_candidates(past: pl.DataFrame) -> pl.DataFrame:
+    users, items, found = _als(past)
+    top = {"item": items.gather(found["top"].ravel()), "score": found["scores"].ravel()}
+    return pl.DataFrame({"user": users.to_numpy().repeat(100), **top})
+
+
 @cache
 def _reranking_tables(read: clicks.Reader, seed: int) -> dict[str, pl.DataFrame]:
     past, later = read(seed)
-    users, items, found = _als(past)
-    candidates = {
-        "user": users.to_numpy().repeat(100),
-        "item": items.gather(found["top"].ravel()),
-        "score": found["scores"].ravel(),
-    }
     later = later.join(past, ["user", "item"], "anti")
-    return {"candidates": pl.DataFrame(candidates), "history": past, "feedback": later}
+    return {"candidates": als_candidates(past), "history": past, "feedback": later}
 
 
 def _members(read: clicks.Reader) -> dict[str, Any]:
@@ -163,28 +164,13 @@ def _priced(scores: np.ndarray, owners: np.ndarray, strength: float) -> np.ndarr
     is_new = np.diff(ordered, axis=1, prepend=-1) > 0
     starts, listed = np.append(0, is_new.sum(axis=1).cumsum()), ordered[is_new]
     values = np.take_along_axis(scores, ordered, axis=1)[is_new]
-    market = Market(starts, values, owners[listed], np.full(count, 1 / count), np.ones(LENGTH))
-    return market.gather(listed, market.solve(np.full(len(scores), strength)).entries)
-
-
-def uneven() -> None:
-    """Synthetic users, of whom two thirds have clearer tastes, which the blend finds."""
-    rows = []
-    for base, users in product(("popular", "item-knn", "implicit-als"), (300, 3_000)):
-        found = []
-        for seed, clarity in product(range(10, 20), (0.4, 0.8)):
-            model = equirec.FairRecommender(base, group="team", providers="seller")
-            blocks = model.fit(uneven_tastes(users, seed, clarity)).report["held_out"].values()
-            found.append(
-                [(b["groupings"]["team"]["gap"]["percent"], b["all"]["ndcg"]) for b in blocks]
-            )
-        gaps, ndcgs = np.mean(found, axis=0).T
-        wider = sum(fair[0] > before[0] + 5 for before, fair, _ in found)
-        figures = "{:.0f}% → {:.0f}% ({:.0f}%)".format(*gaps), "{:.3f} → {:.3f}".format(*ndcgs)
-        rows.append([f"`{base}`", f"{users:,}", *figures, f"{wider} of {len(found)}"])
-    print_table(
-        ["Base", "Users", "Gap: base → fair (best)", "NDCG@10", "Over 5 points wider"], rows
+    providers = Providers(
+        "owner", "equal", pl.Series(range(count)), owners, np.full(count, 1 / count)
     )
+    sets, base = ItemSets.of(ExposureTargets((providers,))), table[:, :LENGTH].astype(np.int32)
+    allocation = Allocation.of(RankedLists(starts, listed.astype(np.int32), values), base, sets)
+    allocation = replace(allocation, discounts=np.ones(LENGTH))
+    return allocation.lists(allocation.solve(strength).entries)
 
 
 def prices() -> None:
@@ -275,7 +261,7 @@ def latency() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (results, uneven, prices, scale, latency)}
+    parts = {part.__name__: part for part in (results, prices, scale, latency)}
     if set(sys.argv[1:]) - parts.keys():
         sys.exit(__doc__)
     for name in sys.argv[1:] or parts:

@@ -42,6 +42,7 @@ def adjust(
     from equirec.storage.folder import require_writable
 
     require_writable(out)
+    options["split"] = options["split"] or "random"
     with progress_bar() as progress:
         adjuster = equirec.adjust(predictions, progress=progress, **options, **reading)
         progress("Writing", 0.9)

@@ -11,7 +11,7 @@ from equirec.cli.shared.gates import (
     fail_shortfall_option,
     fail_worse_option,
 )
-from equirec.cli.shared.list_options import providers_option, target_option
+from equirec.cli.shared.list_options import providers_option, target_option, visits_option
 from equirec.cli.shared.options import (
     SeveralGroups,
     report_option,
@@ -45,6 +45,7 @@ _INPUTS = ("feedback", "history", "users", "items", "baseline")
 )
 @providers_option
 @target_option
+@visits_option
 @click.option("--baseline", metavar="LISTS", help="Another ranker's lists, to compare with.")
 @click.option(
     "--measure",

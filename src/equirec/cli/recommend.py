@@ -26,6 +26,12 @@ from equirec.options import RankBy
 @click.option("--tag", help="Only items with this tag.")
 @click.option("--candidates", metavar="FILE", help="Only these pairs of user and item.")
 @click.option(
+    "--keep-order",
+    is_flag=True,
+    default=None,
+    help="Keep the ranking of --candidates, so that only prices move it.",
+)
+@click.option(
     "--history", metavar="FILE", help="Interactions since training, of new users too, to follow."
 )
 @click.option(
@@ -92,10 +98,11 @@ def _require_options_of(model: Any, query: dict[str, Any], history: str | None) 
     for name in sorted({"rank_by", "min_rating"} & query.keys()):
         if not hasattr(model, "predict"):
             raise InputError(Option(name), " needs ratings, and this model is of interactions.")
-    if history is not None and model.kind != "Reranker":
-        raise InputError(
-            Option("history"), " needs the result of rerank, or of run on interactions."
-        )
+    for name, value in (("history", history), ("keep_order", query.get("keep_order"))):
+        if value and model.kind != "Reranker":
+            raise InputError(
+                Option(name), " needs the result of rerank, or of run on interactions."
+            )
 
 
 def _noted(data: Any) -> Any:

@@ -41,11 +41,14 @@ _INPUTS = ("history", "feedback", "users", "items")
 )
 @reranking_options
 @click.option(
+    "--keep-order", is_flag=True, help="Keep the candidates' ranking, so that only prices move it."
+)
+@click.option(
     "--max-harm",
     type=float,
     metavar="PERCENT",
-    help="Let a group's lists fall this far below the base's (default 0). Without --feedback: "
-    "the share of summed score that may be lost (default 2).",
+    help="Let a group's lists fall this far below the base's (default 0). With --keep-order, or "
+    "without --feedback: the share of summed score that may be lost (default 2).",
 )
 @click.option(
     "--objective",
@@ -68,8 +71,8 @@ def rerank(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Put CANDIDATES in a better order. The worst-served group keeps all of its gain, and the
-    others' buys exposure for providers. Writes everyone's list, a report and a model.
+    """Put CANDIDATES in a better order. The better a group is served, the more of its gain buys
+    exposure for providers. Writes everyone's list, a report and a model.
 
     CANDIDATES has the columns user, item, and rank or score: about 100 rows for each user.
     """

@@ -84,7 +84,8 @@ def run(
 
     DATA is a table of user, item, rating and optionally timestamp, or a MovieLens folder. Without
     a rating it is interactions, such as clicks or plays. Then the lists are made fairer, for
-    providers too, and -n, --providers, --target, --spend, --repeats and --fail-shortfall apply.
+    providers too, and -n, --providers, --target, --floor, --visits, --spend, --repeats and
+    --fail-shortfall apply.
     """
     from equirec.storage.folder import require_writable
 

@@ -74,6 +74,16 @@ def split_interactions(
     return history.take(~is_later), history.take(is_later)
 
 
+def has_an_order(history: Interactions, share: float) -> bool:
+    """Whether timestamps tell the latest `share` of most interactions' users from the rest."""
+    if history.times is None:
+        return False
+    follows = (history.users[1:] == history.users[:-1]) & (history.times[1:] != history.times[:-1])
+    counts = np.bincount(history.users, minlength=history.n_users)
+    is_ordered = np.bincount(history.users[1:], follows, history.n_users) > 0
+    return bool(2 * counts[is_ordered & (np.rint(share * counts) > 0)].sum() > len(history))
+
+
 def split_counts(
     history: Interactions, share: float, seed: int, users: Ints | None = None
 ) -> tuple[Interactions, Interactions]:

@@ -10,7 +10,7 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Mask
 from equirec.evaluation.controls import Controls, Regression
 from equirec.evaluation.figures import Gap, Tested, with_interval
-from equirec.evaluation.gap import GAP_LEVEL, GapTest
+from equirec.evaluation.gap import GAP_LEVEL, Finding, GapTest
 from equirec.evaluation.intervals import MIN_MEMBERS, RESAMPLES, mean_intervals
 from equirec.evaluation.sums import Sums, group_sums
 from equirec.groups.forming import Groups
@@ -109,13 +109,9 @@ class Comparison:
 
     def test(self, values: Floats, sense: Sense = LOSS) -> Tested:
         """The verdict, and the gap between the worst- and best-served groups, like for like."""
-        present = np.flatnonzero(self.sizes)
-        if len(present) < 2 or not self.comparable:
+        if (found := self._finding(values, sense)) is None:
             return Tested(verdict="too_little_data", gap_p_value=None, gap=None)
-        values, slack = self.like_for_like(values)
-        counted, weights, codes = self._counted
-        settings = sense, GAP_LEVEL / self.groupings, self.resamples, self.seed, slack[present]
-        found = GapTest(values[counted], weights, codes, *settings).finding()
+        present = np.flatnonzero(self.sizes)
 
         def worse_first(*pair: int) -> list[str]:
             names = [self.groups.names[present[code]] for code in pair]
@@ -135,6 +131,20 @@ class Comparison:
         p_value = min(1.0, found.p_value * self.groupings)
         verdict: Any = "gap" if found.clearest else "no_detectable_gap"
         return Tested(verdict=verdict, gap_p_value=p_value, gap=gap)
+
+    def distance(self, values: Floats, sense: Sense = LOSS) -> float:
+        """The statistic of `test` over its critical value: above 1 where that finds a gap."""
+        found = self._finding(values, sense)
+        return found.distance if found else 0.0
+
+    def _finding(self, values: Floats, sense: Sense) -> Finding | None:
+        present = np.flatnonzero(self.sizes)
+        if len(present) < 2 or not self.comparable:
+            return None
+        values, slack = self.like_for_like(values)
+        counted, weights, codes = self._counted
+        settings = sense, GAP_LEVEL / self.groupings, self.resamples, self.seed, slack[present]
+        return GapTest(values[counted], weights, codes, *settings).finding()
 
     def change(self, before: Floats, after: Floats, sense: Sense = LOSS) -> tuple[Floats, Floats]:
         """The percent by which each group's mean moves, and its interval, paired by member.

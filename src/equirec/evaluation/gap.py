@@ -44,6 +44,8 @@ class Finding(NamedTuple):
     """The pair, high and low, whose distance is surest. None if no gap was found."""
     outliers: Ints
     """The groups that are too small for an interval, yet lie beyond chance."""
+    distance: float
+    """The most margins that lie between a pair. It is above 1 exactly when there is a gap."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +68,7 @@ class GapTest:
         """Needs two groups or more."""
         means, enough = self._means, self._enough
         highs, lows = self._leading(*self._sides)
-        beyond, p_value = self._beyond_chance(highs, lows)
+        beyond, p_value, distance = self._beyond_chance(highs, lows)
         clear = beyond > 0
         outlying = np.zeros_like(enough)
         outlying[highs[clear.any(axis=1)]] = outlying[lows[clear.any(axis=0)]] = True
@@ -82,12 +84,13 @@ class GapTest:
             bounds = (least, max(percent, self._upper_end(shown)))
         row, column = np.unravel_index(beyond.argmax(), beyond.shape)
         clearest = (highs[row], lows[column]) if clear.any() else None
-        return Finding(high, low, percent, bounds, p_value, clearest, np.flatnonzero(outlying))
+        outliers = np.flatnonzero(outlying)
+        return Finding(high, low, percent, bounds, p_value, clearest, outliers, distance)
 
-    def _beyond_chance(self, highs: Ints, lows: Ints) -> tuple[Floats, float]:
-        """For each pair, the gap in percent that its margin leaves; and the p-value."""
+    def _beyond_chance(self, highs: Ints, lows: Ints) -> tuple[Floats, float, float]:
+        """For each pair, the gap in percent that its margin leaves; the p-value; the distance."""
         if not self._pooled_errors.all():
-            return np.zeros((len(highs), len(lows))), 1.0
+            return np.zeros((len(highs), len(lows))), 1.0, 0.0
         may_be_high, may_be_low = self._sides
         pairs = int(may_be_high.sum()) * int(may_be_low.sum()) - (may_be_high & may_be_low).sum()
         normal = -NormalDist().inv_cdf(self.level / pairs)
@@ -111,7 +114,8 @@ class GapTest:
             p_pooled = (count - np.searchsorted(by_chance, (high - low) / pooled)) / count
         margins = np.maximum(critical * pooled, normal * own)
         beyond = np.where(high - low > margins, self.sense.percent(low + margins, high), 0)
-        return beyond, min(1.0, float(np.maximum(p_values, p_pooled).min()))
+        p_value = min(1.0, float(np.maximum(p_values, p_pooled).min()))
+        return beyond, p_value, float(((high - low) / margins).max())
 
     def _widest_by_chance(self, up: Floats, down: Floats) -> Floats | None:
         """The widest distance in each shuffle, ascending. None if every mean is close to normal."""

@@ -29,7 +29,7 @@ def exposure(
 
 def share_of(lists: Ints, members: Mask, visits: Floats | None = None) -> float:
     """The part of all exposure that goes to the items which `members` marks."""
-    return float(shares(exposure(lists, members, 2, visits))[1])
+    return float(shares(exposure(lists, members.astype(np.int32), 2, visits))[1])
 
 
 def slot_counts(

@@ -23,6 +23,8 @@ Keywords = Mapping[str, Any]
 _RATINGS, _LISTS = (
     {f.name: f.default for f in fields(kind)} for kind in (RunOptions, RerankOptions)
 )
+_LISTS["floors"] = None
+del _LISTS["keep_order"]
 
 
 def likely_model(given: Keywords) -> "RatingModel | Reranker":
@@ -48,7 +50,8 @@ def for_ratings(given: Keywords) -> RatingModel:
         raise InputError(
             *cause, "On ratings, ", Option("group"), " must say whose errors to compare."
         )
-    return RatingModel(**{name: given[name] for name in _RATINGS}, title=given["title"])
+    options: Any = {name: given[name] for name in _RATINGS} | {"split": given["split"] or "random"}
+    return RatingModel(**options, title=given["title"])
 
 
 def for_lists(given: Keywords) -> "Reranker":
@@ -66,7 +69,9 @@ def for_lists(given: Keywords) -> "Reranker":
 
 def keywords_of(model: "RatingModel | Reranker") -> Keywords:
     """Those that would make this model again."""
-    options = {name: value for name, value in asdict(model.options).items() if value is not None}
+    options = {
+        name: value for name, value in asdict(model.options).items() if value not in (None, {})
+    }
     return _LISTS | _RATINGS | options | {"recommender": model.recommender, "title": model.title}
 
 

@@ -52,13 +52,15 @@ class FairRecommender(Saveable):
             losses), for more accuracy.
         max_harm: The percentage by which a better-served group's RMSE may rise (`calibrated`).
         group_loss: Whether a group's loss counts each of its `users` or of its `ratings` once.
-        split: Hold out `random` ratings, or by `time` each user's latest.
+        split: Hold out `random` ratings, or by `time` each user's latest. The default is `time` for
+            interactions with timestamps, and else `random`.
         folds: The folds for the out-of-fold predictions that the repair is chosen on, 2 to 20.
         seed: The same seed and data give the same result.
         k: The number of candidates for each user (`perturb`).
         solver, time_limit: What chooses among those candidates, as in `equirec.assign`.
         as_published: Keep the flaws of the book's service, in one of its five recommenders.
-        n, providers, target, spend, repeats: For interactions only, as in `equirec.rerank`.
+        n, providers, target, floors, visits, spend, repeats: For interactions only, as in
+            `equirec.rerank`.
         title: What the report is about. By default, the files' names.
 
     Attributes:
@@ -86,7 +88,7 @@ class FairRecommender(Saveable):
         tolerance: float | str | None = None,
         max_harm: float = 0.0,
         group_loss: GroupLoss = "users",
-        split: Split = "random",
+        split: Split | None = None,
         folds: int = 5,
         seed: int = 0,
         k: int = 100,
@@ -94,8 +96,10 @@ class FairRecommender(Saveable):
         time_limit: float = 60.0,
         as_published: bool = False,
         n: int = 10,
-        providers: str | None = None,
+        providers: str | Sequence[str] | None = None,
         target: Target = "demand",
+        floors: Mapping[str, float] | None = None,
+        visits: str = "auto",
         spend: float | None = None,
         repeats: bool = False,
         title: str | None = None,
@@ -158,6 +162,7 @@ class FairRecommender(Saveable):
         min_rating: float | None = None,
         tag: str | None = None,
         candidates: Source | None = None,
+        keep_order: bool = False,
         fair: bool = True,
         scheduler: str | None = None,
     ) -> pl.DataFrame:
@@ -174,6 +179,7 @@ class FairRecommender(Saveable):
             tag: Only items with this tag.
             candidates: A frame or file of user and item; after interactions, also rank or score.
                 Only these pairs are ranked.
+            keep_order: After interactions: let only prices move the candidates' ranking.
             fair: False gives the base recommender's lists.
             scheduler: The address of a Dask scheduler to spread the work over.
 
@@ -188,9 +194,10 @@ class FairRecommender(Saveable):
         model, n = self._fitted, self._keywords["n"] if n is None else n
         query: Any = {"tag": tag, "candidates": candidates, "fair": fair, "scheduler": scheduler}
         if isinstance(model, RatingModel):
+            _refuse("interactions", keep_order=keep_order)
             return model.recommend(users, n, rank_by=rank_by, min_rating=min_rating, **query)
         _refuse("ratings", rank_by=rank_by != "relevance", min_rating=min_rating is not None)
-        return model.recommend(users, n, **query)
+        return model.recommend(users, n, keep_order=keep_order, **query)
 
     def for_user(
         self,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from equirec.errors import InputError, Option
 from equirec.model.top_n.reranker import Reranker
@@ -22,8 +22,11 @@ def rerank(
     items: Source | None = None,
     n: int = 10,
     group: str | Sequence[str] | None = None,
-    providers: str | None = None,
+    providers: str | Sequence[str] | None = None,
     target: Target = "demand",
+    floors: Mapping[str, float] | None = None,
+    visits: str = "auto",
+    keep_order: bool = False,
     spend: float | None = None,
     max_harm: float | None = None,
     objective: Objective = "fairness",
@@ -41,8 +44,8 @@ def rerank(
 ) -> Reranker:
     """Put any ranker's candidates in a better order, and spend the gain on fairness.
 
-    The worst-served group keeps all of its gain. That of the others buys exposure for providers
-    who are shown too little.
+    The better a group is served, the more of its gain buys exposure for providers who are shown
+    too little.
 
     Args:
         candidates: user, item, and rank or score. Give about ten times `n` for each user.
@@ -54,14 +57,20 @@ def rerank(
         items: An item column, and the column of providers.
         n: The length of a list, up to 200.
         group: A SPEC such as `"gender"`, `"age:25,40"` or `"95-5"`, or a list of them.
-        providers: A column of `items`, `"item"` (each item alone, the default) or `"80-20"`.
+        providers: A column of `items`, `"item"` (each item alone, the default) or `"80-20"`; or a
+            list of them.
         target: What a provider is due: its share of the history (`"demand"`), its share of the
             items (`"catalogue"`), or an `"equal"` share.
-        spend: The percent of the gain that goes to providers. With a gap, it is of the worst-served
-            group's gain, and 0 by default. Without one, the default is 50 if `providers` is given,
-            and else what keeps the shortfall from rising.
+        floors: The least percent of all exposure for some items, such as `{"size=small": 25}`.
+            The key `"new"` stands for items with under five users.
+        visits: How often each user is shown a list: `"auto"` (by their recent active days, if the
+            history has timestamps), `"none"`, or a column of `users`.
+        keep_order: Take the candidates' ranking as the relevance, so that only prices move it.
+        spend: The percent of the gain that goes to providers, unless levelling the groups takes
+            more. The default is 50 with `providers`, and else what keeps the shortfall from rising.
         max_harm: The percent by which a group's lists may fall below the base's; by default 0.
-            Without feedback, the percent of summed score that may be lost; by default 2.
+            With `keep_order` or without feedback, the percent of summed score that may be lost; by
+            default 2.
         objective: `fairness` levels the groups. `accuracy` treats everyone alike.
         repeats: Whether a list may hold what its user has had before.
         seed: The same seed and data give the same result.
@@ -89,6 +98,9 @@ def rerank(
         n=n,
         providers=providers,
         target=target,
+        floors=floors,
+        visits=visits,
+        keep_order=keep_order,
         spend=spend,
         max_harm=max_harm,
         objective=objective,

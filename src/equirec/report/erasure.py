@@ -62,7 +62,7 @@ def _reranking_without_small(document: Figures) -> Any:
         for groupings in blocks:
             groupings[spec] = strip(groupings[spec])
         for chosen in (kept["reranking"], *kept["reranking"]["halves"]):
-            for settings in filter(None, map(chosen.get, ("strengths", "anchors"))):
+            for settings in filter(None, map(chosen.get, ("strengths", "steps", "anchors"))):
                 settings[spec] = {n: each for n, each in settings[spec].items() if n not in small}
         if not all(groupings[spec]["gap"] for groupings in blocks):
             kept["verdicts"].pop(spec, None)

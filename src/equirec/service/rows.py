@@ -20,6 +20,7 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from equirec.data.ids import cell_text
+from equirec.mitigation.reranking.options import RerankOptions
 from equirec.options import MAX_GROUPINGS, RankBy
 from equirec.reading.options import ReadingOptions
 from equirec.service.errors import Fault, InvalidFields
@@ -143,6 +144,7 @@ class Candidates(BaseModel):
         max_length=MAX_PAIRS, description="Ids, best first; or items with your ranker's scores."
     )
     n: int | None = Field(None, ge=1, le=MAX_PAIRS, description="By default, all of them.")
+    rescore: bool = Field(False, description="Order them by the model, and not by your ranking.")
 
 
 class ListQuery(BaseModel):
@@ -197,7 +199,9 @@ def _run_fields() -> dict[str, Any]:
     return given | {
         "group": (Label | Specs | None, None),
         "recommender": (Literal[bases] | None, None),
-        "providers": (Label | None, None),
+        "providers": (Label | Specs | None, None),
+        "floors": (dict[Label, Number] | None, None),
+        "visits": (Label, RerankOptions.visits),
     }
 
 

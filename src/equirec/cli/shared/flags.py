@@ -5,7 +5,7 @@ from itertools import chain
 
 from equirec.errors import Option
 
-_FLAGS = {"k": "-k", "n": "-n", "workbook": "--data"}
+_FLAGS = {"k": "-k", "n": "-n", "workbook": "--data", "floors": "--floor"}
 
 
 def as_flag(option: Option) -> str:

@@ -14,13 +14,17 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 class SeveralGroups(click.Command):
-    """Reads `--group gender age` as `--group gender --group age`, once the table is given."""
+    """Reads `--group gender age` as `--group gender --group age`, once the table is given.
+
+    The same goes for `--providers`.
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         spelled: list[str] = []
         for argument in args:
-            more = spelled[-2:-1] == ["--group"] and not argument.startswith("-")
-            spelled += ["--group", argument] if more and not args[0].startswith("-") else [argument]
+            flag = [each for each in spelled[-2:-1] if each in ("--group", "--providers")]
+            is_more = not argument.startswith("-") and not args[0].startswith("-")
+            spelled += [*flag * is_more, argument]
         return super().parse_args(ctx, spelled)
 
 
@@ -99,8 +103,8 @@ repair_options = together(
     click.option(
         "--split",
         type=choice_of(Split),
-        default=RunOptions.split,
-        help="Hold out rows at random, or each user's latest.",
+        help="Hold out rows at random, or each user's latest. The default is time for "
+        "interactions with timestamps, and else random.",
     ),
     click.option(
         "--folds", default=RunOptions.folds, help="On ratings: folds for out-of-fold predictions."

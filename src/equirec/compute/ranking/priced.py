@@ -1,4 +1,4 @@
-"""Lists by score + strength × the price of the candidate's owner: the price solver's kernels."""
+"""Lists by score + strength × the prices of the candidate's class: the price solver's kernels."""
 
 import numpy as np
 
@@ -13,37 +13,37 @@ _WORD = 64
 def update_lists(
     starts: Ints,
     scores: Floats,
-    owners: Ints,
-    strengths: Floats,
+    classes: Ints,
     prices: Floats,
-    worths: Floats,
+    pulls: Floats,
+    visits: Floats,
     entries: Ints,
-    shown: Floats,
-) -> float:
-    """Bring `entries` up to date, add their worths to `shown`, and sum worth × score / strength.
+    discounts: Floats,
+) -> Floats:
+    """Bring `entries` up to date, and return each class's exposure.
 
-    `scores` is float32, of the shape (1, candidates). `entries` holds places within each row, and
-    ties go to the earlier one. The last list is nearly in order, and its worst key is a bar that
-    few other candidates pass.
+    `scores` is float32, of the shape (1, candidates). A class has two prices, and a user a pull
+    for each. `entries` holds places within each row, and ties go to the earlier one. The last list
+    is nearly in order, and its worst key is a bar that few other candidates pass.
     """
-    n, gained, highest = len(worths), 0.0, prices.max()
+    n, shown, highest = (
+        len(discounts),
+        np.zeros(len(prices)),
+        (prices[:, 0].max(), prices[:, 1].max()),
+    )
     keys, places = np.empty(n + 1), np.empty(n + 1, np.uint32)
-    longest = np.max(starts[1:] - starts[:-1]) if len(strengths) else 0
+    longest = np.max(starts[1:] - starts[:-1]) if len(pulls) else 0
     passing, listed = np.empty(longest + 1, np.uint32), np.zeros(longest // _WORD + 1, np.int64)
-    for row in range(len(strengths)):
-        first, size, strength = (
-            np.uint64(starts[row]),
-            starts[row + 1] - starts[row],
-            strengths[row],
-        )
-        length, bar = min(n, size), np.inf
+    for row in range(len(pulls)):
+        first, size = np.uint64(starts[row]), starts[row + 1] - starts[row]
+        length, bar, pull = min(n, size), np.inf, (pulls[row, 0], pulls[row, 1])
         for rank in range(np.uint64(length)):
             passing[rank] = place = np.uint32(entries[row, rank])
-            price = prices[np.uint32(owners[first + place])]
-            bar = min(bar, scores[0, first + place] + strength * price)
+            own = np.uint32(classes[first + place])
+            bar = min(bar, _key(scores[0, first + place], pull, prices[own, 0], prices[own, 1]))
             listed[place // np.uint32(_WORD)] |= 1 << np.int64(place % np.uint32(_WORD))
-        # Most candidates fail even at the highest price, which takes no look-up to see.
-        count, least = np.uint64(length), bar - strength * highest
+        # Most candidates fail even at the highest prices, which takes no look-up to see.
+        count, least = np.uint64(length), bar - _key(0.0, pull, *highest)
         least -= 1e-6 * (abs(bar) + abs(least)) + 1e-37
         for head in range(0, size, _WORD):
             near = _above(scores, starts[row] + head, min(size - head, _WORD), least)
@@ -51,25 +51,29 @@ def update_lists(
             listed[np.uint64(head // _WORD)] = 0
             while near:
                 passing[count] = place = np.uint32(head + first_lane(near))
-                price = prices[np.uint32(owners[first + place])]
-                count += np.uint64(scores[0, first + place] + strength * price >= bar)
+                own = np.uint32(classes[first + place])
+                key = _key(scores[0, first + place], pull, prices[own, 0], prices[own, 1])
+                count += np.uint64(key >= bar)
                 near &= near - 1
         for turn in range(count):
             place, slot = passing[turn], np.uint64(min(np.int64(turn), length))
-            key = scores[0, first + place] + strength * prices[np.uint32(owners[first + place])]
+            own = np.uint32(classes[first + place])
+            key = _key(scores[0, first + place], pull, prices[own, 0], prices[own, 1])
             while slot:
                 above = slot - np.uint64(1)
                 if keys[above] > key or (keys[above] == key and places[above] < place):
                     break
                 keys[slot], places[slot], slot = keys[above], places[above], above
             keys[slot], places[slot] = key, place
-        total = 0.0
         for rank in range(np.uint64(length)):
             entries[row, rank] = place = places[rank]
-            shown[np.uint32(owners[first + place])] += worths[rank]
-            total += worths[rank] * scores[0, first + place]
-        gained += total / strength if strength > 0 else 0.0
-    return gained
+            shown[np.uint32(classes[first + place])] += visits[row] * discounts[rank]
+    return shown
+
+
+@kernel
+def _key(score: float, pull: tuple[float, float], price: float, floor_price: float) -> float:
+    return score + pull[0] * price + pull[1] * floor_price
 
 
 @kernel

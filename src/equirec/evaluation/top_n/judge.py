@@ -96,6 +96,16 @@ class ListJudge:
         rows = map_threads(lambda name: LIST_MEASURES[name](found, counts), names)
         return dict(zip(names, rows, strict=True))
 
+    def quality(self, lists: Ints) -> Floats:
+        """Each user's value of the main measure. It needs feedback."""
+        return self.values(lists, [self._measure])[self._measure]
+
+    def among(self, users: Mask) -> "ListJudge":
+        """A judge that knows only these users' feedback."""
+        feedback = self.feedback and self.feedback.take(users[self.feedback.users])
+        shown = None if self.shown is None else self.shown & users
+        return replace(self, feedback=feedback, shown=shown)
+
     def comparison(self, groups: Groups) -> Comparison:
         """The judged users of each group, to be compared at equal activity."""
         controls = self._controls if self._controlled_for(groups) else None
@@ -109,7 +119,7 @@ class ListJudge:
             values=self.values(lists),
             popular=self._popular_values(lists),
             popularity=self.popularity(lists),
-            baseline=None if baseline is None else self._main_values(baseline),
+            baseline=None if baseline is None or self.feedback is None else self.quality(baseline),
         )
         tasks: list[Callable[[], Any]] = [
             *(partial(self._grouping, groups, each) for groups in (*self.groupings, self.everyone)),
@@ -144,7 +154,9 @@ class ListJudge:
         return Groups("all", ("all",), np.zeros(self.history.n_users, np.int32))
 
     def _providers(self, lists: Ints, baseline: Ints | None) -> ProviderFigures | None:
-        return self.targets and provider_figures(lists, self.targets, baseline, self.seed)
+        if self.targets is None:
+            return None
+        return provider_figures(lists, self.targets, baseline, self.seed)
 
     def _grouping(self, groups: Groups, each: _PerUser) -> ListGrouping:
         comparison, values = self.comparison(groups), each.values.get(self._measure)
@@ -200,9 +212,6 @@ class ListJudge:
             }
         return by_group(comparison.groups.names, columns)
 
-    def _main_values(self, lists: Ints) -> Floats | None:
-        return self.values(lists, [self._measure]).get(self._measure)
-
     def _popular_values(self, lists: Ints) -> Floats | None:
         """The popular list may repeat a user's history only if the judged lists do.
 
@@ -212,7 +221,7 @@ class ListJudge:
             return None
         repeated = np.count_nonzero(hits(self._users, lists, self.history))
         repeats = bool(repeated > _LEAST_REPEATS * np.count_nonzero(lists >= 0))
-        return self._main_values(popular_lists(self.history, lists.shape[1], repeats))
+        return self.quality(popular_lists(self.history, lists.shape[1], repeats))
 
     def _controlled_for(self, groups: Groups) -> Control | None:
         if groups.by_activity or self.feedback is None or len(groups.names) < 2:

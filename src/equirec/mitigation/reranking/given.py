@@ -1,6 +1,6 @@
 """The fair order of given candidates, which may hold new items, for users who may be new."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,12 @@ class Ordered(NamedTuple):
 
 
 def order_given(
-    scorer: ListScorer, users: Ints, lists: RankedLists, n: int, allowed: Allowed
+    scorer: ListScorer,
+    users: Ints,
+    lists: RankedLists,
+    n: int,
+    allowed: Allowed,
+    keep_order: bool = False,
 ) -> Ordered:
     """Row r of `lists` belongs to `users[r]`. `allowed.is_open` has a last entry for new items."""
 
@@ -31,22 +36,28 @@ def order_given(
         first, last = lists.starts[start], lists.starts[stop]
         scores = None if lists.scores is None else lists.scores[first:last]
         part = RankedLists(lists.starts[start : stop + 1] - first, lists.items[first:last], scores)
-        found = _order(scorer, users[start:stop], part, n, allowed.of_rows(slice(start, stop)))
+        rows = slice(start, stop)
+        found = _order(scorer, users[rows], part, n, allowed.of_rows(rows), keep_order)
         return found._replace(entries=found.entries + first)
 
     if len(users) <= USERS_IN_A_BLOCK:
-        return _order(scorer, users, lists, n, allowed)
+        return _order(scorer, users, lists, n, allowed, keep_order)
     blocks = map_blocks(block, len(users), USERS_IN_A_BLOCK)
     return Ordered(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 def _order(
-    scorer: ListScorer, users: Ints, lists: RankedLists, n: int, allowed: Allowed
+    scorer: ListScorer, users: Ints, lists: RankedLists, n: int, allowed: Allowed, keep_order: bool
 ) -> Ordered:
     # Closed items go only after scoring, so that closing one moves no other.
     is_free = permitted(lists, allowed.barred, np.ones_like(allowed.is_open))
     lists = filtered(lists, is_free)
-    scores, is_fallback = _scores(scorer, users, lists)
+    pricing: Any = scorer.adjustment
+    is_given = isinstance(scorer.ranker, Rescored) and scorer.ranker.weights is None
+    if keep_order and pricing is not None and not is_given:
+        scores, is_fallback = pricing.keep_order(users, lists), np.zeros(len(lists), np.bool_)
+    else:
+        scores, is_fallback = _scores(scorer, users, lists)
     scores[~allowed.is_open[lists.items]] = np.nan
     # A tie keeps the given order.
     places = np.arange(len(lists), dtype=np.int32)

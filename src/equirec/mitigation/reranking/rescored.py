@@ -71,8 +71,8 @@ class Rescored(Ranker):
             return scaled_scores(lists.scored(None), np.ones(1))
         return scaled_scores(lists, self.usual)
 
-    def base_worths(self, users: Ints, lists: RankedLists) -> Floats:
-        return place_worths(lists)
+    def base_places(self, users: Ints, lists: RankedLists) -> Ints:
+        return places_of(lists)
 
     def has_evidence(self, users: Ints, lists: RankedLists) -> Mask:
         """Which entries have a history of both their user and their item, where one is used."""

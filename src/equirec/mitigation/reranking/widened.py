@@ -10,13 +10,13 @@ from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.ranking.signals import OUTSIDE
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
-from equirec.groups.providers import Providers
-from equirec.measures.exposure import exposure, slot_worths
+from equirec.measures.exposure import slot_worths
+from equirec.mitigation.reranking.allocation import ItemSets
 from equirec.mitigation.reranking.offers import Offers
-from equirec.mitigation.reranking.outside import outside_signals, place_worths
+from equirec.mitigation.reranking.outside import outside_signals
 from equirec.rankers.blend import CandidateRanker
 from equirec.rankers.candidates import Candidates
-from equirec.rankers.ordering import best_first, entries_in, filtered, joined, no_lists
+from equirec.rankers.ordering import best_first, entries_in, filtered, joined, no_lists, places_of
 from equirec.rankers.parts import Parts
 from equirec.rankers.ranker import Allowed, Ranker
 from equirec.serving.top_n.trained import Served
@@ -60,10 +60,10 @@ class Widened(CandidateRanker):
         known = has_history.repeat(found.lists.lengths)
         return filtered(found.lists, known), [each[known] for each in scores]
 
-    def base_worths(self, users: Ints, lists: RankedLists) -> Floats:
+    def base_places(self, users: Ints, lists: RankedLists) -> Ints:
         ranked = self._ranked(users)
         found = entries_in(lists, ranked, self.parts.history.n_items)
-        return np.append(place_worths(ranked), 0)[found]
+        return np.append(places_of(ranked), -1)[found]
 
     def fold_in(self, newcomers: Interactions) -> "Widened":
         base, parts = self.base.fold_in(newcomers), self.parts.fold_in(newcomers)
@@ -84,17 +84,17 @@ class Widened(CandidateRanker):
         return found, places[len(places) - len(given) :]
 
 
-def best_users(parts: Parts, providers: Providers, lists: Ints) -> Offers:
-    """Offer each item of a provider that is short in `lists` to several times the users it needs.
+def best_users(parts: Parts, sets: ItemSets, lists: Ints) -> Offers:
+    """Offer each item of a set that is short in `lists` to several times the users it needs.
 
-    A provider's due is divided among its items by their popularity.
+    A set's target exposure is divided among its items by their popularity.
     """
-    shown = exposure(lists, providers.codes, len(providers.targets))
-    dues = providers.targets * shown.sum()
-    slots = np.append(np.where(shown < dues, dues / slot_worths(lists.shape[1]).mean(), 0), 0)
-    counts, codes = parts.user_counts.astype(np.float64), providers.codes
-    totals = np.bincount(codes + 1, counts, len(slots))[codes + 1]
-    needed = slots[codes] * counts / totals.clip(1)
+    discounts = slot_worths(lists.shape[1])
+    due = sets.due(shown := sets.exposure(lists, discounts))
+    counts, of_items = parts.user_counts.astype(np.float64), sets.of_class[:, sets.classes[:-1]]
+    totals = np.bincount(of_items.ravel(), np.tile(counts, len(of_items)), len(due))
+    slots = np.where(shown < due, due / discounts.mean(), 0)
+    needed = (slots / totals.clip(1))[of_items].max(axis=0) * counts
     sizes = np.ceil(np.log2((_USERS_FOR_A_SLOT * needed).clip(2, len(lists))))
     offers = no_lists(len(lists))
     for power in np.unique(sizes[needed >= _LEAST_SLOTS]).tolist():

@@ -33,6 +33,7 @@ class FairListView(ListView):
         tag: str | None = None,
         fair: bool = True,
         candidates: Given | None = None,
+        keep_order: bool = False,
     ) -> list[ScoredItem]:
         """This user's top-N list.
 
@@ -42,6 +43,7 @@ class FairListView(ListView):
             tag, fair: As for `Reranker.recommend`.
             candidates: Only these items: their ids, best first, or each one's score. They may be
                 new. After `rerank`, the default is the candidates that the user had then.
+            keep_order: Keep the ranking of the candidates, so that only prices move it.
 
         Returns:
             The items, best first.
@@ -56,7 +58,8 @@ class FairListView(ListView):
         else:
             return ListView.recommend(replace(self, scorer=scorer), n, exclude=excluded, tag=tag)
         is_open = open_items(catalogue, self.unavailable, tag, excluded)
-        found = order_given(scorer, users, lists, int(n), Allowed(Barred.one(self.barred), is_open))
+        allowed = Allowed(Barred.one(self.barred), is_open)
+        found = order_given(scorer, users, lists, int(n), allowed, keep_order)
         places = lists.items[found.entries] if ids is None else found.entries
         items = [(ids or catalogue.item_list)[place] for place in places.tolist()]
         sources = ["fallback" if each else "model" for each in found.is_fallback.tolist()]

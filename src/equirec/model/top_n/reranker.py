@@ -56,9 +56,10 @@ class Reranker(GroupedModel[TrainedRanker], ListServing):
         recommender: The base: `implicit-als` (the default), `item-knn`, `popular` or `blend`, by
             name or as an object; or your own object with `fit(interactions)` and
             `recommend(users, n)`, or its `"module:Class"`.
-        group, n, providers, target, spend, max_harm, objective, repeats, seed, title: As in
-            `equirec.rerank`.
-        split: Without feedback, hold out a fifth of the interactions: at `random`, or by `time`.
+        group, n, providers, target, floors, visits, keep_order: As in `equirec.rerank`.
+        spend, max_harm, objective, repeats, seed, title: The same.
+        split: Without feedback, hold out a fifth of the interactions: by `time`, which is the
+            default where they have timestamps, or at `random`.
 
     Attributes:
         report: The held-out evidence, once `fit` has run.
@@ -82,13 +83,16 @@ class Reranker(GroupedModel[TrainedRanker], ListServing):
         *,
         group: str | Sequence[str] | None = None,
         n: int = 10,
-        providers: str | None = None,
+        providers: str | Sequence[str] | None = None,
         target: Target = "demand",
+        floors: Mapping[str, float] | None = None,
+        visits: str = "auto",
+        keep_order: bool = False,
         spend: float | None = None,
         max_harm: float | None = None,
         objective: Objective = "fairness",
         repeats: bool = False,
-        split: Split = "random",
+        split: Split | None = None,
         seed: int = 0,
         title: str | None = None,
     ) -> None:
@@ -147,6 +151,7 @@ class Reranker(GroupedModel[TrainedRanker], ListServing):
         *,
         tag: str | None = None,
         candidates: Source | Dataset | None = None,
+        keep_order: bool = False,
         fair: bool = True,
         scheduler: str | None = None,
     ) -> pl.DataFrame:
@@ -160,6 +165,7 @@ class Reranker(GroupedModel[TrainedRanker], ListServing):
             tag: Only items with this tag.
             candidates: A frame or file of user, item, and rank or score. Only these are listed,
                 and their users and items may be new. After `rerank`, the default is its own.
+            keep_order: Keep the ranking of the candidates, so that only prices move it.
             fair: False gives the base's lists.
             scheduler: The address of a Dask scheduler to spread a run's lists over.
 
@@ -176,6 +182,8 @@ class Reranker(GroupedModel[TrainedRanker], ListServing):
         require_whole("n", n, 1)
         catalogue, ranker = trained.catalogue, trained.ranker
         scorer = trained.scorer() if fair else of_base(trained.scorer())
+        if keep_order and candidates is None and not isinstance(ranker, Rescored):
+            raise InputError(Option("keep_order"), " needs ", Option("candidates"), ".")
         is_usual = tag is None and fair and n == self.options.n and not self._unavailable.size
         if is_usual and candidates is None and isinstance(ranker, Widened) and ranker.solved:
             named, located = catalogue.users_to_list(users, n)
@@ -204,7 +212,9 @@ class Reranker(GroupedModel[TrainedRanker], ListServing):
             lists = replace(lists, items=positions(item_ids, catalogue.item_ids)[given])
         located = positions(named, catalogue.user_ids)
         allowed = Allowed(trained.barred(located), open_items(catalogue, self._unavailable, tag))
-        lengths, entries, scores, is_fallback = order_given(scorer, located, lists, int(n), allowed)
+        lengths, entries, scores, is_fallback = order_given(
+            scorer, located, lists, int(n), allowed, keep_order
+        )
         owners = np.arange(len(named)).repeat(lengths)
         table = {
             "user": types.restore(named.to_frame("user"))["user"].gather(owners),

@@ -11,22 +11,20 @@ from equirec.compute.workers import Workers
 from equirec.data.dataset import Dataset
 from equirec.data.interactions import Interactions
 from equirec.data.ratings import Ratings
-from equirec.data.splits import held_out_mask, split_counts, split_interactions
+from equirec.data.splits import has_an_order, held_out_mask, split_counts, split_interactions
 from equirec.errors import InputError, Option
 from equirec.evaluation.top_n.judge import ListJudge, clicks_on_lists
 from equirec.groups.combinations import Groupings
 from equirec.groups.forming import user_groups
-from equirec.groups.providers import EACH_ITEM, ExposureTargets, Providers, form_providers
+from equirec.groups.providers import ExposureTargets, form_targets
+from equirec.groups.visits import expected_visits
 from equirec.measures.lists import hits
-from equirec.mitigation.reranking.budget import spend_score
-from equirec.mitigation.reranking.market import Solution
+from equirec.mitigation.reranking.allocation import Allocation, ItemSets
+from equirec.mitigation.reranking.cross_fitting import Problem, cross_fit, keep_order
 from equirec.mitigation.reranking.offers import Offers
 from equirec.mitigation.reranking.options import RerankOptions
-from equirec.mitigation.reranking.planning import Plan
 from equirec.mitigation.reranking.pricing import eases_of
 from equirec.mitigation.reranking.rescored import RANK_ALONE, Rescored
-from equirec.mitigation.reranking.shelf import Shelf, Stock
-from equirec.mitigation.reranking.trial import try_by_halves
 from equirec.mitigation.reranking.widened import Widened, best_users
 from equirec.model.top_n.base import ListRecommender, history_of
 from equirec.model.top_n.recommenders import ImplicitALS
@@ -60,8 +58,7 @@ def rerank_candidates(data: Dataset, options: RerankOptions, progress: Progress)
     """The feedback chooses and judges. The candidates predate it, so it is no history."""
     assert data.lists is not None
     history, everyone = history_of(data), np.arange(len(data.user_ids), dtype=np.int32)
-    if data.feedback is None:
-        _refuse_without_feedback(options)
+    _require_gain(options, data.feedback is not None)
     is_free = permitted(data.lists, *Allowed.of(everyone, history, options.repeats))
     lists = data.lists if is_free.all() else filtered(data.lists, is_free)
     if not len(lists):
@@ -73,32 +70,42 @@ def rerank_candidates(data: Dataset, options: RerankOptions, progress: Progress)
             Option("repeats", True),
             ".",
         )
-    base, judge = lists.top(options.n), _judge(data, history, data.feedback, options)
-    groupings, providers = _groupings(judge), judge.targets.columns[0]
-    assert providers is not None
-    if data.feedback is None:
-        progress("Solving the prices", 0.3)
-        ranker = Rescored.of(lists, None)
-        outcome, (shelf, solution) = spend_score(ranker, base, providers, groupings, options)
-    else:
-        if clicks_on_lists(data.lists, data.feedback, options.n):
-            judge = replace(judge, shown=data.lists.lengths > 0, measure="precision")
+    base, targets = lists.top(options.n), _targets(data, history, options)
+    judge = _judge(data, history, data.feedback, targets, options)
+    groupings, sets = _groupings(judge), ItemSets.of(targets)
+    if data.feedback is not None:
+        if clicks_on_lists(data.lists, data.feedback, min(options.n, RerankOptions.n)):
+            judge = replace(judge, shown=data.lists.lengths > 0)
         _require_judged(data.feedback, base)
         if not data.feedback.holds(rows_of(lists), lists.items).any():
             raise _nothing_to_hit("No candidate is in the feedback", options)
+    if data.feedback is None or options.keep_order:
+        progress("Solving the prices", 0.3)
+        ranker, scores = Rescored.of(lists, None), lists.scores
+        has_sum = scores is not None and 0 <= scores.min() < scores.max() < np.inf
+        allocation = Allocation.of(lists.scored(ranker.values(lists)), base, sets)
+        plain = scores / scores.max() if scores is not None and has_sum else None
+        outcome, (allocation, solution) = keep_order(allocation, plain, groupings, options)
+    else:
         progress("Training", 0.1)
         ranker = Rescored.of(lists, learn_parts(history, options.seed, repeats=options.repeats))
         progress("Choosing and judging by halves", 0.4)
-        stock = Stock(ranker, base, providers, eases_of(history.pairs))
-        outcome, solved = try_by_halves(stock, judge, groupings, options)
-        shelf, solution = solved or _solve(stock, outcome.plan, groupings)
-        ranker = replace(ranker, weights=outcome.plan.weights)
+        problem = Problem(ranker, base, sets, eases_of(history.pairs))
+        outcome, whole = cross_fit(problem, judge, groupings, options)
+        assert outcome.weights is not None
+        allocation, solution = (
+            (whole, outcome.policy.solve(whole, groupings.codes))
+            if whole
+            else problem.solve(outcome.weights, outcome.policy, groupings.codes)
+        )
+        ranker = replace(ranker, weights=outcome.weights)
     fallback = learn_popularity(history, None)
-    pricing = outcome.plan.pricing(shelf, groupings.codes, solution)
+    pricing = outcome.policy.pricing(allocation, groupings.codes, solution)
     catalogue = replace(Catalogue.of(data), feedback=None)
     trained = TrainedRanker(catalogue, history, ranker, fallback, options.repeats, pricing)
     repeats = None if is_free.all() else _repeats(data, options.n, len(data.lists) - len(lists))
-    evidence = Evidence(judge, groupings, outcome, shelf, solution, repeats)
+    delivered = allocation.lists(solution.entries)
+    evidence = Evidence(judge, groupings, outcome, allocation, solution, delivered, repeats)
     return Result(trained, groupings, evidence)
 
 
@@ -137,18 +144,20 @@ def run_on_interactions(
     recommender: Any, data: Dataset, options: RerankOptions, workers: Workers, progress: Progress
 ) -> Result:
     """Choose and judge on models that never saw the feedback; deliver those trained on all."""
-    whole = history_of(data)
+    whole, split = history_of(data), None
+    _require_gain(options, True)
     if data.later is None:
-        past, later = _split(whole, options)
+        split = options.split or ("time" if has_an_order(whole, HELD_OUT) else "random")
+        past, later = _split(whole, replace(options, split=split))
     else:
         past, later, whole = whole, data.later.pairs, whole.merge(data.later)
     if not options.repeats and len(later) and past.pairs.holds(later.users, later.items).all():
         raise _nothing_to_hit("All of the feedback is also in the history", options)
-    judge = _judge(data, past, later, options)
+    judge = _judge(data, past, later, targets := _targets(data, past, options), options)
     _require_judged(later, np.where(past.pairs.user_counts > 0, 0, -1)[:, None])
     groupings, is_own = _groupings(judge), not isinstance(recommender, ListRecommender)
     # After a random split, what is recent says nothing of what was held out.
-    recency = data.later is not None or options.split == "time"
+    recency = split != "random"
     if not is_own and getattr(recommender, "recency", False) is None:
         recommender = replace(recommender, recency=recency)
     own = OwnRanker(data.user_ids, data.item_ids, whole) if is_own else None
@@ -158,31 +167,37 @@ def run_on_interactions(
 
     with closing(trainings) as models:
         progress("Training", 0.05)
-        source, base, _ = _widen(*next(models), judge.targets.columns[0], options)
-        base[(past.pairs.user_counts == 0) & (later.user_counts == 0)] = -1
+        problem, _ = _widen(*next(models), targets, options)
+        problem.base[(past.pairs.user_counts == 0) & (later.user_counts == 0)] = -1
         progress("Choosing and judging by halves", 0.35)
-        stock = Stock(source, base, judge.targets.columns[0], eases_of(past.pairs))
-        outcome = try_by_halves(stock, judge, groupings, options)[0]
-        del source, stock
+        if options.keep_order:
+            (ranked,) = problem.allocations([RANK_ALONE], may_step=False)
+            outcome = keep_order(ranked, None, groupings, options)[0]
+        else:
+            outcome = cross_fit(problem, judge, groupings, options)[0]
+        del problem
         progress("Training on all interactions", 0.65)
-        (ranker, parts), providers = next(models), _providers(data, whole, options)
+        ranker, parts = next(models)
         # A cluster sends back copies of what is shared, which the model would then hold twice.
         affinities: Any = ranker if job.base_is_a_part else parts.affinities
         parts = replace(parts, history=whole, affinities=affinities)
-        source, base, fallback = _widen(ranker, parts, providers, options)
+        problem, fallback = _widen(ranker, parts, _targets(data, whole, options), options)
 
-    stock = Stock(source, base, providers, eases_of(whole.pairs))
-    shelf, solution = _solve(stock, outcome.plan, groupings)
-    pricing = outcome.plan.pricing(shelf, groupings.codes, solution)
-    assert outcome.plan.weights is not None
+    weights = RANK_ALONE if outcome.weights is None else outcome.weights
+    allocation, solution = problem.solve(weights, outcome.policy, groupings.codes)
+    pricing = outcome.policy.pricing(allocation, groupings.codes, solution)
     catalogue = replace(Catalogue.of(replace(data, ratings=whole.pairs)), feedback=None)
-    ranker = replace(source, base=ranker, weights=outcome.plan.weights)
+    source: Any = problem.source
+    ranker = replace(source, base=ranker, weights=weights)
     trained = TrainedRanker(catalogue, whole, ranker, fallback, options.repeats, pricing)
-    scored = Offers(shelf.market.starts, shelf.items, shelf.market.scores)
-    # The shelf's scores already hold any anchors.
-    scorer = replace(trained.scorer(), ranker=scored, adjustment=replace(pricing, anchors=None))
-    vars(ranker)["solved"] = _everyones(scorer, whole, options)
-    return Result(trained, groupings, Evidence(judge, groupings, outcome, shelf, solution))
+    scored = allocation.candidates
+    scores = outcome.policy.scores(allocation, groupings.codes)
+    offers = Offers(scored.starts, scored.items, scores)
+    scorer = replace(trained.scorer(), ranker=offers, adjustment=replace(pricing, steps=None))
+    vars(ranker)["solved"] = served = _everyones(scorer, whole, options)
+    delivered = served.lists.top(options.n)
+    evidence = Evidence(judge, groupings, outcome, allocation, solution, delivered, split=split)
+    return Result(trained, groupings, evidence)
 
 
 def _everyones(scorer: ListScorer, history: Interactions, options: RerankOptions) -> Served:
@@ -191,15 +206,10 @@ def _everyones(scorer: ListScorer, history: Interactions, options: RerankOptions
     return RankingLister(scorer, options.n, np.empty(0, np.int32)).top(everyone, barred)
 
 
-def _solve(stock: Stock, plan: Plan, groupings: Groupings) -> tuple[Shelf, Solution]:
-    shelf = plan.shelf(stock, groupings.codes)
-    return shelf, shelf.market.solve(plan.strengths[groupings.codes])
-
-
 def _widen(
-    ranker: Ranker, parts: Parts, providers: Providers, options: RerankOptions
-) -> tuple[Widened, Ints, Popularity]:
-    """The candidates, with the base's lists worked out once; those lists; and their fallback."""
+    ranker: Ranker, parts: Parts, targets: ExposureTargets, options: RerankOptions
+) -> tuple[Problem, Popularity]:
+    """The candidates, with the base's lists worked out once; and their fallback."""
     history, depth = parts.history, max(BASE_DEPTH, 2 * options.n)
     everyone = np.arange(history.n_users, dtype=np.int32)
     allowed = Allowed.of(everyone, history, options.repeats)
@@ -207,14 +217,15 @@ def _widen(
     fallback = learn_popularity(history, Clock.of(history))
     scorer = ListScorer(listed, None, fallback, np.append(history.pairs.user_counts > 0, False))
     base = _everyones(scorer, history, options).lists.top(options.n)
-    offers = best_users(parts, providers, base)
-    return Widened(listed, depth, parts, offers, RANK_ALONE), base, fallback
+    sets, eases = ItemSets.of(targets), None if options.keep_order else eases_of(history.pairs)
+    source = Widened(listed, depth, parts, best_users(parts, sets, base), RANK_ALONE)
+    return Problem(source, base, sets, eases), fallback
 
 
 def _split(whole: Interactions, options: RerankOptions) -> tuple[Interactions, Ratings]:
     """With repeats, a pair must be able to stand on both sides; without, it could never be hit."""
     if options.split == "time" or not options.repeats:
-        past, later = split_interactions(whole, HELD_OUT, options.split, options.seed)
+        past, later = split_interactions(whole, HELD_OUT, options.split or "random", options.seed)
     elif whole.times is None:
         past, later = split_counts(whole, HELD_OUT, options.seed)
     else:
@@ -228,25 +239,21 @@ def _split(whole: Interactions, options: RerankOptions) -> tuple[Interactions, R
 
 
 def _judge(
-    data: Dataset, history: Interactions, feedback: Ratings | None, options: RerankOptions
+    data: Dataset,
+    history: Interactions,
+    feedback: Ratings | None,
+    targets: ExposureTargets,
+    options: RerankOptions,
 ) -> ListJudge:
     visible = replace(data, ratings=history.pairs, feedback=feedback)
     groupings = [user_groups(spec, visible, options.seed) for spec in options.group]
-    providers = _providers(data, history, options)
-    return ListJudge(
-        history.pairs,
-        feedback,
-        groupings,
-        ExposureTargets((providers,)),
-        None,
-        "ndcg",
-        options.seed,
-    )
+    return ListJudge(history.pairs, feedback, groupings, targets, None, "ndcg", options.seed)
 
 
-def _providers(data: Dataset, history: Interactions, options: RerankOptions) -> Providers:
-    spec = EACH_ITEM if options.providers is None else options.providers
-    return form_providers(spec, data, history.pairs, options.target)
+def _targets(data: Dataset, history: Interactions, options: RerankOptions) -> ExposureTargets:
+    visits = expected_visits(options.visits, data, history)
+    settings = options.target, options.floors, visits
+    return form_targets(options.providers, data, history.pairs, *settings)
 
 
 def _groupings(judge: ListJudge) -> Groupings:
@@ -272,13 +279,15 @@ def _nothing_to_hit(finding: str, options: RerankOptions) -> InputError:
     )
 
 
-def _refuse_without_feedback(options: RerankOptions) -> None:
-    if options.spend is not None:
+def _require_gain(options: RerankOptions, has_feedback: bool) -> None:
+    if options.spend is not None and (options.keep_order or not has_feedback):
         raise InputError(
             Option("spend"),
-            " is a share of the gain that ",
+            " is a share of the gain from a new order, which needs ",
             Option("feedback"),
-            " shows. Give that, or limit the lost score with ",
+            " and no ",
+            Option("keep_order"),
+            ". Limit the lost score with ",
             Option("max_harm"),
             ".",
         )

@@ -30,12 +30,12 @@ from equirec.serving.catalogue import source_column
 class Served:
     data: list[dict[str, Any]]
     run: str
-    is_anchored: bool
+    hides_scores: bool
 
     def to_json(self, is_trusted: bool) -> bytes:
-        """A user's group shows in `base` beside the fair prediction, and in an anchored score."""
+        """A user's group shows in `base` beside the fair prediction, and in a priced score."""
         data = self.data
-        if self.is_anchored and not is_trusted:
+        if self.hides_scores and not is_trusted:
             worths = slot_worths(len(data)).tolist()
             data = [row | {"score": worth} for row, worth in zip(data, worths, strict=True)]
         hidden = None if is_trusted else {"data": {"__all__": {"base"}}}
@@ -43,8 +43,8 @@ class Served:
 
     @classmethod
     def by(cls, live: Live, data: list[dict[str, Any]]) -> "Served":
-        anchors = getattr(live.model.trained.adjustment, "anchors", None)
-        return cls(data, live.run.id, anchors is not None)
+        adjustment = live.model.trained.adjustment
+        return cls(data, live.run.id, getattr(adjustment, "tells_groups_apart", False))
 
 
 class News(NamedTuple):
@@ -148,6 +148,7 @@ def rerank(service: Service, project_id: str, asked: Candidates) -> Served:
         asked.n or len(ids) or 1,
         exclude=[row.item for row in stored if row.available is False],
         candidates=scores or ids,
+        keep_order=not asked.rescore,
     )
     names = {row.item: row.name for row in stored}
     labels = {(key := stored_id(item)): (spelt(item), names.get(key)) for item in reversed(given)}
