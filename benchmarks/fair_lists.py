@@ -166,7 +166,9 @@ def judged(case: Case, seed: int) -> np.ndarray:
         users = [each.join(parts.given["users"], "user") for each in users]
         levels = [like_for_like(each, groups[0]) for each in users]
         gaps = [each[-1] / each[0] - 1 for each in levels]
-        means = [[u.group_by(g).agg(pl.mean("ndcg")).sort(g)["ndcg"] for u in users] for g in groups]
+        means = [
+            [u.group_by(g).agg(pl.mean("ndcg")).sort(g)["ndcg"] for u in users] for g in groups
+        ]
         least = min((after / before).min() for before, after in means) - 1
     before, after = (shortfall(each, parts, model.options.providers or "item") for each in lists)
     held_out = model.report["held_out"]["fair"]["providers"]["shortfall"]

@@ -58,7 +58,8 @@ SHAPES = {
     "Rescored": "usual:f8[ranks] weights:f4[3,16]",
     "Widened": "weights:f4[3,16]",
     "Pricing": "strengths:f8[groups+1] codes:i4[users] prices:f8[items+1] eases:f8[users] "
-    "anchors:f8[groups+1] steps:f8[groups+1] base_chances:f8[places] floor_prices:f8[items+1]",
+    "anchors:f8[groups+1] steps:f8[groups+1] base_chances:f8[places] floor_prices:f8[items+1] "
+    "visits:f8[users]",
     "Perturbation": "streams:i8[users] reaches:f8[users]",
 }
 """`field:dtype[sizes]` for an array; `field[size]` for a sequence's length or a number's value.

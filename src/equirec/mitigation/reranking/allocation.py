@@ -1,9 +1,9 @@
 """Exposure allocation: the prices under which top-n lists meet their exposure targets.
 
-A list is the top n by score + its user's strength × ease × the item's price. With each provider's
-price from 0 to 1, those lists maximise
+A list is the top n by score + its user's strength × ease × visits × the item's price. With each
+provider's price from 0 to 1, those lists maximise
 
-    Σ over users of visits × DCG of the scores / (strength × ease)  −  Σ of providers' shortfalls
+    Σ over users of DCG of the scores / (strength × ease)  −  Σ of providers' shortfalls
 
 as far as whole places allow. The Lagrangian at any prices is an upper bound on that.
 
@@ -230,7 +230,7 @@ class Allocation:
         """Bring `entries` up to date, and return each set's exposure."""
         by_class, starts = self.sets.class_prices(prices), self.candidates.starts
         floor_strength = self.unit if by_class[:, 1].any() else 0.0
-        pulls = np.column_stack((strengths * self.eases, floor_strength * self.eases))
+        pulls = np.column_stack((strengths * self._pulls, floor_strength * self._pulls))
         offered = (self._scores if scores is None else scores)[None], self.classes, by_class
 
         def block(start: int, stop: int) -> Floats:
@@ -248,7 +248,12 @@ class Allocation:
     @cached_property
     def _dominant_price(self) -> float:
         """A floor's price that outweighs every score, and so providers' prices too."""
-        return 100 * float(self._scores.max(initial=self.unit)) / (self.unit * self.eases.min())
+        least = self._pulls[self._pulls > 0].min(initial=1)
+        return 100 * float(self._scores.max(initial=self.unit)) / (self.unit * least)
+
+    @cached_property
+    def _pulls(self) -> Floats:
+        return self.eases * self._visits
 
     @cached_property
     def _total(self) -> float:

@@ -24,7 +24,7 @@ from equirec.mitigation.reranking.policy import (
     strength_at,
     within_budget,
 )
-from equirec.mitigation.reranking.pricing import HasBaseOrder, typical_chances
+from equirec.mitigation.reranking.pricing import HasBaseOrder, Pricing, typical_chances
 from equirec.rankers.candidates import USERS_TO_LEARN_FROM, Candidates, fit_weights
 from equirec.rankers.ordering import filtered
 from equirec.rankers.ranker import in_blocks
@@ -91,12 +91,21 @@ class Problem:
         starts = np.append(0, sizes.cumsum())[np.append(0, chosen.cumsum())]
         base = np.where(chosen[:, None], self.base, -1)
         first = Allocation.of(RankedLists(starts, items, table[0]), base, self.sets, self.eases)
-        return [replace(first.rescored(row), base_places=places) for row in table]
+        return [
+            replace(first.rescored(row), base_places=places if may_step else None) for row in table
+        ]
 
     def solve(
-        self, weights: Floats, policy: Policy, codes: Ints, users: Mask | None = None
+        self,
+        weights: Floats,
+        policy: Policy,
+        codes: Ints,
+        users: Mask | None = None,
+        allocation: Allocation | None = None,
     ) -> tuple[Allocation, Solution]:
-        (allocation,) = self.allocations([weights], bool((policy.steps < 1).any()), users)
+        """An `allocation` under these weights is used if it is given, and can take the steps."""
+        if allocation is None or (policy.has_steps and allocation.base_places is None):
+            (allocation,) = self.allocations([weights], policy.has_steps, users)
         return allocation, policy.solve(allocation, codes)
 
 
@@ -109,6 +118,24 @@ class Outcome(NamedTuple):
     trade_off: list[Point]
     halves: tuple[Policy, ...] = ()
     score_lost: float | None = None
+
+
+def fitted_pricing(policy: Policy, allocation: Allocation, codes: Ints, prices: Floats) -> Pricing:
+    """A new item gets the mean price, so that it is neither favoured nor held back."""
+    sets = allocation.sets
+    by_item, of_floors = sets.class_prices(prices)[sets.classes].T.copy()
+    columns = zip(sets.targets.columns, sets.starts, strict=False)
+    by_item[-1] = sum(c.targets @ prices[at:][: len(c.targets)] for c, at in columns)
+    return Pricing(
+        policy.strengths,
+        codes,
+        by_item,
+        eases=None if policy.base_chances is None else allocation.eases,
+        steps=policy.steps if policy.has_steps else None,
+        base_chances=policy.base_chances,
+        floor_prices=allocation.unit * of_floors if len(sets.floors) else None,
+        visits=sets.targets.visits,
+    )
 
 
 def keep_order(
@@ -160,9 +187,8 @@ def cross_fit(
     def on_half(at: int) -> tuple[Policy, Allocation, Solution]:
         users, allocation = (first, ~first)[at], allocations[at]
         policy = chosen(at, users & sample, allocation.lists(allocation.unpriced))
-        if sample.all():
-            return policy, allocation, policy.solve(allocation, groupings.codes)
-        return policy, *problem.solve(weightings[at], policy, groupings.codes, ~users)
+        served = (None, allocation) if sample.all() else (~users, None)
+        return policy, *problem.solve(weightings[at], policy, groupings.codes, *served)
 
     on_sample, sets = judge.among(sample), problem.sets
     trade_off = []

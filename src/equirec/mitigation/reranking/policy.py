@@ -1,11 +1,13 @@
 """The policy: how far along one path each group's lists go. It is continuous in the data.
 
 A setting runs from 0 to 2. Up to 1 the prices gain strength, and past 1 the step falls from the
-blend's order to the base's. So quality first buys exposure, and is only then withheld.
+blend's order to the base's. So quality first buys exposure, and is only then withheld. Below 0
+the step falls with no prices, for a group that the base serves better than the blend.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +16,11 @@ from equirec.arrays import Floats, Ints
 from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.evidence import heterogeneity
 from equirec.groups.combinations import Groupings
-from equirec.measures.sense import QUALITY
+from equirec.groups.forming import Groups
+from equirec.measures.sense import QUALITY, Sense
 from equirec.mitigation.reranking.allocation import Allocation, Solution
 from equirec.mitigation.reranking.options import RerankOptions, Rule
-from equirec.mitigation.reranking.pricing import Pricing, stepped
+from equirec.mitigation.reranking.pricing import stepped
 
 USUAL_SPEND = 50.0
 SCORE_BUDGET = 2.0
@@ -40,9 +43,13 @@ class Policy(NamedTuple):
     base_chances: Floats | None = None
     """The blend's typical chance at each place of a list. None if the given order is kept."""
 
+    @property
+    def has_steps(self) -> bool:
+        return bool((self.steps < 1).any())
+
     def scores(self, allocation: Allocation, codes: Ints) -> Floats | None:
         candidates = allocation.candidates
-        if (self.steps == 1).all():
+        if not self.has_steps:
             return candidates.scores
         steps = self.steps[codes].astype(np.float32).repeat(candidates.lengths)
         return stepped(candidates.scores, steps, self.base_chances, allocation.base_places)
@@ -50,25 +57,9 @@ class Policy(NamedTuple):
     def solve(self, allocation: Allocation, codes: Ints, **limits: Any) -> Solution:
         return allocation.solve(self.strengths[codes], self.scores(allocation, codes), **limits)
 
-    def pricing(self, allocation: Allocation, codes: Ints, solution: Solution) -> Pricing:
-        """A new item gets the mean price, so that it is neither favoured nor held back."""
-        sets = allocation.sets
-        prices, lifts = sets.class_prices(solution.prices)[sets.classes].T.copy()
-        columns = zip(sets.targets.columns, sets.starts, strict=False)
-        prices[-1] = sum(c.targets @ solution.prices[at:][: len(c.targets)] for c, at in columns)
-        return Pricing(
-            self.strengths,
-            codes,
-            prices,
-            eases=None if self.base_chances is None else allocation.eases,
-            steps=self.steps if (self.steps < 1).any() else None,
-            base_chances=self.base_chances,
-            floor_prices=allocation.unit * lifts if len(sets.floors) else None,
-        )
-
 
 def strength_at(settings: Floats | float, allocation: Allocation) -> Floats:
-    return FULL_STRENGTH * allocation.unit * np.minimum(settings, 1) ** 2
+    return FULL_STRENGTH * allocation.unit * np.clip(settings, 0, 1) ** 2
 
 
 def common_path(allocation: Allocation) -> list[Solution]:
@@ -92,33 +83,38 @@ class Feedback:
     best: Floats
     share: float
 
-    def evidence(self, comparison: Comparison) -> float:
-        """1 − (c / Q)² of the verdict's own test, or 0 where that finds no gap."""
-        squared = comparison.distance(self.best, QUALITY) ** 2 / self.share
-        return 1 - 1 / max(squared, 1)
+    def evidence(self, comparison: Comparison, values: Floats, sense: Sense = QUALITY) -> float:
+        """1 − (c / Q)⁴ of the verdict's own test, or 0 where that finds no gap."""
+        return 1 - 1 / max(comparison.distance(values, sense) ** 2 / self.share, 1) ** 2
 
     def levels(self, comparison: Comparison, evidence: float) -> Floats:
         """Each group's quality, like for like, over the average user's."""
-        means = self._shrunk(comparison, comparison.like_for_like(self.best)[0])[0]
-        return 1 + evidence * (means / means[-1] - 1)
+        means = _shrunk(comparison, comparison.like_for_like(self.best)[0], evidence)[0]
+        return means / means[-1]
 
-    def rooms(self, comparison: Comparison, harm: float) -> Floats:
-        """The share of its quality that each group can lose and still be above its floor."""
-        gains, errors = self._shrunk(comparison, self.best - (1 - harm) * self.base)
-        room = (gains - _STANDARD_ERRORS * errors).clip(0)
-        return room / self._shrunk(comparison, self.best)[0].clip(1e-12)
+    def gains(self, comparison: Comparison, harm: float) -> tuple[Floats, Floats]:
+        """What the blend gives each group above its floor, and a margin for chance.
 
-    def _shrunk(self, comparison: Comparison, values: Floats) -> tuple[Floats, Floats]:
-        """Each group's mean and its standard error; the last are everyone's.
-
-        Means are pulled towards everyone's, so that one small group cannot set the level.
+        Both are shares of the group's quality.
         """
-        groups, known = comparison.groups, values[comparison.weights > 0]
-        found = heterogeneity(values, comparison.weights, groups.codes, len(groups.names))
-        trust = np.append(np.nan_to_num(found.between / (found.between + found.variances)), 0)
-        own = np.nan_to_num([np.append(found.means, 0), np.append(found.variances, 0)])
-        means, variances = trust * own + (1 - trust) * [[known.mean()], [known.var() / len(known)]]
-        return means, np.sqrt(variances * self.share)
+        gains = self.best - (1 - harm) * self.base
+        evidence = self.evidence(replace(comparison, controls=None), gains, Sense(True, unit=1.0))
+        gains, variances = _shrunk(comparison, gains, evidence)
+        quality = _shrunk(comparison, self.best, evidence)[0].clip(1e-12)
+        return gains / quality, _STANDARD_ERRORS * np.sqrt(variances * self.share) / quality
+
+
+def _shrunk(comparison: Comparison, values: Floats, evidence: float) -> Floats:
+    """Each group's mean and its variance, pulled towards everyone's, which come last.
+
+    A small group is pulled further, so that its luck cannot set the level.
+    """
+    groups, known = comparison.groups, values[comparison.weights > 0]
+    found = heterogeneity(values, comparison.weights, groups.codes, len(groups.names))
+    trust = np.append(np.nan_to_num(found.between / (found.between + found.variances + 1e-300)), 0)
+    own = np.nan_to_num([np.append(found.means, 0), np.append(found.variances, 0)])
+    everyone = np.array([[known.mean()], [known.var() / len(known)]])
+    return everyone + evidence * trust * (own - everyone)
 
 
 def choose(
@@ -134,49 +130,60 @@ def choose(
     Each group gives up what it has above the level, as far as its floor allows.
     """
     comparisons, harm = feedback.comparisons, (options.max_harm or 0) / 100
-    evidence = [(options.objective == "fairness") * feedback.evidence(c) for c in comparisons]
-    levelled = tuple(each > 0 for each in evidence)
+    is_fair = options.objective == "fairness"
+    evidence = [is_fair * feedback.evidence(each, feedback.best) for each in comparisons]
     whole = allocation.expected_hits(allocation.unpriced)
     lost = [whole.sum() - allocation.expected_hits(each.entries).sum() for each in path]
     costs = np.maximum.accumulate(lost) / (whole.sum() or 1)
     spent, rule = _spent(allocation, path, costs, feedback, options)
-    unequal = [(c, each) for c, each in zip(comparisons, evidence, strict=True) if each]
-    # Groups that are not told apart share one limit.
-    rooms = [feedback.rooms(c, harm) for c, e in zip(comparisons, evidence, strict=True) if not e]
-    most = min((each.min() for each in rooms), default=1.0)
 
-    def at(settings: Floats, rule: Rule) -> Policy:
-        steps = np.minimum(2 - settings, 1)
+    # Only the groupings with evidence tell users apart. The groups of any other share one limit.
+    levelled = tuple(map(bool, evidence))
+    unequal = [each.groups for each in compress(comparisons, levelled)]
+    rule = "levelled" if unequal else rule
+    parts = Groupings.of(unequal or [Groups("", ("",), np.full(len(whole), -1, np.int32))])
+    codes = parts.codes % (parts.count + 1)
+    stakes: Floats = np.bincount(codes, whole, parts.count + 1).astype(np.float64)
+    levels = [feedback.levels(*each) for each in zip(comparisons, evidence, strict=True)]
+    level, limits = min(1 - spent, *(float(each.min()) for each in levels)), []
+    for comparison, found, own in zip(comparisons, evidence, levels, strict=True):
+        gains, margins = feedback.gains(comparison, harm)
+        rooms, doubts = (gains - margins).clip(0), (gains / margins.clip(1e-12)).clip(-1, 0)
+        groups = np.append(parts.groups_of(comparison.groups), -1)
+        if not found:
+            groups[:], rooms[-1] = -1, rooms.min()
+        limits.append(_Limits(groups, found, 1 - level / own, rooms, doubts))
+    wanted = _raked(stakes, limits)
+
+    def at(settings: Floats) -> Policy:
+        steps = np.minimum(2 - settings, 1 + settings).clip(0, 1)
         return Policy(strength_at(settings, allocation), steps, rule, levelled, base_chances)
 
-    if not unequal:
-        return at(np.full(groupings.count + 1, _setting_for(min(spent, most), costs)), rule)
-    parts = Groupings.of([c.groups for c, _ in unequal])
-    codes = parts.codes % (parts.count + 1)
-    stakes = np.bincount(codes, whole, parts.count + 1).astype(np.float64)
-    levels = [feedback.levels(*each) for each in unequal]
-    level = min(1 - spent, *(float(each.min()) for each in levels))
-    limits = [
-        (np.append(parts.groups_of(c.groups), -1), 1 - level / own, feedback.rooms(c, harm))
-        for (c, _), own in zip(unequal, levels, strict=True)
-    ]
-    everyone = np.zeros(len(stakes), np.int64), np.array([most])
-    wanted = _raked(stakes, limits, everyone)
+    settings = _setting_for(wanted, costs)
+    settings = np.where(wanted > 0, settings, np.min([e.doubts[e.groups] for e in limits], axis=0))
     # The groups share the prices, so all settings move at once.
-    settings, solution = _setting_for(wanted, costs), path[len(path) // 2]
-    moves, signs = np.full(len(wanted), 2 * PATH[1]), np.zeros(len(wanted))
-    for _ in range(_MOVES):
-        solution = at(settings, rule).solve(
-            allocation, codes, start=solution, rounds=_ROUNDS_A_MOVE
-        )
+    solution, moves, signs = path[len(path) // 2], 2 * PATH[1] * (wanted > 0), np.zeros(len(wanted))
+    for _ in range(_MOVES * bool(unequal)):
+        solution = at(settings).solve(allocation, codes, start=solution, rounds=_ROUNDS_A_MOVE)
         kept = np.bincount(codes, allocation.expected_hits(solution.entries), len(stakes))
-        last, signs = signs, np.sign(kept - (1 - wanted) * stakes) * (wanted > 0)
+        last, signs = signs, np.sign(kept - (1 - wanted) * stakes)
         moves = np.where(signs * last < 0, moves / 2, moves)
-        settings = (settings + signs * moves).clip(0, 2)
-    settings = np.where(stakes > 0, settings, np.average(settings, weights=stakes))
+        settings = (settings + signs * moves).clip(settings.clip(max=0), 2)
+    settings = np.where(stakes > 0, settings, np.average(settings, weights=stakes + 1e-300))
     by_combination = np.full(groupings.count + 1, settings[-1])
     by_combination[groupings.codes] = settings[codes]
-    return at(by_combination, "levelled")
+    return at(by_combination)
+
+
+class _Limits(NamedTuple):
+    """Of one grouping. `groups` has each combination's group; the arrays after it are by group."""
+
+    groups: Ints
+    evidence: float
+    losses: Floats
+    rooms: Floats
+    doubts: Floats
+    """The setting of a group that the blend serves worse than the base: down to -1, if clearly."""
 
 
 def _spent(
@@ -204,23 +211,21 @@ def _setting_for(losses: Floats | float, costs: Floats) -> Floats:
     return np.asarray(np.interp(losses, costs, PATH[firsts]))
 
 
-def _raked(
-    stakes: Floats, limits: Sequence[tuple[Ints, Floats, Floats]], everyone: tuple[Ints, Floats]
-) -> Floats:
-    """A loss for each combination, so that every group has the one wanted, within its room.
-
-    `limits` has, for each grouping, the combinations' groups, and the groups' losses and rooms.
-    """
-    losses = np.zeros(len(stakes))
+def _raked(stakes: Floats, limits: Sequence[_Limits]) -> Floats:
+    """A loss for each combination, so that every group has the one wanted, within its room."""
+    losses, leading = np.zeros(len(stakes)), [each for each in limits if each.evidence] or limits
 
     def means(groups: Ints) -> Floats:
         sums, totals = (np.bincount(groups + 1, each) for each in (stakes * losses, stakes))
         return (sums / totals.clip(1e-300))[groups + 1]
 
     for _ in range(_SWEEPS):
-        losses = (losses + np.mean([want[g] - means(g) for g, want, _ in limits], axis=0)).clip(0)
-        for groups, room in (*((g, room) for g, _, room in limits), everyone):
-            losses = losses * np.minimum(1, room[groups] / means(groups).clip(1e-300))
+        excess = np.mean(
+            [each.losses[each.groups] - means(each.groups) for each in leading], axis=0
+        )
+        losses = (losses + excess).clip(0)
+        for groups, _, _, rooms, _ in limits:
+            losses = losses * np.minimum(1, rooms[groups] / means(groups).clip(1e-300))
     return losses
 
 

@@ -62,7 +62,7 @@ class HasBaseOrder(Protocol):
 
 @storable("Pricing")
 class Pricing:
-    """The stepped score + the user's ease × (their strength × the price + the floors' price).
+    """The stepped score + the user's ease × visits × (their strength × price + floors' price).
 
     Each combination of groups has a strength and a step, and the last are for users in no group.
     The last of each kind of price is for new items. `eases` is None where the scores are no
@@ -78,6 +78,7 @@ class Pricing:
     steps: Floats | None = None
     base_chances: Floats | None = None
     floor_prices: Floats | None = None
+    visits: Floats | None = None
 
     @property
     def tells_groups_apart(self) -> bool:
@@ -103,27 +104,30 @@ class Pricing:
 
     def of_one(self, user: int, code: int) -> "Pricing":
         """Serves every position as this user, in this combination of groups."""
-        eases = None if self.eases is None else self._eases[[user]]
-        return self._of(self.codes[:0], np.array([code]), eases)
+        return self._of(self.codes[:0], np.array([code]), self._pulls[[user]], None)
 
     def fold_in(self, newcomers: Ratings, codes: Ints) -> "Pricing":
-        return replace(self, codes=codes, eases=None if self.eases is None else eases_of(newcomers))
+        eases = None if self.eases is None else eases_of(newcomers)
+        return replace(self, codes=codes, eases=eases, visits=None)
+
+    def visits_of(self, users: Ints) -> Floats | None:
+        """An unknown user has the mean."""
+        return None if self.visits is None else np.where(users < 0, 1.0, self.visits[users])
 
     def keep_users(self, kept: Mask) -> "Pricing":
         codes, used = renumbered(self.codes[kept])
-        return self._of(
-            codes, np.append(used, -1), None if self.eases is None else self.eases[kept]
-        )
+        by_user = (None if each is None else each[kept] for each in (self.eases, self.visits))
+        return self._of(codes, np.append(used, -1), next(by_user), next(by_user))
 
-    def _of(self, codes: Ints, used: Ints, eases: Floats | None) -> "Pricing":
+    def _of(self, codes: Ints, used: Ints, eases: Any, visits: Any) -> "Pricing":
         anchors, steps = (None if s is None else s[used] for s in (self.anchors, self.steps))
         by_group = self.strengths[used], codes, self.prices, eases, anchors, steps
-        return Pricing(*by_group, self.base_chances, self.floor_prices)
+        return Pricing(*by_group, self.base_chances, self.floor_prices, visits)
 
     def _priced(self, scores: Floats, owners: Ints | int, items: Ints) -> Floats:
-        eases = 1.0 if self.eases is None else self._eases[owners]
-        scores = scores + self.strengths[self._codes[owners]] * eases * self.prices[items]
-        return scores if self.floor_prices is None else scores + eases * self.floor_prices[items]
+        pulls = self._pulls[owners]
+        scores = scores + self.strengths[self._codes[owners]] * pulls * self.prices[items]
+        return scores if self.floor_prices is None else scores + pulls * self.floor_prices[items]
 
     @cached_property
     def _codes(self) -> Ints:
@@ -131,6 +135,10 @@ class Pricing:
         return np.concatenate((self.codes, [-1]))
 
     @cached_property
-    def _eases(self) -> Floats:
-        assert self.eases is not None
-        return np.append(self.eases, 1.0) if len(self.codes) else self.eases
+    def _pulls(self) -> Floats:
+        """Each user's ease × visits; the last is an unknown user's."""
+        pulls = np.ones(len(self._codes))
+        for factors in (self.eases, self.visits):
+            if factors is not None:
+                pulls[: len(factors)] *= factors
+        return pulls

@@ -24,11 +24,13 @@ def folded_in(
 ) -> ListScorer:
     """A scorer for the users of `history`, who had these positions in the model, or -1.
 
-    They keep the candidates that the model holds for them.
+    They keep their visits, and the candidates that the model holds for them.
     """
     scorer: Any = trained.scorer().fold_in(history, codes)
     offers = Offers.of(trained.ranker.offers.rows(positions))  # type: ignore[attr-defined]
-    return replace(scorer, ranker=replace(scorer.ranker, offers=offers))
+    visits = trained.adjustment.visits_of(positions)  # type: ignore[union-attr]
+    adjustment = replace(scorer.adjustment, visits=visits)
+    return replace(scorer, ranker=replace(scorer.ranker, offers=offers), adjustment=adjustment)
 
 
 def with_newer(

@@ -20,7 +20,12 @@ from equirec.groups.providers import ExposureTargets, form_targets
 from equirec.groups.visits import expected_visits
 from equirec.measures.lists import hits
 from equirec.mitigation.reranking.allocation import Allocation, ItemSets
-from equirec.mitigation.reranking.cross_fitting import Problem, cross_fit, keep_order
+from equirec.mitigation.reranking.cross_fitting import (
+    Problem,
+    cross_fit,
+    fitted_pricing,
+    keep_order,
+)
 from equirec.mitigation.reranking.offers import Offers
 from equirec.mitigation.reranking.options import RerankOptions
 from equirec.mitigation.reranking.pricing import eases_of
@@ -93,14 +98,11 @@ def rerank_candidates(data: Dataset, options: RerankOptions, progress: Progress)
         problem = Problem(ranker, base, sets, eases_of(history.pairs))
         outcome, whole = cross_fit(problem, judge, groupings, options)
         assert outcome.weights is not None
-        allocation, solution = (
-            (whole, outcome.policy.solve(whole, groupings.codes))
-            if whole
-            else problem.solve(outcome.weights, outcome.policy, groupings.codes)
-        )
+        chosen = outcome.weights, outcome.policy, groupings.codes
+        allocation, solution = problem.solve(*chosen, allocation=whole)
         ranker = replace(ranker, weights=outcome.weights)
     fallback = learn_popularity(history, None)
-    pricing = outcome.policy.pricing(allocation, groupings.codes, solution)
+    pricing = fitted_pricing(outcome.policy, allocation, groupings.codes, solution.prices)
     catalogue = replace(Catalogue.of(data), feedback=None)
     trained = TrainedRanker(catalogue, history, ranker, fallback, options.repeats, pricing)
     repeats = None if is_free.all() else _repeats(data, options.n, len(data.lists) - len(lists))
@@ -185,7 +187,7 @@ def run_on_interactions(
 
     weights = RANK_ALONE if outcome.weights is None else outcome.weights
     allocation, solution = problem.solve(weights, outcome.policy, groupings.codes)
-    pricing = outcome.policy.pricing(allocation, groupings.codes, solution)
+    pricing = fitted_pricing(outcome.policy, allocation, groupings.codes, solution.prices)
     catalogue = replace(Catalogue.of(replace(data, ratings=whole.pairs)), feedback=None)
     source: Any = problem.source
     ranker = replace(source, base=ranker, weights=weights)
