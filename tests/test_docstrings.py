@@ -66,6 +66,7 @@ def test_the_keywords_are_the_options_of_a_run():
     assert defaults.pop("title") is None
     assert (defaults.pop("recommender"), defaults.pop("group")) == (None, None)
     options = (*fields(RerankOptions), *fields(RunOptions))
+    expected = {f.name: f.default for f in options} | {"floors": None, "split": None}
     assert defaults == {
-        f.name: f.default for f in options if f.name not in ("recommender", "group")
+        name: expected[name] for name in expected.keys() - {"recommender", "group", "keep_order"}
     }

@@ -87,7 +87,7 @@ def uneven_tastes(*settings):
 
 
 @cache
-def anchored(job, **options):
+def stepped(job, **options):
     """The base lists what is popular."""
     options |= {"group": "team", "providers": "seller"}
     if job == "run":

@@ -8,18 +8,18 @@ import pytest
 
 import equirec
 from equirec import InputError
+from equirec.mitigation.reranking.cross_fitting import halves_of
 from equirec.mitigation.reranking.options import RerankOptions
-from equirec.mitigation.reranking.trial import halves_of
 from equirec.model.top_n.training import rerank_candidates
 from equirec.progress import silent
 from equirec.reading.lists import load_lists
 from tests.model.rerank_cases import (
     USERS,
-    anchored,
     dataset,
     figures,
     plain_shortfall,
     reranked,
+    stepped,
     tables,
     trained,
     uneven_tables,
@@ -59,13 +59,13 @@ def test_without_a_gap_to_level_no_attribute_changes_a_list(options):
 
 
 def test_spend_is_the_share_of_the_gain_that_is_used_up():
-    models = [reranked(spend=spend, providers="item", target="equal") for spend in (0, 10, 25)]
+    models = [reranked(spend=spend, providers="item", target="equal") for spend in (0, 4, 10)]
     (base, _), (best, _) = (figures(models[0], variant) for variant in ("base", "best"))
     found = [figures(model, "fair") for model in models]
     assert found[0] == figures(models[0], "best")
     assert found[0][1] > found[1][1] > found[2][1]
-    for (quality, _), share in zip(found[1:], (0.1, 0.25), strict=True):
-        assert (best - quality) / (best - base) == pytest.approx(share, abs=0.08)
+    for (quality, _), share in zip(found[1:], (0.04, 0.1), strict=True):
+        assert (best - quality) / (best - base) == pytest.approx(share, abs=0.03)
 
 
 def test_without_providers_only_enough_is_spent_to_hold_the_shortfall():
@@ -96,7 +96,7 @@ def test_the_feedback_of_the_judged_users_has_no_say_in_their_lists(group):
 
 def test_large_data_is_chosen_on_a_sample_and_judged_on_everyone(monkeypatch):
     whole = reranked()
-    monkeypatch.setattr("equirec.mitigation.reranking.trial.USERS_TO_CHOOSE_ON", 200)
+    monkeypatch.setattr("equirec.mitigation.reranking.cross_fitting.USERS_TO_CHOOSE_ON", 200)
     model = equirec.rerank(**TABLES, providers="seller")
     assert figures(model, "best") == figures(whole, "best")
     assert figures(model, "fair") == pytest.approx(figures(whole, "fair"), abs=0.015)
@@ -135,7 +135,6 @@ def test_a_base_that_the_blend_cannot_beat_keeps_its_order():
     oracle = offered.select("user", "item", score=pl.col("score") + pl.col("hit").fill_null(0))
     model = equirec.rerank(**TABLES | {"candidates": oracle}, providers="seller")
     assert figures(model, "fair")[0] >= figures(model, "base")[0] - 0.002
-    assert "little gain to spend" in " ".join(model.report.page().summary)
 
 
 @pytest.mark.parametrize("max_harm", [0, None, 10])
@@ -231,28 +230,27 @@ def test_an_option_of_the_other_kind_of_data_is_refused(options, is_ratings, mes
 
 
 @pytest.mark.parametrize("job", ["run", "rerank"])
-def test_anchors_close_a_gap_that_the_blend_would_widen(job):
-    fair, accurate = (anchored(job, objective=each).report for each in ("fairness", "accuracy"))
+def test_steps_close_a_gap_that_the_blend_would_widen(job):
+    fair, accurate = (stepped(job, objective=each).report for each in ("fairness", "accuracy"))
     assert gap(accurate, "fair") > gap(accurate, "base") + 15
     assert gap(fair, "fair") < gap(fair, "base") / 3
     changes = fair["held_out"]["fair"]["groupings"]["team"]["baseline"]["groups"]
     assert min(group["change"] for group in changes.values()) > 10
-    anchors = fair["reranking"]["anchors"]["team"]
-    assert anchors["b"] > anchors["a"] == 0
-    assert "anchors hold some nearer to the base's order" in " ".join(fair.page().summary)
-    assert "anchors" not in accurate["reranking"]
+    steps = fair["reranking"]["steps"]["team"]
+    assert steps["b"] < steps["a"] == 1
+    assert accurate["reranking"]["steps"]["team"] == {"a": 1, "b": 1}
 
 
 def test_a_group_that_the_blend_serves_worse_keeps_the_base():
-    model = equirec.FairRecommender(group="team", providers="seller").fit(uneven_tastes(3000))
-    assert model.report["reranking"]["anchors"]["team"]["a"] > 0
+    model = equirec.FairRecommender(group="team", providers="seller").fit(uneven_tastes(3000, 11))
+    assert model.report["reranking"]["steps"]["team"]["a"] == 0
     lists = (model.recommend(range(0, 3000, 3), fair=fair)["item"] for fair in (True, False))
     assert next(lists).equals(next(lists))
 
 
-def test_large_data_is_judged_with_its_anchors(monkeypatch):
-    monkeypatch.setattr("equirec.mitigation.reranking.trial.USERS_TO_CHOOSE_ON", 500)
-    report = anchored.__wrapped__("run").report
+def test_large_data_is_judged_with_its_steps(monkeypatch):
+    monkeypatch.setattr("equirec.mitigation.reranking.cross_fitting.USERS_TO_CHOOSE_ON", 500)
+    report = stepped.__wrapped__("run").report
     assert gap(report, "fair") < gap(report, "base") / 2 < gap(report, "best") / 3
 
 
@@ -260,7 +258,7 @@ def gap(report, variant):
     return report["held_out"][variant]["groupings"]["team"]["gap"]["percent"]
 
 
-def test_a_grouping_of_many_small_and_equal_groups_changes_no_anchor():
+def test_a_grouping_of_many_small_and_equal_groups_changes_no_step():
     plays, members = uneven_tables()
     members["users"]["city"] = np.random.default_rng(0).integers(40, size=600).astype(str)
     model = equirec.FairRecommender("popular", group=["city", "team"], providers="seller")
@@ -269,15 +267,16 @@ def test_a_grouping_of_many_small_and_equal_groups_changes_no_anchor():
     assert gap(report, "fair") < gap(report, "base") / 2
 
 
-def test_the_report_says_that_users_in_no_group_keep_their_gain():
-    plays, members = uneven_tables()
-    members["users"] = pl.DataFrame(members["users"])[30:]
+def test_users_in_no_group_are_treated_as_the_average_user():
+    plays, members = uneven_tables(3000)
+    members["users"] = pl.DataFrame(members["users"])[900:]
     model = equirec.FairRecommender("popular", group="team").fit(equirec.load(plays, **members))
-    assert "Users in no group (30) keep all of their gain" in " ".join(model.report.page().summary)
-    assert "no group (" not in " ".join(anchored("run").report.page().summary)
+    a, b, none = model.reranker.trained.adjustment.steps
+    assert b < none < a
+    assert model.report["reranking"]["ungrouped"] == 900
 
 
 def test_a_gap_that_clearly_widened_is_called_so():
-    report = anchored("run", objective="accuracy").report
+    report = stepped("run", objective="accuracy").report
     assert report.verdict == "not_reduced"
     assert report.page().verdict.startswith("The gap by team widened")

@@ -6,7 +6,7 @@ import pytest
 import equirec
 from equirec import FairRecommender, InputError, Reranker
 from equirec.model.saving import Saveable
-from tests.model.rerank_cases import anchored, dataset, reranked, tables, trained
+from tests.model.rerank_cases import dataset, reranked, stepped, tables, trained
 
 TABLES = tables()
 OFFERED = TABLES["candidates"].filter(user=7)
@@ -14,8 +14,8 @@ MODELS = {
     "rerank": lambda: reranked(group="team"),
     "no feedback": lambda: reranked("feedback", max_harm=10),
     "run": lambda: trained(group=("team", "coin"), spend=30),
-    "anchored run": lambda: anchored("run"),
-    "anchored rerank": lambda: anchored("rerank"),
+    "stepped run": lambda: stepped("run"),
+    "stepped rerank": lambda: stepped("rerank"),
 }
 
 
@@ -136,7 +136,7 @@ def test_a_newcomer_gets_the_strength_of_their_group():
         model.for_user("new", interactions=[1, 7], attributes=each).recommend(candidates=range(60))
         for each in ({"team": "a"}, {"team": "b"}, None)
     )
-    assert a == none != b
+    assert a != none != b != a
 
 
 def test_erasure_leaves_the_others_as_they_were(model):

@@ -105,10 +105,12 @@ def test_lists_follow_new_events_and_candidates_are_reranked(api, live):
         ([*offered, "sold out"], offered),
         ([{"item": item, "score": score} for item, score in scores.items()], scores),
     ):
-        reply = api.post(f"{MUSIC}/rerank", json={"user": "u2", "candidates": sent}, headers=reader)
-        ranked = [row["item"] for row in ok(reply)["data"]]
-        assert ranked == expected("u2", n=len(offered), candidates=given)
-        assert sorted(ranked) == sorted(offered)
+        for more in ({}, {"rescore": True}):
+            asked = {"user": "u2", "candidates": sent} | more
+            reply = api.post(f"{MUSIC}/rerank", json=asked, headers=reader)
+            ranked = [row["item"] for row in ok(reply)["data"]]
+            assert ranked == expected("u2", n=len(offered), candidates=given, keep_order=not more)
+            assert sorted(ranked) == sorted(offered)
 
 
 @on_sqlite
@@ -121,7 +123,7 @@ def test_a_history_that_is_too_long_for_the_event_loop_is_read_whole(api, live, 
     assert not {*had} & {*listed(api, "u1")}
 
 
-def test_anchored_scores_tell_a_read_key_no_group(api):
+def test_scores_tell_a_read_key_no_group(api):
     events, members = uneven_tables()
     for kind, table in {"events": events, **members}.items():
         ok(api.post(f"{MUSIC}/{kind}", content=csv_bytes(pl.DataFrame(table))))
@@ -137,7 +139,18 @@ def test_anchored_scores_tell_a_read_key_no_group(api):
     (items, of_a), (_, of_b) = (zip(*rows(user, **reader), strict=True) for user in "01")
     assert of_a == of_b
     assert list(items) == [item for item, _ in rows("0")]
-    assert rows("1")[0][1] > 2 * rows("0")[0][1]
+    assert rows("1")[0][1] != rows("0")[0][1]
+
+
+def test_a_run_takes_floors_and_several_columns_of_providers(api):
+    for kind, table in {"events": plays()["history"], "items": plays()["items"]}.items():
+        ok(api.post(f"{MUSIC}/{kind}", content=csv_bytes(table)))
+    decade = plays()["items"]["decade"][0]
+    options = {"providers": ["artist", "decade"], "floors": {f"decade={decade}": 40}}
+    report = ok(api.get(f"{MUSIC}/runs/{train(api, **options)['id']}/report"))
+    assert 0.4 <= report["floors"][f"decade={decade}"]["delivered"] < 0.41
+    assert [*report["reranking"]["delivered"]["columns"]] == ["artist", "decade"]
+    ok(api.post(f"{MUSIC}/runs", json={"floors": {"small": 5}}), 422)
 
 
 def test_a_run_without_providers_is_followed_live_by_item_as_in_its_report(api):

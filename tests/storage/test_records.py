@@ -8,7 +8,7 @@ import pytest
 from equirec import InputError
 from equirec.model.saving import Saveable, put_together, take_apart
 from equirec.storage.archive import unpack
-from tests.model.rerank_cases import anchored
+from tests.model.rerank_cases import stepped
 from tests.storage.support import assert_same
 
 
@@ -26,7 +26,7 @@ FILES = list(filter(can_erase, sorted((Path(__file__).parents[1] / "model").rglo
     "file", [*FILES, None], ids=lambda file: file and "/".join(file.parts[-2:])
 )
 def test_dropping_records_is_erasing_users(file):
-    model = Saveable.load(file) if file else Saveable.from_bytes(anchored("run").to_bytes())
+    model = Saveable.load(file) if file else Saveable.from_bytes(stepped("run").to_bytes())
     shared, records = take_apart(model)
     assert_same(put_together(shared, records, model.report), model)
 

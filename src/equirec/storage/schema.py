@@ -98,7 +98,10 @@ CONDITIONS: dict[str, Callable[[Any], Any]] = {
     "TrainedRanker": lambda t: (
         not hasattr(t.ranker, "offers") or _within(t.ranker.offers.items, 0, t.history.n_items)
     ),
-    "Pricing": lambda pricing: _within(pricing.codes, -1, len(pricing.strengths) - 1),
+    "Pricing": lambda p: (
+        _within(p.codes, -1, len(p.strengths) - 1)
+        and (p.steps is None if p.base_chances is None else len(p.base_chances))
+    ),
     "Calibration": lambda c: _within(c.codes, -1, len(c.steps)) and _weighs(c.blend, c.advisers),
 }
 """What must be true of an object whose types and shapes are right."""
@@ -117,7 +120,8 @@ def check_content(content: dict[str, Any]) -> None:
         _check(content[part], reduce(or_, kinds), sizes, part)
     if groups := content.get("groups"):
         count = getattr(groups, "count", None) or len(groups.names)
-        if len(getattr(content["trained"].adjustment, "steps", range(count))) != count:
+        steps = getattr(content["trained"].adjustment, "steps", range(count))
+        if content["kind"] != "Reranker" and len(steps) != count:
             raise ValueError("Calibration.steps does not fit the groups")
     if content["kind"] == "Reranker":
         ranker, pricing = content["trained"].ranker, content["trained"].adjustment

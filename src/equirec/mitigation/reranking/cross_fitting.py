@@ -180,9 +180,10 @@ def cross_fit(
     def chosen(at: int, users: Mask, best: Ints) -> Policy:
         among = judge.among(users)
         comparisons = [among.comparison(groups) for groups in among.groupings or [among.everyone]]
-        share = 1.0 if users is listed else 0.5
-        feedback = Feedback(comparisons, among.quality(base), among.quality(best), share)
-        return choose(allocations[at], paths[at], chances[at], feedback, groupings, options)
+        share = 1.0 if at == 2 else 0.5
+        measured = among.quality(base), among.quality(best), share, among.quality
+        feedback = Feedback(allocations[at], comparisons, *measured)
+        return choose(feedback, paths[at], chances[at], groupings, options)
 
     def on_half(at: int) -> tuple[Policy, Allocation, Solution]:
         users, allocation = (first, ~first)[at], allocations[at]
@@ -199,7 +200,7 @@ def cross_fit(
     halves = map_threads(on_half, range(2))
     fair = np.where(first[:, None], *(a.lists(s.entries) for _, a, s in halves[::-1]))
     best = np.where(first[:, None], *(a.lists(a.unpriced) for _, a, _ in halves[::-1]))
-    policy = chosen(2, listed, best)
+    policy = chosen(2, sample, best)
     variants = {"base": base, "fair": fair, "best": best}
     outcome = Outcome(weightings[2], policy, variants, trade_off, tuple(h[0] for h in halves))
     return outcome, allocations[2] if sample.all() else None

@@ -5,8 +5,9 @@ blend's order to the base's. So quality first buys exposure, and is only then wi
 the step falls with no prices, for a group that the base serves better than the blend.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -78,10 +79,12 @@ class Feedback:
     as boldly as all would, and so try the policy that is delivered.
     """
 
+    allocation: Allocation
     comparisons: Sequence[Comparison]
     base: Floats
     best: Floats
     share: float
+    quality: Callable[[Ints], Floats]
 
     def evidence(self, comparison: Comparison, values: Floats, sense: Sense = QUALITY) -> float:
         """1 − (c / Q)⁴ of the verdict's own test, or 0 where that finds no gap."""
@@ -103,6 +106,31 @@ class Feedback:
         quality = _shrunk(comparison, self.best, evidence)[0].clip(1e-12)
         return gains / quality, _STANDARD_ERRORS * np.sqrt(variances * self.share) / quality
 
+    def losses(self, solution: Solution, codes: Ints, count: int = 1) -> Floats:
+        """The share of its quality that each combination loses.
+
+        The chances predict that without sampling noise, but are held near to what is measured.
+        """
+        expected, best = self.unpriced
+        lost = expected - self.allocation.expected_hits(solution.entries)
+        predicted = np.bincount(codes, lost, count) / np.bincount(codes, expected, count).clip(
+            1e-12
+        )
+        drops = best - self.quality(self.allocation.lists(solution.entries))
+        known = ~np.isnan(drops)
+        total, measured, sizes = (
+            np.bincount(codes[known], v[known], count) for v in (best, drops, known)
+        )
+        slack = _STANDARD_ERRORS / 2 * np.sqrt(sizes * np.mean(drops[known] ** 2) * self.share)
+        low, high = (measured + np.array([-slack, slack])) / total.clip(1e-12)
+        return np.where(total > 0, predicted.clip(low, high), predicted)
+
+    @cached_property
+    def unpriced(self) -> tuple[Floats, Floats]:
+        """Each user's expected hits, and their measured quality."""
+        entries = self.allocation.unpriced
+        return self.allocation.expected_hits(entries), self.quality(self.allocation.lists(entries))
+
 
 def _shrunk(comparison: Comparison, values: Floats, evidence: float) -> Floats:
     """Each group's mean and its variance, pulled towards everyone's, which come last.
@@ -118,10 +146,9 @@ def _shrunk(comparison: Comparison, values: Floats, evidence: float) -> Floats:
 
 
 def choose(
-    allocation: Allocation,
+    feedback: Feedback,
     path: Sequence[Solution],
     base_chances: Floats,
-    feedback: Feedback,
     groupings: Groupings,
     options: RerankOptions,
 ) -> Policy:
@@ -130,20 +157,19 @@ def choose(
     Each group gives up what it has above the level, as far as its floor allows.
     """
     comparisons, harm = feedback.comparisons, (options.max_harm or 0) / 100
-    is_fair = options.objective == "fairness"
+    allocation, is_fair = feedback.allocation, options.objective == "fairness"
     evidence = [is_fair * feedback.evidence(each, feedback.best) for each in comparisons]
-    whole = allocation.expected_hits(allocation.unpriced)
-    lost = [whole.sum() - allocation.expected_hits(each.entries).sum() for each in path]
-    costs = np.maximum.accumulate(lost) / (whole.sum() or 1)
-    spent, rule = _spent(allocation, path, costs, feedback, options)
+    everyone = np.zeros(len(allocation.base), np.int32)
+    costs = np.maximum.accumulate([feedback.losses(each, everyone)[0] for each in path])
+    spent, rule = _spent(feedback, path, costs, options)
 
     # Only the groupings with evidence tell users apart. The groups of any other share one limit.
     levelled = tuple(map(bool, evidence))
     unequal = [each.groups for each in compress(comparisons, levelled)]
     rule = "levelled" if unequal else rule
-    parts = Groupings.of(unequal or [Groups("", ("",), np.full(len(whole), -1, np.int32))])
+    parts = Groupings.of(unequal or [Groups("", ("",), everyone - 1)])
     codes = parts.codes % (parts.count + 1)
-    stakes: Floats = np.bincount(codes, whole, parts.count + 1).astype(np.float64)
+    stakes: Floats = np.bincount(codes, feedback.unpriced[0], parts.count + 1).astype(np.float64)
     levels = [feedback.levels(*each) for each in zip(comparisons, evidence, strict=True)]
     level, limits = min(1 - spent, *(float(each.min()) for each in levels)), []
     for comparison, found, own in zip(comparisons, evidence, levels, strict=True):
@@ -165,8 +191,7 @@ def choose(
     solution, moves, signs = path[len(path) // 2], 2 * PATH[1] * (wanted > 0), np.zeros(len(wanted))
     for _ in range(_MOVES * bool(unequal)):
         solution = at(settings).solve(allocation, codes, start=solution, rounds=_ROUNDS_A_MOVE)
-        kept = np.bincount(codes, allocation.expected_hits(solution.entries), len(stakes))
-        last, signs = signs, np.sign(kept - (1 - wanted) * stakes)
+        last, signs = signs, np.sign(wanted - feedback.losses(solution, codes, len(wanted)))
         moves = np.where(signs * last < 0, moves / 2, moves)
         settings = (settings + signs * moves).clip(settings.clip(max=0), 2)
     settings = np.where(stakes > 0, settings, np.average(settings, weights=stakes + 1e-300))
@@ -187,28 +212,25 @@ class _Limits(NamedTuple):
 
 
 def _spent(
-    allocation: Allocation,
-    path: Sequence[Solution],
-    costs: Floats,
-    feedback: Feedback,
-    options: RerankOptions,
+    feedback: Feedback, path: Sequence[Solution], costs: Floats, options: RerankOptions
 ) -> tuple[float, Rule]:
     """The share of everyone's quality that is to buy exposure: at most what full prices cost."""
     floor = np.nansum(feedback.base) * (1 - (options.max_harm or 0) / 100)
     gain = 1 - floor / (np.nansum(feedback.best) or 1)
     usual = USUAL_SPEND * (options.providers is not None)
     spent = min(gain * (usual if options.spend is None else options.spend) / 100, costs[-1])
-    before = allocation.sets.shortfalls(allocation.base_exposure)
-    rises = np.array([(allocation.sets.shortfalls(each.shown) - before).max() for each in path])
+    shortfalls, base = feedback.allocation.sets.shortfalls, feedback.allocation.base_exposure
+    rises = np.array([(shortfalls(each.shown) - shortfalls(base)).max() for each in path])
     holding = np.interp(0, np.maximum.accumulate(-rises), costs) * (options.spend is None)
     is_held = options.spend is None and (holding > spent or not usual)
     return float(max(spent, holding)), "hold" if is_held else "spend"
 
 
-def _setting_for(losses: Floats | float, costs: Floats) -> Floats:
+def _setting_for(losses: Floats, costs: Floats) -> Floats:
     """The least common setting that costs so much."""
-    costs, firsts = np.unique(costs, return_index=True)
-    return np.asarray(np.interp(losses, costs, PATH[firsts]))
+    # A small cost grows as the square of the strength.
+    roots, firsts = np.unique(costs.clip(0) ** 0.25, return_index=True)
+    return np.asarray(np.interp(losses**0.25, roots, PATH[firsts]))
 
 
 def _raked(stakes: Floats, limits: Sequence[_Limits]) -> Floats:
