@@ -59,6 +59,7 @@ def test_a_project_of_plays_from_its_sample_to_live_fairness(server):
         _click(page, "Run again…")
         expect(page.get_by_label("Providers")).to_have_value("artist")
         page.get_by_label("Recommender").select_option("popular")
+        page.get_by_label("Floors").fill("artist=Dara Grove:80%")
         page.get_by_label("Hold it for review").check()
         second = _start(page)
         expect(page.locator("#status")).to_have_text("Held")

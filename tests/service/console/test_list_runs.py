@@ -1,0 +1,64 @@
+"""The form of a run on interactions, and what the pages say of its result."""
+
+import html
+import re
+
+import pytest
+
+from equirec.data.writing import csv_bytes
+from equirec.report import words
+from equirec.service.jobs.training import execute_run
+from tests.model.rerank_cases import tables
+from tests.service import support
+from tests.service.console.support import MUSIC, Visitor
+from tests.service.support import ok
+
+
+@pytest.fixture
+def admin(client):
+    ok(client.post("/v1/projects", json={"id": "music", "kind": "interactions"}), 201)
+    for kind, name in (("events", "history"), ("users", "users"), ("items", "items")):
+        ok(client.post(f"{support.MUSIC}/{kind}", content=csv_bytes(tables()[name])))
+    return Visitor(client.app)
+
+
+def finished(admin, client, **form):
+    reply = admin.submit(f"{MUSIC}/runs/new", recommender="popular", **form)
+    execute_run(client.app.state.service, run_id := reply.headers["location"].rpartition("/")[2])
+    run = support.read_run(client, run_id)
+    assert run["status"] == "succeeded", run["error"]
+    return run
+
+
+def text(admin, path, **query):
+    return html.unescape(ok(admin.get(f"{MUSIC}{path}", params=query or None)).text)
+
+
+def test_targets_go_from_the_form_to_every_page_and_back(admin, client):
+    form = {"providers": "seller; 80-20", "floors": "seller=s0:99%; new:1%", "visits": "none"}
+    run = finished(admin, client, group="team", split="", **form)
+    plain = finished(admin, client, providers="seller", keep_order="true", hold="true")
+    options, delivered = run["options"], run["report"]["reranking"]["delivered"]
+    assert options["providers"] == ["seller", "80-20"]
+    assert options["floors"] == {"seller=s0": 99, "new": 1}
+    assert (options["visits"], plain["options"]["providers"]) == ("none", "seller")
+    assert (options["keep_order"], plain["options"]["keep_order"]) == (False, True)
+
+    sizes = " → ".join(
+        words.share(each["shortfall"]) for each in (delivered["baseline"], delivered)
+    )
+    pages = [text(admin, path) for path in ("", f"/runs/{run['id']}")]
+    pages.append(text(admin, "/compare", run=[run["id"], plain["id"]]))
+    assert all(sizes in page and "Shortfall by 80-20" in page for page in pages)
+    assert all("The lists got worse for" in page for page in (*pages, text(admin, "/runs")))
+
+    again = admin.get(re.search(r'href="([^"]*)">Run again', pages[1])[1]).text
+    assert all(f'name="{name}" value="{value}"' in again for name, value in form.items())
+
+
+@pytest.mark.parametrize("floors", ["25%", "seller=s0:most", "seller=s0:120%", "new:nan"])
+def test_a_wrong_floor_is_refused_above_the_form(admin, floors):
+    reply = admin.submit(f"{MUSIC}/runs/new", floors=floors)
+    assert reply.status_code == 422
+    assert "floor" in re.search(r'role="alert">(.*?)</p>', reply.text, re.DOTALL)[1].lower()
+    assert f'value="{floors}"' in reply.text
