@@ -8,8 +8,9 @@ import pytest
 
 import equirec
 from equirec import InputError
+from equirec.data.sample import play_tables
 from equirec.mitigation.reranking.options import parse_floors
-from tests.model.rerank_cases import ITEMS, USERS, dataset, tables
+from tests.model.rerank_cases import ITEMS, USERS, dataset, tables, uneven_tables
 
 WORTH = 1 / (pl.col("rank") + 1).log(2) * pl.col("trips")
 
@@ -125,6 +126,17 @@ def test_a_kept_order_follows_the_callers_scores_and_is_judged_by_the_feedback()
     assert model.report["held_out"]["fair"]["all"]["ndcg"] == pytest.approx(audit["all"]["ndcg"])
 
 
+def test_a_kept_order_counts_its_loss_over_visits():
+    model = equirec.rerank(**shop(), providers="seller", keep_order=True, visits="trips")
+    lists = (model.recommend(fair=fair).drop("score") for fair in (True, False))
+    scored = (
+        each.join(shop()["candidates"], ["user", "item"]).join(shop()["users"], "user")
+        for each in lists
+    )
+    fair, base = ((each["score"] * each["trips"]).sum() for each in scored)
+    assert 0.98 <= fair / base < 0.99
+
+
 def test_a_model_that_rescores_can_keep_the_order_of_later_candidates():
     model, offered = equirec.rerank(**shop(), spend=0), shop()["candidates"].filter(user=3)[::-1]
     kept = model.for_user(3).recommend(60, candidates=offered["item"].to_list(), keep_order=True)
@@ -193,3 +205,61 @@ def test_floors_as_they_are_typed():
 def test_mistakes(options, message):
     with pytest.raises(InputError, match=message):
         equirec.rerank(**shop(), **options)
+
+
+def gaps(report, variant):
+    return {k: v["gap"]["percent"] for k, v in report["held_out"][variant]["groupings"].items()}
+
+
+def test_two_independent_gaps_are_both_closed():
+    plays, members = uneven_tables(3000)
+    is_late = np.arange(3000) % 2 == 0
+    # Half of each team also plays some songs at random.
+    strays = np.random.default_rng(0).integers(ITEMS, size=len(plays))
+    is_stray = is_late[plays["user"]] & (np.arange(len(plays)) % 4 == 0)
+    plays = plays.with_columns(item=np.where(is_stray, strays, plays["item"])).unique()
+    members["users"]["shift"] = np.where(is_late, "late", "early")
+    model = equirec.FairRecommender("popular", group=["team", "shift"], providers="seller")
+    report = model.fit(equirec.load(plays, **members)).report
+    assert all(gaps(report, "fair")[k] < 0.4 * gap for k, gap in gaps(report, "best").items())
+
+
+def test_the_luck_of_a_few_users_does_not_set_the_level():
+    given = tables(noise=0.65)
+    few = pl.when(pl.col("user") % 5 > 2, pl.col("user") < 100).then(
+        pl.format("c{}", pl.col("user") // 15)
+    )
+    users = given["users"].with_columns(team=few.otherwise("team"))
+    plain, split = (
+        equirec.rerank(**given | {"users": each}, group="team", target="equal").report
+        for each in (given["users"], users)
+    )
+    quality = [each["held_out"]["fair"]["all"]["ndcg"] for each in (plain, split)]
+    assert quality[1] > 0.98 * quality[0]
+
+
+def test_halves_try_the_policy_that_all_users_choose():
+    reports = [equirec.rerank(**tables(noise=0.85), group="team", seed=s).report for s in range(6)]
+    halves = [bool(half["levelled"]) for each in reports for half in each["reranking"]["halves"]]
+    assert all(each["reranking"]["levelled"] for each in reports)
+    assert sum(halves) >= 10
+
+
+def test_by_default_the_shortfall_of_a_base_that_is_kind_to_rare_items_is_held():
+    offered = equirec.rerank(**tables(), providers="item", spend=30).recommend(n=60)
+    model = equirec.rerank(
+        **tables() | {"candidates": offered["user", "item", "rank"]}, max_harm=20
+    )
+    held_out, saved = model.report["held_out"], model.report["reranking"]["delivered"]
+    assert held_out["best"]["providers"]["shortfall"] > saved["baseline"]["shortfall"] + 0.05
+    assert saved["shortfall"] == pytest.approx(saved["baseline"]["shortfall"], abs=0.015)
+
+
+def test_active_users_do_not_pay_for_all_of_the_exposure():
+    plays = play_tables()
+    offered = equirec.Popular().fit(plays["history"]).recommend(n=100)
+    options = {"group": "plan", "objective": "accuracy", "providers": "artist"}
+    held_out = equirec.rerank(offered, **plays, **options).report["held_out"]
+    fair, best = (held_out[v]["groupings"]["plan"]["groups"] for v in ("fair", "best"))
+    lost = {plan: best[plan]["ndcg"] - fair[plan]["ndcg"] for plan in fair}
+    assert lost["premium"] < 3.6 * lost["free"]

@@ -1,11 +1,14 @@
 """Exposure allocation: the prices under which top-n lists meet their exposure targets.
 
-A list is the top n by score + its user's strength × ease × visits × the item's price. With each
+A list is the top n by score + its user's strength × ease × √visits × the item's price. With each
 provider's price from 0 to 1, those lists maximise
 
-    Σ over users of DCG of the scores / (strength × ease)  −  Σ of providers' shortfalls
+    Σ over users of √visits × DCG of the scores / (strength × ease)  −  Σ of providers' shortfalls
 
 as far as whole places allow. The Lagrangian at any prices is an upper bound on that.
+
+The root lies between judging each user once, under which frequent visitors pay for nearly all
+exposure, and judging each visit, which buys a third less of it.
 
 A floor is an order, not a trade: its price has no such cap, and acts at one strength on everyone.
 """
@@ -107,7 +110,8 @@ class Allocation:
     """Every user's candidates, with float32 scores. Ties go to the earlier one.
 
     A user who has none is shown their row of `base`. `classes` has each candidate's class of
-    `sets`, and `base_places` its place in the base's order, where a step may need that.
+    `sets`, and `base_places` its place in the base's order, where a step may need that. Without
+    `eases` the scores are a caller's own, such as margins, and are earned anew at each visit.
     """
 
     candidates: RankedLists
@@ -115,7 +119,7 @@ class Allocation:
     base: Ints
     sets: ItemSets
     discounts: Floats
-    eases: Floats
+    eases: Floats | None
     base_places: Ints | None = None
 
     @classmethod
@@ -123,7 +127,7 @@ class Allocation:
         cls, candidates: RankedLists, base: Ints, sets: ItemSets, eases: Floats | None = None
     ) -> "Allocation":
         candidates = candidates.scored(np.asarray(candidates.scores, np.float32))
-        settings = slot_worths(base.shape[1]), np.ones(len(base)) if eases is None else eases
+        settings = slot_worths(base.shape[1]), eases
         return cls(candidates, sets.classes[candidates.items], base, sets, *settings)
 
     def solve(
@@ -196,7 +200,7 @@ class Allocation:
     def expected_hits(self, entries: Ints) -> Floats:
         """Each user's DCG by the scores, weighted by what they have at stake."""
         dcg = np.einsum("ur,r->u", self.gather(self._scores, entries), self.discounts)
-        return dcg / self.eases
+        return dcg * self.stakes
 
     def rescored(self, scores: Floats) -> "Allocation":
         return replace(self, candidates=self.candidates.scored(scores))
@@ -213,8 +217,13 @@ class Allocation:
     def unit(self) -> float:
         """The strength at which a price of 1 equals the median score in a list's last place."""
         rows = np.flatnonzero(lengths := np.count_nonzero(self.unpriced >= 0, axis=1))
-        last = self.gather(self._scores, self.unpriced)[rows, lengths[rows] - 1] / self.eases[rows]
+        last = self.gather(self._scores, self.unpriced)[rows, lengths[rows] - 1]
+        last = last if self.eases is None else last / self.eases[rows]
         return max(float(np.median(last)) if len(last) else 0, 1e-12)
+
+    @cached_property
+    def stakes(self) -> Floats:
+        return self._visits if self.eases is None else 1 / self.eases
 
     @cached_property
     def base_exposure(self) -> Floats:
@@ -253,7 +262,7 @@ class Allocation:
 
     @cached_property
     def _pulls(self) -> Floats:
-        return self.eases * self._visits
+        return np.ones(len(self.base)) if self.eases is None else self.eases * np.sqrt(self._visits)
 
     @cached_property
     def _total(self) -> float:

@@ -130,11 +130,11 @@ def fitted_pricing(policy: Policy, allocation: Allocation, codes: Ints, prices: 
         policy.strengths,
         codes,
         by_item,
-        eases=None if policy.base_chances is None else allocation.eases,
+        eases=allocation.eases,
         steps=policy.steps if policy.has_steps else None,
         base_chances=policy.base_chances,
         floor_prices=allocation.unit * of_floors if len(sets.floors) else None,
-        visits=sets.targets.visits,
+        visits=None if allocation.eases is None else sets.targets.visits,
     )
 
 

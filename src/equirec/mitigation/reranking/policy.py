@@ -268,7 +268,11 @@ def within_budget(
     """
 
     def totals(entries: Ints) -> Floats:
-        plain = [] if plain_scores is None else [allocation.gather(plain_scores, entries).sum()]
+        plain = (
+            []
+            if plain_scores is None
+            else [allocation.gather(plain_scores, entries).sum(axis=1) @ allocation.stakes]
+        )
         return np.array([allocation.expected_hits(entries).sum(), *plain])
 
     def tried(setting: float) -> tuple[Point, Solution]:

@@ -62,7 +62,7 @@ class HasBaseOrder(Protocol):
 
 @storable("Pricing")
 class Pricing:
-    """The stepped score + the user's ease × visits × (their strength × price + floors' price).
+    """The stepped score + the user's ease × √visits × (their strength × price + floors' price).
 
     Each combination of groups has a strength and a step, and the last are for users in no group.
     The last of each kind of price is for new items. `eases` is None where the scores are no
@@ -136,9 +136,9 @@ class Pricing:
 
     @cached_property
     def _pulls(self) -> Floats:
-        """Each user's ease × visits; the last is an unknown user's."""
+        """Each user's ease × √visits; the last is an unknown user's."""
         pulls = np.ones(len(self._codes))
-        for factors in (self.eases, self.visits):
+        for factors, power in ((self.eases, 1), (self.visits, 0.5)):
             if factors is not None:
-                pulls[: len(factors)] *= factors
+                pulls[: len(factors)] *= factors**power
         return pulls

@@ -89,13 +89,13 @@ def rerank_document(
 
 
 def _floor(evidence: Evidence, at: int) -> FloorFigures:
-    """Its cost is against the same policy without this floor."""
-    allocation, solution, sets = evidence.allocation, evidence.solution, evidence.allocation.sets
-    floor, visits, due = sets.targets.floors[at], sets.targets.visits, allocation.due.copy()
-    due[sets.floors[at]], without = 0, solution
-    if solution.prices[sets.floors[at]]:
-        without = evidence.outcome.policy.solve(allocation, evidence.groupings.codes, due=due)
-    kept, whole = (allocation.expected_hits(each.entries).sum() for each in (solution, without))
+    """Its cost is that of meeting it alone, with no other prices."""
+    allocation, sets = evidence.allocation, evidence.allocation.sets
+    floor, visits = sets.targets.floors[at], sets.targets.visits
+    alone = allocation.solve(
+        0.0, due=allocation.due * (np.arange(sets.starts[-1]) == sets.floors[at])
+    )
+    kept, whole = (allocation.expected_hits(e).sum() for e in (alone.entries, allocation.unpriced))
     return FloorFigures(
         asked=floor.share,
         base=share_of(allocation.base, floor.members, visits),
