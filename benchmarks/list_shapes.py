@@ -16,7 +16,7 @@ import polars as pl
 
 import equirec
 from benchmarks.support import duration, print_table, timed
-from equirec.model.top_n.recommenders import RANKERS
+from equirec.models.ranking.recommenders import RANKERS
 
 CANDIDATES = 50
 

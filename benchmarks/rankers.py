@@ -14,7 +14,7 @@ import equirec
 from benchmarks import clicks
 from benchmarks.support import duration, peak_megabytes, print_table, timed
 from equirec.data.synthetic import synthetic
-from equirec.model.top_n.recommenders import RANKERS
+from equirec.models.ranking.recommenders import RANKERS
 
 NAMES = list(reversed(RANKERS))
 

@@ -24,8 +24,8 @@ from benchmarks.peers.provider_shares import LENGTH, figures
 from benchmarks.support import data_folder, duration, print_table, time_command
 from equirec.data.ranked import RankedLists
 from equirec.data.synthetic import synthetic
+from equirec.fairness.lists.allocation import Allocation, ItemSets
 from equirec.groups.providers import ExposureTargets, Providers
-from equirec.mitigation.reranking.allocation import Allocation, ItemSets
 
 SHARES = (0.1, 0.25)
 

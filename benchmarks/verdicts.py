@@ -15,8 +15,7 @@ from equirec.evaluation.ratings.errors import Errors
 from equirec.groups.forming import Groups
 from equirec.measures.losses import member_weights
 from equirec.measures.sense import LOSS, Sense
-from equirec.predictors.predictor import Training
-from equirec.predictors.rater import learn_rater
+from equirec.models.ratings.predictor import Training, learn_rater
 
 SHAPES = {
     "2 halves": [3020] * 2,

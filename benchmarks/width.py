@@ -12,7 +12,7 @@ import polars as pl
 import equirec
 from benchmarks.support import data_folder, duration, in_turns, print_table, time_command, timed
 from equirec.data.synthetic import synthetic
-from equirec.recommenders import RECOMMENDERS
+from equirec.models.ratings import RECOMMENDERS
 
 SHAPES = {
     "tiny": (2_000, 100, 60),

@@ -193,6 +193,6 @@ def test_a_recommender_that_cannot_do_the_job_is_refused(clean, door, monkeypatc
         with pytest.raises(equirec.InputError, match=r"--items|`items`"):
             through(door)
     save(clean)
-    monkeypatch.setattr("equirec.recommenders.book.neighbour_cost.MAX_STEPS", 100)
+    monkeypatch.setattr("equirec.models.ratings.book.neighbours.MAX_STEPS", 100)
     with pytest.raises(equirec.InputError, match=r"would take about \d+ minutes"):
         through(door)

@@ -8,7 +8,7 @@ from dataclasses import MISSING, fields
 import pytest
 
 import equirec
-from equirec.mitigation.reranking.options import RerankOptions
+from equirec.fairness.lists.options import RerankOptions
 from equirec.options import RunOptions
 
 # These are made by the library, so their constructors are not for users.

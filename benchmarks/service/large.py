@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 import equirec
-from equirec.model.saving import Saveable
+from equirec.api.saving import Saveable
 from equirec.service.data.uploads import upload
 from equirec.service.store import projects, runs
 from equirec.service.store.results.models import split_model, write_model

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from equirec import InputError, assign
-from equirec.assignment import level
+from equirec.fairness.ratings.assignment import level
 from tests.assignment.brute_force import best_choice, every_choice, measure, small_problems
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from equirec.assignment.targets import level_targets
+from equirec.fairness.ratings.assignment.search import level_targets
 
 
 @st.composite

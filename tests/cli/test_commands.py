@@ -11,9 +11,9 @@ from click.testing import CliRunner
 from polars.testing import assert_frame_equal
 
 import equirec
+from equirec.api import blocks
 from equirec.cli import COMMANDS, main
 from equirec.data import writing
-from equirec.model import blocks
 from tests.examples import tables
 
 RUN = "run ratings.csv --users users.csv --items items.csv --group team --out result"

@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 
 from equirec import FairRecommender, InputError
 from equirec.compute import workers
-from equirec.model.top_n.recommenders import RANKERS
+from equirec.models.ranking.recommenders import RANKERS
 from tests.examples import dataset
 from tests.model import rerank_cases
 

@@ -10,8 +10,8 @@ from scipy.optimize import linprog
 
 from equirec.compute.ranking.priced import mark_contenders
 from equirec.data.ranked import RankedLists
+from equirec.fairness.lists.allocation import Allocation, ItemSets
 from equirec.groups.providers import ExposureTargets, Floor, Providers
-from equirec.mitigation.reranking.allocation import Allocation, ItemSets
 
 ITEMS = 600
 
@@ -28,7 +28,7 @@ def problem(seed, users=30, width=12, providers=(5,), n=3, ragged=False, visits=
     floors = [Floor("", np.arange(ITEMS + 1) % every == 0, share) for every, share in floors]
     weights = random.choice([0.5, 1.0, 1.5], users) if visits else None
     sets = ItemSets.of(ExposureTargets(tuple(columns), tuple(floors), weights))
-    return Allocation.of(lists, lists.top(n), sets)
+    return Allocation.of(lists, lists.top(n), sets, np.ones(users))
 
 
 def visits_of(case):
@@ -41,7 +41,7 @@ def plain_lists(case, strengths, prices):
     columns = zip(case.sets.targets.columns, case.sets.starts, strict=False)
     by_item = sum(prices[at : at + len(c.targets) + 1][c.codes] for c, at in columns)
     for row, (first, last) in enumerate(pairwise(offered.starts)):
-        pull = strengths[row] * visits_of(case)[row]
+        pull = strengths[row] * visits_of(case)[row] ** 0.5
         keys = offered.scores[first:last] + pull * by_item[offered.items[first:last]]
         best = np.argsort(-keys, kind="stable")[: lists.shape[1]]
         lists[row, : len(best)] = best
@@ -53,7 +53,8 @@ def objective(case, strengths, lists):
         case.candidates.starts[:-1, None] + lists,
         np.outer(visits_of(case), case.discounts),
     )
-    value = (case.discounts * case.candidates.scores[entries] / strengths[:, None]).sum()
+    weights = visits_of(case) ** 0.5 / strengths
+    value = (case.discounts * case.candidates.scores[entries] * weights[:, None]).sum()
     for column in case.sets.targets.columns:
         owners = column.codes[case.candidates.items[entries]].ravel()
         shown = np.bincount(owners, worths.ravel(), len(column.targets))
@@ -69,7 +70,9 @@ def linear_optimum(case, strengths):
         visits_of(case).sum() * case.discounts.sum(),
         np.hstack([c.targets for c in columns]),
     )
-    gains = np.outer(offered.scores / strengths[rows], case.discounts).ravel()
+    gains = np.outer(
+        offered.scores * (visits_of(case) ** 0.5 / strengths)[rows], case.discounts
+    ).ravel()
     filled = np.kron(rows == np.arange(len(strengths))[:, None], np.eye(n))
     once = np.kron(np.eye(len(offered)), np.ones(n))
     owns = np.vstack(

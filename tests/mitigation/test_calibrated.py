@@ -6,15 +6,13 @@ from hypothesis import strategies as st
 from equirec.data.dataset import Scale
 from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.verdict import give_verdict
+from equirec.fairness.ratings.best import Predictions, fit_best
+from equirec.fairness.ratings.calibrated import take_steps
+from equirec.fairness.ratings.extrapolation import with_other_folds
+from equirec.fairness.ratings.method import Fitted, Sample
+from equirec.fairness.ratings.steps import Curves, choose_steps, evidence_of
 from equirec.groups.forming import Groups
 from equirec.measures.losses import mean_by, user_losses
-from equirec.mitigation.auxiliary import Predictions
-from equirec.mitigation.best import fit_best
-from equirec.mitigation.calibrated import take_steps
-from equirec.mitigation.control_variate import with_other_folds
-from equirec.mitigation.curves import Curves
-from equirec.mitigation.method import Fitted, Sample
-from equirec.mitigation.steps import choose_steps, evidence_of
 from equirec.options import Tolerance
 from tests.examples import random_ratings
 

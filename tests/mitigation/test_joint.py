@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
+from equirec.fairness.ratings.joint import JointProblem
+from equirec.fairness.ratings.steps import Curves, evidence_of, user_steps
 from equirec.groups.combinations import Groupings
 from equirec.groups.forming import Groups
-from equirec.mitigation.curves import Curves, user_steps
-from equirec.mitigation.joint import JointProblem
-from equirec.mitigation.steps import evidence_of
 from equirec.options import Tolerance
 
 USERS = 6_000

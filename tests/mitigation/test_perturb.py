@@ -7,9 +7,9 @@ from scipy import stats
 from equirec.data.dataset import Scale
 from equirec.data.ratings import Ratings
 from equirec.errors import TooLargeError
+from equirec.fairness.ratings.perturb import Candidates, choose_perturbation, require_table_fits
 from equirec.groups.forming import Groups
 from equirec.measures.losses import user_losses
-from equirec.mitigation.perturb import Candidates, choose_perturbation, require_table_fits
 from equirec.options import RunOptions
 
 SCALE = Scale(1.0, 5.0)

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 import equirec
 from equirec import FairRecommender, InputError
 from equirec.data.splits import held_out_mask
-from equirec.recommenders import RECOMMENDERS
+from equirec.models.ratings import RECOMMENDERS
 from tests.examples import ItemMeans, all_pairs, dataset, tables
 
 DATA = dataset()

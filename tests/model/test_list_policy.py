@@ -9,7 +9,7 @@ import pytest
 import equirec
 from equirec import InputError
 from equirec.data.sample import play_tables
-from equirec.mitigation.reranking.options import parse_floors
+from equirec.fairness.lists.options import parse_floors
 from tests.model.rerank_cases import ITEMS, USERS, dataset, tables, uneven_tables
 
 WORTH = 1 / (pl.col("rank") + 1).log(2) * pl.col("trips")
@@ -92,9 +92,7 @@ def test_exposure_is_priced_and_reported_over_visits():
     options = {"providers": "size", "target": "equal", "spend": 100}
     once, counted = (equirec.rerank(**shop(), **options, visits=v) for v in ("none", "trips"))
     small = shown(counted.recommend(), "size", over_trips=True)["Small"]
-    assert counted.report["reranking"]["delivered"]["shortfall"] == pytest.approx(
-        max(0, 0.5 - small)
-    )
+    assert counted.report["reranking"]["delivered"]["shortfall"] == pytest.approx(abs(0.5 - small))
     on_paper = shown(once.recommend(), "size", over_trips=True)["Small"]
     assert abs(small - 0.5) < 0.002 < abs(on_paper - 0.5)
 

@@ -5,8 +5,7 @@ import pytest
 
 import equirec
 from equirec.data.splits import held_out_mask
-from equirec.predictors.predictor import Training
-from equirec.predictors.rater import learn_rater
+from equirec.models.ratings.predictor import Training, learn_rater
 
 
 @pytest.fixture(scope="module")

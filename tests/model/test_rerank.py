@@ -8,9 +8,9 @@ import pytest
 
 import equirec
 from equirec import InputError
-from equirec.mitigation.reranking.cross_fitting import halves_of
-from equirec.mitigation.reranking.options import RerankOptions
-from equirec.model.top_n.training import rerank_candidates
+from equirec.fairness.lists.cross_fitting import halves_of
+from equirec.fairness.lists.options import RerankOptions
+from equirec.fairness.lists.training import rerank_candidates
 from equirec.progress import silent
 from equirec.reading.lists import load_lists
 from tests.model.rerank_cases import (
@@ -96,7 +96,7 @@ def test_the_feedback_of_the_judged_users_has_no_say_in_their_lists(group):
 
 def test_large_data_is_chosen_on_a_sample_and_judged_on_everyone(monkeypatch):
     whole = reranked()
-    monkeypatch.setattr("equirec.mitigation.reranking.cross_fitting.USERS_TO_CHOOSE_ON", 200)
+    monkeypatch.setattr("equirec.fairness.lists.cross_fitting.USERS_TO_CHOOSE_ON", 200)
     model = equirec.rerank(**TABLES, providers="seller")
     assert figures(model, "best") == figures(whole, "best")
     assert figures(model, "fair") == pytest.approx(figures(whole, "fair"), abs=0.015)
@@ -249,7 +249,7 @@ def test_a_group_that_the_blend_serves_worse_keeps_the_base():
 
 
 def test_large_data_is_judged_with_its_steps(monkeypatch):
-    monkeypatch.setattr("equirec.mitigation.reranking.cross_fitting.USERS_TO_CHOOSE_ON", 500)
+    monkeypatch.setattr("equirec.fairness.lists.cross_fitting.USERS_TO_CHOOSE_ON", 500)
     report = stepped.__wrapped__("run").report
     assert gap(report, "fair") < gap(report, "base") / 2 < gap(report, "best") / 3
 

@@ -5,7 +5,7 @@ import pytest
 
 import equirec
 from equirec import FairRecommender, InputError, Reranker
-from equirec.model.saving import Saveable
+from equirec.api.saving import Saveable
 from tests.model.rerank_cases import dataset, reranked, stepped, tables, trained
 
 TABLES = tables()

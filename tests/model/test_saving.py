@@ -9,7 +9,7 @@ import pytest
 
 import equirec
 from equirec import FairRecommender, InputError
-from equirec.model.saving import Saveable
+from equirec.api.saving import Saveable
 from tests.examples import ItemMeans, dataset
 
 STORED = Path(__file__).parent / "stored"

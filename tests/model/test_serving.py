@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 
 import equirec
 from equirec import FairRecommender
-from equirec.recommenders import RECOMMENDERS
+from equirec.models.ratings import RECOMMENDERS
 from tests.examples import all_pairs, dataset, tables
 
 DATA = dataset()

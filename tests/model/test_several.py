@@ -9,9 +9,9 @@ from click.testing import CliRunner
 
 import equirec
 from equirec import FairRecommender, InputError
+from equirec.api.ratings.list_trial import _most_rated
 from equirec.cli import main
 from equirec.data.sample import sample_tables
-from equirec.model.ratings.list_trial import _most_rated
 from tests.examples import ItemMeans, dataset, random_ratings, tables
 
 SPECS = ["gender", "plan"]

@@ -9,14 +9,14 @@ import equirec
 from equirec.compute.ranking.signals import ALS, LOG_USERS, OWN, POPULARITY
 from equirec.data.ranked import RankedLists
 from equirec.data.splits import split_interactions
-from equirec.mitigation.reranking.outside import outside_signals, scaled_scores
-from equirec.model.top_n.recommenders import RANKERS, Blend, ImplicitALS
-from equirec.rankers import mixing
-from equirec.rankers.candidates import RIDGE, USUAL_WEIGHTS, fit_weights
-from equirec.rankers.ordering import rows_of
-from equirec.rankers.parts import learn_parts
-from equirec.rankers.ranker import Allowed
-from equirec.rankers.recency import emphasis
+from equirec.models.ranking import mixing
+from equirec.models.ranking.candidates import RIDGE, USUAL_WEIGHTS, fit_weights
+from equirec.models.ranking.parts import learn_parts
+from equirec.models.ranking.ranker import Allowed
+from equirec.models.ranking.recency import emphasis
+from equirec.models.ranking.recommenders import RANKERS, Blend, ImplicitALS
+from equirec.models.ranking.sources import outside_signals, scaled_scores
+from equirec.pipeline.ordering import rows_of
 from tests.rankers.support import dense, everyone, random_history, rows
 from tests.rankers.test_models import unpacked
 

@@ -8,8 +8,8 @@ from polars.testing import assert_frame_equal
 import equirec
 from equirec import InputError
 from equirec.compute import parallel
-from equirec.model.top_n.recommenders import RANKERS
-from equirec.serving import tasks
+from equirec.models.ranking.recommenders import RANKERS
+from equirec.pipeline import tasks
 from tests.rankers.support import click_table, item_table, random_history
 
 CLICKS, ITEMS = click_table(random_history()), item_table(90)

@@ -4,7 +4,7 @@ import pytest
 
 import equirec
 from equirec import InputError
-from equirec.model.top_n.recommenders import RANKERS
+from equirec.models.ranking.recommenders import RANKERS
 from tests.rankers.support import click_table, item_table, random_history
 from tests.storage.test_schema import mutants
 

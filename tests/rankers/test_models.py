@@ -10,14 +10,14 @@ from equirec.compute.ranking.shortlist import Barred
 from equirec.compute.ranking.sparse import largest_products
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
-from equirec.rankers import neighbours
-from equirec.rankers.als import learn_affinities
-from equirec.rankers.neighbours import Damping, NeighbourRanker, learn_similarities
-from equirec.rankers.ordering import best_first
-from equirec.rankers.popular import learn_popularity
-from equirec.rankers.ranker import Allowed
-from equirec.rankers.recency import DAY, Clock, emphasis
-from equirec.rankers.spectrum import learn_spectrum
+from equirec.models.ranking import neighbours
+from equirec.models.ranking.als import learn_affinities
+from equirec.models.ranking.neighbours import Damping, NeighbourRanker, learn_similarities
+from equirec.models.ranking.parts import learn_spectrum
+from equirec.models.ranking.popular import learn_popularity
+from equirec.models.ranking.ranker import Allowed
+from equirec.models.ranking.recency import DAY, Clock, emphasis
+from equirec.pipeline.ordering import best_first
 from tests.rankers.support import dense, everyone, random_history, rows
 
 HISTORY = random_history()

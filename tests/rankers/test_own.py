@@ -5,9 +5,9 @@ import polars as pl
 import pytest
 
 from equirec import InputError
-from equirec.rankers.popular import learn_popularity
-from equirec.rankers.ranker import Allowed
-from equirec.recommenders.own_ranker import OwnRanker
+from equirec.models.ranking.own import OwnRanker
+from equirec.models.ranking.popular import learn_popularity
+from equirec.models.ranking.ranker import Allowed
 from tests.rankers.support import everyone, random_history
 
 HISTORY = random_history()

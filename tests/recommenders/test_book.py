@@ -11,13 +11,11 @@ from hypothesis import strategies as st
 from equirec.data.dataset import Scale, Tags
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, TooLargeError
-from equirec.predictors.predictor import Training
-from equirec.recommenders.book.cascade import Cascade
-from equirec.recommenders.book.collaborative import Collaborative
-from equirec.recommenders.book.content import Content
-from equirec.recommenders.book.mixed import Mixed
-from equirec.recommenders.book.shared import round_as_published
-from equirec.recommenders.book.weighted import Weighted
+from equirec.models.ratings.book.content import Content
+from equirec.models.ratings.book.hybrids import Mixed, Weighted
+from equirec.models.ratings.book.neighbours import Cascade, Collaborative
+from equirec.models.ratings.book.shared import round_as_published
+from equirec.models.ratings.predictor import Training
 
 NAN = np.nan
 each_of_five = pytest.mark.parametrize("kind", [Collaborative, Content, Weighted, Mixed, Cascade])

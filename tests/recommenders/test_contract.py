@@ -7,8 +7,8 @@ from polars.testing import assert_frame_equal
 
 import equirec
 from equirec.data.ratings import Ratings
-from equirec.predictors.predictor import Training
-from equirec.recommenders import RECOMMENDERS, create
+from equirec.models.ratings import RECOMMENDERS, create
+from equirec.models.ratings.predictor import Training
 from tests.examples import all_pairs, dataset, tables
 
 DATA = dataset()

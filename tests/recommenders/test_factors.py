@@ -16,10 +16,9 @@ from equirec.compute.algebra.products import (
 )
 from equirec.compute.algebra.regression import Prior, design_of, regress_rows, squared_errors
 from equirec.data.dataset import Scale
-from equirec.predictors.biases import learn_biases
-from equirec.predictors.factors.model import Problem
-from equirec.predictors.factors.side import find_patterns
-from equirec.rankers.als import learn_affinities
+from equirec.models.ranking.als import learn_affinities
+from equirec.models.ratings.factors import Problem, find_patterns
+from equirec.models.ratings.predictor import learn_biases
 from tests.examples import random_ratings
 
 seeds = st.integers(0, 10_000)

@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 
 from equirec.evaluation.ratings.lists import ListTrial
+from equirec.fairness.ratings.method import Alternative, Sample
 from equirec.groups.combinations import Groupings
 from equirec.groups.forming import form_groups
-from equirec.mitigation.method import Alternative, Sample
-from equirec.model.ratings.run_report import run_document
 from equirec.options import RunOptions
 from equirec.reading.loading import load
+from equirec.report.ratings.run_document import run_document
 from equirec.report.result import Report
 
 ITEMS = 20

@@ -10,13 +10,13 @@ import polars as pl
 import pytest
 
 import equirec
-from equirec.mitigation.auxiliary import Predictions
-from equirec.mitigation.calibrated import Calibrated
-from equirec.mitigation.method import Sample
-from equirec.model.ratings.repair import repairable_groupings
-from equirec.model.ratings.run_report import run_document
+from equirec.api.ratings.repair import repairable_groupings
+from equirec.fairness.ratings.best import Predictions
+from equirec.fairness.ratings.calibrated import Calibrated
+from equirec.fairness.ratings.method import Sample
 from equirec.options import RunOptions
 from equirec.report.documents import by_grouping
+from equirec.report.ratings.run_document import run_document
 from equirec.report.result import Report
 from equirec.report.words import percent
 from equirec.storage.archive import unpack

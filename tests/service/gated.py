@@ -6,8 +6,8 @@ A test can then act during a run, however fast training is and however busy the 
 import time
 from pathlib import Path
 
+from equirec.api.fair import FairRecommender
 from equirec.cli import main
-from equirec.model.fair import FairRecommender
 
 fit = FairRecommender.fit
 

@@ -19,9 +19,9 @@ import pytest
 import sqlalchemy as sa
 from fastapi.testclient import TestClient
 
+from equirec.api.fair import FairRecommender
 from equirec.data.sample import sample_tables
 from equirec.data.writing import csv_bytes
-from equirec.model.fair import FairRecommender
 from equirec.service.core import Service
 from equirec.service.jobs.training import execute_run
 from equirec.service.settings import Settings

@@ -8,8 +8,8 @@ from pathlib import Path
 import polars as pl
 import sqlalchemy as sa
 
+from equirec.api.saving import Saveable
 from equirec.data.ids import comparable
-from equirec.model.saving import Saveable
 from equirec.service.app import create_app
 from equirec.service.core import MIGRATIONS
 from equirec.service.data.erasure import delete_users

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from equirec.recommenders import RECOMMENDERS
+from equirec.models.ratings import RECOMMENDERS
 from equirec.service.app import create_app
 from equirec.service.jobs.training import execute_run
 from equirec.service.settings import MAX_ATTEMPTS, MAX_UNFINISHED_RUNS

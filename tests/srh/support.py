@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import sqlalchemy as sa
 
 from equirec.service.app import create_app
-from equirec.srh import install, tables
-from equirec.srh.settings import Settings
+from equirec.service.srh import install, tables
+from equirec.service.srh.settings import Settings
 from tests.service.support import ADMIN_KEY, bearer, ok, open_client, open_service
 
 PASSWORD = "correct horse"

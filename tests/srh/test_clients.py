@@ -2,7 +2,7 @@
 
 import jwt
 
-from equirec.srh.routes import ROUTES
+from equirec.service.srh.routes import ROUTES
 from tests.service.support import ok
 from tests.srh.support import (
     ANONYMOUS,

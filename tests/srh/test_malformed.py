@@ -3,7 +3,7 @@
 import json
 import re
 
-from equirec.srh.routes import MONITORING, ROUTES
+from equirec.service.srh.routes import MONITORING, ROUTES
 from tests.srh.support import item, listed, person, project, shape
 
 # Valid for every route at once, since each ignores the fields of the others.

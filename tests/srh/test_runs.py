@@ -5,8 +5,8 @@ from decimal import ROUND_HALF_UP, Decimal
 import pytest
 
 from equirec import load
-from equirec.recommenders import create
-from equirec.srh.runs import grid, recommending
+from equirec.models.ratings import create
+from equirec.service.srh.runs import grid, recommending
 from tests.service.support import PATIENCE
 from tests.srh.support import SCORES, TAGS_OF_ITEMS, V1, item, listed, project, records, weights
 

@@ -5,8 +5,8 @@ from alembic.migration import MigrationContext
 
 from equirec.data.writing import csv_bytes
 from equirec.service.app import create_app
+from equirec.service.srh import tables
 from equirec.service.store.results.models import read_model
-from equirec.srh import tables
 from tests.service.support import ok, open_client, small_sample, train
 from tests.srh.support import PASSWORD, V1, Srh, item, listed, person, project, weights
 

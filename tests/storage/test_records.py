@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from equirec import InputError
-from equirec.model.saving import Saveable, put_together, take_apart
+from equirec.api.saving import Saveable, put_together, take_apart
 from equirec.storage.archive import unpack
 from tests.model.rerank_cases import stepped
 from tests.storage.support import assert_same

@@ -21,7 +21,7 @@ import pytest
 
 import equirec
 from equirec import InputError
-from equirec.model.saving import Saveable
+from equirec.api.saving import Saveable
 from equirec.storable import STORABLE, storable
 from equirec.storage.schema import CONDITIONS, SHAPES
 from tests.examples import ItemMeans

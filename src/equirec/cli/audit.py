@@ -70,8 +70,8 @@ def audit(
     PREDICTIONS has the columns user, item, rating and prediction, for ratings that the model
     never saw.
     """
-    from equirec.model.audit import audit as run_audit
-    from equirec.model.audit_output import require_audit_folder
+    from equirec.api.audit import audit as run_audit
+    from equirec.report.audit_output import require_audit_folder
 
     if out:
         require_audit_folder(out, "audit")

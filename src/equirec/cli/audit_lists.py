@@ -85,8 +85,8 @@ def audit_lists(
     LISTS has the columns user, item, and rank or score; or user and a cell with the items in
     order. For predicted ratings, use audit.
     """
-    from equirec.model.audit_lists import audit_lists as run_audit
-    from equirec.model.audit_output import require_audit_folder
+    from equirec.api.audit_lists import audit_lists as run_audit
+    from equirec.report.audit_output import require_audit_folder
 
     if "scale" in reading:
         raise InputError("Lists have no ", Option("scale"), ". For predicted ratings, use audit.")

@@ -29,10 +29,10 @@ def demo(out: Path, as_json: bool) -> None:
     require_writable(out / LISTS)
     with progress_bar() as progress:
         progress("Making synthetic data", 0.0)
+        from equirec.api.fair import FairRecommender
+        from equirec.api.rerank import rerank
         from equirec.cli.shared.examples import example_files
         from equirec.data.sample import sample
-        from equirec.model.fair import FairRecommender
-        from equirec.model.rerank import rerank
 
         data, examples = sample(), example_files()
         for name, content in examples.items():

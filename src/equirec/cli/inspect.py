@@ -31,7 +31,7 @@ def inspect(
     the files, and the groupings on offer. What a FILE is for is told from its columns and its
     name; an option such as --users says so outright.
     """
-    from equirec.model.inspect import inspect as inspect_tables
+    from equirec.api.inspect import inspect as inspect_tables
 
     found = inspect_tables(*files, implicit=implicit or None, **tables, **reading)
     print_result(found, as_json)

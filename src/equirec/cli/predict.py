@@ -27,7 +27,7 @@ def predict(
     DIR comes from `run` or `adjust`. After `adjust`, PAIRS also needs the outside model's
     prediction.
     """
-    from equirec.model.blocks import BLOCK_ROWS
+    from equirec.api.blocks import BLOCK_ROWS
 
     with prints_aside():
         model = open_result(folder, recommender, out, pairs)

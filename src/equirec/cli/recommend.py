@@ -56,8 +56,8 @@ def recommend(
     model's predictions; after `rerank`, its ranks or scores. A model of interactions gives a
     score in place of the prediction.
     """
+    from equirec.api.blocks import lists_in_blocks
     from equirec.data.ids import as_text
-    from equirec.model.blocks import lists_in_blocks
     from equirec.reading.lists import load_lists
     from equirec.reading.loading import load
 

@@ -87,7 +87,7 @@ def rerank(
             raise InputError(f"{file} would be overwritten. Choose another ", Option("out"), ".")
     with progress_bar() as progress:
         progress("Reading", 0.0)
-        from equirec.model.rerank import rerank as rerank_candidates
+        from equirec.api.rerank import rerank as rerank_candidates
 
         model = rerank_candidates(candidates, progress=progress, **options, **reading)
         save_with_lists(model, out, progress)

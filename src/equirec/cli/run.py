@@ -18,8 +18,8 @@ from equirec.cli.shared.output import json_option, progress_bar
 from equirec.cli.shared.reading import reading_options
 from equirec.cli.shared.results import save_with_lists, show_result
 from equirec.errors import InputError, Option
+from equirec.models.ratings import RECOMMENDERS
 from equirec.options import Method, RunOptions, Solver
-from equirec.recommenders import RECOMMENDERS
 
 
 @click.command(
@@ -93,7 +93,7 @@ def run(
     require_writable(out)
     with progress_bar() as progress:
         progress("Reading", 0.0)
-        from equirec.model.fair import FairRecommender
+        from equirec.api.fair import FairRecommender
         from equirec.reading.loading import load
 
         model = FairRecommender(**options)

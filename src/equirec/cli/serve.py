@@ -79,7 +79,7 @@ def serve(
     service.migrate()
     app = create_app(service)
     if srh:
-        from equirec.srh import install
+        from equirec.service.srh import install
 
         install(app)
     configure_logs()

@@ -25,7 +25,7 @@ from equirec.evaluation.figures import (
     SideBySide,
     Verdict,
 )
-from equirec.mitigation.method import MethodFigures
+from equirec.fairness.ratings.method import MethodFigures
 
 FORMAT = 1
 

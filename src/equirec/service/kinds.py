@@ -3,12 +3,12 @@
 from dataclasses import fields
 from typing import Any
 
-from equirec.mitigation.reranking.options import RerankOptions
-from equirec.model.fair import FairRecommender
-from equirec.model.top_n.recommenders import RANKERS
-from equirec.model.top_n.reranker import USUAL_BASE, Reranker
+from equirec.api.fair import FairRecommender
+from equirec.api.reranker import USUAL_BASE, Reranker
+from equirec.fairness.lists.options import RerankOptions
+from equirec.models.ranking.recommenders import RANKERS
+from equirec.models.ratings import RECOMMENDERS
 from equirec.options import RunOptions
-from equirec.recommenders import RECOMMENDERS
 from equirec.service.errors import invalid_field
 from equirec.service.store.projects import Project, ProjectKind
 from equirec.service.store.results.models import Model

@@ -20,7 +20,7 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from equirec.data.ids import cell_text
-from equirec.mitigation.reranking.options import RerankOptions
+from equirec.fairness.lists.options import RerankOptions
 from equirec.options import MAX_GROUPINGS, RankBy
 from equirec.reading.options import ReadingOptions
 from equirec.service.errors import Fault, InvalidFields

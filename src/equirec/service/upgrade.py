@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import sqlalchemy as sa
 
-from equirec.model.saving import Saveable
+from equirec.api.saving import Saveable
 from equirec.service.live.membership import groups_of
 from equirec.service.store import runs
 from equirec.service.store.bulk import insert_frame, read_frame

@@ -23,13 +23,7 @@ MODEL_FILE = "model.zip"
 
 _MANIFEST = "manifest.json"
 # The packages that define stored classes, or import those that do.
-_HOMES = (
-    "equirec.rankers",
-    "equirec.recommenders",
-    "equirec.groups",
-    "equirec.mitigation",
-    "equirec.serving",
-)
+_HOMES = ("equirec.models", "equirec.groups", "equirec.pipeline", "equirec.fairness")
 
 
 def pack(content: dict[str, Any]) -> bytes:

@@ -4,18 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from equirec.api.ratings.repair import repairable_groups
+from equirec.api.ratings.training import Job
 from equirec.arrays import Floats, Mask
 from equirec.data.dataset import Dataset, Scale
 from equirec.data.ratings import Ratings
 from equirec.data.splits import held_out_mask, split_for_judging
+from equirec.fairness.ratings.perturb import BOOK_SCALE, perturbed_scale
 from equirec.groups.forming import Groups
-from equirec.mitigation.perturb import BOOK_SCALE, perturbed_scale
-from equirec.model.ratings.repair import repairable_groups
-from equirec.model.ratings.training import Job
+from equirec.models.ratings import create
+from equirec.models.ratings.predictor import Training, learn_rater
 from equirec.options import RunOptions
-from equirec.predictors.predictor import Training
-from equirec.predictors.rater import learn_rater
-from equirec.recommenders import create
 
 
 class Predicted(NamedTuple):

@@ -11,9 +11,9 @@ import polars as pl
 from equirec.arrays import Floats
 from equirec.data.ratings import Ratings
 from equirec.evaluation.ratings.errors import compare
+from equirec.fairness.ratings.perturb import Candidates, assign_users
 from equirec.groups.forming import Groups
 from equirec.measures.losses import overall_rmse, user_losses
-from equirec.mitigation.perturb import Candidates, assign_users
 from equirec.options import MAX_SEED, Objective, RunOptions
 from equirec.study.cases import Case
 

@@ -13,13 +13,13 @@ import polars as pl
 from equirec.compute.parallel import map_threads
 from equirec.data.dataset import Dataset
 from equirec.errors import InputError, Option
-from equirec.mitigation.perturb import require_table_fits
+from equirec.fairness.ratings.perturb import require_table_fits
+from equirec.models.ratings import create
+from equirec.models.ratings.predictor import Training
+from equirec.models.ratings.recommender import as_dataset
 from equirec.options import GroupLoss, RunOptions, Solver, Split, require_whole
-from equirec.predictors.predictor import Training
 from equirec.progress import Progress, silent
 from equirec.reading.loading import Source
-from equirec.recommenders import create
-from equirec.recommenders.base import as_dataset
 from equirec.study import published
 from equirec.study.authors import compare_measures
 from equirec.study.cases import Case, book_case, held_out_case

@@ -35,7 +35,7 @@ def open_result(
     folder: Path, recommender: str | None, out: Path | None, *sources: str | None
 ) -> Any:
     """The model in `folder`, unless `out` would overwrite it or one of the `sources`."""
-    from equirec.model.saving import MODEL_FILE, Saveable
+    from equirec.api.saving import MODEL_FILE, Saveable
 
     require_table_file(out, (folder / MODEL_FILE, folder, *sources))
     return Saveable.load(folder, recommender=recommender)

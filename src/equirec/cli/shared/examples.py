@@ -7,8 +7,8 @@ from equirec.compute.parallel import serial_blas
 from equirec.data.ids import positions
 from equirec.data.sample import play_tables, sample_tables
 from equirec.data.writing import csv_bytes
-from equirec.recommenders.als import ALS
-from equirec.recommenders.baseline import Baseline
+from equirec.models.ratings.als import ALS
+from equirec.models.ratings.recommender import Baseline
 
 
 def example_files() -> dict[str, bytes]:

@@ -7,7 +7,7 @@ import click
 
 from equirec.cli.shared.options import choice_of, together
 from equirec.errors import InputError, Option
-from equirec.mitigation.reranking.options import parse_floors
+from equirec.fairness.lists.options import parse_floors
 from equirec.options import Target, as_providers
 
 providers_option = click.option(

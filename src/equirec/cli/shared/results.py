@@ -9,9 +9,9 @@ from equirec.cli.shared.output import notice, print_result
 from equirec.progress import Progress
 
 if TYPE_CHECKING:
-    from equirec.model.audit_output import AuditReport
-    from equirec.model.fair import FairRecommender
-    from equirec.model.top_n.reranker import Reranker
+    from equirec.api.fair import FairRecommender
+    from equirec.api.reranker import Reranker
+    from equirec.report.audit_output import AuditReport
     from equirec.report.result import Report
 
 
@@ -22,8 +22,8 @@ def save_with_lists(
     scheduler: str | None = None,
     also: Mapping[str, bytes] | None = None,
 ) -> None:
+    from equirec.api.blocks import lists_in_blocks
     from equirec.data.writing import csv_pieces
-    from equirec.model.blocks import lists_in_blocks
 
     progress("Making everyone's list", 0.92)
     lists = csv_pieces(lists_in_blocks(model, scheduler=scheduler))

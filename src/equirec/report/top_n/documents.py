@@ -4,7 +4,7 @@ from typing import NotRequired, TypedDict
 
 from equirec.evaluation.figures import ByGroup, Verdict
 from equirec.evaluation.top_n.figures import ListBlock, ProviderFigures
-from equirec.mitigation.reranking.options import Rule
+from equirec.fairness.lists.options import Rule
 from equirec.options import Split
 from equirec.report.documents import Origin
 

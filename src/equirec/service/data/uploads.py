@@ -7,10 +7,10 @@ import polars as pl
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
+from equirec.api.inspect import Inspection, inspect
 from equirec.data.dataset import Scale
 from equirec.errors import InputError, Option
 from equirec.evaluation.ratings.plausibility import require_predicted_ratings
-from equirec.model.inspect import Inspection, inspect
 from equirec.reading.findings import IdMatch
 from equirec.reading.state import Reading
 from equirec.reading.values.numbers import LARGEST

@@ -7,8 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from equirec.api.fair import FairRecommender
 from equirec.arrays import Ints
-from equirec.model.fair import FairRecommender
 from equirec.service.errors import Conflict
 from equirec.service.store import runs
 from equirec.service.store.projects import Project

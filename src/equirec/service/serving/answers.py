@@ -8,8 +8,9 @@ import polars as pl
 import sqlalchemy as sa
 from pydantic_core import to_json
 
+from equirec.api.reranker import Reranker
 from equirec.measures.exposure import slot_worths
-from equirec.model.top_n.reranker import Reranker
+from equirec.pipeline.catalogue import source_column
 from equirec.service.core import Service
 from equirec.service.errors import NotFound, invalid_field
 from equirec.service.live.held import Label, Live
@@ -23,7 +24,6 @@ from equirec.service.store.reading import matching
 from equirec.service.store.standing import Standings
 from equirec.service.store.tables import items
 from equirec.service.store.tombstones import any_deleted, is_deleted
-from equirec.serving.catalogue import source_column
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 import sqlalchemy as sa
 
+from equirec.api.fair import FairRecommender
+from equirec.api.reranker import Reranker
+from equirec.api.saving import put_together, take_apart
 from equirec.arrays import Ints
-from equirec.model.fair import FairRecommender
-from equirec.model.saving import put_together, take_apart
-from equirec.model.top_n.reranker import Reranker
 from equirec.service.store.bulk import ROWS_A_STEP, insert_frame, insert_parts, read_frame
 from equirec.service.store.ids import in_stored_form
 from equirec.service.store.projects import Project

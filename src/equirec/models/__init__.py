@@ -1,0 +1,1 @@
+"""Everything that learns: models of ratings, and rankers of interactions."""

@@ -1,0 +1,115 @@
+"""Candidates with their signals, the chances that weights give them, and the fit of the weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.parallel import map_threads, serial_blas
+from equirec.compute.ranking.shortlist import Barred
+from equirec.compute.ranking.signals import LOG_USERS, SIGNALS
+from equirec.compute.ranking.softmax import chances, likelihood
+from equirec.data.ranked import RankedLists
+from equirec.data.ratings import Ratings
+from equirec.pipeline.ordering import best_first, permitted
+
+USUAL_WEIGHTS = np.zeros((3, len(SIGNALS)), np.float32)
+"""Where a fit starts, and what it keeps to when there is little to learn from."""
+USUAL_WEIGHTS[0] = 0.5, 0, 0.5, 0.5, 1.5, 1.5, 1.5, 3, 1, 0, 0.5, 0, 0, 0, 0.5, 0.5
+
+USERS_TO_LEARN_FROM = 6_000
+RIDGE = 2.0
+_MOST_STEPS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """Row r of `lists` holds the candidates of `users[r]`, in no order and without scores.
+
+    Those before `ends[r]` are the parts' own. `signals` has a row for each entry and a column for
+    each of SIGNALS. `activity` is each user's log count of items, centred.
+    """
+
+    users: Ints
+    lists: RankedLists
+    ends: Ints
+    signals: Floats
+    activity: Floats
+
+    def hits(self, later: Ratings) -> Mask:
+        """Which entries are among these pairs."""
+        had = Barred.of(self.users, later.by_user)
+        return ~permitted(self.lists, had, np.ones(later.n_items, np.bool_))
+
+    def chances(self, weights: Floats) -> RankedLists:
+        """The lists, scored by p: the chance that a candidate is its user's next item.
+
+        The chances of a user's own candidates add up to 1.
+        """
+        starts = self.lists.starts
+        values = chances(starts, self.ends, self.signals, LOG_USERS, self.activity, weights)
+        return RankedLists(starts, self.lists.items, values)
+
+
+def best_lists(blocks: Sequence[Candidates], weights: Floats, n: int) -> Ints:
+    """The `n` likeliest items of every user in the blocks, padded with -1."""
+    tops = map_threads(lambda block: best_first(block.chances(weights), n).top(n), blocks)
+    return np.concatenate(tops)
+
+
+def fit_weights(
+    blocks: Sequence[Candidates],
+    later: Ratings,
+    chosen: Mask | None = None,
+    start: Floats = USUAL_WEIGHTS,
+) -> Floats:
+    """The weights under which `later` is likeliest, by Newton's method. Each user counts once.
+
+    `later` holds pairs that the parts never saw. Only the `chosen` users are looked at.
+    """
+
+    def examples_of(block: Candidates) -> _Examples:
+        hits = block.hits(later)
+        useful = np.diff(np.flatnonzero(hits).searchsorted(block.lists.starts)) > 0
+        useful &= chosen is None or chosen[block.users]
+        return _Examples(block, hits, np.flatnonzero(useful))
+
+    examples, weights = map_threads(examples_of, blocks), start.copy()
+    loss, gradient, hessian = _assess(examples, weights)
+    for _ in range(_MOST_STEPS):
+        with serial_blas():
+            step = np.linalg.solve(hessian, gradient)
+        if step @ gradient < 0.1:
+            break
+        # A full step can overshoot while the weights are far from their best.
+        for size in 0.5 ** np.arange(12):
+            trial = (weights + size * step.reshape(weights.shape)).astype(np.float32)
+            if (assessed := _assess(examples, trial))[0] < loss:
+                break
+        else:
+            break
+        weights, (loss, gradient, hessian) = trial, assessed
+    return weights
+
+
+class _Examples(NamedTuple):
+    """`rows` are those to learn from. Each has a hit."""
+
+    block: Candidates
+    hits: Mask
+    rows: Ints
+
+    def likelihood(self, weights: Floats) -> tuple[float, Floats, Floats]:
+        design = self.block.lists.starts, self.block.signals, LOG_USERS, self.block.activity
+        return likelihood(*design, weights, self.hits, self.rows)
+
+
+def _assess(examples: Sequence[_Examples], weights: Floats) -> tuple[Any, Floats, Floats]:
+    """The penalised loss, minus its gradient, and its Hessian."""
+    away = (weights - USUAL_WEIGHTS).ravel().astype(np.float64)
+    loss, gradient, upper = RIDGE * np.sum(away**2) / 2, -RIDGE * away, RIDGE * np.eye(len(away))
+    for part in map_threads(lambda each: each.likelihood(weights), examples):
+        loss, gradient, upper = loss - part[0], gradient + part[1], upper + part[2]
+    return loss, gradient, np.triu(upper) + np.triu(upper, 1).T

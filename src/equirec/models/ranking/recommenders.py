@@ -1,0 +1,205 @@
+"""The four recommenders for clicks, plays and purchases, and their settings."""
+
+from dataclasses import asdict, dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+from equirec.api.top_n.base import ListRecommender
+from equirec.compute.algebra.regression import MAX_FACTORS
+from equirec.data.interactions import Interactions
+from equirec.errors import InputError
+from equirec.models.ranking.als import FACTORS, SWEEPS, WEIGHT, Affinities, learn_affinities
+from equirec.models.ranking.blend import BlendRanker, learn_blend
+from equirec.models.ranking.neighbours import Damping, NeighbourRanker, learn_similarities
+from equirec.models.ranking.parts import BROAD, NEIGHBOURS, VECTORS, learn_parts
+from equirec.models.ranking.popular import Popularity, learn_popularity
+from equirec.models.ranking.ranker import CANDIDATES
+from equirec.options import require_number, require_whole
+
+_MOST_NEIGHBOURS = 5_000
+_MOST_VECTORS = 2_048
+_MOST_CANDIDATES = 2_000
+
+
+@dataclass(kw_only=True)
+class Popular(ListRecommender):
+    """The items that the most users have had. A floor to compare with.
+
+    Args:
+        recency: With timestamps, count a user for less the longer ago they had the item. It
+            is on by default, except in a run that is judged on a random split.
+        half_life: The days in which that weight halves; by default, a 24th of the history's span.
+        repeats: Let a list hold what its user has had before.
+
+    Example:
+        >>> import equirec
+        >>> clicks = [("ana", "soup"), ("ana", "pie"), ("rui", "pie"), ("eva", "tea")]
+        >>> equirec.Popular().fit(clicks).recommend("eva").select("item", "score").rows()
+        [('pie', 2.0), ('soup', 1.0)]
+    """
+
+    name: ClassVar[str] = "popular"
+    kind: ClassVar[str] = "Popular"
+
+    recency: bool | None = None
+    half_life: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require_half_life(self.half_life)
+
+    def learn(self, history: Interactions, seed: int) -> Popularity:
+        return learn_popularity(history, self._clock(history))
+
+
+@dataclass(kw_only=True)
+class ImplicitALS(ListRecommender):
+    """Matrix factorisation of who has had what (Hu, Koren and Volinsky 2008), solved exactly.
+
+    It is quick, and strong where users have dozens of items each. Counts and times play no part.
+
+    Args:
+        factors: The length of each user's and item's vector, from 1 to 510.
+        sweeps: How many times all users, and then all items, are solved for.
+        ridge: The L2 penalty on each vector. By default it grows with the density of the data.
+        weight: How many times as much a pair that occurred counts as one that did not.
+        repeats: Let a list hold what its user has had before.
+
+    Example:
+        >>> import equirec
+        >>> model = equirec.ImplicitALS(factors=31).fit(equirec.sample())
+        >>> model.recommend("u1", n=3)["rank"].to_list()
+        [1, 2, 3]
+    """
+
+    name: ClassVar[str] = "implicit-als"
+    kind: ClassVar[str] = "ImplicitALS"
+
+    factors: int = FACTORS
+    sweeps: int = SWEEPS
+    ridge: float | None = None
+    weight: float = WEIGHT
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_whole("factors", self.factors, 1, MAX_FACTORS)
+        require_whole("sweeps", self.sweeps, 1)
+        require_number("weight", self.weight, 1.01, 1_000)
+        if self.ridge is not None:
+            require_number("ridge", self.ridge, 0.01, 1_000_000)
+
+    def learn(self, history: Interactions, seed: int) -> Affinities:
+        settings = {name: value for name, value in asdict(self).items() if name != "repeats"}
+        return learn_affinities(history.pairs, seed, **settings)
+
+
+@dataclass(kw_only=True)
+class ItemKNN(ListRecommender):
+    """Items that often go with those that the user has had. It is strong on sparse data.
+
+    Item j's similarity to item i is Σ 1 / (n_i^a · n_j^b · n_u^c) over the users u of both, where
+    n counts an item's users or a user's items. j's score is the sum over the user's items i.
+
+    Args:
+        neighbours: How many of its most similar items each item keeps.
+        source_damping: a, from 0 to 1. More lets a user's rarer items count for more.
+        target_damping: b, from 0 to 1. More gives less popular lists.
+        user_damping: c, from 0 to 1. More lets the busiest users count for less.
+        recency: With timestamps, let a user's latest items count the most. It is on by
+            default, except in a run that is judged on a random split.
+        repeats: Let a list hold what its user has had before.
+
+    Example:
+        >>> import equirec
+        >>> clicks = [("ana", "soup"), ("ana", "pie"), ("rui", "pie"), ("eva", "tea")]
+        >>> equirec.ItemKNN(neighbours=50).fit(clicks).recommend("rui", n=1)["item"].to_list()
+        ['soup']
+    """
+
+    name: ClassVar[str] = "item-knn"
+    kind: ClassVar[str] = "ItemKNN"
+
+    neighbours: int = NEIGHBOURS
+    source_damping: float = BROAD.source
+    target_damping: float = BROAD.target
+    user_damping: float = BROAD.user
+    recency: bool | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_whole("neighbours", self.neighbours, 1, _MOST_NEIGHBOURS)
+        for name in ("source_damping", "target_damping", "user_damping"):
+            require_number(name, getattr(self, name), 0, 1)
+
+    def learn(self, history: Interactions, seed: int) -> NeighbourRanker:
+        damping = Damping(self.source_damping, self.target_damping, self.user_damping)
+        (similarities,) = learn_similarities(history.pairs, self.neighbours, damping)
+        return NeighbourRanker(similarities, history, self.recency is not False)
+
+
+@dataclass(kw_only=True)
+class Blend(ListRecommender):
+    """A mix of implicit ALS, item neighbours, a graph filter and popularity. The most accurate.
+
+    It learns the mix from interactions that it hides from those parts, so it needs no tuning. A
+    score is the chance that the item is the user's next, among their candidates.
+
+    Args:
+        factors: The length of the vectors of its implicit ALS.
+        neighbours: How many of its most similar items each item keeps.
+        vectors: The number of singular vectors in its graph filter.
+        candidates: How many items are scored for each user; more if a list needs them.
+        recency: With timestamps, True learns to predict each user's next interactions alone, and
+            False ignores the times. The default leans towards the next ones as far as it can
+            while it keeps level with `ImplicitALS` on interactions hidden at random.
+        half_life: The days in which popularity halves; by default, a 24th of the history's span.
+        repeats: Let a list hold what its user has had before, and learn from their own counts.
+
+    Example:
+        >>> import equirec
+        >>> lists = equirec.Blend().fit(equirec.sample()).recommend(n=20)
+        >>> lists.columns[:5]
+        ['user', 'rank', 'item', 'score', 'source']
+    """
+
+    name: ClassVar[str] = "blend"
+    kind: ClassVar[str] = "Blend"
+
+    factors: int = FACTORS
+    neighbours: int = NEIGHBOURS
+    vectors: int = VECTORS
+    candidates: int = CANDIDATES
+    recency: bool | None = None
+    half_life: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_whole("factors", self.factors, 1, MAX_FACTORS)
+        require_whole("neighbours", self.neighbours, 1, _MOST_NEIGHBOURS)
+        require_whole("vectors", self.vectors, 1, _MOST_VECTORS)
+        require_whole("candidates", self.candidates, 10, _MOST_CANDIDATES)
+        _require_half_life(self.half_life)
+
+    def learn(self, history: Interactions, seed: int) -> BlendRanker:
+        settings: dict[str, Any] = asdict(self) | {"recency": self.recency is not False}
+        learn = partial(learn_parts, seed=seed, **settings)
+        return learn_blend(history, learn, seed, repeats=self.repeats, recency=self.recency)
+
+
+RANKERS: dict[str, type[ListRecommender]] = {
+    each.name: each for each in (Blend, ImplicitALS, ItemKNN, Popular)
+}
+
+
+def create_ranker(name: str, *, repeats: bool = False) -> ListRecommender:
+    """The built-in recommender of this name, with its default settings."""
+    if name not in RANKERS:
+        raise InputError(
+            f"There is no recommender {name!r} for interactions. Choose from {', '.join(RANKERS)}."
+        )
+    return RANKERS[name](repeats=repeats)
+
+
+def _require_half_life(days: float | None) -> None:
+    if days is not None:
+        require_number("half_life", days, 0.001, 1_000_000)

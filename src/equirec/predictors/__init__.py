@@ -1,1 +1,0 @@
-"""Trained models, addressed by the positions of users and items."""

@@ -1,1 +1,0 @@
-"""The linear algebra that `als`, `bayes` and the list ranker share."""

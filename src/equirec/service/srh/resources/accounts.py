@@ -1,0 +1,133 @@
+"""API users, admins and evaluators."""
+
+import sqlalchemy as sa
+
+from equirec.service.errors import Conflict, Refusal
+from equirec.service.srh import bodies
+from equirec.service.srh.access import hash_password
+from equirec.service.srh.call import Call
+from equirec.service.srh.envelopes import Record
+from equirec.service.srh.resources import blockers
+from equirec.service.srh.resources.base import Resource, view
+from equirec.service.srh.resources.projects import delete_project
+from equirec.service.srh.tables import admins, api_users, evaluators, projects, raters, tokens
+from equirec.service.srh.transaction import Transaction
+from equirec.service.store import tables as core
+from equirec.service.store.deleting import delete_users
+
+
+class Accounts(Resource):
+    def prepare(self, call: Call, values: Record, *key: int) -> Record:
+        """An update must prove the stored password, as `password` or as `oldPassword`."""
+        password, old_password = values.pop("password"), values.pop("old_password")
+        if key:
+            with call.service.database.read() as connection:
+                self.find(connection, *key)
+                stored = connection.scalar(sa.select(self.table.c.password).filter_by(id=key[0]))
+            if stored or not call.by_admin:
+                tried = filter(None, (password, old_password))
+                right = call.gate.first_match(call.address, f"{self.noun} {key}", stored, *tried)
+                if right is None:
+                    raise Refusal("Senha incorreta. Para trocá-la, informe também a senha atual.")
+                if right == password:
+                    return values
+        return values | {"password": hash_password(password)}
+
+
+class ApiUsers(Accounts):
+    def lock(self, transaction: Transaction, *key: int) -> None:
+        # All of them, or two admins could each remove the other.
+        transaction.connection.execute(api_users.select().order_by("id").with_for_update())
+
+    def update(self, transaction: Transaction, old: Record, values: Record) -> None:
+        super().update(transaction, old, values)
+        if "password" in values:
+            transaction.connection.execute(tokens.delete().filter_by(api_user_id=old["id"]))
+        self._require_an_admin(transaction.connection)
+
+    def delete(self, transaction: Transaction, old: Record) -> None:
+        super().delete(transaction, old)
+        self._require_an_admin(transaction.connection)
+
+    def _require_an_admin(self, connection: sa.Connection) -> None:
+        if not connection.scalar(sa.exists().where(api_users.c.is_admin).select()):
+            raise Conflict("This is the last API user who is an admin. Add another first.")
+
+
+class _InProjects(Accounts):
+    """Deleting one of these reaches into any project."""
+
+    def lock(self, transaction: Transaction, *key: int) -> None:
+        transaction.lock_all()
+        super().lock(transaction, *key)
+
+
+class Admins(_InProjects):
+    def links(self, connection: sa.Connection, record: Record) -> dict[str, list[str]]:
+        owned = [f"/projects/{project_id}" for project_id in _projects_of(connection, record)]
+        return super().links(connection, record) | {"projects": owned}
+
+    def delete(self, transaction: Transaction, old: Record) -> None:
+        for project_id in _projects_of(transaction.connection, old):
+            delete_project(transaction, project_id)
+        super().delete(transaction, old)
+
+
+class Evaluators(_InProjects):
+    def update(self, transaction: Transaction, old: Record, values: Record) -> None:
+        # With an account of their own, they outlive the /v1 user whom they stood for.
+        super().update(transaction, old, values | {"project": None, "user": None})
+
+    def delete(self, transaction: Transaction, old: Record) -> None:
+        """Erases them from each project as /v1 does, stored models included."""
+        connection, service = transaction.connection, transaction.service
+        for rater in connection.execute(raters.select().filter_by(evaluator_id=old["id"])).all():
+            project = transaction.lock(rater.project_id)
+            delete_users(connection, project.key, [rater.user])
+        super().delete(transaction, old)
+        transaction.afterwards.append(service.database.flush_deleted)
+
+
+def _projects_of(connection: sa.Connection, admin: Record) -> list[int]:
+    owned = sa.select(projects.c.id).filter_by(admin_id=admin["id"]).order_by("id")
+    return list(connection.scalars(owned))
+
+
+API_USERS = ApiUsers(
+    noun="API user",
+    path="/users/apis",
+    embedded="apiUsers",
+    table=api_users,
+    view=view(api_users, *api_users.c["id", "name", "login", "email", "is_admin"]),
+    body=bodies.ApiUser,
+    relations={"apis": "/users/apis"},
+)
+ADMINS = Admins(
+    noun="admin",
+    path="/users/admins",
+    embedded="admins",
+    table=admins,
+    view=view(admins, *admins.c["id", "name", "login", "email"]),
+    body=bodies.Account,
+    relations={"admins": "/users/admins"},
+    blockers=lambda admin_id: {
+        f"projects with {obstacle}": query
+        for obstacle, query in blockers.of_projects(projects.c.admin_id == admin_id).items()
+    },
+)
+EVALUATORS = Evaluators(
+    noun="evaluator",
+    path="/users/evaluators",
+    embedded="evaluators",
+    table=evaluators,
+    view=view(
+        evaluators.outerjoin(core.users),
+        evaluators.c.id,
+        name=sa.func.coalesce(evaluators.c.name, core.users.c.spelling, evaluators.c.user),
+        login=sa.func.coalesce(evaluators.c.login, core.users.c.spelling, evaluators.c.user),
+        email=evaluators.c.email,
+    ),
+    body=bodies.Account,
+    relations={"evaluators": "/users/evaluators"},
+    taken="Este nome de usuário já está em uso.",
+)
