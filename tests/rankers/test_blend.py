@@ -9,7 +9,7 @@ import equirec
 from equirec.compute.ranking.signals import ALS, LOG_USERS, OWN, POPULARITY
 from equirec.data.ranked import RankedLists
 from equirec.data.splits import split_interactions
-from equirec.models.ranking import mixing
+from equirec.models.ranking import blend as mixing
 from equirec.models.ranking.candidates import RIDGE, USUAL_WEIGHTS, fit_weights
 from equirec.models.ranking.parts import learn_parts
 from equirec.models.ranking.ranker import Allowed

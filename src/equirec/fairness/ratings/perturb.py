@@ -39,10 +39,10 @@ class Perturbation:
         moved = np.array(base, np.float64)
         model = (self.streams, self.reaches, float(self.scale.low), float(self.scale.high))
 
-        def move(start: int, stop: int) -> None:
+        def block(start: int, stop: int) -> None:
             move(*model, users[start:stop], items[start:stop], moved[start:stop])
 
-        map_blocks(move, len(moved), 200_000)
+        map_blocks(block, len(moved), 200_000)
         return moved
 
     def fold_in(self, newcomers: Ratings, codes: Ints) -> None:
