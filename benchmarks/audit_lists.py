@@ -18,7 +18,7 @@ import equirec
 from benchmarks.support import data_folder, duration, peak_megabytes, print_table, timed
 from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.controls import activity_controls
-from equirec.evaluation.top_n.quality import quality_columns
+from equirec.evaluation.lists.judge import quality_columns
 from equirec.groups.forming import Groups
 from equirec.measures.lists import LIST_MEASURES
 from equirec.measures.sense import QUALITY

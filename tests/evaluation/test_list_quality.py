@@ -3,7 +3,7 @@ import pytest
 
 from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.controls import activity_controls
-from equirec.evaluation.top_n.quality import quality_columns
+from equirec.evaluation.lists.judge import quality_columns
 from equirec.groups.forming import Groups
 from equirec.measures.sense import QUALITY
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from equirec.data.ratings import Ratings
-from equirec.measures.polarisation import r_pol, r_pol_of_cells
+from equirec.measures.unfairness import r_pol, r_pol_of_cells
 
 MATRIX = np.random.default_rng(0).uniform(1, 5, (30, 7))
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from equirec.measures.yao_huang import yao_huang
+from equirec.measures.unfairness import yao_huang
 
 
 def test_matches_the_papers_formulas_in_pandas():

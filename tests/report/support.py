@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from equirec.evaluation.ratings.lists import ListTrial
+from equirec.evaluation.ratings.lists import HeldOutLists
 from equirec.fairness.ratings.method import Alternative, Sample
 from equirec.groups.combinations import Groupings
 from equirec.groups.forming import form_groups
@@ -37,7 +37,7 @@ class Outcome(NamedTuple):
     method: GivenMethod
     in_sample: Sample
     held_out: Sample
-    lists: ListTrial
+    lists: HeldOutLists
 
 
 def run_report(run):
@@ -93,4 +93,4 @@ def _lists(held_out, random):
     users = np.flatnonzero(relevant.user_counts).astype(np.int32)
     base = np.tile(np.arange(10, dtype=np.int32), (len(users), 1))
     auc = {"base": random.random(len(users)), "fair": np.ones(len(users))}
-    return ListTrial(users, {"base": base, "fair": base + 2}, relevant, auc)
+    return HeldOutLists(users, {"base": base, "fair": base + 2}, relevant, auc)

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from equirec.study.download import FILE_NAME
+from equirec.study.workbook import FILE_NAME
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 from equirec import InputError
 from equirec.cli import main
-from equirec.study.download import URL, fetch_workbook
+from equirec.study.workbook import URL, fetch_workbook
 
 
 class Mirror(BaseHTTPRequestHandler):

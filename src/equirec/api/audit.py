@@ -28,8 +28,8 @@ from equirec.reading.assembly import read_dataset
 from equirec.reading.loading import Source, load
 from equirec.reading.options import Columns, Layout, Missing, ScaleLike, options_among
 from equirec.reading.state import Reading
-from equirec.report.audit_output import AuditReport, group_labels
 from equirec.report.ratings.audit_document import audit_document
+from equirec.report.result import AuditReport, group_labels
 
 
 @dataclass(frozen=True, repr=False)

@@ -14,7 +14,7 @@ from equirec.data.dataset import Dataset
 from equirec.errors import InputError, Option, TooLargeError
 from equirec.evaluation.figures import plain
 from equirec.evaluation.intervals import MAX_RESAMPLES, MIN_RESAMPLES, RESAMPLES
-from equirec.evaluation.top_n.judge import ListJudge, clicks_on_lists
+from equirec.evaluation.lists.judge import ListJudge, clicks_on_lists
 from equirec.groups.forming import user_groups
 from equirec.groups.providers import EACH_ITEM, ExposureTargets, form_targets
 from equirec.groups.visits import expected_visits
@@ -31,9 +31,8 @@ from equirec.options import (
 from equirec.reading.formats.sources import Source
 from equirec.reading.lists import load_lists
 from equirec.reading.options import Columns, Layout, Missing, options_among
-from equirec.report.provenance import origin
-from equirec.report.top_n.audit_result import ListAudit, list_data
-from equirec.report.top_n.documents import ListAuditDocument
+from equirec.report.documents import ListAuditDocument, origin
+from equirec.report.lists.audit_result import ListAudit, list_data
 
 MAX_LENGTH = 1_000
 MAX_PLACES = 200_000_000

@@ -37,8 +37,8 @@ from equirec.progress import Progress, silent
 from equirec.reading.formats.sources import Source
 from equirec.reading.lists import load_lists
 from equirec.reading.loading import load
+from equirec.report.lists.rerank_document import rerank_document
 from equirec.report.result import Report
-from equirec.report.top_n.rerank_document import rerank_document
 from equirec.storage.archive import refusing_damage
 
 USUAL_BASE = "implicit-als"

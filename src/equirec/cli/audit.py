@@ -71,7 +71,7 @@ def audit(
     never saw.
     """
     from equirec.api.audit import audit as run_audit
-    from equirec.report.audit_output import require_audit_folder
+    from equirec.report.result import require_audit_folder
 
     if out:
         require_audit_folder(out, "audit")

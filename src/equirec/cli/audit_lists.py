@@ -86,7 +86,7 @@ def audit_lists(
     order. For predicted ratings, use audit.
     """
     from equirec.api.audit_lists import audit_lists as run_audit
-    from equirec.report.audit_output import require_audit_folder
+    from equirec.report.result import require_audit_folder
 
     if "scale" in reading:
         raise InputError("Lists have no ", Option("scale"), ". For predicted ratings, use audit.")

@@ -11,8 +11,7 @@ from equirec.arrays import Floats, Ints, Mask
 from equirec.evaluation.controls import Controls, Regression
 from equirec.evaluation.figures import Gap, Tested, with_interval
 from equirec.evaluation.gap import GAP_LEVEL, Finding, GapTest
-from equirec.evaluation.intervals import MIN_MEMBERS, RESAMPLES, mean_intervals
-from equirec.evaluation.sums import Sums, group_sums
+from equirec.evaluation.intervals import MIN_MEMBERS, RESAMPLES, Sums, group_sums, mean_intervals
 from equirec.groups.forming import Groups
 from equirec.measures.losses import spread
 from equirec.measures.sense import LOSS, Sense

@@ -8,7 +8,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
-from equirec.evaluation.sums import group_sums
+from equirec.evaluation.intervals import group_sums
 
 _ROUNDING = 1e-9
 _LEAST_IN_A_BAND = 10

@@ -15,8 +15,8 @@ from equirec.data.ratings import Ratings
 _RANDOM_PROVIDERS = 10_000
 
 
-def slot_worths(n: int) -> Floats:
-    """1 / log2(rank + 1), for the ranks from 1 to `n`."""
+def position_discounts(n: int) -> Floats:
+    """What a slot is worth: 1 / log2(rank + 1), for the ranks from 1 to `n`."""
     return 1 / np.log2(np.arange(n) + 2)
 
 
@@ -24,7 +24,7 @@ def exposure(
     lists: Ints, providers: Ints, n_providers: int, visits: Floats | None = None
 ) -> Floats:
     """The summed worth of each provider's slots. `providers` has each item's, or -1."""
-    return slot_counts(lists, providers, n_providers, slot_worths(lists.shape[1]), visits)[0]
+    return slot_counts(lists, providers, n_providers, position_discounts(lists.shape[1]), visits)[0]
 
 
 def share_of(lists: Ints, members: Mask, visits: Floats | None = None) -> float:
@@ -33,16 +33,16 @@ def share_of(lists: Ints, members: Mask, visits: Floats | None = None) -> float:
 
 
 def slot_counts(
-    lists: Ints, providers: Ints, n_providers: int, worths: Floats, visits: Floats | None = None
+    lists: Ints, providers: Ints, n_providers: int, discounts: Floats, visits: Floats | None = None
 ) -> tuple[Floats, Ints]:
-    """Each provider's summed `worths`; and for each rank, how many of its slots have a provider.
+    """Each provider's summed `discounts`; and for each rank, how many of its slots have a provider.
 
     Under uneven visits that is the effective number: as many equal slots would vary as much.
     """
     sums, filled = np.zeros(n_providers), np.zeros((2, lists.shape[1]))
     lists, providers = (np.require(each, np.int32, ["C", "W"]) for each in (lists, providers))
     visits = np.ones(len(lists)) if visits is None else visits
-    _add_slots(lists, providers, worths, visits, sums, filled)
+    _add_slots(lists, providers, discounts, visits, sums, filled)
     return sums, np.rint(filled[0] ** 2 / filled[1].clip(1e-300)).astype(np.int64)
 
 
@@ -97,9 +97,11 @@ def history_popularity(history: Ratings, popularity: Floats) -> Floats:
 def _drawn_shortfall(filled: tuple[int, ...], targets: bytes, seed: int) -> float:
     """Cached, since a report asks once for each of its variants, and they fill the same slots."""
     random, sampled = np.random.default_rng(seed), np.frombuffer(targets)
-    worths = slot_worths(len(filled))
-    drawn = sum(w * random.binomial(size, sampled) for w, size in zip(worths, filled, strict=True))
-    return float(np.maximum(1 - drawn / (worths @ filled) / sampled, 0).mean())
+    discounts = position_discounts(len(filled))
+    drawn = sum(
+        w * random.binomial(size, sampled) for w, size in zip(discounts, filled, strict=True)
+    )
+    return float(np.maximum(1 - drawn / (discounts @ filled) / sampled, 0).mean())
 
 
 def _running_shares(amounts: Floats) -> Floats:
@@ -108,13 +110,13 @@ def _running_shares(amounts: Floats) -> Floats:
 
 @kernel
 def _add_slots(
-    lists: Ints, providers: Ints, worths: Floats, visits: Floats, sums: Floats, filled: Floats
+    lists: Ints, providers: Ints, discounts: Floats, visits: Floats, sums: Floats, filled: Floats
 ) -> None:
     for user in range(len(lists)):
-        for rank in range(len(worths)):
+        for rank in range(len(discounts)):
             item = lists[user, rank]
             if item >= 0 and providers[item] >= 0:
-                sums[providers[item]] += visits[user] * worths[rank]
+                sums[providers[item]] += visits[user] * discounts[rank]
                 filled[0, rank] += visits[user]
                 filled[1, rank] += visits[user] ** 2
 

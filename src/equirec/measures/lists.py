@@ -16,7 +16,7 @@ from equirec.compute.ranking.leaders import first_allowed
 from equirec.compute.ranking.shortlist import Barred
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
-from equirec.measures.exposure import slot_worths
+from equirec.measures.exposure import position_discounts
 
 
 def hits(users: Ints, lists: Ints, relevant: Ratings) -> Mask:
@@ -40,7 +40,7 @@ def popular_lists(history: Ratings, n: int, repeats: bool = False) -> Ints:
 
 def ndcg(found: Mask, relevant_counts: Ints) -> Floats:
     """Σ hit / log2(rank + 1), over the same sum for a perfect list."""
-    gains = slot_worths(found.shape[1])
+    gains = position_discounts(found.shape[1])
     ideal = np.concatenate(([0], np.cumsum(gains)))[np.minimum(relevant_counts, len(gains))]
     return _share(_sum_hits(found, gains), ideal)
 

@@ -1,4 +1,8 @@
-"""The types of `report.json`, and the ways to walk any of them."""
+"""The types of `report.json`, and the ways to walk any of them.
+
+A **system** is one model as it was measured: a block for each of its `groupings`, and for lists
+also its `providers`. A run has the variants `base`, `fair` and `best`; an audit has one system.
+"""
 
 from collections.abc import Callable
 from types import UnionType
@@ -15,12 +19,17 @@ from typing import (
     is_typeddict,
 )
 
+import numpy as np
+
+from equirec import __version__
+from equirec.data.dataset import Dataset
 from equirec.evaluation.figures import (
     Block,
     ByGroup,
     Disparity,
     Figures,
     GapVerdict,
+    ListBlock,
     ListQuality,
     SideBySide,
     Verdict,
@@ -58,6 +67,18 @@ class Provenance(Origin):
     """The same for ratings, with what was read."""
 
     data: DataFigures
+
+
+class ListData(TypedDict):
+    """`lists` counts the places of all lists; `history` and `feedback` count user-item pairs."""
+
+    users: int
+    items: int
+    lists: int
+    history: int
+    feedback: int | None
+    counts: dict[str, int]
+    files: dict[str, str]
 
 
 class TradeOff(TypedDict):
@@ -122,6 +143,10 @@ class AuditDocument(Provenance):
     groupings: dict[str, AuditBlock]
 
 
+class ListAuditDocument(ListBlock, Origin):
+    data: ListData
+
+
 def by_grouping(document: Figures) -> dict[str, Any]:
     """Each grouping's part of a report. A run with one grouping is that part itself."""
     return (
@@ -152,3 +177,61 @@ def without_groups(value: Any, kind: Any, is_gone: Callable[[str], bool]) -> Any
         return {key: without_groups(part, arguments[1], is_gone) for key, part in value.items()}
     is_optional = origin in (Union, UnionType, NotRequired)
     return without_groups(value, arguments[0], is_gone) if is_optional else value
+
+
+def origin(
+    command: str, options: Figures, data: Dataset, notes: list[str], title: str | None
+) -> Origin:
+    """No clock time is kept, so that equal runs give equal documents."""
+    every_note = list(dict.fromkeys((*data.notes, *notes)))
+    return Origin(
+        command=command,
+        title=title,
+        format=FORMAT,
+        version=__version__,
+        options=options,
+        notes=every_note,
+    )
+
+
+def provenance(
+    command: str, options: Figures, data: Dataset, notes: list[str], title: str | None = None
+) -> Provenance:
+    """For a report on ratings."""
+    tables = [table for table in (data.ratings, data.feedback) if table is not None]
+    read = DataFigures(
+        users=int(np.count_nonzero(sum(table.user_counts for table in tables))),
+        items=int(np.count_nonzero(sum(table.item_counts for table in tables))),
+        ratings=len(data.ratings),
+        feedback=None if data.feedback is None else len(data.feedback),
+        scale=[data.scale.low, data.scale.high],
+        scale_declared=data.scale.declared,
+        counts=data.counts,
+        files=data.files,
+    )
+    return Provenance(**origin(command, options, data, notes, title), data=read)
+
+
+def systems(document: Figures) -> dict[str, Figures]:
+    """What a report measured, by variant. An audit's one system has the name ""."""
+    if (kind := kind_of(document)) != "run":
+        return document["held_out"] if kind == "rerank" else {"": document}
+    found: dict[str, Any] = {}
+    for spec, part in by_grouping(document).items():
+        for variant, block in part["held_out"].items():
+            blocks = found.setdefault(variant, {"groupings": {}})["groupings"]
+            blocks[spec] = block | {"individual": part["individual"]}
+    return found
+
+
+def delivered(document: Figures) -> Figures:
+    """The system that users get, to which a pipeline's limits apply.
+
+    Exposure needs no feedback, so it is that of the saved lists. Reports of 0.2.0 have only the
+    held-out base to set beside them.
+    """
+    measured = systems(document)
+    if "reranking" not in document:
+        return measured.get("fair", document)
+    providers = {"baseline": measured["base"]["providers"], **document["reranking"]["delivered"]}
+    return {**measured["fair"], "providers": providers}

@@ -2,15 +2,28 @@
 
 import copy
 import json
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from equirec.report import gates, kinds, page, text
+from equirec.errors import InputError
+from equirec.groups.forming import Groups
+from equirec.report import documents, gates, page, text
 from equirec.report.erasure import without_users
 from equirec.report.layout import Page
+from equirec.storage.folder import require_writable, write_files
+
+_PAGES = {
+    "audit": ("ratings.audit_page", "audit_page"),
+    "audit-lists": ("lists.audit_page", "list_audit_page"),
+    "run": ("ratings.run_page", "run_page"),
+    "rerank": ("lists.rerank_page", "rerank_page"),
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,7 +66,7 @@ class Report:
 
         A run's figures are held out, and have a row for each `variant`: base, fair and best.
         """
-        measured = kinds.systems(self.document)
+        measured = documents.systems(self.document)
         rows = [
             {
                 "grouping": spec,
@@ -61,7 +74,7 @@ class Report:
                 "group": name,
                 **figures,
             }
-            for spec in kinds.delivered(self.document)["groupings"]
+            for spec in documents.delivered(self.document)["groupings"]
             for variant, system in measured.items()
             for name, figures in system["groupings"][spec]["groups"].items()
         ]
@@ -71,11 +84,11 @@ class Report:
         """The groupings that fail a limit, in percent, on the gap or on a clear difference in mean
         error. For a run, those are the figures that remain, held out.
         """
-        return list(gates.gaps_above(kinds.delivered(self.document), percent))
+        return list(gates.gaps_above(documents.delivered(self.document), percent))
 
     def worse(self, percent: float) -> list[str]:
         """The groupings in which a group got worse than under the baseline by over `percent`."""
-        return list(gates.groups_worse(kinds.delivered(self.document), percent))
+        return list(gates.groups_worse(documents.delivered(self.document), percent))
 
     def failures(
         self,
@@ -87,7 +100,7 @@ class Report:
         """Why the report fails the limits of `above` and `worse`, or for lists a limit in percent
         on the delivered `shortfall` by each column of providers, in words; empty if it passes.
         """
-        system = kinds.delivered(self.document)
+        system = documents.delivered(self.document)
         limits = (
             (gates.gaps_above, above),
             (gates.groups_worse, worse),
@@ -110,7 +123,9 @@ class Report:
 
     def page(self) -> Page:
         """The report's sentences, tables and charts, before they become text or HTML."""
-        return kinds.page_of(self.document)
+        # Imported here, so that a command loads the wording of its own kind only.
+        module, function = _PAGES[documents.kind_of(self.document)]
+        return getattr(import_module(f"equirec.report.{module}"), function)(self.document)
 
     def without_users(self, ids: Iterable[str]) -> "Report":
         """A copy without these users' ids, which only the grouping `user` shows, and without
@@ -123,3 +138,35 @@ class Report:
 
     def _repr_html_(self) -> str:
         return page.to_fragment(self.page())
+
+
+class AuditReport(Report):
+    """A report that stands alone, with no model beside it."""
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write report.json and report.html in `folder`."""
+        require_audit_folder(folder, self["command"])
+        write_files(folder, {"report.json": self.to_json(), "report.html": self.to_html()})
+
+
+def require_audit_folder(folder: str | os.PathLike[str], own_command: str) -> None:
+    """Refuse a folder that cannot be written, or whose report belongs to another command."""
+    require_writable(folder)
+    try:
+        command = json.loads(Path(folder, "report.json").read_bytes())["command"]
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        return
+    if command != own_command:
+        raise InputError(
+            f"{folder} holds the result of 'equirec {command}', whose report an audit would "
+            "replace. Choose another folder."
+        )
+
+
+def group_labels(groupings: Sequence[Groups]) -> dict[str, pl.Series]:
+    """A column `group:SPEC` of each user's group, for each grouping of users."""
+    return {
+        f"group:{groups.spec}": pl.Series([None, *groups.names]).gather(groups.codes + 1)
+        for groups in groupings
+        if not groups.of_items
+    }

@@ -1,16 +1,15 @@
-"""What a study says, in the order that a reader needs it."""
+"""A study's page: its findings, the book's tables, and its Figures 7 and 8."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import count
 
 from equirec.evaluation.figures import Figures
-from equirec.report.layout import Bullets, Page, Part, Section
-from equirec.study.charts import figures
-from equirec.study.differences import DIFFERENCES
+from equirec.report.layout import Axis, Bullets, Page, Part, Plot, PlotChart, Section, Series, Table
+from equirec.report.words import TOO_LITTLE, UNKNOWN, Style, change
 from equirec.study.experiment import HELD_OUT
-from equirec.study.published import CITATION
-from equirec.study.rows import in_book, where
-from equirec.study.tables import changes_table, fine_change, measures_table, results_table
+from equirec.study.published import CITATION, DIFFERENCES, FIGURES
+from equirec.study.workbook import MEASURES
 
 _OBJECTIVES = (
     "Objective fairness seeks the least R_grp (the variance of the groups' mean squared errors), "
@@ -18,6 +17,10 @@ _OBJECTIVES = (
     "over the repetitions, σ is their standard deviation, and a percentage is the change from the "
     "start."
 )
+_OBJECTIVE_LOOKS = {"fairness": "fair", "accuracy": "best"}
+_NAMES = {"r_pol": "R_pol", "r_indv": "R_indv", "r_grp": "R_grp", "rmse": "RMSE"}
+_BOOK = "book †"
+_JUDGED = ("r_grp", "rmse")
 
 
 def study_page(document: Figures) -> Page:
@@ -108,4 +111,144 @@ def _against_the_authors(document: Figures) -> list[Section]:
     return [
         Section("The authors' measures", [measures_table(document["measures"])]),
         Section("Where we differ from the book, and why", [Bullets(DIFFERENCES)]),
+    ]
+
+
+def figures(document: Figures) -> dict[str, tuple[int, PlotChart]]:
+    """Each grouping's chart and its number, which is the book's where the book has one."""
+    settings, charts = document["settings"], {}
+    on_workbook = "measures" in document
+    spare = count(max(FIGURES.values()) + 1 if on_workbook else 1)
+    for spec in settings["groups"]:
+        number = FIGURES[spec] if on_workbook and spec in FIGURES else next(spare)
+        rows = where(document["tables"], group=spec)
+        kinds = "in-sample" if on_workbook else "in-sample (solid) and held out (dashed)"
+        caption = (
+            f"Figure {number}. Grouping {spec}: the mean reduction of R_grp, {kinds}. "
+            "Higher is fairer; below 0, the gap grew."
+        )
+        charts[spec] = number, PlotChart(_panels(rows, settings), caption)
+    return charts
+
+
+def _panels(rows: list[Figures], settings: Figures) -> list[Plot]:
+    ks = settings["k"]
+    panels = {name: _lines(where(rows, recommender=name), ks) for name in settings["recommenders"]}
+    falls = [0, *(y or 0 for lines in panels.values() for line in lines for _, y in line.points)]
+    # The values of k stand evenly apart, so that 10, 100 and 1,000 can all be read.
+    across = Axis("Candidates, k", ticks=dict(enumerate(map(str, ks))), span=(0, len(ks) - 1))
+    upright = Axis("Reduction of R_grp", unit="%", span=(min(falls), max(falls)))
+    return [Plot(across, upright, lines, name) for name, lines in panels.items()]
+
+
+def _lines(rows: list[Figures], ks: list[int]) -> list[Series]:
+    def line(name: str, points: list[Figures], look: str, sample: str = "") -> Series:
+        changes = {ks.index(point["k"]): point.get(f"{sample}r_grp_change") for point in points}
+        falls = [(place, -change) for place, change in changes.items() if change is not None]
+        return Series(name, falls, "dashed" if sample else "line", look=look)
+
+    lines = [line("book", in_book(rows), "base")]
+    for objective, look in _OBJECTIVE_LOOKS.items():
+        points = where(rows, objective=objective)
+        lines += [
+            line(objective, points, look),
+            line(f"{objective}, held out", points, look, HELD_OUT),
+        ]
+    return [each for each in lines if each.points]
+
+
+def figure(value: float | None, digits: int = 5) -> str:
+    if value is None:
+        return TOO_LITTLE
+    return f"{value:.1e}" if 0 < abs(value) < 1e-4 else f"{value:#.{digits}g}" if value else "0"
+
+
+def fine_change(value: float | None) -> str:
+    """Two decimals, as in the book."""
+    return UNKNOWN if value is None else f"{value:+z,.2f}%"
+
+
+_STYLES: dict[str, Style] = {"mean": figure, "sd": partial(figure, digits=2), "change": fine_change}
+
+
+def results_table(rows: list[Figures], title: str) -> Table:
+    """One grouping and recommender: the starting figures, then each k from every source."""
+    book = in_book(rows)
+    held_out = [name for name in _JUDGED if f"{HELD_OUT}{name}_base" in rows[0]]
+    header = [_NAMES[name] + part for name in _JUDGED for part in ("", " σ", " change")]
+    header += [f"Held-out {_NAMES[name]}" for name in held_out]
+
+    def start(row: Figures) -> list[str]:
+        cells = [cell for name in _JUDGED for cell in (figure(row[f"{name}_base"]), "", "")]
+        return cells + [figure(row[f"{HELD_OUT}{name}_base"]) for name in held_out]
+
+    def result(row: Figures) -> list[str]:
+        cells = [
+            style(row[f"{name}_{part}"]) for name in _JUDGED for part, style in _STYLES.items()
+        ]
+        return cells + [fine_change(row[f"{HELD_OUT}{name}_change"]) for name in held_out]
+
+    blocks = {"start": [(_BOOK, start(row)) for row in book[:1]] + [("ours", start(rows[0]))]}
+    for k in dict.fromkeys(row["k"] for row in rows):
+        blocks[str(k)] = [(_BOOK, result(row)) for row in where(book, k=k)]
+        blocks[str(k)] += [(row["objective"], result(row)) for row in where(rows, k=k)]
+    lines = [[k, source, *cells] for k, block in blocks.items() for source, cells in block]
+    note = _why_the_starts_differ(book[0], rows[0]) if book else ""
+    return Table(["k", "Source", *header], lines, note, labels=2, title=title)
+
+
+def _why_the_starts_differ(book: Figures, ours: Figures) -> str:
+    starts = (
+        f"R_grp starts at {figure(book['r_grp_base'])} and ours at {figure(ours['r_grp_base'])}"
+    )
+    reason = (
+        "its figure has the size of a variance of summed losses, while ours follows its equation "
+        "10, as the authors' workbook does"
+        if ours["group"] == "50-50"
+        else "the ratings that its users revealed are not published, so ours are drawn anew"
+    )
+    return f"† Compare the changes, not the sizes. The book's {starts}: {reason}."
+
+
+def changes_table(rows: list[Figures], caption: str) -> Table:
+    """The change in each figure, in-sample beside held out."""
+    keys = ("group", "recommender", "objective")
+    columns = [(name, sample) for name in _JUDGED for sample in ("", HELD_OUT)]
+    header = [f"{_NAMES[name]} {'held out' if held else 'in-sample'}" for name, held in columns]
+    lines = [
+        [*(row[key] for key in keys), *(change(row[f"{s}{name}_change"]) for name, s in columns)]
+        for row in rows
+    ]
+    return Table(["Groups", "Recommender", "Objective", *header], lines, caption, len(keys))
+
+
+def measures_table(rows: list[Figures]) -> Table:
+    header = [title for name in MEASURES for title in (_NAMES[name], f"Authors' {_NAMES[name]}")]
+    lines = [
+        [
+            row["recommender"],
+            *(f"{row[source + name]:.6f}" for name in MEASURES for source in ("", "authors_")),
+            f"{row['same_predictions']}/{row['predictions']}",
+        ]
+        for row in rows
+    ]
+    caption = (
+        "The five recommenders as published, before any adjustment, odd against even users. Each "
+        "measure stands beside the workbook's. The last column counts the predictions that equal "
+        "the authors' to nine decimals."
+    )
+    return Table(["Recommender", *header, "Same"], lines, caption)
+
+
+def where(rows: list[Figures], **wanted: object) -> list[Figures]:
+    return [row for row in rows if all(row[key] == value for key, value in wanted.items())]
+
+
+def in_book(rows: list[Figures]) -> list[Figures]:
+    """The rows that the book has too, once for each k, with its figures under our names."""
+    return [
+        {"k": row["k"]}
+        | {key.removeprefix("book_"): row[key] for key in row if key.startswith("book_")}
+        for row in where(rows, objective="fairness")
+        if row.get("book_table")
     ]

@@ -8,7 +8,7 @@ from equirec.arrays import Ints
 from equirec.compute.ranking.shortlist import Barred
 from equirec.compute.workers import Workers
 from equirec.data.ratings import Ratings
-from equirec.evaluation.ratings.lists import ListTrial
+from equirec.evaluation.ratings.lists import HeldOutLists
 from equirec.measures.lists import user_auc
 from equirec.pipeline.holder import NO_ITEMS
 from equirec.pipeline.query import Query
@@ -23,7 +23,7 @@ _RIVALS_PER_USER = 30
 
 def try_lists(
     scorer: Scorer, seen: Ratings, unseen: Ratings, seed: int, workers: Workers
-) -> ListTrial | None:
+) -> HeldOutLists | None:
     """Base, fair and popular top 10s for the users who have a relevant held-out item, or some."""
     random, scale = np.random.default_rng([seed, 3]), scorer.rater.baseline.scale
     relevant = unseen.take(unseen.values >= scale.low + (RELEVANT_FROM - 1e-9) * scale.span)
@@ -59,7 +59,7 @@ def try_lists(
         variant: user_auc(pair_users, is_relevant, each, seen.n_users)[users]
         for variant, each in scores.items()
     }
-    return ListTrial(users, lists, relevant, auc)
+    return HeldOutLists(users, lists, relevant, auc)
 
 
 def _most_rated(seen: Ratings, users: Ints, n: int) -> Ints:

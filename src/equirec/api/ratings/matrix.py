@@ -8,7 +8,7 @@ import polars as pl
 from equirec.arrays import Floats
 from equirec.data.ratings import Ratings
 from equirec.errors import TooLargeError
-from equirec.measures.polarisation import r_pol
+from equirec.measures.unfairness import r_pol
 from equirec.models.ratings.predictor import every_pair
 from equirec.pipeline.ratings.scorer import Scorer
 from equirec.pipeline.ratings.trained import Trained

@@ -11,8 +11,7 @@ from equirec.progress import Progress
 if TYPE_CHECKING:
     from equirec.api.fair import FairRecommender
     from equirec.api.reranker import Reranker
-    from equirec.report.audit_output import AuditReport
-    from equirec.report.result import Report
+    from equirec.report.result import AuditReport, Report
 
 
 def save_with_lists(

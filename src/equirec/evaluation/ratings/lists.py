@@ -17,7 +17,7 @@ from equirec.measures import lists
 
 
 @dataclass(frozen=True, eq=False)
-class ListTrial:
+class HeldOutLists:
     """Lists made without the held-out ratings, under `base` and `fair`, and the `popular` one.
 
     Row r of a list array holds item positions for `users[r]`, padded with -1. Each of those users

@@ -24,7 +24,7 @@ from equirec.compute.parallel import map_rows
 from equirec.compute.ranking.priced import listed_items, update_lists
 from equirec.data.ranked import RankedLists
 from equirec.groups.providers import ExposureTargets
-from equirec.measures.exposure import shortfall, slot_counts, slot_worths
+from equirec.measures.exposure import position_discounts, shortfall, slot_counts
 
 ROUNDS = 80
 
@@ -127,7 +127,7 @@ class Allocation:
         cls, candidates: RankedLists, base: Ints, sets: ItemSets, eases: Floats | None = None
     ) -> "Allocation":
         candidates = candidates.scored(np.asarray(candidates.scores, np.float32))
-        settings = slot_worths(base.shape[1]), eases
+        settings = position_discounts(base.shape[1]), eases
         return cls(candidates, sets.classes[candidates.items], base, sets, *settings)
 
     def solve(

@@ -10,7 +10,7 @@ from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.parallel import map_threads
 from equirec.compute.ranking.priced import mark_contenders
 from equirec.data.ranked import RankedLists
-from equirec.evaluation.top_n.judge import ListJudge
+from equirec.evaluation.lists.judge import ListJudge
 from equirec.fairness.lists.allocation import Allocation, ItemSets, Solution
 from equirec.fairness.lists.options import RerankOptions
 from equirec.fairness.lists.policy import (

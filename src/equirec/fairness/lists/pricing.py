@@ -12,7 +12,7 @@ from equirec.compute.parallel import map_threads
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
 from equirec.groups.combinations import renumbered
-from equirec.measures.exposure import slot_worths
+from equirec.measures.exposure import position_discounts
 from equirec.models.ranking.candidates import Candidates
 from equirec.pipeline.ordering import best_first, places_of, rows_of
 from equirec.storable import storable
@@ -92,7 +92,9 @@ class Pricing:
             scores = stepped(scores, self.steps[codes], self.base_chances, places)
         if self.anchors is not None and self.anchors[codes].any():
             places = ranker.base_places(users, lists)
-            discounts = np.append(slot_worths(places.max(initial=0) + 1), 0).astype(np.float32)
+            discounts = np.append(position_discounts(places.max(initial=0) + 1), 0).astype(
+                np.float32
+            )
             scores = scores + np.asarray(self.anchors[codes], np.float32) * discounts[places]
         return self._priced(scores, owners, lists.items)
 

@@ -14,7 +14,7 @@ from equirec.data.interactions import Interactions
 from equirec.data.ratings import Ratings
 from equirec.data.splits import has_an_order, held_out_mask, split_counts, split_interactions
 from equirec.errors import InputError, Option
-from equirec.evaluation.top_n.judge import ListJudge, clicks_on_lists
+from equirec.evaluation.lists.judge import ListJudge, clicks_on_lists
 from equirec.fairness.lists.allocation import Allocation, ItemSets
 from equirec.fairness.lists.cross_fitting import (
     Problem,
@@ -40,8 +40,7 @@ from equirec.pipeline.catalogue import Catalogue
 from equirec.pipeline.ordering import filtered, permitted, rows_of
 from equirec.pipeline.top_n.trained import ListScorer, RankingLister, Served, TrainedRanker
 from equirec.progress import Progress
-from equirec.report.top_n.documents import Repeats
-from equirec.report.top_n.rerank_document import Evidence
+from equirec.report.lists.rerank_document import Evidence, Repeats
 
 HELD_OUT = 0.2
 BASE_DEPTH = 100

@@ -12,7 +12,7 @@ from equirec.compute.ranking.signals import OUTSIDE
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.fairness.lists.allocation import ItemSets
-from equirec.measures.exposure import slot_worths
+from equirec.measures.exposure import position_discounts
 from equirec.measures.losses import mean_by
 from equirec.models.ranking.blend import CandidateRanker
 from equirec.models.ranking.candidates import USUAL_WEIGHTS, Candidates
@@ -78,7 +78,7 @@ def scaled_scores(lists: RankedLists, usual: Floats = _NONE) -> Floats:
 
 def place_worths(lists: RankedLists) -> Floats:
     """The worth of each entry's place in its row."""
-    return slot_worths(lists.lengths.max(initial=0))[places_of(lists)]
+    return position_discounts(lists.lengths.max(initial=0))[places_of(lists)]
 
 
 def outside_signals(lists: RankedLists) -> Floats:
@@ -157,7 +157,7 @@ class Rescored(Ranker):
         places = places_of(lists)[known]
         usual = np.minimum.accumulate(mean_by(places, scaled[known], places.max() + 1))
         # Strictly falling, so that it keeps the order that it is given.
-        usual += 1e-3 * slot_worths(len(usual))
+        usual += 1e-3 * position_discounts(len(usual))
         return cls(Offers.of(lists), usual, parts)
 
     @property
@@ -315,7 +315,7 @@ def best_users(parts: Parts, sets: ItemSets, lists: Ints) -> Offers:
 
     A set's target exposure is divided among its items by their popularity.
     """
-    discounts = slot_worths(lists.shape[1])
+    discounts = position_discounts(lists.shape[1])
     due = sets.due(shown := sets.exposure(lists, discounts))
     counts, of_items = parts.user_counts.astype(np.float64), sets.of_class[:, sets.classes[:-1]]
     totals = np.bincount(of_items.ravel(), np.tile(counts, len(of_items)), len(due))

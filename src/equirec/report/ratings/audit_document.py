@@ -11,14 +11,11 @@ from equirec.errors import InputError
 from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.figures import Figures, Gap, plain
 from equirec.evaluation.ratings.errors import Errors, compare, count_unpredicted
-from equirec.evaluation.side_by_side import side_by_side
-from equirec.evaluation.verdict import overall_verdict
+from equirec.evaluation.verdict import overall_verdict, side_by_side
 from equirec.groups.forming import Groups
-from equirec.measures.polarisation import r_pol_of_cells
 from equirec.measures.sense import LOSS
-from equirec.measures.yao_huang import yao_huang
-from equirec.report.documents import AuditBlock, AuditDocument
-from equirec.report.provenance import provenance
+from equirec.measures.unfairness import r_pol_of_cells, yao_huang
+from equirec.report.documents import AuditBlock, AuditDocument, provenance
 
 
 def audit_document(

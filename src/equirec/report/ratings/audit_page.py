@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from equirec.evaluation.figures import Figures
-from equirec.report import charts, findings, shared_sections, words
+from equirec.report import findings, sections, words
 from equirec.report.documents import AuditBlock, AuditDocument
 from equirec.report.layout import Axis, Intervals, Page, RowChart, Section, Table
 
@@ -25,7 +25,7 @@ _LIMITS = (
 def audit_page(document: AuditDocument) -> Page:
     groupings = document["groupings"]
     ranked = findings.by_strength(groupings)
-    lead, about = ranked[0], shared_sections.subject(document)
+    lead, about = ranked[0], sections.subject(document)
     overall = {key: value for key, value in groupings[lead].items() if key not in _BY_GROUPING}
     is_biased = any(map(findings.has_bias, groupings.values()))
     setback = _setback(groupings)
@@ -40,12 +40,12 @@ def audit_page(document: AuditDocument) -> Page:
         sections=[
             _overview(groupings),
             *(_grouping(document, spec) for spec in groupings),
-            shared_sections.data_section(document, ""),
-            shared_sections.limits_section(*_LIMITS, *shared_sections.LIMITS),
-            *shared_sections.as_method(
+            sections.data_section(document, ""),
+            sections.limits_section(*_LIMITS, *sections.LIMITS),
+            *sections.as_method(
                 _statistics(groupings),
                 _measures(overall),
-                shared_sections.settings_section(document["options"], document["version"]),
+                sections.settings_section(document["options"], document["version"]),
             ),
         ],
     )
@@ -91,7 +91,7 @@ def _summary(groupings: dict[str, AuditBlock], ranked: list[str]) -> Iterator[st
         meaning = findings.GAP_IN_ERROR
         if gaps:
             grounds = findings.grounds(lead, lead["members"])
-            meaning += f" Here {shared_sections.extremes(lead)}. {grounds}".rstrip()
+            meaning += f" Here {sections.extremes(lead)}. {grounds}".rstrip()
         yield meaning
     for spec in gaps[1:]:
         if gap := groupings[spec]["gap"]:
@@ -147,12 +147,12 @@ def _grouping(document: AuditDocument, spec: str) -> Section:
     if block["individual"]:
         return _single_users(block)
     groups, members = block["groups"], block["members"]
-    labels, others = shared_sections.marked_groups(block)
+    labels, others = sections.marked_groups(block)
     names = list(labels)
-    added = shared_sections.added_measures(block)
+    added = sections.added_measures(block)
 
     def panel(key: str, title: str, reference: float | None = None) -> Intervals:
-        return Intervals(Axis(title), {"fair": charts.points(groups, names, key)}, reference)
+        return Intervals(Axis(title), {"fair": sections.points(groups, names, key)}, reference)
 
     rows = [
         [
@@ -180,9 +180,9 @@ def _grouping(document: AuditDocument, spec: str) -> Section:
                 ["Group", members.capitalize(), "Ratings", "RMSE", "Mean error", *added],
                 rows,
                 f"In brackets: 95% intervals, from resampling {members}."
-                f"{shared_sections.weighting(document, members)}{others}",
+                f"{sections.weighting(document, members)}{others}",
             ),
-            shared_sections.small_groups(block, members),
+            sections.small_groups(block, members),
             findings.baseline_table(block["baseline"], names, "RMSE")
             if "baseline" in block
             else None,
@@ -217,5 +217,5 @@ def _yao_huang(spec: str, measures: Figures | None) -> Table | None:
 
 def _measures(overall: Figures) -> Section:
     caption = "R_pol needs a rating or a prediction for every user and item."
-    table = shared_sections.measures_table({"Value": overall}, caption * (overall["r_pol"] is None))
+    table = sections.measures_table({"Value": overall}, caption * (overall["r_pol"] is None))
     return Section("All users together", [table])

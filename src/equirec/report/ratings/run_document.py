@@ -23,7 +23,7 @@ from equirec.evaluation.figures import (
     with_interval,
 )
 from equirec.evaluation.ratings.errors import Errors, compare, count_unpredicted
-from equirec.evaluation.ratings.lists import ListTrial
+from equirec.evaluation.ratings.lists import HeldOutLists
 from equirec.evaluation.verdict import give_verdict, overall_verdict
 from equirec.fairness.ratings.method import Alternative, Method, Sample
 from equirec.groups.combinations import Groupings
@@ -39,8 +39,8 @@ from equirec.report.documents import (
     RunDocument,
     RunPart,
     TradeOff,
+    provenance,
 )
-from equirec.report.provenance import provenance
 
 MAX_ATTRIBUTES = 12
 
@@ -53,7 +53,7 @@ def run_document(
     method: Method,
     samples: tuple[Sample, Sample],
     visible: Ratings,
-    lists: ListTrial | None = None,
+    lists: HeldOutLists | None = None,
     notes: Sequence[str] = (),
     title: str | None = None,
 ) -> RunDocument | JointRunDocument:

@@ -5,10 +5,11 @@ from itertools import product
 from typing import cast
 
 from equirec.evaluation.figures import Figures
-from equirec.report import charts, shared_sections, words
+from equirec.report import sections, words
 from equirec.report.documents import RunDocument, by_grouping
-from equirec.report.layout import Page, PlotChart, Section, Table
-from equirec.report.ratings import run_changes, run_groups, run_summary
+from equirec.report.layout import Axis, Boxes, Intervals, Page, PlotChart, RowChart, Section, Table
+from equirec.report.ratings import run_cost, run_summary
+from equirec.report.sections import added_measures, small_groups, weighting
 
 _NOISE = "within chance"
 _UNUSED_OPTIONS = {
@@ -42,16 +43,16 @@ def run_page(document: Figures) -> Page:
     use = f"{chose:,} chose the adjustment (in-sample), and {held_out:,} were held out to judge it."
     if chose > shown:
         use += f" The in-sample figures are on the {shown:,} that were predicted out of fold."
-    sections = [
+    parts = [
         *(_named(section, run, runs) for run in runs for section in _sections(run)),
         _attributes(first),
-        shared_sections.data_section(first, use),
+        sections.data_section(first, use),
         _limits(options["method"]),
-        *shared_sections.as_method(
-            Section("Method", [run_changes.done(runs)]),
+        *sections.as_method(
+            Section("Method", [run_cost.done(runs)]),
             *(_named(_samples(run), run, runs) for run in runs),
             _measures(first, with_r_grp=len(runs) == 1),
-            shared_sections.settings_section(_settings(first, options), document["version"]),
+            sections.settings_section(_settings(first, options), document["version"]),
         ),
     ]
     is_run = document["command"] == "run"
@@ -59,13 +60,13 @@ def run_page(document: Figures) -> Page:
     source = "Synthetic data. " if document["data"]["counts"].get("synthetic") else ""
     specs = list(by_grouping(document))
     return Page(
-        title=f"Fairness report: {shared_sections.subject(first) or ', '.join(specs)}",
+        title=f"Fairness report: {sections.subject(first) or ', '.join(specs)}",
         subtitle=f"{source}{base}, adjusted by {words.listed(specs)}",
         verdict=run_summary.verdict(runs),
         summary=run_summary.summary(runs),
         tone=run_summary.tone(runs),
         headlines=run_summary.headlines(runs),
-        sections=[section for section in sections if section],
+        sections=[section for section in parts if section],
     )
 
 
@@ -74,14 +75,14 @@ def _sections(run: RunDocument) -> list[Section]:
     base = run["held_out"]["base"]
     always = base["gap"].get("small", ()) if base["gap"] else ()
     names, others = words.shown_groups({} if run["individual"] else base["groups"], always=always)
-    sections = [
-        run_groups.losses_section(run, names, others) if names else None,
-        run_groups.effects_section(run, names) if names else None,
-        run_groups.lists_section(run, names),
-        run_groups.spread_section(run, names),
+    parts = [
+        losses_section(run, names, others) if names else None,
+        effects_section(run, names) if names else None,
+        lists_section(run, names),
+        spread_section(run, names),
         _trade_off(run) if run_summary.shows_any_gap(run) else None,
     ]
-    return [each for each in sections if each]
+    return [each for each in parts if each]
 
 
 def _named(section: Section, run: RunDocument, runs: list[RunDocument]) -> Section:
@@ -112,7 +113,7 @@ def _trade_off(document: RunDocument) -> Section | None:
         "well-served group's error rise by up to that much, and helps nobody else.",
     )
     chart = PlotChart(
-        [charts.trade_off(held_out, others)],
+        [sections.trade_off(held_out, others)],
         "Each choice, on held-out ratings. The ideal, accurate and equal, is at the bottom left.",
     )
     return Section("Equality against accuracy", [chart, budgets if rows else None], in_text=False)
@@ -129,7 +130,7 @@ def _samples(document: RunDocument) -> Section:
     was_level = is_level and not document["method"].get("by_group")
     rows = [
         [
-            shared_sections.MEASURES[key][0],
+            sections.MEASURES[key][0],
             *cells(document["held_out"], key, is_level),
             *cells(document["in_sample"], key, was_level),
         ]
@@ -179,7 +180,7 @@ def _measures(document: RunDocument, with_r_grp: bool) -> Section:
         variant: {key: value for key, value in block.items() if key not in hidden}
         for variant, block in document["held_out"].items()
     }
-    table = shared_sections.measures_table(columns, caption)
+    table = sections.measures_table(columns, caption)
     return Section("All measures, held out", [table], in_text=False)
 
 
@@ -198,4 +199,140 @@ def _limits(method: str) -> Section:
     by_group = (
         "Adjusting treats people by group, which some laws restrict. Check before you deploy."
     )
-    return shared_sections.limits_section(by_group, *_LIMITS[method], *shared_sections.LIMITS)
+    return sections.limits_section(by_group, *_LIMITS[method], *sections.LIMITS)
+
+
+def losses_section(document: RunDocument, names: list[str], others: str) -> Section:
+    held_out = document["held_out"]
+    base = held_out["base"]["groups"]
+    added = added_measures(held_out["base"])
+    titles = [f"RMSE, {variant}" for variant in held_out]
+    titles += [f"{key}, {variant}" for key in added for variant in ("base", "fair")]
+    series = {v: sections.points(block["groups"], names, "rmse") for v, block in held_out.items()}
+
+    def row(name: str) -> list[str]:
+        entries = [block["groups"][name] for block in held_out.values()]
+        cells = [words.estimate(entry, "rmse") for entry in entries[:2]]
+        cells += [words.number(entry["rmse"]) for entry in entries[2:]]
+        cells += [words.estimate(entry, key) for key in added for entry in entries[:2]]
+        return [name, f"{base[name]['users']:,}", f"{base[name]['ratings']:,}", *cells]
+
+    best = '; "best" gives everyone the most accurate prediction found' * ("best" in held_out)
+    return Section(
+        "Each group's error, held out",
+        [
+            f'"base" is the recommender as it was; "fair" is the adjusted one{best}.',
+            RowChart(
+                names,
+                [Intervals(Axis("Error on held-out ratings, RMSE (left is better)"), series)],
+                "Each group's error, with its 95% interval. Equal service would line up the marks "
+                f"of one shape.{others}",
+            ),
+            Table(
+                ["Group", "Users", "Ratings", *titles],
+                [row(name) for name in names],
+                f"In brackets: 95% intervals, from resampling users.{weighting(document)}{others}",
+            ),
+            small_groups(held_out["base"]),
+        ],
+    )
+
+
+def effects_section(document: RunDocument, names: list[str]) -> Section:
+    effects, steps = document["effects"], document["method"].get("steps")
+    titles = {"against_base": "Change from base", "against_best": "Denied, against best"}
+    keys = [key for key in titles if key in effects[names[0]]]
+    panels = [
+        Intervals(
+            Axis(f"{titles[key]} (% of RMSE)"), {"fair": sections.points(effects, names, key)}, 0
+        )
+        for key in keys
+    ]
+
+    def row(name: str) -> list[str]:
+        step = [words.share(steps.get(name))] if steps else []
+        return [name, *step, *(words.estimate(effects[name], key, words.change) for key in keys)]
+
+    caption = "A change below 0 is a gain: the group's error fell."
+    if "against_best" in keys:
+        caption += " Denied is how much larger its error is than it could have been."
+    legend = "Held-out RMSE, with 95% intervals."
+    if steps:
+        legend += " A step of 0% is base and 100% is best; below 0, predictions are less personal."
+        legend += " It is the mean over a group's users." * ("step_ranges" in document["method"])
+    header = ["Group", *(["Step towards best"] if steps else []), *(titles[key] for key in keys)]
+    return Section(
+        "What each group gains" + ", and what it is denied" * ("against_best" in keys),
+        [
+            RowChart(names, panels, caption),
+            Table(header, [row(name) for name in names], legend),
+        ],
+    )
+
+
+def spread_section(document: RunDocument, names: list[str]) -> Section:
+    blocks = {variant: document["held_out"][variant] for variant in ("base", "fair")}
+    series = {
+        variant: [
+            block["user_rmse_quantiles"],
+            *(block["groups"][name]["rmse_quantiles"] for name in names),
+        ]
+        for variant, block in blocks.items()
+    }
+    axis = Axis("A user's own error on held-out ratings, RMSE", from_zero=True)
+    before, after = (block["r_indv"] for block in blocks.values())
+    return Section(
+        "How errors spread over users",
+        [
+            "A group's mean hides how much its members differ. The inequality between single "
+            f"users (R_indv) {words.movement(before, after)}: from {words.number(before)} to "
+            f"{words.number(after)}.",
+            RowChart(
+                ["All users", *names],
+                [Boxes(axis, series)],
+                "The mark is the median user. The thick line spans the middle half of users, and "
+                "the thin one 90% of them.",
+            ),
+        ],
+        in_text=False,
+    )
+
+
+def lists_section(document: RunDocument, names: list[str]) -> Section | None:
+    if not (lists := document["lists"]):
+        return None
+    entries = [("All users", lists["all"]), *((name, lists["groups"][name]) for name in names)]
+    keys = [key for key in lists["all"]["fair"] if not key.endswith("_interval")]
+    n, variants = lists["n"], [v for v in ("base", "fair", "popular") if v in lists["all"]]
+    popular = '"popular" lists the most rated items that a user has not rated. '
+
+    def row(name: str, entry: Figures, variant: str) -> list[str]:
+        mean = entry["relevant_per_user"]
+        liked = words.TOO_LITTLE if mean is None else f"{mean:,.1f}"
+        figures = [words.give_or_take(entry[variant], key) for key in keys]
+        if variant == "base":
+            return [name, variant, f"{entry['judged_users']:,}", liked, *figures, ""]
+        changed = words.share(entry["changed"]) if variant == "fair" else ""
+        return ["", variant, "", "", *figures, changed]
+
+    titles = [
+        key.upper() if key in ("ndcg", "auc") else key.capitalize().replace("_", " ")
+        for key in keys
+    ]
+    return Section(
+        f"Top-{n} lists, held out",
+        [
+            Table(
+                ["Group", "List", "Users", "Liked", *titles, "Changed"],
+                [row(*entry, variant) for entry in entries for variant in variants],
+                "Lists are measured, not equalised; ± spans the 95% interval. "
+                + popular * ("popular" in variants)
+                + "Liked is the mean number of held-out items "
+                "that a user rated highly. NDCG, precision and recall say how many of those a list "
+                "found, and depend on that number; AUC, the chance that a liked item outranks an "
+                "unrated one, does not. Coverage is the share of items listed for anyone, and "
+                f"grows with a group's size. Changed is the share of a top {n} that is new.",
+                labels=2,
+            )
+        ],
+    )

@@ -12,10 +12,9 @@ from equirec.evaluation.verdict import BY_CONCERN
 from equirec.report import findings, words
 from equirec.report.documents import RunDocument
 from equirec.report.layout import Headline, Tone
-from equirec.report.ratings import run_changes
-from equirec.report.ratings.run_changes import is_unchanged
-from equirec.report.ratings.run_remainder import why_it_remains
-from equirec.report.shared_sections import caveat, extremes
+from equirec.report.ratings import run_cost
+from equirec.report.ratings.run_cost import is_unchanged, why_it_remains
+from equirec.report.sections import caveat, extremes
 
 _WIDER, _NEARLY_ALL, _MOST = 1.05, 0.8, 0.5
 _MOST_GAP_TILES = 4
@@ -87,7 +86,7 @@ def summary(runs: Sequence[RunDocument]) -> list[str]:
         found = [*notable, _within_chance(list(filter(_is_quiet, runs))), meaning]
     paragraphs = [
         *found,
-        run_changes.cost(runs),
+        run_cost.cost(runs),
         *(why_it_remains(run) for run in runs if shows_gap(run["held_out"]["fair"])),
         *map(_bias_removed, runs),
         *(findings.unpredicted(_spec(run), run["held_out"]["base"]) for run in runs),
@@ -106,7 +105,7 @@ def headlines(runs: Sequence[RunDocument]) -> list[Headline]:
         detail = f"{words.number(before)} → {value}"
         value = words.change(words.percent_change(before, after))
     tiles.append(Headline("Typical error (RMSE)", value, detail))
-    if price := run_changes.price(first):
+    if price := run_cost.price(first):
         tiles.append(
             Headline("Price of equality", words.change(price), "in error, against the best")
         )
@@ -186,7 +185,7 @@ def _verdict(run: RunDocument) -> str:
 
 def _harms(runs: Sequence[RunDocument]) -> list[str]:
     """The ways, besides a gap, in which users are served badly or worse than before."""
-    said = [run_changes.setback(runs), *map(_bias, runs), _side_effects(runs[0])]
+    said = [run_cost.setback(runs), *map(_bias, runs), _side_effects(runs[0])]
     return [each for each in said if each]
 
 

@@ -19,12 +19,12 @@ from equirec.data.ids import positions, sort_ids
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.evaluation.figures import GapVerdict, plain
-from equirec.evaluation.top_n.judge import ListJudge
-from equirec.evaluation.top_n.providers import provider_figures
+from equirec.evaluation.lists.judge import ListJudge
+from equirec.evaluation.lists.providers import provider_figures
 from equirec.groups.forming import Groups, form_groups
 from equirec.groups.providers import ExposureTargets, form_targets
 from equirec.measures.lists import LIST_MEASURES
-from equirec.report.top_n import exposure, sentences
+from equirec.report.lists import exposure, quality
 from equirec.service.data.snapshot import read_snapshot
 from equirec.service.errors import invalid_field
 from equirec.service.fairness.events import events_beside_lists, run_audiences
@@ -111,7 +111,7 @@ def _figures(study: "_Study", events: pl.DataFrame, period: Period) -> dict[str,
         ]
         for name, column, order in (("runs", "run", "number"), ("periods", "start", "start"))
     }
-    said = {"summary": [*summary, sentences.quality(overall)], "notes": list(study.notes)}
+    said = {"summary": [*summary, quality.overall_quality(overall)], "notes": list(study.notes)}
     return overall | slices | said
 
 
@@ -119,8 +119,8 @@ def _findings(spec: str, block: dict[str, Any]) -> list[str]:
     """The verdict, and what the raw means show where that adds to it."""
     part = block["groupings"][spec]
     is_hidden = part["raw"]["verdict"] == "gap" and part["verdict"] != "gap"
-    raw = sentences.activity(spec, block) + f" {_OUTCOME}" * is_hidden
-    return [said for said in (sentences.grouping(spec, block), raw) if said]
+    raw = quality.activity(spec, block) + f" {_OUTCOME}" * is_hidden
+    return [said for said in (quality.grouping(spec, block), raw) if said]
 
 
 def _judged(events: pl.DataFrame, lists: pl.DataFrame, runs: dict[str, Run]) -> pl.DataFrame:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from pydantic_core import to_json
 
 from equirec.api.reranker import Reranker
-from equirec.measures.exposure import slot_worths
+from equirec.measures.exposure import position_discounts
 from equirec.pipeline.catalogue import source_column
 from equirec.service.core import Service
 from equirec.service.errors import NotFound, invalid_field
@@ -36,7 +36,7 @@ class Served:
         """A user's group shows in `base` beside the fair prediction, and in a priced score."""
         data = self.data
         if self.hides_scores and not is_trusted:
-            worths = slot_worths(len(data)).tolist()
+            worths = position_discounts(len(data)).tolist()
             data = [row | {"score": worth} for row, worth in zip(data, worths, strict=True)]
         hidden = None if is_trusted else {"data": {"__all__": {"base"}}}
         return to_json({"data": data, "run": self.run}, exclude=hidden)

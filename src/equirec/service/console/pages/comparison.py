@@ -6,9 +6,9 @@ from fastapi import APIRouter, Response
 
 from equirec.errors import InputError
 from equirec.evaluation.figures import Figures
-from equirec.report import kinds
 from equirec.report.documents import by_grouping
 from equirec.report.layout import Axis, Chart, Estimate, Intervals, RowChart
+from equirec.report.result import Report
 from equirec.service.console.pages.runs import show_runs
 from equirec.service.console.visit import Writer
 from equirec.service.jobs import runs
@@ -31,7 +31,7 @@ def compare_runs(visit: Writer) -> Response:
             raise InputError("Only runs that have succeeded can be compared.")
         compared.sort(key=lambda pair: pair[0].number)
         if visit.project.kind == "interactions":
-            pages = [(run, kinds.page_of(document)) for run, document in compared]
+            pages = [(run, Report(document).page()) for run, document in compared]
             differing = _differing(compared)
             return visit.show("comparison", compared=compared, differing=differing, pages=pages)
         specs = dict.fromkeys(spec for run, _ in compared for spec in run.specs)

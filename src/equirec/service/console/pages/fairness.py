@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Response
 from pydantic import TypeAdapter
 
-from equirec.report import charts, words
+from equirec.report import sections, words
 from equirec.report.layout import Axis, Chart, Intervals, Plot, PlotChart, RowChart, Series
 from equirec.service.console import sample
 from equirec.service.console.groupings import groupings
@@ -72,7 +72,7 @@ def _variants(compared: Compared) -> dict[str, Figures]:
 
 def _group_chart(measured: Fairness, names: list[str], others: str) -> Chart:
     series = {
-        variant: charts.points(figures.groups, names, "rmse")
+        variant: sections.points(figures.groups, names, "rmse")
         for variant, figures in _variants(measured).items()
     }
     caption = (

@@ -6,7 +6,7 @@ from typing import Any
 from equirec.evaluation.figures import Figures
 from equirec.report import findings, words
 from equirec.report.layout import Axis, Bullets, Page, Plot, PlotChart, Section, Series, Table
-from equirec.report.top_n import exposure, sections, sentences
+from equirec.report.lists import exposure, quality
 from equirec.service.fairness.of_lists import ListFairness
 
 
@@ -20,7 +20,7 @@ def lists_page(measured: ListFairness) -> Page:
         "their user had had the item."
     )
     parts = [
-        *(sections.grouping_section(spec, block) for spec in block["groupings"]),
+        *(quality.grouping_section(spec, block) for spec in block["groupings"]),
         *map(exposure.section, columns),
         Section("By run", [_slices("Run", block["runs"], lambda row: row["run"][:8])]),
         Section(
@@ -57,8 +57,8 @@ def _slices(label: str, blocks: list[Figures], name: Callable[[Figures], str]) -
     def moved(block: Figures, key: str, style: words.Style) -> str:
         return " → ".join(style(_figures(each)[key]) for each in (block["base"], block))
 
-    quality = sentences.measure_name(blocks[-1])
-    header = [label, "Verdict, as served", "Events", f"{quality}, base → fair"]
+    measure = quality.measure_name(blocks[-1])
+    header = [label, "Verdict, as served", "Events", f"{measure}, base → fair"]
     rows = [
         [
             name(block),
@@ -75,7 +75,7 @@ def _slices(label: str, blocks: list[Figures], name: Callable[[Figures], str]) -
 def _time_chart(block: Figures) -> PlotChart:
     days = {period["start"].toordinal(): period for period in block["periods"]}
     dates = Axis("", ticks={day: period["start"].isoformat() for day, period in days.items()})
-    axes = {"quality": Axis(sentences.measure_name(block), from_zero=True)}
+    axes = {"quality": Axis(quality.measure_name(block), from_zero=True)}
     if block["providers"]:
         axes["shortfall"] = Axis("Providers' shortfall", unit="%", from_zero=True)
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 
 from equirec.errors import InputError, Option
 from equirec.options import as_providers
-from equirec.report.top_n import rerank_summary
+from equirec.report.lists import rerank_page
 from equirec.service.api.metrics import count_workers
 from equirec.service.console.groupings import groupings, provider_columns
 from equirec.service.console.rendering import download
@@ -96,7 +96,7 @@ def warnings_of(visit: Writer, listed: Iterable[Run]) -> dict[str, list[str]]:
         return {}
     with visit.service.database.read() as connection:
         reports = {run.id: read_report(connection, run.id) for run in listed}
-    return {run: rerank_summary.warnings(each.document) for run, each in reports.items() if each}
+    return {run: rerank_page.warnings(each.document) for run, each in reports.items() if each}
 
 
 def _floors(visit: Writer) -> dict[str, str]:

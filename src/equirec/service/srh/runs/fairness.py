@@ -11,7 +11,7 @@ from equirec.errors import TooLargeError
 from equirec.fairness.ratings.perturb import BOOK_SCALE, choose_perturbation
 from equirec.groups.forming import Groups
 from equirec.measures.losses import group_losses, member_weights, spread, user_losses
-from equirec.measures.polarisation import r_pol
+from equirec.measures.unfairness import r_pol
 from equirec.options import RunOptions
 from equirec.service.errors import NotFound, Refusal
 from equirec.service.srh.bodies import Adjustment, Grouping, parse

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from equirec.evaluation.figures import Figures
 from equirec.evaluation.verdict import BY_CONCERN
-from equirec.report import findings, shared_sections, words
+from equirec.report import findings, sections, words
 from equirec.report.layout import Headline, Page, Section
-from equirec.report.top_n import exposure, sections, sentences
+from equirec.report.lists import exposure, quality
 
 _LIMITS = (
     "The lists must have been made without the feedback. An audit cannot check that, and on "
@@ -20,7 +20,7 @@ def list_audit_page(document: Figures) -> Page:
     groupings, files = document["groupings"], document["data"]["files"]
     systems = [files[name] for name in ("lists", "baseline") if name in files and "lists" in files]
     about = document["title"] or " against ".join(systems)
-    ranked = findings.by_strength(groupings) if sentences.is_judged(document) else []
+    ranked = findings.by_strength(groupings) if quality.is_judged(document) else []
     # A gap between levels of activity is to be expected, so one that holds it equal leads.
     ranked.sort(
         key=lambda s: (
@@ -30,26 +30,26 @@ def list_audit_page(document: Figures) -> Page:
     )
     columns, rise = exposure.columns(document["providers"]), exposure.harm(document["providers"])
     said, has_gap = [*filter(None, _summary(document, ranked))], document["verdict"] == "gap"
-    if harm := f"{sentences.harm(document)} {rise}".strip():
+    if harm := f"{quality.harm(document)} {rise}".strip():
         said.insert(0, f"{harm} {said.pop(0)}" if has_gap else harm)
     method = Section("Method", [*exposure.method(columns, _LABELS)])
-    settings = shared_sections.settings_section(document["options"], document["version"])
+    settings = sections.settings_section(document["options"], document["version"])
     by = f", by {words.listed(list(groupings))}" if groupings else ""
     parts = [
-        sections.overview(document),
-        *(sections.grouping_section(spec, document) for spec in groupings),
+        quality.overview(document),
+        *(quality.grouping_section(spec, document) for spec in groupings),
         *(exposure.section(each, _LABELS) for each in columns),
-        sections.overall_section(document),
-        sections.data_section(document),
-        shared_sections.limits_section(*_LIMITS, *sentences.LIMITS),
-        *shared_sections.as_method(method, settings),
+        quality.overall_section(document),
+        quality.data_section(document),
+        sections.limits_section(*_LIMITS, *quality.LIMITS),
+        *sections.as_method(method, settings),
     ]
     return Page(
         title=f"Audit of lists: {about}" if about else "Audit of lists",
         subtitle=f"The top {document['n']:,} of {document['all']['listed']:,} users{by}",
         verdict=said[0],
         summary=said[1:],
-        tone="warning" if has_gap or rise or sentences.losses(document)[0] else "neutral",
+        tone="warning" if has_gap or rise or quality.losses(document)[0] else "neutral",
         headlines=list(_headlines(document, ranked)),
         sections=[part for part in parts if part],
     )
@@ -58,32 +58,34 @@ def list_audit_page(document: Figures) -> Page:
 def _summary(document: Figures, ranked: list[str]) -> Iterator[str]:
     """The first paragraph is the verdict."""
     groupings, providers = document["groupings"], document["providers"]
-    name, has_gap = sentences.plain_name(document), document["verdict"] == "gap"
+    name, has_gap = quality.plain_name(document), document["verdict"] == "gap"
     for spec in ranked:
-        found, activity = sentences.grouping(spec, document), sentences.activity(spec, document)
+        found, activity = quality.grouping(spec, document), quality.activity(spec, document)
         if spec == ranked[0]:
             yield "The lists serve groups unequally. " * has_gap + found
             has_verdict = groupings[spec]["verdict"] != "too_little_data"
-            found = sentences.meaning(groupings[spec], name) if has_verdict else ""
+            found = quality.meaning(groupings[spec], name) if has_verdict else ""
         yield f"{found} {activity}".strip()
-        yield sentences.without_feedback(spec, document)
-    if sentences.is_judged(document):
-        yield sentences.quality(document) + " No groups of users were compared." * (not ranked)
-        yield sentences.click_rate(document)
-        yield sentences.without_lists(document)
+        yield quality.without_feedback(spec, document)
+    if quality.is_judged(document):
+        yield quality.overall_quality(document) + " No groups of users were compared." * (
+            not ranked
+        )
+        yield quality.click_rate(document)
+        yield quality.without_lists(document)
         yield _repeats(document)
-        yield sentences.overall_change(document)
+        yield quality.overall_change(document)
     for spec in ranked:
         if change := groupings[spec].get("baseline"):
             yield findings.against_baseline(spec, change, name)
     for each in exposure.columns(providers):
         moves = exposure.gains_and_losses(each) if "baseline" in each else ""
         yield f"{exposure.standing(each)} {moves}".strip()
-    uneven = (sentences.uneven_popularity(spec, document) for spec in groupings)
-    yield " ".join(filter(None, (sentences.popularity(document["all"]), *uneven)))
-    if not sentences.is_judged(document):
+    uneven = (quality.uneven_popularity(spec, document) for spec in groupings)
+    yield " ".join(filter(None, (quality.popularity(document["all"]), *uneven)))
+    if not quality.is_judged(document):
         yield "There is no feedback, so how well the lists serve their users is not judged."
-    if terms := sentences.quality_meaning(document) + exposure.meaning(providers):
+    if terms := quality.quality_meaning(document) + exposure.meaning(providers):
         yield f"Terms: {terms}".strip()
     if has_gap or (providers and providers["shortfall"] > providers["random_shortfall"] + 0.05):
         yield "To make the lists fairer, and see what that costs, run: equirec rerank"
@@ -105,16 +107,16 @@ def _repeats(document: Figures) -> str:
 
 
 def _headlines(document: Figures, ranked: list[str]) -> Iterator[Headline]:
-    overall, name = document["all"], sentences.plain_name(document)
+    overall, name = document["all"], quality.plain_name(document)
     if "baseline" in overall:
-        yield sentences.change_headline(document)
+        yield quality.change_headline(document)
     if ranked and (part := document["groupings"][ranked[0]])["verdict"] != "too_little_data":
         found = findings.VERDICTS[part["verdict"]]
         if part["verdict"] == "gap":
             found = f"{words.quoted(part['gap']['worst'])} is served worst"
-        size = "unclear" if sentences.is_vague(part) else words.gap_size(part["gap"])
+        size = "unclear" if quality.is_vague(part) else words.gap_size(part["gap"])
         yield Headline(f"Gap by {ranked[0]}", size, found)
-    if sentences.is_judged(document) and "baseline" not in overall:
+    if quality.is_judged(document) and "baseline" not in overall:
         popular = overall.get("popular")
         detail = "" if popular is None else f"the popular list: {words.number(popular)}"
         yield Headline(words.capitalised(name), words.number(overall[document["measure"]]), detail)

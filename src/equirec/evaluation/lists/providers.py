@@ -3,7 +3,7 @@
 import numpy as np
 
 from equirec.arrays import Floats, Ints
-from equirec.evaluation.top_n.figures import (
+from equirec.evaluation.figures import (
     Lorenz,
     ProviderChange,
     ProviderFigures,
@@ -67,8 +67,8 @@ def _measured(
     lists: Ints, providers: Providers, visits: Floats | None, seed: int
 ) -> tuple[Floats, ProviderFigures]:
     """Each provider's share, and the figures."""
-    targets, worths = providers.targets, exposure.slot_worths(lists.shape[1])
-    shown, filled = exposure.slot_counts(lists, providers.codes, len(targets), worths, visits)
+    targets, discounts = providers.targets, exposure.position_discounts(lists.shape[1])
+    shown, filled = exposure.slot_counts(lists, providers.codes, len(targets), discounts, visits)
     shares = exposure.shares(shown)
     places = np.linspace(0, 1, min(len(targets), _LORENZ_STEPS) + 1)
     return shares, ProviderFigures(

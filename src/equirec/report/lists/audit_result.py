@@ -9,11 +9,11 @@ import polars as pl
 from equirec.arrays import Floats, Ints
 from equirec.data.dataset import Dataset
 from equirec.errors import InputError, Option
-from equirec.evaluation.top_n.judge import ListJudge
+from equirec.evaluation.lists.judge import ListJudge
 from equirec.groups.providers import Providers
 from equirec.measures.exposure import exposure, shares
-from equirec.report.audit_output import AuditReport, group_labels
-from equirec.report.top_n.documents import ListData
+from equirec.report.documents import ListData
+from equirec.report.result import AuditReport, group_labels
 
 
 @dataclass(frozen=True, repr=False)

@@ -1,13 +1,13 @@
 """What the reports of runs and of audits both say."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from equirec.evaluation.figures import Figures
 from equirec.evaluation.intervals import MIN_MEMBERS
 from equirec.report import words
 from equirec.report.documents import Provenance
-from equirec.report.layout import Bullets, Facts, Section, Table
+from equirec.report.layout import Axis, Bullets, Estimate, Facts, Plot, Section, Series, Table
 
 MEASURES = {
     "rmse": ("RMSE", "typical error, in rating points"),
@@ -142,3 +142,30 @@ def _setting(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)
+
+
+def points(groups: Figures, names: Sequence[str], key: str) -> list[Estimate]:
+    return [(groups[name][key], groups[name][f"{key}_interval"]) for name in names]
+
+
+def trade_off(blocks: Figures, others: Sequence[Figures]) -> Plot:
+    """R_grp against RMSE: the choices made, the path from fair to best, and harm budgets."""
+
+    def places(*entries: Figures) -> list[tuple[float | None, float | None]]:
+        return [(entry["rmse"], entry["r_grp"]) for entry in entries]
+
+    def of_kind(kind: str) -> list[Figures]:
+        return sorted((o for o in others if o["kind"] == kind), key=lambda other: other["setting"])
+
+    series = [Series(variant, places(block), "marks") for variant, block in blocks.items()]
+    if "best" in blocks and (path := of_kind("path")):
+        line = places(blocks["fair"], *path, blocks["best"])
+        series.append(Series("between fair and best", line, "curve", look="guide"))
+    if budgets := of_kind("budget"):
+        labels = [f"{budget['setting']:g}%" for budget in budgets]
+        series.append(Series("with a harm budget", places(*budgets), "marks", labels, "budget"))
+    return Plot(
+        Axis("Overall error, RMSE (left is more accurate)"),
+        Axis("R_grp (lower is more equal)", from_zero=True),
+        series,
+    )
