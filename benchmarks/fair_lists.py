@@ -18,7 +18,7 @@ import equirec
 from benchmarks import clicks
 from benchmarks.rerank import als_candidates
 from benchmarks.support import data_folder, print_table
-from equirec.cli.shared.examples import example_files
+from equirec.cli.examples import example_files
 from tests.model.rerank_cases import tables, uneven_tastes
 
 WEEKS = range(45, 53)

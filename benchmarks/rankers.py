@@ -13,7 +13,7 @@ import polars as pl
 import equirec
 from benchmarks import clicks
 from benchmarks.support import duration, peak_megabytes, print_table, timed
-from equirec.data.synthetic import synthetic
+from equirec.data.sample import synthetic
 from equirec.models.ranking.recommenders import RANKERS
 
 NAMES = list(reversed(RANKERS))

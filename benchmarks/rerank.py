@@ -23,7 +23,7 @@ from benchmarks.peers.environment import ROOT, peers_python
 from benchmarks.peers.provider_shares import LENGTH, figures
 from benchmarks.support import data_folder, duration, print_table, time_command
 from equirec.data.ranked import RankedLists
-from equirec.data.synthetic import synthetic
+from equirec.data.sample import synthetic
 from equirec.fairness.lists.allocation import Allocation, ItemSets
 from equirec.groups.providers import ExposureTargets, Providers
 

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.support import duration, print_table, time_command
-from equirec.data.synthetic import synthetic
+from equirec.data.sample import synthetic
 
 
 def write_inputs(folder: Path, n_ratings: int, n_users: int, n_items: int) -> list[str]:

@@ -11,7 +11,7 @@ import polars as pl
 
 import equirec
 from benchmarks.support import data_folder, duration, in_turns, print_table, time_command, timed
-from equirec.data.synthetic import synthetic
+from equirec.data.sample import synthetic
 from equirec.models.ratings import RECOMMENDERS
 
 SHAPES = {

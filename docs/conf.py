@@ -17,7 +17,7 @@ from sphinx.ext import napoleon
 
 import equirec
 from equirec import cli
-from equirec.cli.shared.reading import reading_options
+from equirec.cli.options import reading_options
 
 project = "equirec"
 release = equirec.__version__

@@ -12,7 +12,7 @@ from equirec.fairness.lists.cross_fitting import halves_of
 from equirec.fairness.lists.options import RerankOptions
 from equirec.fairness.lists.training import rerank_candidates
 from equirec.progress import silent
-from equirec.reading.lists import load_lists
+from equirec.reading.loading import load_lists
 from tests.model.rerank_cases import (
     USERS,
     dataset,

@@ -1,7 +1,7 @@
 import pytest
 
 from equirec import InputError, load
-from equirec.cli.shared.flags import as_flag
+from equirec.cli.options import as_flag
 from equirec.reading.formats.files import Upload
 from equirec.reading.single import read_pairs_in_blocks
 from equirec.reading.state import Reading

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 import equirec
 from equirec.cli import main
-from equirec.cli.shared.flags import as_flag
+from equirec.cli.options import as_flag
 from equirec.errors import Option
 
 RANDOM = np.random.default_rng(0)

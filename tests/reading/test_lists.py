@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 from scipy import sparse
 
-from equirec.reading.lists import load_lists
+from equirec.reading.loading import load_lists
 from tests.reading.support import file, refusal
 
 LISTS = {"0": ["7", "5", "9"], "1": ["5"]}

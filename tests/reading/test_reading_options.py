@@ -2,7 +2,7 @@ import click
 from click.testing import CliRunner
 
 from equirec import load
-from equirec.cli.shared.reading import reading_options
+from equirec.cli.options import reading_options
 from tests.reading.support import file, triples
 
 

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from equirec import FairRecommender, load
 from equirec.cli import main
-from equirec.data.synthetic import synthetic
+from equirec.data.sample import synthetic
 from equirec.study.reproduction import reproduce
 
 QUICK = ["-k", "5", "--repetitions", "2"]

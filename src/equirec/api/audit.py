@@ -24,8 +24,7 @@ from equirec.options import (
     require_choice,
     require_whole,
 )
-from equirec.reading.assembly import read_dataset
-from equirec.reading.loading import Source, load
+from equirec.reading.loading import Source, load, read_dataset
 from equirec.reading.options import Columns, Layout, Missing, ScaleLike, options_among
 from equirec.reading.state import Reading
 from equirec.report.ratings.audit_document import audit_document

@@ -16,8 +16,7 @@ from equirec.evaluation.figures import plain
 from equirec.evaluation.intervals import MAX_RESAMPLES, MIN_RESAMPLES, RESAMPLES
 from equirec.evaluation.lists.judge import ListJudge, clicks_on_lists
 from equirec.groups.forming import user_groups
-from equirec.groups.providers import EACH_ITEM, ExposureTargets, form_targets
-from equirec.groups.visits import expected_visits
+from equirec.groups.providers import EACH_ITEM, ExposureTargets, expected_visits, form_targets
 from equirec.measures.lists import hits
 from equirec.options import (
     MAX_SEED,
@@ -29,7 +28,7 @@ from equirec.options import (
     require_whole,
 )
 from equirec.reading.formats.sources import Source
-from equirec.reading.lists import load_lists
+from equirec.reading.loading import load_lists
 from equirec.reading.options import Columns, Layout, Missing, options_among
 from equirec.report.documents import ListAuditDocument, origin
 from equirec.report.lists.audit_result import ListAudit, list_data

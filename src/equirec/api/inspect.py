@@ -15,12 +15,11 @@ from equirec.data.dataset import Dataset
 from equirec.errors import InputError, Option
 from equirec.groups.forming import are_present
 from equirec.groups.specs import parse_spec, spec_for
-from equirec.reading.assembly import file_name, read_dataset
 from equirec.reading.columns.guessing import guess_table
-from equirec.reading.findings import IdMatch, TableReading
 from equirec.reading.formats.sources import Source
+from equirec.reading.loading import file_name, read_dataset
 from equirec.reading.options import Columns, Layout, Missing, ScaleLike, options_among
-from equirec.reading.state import Reading
+from equirec.reading.state import IdMatch, Reading, TableReading
 from equirec.report.layout import Bullets, Page, Section, Table
 from equirec.report.text import to_text
 

@@ -9,7 +9,7 @@ from equirec.errors import InputError, Option
 from equirec.options import Objective, Target
 from equirec.progress import Progress, silent
 from equirec.reading.formats.sources import Source
-from equirec.reading.lists import load_lists
+from equirec.reading.loading import load_lists
 from equirec.reading.options import Columns, Layout, Missing, options_among
 
 

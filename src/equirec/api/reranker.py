@@ -35,8 +35,7 @@ from equirec.pipeline.top_n.trained import TrainedRanker
 from equirec.pipeline.top_n.view import Recent, barred_for
 from equirec.progress import Progress, silent
 from equirec.reading.formats.sources import Source
-from equirec.reading.lists import load_lists
-from equirec.reading.loading import load
+from equirec.reading.loading import load, load_lists
 from equirec.report.lists.rerank_document import rerank_document
 from equirec.report.result import Report
 from equirec.storage.archive import refusing_damage

@@ -1,4 +1,4 @@
-"""The `equirec` command. Each subcommand is a thin module whose heavy imports wait for a call."""
+"""The `equirec` command. Subcommands are thin, and their heavy imports wait for a call."""
 
 import atexit
 import gc
@@ -11,23 +11,24 @@ from typing import Any
 import click
 
 from equirec import __version__
-from equirec.cli.shared.flags import as_flag
+from equirec.cli.options import as_flag
 from equirec.errors import EquirecError
 
-COMMANDS = (
-    "demo",
-    "inspect",
-    "run",
-    "predict",
-    "recommend",
-    "audit",
-    "audit-lists",
-    "adjust",
-    "rerank",
-    "reproduce",
-    "serve",
-    "worker",
-)
+# Each command's module, in the order of the help.
+COMMANDS = {
+    "demo": "demo",
+    "inspect": "inspect",
+    "run": "train",
+    "predict": "query",
+    "recommend": "query",
+    "audit": "audit",
+    "audit-lists": "audit",
+    "adjust": "train",
+    "rerank": "train",
+    "reproduce": "reproduce",
+    "serve": "serve",
+    "worker": "serve",
+}
 
 
 class _Mistake(click.ClickException):
@@ -41,8 +42,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        name = cmd_name.replace("-", "_")
-        return getattr(import_module(f"equirec.cli.{name}"), name)
+        module = import_module(f"equirec.cli.{COMMANDS[cmd_name]}")
+        return getattr(module, cmd_name.replace("-", "_"))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -5,8 +5,13 @@ from pathlib import Path
 
 import click
 
-from equirec.cli.shared.output import json_option, notice, progress_bar
-from equirec.cli.shared.results import save_with_lists, show_result
+from equirec.cli.options import json_option
+from equirec.cli.output import (
+    notice,
+    progress_bar,
+    save_with_lists,
+    show_result,
+)
 from equirec.errors import InputError
 from equirec.progress import silent
 
@@ -31,7 +36,7 @@ def demo(out: Path, as_json: bool) -> None:
         progress("Making synthetic data", 0.0)
         from equirec.api.fair import FairRecommender
         from equirec.api.rerank import rerank
-        from equirec.cli.shared.examples import example_files
+        from equirec.cli.examples import example_files
         from equirec.data.sample import sample
 
         data, examples = sample(), example_files()

@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from equirec.cli.shared.output import json_option, print_result
-from equirec.cli.shared.reading import reading_options
+from equirec.cli.options import json_option, reading_options
+from equirec.cli.output import print_result
 
 
 @click.command()

@@ -5,9 +5,14 @@ from typing import Any
 
 import click
 
-from equirec.cli.shared.options import choice_of, group_loss_option, seed_option
-from equirec.cli.shared.output import json_option, notice, print_result, progress_bar
-from equirec.cli.shared.reading import reading_options
+from equirec.cli.options import (
+    choice_of,
+    group_loss_option,
+    json_option,
+    reading_options,
+    seed_option,
+)
+from equirec.cli.output import notice, print_result, progress_bar
 from equirec.options import RunOptions, Solver, Split
 
 

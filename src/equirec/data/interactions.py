@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
-from equirec.compute.columns.bulk import compress
+from equirec.compute.columns import compress
 from equirec.compute.compiled import kernel
 from equirec.data.ratings import Ratings
 from equirec.storable import storable

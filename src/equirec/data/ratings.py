@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask, Rows
-from equirec.compute.columns.bulk import compress
+from equirec.compute.columns import compress
 from equirec.compute.compiled import kernel
 from equirec.storable import storable
 

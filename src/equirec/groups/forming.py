@@ -14,8 +14,7 @@ from equirec.data.attributes import fold
 from equirec.data.dataset import Dataset
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
-from equirec.groups.behaviour import ActivityRule, ClusterRule, Labels, Rule
-from equirec.groups.specs import parse_spec
+from equirec.groups.specs import ActivityRule, ClusterRule, Labels, Rule, parse_spec
 from equirec.storable import storable
 
 _JOINER = "+"

@@ -10,24 +10,23 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Mask
-from equirec.compute.columns.bulk import compress
+from equirec.compute.columns import compress
 from equirec.compute.parallel import map_threads
 from equirec.data.ids import TEXT, IdTypes
 from equirec.errors import InputError
 from equirec.reading.columns.choice import Choice
+from equirec.reading.columns.header import open_table
 from equirec.reading.columns.kinds import IDS, INTERACTIONS, PREDICTIONS, Kind
 from equirec.reading.columns.matrix import is_matrix, unpivot
 from equirec.reading.columns.names import is_summary
 from equirec.reading.columns.nested import as_table, unnest
 from equirec.reading.columns.roles import find_roles, holds_interactions
-from equirec.reading.columns.sheets import open_table
 from equirec.reading.formats.sources import Source
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, shown
 from equirec.reading.values.ids import Coded, IdColumn, keep_rows
-from equirec.reading.values.numbers import plain_numbers, read_numbers
-from equirec.reading.values.scale import require_ratings
-from equirec.reading.values.timestamps import plain_times, read_times
+from equirec.reading.values.numbers import plain_numbers, read_numbers, require_ratings
+from equirec.reading.values.times import plain_times, read_times
 
 _FOOT_ROWS = 20
 _LEFT_OUT = {

@@ -22,8 +22,7 @@ from equirec.reading.columns.kinds import (
     Kind,
 )
 from equirec.reading.entries import Entries, read_entries
-from equirec.reading.formats.movielens import movielens_tables
-from equirec.reading.formats.sources import Source
+from equirec.reading.formats.sources import Source, movielens_tables
 from equirec.reading.members import read_members
 from equirec.reading.state import Reading
 

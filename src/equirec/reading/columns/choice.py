@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from equirec.data.attributes import fold
 from equirec.errors import InputError, Option
 from equirec.reading.columns.kinds import Kind
-from equirec.reading.findings import ColumnReading, TableReading
-from equirec.reading.state import Reading
+from equirec.reading.state import ColumnReading, Reading, TableReading
 from equirec.reading.table import Remedy, Table, shown
 
 BY_OPTION = "by an option"

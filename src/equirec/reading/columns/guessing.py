@@ -4,13 +4,12 @@ import re
 from pathlib import PurePath
 
 from equirec.reading.columns.fit import are_distinct, are_running
+from equirec.reading.columns.header import open_table
 from equirec.reading.columns.kinds import RATINGS
 from equirec.reading.columns.matrix import is_matrix
 from equirec.reading.columns.names import is_personal, name_tier
 from equirec.reading.columns.nested import as_table, unnest
-from equirec.reading.columns.sheets import open_table
-from equirec.reading.formats.movielens import movielens_tables
-from equirec.reading.formats.sources import Source
+from equirec.reading.formats.sources import Source, movielens_tables
 from equirec.reading.state import Reading
 from equirec.reading.table import Table
 

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 from polars import selectors
 
-from equirec.reading.formats.cells import Cells, frame_cells
 from equirec.reading.formats.files import Upload, damage, place_in_parts
 from equirec.reading.formats.objects import object_cells
+from equirec.reading.table import Cells, frame_cells
 
 PARQUET_SIGNATURE = b"PAR1"
 NPY_SIGNATURE = b"\x93NUMPY"

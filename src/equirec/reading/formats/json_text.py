@@ -11,9 +11,9 @@ from typing import Any
 import polars as pl
 
 from equirec.errors import InputError, TooLargeError
-from equirec.reading.formats.cells import POLARS_FAULTS, Cells, frame_cells
 from equirec.reading.formats.files import Upload
 from equirec.reading.formats.objects import MOST_FIELDS, indexed_cells, object_cells
+from equirec.reading.table import POLARS_FAULTS, Cells, frame_cells
 
 _BRACKETS = bytes.maketrans(b"[", b"{"), bytes(set(range(256)) - set(b"[{\n"))
 

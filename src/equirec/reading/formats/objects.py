@@ -12,7 +12,7 @@ import polars as pl
 
 from equirec.data.ids import cell_text
 from equirec.errors import InputError, TooLargeError
-from equirec.reading.formats.cells import Cells, frame_cells
+from equirec.reading.table import Cells, frame_cells
 
 MOST_FIELDS = 100
 """Objects with more distinct keys than this are kept as text, since each key takes a column."""

@@ -16,8 +16,8 @@ import polars as pl
 from equirec.arrays import Ints
 from equirec.data.writing import unguarded
 from equirec.errors import InputError
-from equirec.reading.formats.cells import Cells, frame_cells
 from equirec.reading.formats.files import FILE_LIMITS, Archive, Upload, damage
+from equirec.reading.table import Cells, frame_cells
 
 if TYPE_CHECKING:
     from fastexcel import ExcelSheet

@@ -6,8 +6,7 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Ints, Mask
-from equirec.compute.columns.bulk import BLOCK_ROWS
-from equirec.compute.columns.numbering import Numbering
+from equirec.compute.columns import BLOCK_ROWS, Numbering
 from equirec.data.attributes import FORMULA_ERRORS
 from equirec.data.ids import as_text
 from equirec.reading.table import Table, shown

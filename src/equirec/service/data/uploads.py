@@ -11,8 +11,7 @@ from equirec.api.inspect import Inspection, inspect
 from equirec.data.dataset import Scale
 from equirec.errors import InputError, Option
 from equirec.evaluation.ratings.plausibility import require_predicted_ratings
-from equirec.reading.findings import IdMatch
-from equirec.reading.state import Reading
+from equirec.reading.state import IdMatch, Reading
 from equirec.reading.values.numbers import LARGEST
 from equirec.service.core import Service
 from equirec.service.data import frames

@@ -11,9 +11,8 @@ from equirec.data.ids import comparable, one_form, positions, sort_ids
 from equirec.errors import InputError, Option
 from equirec.reading.columns.fit import count_known
 from equirec.reading.entries import Entries
-from equirec.reading.findings import IdMatch
 from equirec.reading.members import Members
-from equirec.reading.state import Reading
+from equirec.reading.state import IdMatch, Reading
 from equirec.reading.table import advice, shown
 
 _DENSE = 8
@@ -21,7 +20,7 @@ _DENSE = 8
 
 
 @dataclass(eq=False)
-class Roster:
+class IdMap:
     """`found` has, for each table, the position in `ids` of each of its own ids, or -1 for null."""
 
     role: str
@@ -33,7 +32,7 @@ class Roster:
     @classmethod
     def of(
         cls, role: str, tables: list[Entries], members: Members | None, reading: Reading
-    ) -> "Roster":
+    ) -> "IdMap":
         """The key of `members` in `found` is None."""
         own: dict[Entries | None, pl.Series] = {
             table: (table.users if role == "user" else table.items).ids for table in tables
@@ -120,7 +119,7 @@ class Roster:
         return advice(*zip(when, (Option("columns", option) for option in options), strict=False))
 
 
-def tags_and_attributes(items: Roster) -> tuple[Tags, pl.DataFrame]:
+def tags_and_attributes(items: IdMap) -> tuple[Tags, pl.DataFrame]:
     """Tags also stay an attribute under their header, so that `item:genre` can group by them."""
     rows, starts = items.attributes(), np.zeros(len(items.ids) + 1, dtype=np.int64)
     tags = Tags((), starts, np.empty(0, dtype=np.int32))

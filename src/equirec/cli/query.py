@@ -1,15 +1,82 @@
-"""`equirec recommend`"""
+"""The commands that ask a saved model: `predict` and `recommend`."""
 
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from equirec.cli.shared.answering import answering_options, hand_over, open_result, read_pairs_for
-from equirec.cli.shared.options import choice_of
-from equirec.cli.shared.output import notice, prints_aside
+from equirec.cli.options import choice_of, json_option, reading_options, together
+from equirec.cli.output import hand_over, notice, prints_aside, require_table_file
 from equirec.errors import InputError, Option
 from equirec.options import RankBy
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+answering_options = together(
+    click.option(
+        "--out", type=Path, metavar="FILE", help="Write CSV here, or Parquet if the name ends so."
+    ),
+    click.option(
+        "--recommender", metavar="MODULE:CLASS", help="Your own class, if the model is built on it."
+    ),
+    reading_options,
+    json_option,
+)
+
+
+def open_result(
+    folder: Path, recommender: str | None, out: Path | None, *sources: str | None
+) -> Any:
+    """The model in `folder`, unless `out` would overwrite it or one of the `sources`."""
+    from equirec.api.saving import MODEL_FILE, Saveable
+
+    require_table_file(out, (folder / MODEL_FILE, folder, *sources))
+    return Saveable.load(folder, recommender=recommender)
+
+
+def read_pairs_for(
+    model: Any, source: str, reading: dict[str, Any], block_rows: int | None = None
+) -> Iterator["pl.DataFrame"]:
+    from equirec.reading.single import read_pairs_in_blocks
+    from equirec.reading.state import Reading
+
+    state, is_outside = Reading(**reading), model.kind == "Adjuster"
+    blocks = read_pairs_in_blocks(source, state, block_rows, with_prediction=is_outside)
+    for note in state.notes:
+        notice(note)
+    return blocks
+
+
+@click.command(short_help="Give fair predictions for pairs of user and item.")
+@click.argument("folder", metavar="DIR", type=Path)
+@click.argument("pairs")
+@answering_options
+def predict(
+    folder: Path,
+    pairs: str,
+    out: Path | None,
+    recommender: str | None,
+    reading: dict[str, Any],
+    as_json: bool,
+) -> None:
+    """Write user, item, base, prediction and source for each row of PAIRS, in order.
+
+    DIR comes from `run` or `adjust`. After `adjust`, PAIRS also needs the outside model's
+    prediction.
+    """
+    from equirec.api.blocks import BLOCK_ROWS
+
+    with prints_aside():
+        model = open_result(folder, recommender, out, pairs)
+        if not hasattr(model, "predict"):
+            raise InputError(
+                "This model is of interactions, and predicts no ratings. Use recommend."
+            )
+        blocks = read_pairs_for(model, pairs, reading, BLOCK_ROWS)
+    hand_over(map(model.predict, blocks), out, as_json)
 
 
 @click.command(short_help="List the best unrated items for some users, or for all.")
@@ -58,8 +125,7 @@ def recommend(
     """
     from equirec.api.blocks import lists_in_blocks
     from equirec.data.ids import as_text
-    from equirec.reading.lists import load_lists
-    from equirec.reading.loading import load
+    from equirec.reading.loading import load, load_lists
 
     given = {name: value for name, value in query.items() if value is not None}
     if attributes is not None and history is None:

@@ -1,4 +1,4 @@
-"""Rows in any order, perhaps repeated, as `Ratings` or `Interactions`.
+"""Rows in any order, perhaps repeated, as `Ratings`, `Interactions` or `RankedLists`.
 
 Each step writes over an array that an earlier one has finished with: on large data, fresh memory
 costs more than the sort does.
@@ -7,21 +7,27 @@ costs more than the sort does.
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
-from equirec.compute.columns.bulk import BLOCK_ROWS, compress, gather, sort
+from equirec.compute.columns import BLOCK_ROWS, compress, gather, sort
+from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_blocks
 from equirec.data.interactions import Interactions, ends_pair, merge_pairs
+from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
-from equirec.reading.arranging.roster import Roster
+from equirec.reading.columns.kinds import CANDIDATES
 from equirec.reading.entries import Entries
+from equirec.reading.id_map import IdMap
 from equirec.reading.state import Reading
+from equirec.reading.table import shown
 
 _KEY_BITS = 63
 _OLDEST = -1e12
+_RANKS_CHECKED = 10_000
+"""Enough to show that a column holds scores."""
 
 
 def to_ratings(
-    entries: Entries, all_users: Roster, all_items: Roster, reading: Reading
+    entries: Entries, all_users: IdMap, all_items: IdMap, reading: Reading
 ) -> tuple[Ratings, Floats | None]:
     """The ratings, and any predictions in the same order. This uses `entries` up."""
     users, items, rows, spare = _sort(entries, all_users, all_items)
@@ -34,7 +40,7 @@ def to_ratings(
 
 
 def to_interactions(
-    entries: Entries, all_users: Roster, all_items: Roster, reading: Reading
+    entries: Entries, all_users: IdMap, all_items: IdMap, reading: Reading
 ) -> Interactions:
     """Rows of one pair add up, or stay in the order of their times. This uses `entries` up."""
     users, items, rows, spare = _sort(entries, all_users, all_items)
@@ -67,9 +73,7 @@ def _numbers(
     return ordered, None if seconds is None else _microseconds(seconds, entries, reading), spare
 
 
-def _sort(
-    entries: Entries, all_users: Roster, all_items: Roster
-) -> tuple[Ints, Ints, Ints, Floats]:
+def _sort(entries: Entries, all_users: IdMap, all_items: IdMap) -> tuple[Ints, Ints, Ints, Floats]:
     """Users and items in a stable order, the row of each one's numbers, and a spare array."""
     users, items = entries.users.codes.view(np.int32), entries.items.codes.view(np.int32)
     by_user, by_item = (users, all_users.found[entries]), (items, all_items.found[entries])
@@ -172,3 +176,113 @@ def _keep_latest(entries: Entries, rows: Ints, is_last: Mask, reading: Reading) 
         f"{entries.label}: {dropped:,} duplicate rating(s) of a user and item were dropped. The "
         f"one {'with the latest timestamp' if is_timed else 'in the last row'} counts.",
     )
+
+
+def to_lists(entries: Entries, users: IdMap, items: IdMap, reading: Reading) -> RankedLists:
+    """Rank beats score, and ties break by item id. With neither, the rows are in order."""
+    owners = users.found[entries].take(entries.users.codes)
+    listed = items.found[entries].take(entries.items.codes)
+    ranks, scores = entries.numbers.get("rank"), entries.numbers.get("score")
+    if ranks is not None:
+        _require_ranks(entries, ranks)
+        keys = ranks
+    else:
+        keys = np.arange(0.0, len(listed)) if scores is None else -scores
+    starts = np.zeros(len(users.ids) + 1, dtype=np.int64)
+    np.cumsum(np.bincount(owners, minlength=len(users.ids)), out=starts[1:])
+    rows, is_repeat = np.empty(len(listed), np.uint32), np.zeros(len(listed), np.bool_)
+    _order(owners, listed, keys, starts, starts.copy(), rows)
+    ties = _mark_repeats(listed, keys, starts, rows, np.full(len(items.ids), -1), is_repeat)
+    assert entries.place is not None
+    if is_repeat.any():
+        row = int(rows[is_repeat].min())
+        if entries.kind != CANDIDATES:
+            item, user = shown(items.ids[int(listed[row])]), shown(users.ids[int(owners[row])])
+            raise InputError(
+                f"{entries.place(row)}: the item {item} stands twice in the list of {user}. Give "
+                "each user one list, with each item once."
+            )
+        repeats = int(is_repeat.sum())
+        note = f"{entries.label}: {repeats:,} candidate(s) stood twice. The better place counts."
+        reading.count("repeated_candidates", repeats, note)
+        rows, starts = rows[~is_repeat], starts - np.append(0, np.cumsum(is_repeat))[starts]
+    if ranks is not None and ties:
+        _count_ties(entries, ties, owners[rows], ranks[rows], rows, reading)
+    if ranks is not None and entries.kind != CANDIDATES:
+        lengths = np.diff(starts)
+        last = ranks[rows[starts[1:][lengths > 0] - 1]] + (ranks.min() == 0)
+        gapped = np.count_nonzero(last > lengths[lengths > 0])
+        note = f"{entries.label}: the ranks of {gapped:,} list(s) skip places. Only order counts."
+        reading.count("gapped_lists", gapped, note)
+    if scores is not None and (unscored := np.count_nonzero(np.isnan(scores))):
+        scores = None
+        reading.notes.append(
+            f"{entries.label}: {unscored:,} row(s) have no score, so only ranks count."
+        )
+    return RankedLists(starts, listed.take(rows), None if scores is None else scores.take(rows))
+
+
+def _require_ranks(entries: Entries, ranks: Floats) -> None:
+    """pandas gives tied items the mean of their ranks, so halves are ranks too."""
+    assert entries.place is not None
+    start = ranks[:_RANKS_CHECKED]
+    for row in np.flatnonzero((start < 0) | (2 * start % 1 > 0))[:1].tolist():
+        raise InputError(
+            f"{entries.place(row)}: the rank {ranks[row]:g} is no place in a list. If higher is "
+            "better in that column, give it the header 'score'."
+        )
+
+
+def _count_ties(
+    entries: Entries, ties: int, owners: Ints, ranks: Floats, rows: Ints, reading: Reading
+) -> None:
+    """A few are ties. Many are two lists for each user, as of two days or two models."""
+    assert entries.place is not None
+    if 3 * ties > len(rows) and entries.kind != CANDIDATES:
+        at = int(((owners[1:] == owners[:-1]) & (ranks[1:] == ranks[:-1])).argmax())
+        raise InputError(
+            f"{entries.place(int(rows[at : at + 2].max()))}: this user already has an item of rank "
+            f"{ranks[at]:g}, and {ties:,} of the {len(rows):,} rows repeat a rank. Give each user "
+            "one list."
+        )
+    note = f"{entries.label}: {ties:,} row(s) repeat a rank in their list, and go by item id."
+    reading.count("tied_ranks", ties, note)
+
+
+@kernel
+def _order(users: Ints, items: Ints, keys: Floats, starts: Ints, slots: Ints, rows: Ints) -> None:
+    """Fill `rows` in the order of user, key and item: a counting sort, then Shell's by list."""
+    for row in range(len(users)):
+        rows[slots[users[row]]] = row
+        slots[users[row]] += 1
+    for user in range(len(starts) - 1):
+        start, stop, gap = starts[user], starts[user + 1], 1
+        while 9 * gap < stop - start - 8:
+            gap = 3 * gap + 1
+        while gap:
+            for place in range(start + gap, stop):
+                row, slot = rows[place], place
+                while slot - gap >= start:
+                    other = rows[slot - gap]
+                    if (keys[other], items[other]) <= (keys[row], items[row]):
+                        break
+                    rows[slot] = other
+                    slot -= gap
+                rows[slot] = row
+            gap //= 3
+
+
+@kernel
+def _mark_repeats(
+    items: Ints, keys: Floats, starts: Ints, rows: Ints, last_user: Ints, is_repeat: Mask
+) -> int:
+    """Mark the places whose item stands higher in the same list, and count the tied keys."""
+    ties = 0
+    for user in range(len(starts) - 1):
+        for place in range(starts[user], starts[user + 1]):
+            item = items[rows[place]]
+            is_repeat[place] = last_user[item] == user
+            last_user[item] = user
+            if place > starts[user] and not is_repeat[place]:
+                ties += keys[rows[place]] == keys[rows[place - 1]]
+    return ties

@@ -1,1 +1,0 @@
-"""Bytes and long columns, on threads, for the reader."""
