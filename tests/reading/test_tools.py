@@ -240,7 +240,7 @@ def test_recbole(tmp_path):
     assert data.tags.names == ("Drama", "War")
     assert read_items(tmp_path / "toy.item")["name"].to_list() == ["It: Part 2", "Up"]
     with pytest.raises(InputError, match="line 3: the row has 2"):
-        cells_of(file(header + "1\t7\t4\n1\t5\n2\t7\t3\n")).require_width(0, 3)
+        cells_of(file(header + "1\t7\t4\n1\t5\n2\t7\t3\n")).require_width(3)
 
 
 def json_lines(records):

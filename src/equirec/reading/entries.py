@@ -18,10 +18,10 @@ from equirec.reading.columns.choice import Choice
 from equirec.reading.columns.header import open_table
 from equirec.reading.columns.kinds import IDS, INTERACTIONS, PREDICTIONS, Kind
 from equirec.reading.columns.matrix import is_matrix, unpivot
-from equirec.reading.columns.names import is_summary
 from equirec.reading.columns.nested import as_table, unnest
 from equirec.reading.columns.roles import find_roles, holds_interactions
 from equirec.reading.formats.sources import Source
+from equirec.reading.names import is_summary
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, shown
 from equirec.reading.values.ids import Coded, IdColumn, keep_rows

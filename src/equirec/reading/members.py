@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
@@ -10,12 +11,13 @@ from equirec.data.attributes import FORMULA_ERRORS, attribute_text, fold, one_sp
 from equirec.data.ids import as_text, one_form
 from equirec.data.writing import split_tags
 from equirec.errors import TooLargeError
-from equirec.reading.columns.choice import Choice, find_member_roles
+from equirec.reading.columns.choice import Choice
 from equirec.reading.columns.fit import NO_VALUE, are_numbers
 from equirec.reading.columns.header import open_table
 from equirec.reading.columns.kinds import IDS, ITEMS, Kind
-from equirec.reading.columns.names import is_personal, is_summary, name_tier
+from equirec.reading.columns.roles import find_roles
 from equirec.reading.formats.sources import Source
+from equirec.reading.names import is_personal, is_summary, name_tier
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, is_number, shown
 from equirec.reading.values.ids import undo_floats
@@ -44,7 +46,8 @@ def read_members(source: Source, kind: Kind, reading: Reading) -> Members:
     """Users or items. Rows of one id are merged, and those of one item pool their tags."""
     table = _widened(open_table(source, kind, reading), kind)
     cells = table.collect(pl.col(map(str, range(len(table.headers)))))
-    choice, member = find_member_roles(table, cells, kind, reading), kind.required[0]
+    table = replace(table, frame=cells.lazy(), widths=None)
+    choice, member = find_roles(table, kind, reading), kind.required[0]
     given = cells[str(choice.columns[member])]
     ids = (
         given if given.dtype.is_integer() else one_form(undo_floats(table, member, as_text(given)))
@@ -200,9 +203,7 @@ def _merged(table: Table, rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
         return rows
     by_id = rows.group_by(member, maintain_order=True)
     variety = by_id.agg(pl.all().drop_nulls().str.to_lowercase().n_unique()).drop(member)
-    if all(
-        any(name_tier(header, role) is not None for header in table.headers) for role in IDS
-    ) and _is_entries(table, variety):
+    if all(map(table.names, IDS)) and _is_entries(table, variety):
         # What varies from rating to rating is no attribute.
         varying = [c.name for c in variety if (c > 1).any() and c.name != "name"]
         return by_id.agg(pl.exclude(varying).drop_nulls().last())
@@ -221,8 +222,7 @@ def _merged(table: Table, rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
 def _is_entries(table: Table, variety: pl.DataFrame) -> bool:
     """Whether the attributes stand beside ratings or interactions."""
     sure = (name_tier(name, role) for name in variety.columns for role in IDS)
-    has_ratings = any(name_tier(header, "rating") is not None for header in table.headers)
-    return has_ratings or any(tier is not None and tier <= 1 for tier in sure)
+    return table.names("rating") or any(tier is not None and tier <= 1 for tier in sure)
 
 
 def read_tags(items: pl.Series, cells: pl.Series, codes: list[str]) -> pl.Series:

@@ -1,5 +1,6 @@
-"""The rows below a header, and the words for a fault in them."""
+"""What every format gives: a table of cells, and the words for a fault in them."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from equirec.arrays import Ints
 from equirec.data.ids import as_text
 from equirec.errors import InputError, Option
+from equirec.reading.names import is_summary, name_tier
 
 _NUMBER = re.compile(r"[+\-−]?(\d+[.,]?\d*|[.,]\d+)([eE][+\-]?\d+)?")
 
@@ -27,27 +29,57 @@ nothing. It is quicker than casting. A cell that does not fit its type is null.
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The rows below the header, in columns named by position. A header may be empty."""
+    """The columns of `frame` are named by position: "0", "1" and so on.
+
+    `preview` holds the first rows as trimmed text. Until `find_table` has run, one of them may be
+    the header. A header may be empty, as an unnamed index's is. `place` puts a row's position in
+    words, such as "line 7".
+    """
 
     label: str
-    headers: list[str]
-    has_header: bool
     frame: pl.LazyFrame
     preview: list[list[str]]
     place: Callable[[int], str]
+    headers: Sequence[str] = ()
+    has_header: bool = True
     is_text: bool = False
     notes: tuple[str, ...] = ()
     parse: Parser | None = None
     most_rows: int | None = None
-    has_errors: bool = False
+    """A bound on the number of rows, where counting them would take a pass."""
     is_file: bool = True
+    is_listed: bool = False
+    """Whether it is a list of rows, in which pairs of words are not taken for a header."""
     is_sparse: bool = False
     """Whether it is a sparse matrix's entries, which are ratings or counts as the caller needs."""
     is_numbered: bool = False
     """Whether its ids are the numbers of a matrix's rows and columns, from 0."""
-    require_width: Callable[[], None] = lambda: None
-    """Refuses a row that has fewer cells than the header."""
     is_keyed: bool = False
+    """Whether it is a dict of dicts, whose outer keys may be of the rows or of the columns."""
+    has_errors: bool = False
+    """Whether it is from a workbook in which formulas failed."""
+    sheet: str | None = None
+    is_hidden: bool = False
+    widths: Callable[[], Ints] | None = None
+    """Counts each row's cells, in the formats in which a row can be short."""
+    blank_copies: Callable[[int], "Table | None"] | None = None
+
+    def without_repeats(self, header_row: int) -> "Table":
+        """Joined files repeat their header. Its later copies become empty rows."""
+        blanked = self.blank_copies and self.blank_copies(header_row)
+        return replace(blanked, notes=self.notes) if blanked else self
+
+    def below(self, rows: int, **changes: Any) -> "Table":
+        """Without its first rows."""
+        parse, widths = self.parse, self.widths
+        rest: dict[str, Any] = {
+            "frame": self.frame.slice(rows),
+            "preview": self.preview[rows:],
+            "place": lambda row: self.place(rows + row),
+            "parse": parse and (lambda types: parse(types).slice(rows)),
+            "widths": widths and (lambda: widths()[rows:]),
+        }
+        return replace(self, blank_copies=None, **rest | changes)
 
     def reshaped(
         self, headers: list[str], frame: pl.DataFrame, place: Callable[[int], str], **changes: Any
@@ -56,7 +88,7 @@ class Table:
         cells = frame_cells(self.label, frame)
         shape: dict[str, Any] = {"headers": headers, "has_header": True, "place": place}
         shape |= {"frame": cells.frame, "preview": cells.preview, "parse": None, "most_rows": None}
-        return replace(self, require_width=lambda: None, **shape, **changes)
+        return replace(self, widths=None, **shape, **changes)
 
     def sample(self, column: int) -> list[str]:
         """The first values of a column that are not empty."""
@@ -69,6 +101,14 @@ class Table:
             for n in range(len(self.headers))
             if any(row[n : n + 1] > [""] for row in self.preview)
         ]
+
+    def names(self, role: str, tier: float = math.inf) -> bool:
+        """Whether a header names the role, at least as surely as those of this tier."""
+        tiers = (name_tier(header, role) for header in self.headers)
+        return any(found is not None and found <= tier for found in tiers)
+
+    def column(self, column: int) -> pl.Series:
+        return self.collect(pl.col(str(column))).to_series()
 
     def dtype(self, column: int) -> pl.DataType:
         return self.frame.collect_schema()[str(column)]
@@ -86,7 +126,7 @@ class Table:
 
     def doubt(self, problem: str, *remedies: Remedy | None) -> InputError:
         """A stop that shows the first rows, and for each reading the option that chooses it."""
-        rows = [self.headers] * self.has_header + self.preview[:3]
+        rows = [list(self.headers)] * self.has_header + self.preview[:3]
         lines = ("  " + " | ".join(map(_cell, row[:12])) + " | …" * (len(row) > 12) for row in rows)
         start = "\n".join((f"{self.label} {problem} It starts:", *lines))
         return InputError(start, *advice(*remedies))
@@ -115,6 +155,31 @@ class Table:
         self._require_even(has_gaps, has_spills)
         return {name: array[:rows] for name, array in arrays.items()}
 
+    def require_width(self, width: int) -> None:
+        """Refuse a row with fewer cells than `width`, unless it is blank, or the last and a total.
+
+        `frame` shows an absent cell as it does an empty one. This takes a pass over the source,
+        which can be saved where the last column has no null.
+        """
+        if self.widths is None:
+            return
+        if not len(short := np.flatnonzero((widths := self.widths()) < width)):
+            return
+        labels = as_text(self.frame.select(pl.first()).collect().to_series())
+        for last in labels.is_not_null().arg_true().tail(1):
+            short = short[short < last] if is_summary(labels[last]) else short
+        cells = self.frame.select(
+            pl.nth(range(widths[short].max(initial=1))).gather(short)
+        ).collect()
+        texts = pl.DataFrame([as_text(column) for column in cells])
+        for found in texts.select(pl.any_horizontal(pl.all().is_not_null()).arg_true())[:1, 0]:
+            row, held = int(short[found]), ", ".join(map(repr, filter(None, texts.row(found))))
+            raise InputError(
+                f"{self.label}, {self.place(row)}: the row has {widths[row]} of the table's "
+                f"{width} cells ({held[:80]}). Write it as the other rows are, with an empty cell "
+                "where there is no value, or delete it."
+            )
+
     @contextmanager
     def _parsing(self) -> Iterator[None]:
         try:
@@ -136,7 +201,7 @@ class Table:
 
     def _require_even(self, has_gaps: bool, has_spills: bool) -> None:
         if has_gaps:
-            self.require_width()
+            self.require_width(len(self.headers) - (self.has_header and not self.headers[-1]))
         if has_spills:
             text = pl.concat_str(self._beyond(), ignore_nulls=True).str.strip_chars()
             extra = self.frame.select(text=text).with_row_index().filter(pl.col("text") != "")
@@ -168,68 +233,6 @@ def is_number(text: str) -> bool:
     return len(text) < 400 and bool(_NUMBER.fullmatch(text))
 
 
-@dataclass(frozen=True, eq=False)
-class Cells:
-    """The columns of `frame` are named by position: "0", "1" and so on.
-
-    `preview` holds the first rows as trimmed text. Without `headers`, one of them may be the
-    header. An index without a name has an empty header. `place` puts a row's position in words,
-    such as "line 7".
-    """
-
-    label: str
-    frame: pl.LazyFrame
-    preview: list[list[str]]
-    place: Callable[[int], str]
-    headers: Sequence[str] | None = None
-    is_text: bool = False
-    notes: tuple[str, ...] = ()
-    parse: Parser | None = None
-    most_rows: int | None = None
-    """A bound on the number of rows, where counting them would take a pass."""
-    is_file: bool = True
-    is_listed: bool = False
-    """Whether it is a list of rows, in which pairs of words are not taken for a header."""
-    is_sparse: bool = False
-    """Whether it holds a sparse matrix's entries, so that the ids are positions from 0."""
-    is_keyed: bool = False
-    """Whether it is a dict of dicts, whose outer keys may be of the rows or of the columns."""
-    has_errors: bool = False
-    """Whether it is from a workbook in which formulas failed."""
-    sheet: str | None = None
-    is_hidden: bool = False
-    widths: Callable[[], Ints] | None = None
-    """Counts each row's cells, in the formats in which a row can be short."""
-    blank_copies: Callable[[int], "Cells | None"] | None = None
-
-    def without_repeats(self, header_row: int) -> "Cells":
-        """Joined files repeat their header. Its later copies become empty rows."""
-        blanked = self.blank_copies and self.blank_copies(header_row)
-        return replace(blanked, notes=self.notes) if blanked else self
-
-    def require_width(self, first_row: int, width: int, last_row: int | None = None) -> None:
-        """Refuse a row with fewer cells than `width`, unless it is blank.
-
-        `frame` shows an absent cell as it does an empty one. This takes a pass over the source,
-        which can be saved where the last column has no null.
-        """
-        if self.widths is None:
-            return
-        widths = self.widths()[: None if last_row is None else last_row + 1]
-        short = first_row + np.flatnonzero(widths[first_row:] < width)
-        if not len(short):
-            return
-        cells = self.frame.select(pl.nth(range(widths[short].max() or 1)).gather(short)).collect()
-        texts = pl.DataFrame([as_text(column) for column in cells])
-        for found in texts.select(pl.any_horizontal(pl.all().is_not_null()).arg_true())[:1, 0]:
-            row, held = int(short[found]), ", ".join(map(repr, filter(None, texts.row(found))))
-            raise InputError(
-                f"{self.label}, {self.place(row)}: the row has {widths[row]} of the table's "
-                f"{width} cells ({held[:80]}). Write it as the other rows are, with an empty cell "
-                "where there is no value, or delete it."
-            )
-
-
 def numbered(row: int) -> str:
     return f"row {row + 1}"
 
@@ -240,7 +243,7 @@ def frame_cells(
     place: Callable[[int], str] = numbered,
     *,
     named: bool = True,
-) -> Cells:
+) -> Table:
     """The cells of a frame. Unless it is `named`, its column names mean nothing."""
     headers = frame.collect_schema().names()
     rows = len(frame) if isinstance(frame, pl.DataFrame) else None
@@ -248,7 +251,7 @@ def frame_cells(
     head = frame.head(preview_rows(len(headers))).lazy().collect()
     texts = (column if column.dtype == pl.String else as_text(column) for column in head)
     preview = [trimmed(row) for row in zip(*(text.to_list() for text in texts), strict=True)]
-    return Cells(label, frame.lazy(), preview, place, headers if named else None, most_rows=rows)
+    return Table(label, frame.lazy(), preview, place, headers if named else (), most_rows=rows)
 
 
 def preview_rows(width: int) -> int:

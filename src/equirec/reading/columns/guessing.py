@@ -7,9 +7,9 @@ from equirec.reading.columns.fit import are_distinct, are_running
 from equirec.reading.columns.header import open_table
 from equirec.reading.columns.kinds import RATINGS
 from equirec.reading.columns.matrix import is_matrix
-from equirec.reading.columns.names import is_personal, name_tier
 from equirec.reading.columns.nested import as_table, unnest
 from equirec.reading.formats.sources import Source, movielens_tables
+from equirec.reading.names import is_personal, name_tier
 from equirec.reading.state import Reading
 from equirec.reading.table import Table
 
@@ -26,10 +26,7 @@ def guess_table(source: Source, file: str | None, reading: Reading) -> str:
     words = set(re.findall("[a-z]+", PurePath(file or "").stem.lower()))
 
     def names(role: str, *, tier: float = 3) -> bool:
-        ranks = (name_tier(header, role) for header in table.headers)
-        return bool(set(reading.given(role)) & set(table.headers)) or any(
-            r is not None and r <= tier for r in ranks
-        )
+        return bool(set(reading.given(role)) & set(table.headers)) or table.names(role, tier)
 
     is_ranked = names("rank") or (
         names("user") and not names("tags") and _has_lists(table, reading, words)
@@ -70,8 +67,6 @@ def _repeats_ids(table: Table, has_tags: bool) -> bool:
         for header in table.headers
         for role in ("user", "item")
     )
-    has_values = any(
-        name_tier(h, role) is not None for h in table.headers for role in ("rating", "count")
-    )
+    has_values = table.names("rating") or table.names("count")
     may_be_entries = len(columns) > 1 and not has_tags and (has_values or not is_named)
     return may_be_entries and not any(are_distinct(table.sample(n)) for n in columns[:1])

@@ -7,20 +7,20 @@ import re
 from collections import Counter
 from functools import lru_cache
 from itertools import takewhile
+from typing import Any
 
 import polars as pl
 
 from equirec.data.attributes import fold
-from equirec.data.ids import as_text
 from equirec.errors import InputError, Option
 from equirec.reading.columns.fit import numbers_in
 from equirec.reading.columns.kinds import IDS, Kind
 from equirec.reading.columns.matrix import are_labels, is_matrix
-from equirec.reading.columns.names import is_bare_id, is_known, is_row_number, is_summary, name_tier
 from equirec.reading.formats.objects import flat_headers
 from equirec.reading.formats.sources import Source, read_cells
+from equirec.reading.names import is_bare_id, is_known, is_row_number, name_tier
 from equirec.reading.state import Reading
-from equirec.reading.table import Cells, Table, advice, is_number, shown
+from equirec.reading.table import Table, advice, is_number, shown
 
 _MOST_TITLE_ROWS = 30
 _LEAST_ROWS = 20
@@ -93,13 +93,13 @@ def _fit(table: Table, kind: Kind, reading: Reading) -> float:
         )
         for role in kind.required
     ]
-    if kind.is_members and any(name_tier(header, "rating") == 0 for header in table.headers):
+    if kind.is_members and table.names("rating", 0):
         return sum(named) / 2
     # A sheet of remarks has too few columns.
     return sum(named) / len(named) or -(len(table.filled()) < max(2, len(named)))
 
 
-def find_table(cells: Cells, kind: Kind, reading: Reading) -> Table:
+def find_table(cells: Table, kind: Kind, reading: Reading) -> Table:
     """Skip any title, and take the header off the rows."""
     rows, notes, start = cells.preview, cells.notes, 0
     if cells.headers:
@@ -126,26 +126,8 @@ def find_table(cells: Cells, kind: Kind, reading: Reading) -> Table:
         cells = cells.without_repeats(start) if has_header else cells
     if titles := sum(map(any, rows[:start])):
         notes += (f"{cells.label}: {titles} line(s) above the table were skipped as a title.",)
-    parse = cells.parse
-    width = len(headers) - (has_header and not headers[-1])
-    return Table(
-        cells.label,
-        headers,
-        has_header,
-        cells.frame.slice(below),
-        cells.preview[below:],
-        place=lambda row: cells.place(below + row),
-        is_text=cells.is_text,
-        notes=notes,
-        parse=parse and (lambda types: parse(types).slice(below)),
-        most_rows=cells.most_rows,
-        has_errors=cells.has_errors,
-        is_file=cells.is_file,
-        is_sparse=cells.is_sparse,
-        is_numbered=cells.is_sparse,
-        is_keyed=cells.is_keyed,
-        require_width=lambda: _require_width(cells, below, width),
-    )
+    found: dict[str, Any] = {"headers": headers, "has_header": has_header, "notes": notes}
+    return cells.below(below, is_numbered=cells.is_sparse, **found)
 
 
 def _two_level_header(rows: Rows) -> list[str] | None:
@@ -174,18 +156,6 @@ def _has_column_numbers(rows: Rows) -> bool:
     first, second = rows[:2]
     is_alike = list(map(_shape, first)) == list(map(_shape, second))
     return not (is_alike and second[0] == "0" and float(second[1]) > 1)
-
-
-def _require_width(cells: Cells, first_row: int, width: int) -> None:
-    """A last row such as `Total` may be short, since it is left out."""
-    try:
-        cells.require_width(first_row, width)
-    except InputError:
-        labels = as_text(cells.frame.select(pl.first()).collect().to_series())
-        last = labels.is_not_null().arg_true().tail(1).to_list()
-        if not last or not is_summary(labels[last[0]]):
-            raise
-        cells.require_width(first_row, width, last[0] - 1)
 
 
 def _from(rows: Rows, start: int) -> Rows:
@@ -250,7 +220,7 @@ def _has_sure_id(row: list[str]) -> bool:
     return any(r is not None and r <= 1 for r in ranks) or any(map(is_bare_id, row[:1]))
 
 
-def _is_header(rows: Rows, named: set[str], cells: Cells, kind: Kind, reading: Reading) -> bool:
+def _is_header(rows: Rows, named: set[str], cells: Table, kind: Kind, reading: Reading) -> bool:
     first, *below = rows
     if _names_ids(rows, named):
         return True

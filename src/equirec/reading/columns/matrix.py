@@ -12,7 +12,7 @@ from equirec.data.attributes import fold
 from equirec.data.ids import as_text
 from equirec.errors import InputError, Option
 from equirec.reading.columns.fit import NO_VALUE, are_distinct, are_ratings, are_running, numbers_in
-from equirec.reading.columns.names import (
+from equirec.reading.names import (
     contact_rank,
     is_bare_id,
     is_known,

@@ -11,9 +11,9 @@ from equirec.data.attributes import fold
 from equirec.data.ids import as_text
 from equirec.errors import InputError
 from equirec.reading.columns.fit import are_distinct, are_ids, are_numbers
-from equirec.reading.columns.names import is_known, name_tier, says_id
 from equirec.reading.formats import objects
 from equirec.reading.formats.sources import Source
+from equirec.reading.names import is_known, name_tier, says_id
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, shown
 

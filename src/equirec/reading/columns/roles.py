@@ -1,16 +1,28 @@
-"""Which column is which, in a table of (user, item) rows.
+"""Which column is which, in a table of any kind.
 
 A role needs evidence: an option, a known name, ids that match the other tables or, without a
 header, the usual order. Then the values must fit it. Where two readings remain, the reader stops.
 """
 
 from equirec.errors import InputError, Option
-from equirec.reading.columns import evidence, fit
-from equirec.reading.columns.choice import BY_NAME, BY_OPTION, Choice
-from equirec.reading.columns.evidence import MOST_REMEDIES, either
+from equirec.reading.columns import fit
+from equirec.reading.columns.choice import (
+    BY_NAME,
+    BY_OPTION,
+    MOST_REMEDIES,
+    Choice,
+    by_place,
+    either,
+    gather,
+    matching,
+    named,
+    proposals,
+    unexplained,
+    unknown_ids,
+)
 from equirec.reading.columns.kinds import IDS, INTERACTIONS, Kind
 from equirec.reading.columns.matrix import UNORIENTED
-from equirec.reading.columns.names import is_known, is_personal, name_tier
+from equirec.reading.names import is_known, is_personal, name_tier
 from equirec.reading.state import Reading
 from equirec.reading.table import Remedy, Table
 
@@ -22,9 +34,9 @@ _VAGUE_ID = 4
 
 
 def find_roles(table: Table, kind: Kind, reading: Reading) -> Choice:
-    choice = evidence.gather(table, kind, reading)
+    choice = gather(table, kind, reading)
     if not table.has_header:
-        evidence.by_place(choice)
+        by_place(choice)
     if choice.lacking():
         raise _lacking(choice)
     if "rating" in kind.required and choice.reasons["rating"] != BY_OPTION:
@@ -33,8 +45,9 @@ def find_roles(table: Table, kind: Kind, reading: Reading) -> Choice:
         _check_uncounted(choice)
     if kind.is_lists:
         _check_lists(choice)
-    for role in IDS:
-        _check_vague_id(choice, role)
+    for role in (role for role in IDS if role in kind.required):
+        if not kind.is_members:
+            _check_vague_id(choice, role)
         if table.has_header:
             choice.note_guess(role)
     return choice
@@ -46,11 +59,11 @@ def holds_interactions(table: Table, reading: Reading) -> bool:
         return False
     if reading.given("count"):
         return True
-    choice = evidence.gather(table, INTERACTIONS, reading)
-    if evidence.named(choice, "rating"):
+    choice = gather(table, INTERACTIONS, reading)
+    if named(choice, "rating"):
         return False
-    ids = evidence.proposals(choice, choice.lacking())[:1]
-    spare = evidence.unexplained(choice, *(ids[0].values() if ids else ()))
+    ids = proposals(choice, choice.lacking())[:1]
+    spare = unexplained(choice, *(ids[0].values() if ids else ()))
     return "count" in choice.columns or not spare
 
 
@@ -58,8 +71,8 @@ def _check_vague_id(choice: Choice, role: str) -> None:
     """`artist` is the item, unless it only describes the one in a column before it."""
     column = choice.columns[role]
     is_vague = (name_tier(choice.table.headers[column], role) or 0) >= _VAGUE_ID
-    before = [n for n in evidence.unknown_ids(choice) if n < column] if is_vague else []
-    if before and choice.reasons[role] == BY_NAME and not evidence.matching(choice, role, [column]):
+    before = [n for n in unknown_ids(choice) if n < column] if is_vague else []
+    if before and choice.reasons[role] == BY_NAME and not matching(choice, role, [column]):
         raise either(choice, role, [*before, column])
 
 
@@ -69,12 +82,12 @@ def _lacking(choice: Choice) -> InputError:
         for name in choice.reading.given(role):
             if not choice.reading.has_met(role, name) and not choice.reading.tables:
                 return table.doubt(f"has no column {name!r} for the {role}.")
-    ways = evidence.proposals(choice, lacking)[: MOST_REMEDIES if len(lacking) == 1 else 1]
+    ways = proposals(choice, lacking)[: MOST_REMEDIES if len(lacking) == 1 else 1]
     remedies = [choice.remedy(**way) for way in ways]
     problem = f"has no {' and no '.join(lacking)} column."
     if not table.has_header:
         problem = f"has no header, and its columns are not plainly {', '.join(kind.required)}."
-    if "rating" in lacking and (table.list_columns() or evidence.named(choice, "rank")):
+    if "rating" in lacking and (table.list_columns() or named(choice, "rank")):
         return table.doubt(f"{problem} It looks like ranked lists. {TO_AUDIT_LISTS}")
     if "rating" in lacking and "prediction" in kind.required and table.has_header:
         problem += f" An audit of predictions needs the true ratings. {TO_AUDIT_LISTS}"
@@ -104,11 +117,11 @@ def _check_rating(choice: Choice) -> None:
     table, column = choice.table, choice.columns["rating"]
     title, values = choice.title(column), table.sample(column)
     keep = choice.remedy(rating=column)
-    others = [choice.remedy(rating=n) for n in evidence.unexplained(choice)[: MOST_REMEDIES - 1]]
-    if choice.headers[column] == "score" and evidence.named(choice, "rank"):
+    others = [choice.remedy(rating=n) for n in unexplained(choice)[: MOST_REMEDIES - 1]]
+    if choice.headers[column] == "score" and named(choice, "rank"):
         raise table.doubt(f"looks like ranked lists, and not ratings. {TO_AUDIT_LISTS}", keep)
     is_vague = (name_tier(table.headers[column], "rating") or 0) > 1
-    counts = [found for found in evidence.named(choice, "count") if found[0] <= 1]
+    counts = [found for found in named(choice, "count") if found[0] <= 1]
     if is_vague and counts and "prediction" not in choice.columns:
         problem = f"has {title}, which may be a rating, and {choice.title(counts[0][1])}, a count."
         as_counts, as_ratings = (
@@ -131,9 +144,7 @@ def _check_rating(choice: Choice) -> None:
                 return role
         return None
 
-    rivals = [
-        n for tier, n in evidence.named(choice, "rating") if tier <= 1 and table.sample(n) != values
-    ]
+    rivals = [n for tier, n in named(choice, "rating") if tier <= 1 and table.sample(n) != values]
     rivals = [n for n in rivals if table.sample(n) and not averaged_over(n, 1)]
     if not (rivals or others or has_fractions):
         return
@@ -168,7 +179,7 @@ def _check_uncounted(choice: Choice) -> None:
                 choice.remedy(count=column),
                 choice.remedy_without("count", "every row is an interaction"),
             )
-    if unused := ", ".join(map(choice.title, evidence.unexplained(choice))):
+    if unused := ", ".join(map(choice.title, unexplained(choice))):
         note = f"{table.label}: each row is one interaction. The numbers of {unused} were not used."
         choice.reading.notes.append(note)
 
@@ -177,13 +188,13 @@ def _check_lists(choice: Choice) -> None:
     table = choice.table
     if "rank" in choice.columns or choice.reasons.get("score") == BY_OPTION:
         return
-    rated = [column for _, column in evidence.named(choice, "rating")]
+    rated = [column for _, column in named(choice, "rating")]
     if "score" in choice.columns:
         if rated and choice.kind.name != "candidates":
             problem = f"has ratings and predictions, and no rank. {_TO_AUDIT}"
             raise table.doubt(problem, choice.remedy(score=choice.columns["score"]))
         return
-    spare = evidence.unexplained(choice)
+    spare = unexplained(choice)
     is_unordered = choice.kind.name == "candidates" and (not spare or "score" in choice.reasons)
     if is_unordered or (not spare and fit.are_distinct(table.sample(choice.columns["user"]))):
         return

@@ -13,7 +13,7 @@ from polars import selectors
 
 from equirec.reading.formats.files import Upload, damage, place_in_parts
 from equirec.reading.formats.objects import object_cells
-from equirec.reading.table import Cells, frame_cells
+from equirec.reading.table import Table, frame_cells
 
 PARQUET_SIGNATURE = b"PAR1"
 NPY_SIGNATURE = b"\x93NUMPY"
@@ -22,7 +22,7 @@ _UNNAMED_INDEX = "__index_level_0__"
 _FAULTS = (LookupError, TypeError, MemoryError, OverflowError)
 
 
-def parquet_cells(whole: Upload, parts: Sequence[Upload]) -> Cells:
+def parquet_cells(whole: Upload, parts: Sequence[Upload]) -> Table:
     """One file, or the parts of a folder. A subfolder such as `year=2024` gives a column."""
     with damage(whole, "read as Parquet", *_FAULTS):
         frames = [_scan(part, part.name.removeprefix(whole.name)) for part in parts]
@@ -60,7 +60,7 @@ def _scan(file: Upload, path: str) -> pl.LazyFrame:
     return frame.rename({_UNNAMED_INDEX: ""}, strict=False)
 
 
-def numpy_cells(file: Upload) -> Cells:
+def numpy_cells(file: Upload) -> Table:
     """An array, a sparse matrix, or arrays that are columns. Pickled objects are never loaded."""
     from scipy import sparse
 
@@ -79,7 +79,7 @@ def numpy_cells(file: Upload) -> Cells:
         return _numbered_from_zero(object_cells(held, file.name))
 
 
-def matrix_market_cells(file: Upload) -> Cells:
+def matrix_market_cells(file: Upload) -> Table:
     from scipy.io import mminfo, mmread
 
     with damage(file, "read as a Matrix Market file", *_FAULTS):
@@ -88,6 +88,6 @@ def matrix_market_cells(file: Upload) -> Cells:
         return _numbered_from_zero(object_cells(mmread(io.BytesIO(file.content)), file.name))
 
 
-def _numbered_from_zero(cells: Cells) -> Cells:
+def _numbered_from_zero(cells: Table) -> Table:
     note = f"{cells.label}: its rows are the users and its columns the items, numbered from 0."
     return replace(cells, notes=(note,)) if cells.is_sparse else cells

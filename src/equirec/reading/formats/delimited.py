@@ -19,7 +19,7 @@ from equirec.compute.columns import has_padded_numbers
 from equirec.data.writing import has_guards, unguarded
 from equirec.errors import InputError
 from equirec.reading.formats.files import Upload
-from equirec.reading.table import POLARS_FAULTS, Cells, first_line, preview_rows, trimmed
+from equirec.reading.table import POLARS_FAULTS, Table, first_line, preview_rows, trimmed
 
 _HEAD_LINES = 2_000
 _TYPED_HEADER = re.compile(
@@ -52,7 +52,7 @@ class Delimited(NamedTuple):
         return np.r_[1, np.flatnonzero(is_outside[is_break]) + 2], widths
 
 
-def delimited_cells(file: Upload, delimiter: str | None) -> Cells:
+def delimited_cells(file: Upload, delimiter: str | None) -> Table:
     """Every cell as text. `file` holds UTF-8."""
     if typed := _TYPED_HEADER.match(file.content):
         return _atomic_cells(_cells(file, standard_text(file, (typed[1] or b"\t").decode())))
@@ -62,7 +62,7 @@ def delimited_cells(file: Upload, delimiter: str | None) -> Cells:
     return _cells(file, _with_corner(text, is_from_r), ["NA"] if is_from_r else [])
 
 
-def _cells(file: Upload, text: Delimited, nulls: list[str] | None = None) -> Cells:
+def _cells(file: Upload, text: Delimited, nulls: list[str] | None = None) -> Table:
     content, delimiter, quote = text
     starts, widths = text.head(_HEAD_LINES).rows()
     width = int(widths[: preview_rows(1)].max(initial=0))
@@ -94,7 +94,7 @@ def _cells(file: Upload, text: Delimited, nulls: list[str] | None = None) -> Cel
             frame = frame.with_columns(_whole_as_integer(pl.col(pl.String)))
         return frame.with_columns(unguarded(pl.col(pl.String))) if is_guarded else frame
 
-    def blank_copies(row: int) -> Cells | None:
+    def blank_copies(row: int) -> Table | None:
         *above, header = islice(io.BytesIO(content), starts[row])
         start = sum(map(len, above)) + len(header)
         header = header.rstrip(b"\r\n")
@@ -114,7 +114,7 @@ def _cells(file: Upload, text: Delimited, nulls: list[str] | None = None) -> Cel
         raise InputError(
             f"{file.name} cannot be read ({first_line(error)}). Check that its quotes pair up."
         ) from None
-    return Cells(
+    return Table(
         file.name,
         frame,
         [trimmed(row[:length]) for row, length in rows],
@@ -127,7 +127,7 @@ def _cells(file: Upload, text: Delimited, nulls: list[str] | None = None) -> Cel
     )
 
 
-def _atomic_cells(cells: Cells) -> Cells:
+def _atomic_cells(cells: Table) -> Table:
     """RecBole's headers are `name:type`. It types a title as a sequence too, of words."""
     names, types = zip(*(cell.split(":") for cell in cells.preview[0] if cell), strict=True)
     lists = [
@@ -135,17 +135,8 @@ def _atomic_cells(cells: Cells) -> Cells:
         for column, (name, kind) in enumerate(zip(names, types, strict=True))
         if kind.endswith("_seq") and not re.search("title|name", name, re.IGNORECASE)
     ]
-    parse, widths = cells.parse, cells.widths
-    return replace(
-        cells,
-        frame=cells.frame.slice(1).with_columns(lists),
-        preview=cells.preview[1:],
-        place=lambda row: cells.place(row + 1),
-        headers=names,
-        parse=None if lists or not parse else lambda types: parse(types).slice(1),
-        widths=widths and (lambda: widths()[1:]),
-        blank_copies=None,
-    )
+    cells = cells.below(1, headers=names)
+    return replace(cells, frame=cells.frame.with_columns(lists), parse=None) if lists else cells
 
 
 def _without_comments(text: Delimited) -> Delimited:

@@ -13,7 +13,7 @@ import polars as pl
 from equirec.errors import InputError, TooLargeError
 from equirec.reading.formats.files import Upload
 from equirec.reading.formats.objects import MOST_FIELDS, indexed_cells, object_cells
-from equirec.reading.table import POLARS_FAULTS, Cells, frame_cells
+from equirec.reading.table import POLARS_FAULTS, Table, frame_cells
 
 _BRACKETS = bytes.maketrans(b"[", b"{"), bytes(set(range(256)) - set(b"[{\n"))
 
@@ -23,7 +23,7 @@ def is_json(content: bytes) -> bool:
     return bool(re.match(rb"""\s*((#|//|```).*\s+)?(\{\s*["'}]|\[\s*[\[\]{])""", content))
 
 
-def json_cells(file: Upload) -> Cells:
+def json_cells(file: Upload) -> Table:
     def lines() -> Iterator[tuple[int, bytes]]:
         return ((n, line) for n, line in enumerate(io.BytesIO(file.content), 1) if line.strip())
 
@@ -58,11 +58,11 @@ def _regular_lines(file: Upload) -> pl.DataFrame | None:
         return None
 
 
-def _document_cells(file: Upload, document: Any) -> Cells:
+def _document_cells(file: Upload, document: Any) -> Table:
     match document:
         case {"columns": list(headers), "data": list(rows)}:
             cells = _document_cells(file, rows)
-            cells.require_width(0, len(headers))
+            cells.require_width(len(headers))
             frame, names = cells.frame.collect(), list(map(str, headers))
             index = document.get("index", range(len(frame)))
             if not (frame.width == len(set(names)) == len(names) and len(index) == len(frame)):

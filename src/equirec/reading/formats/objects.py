@@ -12,7 +12,7 @@ import polars as pl
 
 from equirec.data.ids import cell_text
 from equirec.errors import InputError, TooLargeError
-from equirec.reading.table import Cells, frame_cells
+from equirec.reading.table import Table, frame_cells
 
 MOST_FIELDS = 100
 """Objects with more distinct keys than this are kept as text, since each key takes a column."""
@@ -20,7 +20,7 @@ _DEEPEST = 20
 _LISTS = (list, tuple, np.ndarray)
 
 
-def object_cells(source: Any, label: str) -> Cells:
+def object_cells(source: Any, label: str) -> Table:
     if hasattr(source, "to_frame") and not hasattr(source, "columns"):
         source = source.to_frame()
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
@@ -52,7 +52,7 @@ def object_cells(source: Any, label: str) -> Cells:
     )
 
 
-def indexed_cells(frame: pl.DataFrame, index: Sequence[Any], label: str) -> Cells:
+def indexed_cells(frame: pl.DataFrame, index: Sequence[Any], label: str) -> Table:
     """A frame that pandas wrote with an index, but without the index's name."""
     if frame.columns == list(map(str, range(frame.width))):
         return frame_cells(label, frame, named=False)
@@ -142,12 +142,12 @@ def _all_rows(rows: Iterable[Any]) -> bool:
     return all(hasattr(k, "__len__") and not issubclass(k, str | bytes | Mapping) for k in kinds)
 
 
-def _unnamed_cells(columns: Iterable[Any], label: str) -> Cells:
+def _unnamed_cells(columns: Iterable[Any], label: str) -> Table:
     frame = pl.DataFrame({str(number): column(values) for number, values in enumerate(columns)})
     return replace(frame_cells(label, frame, named=False), is_listed=True)
 
 
-def _keyed_cells(source: Mapping[Any, Mapping[Any, Any]], label: str) -> Cells:
+def _keyed_cells(source: Mapping[Any, Mapping[Any, Any]], label: str) -> Table:
     """pandas' `columns` and `index` orients. Labels of rows have digits, and are the many."""
 
     def as_rows(keys: Collection[Any]) -> tuple[bool, int]:
@@ -160,7 +160,7 @@ def _keyed_cells(source: Mapping[Any, Mapping[Any, Any]], label: str) -> Cells:
     return indexed_cells(pl.DataFrame(columns), inner, label)
 
 
-def _sparse_cells(matrix: Any, label: str) -> Cells:
+def _sparse_cells(matrix: Any, label: str) -> Table:
     """A row for each stored entry."""
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise InputError(f"{label} must be a matrix of real numbers, with a row for each user.")
@@ -173,7 +173,7 @@ def _sparse_cells(matrix: Any, label: str) -> Cells:
     return replace(cells, is_sparse=True)
 
 
-def _pandas_cells(frame: Any, label: str) -> Cells:
+def _pandas_cells(frame: Any, label: str) -> Table:
     """Column by column through NumPy, since Polars' own conversion needs pyarrow."""
     columns = list(frame.items())
     if frame.columns.nlevels == 2:

@@ -24,7 +24,7 @@ from equirec.reading.formats.files import (
 )
 from equirec.reading.formats.json_text import is_json, json_cells
 from equirec.reading.formats.objects import object_cells
-from equirec.reading.table import Cells, frame_cells
+from equirec.reading.table import Table, frame_cells
 
 # As Spark, Hadoop, Dask, Arrow and Polars name the parts of one table.
 _PART = re.compile(r"part[-.](?:[mr]-)?\d+.*|\d+\.part|([0-9a-f]{32}-\d+|\d{8})\.parquet")
@@ -57,15 +57,15 @@ class Tabular(Protocol):
     def shape(self) -> tuple[int, ...]: ...
 
 
-Source = str | os.PathLike[str] | Upload | Cells | pl.LazyFrame | Tabular | Mapping | Sequence
+Source = str | os.PathLike[str] | Upload | Table | pl.LazyFrame | Tabular | Mapping | Sequence
 """A path, an `Upload`, a frame, a matrix, a dict of columns, or a list of rows."""
 
 
 def read_cells(
     source: Source, label: str, encoding: str | None, delimiter: str | None
-) -> Iterator[Cells]:
+) -> Iterator[Table]:
     """The source's one table, or each sheet of a workbook. `label` names a source with no name."""
-    if isinstance(source, Cells):
+    if isinstance(source, Table):
         yield source
     elif isinstance(source, str | os.PathLike) and os.path.isdir(source):  # noqa: PTH112
         folder = Upload(str(Path(source)), b"", FILE_LIMITS)
@@ -85,7 +85,7 @@ def read_cells(
         yield replace(object_cells(source, label), is_file=False)
 
 
-def text_cells(file: Upload, encoding: str | None, delimiter: str | None) -> Cells:
+def text_cells(file: Upload, encoding: str | None, delimiter: str | None) -> Table:
     content, notes = as_utf8(file, encoding)
     file = file.holding(content)
     cells = json_cells(file) if is_json(content) else delimited_cells(file, delimiter)
@@ -94,7 +94,7 @@ def text_cells(file: Upload, encoding: str | None, delimiter: str | None) -> Cel
 
 def _file_cells(
     file: Upload, encoding: str | None, delimiter: str | None, *, is_member: bool = False
-) -> Iterator[Cells]:
+) -> Iterator[Table]:
     archive = Archive(file) if file.content.startswith(Archive.SIGNATURE) else None
     names = archive.names if archive else []
     if workbook.is_workbook(names) or file.content.startswith(workbook.XLS_SIGNATURE):
@@ -130,7 +130,7 @@ def _part_names(names: list[str]) -> list[str]:
 
 def _joined_cells(
     whole: Upload, packed: Iterable[Upload], encoding: str | None, delimiter: str | None
-) -> Cells:
+) -> Table:
     parts, size = [], 0
     for part in map(decompress, packed):
         whole.require_size(size := size + len(part.content))

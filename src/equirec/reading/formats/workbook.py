@@ -17,7 +17,7 @@ from equirec.arrays import Ints
 from equirec.data.writing import unguarded
 from equirec.errors import InputError
 from equirec.reading.formats.files import FILE_LIMITS, Archive, Upload, damage
-from equirec.reading.table import Cells, frame_cells
+from equirec.reading.table import Table, frame_cells
 
 if TYPE_CHECKING:
     from fastexcel import ExcelSheet
@@ -31,7 +31,7 @@ def is_workbook(members: Sequence[str]) -> bool:
     return not {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}.isdisjoint(members)
 
 
-def sheet_cells(file: Upload) -> Iterator[Cells]:
+def sheet_cells(file: Upload) -> Iterator[Table]:
     """Each sheet that holds anything, hidden or not."""
     import fastexcel
 

@@ -69,7 +69,7 @@ class IdColumn:
         return Coded(plain, ids.extend_constant(None, 1))
 
     def _cells(self) -> pl.Series:
-        cells = self._table.collect(pl.col(str(self._column))).to_series()
+        cells = self._table.column(self._column)
         return cells if cells.dtype.is_integer() else as_text(cells)
 
 

@@ -104,7 +104,7 @@ def _closer_look(
     codes = reading.missing_codes(role, table.title(column))
     codes += _NO_ANSWER * (role in ("prediction", "score"))
     rows = np.flatnonzero(~(np.abs(values) <= largest))
-    cells = table.collect(pl.col(str(column))).to_series().gather(rows)
+    cells = table.column(column).gather(rows)
     text = cells.cast(pl.String) if cells.dtype.is_float() else as_text(cells)
     values[rows] = to_numbers(text.str.to_lowercase().replace(ANSWERS) if role == "count" else text)
     unread = np.flatnonzero(~(np.abs(values[rows]) <= largest))

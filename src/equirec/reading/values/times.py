@@ -77,7 +77,7 @@ def read_times(table: Table, column: int, plain: Floats, reading: Reading) -> Fl
         seconds = _in_seconds(seconds)
     seconds[is_code] = np.nan
     if len(unread):
-        cells = table.collect(pl.col(str(column))).to_series()
+        cells = table.column(column)
         blanks = [*MISSING, "nat", *codes]
         if not is_among(as_text(cells.gather(unread)), blanks).all():
             text = as_text(cells)
