@@ -4,8 +4,8 @@ from .api.audit import audit as audit
 from .api.audit_lists import audit_lists as audit_lists
 from .api.fair import FairRecommender as FairRecommender
 from .api.inspect import inspect as inspect
+from .api.rerank import Reranker as Reranker
 from .api.rerank import rerank as rerank
-from .api.reranker import Reranker as Reranker
 from .data.dataset import Dataset as Dataset
 from .data.sample import sample as sample
 from .errors import EquirecError as EquirecError
@@ -24,10 +24,10 @@ from .models.ratings.book.hybrids import Weighted as Weighted
 from .models.ratings.book.neighbours import Cascade as Cascade
 from .models.ratings.book.neighbours import Collaborative as Collaborative
 from .models.ratings.recommender import Baseline as Baseline
-from .pipeline.ratings.view import Suggestion as Suggestion
-from .pipeline.ratings.view import UserView as UserView
-from .pipeline.top_n.view import ListView as ListView
-from .pipeline.top_n.view import ScoredItem as ScoredItem
+from .pipeline.view import ListView as ListView
+from .pipeline.view import ScoredItem as ScoredItem
+from .pipeline.view import Suggestion as Suggestion
+from .pipeline.view import UserView as UserView
 from .reading.loading import load as load
 from .report.result import Report as Report
 from .study.reproduction import reproduce as reproduce

@@ -12,11 +12,11 @@ from equirec.data.splits import split_interactions
 from equirec.models.ranking import blend as mixing
 from equirec.models.ranking.candidates import RIDGE, USUAL_WEIGHTS, fit_weights
 from equirec.models.ranking.parts import learn_parts
-from equirec.models.ranking.ranker import Allowed
 from equirec.models.ranking.recency import emphasis
 from equirec.models.ranking.recommenders import RANKERS, Blend, ImplicitALS
 from equirec.models.ranking.sources import outside_signals, scaled_scores
 from equirec.pipeline.ordering import rows_of
+from equirec.pipeline.request import Allowed
 from tests.rankers.support import dense, everyone, random_history, rows
 from tests.rankers.test_models import unpacked
 

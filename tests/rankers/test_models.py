@@ -15,9 +15,9 @@ from equirec.models.ranking.als import learn_affinities
 from equirec.models.ranking.neighbours import Damping, NeighbourRanker, learn_similarities
 from equirec.models.ranking.parts import learn_spectrum
 from equirec.models.ranking.popular import learn_popularity
-from equirec.models.ranking.ranker import Allowed
 from equirec.models.ranking.recency import DAY, Clock, emphasis
 from equirec.pipeline.ordering import best_first
+from equirec.pipeline.request import Allowed
 from tests.rankers.support import dense, everyone, random_history, rows
 
 HISTORY = random_history()

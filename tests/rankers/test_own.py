@@ -7,7 +7,7 @@ import pytest
 from equirec import InputError
 from equirec.models.ranking.own import OwnRanker
 from equirec.models.ranking.popular import learn_popularity
-from equirec.models.ranking.ranker import Allowed
+from equirec.pipeline.request import Allowed
 from tests.rankers.support import everyone, random_history
 
 HISTORY = random_history()

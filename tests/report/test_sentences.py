@@ -10,10 +10,10 @@ import polars as pl
 import pytest
 
 import equirec
-from equirec.api.ratings.repair import repairable_groupings
 from equirec.fairness.ratings.best import Predictions
 from equirec.fairness.ratings.calibrated import Calibrated
 from equirec.fairness.ratings.method import Sample
+from equirec.fairness.ratings.training import repairable_groupings
 from equirec.options import RunOptions
 from equirec.report.documents import by_grouping
 from equirec.report.ratings.run_document import run_document

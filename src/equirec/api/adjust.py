@@ -3,16 +3,16 @@
 from __future__ import annotations  # so that help() shows `Source`, not its long union
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
-from equirec.api.ratings.repair import repairable_groupings, visible_scale
 from equirec.api.saving import Saveable
-from equirec.arrays import Floats, Mask
+from equirec.arrays import Floats, Ints, Mask
 from equirec.data.dataset import Dataset, Scale
+from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
 from equirec.data.splits import fold_numbers, split_for_judging
 from equirec.errors import InputError, Option
@@ -25,10 +25,15 @@ from equirec.fairness.ratings.best import (
 )
 from equirec.fairness.ratings.calibrated import Calibrated, Calibration
 from equirec.fairness.ratings.method import Sample
+from equirec.fairness.ratings.training import repairable_groupings, visible_scale
 from equirec.models.ratings.predictor import Training
-from equirec.options import GroupLoss, Objective, RankBy, RunOptions, Split, as_specs
+from equirec.models.ratings.trained import rated
+from equirec.options import GroupLoss, Objective, RunOptions, Split, as_specs
 from equirec.pipeline.catalogue import Catalogue, Ids, prediction_table
-from equirec.pipeline.query import Query, rank_candidates
+from equirec.pipeline.recommending import Listing, TrainedModel
+from equirec.pipeline.request import GivenCandidates, Query, Request, require_model_of
+from equirec.pipeline.stages import Pipeline, Scored, Scorer
+from equirec.pipeline.view import Suggestion
 from equirec.progress import Progress, silent
 from equirec.reading.loading import Source, load
 from equirec.reading.options import Columns, Layout, Missing, ScaleLike, options_among
@@ -42,7 +47,53 @@ _NO_RATINGS = (
 )
 
 
-class Adjuster(Saveable):
+@dataclass(frozen=True)
+class _Adjusted(TrainedModel, Scorer):
+    """Scores candidates by the outside model's predictions of them."""
+
+    row = Suggestion
+
+    catalogue: Catalogue
+    calibration: Calibration
+
+    def locate(self, source: Source) -> Pairs:
+        pairs, scale = self.catalogue.locate(source, with_prediction=True), self.catalogue.scale
+        base = pairs.table["prediction"].to_numpy()
+        # The top candidates of a model that is not clipped may all lie a little above the scale.
+        is_just_above = (base > scale.high) & (base <= scale.high + scale.span / 4)
+        checked = np.where(is_just_above, scale.high, base)
+        require_predicted_ratings(checked, scale, self.catalogue.rated.values)
+        return pairs
+
+    def adjust(self, users: Ints, items: Ints, base: Floats) -> tuple[Floats, Mask]:
+        """The adjusted prediction, and whether the user or item is unknown."""
+        fair = self.calibration.apply(users, items, self.catalogue.scale.clip(base))
+        return fair, np.isnan(self.calibration.advisers.baseline.predict_known(users, items))
+
+    def pipeline(self, query: Query) -> Pipeline:
+        require_model_of("interactions", keep_order=query.keep_order)
+        if query.rank_by == "relevance":
+            raise InputError("An outside model's candidates can only be ranked by 'rating'.")
+        return Pipeline(self)
+
+    def read_candidates(self, source: Any, users: Ids | None, query: Query) -> GivenCandidates:
+        return GivenCandidates.of_pairs(self.locate(source), users, self.catalogue)
+
+    def retrieve(self, request: Request) -> Scored:
+        raise InputError(
+            "This result repairs an outside model, so lists need that model's predictions: give ",
+            Option("candidates"),
+            ", a table of user, item and prediction.",
+        )
+
+    def score_given(self, request: Request, lists: RankedLists) -> Scored:
+        base = np.array(lists.scores)
+        fair, is_unknown = self.adjust(request.users.repeat(lists.lengths), lists.items, base)
+        shown = fair if request.query.fair else base
+        return rated(request.query, lists.scored(shown), base, shown, is_unknown)
+
+
+class Adjuster(Listing[_Adjusted], Saveable):
     """Adjusts the predictions of an outside model. `equirec.adjust` makes one.
 
     Example:
@@ -62,7 +113,7 @@ class Adjuster(Saveable):
     kind = "Adjuster"
 
     def __init__(self, catalogue: Catalogue, calibration: Calibration, options: RunOptions) -> None:
-        self._catalogue, self._calibration, self.options = catalogue, calibration, options
+        self._trained, self.options = _Adjusted(catalogue, calibration), options
 
     def predict(self, pairs: Source) -> pl.DataFrame:
         """Adjust the outside model's predictions.
@@ -74,58 +125,11 @@ class Adjuster(Saveable):
             A row for each pair: user, item, the given prediction as `base`, the adjusted
             `prediction`, and `source`, which is `fallback` for an unknown user or item.
         """
-        located = self._catalogue.locate(pairs, with_prediction=True)
-        return prediction_table(located, *self._adjusted(located))
-
-    def _adjusted(self, pairs: Pairs) -> tuple[Floats, Floats, Mask]:
-        """The given prediction, the adjusted one, and whether the user or item is unknown."""
-        base = pairs.table["prediction"].to_numpy(writable=True)
-        scale = self._catalogue.scale
-        # The top candidates of a model that is not clipped may all lie a little above the scale.
-        is_just_above = (base > scale.high) & (base <= scale.high + scale.span / 4)
-        checked = np.where(is_just_above, scale.high, base)
-        require_predicted_ratings(checked, scale, self._catalogue.rated.values)
-        fair = self._calibration.apply(pairs.users, pairs.items, scale.clip(base))
-        baseline = self._calibration.advisers.baseline.predict_known(pairs.users, pairs.items)
-        return base, fair, np.isnan(baseline)
-
-    def recommend(
-        self,
-        users: Ids | None = None,
-        n: int = 10,
-        *,
-        candidates: Source | None = None,
-        rank_by: RankBy = "rating",
-        min_rating: float | None = None,
-        tag: str | None = None,
-    ) -> pl.DataFrame:
-        """Each user's unrated `candidates`, in the order of their adjusted predictions.
-
-        Args:
-            users: One id or several. By default, everyone who has a candidate.
-            n: The most items in a list.
-            candidates: user, item and the outside model's prediction.
-            rank_by: Only `"rating"`, since an outside model gives no other score.
-            min_rating: Leave out items whose adjusted prediction is lower.
-            tag: Only items with this tag.
-
-        Returns:
-            user, rank, item, prediction, source and any name.
-        """
-        query = Query(n, rank_by, min_rating, tag)
-        self._catalogue.require_tag(tag)
-        if candidates is None:
-            raise InputError(
-                "This result repairs an outside model, so lists need that model's predictions: "
-                "give ",
-                Option("candidates"),
-                ", a table of user, item and prediction.",
-            )
-        if rank_by != "rating":
-            raise InputError("An outside model's candidates can only be ranked by 'rating'.")
-        pairs = self._catalogue.locate(candidates, with_prediction=True)
-        _, fair, is_unknown = self._adjusted(pairs)
-        return rank_candidates(pairs, (fair, fair, is_unknown), users, query, self._catalogue)
+        located = self.trained.locate(pairs)
+        base = located.table["prediction"].to_numpy(writable=True)
+        return prediction_table(
+            located, base, *self.trained.adjust(located.users, located.items, base)
+        )
 
     def __repr__(self) -> str:
         return f"Adjuster(group={self.options.group!r})"
@@ -133,8 +137,8 @@ class Adjuster(Saveable):
     def _state(self) -> dict[str, Any]:
         return {
             "options": asdict(self.options),
-            "catalogue": self._catalogue,
-            "calibration": self._calibration,
+            "catalogue": self.trained.catalogue,
+            "calibration": self.trained.calibration,
         }
 
     @classmethod

@@ -14,12 +14,10 @@ def lists_in_blocks(model: Any, users: Any = None, **query: Any) -> Iterator[pl.
 
     The first block is made at once, so a bad query is refused before anything is written.
     """
-    if query.get("candidates") is not None or model.kind == "Adjuster":
+    if query.get("candidates") is not None:
         # These lists are no longer than their candidates, which are in memory already.
         return iter([model.recommend(users, **query)])
-    # On interactions, a FairRecommender's users and items are those of its Reranker.
-    reranker = model.reranker if model.kind == "FairRecommender" else None
-    catalogue = (reranker or model).trained.catalogue
+    catalogue = model.trained.catalogue
     named = catalogue.named_users(users)
     length = min(query.get("n", getattr(model.options, "n", 10)), len(catalogue.item_ids))
     step = max(1, BLOCK_ROWS // max(1, length))

@@ -2,42 +2,44 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import asdict, fields
+from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
-import equirec
-from equirec.api import choice
-from equirec.api.ratings.matrix import adjusted_matrix
-from equirec.api.ratings.model import RatingModel
-from equirec.api.saving import RecommenderLike, Saveable
+from equirec.api.fitted import FairModel, steps_for
 from equirec.data.dataset import Dataset
-from equirec.errors import InputError, Option
-from equirec.groups.combinations import Groupings
-from equirec.models.ratings.own import instance_of
-from equirec.options import GroupLoss, Method, Objective, RankBy, Solver, Split, Target
-from equirec.pipeline.catalogue import Id, Ids
-from equirec.pipeline.ratings.trained import Trained
+from equirec.errors import InputError, Option, TooLargeError
+from equirec.fairness.lists.options import RerankOptions
+from equirec.models.ratings import RECOMMENDERS
+from equirec.models.ratings.own import instance_of, is_native
+from equirec.models.ratings.recommender import Predicting
+from equirec.options import GroupLoss, Method, Objective, RunOptions, Solver, Split, Target
 from equirec.progress import Progress, silent
 from equirec.reading.formats.sources import Source
 from equirec.reading.loading import load
-from equirec.report.result import Report
 
-if TYPE_CHECKING:
-    from equirec.api.reranker import Reranker
-    from equirec.pipeline.top_n.view import Recent
+MAX_MATRIX_CELLS = 50_000_000
+
+Keywords = Mapping[str, Any]
+
+_RATINGS, _LISTS = (
+    {f.name: f.default for f in fields(kind)} for kind in (RunOptions, RerankOptions)
+)
+_LISTS["floors"] = None
+del _LISTS["keep_order"]
 
 
-class FairRecommender(Saveable):
+class FairRecommender(FairModel, Predicting):
     """A recommender that closes the gap between groups of users, on ratings or on interactions.
 
     Use it to train, repair and serve in one step. Its `report` gives the gap before and after, on
     held-out ratings. For a model that you already have, see `audit` and `adjust`.
 
     On interactions, such as clicks, it makes top-N lists fairer instead, for providers too. It
-    then holds a `Reranker`, and hands each call to that.
+    then works as a `Reranker`.
 
     Args:
         recommender: The base model: a built-in one such as `ALS(factors=14)`, its name, or your own
@@ -80,7 +82,7 @@ class FairRecommender(Saveable):
 
     def __init__(
         self,
-        recommender: RecommenderLike | None = None,
+        recommender: Any = None,
         *,
         group: str | Sequence[str] | None = None,
         method: Method = "calibrated",
@@ -105,8 +107,10 @@ class FairRecommender(Saveable):
         title: str | None = None,
     ) -> None:
         given = {name: value for name, value in locals().items() if name != "self"}
-        self._keywords: choice.Keywords = given | {"recommender": instance_of(recommender)}
-        self._model, self.title = choice.likely_model(self._keywords), title
+        self._keywords: Keywords = given | {"recommender": instance_of(recommender)}
+        self.title, given = title, dict(self._keywords)
+        is_ratings = (group or _option_of_ratings(given)) and not _option_of_lists(given)
+        self.recommender, self.options = (_for_ratings if is_ratings else _for_lists)(given)
 
     def fit(
         self, data: Dataset | Source, *, progress: Progress = silent, scheduler: str | None = None
@@ -129,168 +133,9 @@ class FairRecommender(Saveable):
             True
         """
         data = data if isinstance(data, Dataset) else load(data)
-        model, is_ratings = copy.copy(self._model), data.history is None
-        if is_ratings != isinstance(model, RatingModel):
-            model = (choice.for_ratings if is_ratings else choice.for_lists)(self._keywords)
-        model.title = self.title
-        self._model = model.fit(data, progress=progress, scheduler=scheduler)
-        return self
-
-    def predict(self, pairs: Source) -> pl.DataFrame:
-        """Predict the rating of given pairs. For top-N lists, use `recommend`.
-
-        Args:
-            pairs: A frame or file with the columns user and item. Ids may be unknown.
-
-        Returns:
-            A row for each pair, in order: `user` and `item` in the types given; the recommender's
-            own prediction as `base`; the fair `prediction`; and `source`, which is `model`, or
-            `fallback` where the model has no evidence.
-
-        Example:
-            >>> model.predict({"user": ["u1", "new"], "item": ["s1", "s1"]})["source"].to_list()
-            ['model', 'fallback']
-        """
-        return self._of_ratings.predict(pairs)
-
-    def recommend(
-        self,
-        users: Ids | None = None,
-        n: int | None = None,
-        *,
-        rank_by: RankBy = "relevance",
-        min_rating: float | None = None,
-        tag: str | None = None,
-        candidates: Source | None = None,
-        keep_order: bool = False,
-        fair: bool = True,
-        scheduler: str | None = None,
-    ) -> pl.DataFrame:
-        """The top-N lists of one user, several or all. No list holds an item that its user has
-        rated or had, unless the model was made with `repeats`.
-
-        Args:
-            users: One id or several; by default, everyone. An unknown user gets an average user's
-                list or, after interactions, the most popular items.
-            n: The most items in a list. By default, the model's own `n`.
-            rank_by: For ratings: `relevance` favours items that the user would both pick and like,
-                and `rating` sorts by the prediction alone.
-            min_rating: For ratings: leave out items that are predicted lower.
-            tag: Only items with this tag.
-            candidates: A frame or file of user and item; after interactions, also rank or score.
-                Only these pairs are ranked.
-            keep_order: After interactions: let only prices move the candidates' ranking.
-            fair: False gives the base recommender's lists.
-            scheduler: The address of a Dask scheduler to spread the work over.
-
-        Returns:
-            A row for each listed item: user, rank, item, prediction (after interactions, score),
-            source and any name. Ids have the types of `candidates`, or else those of training.
-
-        Example:
-            >>> model.recommend(["u1", "u2"], n=2).select("user", "rank").rows()
-            [('u1', 1), ('u1', 2), ('u2', 1), ('u2', 2)]
-        """
-        model, n = self._fitted, self._keywords["n"] if n is None else n
-        query: Any = {"tag": tag, "candidates": candidates, "fair": fair, "scheduler": scheduler}
-        if isinstance(model, RatingModel):
-            _refuse("interactions", keep_order=keep_order)
-            return model.recommend(users, n, rank_by=rank_by, min_rating=min_rating, **query)
-        _refuse("ratings", rank_by=rank_by != "relevance", min_rating=min_rating is not None)
-        return model.recommend(users, n, keep_order=keep_order, **query)
-
-    def for_user(
-        self,
-        user: Id,
-        *,
-        ratings: Mapping[Any, float] | None = None,
-        interactions: Recent | None = None,
-        attributes: Mapping[str, Any] | None = None,
-    ) -> Any:
-        """Serve one user quickly, without frames, even if they are new since training.
-
-        Args:
-            user: Their id.
-            ratings: Their rating of each item id. These items leave their lists, and a new user is
-                folded in from them. A known user's predictions change only at the next training.
-            interactions: For a model of those: the item ids that they have had since training,
-                oldest first, or a mapping from item id to count.
-            attributes: A new user's value of each attribute, which decides their group.
-
-        Returns:
-            A UserView, with `predict` and `recommend`; or after interactions a ListView.
-
-        Example:
-            >>> new = model.for_user("new", ratings={"s1": 5, "s2": 2}, attributes={"gender": "F"})
-            >>> [each.source for each in new.recommend(2)]
-            ['model', 'model']
-        """
-        if isinstance(model := self._fitted, RatingModel):
-            _refuse("interactions", interactions=interactions is not None)
-            return model.for_user(user, ratings=ratings, attributes=attributes)
-        _refuse("ratings", ratings=ratings is not None)
-        recent = () if interactions is None else interactions
-        return model.for_user(user, interactions=recent, attributes=attributes)
-
-    def knows(self, user: Id) -> bool:
-        """Whether the model was trained on any rating or interaction of `user`.
-
-        Example:
-            >>> model.knows("u1"), model.knows("new")
-            (True, False)
-        """
-        return self._fitted.knows(user)
-
-    def with_interactions(
-        self, interactions: Source | Dataset, users: Source | None = None
-    ) -> Self:
-        """For a model of interactions: take in newer ones, without training again.
-
-        Args:
-            interactions: A frame or file of user, item, and any count and timestamp.
-            users: A user column, and the attributes that decide the new users' groups.
-
-        Returns:
-            A copy whose lists follow those interactions, as from `Reranker.with_interactions`.
-        """
-        if isinstance(model := self._fitted, RatingModel):
-            raise InputError(
-                "This model learnt from ratings. Give newer ones to for_user, or fit again."
-            )
-        return self._holding(model.with_interactions(interactions, users))
-
-    def without_users(self, users: Ids) -> Self:
-        """Erase users, without training again.
-
-        Args:
-            users: One id or several. Unknown ones are ignored.
-
-        Returns:
-            A copy without their ids, ratings or interactions, vectors and groups. What the items
-            learnt from them stays until the next training.
-
-        Example:
-            >>> model.without_users(["u1"]).knows("u1")
-            False
-        """
-        return self._holding(self._fitted.without_users(users))
-
-    def without_items(self, items: Ids) -> Self:
-        """Keep items out of all lists, such as those that are out of stock.
-
-        Args:
-            items: One id or several. Unknown ones are ignored.
-
-        Returns:
-            A copy that shares this model's arrays. The exclusion is not saved with it, and
-            `predict` still answers for those items.
-
-        Example:
-            >>> best = model.recommend("u1")["item"][0]
-            >>> best in model.without_items([best]).recommend("u1")["item"]
-            False
-        """
-        return self._holding(self._fitted.without_items(items))
+        kind = "ratings" if data.history is None else "interactions"
+        configured = (_for_ratings if data.history is None else _for_lists)(self._keywords)
+        return self._fit(kind, configured, data, progress, scheduler)
 
     def adjusted_matrix(self) -> pl.DataFrame:
         """The whole users × items matrix, of up to 50 million cells.
@@ -303,72 +148,85 @@ class FairRecommender(Saveable):
             >>> model.adjusted_matrix().columns[:2]
             ['user', 's1']
         """
-        return adjusted_matrix(self.trained)
-
-    @property
-    def report(self) -> Report:
-        """The gap before and after, and what closing it cost, on held-out data."""
-        return self._fitted.report
-
-    @property
-    def reranker(self) -> Reranker | None:
-        """The model of interactions that answers the calls; None with ratings."""
-        return None if isinstance(self._model, RatingModel) else self._model
-
-    @property
-    def recommender(self) -> Any:
-        """The base recommender, untrained, with its settings."""
-        return self._model.recommender
-
-    @property
-    def options(self) -> Any:
-        """The checked options, as the report gives them."""
-        return self._model.options
-
-    @property
-    def groupings(self) -> Groupings:
-        """Each user's group, by position. It is not a stable interface."""
-        return self._fitted.groupings
-
-    @property
-    def trained(self) -> Trained:
-        """The arrays behind predictions, addressed by position. It is not a stable interface."""
-        return self._of_ratings.trained
-
-    def __repr__(self) -> str:
-        return f"FairRecommender({self.options.recommender!r}, group={self.options.group!r})"
-
-    @property
-    def _fitted(self) -> RatingModel | Reranker:
-        if self._model._report is None:
-            raise InputError("This FairRecommender is not trained yet. Call fit first.")
-        return self._model
-
-    @property
-    def _of_ratings(self) -> RatingModel:
-        if not isinstance(model := self._fitted, RatingModel):
-            raise InputError("This model learnt from interactions, so it has lists and no ratings.")
-        return model
-
-    def _holding(self, model: RatingModel | Reranker) -> Self:
-        changed = copy.copy(self)
-        changed._model = model
-        return changed
-
-    def _state(self) -> dict[str, Any]:
-        return {"kind": self._fitted.kind, **self._fitted._state()}
+        trained = self._rater
+        catalogue = trained.catalogue
+        users, items = len(catalogue.user_ids), len(catalogue.item_ids)
+        if users * items > MAX_MATRIX_CELLS:
+            raise TooLargeError(
+                f"{users:,} users × {items:,} items is past the {MAX_MATRIX_CELLS:,} cells that a "
+                "whole matrix may have. Use predict for the pairs that you need."
+            )
+        cells = np.vstack(list(trained.scorer().matrix_blocks(catalogue.ratings)))
+        # An item may itself be called `user`.
+        header = "user"
+        while header in catalogue.item_positions:
+            header += "_"
+        matrix = pl.DataFrame(cells, catalogue.item_ids.to_list(), orient="row")
+        return matrix.insert_column(0, catalogue.as_given("user", catalogue.user_ids).alias(header))
 
     @classmethod
     def _restore(cls, state: dict[str, Any], recommender: Any) -> Self:
-        kind = RatingModel if state["kind"] == RatingModel.kind else equirec.Reranker
-        loaded, model = cls.__new__(cls), kind._restore(state, recommender)
-        loaded._model, loaded._keywords = model, choice.keywords_of(model)
-        loaded.title = model.title
+        loaded = super()._restore(state, recommender)
+        options = {
+            name: value for name, value in asdict(loaded.options).items() if value not in (None, {})
+        }
+        base = loaded.recommender or loaded.options.recommender
+        loaded._keywords = _LISTS | _RATINGS | {"split": None} | options | {"recommender": base}
         return loaded
 
 
-def _refuse(data: str, **is_given: bool) -> None:
-    """Refuse the arguments that only a model of the other kind of `data` takes."""
-    for name, given in is_given.items():
-        if given:
-            raise InputError(Option(name), f" needs a model that was trained on {data}.")
+def _for_ratings(given: Keywords) -> tuple[Any, RunOptions]:
+    if option := _option_of_lists(given):
+        raise InputError(
+            option,
+            " belongs to interactions, and this data is ratings. To take each rating as one "
+            "interaction, read them with ",
+            Option("implicit", True),
+            ".",
+        )
+    if not given["group"]:
+        option = _option_of_ratings(given)
+        cause = [option, " belongs to ratings, not to interactions. "] if option else []
+        raise InputError(
+            *cause, "On ratings, ", Option("group"), " must say whose errors to compare."
+        )
+    return steps_for("ratings").configure(**{name: given[name] for name in _RATINGS})
+
+
+def _for_lists(given: Keywords) -> tuple[Any, RerankOptions]:
+    from equirec.models.ranking.recommenders import RANKERS
+
+    if option := _option_of_ratings(given):
+        cause = _option_of_lists(given)
+        reason = [cause, " belongs to interactions"] if cause else ["this data is interactions"]
+        rankers = f" Their recommenders are {', '.join(RANKERS)}." * (option.name == "recommender")
+        raise InputError(option, " belongs to ratings, and ", *reason, f".{rankers}")
+    options: Any = {name: given[name] for name in _LISTS} | {"max_harm": given["max_harm"] or None}
+    return steps_for("interactions").configure(**options)
+
+
+def _option_of_lists(given: Keywords) -> Option | None:
+    """A keyword that is set, and that only interactions have."""
+    recommender = given["recommender"]
+    if isinstance(recommender, str) and recommender not in RECOMMENDERS:
+        from equirec.models.ranking.recommenders import RANKERS
+
+        if recommender in RANKERS:
+            return Option("recommender", recommender)
+    if hasattr(recommender, "recommend") and not hasattr(recommender, "predict"):
+        return Option("recommender", getattr(recommender, "name", type(recommender).__name__))
+    return _changed(given, _LISTS, _RATINGS)
+
+
+def _option_of_ratings(given: Keywords) -> Option | None:
+    """A keyword that is set, and that only ratings have."""
+    recommender = given["recommender"]
+    if is_native(recommender):
+        return Option("recommender", recommender.name)
+    if isinstance(recommender, str) and recommender in RECOMMENDERS:
+        return Option("recommender", recommender)
+    return _changed(given, _RATINGS, _LISTS)
+
+
+def _changed(given: Keywords, own: dict[str, Any], other: dict[str, Any]) -> Option | None:
+    return next((Option(n) for n in own if n not in other and given[n] != own[n]), None)

@@ -1,16 +1,92 @@
-"""Making any ranker's lists fairer."""
+"""Fair top-N lists from interactions: of any ranker's candidates, or of a base that is trained."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
-from equirec.api.reranker import Reranker
+from equirec.api.fitted import FairModel
+from equirec.api.of_lists import configure
+from equirec.data.dataset import Dataset
 from equirec.errors import InputError, Option
-from equirec.options import Objective, Target
+from equirec.options import Objective, Split, Target
 from equirec.progress import Progress, silent
 from equirec.reading.formats.sources import Source
-from equirec.reading.loading import load_lists
+from equirec.reading.loading import load, load_lists
 from equirec.reading.options import Columns, Layout, Missing, options_among
+
+
+class Reranker(FairModel):
+    """Top-N lists that are fairer to groups of users and to providers, with the evidence for it.
+
+    `equirec.rerank` returns one, for the candidates of any ranker. On interactions alone it trains
+    its own base, which is what `FairRecommender` does with them.
+
+    Args:
+        recommender: The base: `implicit-als` (the default), `item-knn`, `popular` or `blend`, by
+            name or as an object; or your own object with `fit(interactions)` and
+            `recommend(users, n)`, or its `"module:Class"`.
+        group, n, providers, target, floors, visits, keep_order: As in `equirec.rerank`.
+        spend, max_harm, objective, repeats, seed, title: The same.
+        split: Without feedback, hold out a fifth of the interactions: by `time`, which is the
+            default where they have timestamps, or at `random`.
+
+    Attributes:
+        report: The held-out evidence, once `fit` has run.
+
+    Example:
+        >>> import equirec
+        >>> from equirec.data.sample import play_tables
+        >>> plays = play_tables()
+        >>> data = equirec.load(plays["history"], users=plays["users"], items=plays["items"])
+        >>> model = equirec.Reranker("item-knn", group="gender", providers="artist").fit(data)
+        >>> model.recommend("u1", n=3).columns
+        ['user', 'rank', 'item', 'score', 'source', 'name']
+    """
+
+    kind = "Reranker"
+
+    def __init__(
+        self,
+        recommender: Any = None,
+        *,
+        group: str | Sequence[str] | None = None,
+        n: int = 10,
+        providers: str | Sequence[str] | None = None,
+        target: Target = "demand",
+        floors: Mapping[str, float] | None = None,
+        visits: str = "auto",
+        keep_order: bool = False,
+        spend: float | None = None,
+        max_harm: float | None = None,
+        objective: Objective = "fairness",
+        repeats: bool = False,
+        split: Split | None = None,
+        seed: int = 0,
+        title: str | None = None,
+    ) -> None:
+        given = {name: value for name, value in locals().items() if name != "self"}
+        self.title = given.pop("title")
+        self.recommender, self.options = configure(**given)
+
+    def fit(
+        self, data: Dataset | Source, *, progress: Progress = silent, scheduler: str | None = None
+    ) -> Self:
+        """Choose the lists on one half of the users and judge them on the other, and then on all.
+
+        Args:
+            data: Interactions from `equirec.load`, with any users, items and feedback; or a file
+                or frame of them.
+            progress: Called with each stage's name and the share done. Raising in it cancels.
+            scheduler: The address of a Dask scheduler to train on.
+
+        Returns:
+            This model, trained and with its `report`.
+        """
+        data = data if isinstance(data, Dataset) else load(data, implicit=True)
+        return self._fit(
+            "interactions", (self.recommender, self.options), data, progress, scheduler
+        )
 
 
 def rerank(

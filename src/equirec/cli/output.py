@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import polars as pl
 
     from equirec.api.fair import FairRecommender
-    from equirec.api.reranker import Reranker
+    from equirec.api.rerank import Reranker
     from equirec.report.result import AuditReport, Report
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".tsv", ".gz", ".zip", ".html")
 _ROWS_ON_A_TERMINAL = 200

@@ -31,7 +31,8 @@ def open_result(
     folder: Path, recommender: str | None, out: Path | None, *sources: str | None
 ) -> Any:
     """The model in `folder`, unless `out` would overwrite it or one of the `sources`."""
-    from equirec.api.saving import MODEL_FILE, Saveable
+    from equirec.api.saving import Saveable
+    from equirec.storage.archive import MODEL_FILE
 
     require_table_file(out, (folder / MODEL_FILE, folder, *sources))
     return Saveable.load(folder, recommender=recommender)

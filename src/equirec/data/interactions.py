@@ -58,6 +58,8 @@ class Interactions:
     @classmethod
     def stacked(cls, each: Sequence["Interactions"]) -> "Interactions":
         """Histories of one user each, as the users 0, 1 and so on. All have times, or none has."""
+        if len(each) == 1:
+            return each[0]
         users = np.arange(len(each), dtype=np.int32).repeat([len(one) for one in each])
         columns = zip(*((one.items, one.counts, one.times) for one in each), strict=True)
         items, counts, *times = (np.concatenate(c) for c in columns if c[0] is not None)

@@ -210,7 +210,7 @@ class GapTest:
         """Each group's standard error from its own members; 0 where they are too few to tell."""
         spreads = group_spreads(self.values, self.weights, self.codes, self._sums)
         errors = np.sqrt(spreads.squares) / self._sums.weights
-        # Widened for small groups, nearly as Student's t would.
+        # ExpandedBase for small groups, nearly as Student's t would.
         return errors * (1 + 2.2 / np.maximum(self._sizes - 1, 1)) * self._enough
 
 

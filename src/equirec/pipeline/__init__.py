@@ -1,1 +1,4 @@
-"""From a trained predictor to what users ask for: predictions and lists, on their own ids."""
+"""One way to every list: request → candidates → scores → policy → list.
+
+It knows no model. A model plugs its own scorer, policy and fallback into `stages.Pipeline`.
+"""

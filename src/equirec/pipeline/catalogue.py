@@ -15,7 +15,7 @@ from equirec.data.attributes import fold
 from equirec.data.dataset import Dataset, Scale, Tags
 from equirec.data.ids import TEXT, IdTypes, Index, as_ids, one_form, positions
 from equirec.data.ratings import Ratings
-from equirec.errors import InputError, TooLargeError
+from equirec.errors import InputError
 from equirec.reading.formats.sources import Source
 from equirec.reading.single import Pairs, locate_pairs
 from equirec.storable import replace_keeping, storable
@@ -23,8 +23,6 @@ from equirec.storable import replace_keeping, storable
 Id = str | int | float
 """A user or item. The number 7 and the text "7" are the same id."""
 Ids = Id | Iterable[Id]
-
-MAX_LIST_ROWS = 200_000_000
 
 _SOURCES = pl.Series("source", ["model", "fallback"])
 
@@ -67,16 +65,6 @@ class Catalogue:
             return self.user_ids[users or slice(None)]
         return one_form(as_ids(users).drop_nulls()).unique(maintain_order=True)
 
-    def users_to_list(self, users: Ids | None, n: int) -> tuple[pl.Series, Ints]:
-        """The named users and their positions, unless their lists would be too large."""
-        named = self.named_users(users)
-        if (rows := len(named) * min(n, len(self.item_ids))) > MAX_LIST_ROWS:
-            raise TooLargeError(
-                f"These lists would hold {rows:,} rows, and the limit is {MAX_LIST_ROWS:,}. "
-                "Ask for fewer users at a time, or a smaller n."
-            )
-        return named, positions(named, self.user_ids)
-
     def others(self, users: Ids) -> Mask:
         """Which users are not among these."""
         return positions(self.user_ids, self.named_users(as_ids(users))) < 0
@@ -98,32 +86,14 @@ class Catalogue:
             remedy = f"Did you mean {self.tags.names[self._tag_codes[near]]!r}?"
         raise InputError(f"No item has the tag {tag!r}. {remedy}")
 
-    def closed_items(self, unavailable: Ints, tag: str | None, exclude: Ids = ()) -> Ints:
-        """The items that no list may hold: unavailable, excluded, or without the tag."""
-        closed = [unavailable]
-        if tag is not None:
-            closed.append(np.flatnonzero(~self.has_tag(tag)).astype(np.int32))
-        if excluded := [
-            item for each in each_id(exclude) if (item := self.item_positions[each]) >= 0
-        ]:
-            closed.append(np.array(excluded, np.int32))
-        return np.concatenate(closed)
-
-    def list_table(
-        self, named: pl.Series, lengths: Ints, items: Ints, figures: pl.Series, is_fallback: Mask
-    ) -> pl.DataFrame:
-        """What every `recommend` returns. The named users' lists stand end to end in `items`."""
-        owners = np.arange(len(named)).repeat(lengths)
-        table = pl.DataFrame(
-            {
-                "user": self.as_given("user", named).gather(owners),
-                "rank": np.arange(1, len(items) + 1) - (lengths.cumsum() - lengths)[owners],
-                "item": self.given_items.gather(items),
-                figures.name: figures,
-                "source": source_column(is_fallback),
-            }
-        )
-        return self.with_names(table, items)
+    def open_items(self, unavailable: Ints, tag: str | None = None, exclude: Ids = ()) -> Mask:
+        """Which items a list may hold: those with the tag, less the unavailable and excluded."""
+        is_open = np.ones(len(self.item_ids), np.bool_) if tag is None else self.has_tag(tag)
+        is_open[unavailable] = False
+        for item in each_id(exclude):
+            if (position := self.item_positions[item]) >= 0:
+                is_open[position] = False
+        return is_open
 
     def with_names(self, lists: pl.DataFrame, items: Ints) -> pl.DataFrame:
         if self.item_names is None:

@@ -4,8 +4,8 @@ from dataclasses import fields
 from typing import Any
 
 from equirec.api.fair import FairRecommender
-from equirec.api.reranker import USUAL_BASE, Reranker
-from equirec.fairness.lists.options import RerankOptions
+from equirec.api.rerank import Reranker
+from equirec.fairness.lists.options import USUAL_BASE, RerankOptions
 from equirec.models.ranking.recommenders import RANKERS
 from equirec.models.ratings import RECOMMENDERS
 from equirec.options import RunOptions

@@ -21,6 +21,7 @@ from equirec.options import RunOptions
 from equirec.storable import STORABLE, STORED_NAMES
 
 _RANKERS = ("Popular", "ImplicitALS", "ItemKNN", "Blend")
+_RATERS = ("ALS", "Bayes", "Baseline", "Collaborative", "Content", "Weighted", "Mixed", "Cascade")
 _BASES = ("Popularity", "Ranker", "NeighbourRanker", "BlendRanker", "OwnRanker")
 
 KINDS = {
@@ -28,6 +29,7 @@ KINDS = {
     "Adjuster": {"catalogue": "Catalogue", "calibration": "Calibration"},
     "Reranker": {"trained": "TrainedRanker", "groups": "Groups Groupings", "settings": "dict"},
     **{kind: {"trained": "TrainedRanker", "settings": "dict"} for kind in _RANKERS},
+    **{kind: {"trained": "Trained", "settings": "dict"} for kind in _RATERS},
 }
 """The parts of each kind of file, beside any options and report."""
 
@@ -73,7 +75,6 @@ the user that the object's `users` or `starts` gives; and `groups`, which its `c
 
 CONDITIONS: dict[str, Callable[[Any], Any]] = {
     "Catalogue": lambda c: len(c.item_ids) and _distinct(c.user_ids) and _distinct(c.item_ids),
-    "Trained": lambda trained: trained.ranker is not None,
     "Ratings": lambda r: _in_order(r.users, r.items, r.n_users) and _within(r.items, 0, r.n_items),
     "Tags": lambda t: _divides(t.starts, len(t.codes)) and _within(t.codes, 0, len(t.names)),
     "Groups": lambda g: not g.of_items and _within(g.codes, -1 if g.rules else 0, len(g.names)),

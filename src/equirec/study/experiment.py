@@ -8,14 +8,13 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 import polars as pl
 
-from equirec.api.ratings.repair import repairable_groups
-from equirec.api.ratings.training import Job
 from equirec.arrays import Floats, Mask
 from equirec.data.dataset import Dataset, Scale
 from equirec.data.ratings import Ratings
 from equirec.data.splits import held_out_mask, split_for_judging
 from equirec.evaluation.ratings.errors import compare
 from equirec.fairness.ratings.perturb import BOOK_SCALE, Candidates, assign_users, perturbed_scale
+from equirec.fairness.ratings.training import Job, repairable_groups
 from equirec.groups.forming import Groups
 from equirec.measures.losses import overall_rmse, user_losses
 from equirec.models.ratings import create

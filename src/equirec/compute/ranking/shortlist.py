@@ -1,6 +1,7 @@
 """The largest few keys of each row, without sorting."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -36,15 +37,20 @@ class Barred(NamedTuple):
         return cls(starts[np.maximum(users, 0)], starts[users + 1], by_user.columns)
 
     @classmethod
-    def one(cls, items: Ints) -> "Barred":
-        return cls(np.zeros(1, np.int64), np.array([len(items)]), items)
-
-    @classmethod
     def nothing(cls, n_rows: int) -> "Barred":
         return cls(np.zeros(n_rows, np.int64), np.zeros(n_rows, np.int64), np.empty(0, np.int32))
 
     def of_rows(self, rows: slice | Ints | Mask) -> "Barred":
         return Barred(self.first[rows], self.last[rows], self.items)
+
+    def with_more(self, rows: Sequence[Ints]) -> "Barred":
+        """With further items in each row."""
+        if not any(map(len, rows)):
+            return self
+        own = zip(self.first.tolist(), self.last.tolist(), rows, strict=True)
+        parts = [part for first, last, more in own for part in (self.items[first:last], more)]
+        edges = np.array([0, *accumulate(map(len, parts))][::2])
+        return Barred(edges[:-1], edges[1:], np.concatenate(parts))
 
     def trimmed(self) -> "Barred":
         """The same, without the parts of `items` before and after its rows."""

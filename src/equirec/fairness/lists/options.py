@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from equirec.errors import InputError, Option, TooLargeError
 from equirec.options import (
@@ -20,12 +20,21 @@ from equirec.options import (
     use_plain_numbers,
 )
 
+USUAL_BASE = "implicit-als"
 LONGEST_LIST = 200
 MAX_FLOORS = 20
 
 Rule = Literal["levelled", "spend", "hold", "score"]
 """What set the strengths: a gap between groups, a share of the gain, `base`'s shortfall, or a
 share of the outside score."""
+
+
+class Repeats(TypedDict):
+    """How many `candidates` were users' own items, and their shares of the given top n."""
+
+    candidates: int
+    places: float
+    hits: float | None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,18 +9,18 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.parallel import map_threads
+from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
 from equirec.groups.combinations import renumbered
-from equirec.measures.exposure import position_discounts
 from equirec.models.ranking.candidates import Candidates
-from equirec.pipeline.ordering import best_first, places_of, rows_of
-from equirec.storable import storable
+from equirec.models.ranking.ranker import chances_at
+from equirec.pipeline.ordering import best_first, places_of
+from equirec.pipeline.request import Request
+from equirec.storable import replace_keeping, storable
 
 _ITEMS_THAT_DOUBLE, _POWER = 20, 0.8
 _PLACES_KEPT = 50
-# For models of 0.2.0, which keep none: about those of a hundred candidates.
-_USUAL_CHANCES = 0.4 / np.arange(10, 10 + _PLACES_KEPT)
 
 
 def eases_of(history: Ratings) -> Floats:
@@ -46,13 +46,10 @@ def typical_chances(blocks: Sequence[Candidates], weights: Floats) -> Floats:
 def stepped(scores: Any, steps: Floats, base_chances: Any, places: Any) -> Floats:
     """step × the score + (1 − step) × the typical chance at the item's place in the base's order.
 
-    Past the last typical chance they fall as 1 / place, and an item with no place has 0. The sum is
-    in float32, as the prices are solved on those, and many stand just at a tie.
+    The sum is in float32, as the prices are solved on those, and many stand just at a tie.
     """
-    beyond = np.arange(len(base_chances), places.max(initial=0) + 1) + 1
-    table = np.concatenate((base_chances, base_chances[-1] * len(base_chances) / beyond, [0]))
-    scores, steps, table = (np.asarray(each, np.float32) for each in (scores, steps, table))
-    return steps * scores + (1 - steps) * table[places]
+    scores, steps = np.asarray(scores, np.float32), np.asarray(steps, np.float32)
+    return steps * scores + (1 - steps) * chances_at(places, base_chances)
 
 
 class HasBaseOrder(Protocol):
@@ -84,52 +81,40 @@ class Pricing:
     def tells_groups_apart(self) -> bool:
         return self.anchors is not None or self.steps is not None or bool(np.ptp(self.strengths))
 
-    def rescore(self, ranker: HasBaseOrder, users: Ints, lists: RankedLists) -> Floats:
-        owners = users[rows_of(lists)] if len(self.codes) else -1
-        scores, codes = np.asarray(lists.scores, np.float32), self._codes[owners]
+    def rescore(self, scorer: HasBaseOrder, request: Request, lists: RankedLists) -> Floats:
+        users, lengths = request.users, lists.lengths
+        codes = self._codes[users] if request.groups is None else request.groups
+        scores, pulls = np.asarray(lists.scores, np.float32), self._pulls[users]
         if self.steps is not None and (self.steps[codes] < 1).any():
-            places = ranker.base_places(users, lists)
-            scores = stepped(scores, self.steps[codes], self.base_chances, places)
+            steps, places = self.steps[codes].repeat(lengths), scorer.base_places(users, lists)
+            scores = stepped(scores, steps, self.base_chances, places)
         if self.anchors is not None and self.anchors[codes].any():
-            places = ranker.base_places(users, lists)
-            discounts = np.append(position_discounts(places.max(initial=0) + 1), 0).astype(
-                np.float32
+            anchors, places = (
+                self.anchors[codes].astype(np.float32),
+                scorer.base_places(users, lists),
             )
-            scores = scores + np.asarray(self.anchors[codes], np.float32) * discounts[places]
-        return self._priced(scores, owners, lists.items)
+            discounts = np.append(slot_worths(places.max(initial=0) + 1), 0).astype(np.float32)
+            scores = scores + anchors.repeat(lengths) * discounts[places]
+        scores = scores + (self.strengths[codes] * pulls).repeat(lengths) * self.prices[lists.items]
+        if self.floor_prices is not None:
+            scores += pulls.repeat(lengths) * self.floor_prices[lists.items]
+        return scores
 
-    def keep_order(self, users: Ints, lists: RankedLists) -> Floats:
-        """Scores at step 0, where the base's order is that of `lists`."""
-        chances = _USUAL_CHANCES if self.base_chances is None else self.base_chances
-        scores = stepped(0, np.zeros(1), chances, places_of(lists))
-        return self._priced(scores, users[rows_of(lists)] if len(self.codes) else -1, lists.items)
+    def prices_alone(self) -> "Pricing":
+        return replace_keeping(self, ("_codes", "_pulls"), steps=None, anchors=None)
 
-    def of_one(self, user: int, code: int) -> "Pricing":
-        """Serves every position as this user, in this combination of groups."""
-        return self._of(self.codes[:0], np.array([code]), self._pulls[[user]], None)
-
-    def fold_in(self, newcomers: Ratings, codes: Ints) -> "Pricing":
-        eases = None if self.eases is None else eases_of(newcomers)
-        return replace(self, codes=codes, eases=eases, visits=None)
-
-    def visits_of(self, users: Ints) -> Floats | None:
-        """An unknown user has the mean."""
-        return None if self.visits is None else np.where(users < 0, 1.0, self.visits[users])
+    def fold_in(self, history: Interactions, users: Ints, groups: Ints) -> "Pricing":
+        """A user keeps their visits, and a new one has the mean."""
+        eases = None if self.eases is None else eases_of(history.pairs)
+        visits = None if self.visits is None else np.where(users < 0, 1.0, self.visits[users])
+        return replace(self, codes=groups, eases=eases, visits=visits)
 
     def keep_users(self, kept: Mask) -> "Pricing":
         codes, used = renumbered(self.codes[kept])
-        by_user = (None if each is None else each[kept] for each in (self.eases, self.visits))
-        return self._of(codes, np.append(used, -1), next(by_user), next(by_user))
-
-    def _of(self, codes: Ints, used: Ints, eases: Any, visits: Any) -> "Pricing":
-        anchors, steps = (None if s is None else s[used] for s in (self.anchors, self.steps))
-        by_group = self.strengths[used], codes, self.prices, eases, anchors, steps
-        return Pricing(*by_group, self.base_chances, self.floor_prices, visits)
-
-    def _priced(self, scores: Floats, owners: Ints | int, items: Ints) -> Floats:
-        pulls = self._pulls[owners]
-        scores = scores + self.strengths[self._codes[owners]] * pulls * self.prices[items]
-        return scores if self.floor_prices is None else scores + pulls * self.floor_prices[items]
+        used = np.append(used, -1)
+        rows = {"strengths": used, "steps": used, "anchors": used, "eases": kept, "visits": kept}
+        present = {name: at for name, at in rows.items() if getattr(self, name) is not None}
+        return replace(self, codes=codes, **{n: getattr(self, n)[at] for n, at in present.items()})
 
     @cached_property
     def _codes(self) -> Ints:
@@ -142,5 +127,5 @@ class Pricing:
         pulls = np.ones(len(self._codes))
         for factors, power in ((self.eases, 1), (self.visits, 0.5)):
             if factors is not None:
-                pulls[: len(factors)] *= factors**power
+                pulls[:-1] *= factors**power
         return pulls

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from equirec.api.top_n.base import ListRecommender, history_of
 from equirec.arrays import Ints
 from equirec.compute.workers import Workers
 from equirec.data.dataset import Dataset
@@ -15,14 +14,15 @@ from equirec.data.ratings import Ratings
 from equirec.data.splits import has_an_order, held_out_mask, split_counts, split_interactions
 from equirec.errors import InputError, Option
 from equirec.evaluation.lists.judge import ListJudge, clicks_on_lists
-from equirec.fairness.lists.allocation import Allocation, ItemSets
+from equirec.fairness.lists.allocation import Allocation, ItemSets, Solution
 from equirec.fairness.lists.cross_fitting import (
+    Outcome,
     Problem,
     cross_fit,
     fitted_pricing,
     keep_order,
 )
-from equirec.fairness.lists.options import RerankOptions
+from equirec.fairness.lists.options import Repeats, RerankOptions
 from equirec.fairness.lists.pricing import eases_of
 from equirec.groups.combinations import Groupings
 from equirec.groups.forming import user_groups
@@ -31,28 +31,53 @@ from equirec.measures.lists import hits
 from equirec.models.ranking.own import OwnRanker
 from equirec.models.ranking.parts import Parts, learn_parts
 from equirec.models.ranking.popular import Popularity, learn_popularity
-from equirec.models.ranking.ranker import CANDIDATES, Allowed, Ranker
+from equirec.models.ranking.ranker import CANDIDATES, Ranker
 from equirec.models.ranking.recency import Clock
-from equirec.models.ranking.recommenders import ImplicitALS
-from equirec.models.ranking.sources import RANK_ALONE, Offers, Rescored, Widened, best_users
+from equirec.models.ranking.recommenders import ImplicitALS, ListRecommender
+from equirec.models.ranking.sources import (
+    RANK_ALONE,
+    ExpandedBase,
+    OutsideLists,
+    StoredLists,
+)
+from equirec.models.ranking.trained import TrainedRanker, history_of
+from equirec.options import Split
 from equirec.pipeline.catalogue import Catalogue
-from equirec.pipeline.ordering import filtered, permitted, rows_of
-from equirec.pipeline.top_n.trained import ListScorer, RankingLister, Served, TrainedRanker
+from equirec.pipeline.ordering import filtered, joined, no_lists, permitted, rows_of
+from equirec.pipeline.request import Allowed, Query, Request
+from equirec.pipeline.stages import Fallback, Pipeline, Scored
 from equirec.progress import Progress
-from equirec.report.lists.rerank_document import Evidence, Repeats
 
 HELD_OUT = 0.2
 BASE_DEPTH = 100
 LEAST_JUDGED = 10
 
+_USERS_FOR_A_SLOT = 3
+_LEAST_SLOTS = 0.1
+
 # Up to this many in all, the two trainings run side by side.
 _INTERACTIONS_AT_ONCE = 4_000_000
+
+
+class Evidence(NamedTuple):
+    """`allocation` and `solution` are those of the `delivered` lists."""
+
+    judge: ListJudge
+    groupings: Groupings
+    outcome: Outcome
+    allocation: Allocation
+    solution: Solution
+    delivered: Ints
+    repeats: Repeats | None = None
+    split: Split | None = None
 
 
 class Result(NamedTuple):
     trained: TrainedRanker
     groupings: Groupings
     evidence: Evidence
+    delivered: Pipeline | None = None
+    """Gives everyone's usual list again, without scoring."""
 
 
 def rerank_candidates(data: Dataset, options: RerankOptions, progress: Progress) -> Result:
@@ -82,14 +107,14 @@ def rerank_candidates(data: Dataset, options: RerankOptions, progress: Progress)
             raise _nothing_to_hit("No candidate is in the feedback", options)
     if data.feedback is None or options.keep_order:
         progress("Solving the prices", 0.3)
-        ranker, scores = Rescored.of(lists, None), lists.scores
+        ranker, scores = OutsideLists.of(lists, None), lists.scores
         has_sum = scores is not None and 0 <= scores.min() < scores.max() < np.inf
         allocation = Allocation.of(lists.scored(ranker.values(lists)), base, sets)
         plain = scores / scores.max() if scores is not None and has_sum else None
         outcome, (allocation, solution) = keep_order(allocation, plain, groupings, options)
     else:
         progress("Training", 0.1)
-        ranker = Rescored.of(lists, learn_parts(history, options.seed, repeats=options.repeats))
+        ranker = OutsideLists.of(lists, learn_parts(history, options.seed, repeats=options.repeats))
         progress("Choosing and judging by halves", 0.4)
         problem = Problem(ranker, base, sets, eases_of(history.pairs))
         outcome, whole = cross_fit(problem, judge, groupings, options)
@@ -190,18 +215,20 @@ def run_on_interactions(
     trained = TrainedRanker(catalogue, whole, ranker, fallback, options.repeats, pricing)
     scored = allocation.candidates
     scores = outcome.policy.scores(allocation, groupings.codes)
-    offers = Offers(scored.starts, scored.items, scores)
-    scorer = replace(trained.scorer(), ranker=offers, adjustment=replace(pricing, steps=None))
-    vars(ranker)["solved"] = served = _everyones(scorer, whole, options)
-    delivered = served.lists.top(options.n)
-    evidence = Evidence(judge, groupings, outcome, allocation, solution, delivered, split=split)
-    return Result(trained, groupings, evidence)
+    offers = StoredLists(scored.starts, scored.items, scores)
+    pipeline = replace(trained.pipeline(Query()), scorer=offers, policy=pricing.prices_alone())
+    lists, details = _everyones(pipeline, whole, options)
+    evidence = Evidence(
+        judge, groupings, outcome, allocation, solution, lists.top(options.n), split=split
+    )
+    saved = StoredLists.of(filtered(lists, ~details["is_fallback"]))
+    return Result(trained, groupings, evidence, replace(pipeline, scorer=saved, policy=None))
 
 
-def _everyones(scorer: ListScorer, history: Interactions, options: RerankOptions) -> Served:
+def _everyones(pipeline: Pipeline, history: Interactions, options: RerankOptions) -> Scored:
     everyone = np.arange(history.n_users, dtype=np.int32)
-    barred = Allowed.of(everyone, history, options.repeats).barred
-    return RankingLister(scorer, options.n, np.empty(0, np.int32)).top(everyone, barred)
+    allowed = Allowed.of(everyone, history, options.repeats)
+    return pipeline.run(Request(Query(options.n), everyone, allowed))
 
 
 def _widen(
@@ -211,12 +238,12 @@ def _widen(
     history, depth = parts.history, max(BASE_DEPTH, 2 * options.n)
     everyone = np.arange(history.n_users, dtype=np.int32)
     allowed = Allowed.of(everyone, history, options.repeats)
-    listed = Offers.of(ranker.top(everyone, depth, allowed))
+    listed = StoredLists.of(ranker.top(everyone, depth, allowed))
     fallback = learn_popularity(history, Clock.of(history))
-    scorer = ListScorer(listed, None, fallback, np.append(history.pairs.user_counts > 0, False))
-    base = _everyones(scorer, history, options).lists.top(options.n)
+    unscored = Fallback(fallback, np.append(history.pairs.user_counts > 0, False))
+    base = _everyones(Pipeline(listed, None, unscored), history, options).lists.top(options.n)
     sets, eases = ItemSets.of(targets), None if options.keep_order else eases_of(history.pairs)
-    source = Widened(listed, depth, parts, best_users(parts, sets, base), RANK_ALONE)
+    source = ExpandedBase(listed, depth, parts, _best_users(parts, sets, base), RANK_ALONE)
     return Problem(source, base, sets, eases), fallback
 
 
@@ -302,3 +329,22 @@ def _repeats(data: Dataset, n: int, removed: int) -> Repeats:
         places=is_repeat.sum() / np.count_nonzero(top >= 0),
         hits=None if found is None else (found & is_repeat).sum() / max(found.sum(), 1),
     )
+
+
+def _best_users(parts: Parts, sets: ItemSets, lists: Ints) -> StoredLists:
+    """Offer each item of a set that is short in `lists` to several times the users it needs.
+
+    A set's target exposure is divided among its items by their popularity.
+    """
+    discounts = position_discounts(lists.shape[1])
+    due = sets.due(shown := sets.exposure(lists, discounts))
+    counts, of_items = parts.user_counts.astype(np.float64), sets.of_class[:, sets.classes[:-1]]
+    totals = np.bincount(of_items.ravel(), np.tile(counts, len(of_items)), len(due))
+    slots = np.where(shown < due, due / discounts.mean(), 0)
+    needed = (slots / totals.clip(1))[of_items].max(axis=0) * counts
+    sizes = np.ceil(np.log2((_USERS_FOR_A_SLOT * needed).clip(2, len(lists))))
+    offers = no_lists(len(lists))
+    for power in np.unique(sizes[needed >= _LEAST_SLOTS]).tolist():
+        items = np.flatnonzero((sizes == power) & (needed >= _LEAST_SLOTS)).astype(np.int32)
+        offers = joined(offers, parts.best_users(items, 2 ** int(power)))[0]
+    return StoredLists.of(replace(offers, scores=None))

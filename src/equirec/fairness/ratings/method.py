@@ -10,8 +10,8 @@ from equirec.evaluation.figures import ByGroup, Figures
 from equirec.fairness.ratings.best import AuxiliaryModels, Predictions
 from equirec.groups.combinations import Groupings
 from equirec.groups.forming import Groups
+from equirec.models.ratings.trained import Adjustment
 from equirec.options import RunOptions
-from equirec.pipeline.adjustment import Adjustment
 
 
 class Sample(NamedTuple):

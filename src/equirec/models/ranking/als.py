@@ -13,9 +13,10 @@ from equirec.compute.ranking.shortlist import Barred
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
-from equirec.models.ranking.ranker import Allowed, Ranker
+from equirec.models.ranking.ranker import Ranker
 from equirec.models.ratings.factors import find_patterns
 from equirec.pipeline.ordering import rows_of
+from equirec.pipeline.request import Allowed
 from equirec.storable import storable
 
 FACTORS = 63
@@ -43,8 +44,7 @@ class Affinities(Ranker):
         return pair_products(self.users, self.items, users % np.int32(len(self.users)), items)
 
     def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
-        closed = (~allowed.is_open).nonzero()[0].astype(np.int32)
-        items = self.shortlists(users, min(n, len(self.items)), allowed.barred, closed)
+        items = self.shortlists(users, min(n, len(self.items)), allowed.barred, allowed.closed)
         entries = (items.ravel() >= 0).nonzero()[0]
         starts = entries.searchsorted(items.shape[1] * np.arange(len(users) + 1))
         lists = RankedLists(starts, items.take(entries))

@@ -21,8 +21,10 @@ from equirec.models.ranking.candidates import (
     fit_weights,
 )
 from equirec.models.ranking.parts import Parts
-from equirec.models.ranking.ranker import Allowed, Ranker, in_blocks
+from equirec.models.ranking.ranker import Ranker, in_blocks
 from equirec.pipeline.ordering import filtered, no_lists, permitted
+from equirec.pipeline.request import Allowed, Query, Request
+from equirec.pipeline.stages import Scored
 from equirec.storable import storable
 
 _CANDIDATES_FOR_A_PLACE = 3
@@ -35,27 +37,33 @@ class CandidateRanker(Ranker):
     weights: Floats
 
     def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
-        lists = self._allowed(users, no_lists(len(users)), allowed)
-        wanted = min(_CANDIDATES_FOR_A_PLACE * n, len(allowed.is_open))
-        if not (is_short := lists.lengths < wanted).any():
-            return lists
+        lists = self.retrieve(Request(Query(n), users, allowed)).lists
+        return filtered(lists, ~np.isnan(np.asarray(lists.scores)))
+
+    def retrieve(self, request: Request) -> Scored:
+        users, allowed = request.users, request.allowed
+        found, counts = self._allowed(users, no_lists(len(users)), allowed)
+        wanted = min(_CANDIDATES_FOR_A_PLACE * request.n, len(allowed.is_open))
+        if not (is_short := counts < wanted).any():
+            return found
         # A filter has left too few of the usual candidates, or the lists are long.
         rows, size = np.flatnonzero(is_short), max(wanted, self.parts.size)
         more = self.parts.likeliest(users[rows], size, allowed.of_rows(rows))
         starts = more.starts[np.append(0, is_short.cumsum())]
-        return self._allowed(users, RankedLists(starts, more.items), allowed)
-
-    def shortlist(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
-        return self.candidates(users, n, allowed)
+        return self._allowed(users, RankedLists(starts, more.items), allowed)[0]
 
     def score(self, users: Ints, lists: RankedLists) -> Floats:
         found, places = self._describe(users, lists)
         return np.asarray(found.chances(self.weights).scores)[places]
 
-    def _allowed(self, users: Ints, given: RankedLists, allowed: Allowed) -> RankedLists:
-        """The usual candidates and the `given` ones, scored, less those that are not allowed."""
-        lists = self._describe(users, given)[0].chances(self.weights)
-        return filtered(lists, permitted(lists, *allowed))
+    def _allowed(self, users: Ints, given: RankedLists, allowed: Allowed) -> tuple[Scored, Ints]:
+        """The usual candidates and the `given` ones, scored; and how many of each row may be listed."""
+        found = self._describe(users, given)[0]
+        lists = found.chances(self.weights)
+        is_allowed = permitted(lists, *allowed)
+        np.asarray(lists.scores)[~is_allowed] = np.nan
+        edges = is_allowed.nonzero()[0].searchsorted(lists.starts)
+        return Scored(lists, {"signals": found.signals}), edges[1:] - edges[:-1]
 
     def _describe(self, users: Ints, given: RankedLists) -> tuple[Candidates, Ints]:
         return self.parts.describe(users, given)

@@ -12,8 +12,9 @@ from equirec.compute.ranking.sparse import given_products, largest_products, tak
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
-from equirec.models.ranking.ranker import Allowed, Ranker
+from equirec.models.ranking.ranker import Ranker
 from equirec.models.ranking.recency import emphasis
+from equirec.pipeline.request import Allowed
 from equirec.storable import storable
 
 # A user costs the square of their number of items, so a crawler's are sampled down to this.

@@ -11,9 +11,10 @@ from equirec.data.ids import as_ids, positions
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.errors import InputError
-from equirec.models.ranking.ranker import Allowed, Ranker
+from equirec.models.ranking.ranker import Ranker
 from equirec.models.ratings.own import ONE_AT_A_TIME, reference_to, trained_copy
 from equirec.pipeline.ordering import filtered, no_lists, permitted, rows_of
+from equirec.pipeline.request import Allowed
 from equirec.storable import storable
 
 _METHODS = {"fit": ("interactions",), "recommend": ("users", "n")}
@@ -42,6 +43,8 @@ class OwnRanker(Ranker):
 
     It has no lists until `trained_by` gives it an object.
     """
+
+    can_fold_in = False
 
     user_ids: pl.Series
     item_ids: pl.Series

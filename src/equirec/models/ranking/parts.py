@@ -21,9 +21,10 @@ from equirec.models.ranking.als import FACTORS, Affinities, learn_affinities
 from equirec.models.ranking.candidates import Candidates
 from equirec.models.ranking.neighbours import Damping, Similarities, learn_similarities
 from equirec.models.ranking.popular import Popularity, learn_popularity
-from equirec.models.ranking.ranker import CANDIDATES, Allowed
+from equirec.models.ranking.ranker import CANDIDATES
 from equirec.models.ranking.recency import Clock, emphasis
 from equirec.pipeline.ordering import best_first, rows_of, stacked
+from equirec.pipeline.request import Allowed
 from equirec.storable import storable
 
 NEIGHBOURS = 200

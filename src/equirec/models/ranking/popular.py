@@ -8,8 +8,9 @@ from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.ranking.leaders import first_allowed
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
-from equirec.models.ranking.ranker import Allowed, Ranker
+from equirec.models.ranking.ranker import Ranker
 from equirec.models.ranking.recency import Clock
+from equirec.pipeline.request import Allowed
 from equirec.storable import storable
 
 # However old, an interaction still counts for more than none.

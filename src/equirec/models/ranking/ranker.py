@@ -1,29 +1,26 @@
-"""What every ranker offers, and what a list may hold."""
+"""What every ranker offers, and the scores of an order that is to be kept."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple, Self, TypeVar
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.parallel import map_blocks
-from equirec.compute.ranking.shortlist import Barred
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
-from equirec.pipeline.ordering import best_first, stacked
+from equirec.errors import InputError, Option
+from equirec.pipeline.ordering import best_first, places_of, rows_of, stacked
+from equirec.pipeline.request import Allowed, Request
+from equirec.pipeline.stages import USERS_IN_A_BLOCK, Scored, Scorer, block_size
 
 Result = TypeVar("Result")
 
 CANDIDATES = 200
-USERS_IN_A_BLOCK = 128
-
-_ENTRIES_IN_A_BLOCK = 100_000
-
-
-def block_size(n: int) -> int:
-    """How many users' lists of `n` to make at once. Long lists take fewer, to bound the memory."""
-    return max(1, min(USERS_IN_A_BLOCK, _ENTRIES_IN_A_BLOCK // n))
+# For a model that keeps no typical chances: about those of a hundred candidates.
+_USUAL_CHANCES = 0.4 / np.arange(10, 60)
 
 
 def in_blocks(work: Callable[[Ints], Result], users: Ints) -> list[Result]:
@@ -31,28 +28,15 @@ def in_blocks(work: Callable[[Ints], Result], users: Ints) -> list[Result]:
     return map_blocks(lambda start, stop: work(users[start:stop]), len(users), USERS_IN_A_BLOCK)
 
 
-class Allowed(NamedTuple):
-    """A list may hold the items that are open, apart from those barred in its row."""
-
-    barred: Barred
-    is_open: Mask
-
-    @classmethod
-    def of(cls, users: Ints, history: Interactions, repeats: bool = False) -> "Allowed":
-        """Every item; but without `repeats`, none that the user has had."""
-        barred = Barred.nothing(len(users)) if repeats else Barred.of(users, history.pairs.by_user)
-        return cls(barred, np.ones(history.n_items, np.bool_))
-
-    def of_rows(self, rows: slice | Ints | Mask) -> "Allowed":
-        return Allowed(self.barred.of_rows(rows), self.is_open)
-
-
-class Ranker(ABC):
+class Ranker(Scorer):
     """A trained model, addressed by positions. It never changes, so threads can share it.
 
-    `users` are int32 positions, and row r of any lists belongs to `users[r]`. A row's result
-    never depends on the other rows.
+    `users` are int32 positions, and row r of any lists belongs to `users[r]`.
     """
+
+    needs_history = True
+    """Whether a user without one is served by the fallback."""
+    can_fold_in = True
 
     @abstractmethod
     def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
@@ -70,9 +54,23 @@ class Ranker(ABC):
     def keep_users(self, kept: Mask) -> Self:
         """A ranker that holds nothing of the other users. Positions close up."""
 
-    def shortlist(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
-        """Enough candidates for a re-ranker to choose `n` from."""
-        return self.candidates(users, max(2 * n, CANDIDATES), allowed)
+    @property
+    def keeps_given_order(self) -> bool:
+        return False
+
+    def unblended(self) -> "Ranker":
+        """The base, whose lists the fair ones are compared with."""
+        return self
+
+    def with_history(self, history: Interactions, users: Ints) -> "Ranker":
+        """As `fold_in`, for those who have these positions in this ranker, or -1."""
+        return self.fold_in(history)
+
+    def retrieve(self, request: Request) -> Scored:
+        return Scored(self.candidates(request.users, request.n, request.allowed))
+
+    def score_given(self, request: Request, lists: RankedLists) -> Scored:
+        return Scored(lists.scored(self.score(request.users, lists)))
 
     def top(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
         """Each user's best `n`, on threads. A list ends early if nothing more has a score."""
@@ -82,3 +80,35 @@ class Ranker(ABC):
             return best_first(self.candidates(users[rows], n, allowed.of_rows(rows)), n)
 
         return stacked(map_blocks(block, len(users), block_size(n)))
+
+
+def chances_at(places: Ints, typical: Floats | None) -> Floats:
+    """The typical chance at each place of a list. Past the last they fall as 1 / place.
+
+    The place -1 has the chance 0.
+    """
+    typical = _USUAL_CHANCES if typical is None else typical
+    beyond = np.arange(len(typical), places.max(initial=0) + 1) + 1
+    table = np.concatenate((typical, typical[-1] * len(typical) / beyond, [0]))
+    return table.astype(np.float32)[places]
+
+
+@dataclass(frozen=True)
+class GivenOrder(Scorer):
+    """Scores a caller's candidates by their places alone, on the scale of `typical` chances."""
+
+    ranker: Ranker
+    typical: Any
+    has_history: Mask
+
+    def fixed_candidates(self, users: Ints) -> RankedLists | None:
+        return self.ranker.fixed_candidates(users)
+
+    def retrieve(self, request: Request) -> Scored:
+        raise InputError(Option("keep_order"), " needs ", Option("candidates"), ".")
+
+    def score_given(self, request: Request, lists: RankedLists) -> Scored:
+        is_new = ~self.has_history[request.users][rows_of(lists)] | (lists.items < 0)
+        return Scored(
+            lists.scored(chances_at(places_of(lists), self.typical)), {"is_fallback": is_new}
+        )

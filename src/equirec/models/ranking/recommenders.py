@@ -1,24 +1,84 @@
 """The four recommenders for clicks, plays and purchases, and their settings."""
 
+from abc import abstractmethod
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
-from equirec.api.top_n.base import ListRecommender
 from equirec.compute.algebra.regression import MAX_FACTORS
+from equirec.data.dataset import Dataset
 from equirec.data.interactions import Interactions
-from equirec.errors import InputError
+from equirec.errors import InputError, Option
 from equirec.models.ranking.als import FACTORS, SWEEPS, WEIGHT, Affinities, learn_affinities
 from equirec.models.ranking.blend import BlendRanker, learn_blend
 from equirec.models.ranking.neighbours import Damping, NeighbourRanker, learn_similarities
 from equirec.models.ranking.parts import BROAD, NEIGHBOURS, VECTORS, learn_parts
 from equirec.models.ranking.popular import Popularity, learn_popularity
-from equirec.models.ranking.ranker import CANDIDATES
-from equirec.options import require_number, require_whole
+from equirec.models.ranking.ranker import CANDIDATES, Ranker
+from equirec.models.ranking.recency import Clock
+from equirec.models.ranking.trained import TrainedRanker, history_of
+from equirec.models.standalone import Standalone
+from equirec.options import MAX_SEED, require_number, require_whole, use_plain_numbers
+from equirec.pipeline.catalogue import Catalogue
+from equirec.reading.formats.sources import Source
+from equirec.reading.loading import load
 
 _MOST_NEIGHBOURS = 5_000
 _MOST_VECTORS = 2_048
 _MOST_CANDIDATES = 2_000
+
+
+@dataclass(kw_only=True)
+class ListRecommender(Standalone[TrainedRanker]):
+    """The base of the recommenders for interactions. Its fields are its settings.
+
+    A subclass defines `learn`, and inherits the rest.
+    """
+
+    repeats: bool = False
+
+    def __post_init__(self) -> None:
+        use_plain_numbers(self)
+        for name in ("repeats", "recency"):
+            if (value := getattr(self, name, None)) is None and name == "recency":
+                continue
+            if value not in (True, False):
+                raise InputError(Option(name), f" must be True or False, not {value!r}.")
+            setattr(self, name, bool(value))
+
+    @abstractmethod
+    def learn(self, history: Interactions, seed: int) -> Ranker:
+        """For subclasses: a Ranker that depends on `history`, `seed` and the settings alone."""
+
+    def fit(self, data: Dataset | Source, *, seed: int = 0) -> Self:
+        """Train on all the interactions, with no fairness step.
+
+        Args:
+            data: A Dataset from `equirec.load`, or a file or frame of user, item and any count and
+                timestamp. Each rating counts as one interaction, whatever its value.
+            seed: The same seed and data give the same model.
+
+        Returns:
+            This recommender, trained.
+
+        Example:
+            >>> import equirec
+            >>> clicks = [("ana", "soup"), ("ana", "pie"), ("rui", "pie")]
+            >>> equirec.Popular().fit(clicks).recommend("rui")["item"].to_list()
+            ['soup']
+        """
+        require_whole("seed", seed, 0, MAX_SEED)
+        data = data if isinstance(data, Dataset) else load(data, implicit=True)
+        history = history_of(data)
+        ranker = self.learn(history, int(seed))
+        fallback = learn_popularity(history, self._clock(history))
+        self._take(TrainedRanker(Catalogue.of(data), history, ranker, fallback, self.repeats))
+        return self
+
+    def _clock(self, history: Interactions) -> Clock | None:
+        if getattr(self, "recency", None) is False:
+            return None
+        return Clock.of(history, getattr(self, "half_life", None))
 
 
 @dataclass(kw_only=True)
@@ -39,7 +99,6 @@ class Popular(ListRecommender):
     """
 
     name: ClassVar[str] = "popular"
-    kind: ClassVar[str] = "Popular"
 
     recency: bool | None = None
     half_life: float | None = None
@@ -73,7 +132,6 @@ class ImplicitALS(ListRecommender):
     """
 
     name: ClassVar[str] = "implicit-als"
-    kind: ClassVar[str] = "ImplicitALS"
 
     factors: int = FACTORS
     sweeps: int = SWEEPS
@@ -117,7 +175,6 @@ class ItemKNN(ListRecommender):
     """
 
     name: ClassVar[str] = "item-knn"
-    kind: ClassVar[str] = "ItemKNN"
 
     neighbours: int = NEIGHBOURS
     source_damping: float = BROAD.source
@@ -163,7 +220,6 @@ class Blend(ListRecommender):
     """
 
     name: ClassVar[str] = "blend"
-    kind: ClassVar[str] = "Blend"
 
     factors: int = FACTORS
     neighbours: int = NEIGHBOURS

@@ -1,8 +1,7 @@
-"""Candidates that a model keeps for each of its users."""
+"""Where a fair model's candidates come from: an outside ranker's lists, or a base of its own."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -11,30 +10,29 @@ from equirec.compute.compiled import kernel
 from equirec.compute.ranking.signals import OUTSIDE
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
-from equirec.fairness.lists.allocation import ItemSets
 from equirec.measures.exposure import position_discounts
 from equirec.measures.losses import mean_by
 from equirec.models.ranking.blend import CandidateRanker
 from equirec.models.ranking.candidates import USUAL_WEIGHTS, Candidates
 from equirec.models.ranking.parts import Parts
-from equirec.models.ranking.ranker import Allowed, Ranker
+from equirec.models.ranking.ranker import Ranker
 from equirec.pipeline.ordering import (
     best_first,
     entries_in,
     filtered,
-    joined,
     no_lists,
     permitted,
     places_of,
     rows_of,
     take_lists,
 )
-from equirec.pipeline.top_n.trained import Served
+from equirec.pipeline.request import Allowed, Request
+from equirec.pipeline.stages import Scored
 from equirec.storable import storable
 
 
 @storable("Offers")
-class Offers(Ranker):
+class StoredLists(Ranker):
     """A row of items for every user, as in RankedLists. A newcomer has none."""
 
     starts: Ints
@@ -42,7 +40,7 @@ class Offers(Ranker):
     scores: Floats | None = None
 
     @classmethod
-    def of(cls, lists: RankedLists) -> "Offers":
+    def of(cls, lists: RankedLists) -> "StoredLists":
         scores = None if lists.scores is None else np.asarray(lists.scores, np.float64)
         return cls(lists.starts.astype(np.int64), lists.items.astype(np.int32), scores)
 
@@ -57,10 +55,10 @@ class Offers(Ranker):
         """A stored score belongs to its place in a row, so other pairs have none."""
         return np.full(len(lists), np.nan)
 
-    def fold_in(self, newcomers: Interactions) -> "Offers":
+    def fold_in(self, newcomers: Interactions) -> "StoredLists":
         return self.of(no_lists(newcomers.n_users))
 
-    def keep_users(self, kept: Mask) -> "Offers":
+    def keep_users(self, kept: Mask) -> "StoredLists":
         return self.of(self.rows(np.flatnonzero(kept)))
 
 
@@ -136,33 +134,48 @@ RANK_ALONE[0, OUTSIDE] = 2
 
 
 @storable("Rescored")
-class Rescored(Ranker):
+class OutsideLists(Ranker):
     """With `parts`, a score is the blend's chance; without, the outside score, scaled by user.
 
     `usual` is the mean scaled score at each rank, which stands in for scores that are not given.
     It is None if the first candidates had none.
     """
 
-    offers: Offers
+    needs_history = False
+
+    offers: StoredLists
     usual: Floats | None
     parts: Parts | None = None
     weights: Floats | None = None
 
     @classmethod
-    def of(cls, lists: RankedLists, parts: Parts | None) -> "Rescored":
+    def of(cls, lists: RankedLists, parts: Parts | None) -> "OutsideLists":
         scaled = scaled_scores(lists)
         known = ~np.isnan(scaled)
         if 2 * known.sum() <= len(lists):
-            return cls(Offers.of(replace(lists, scores=None)), None, parts)
+            return cls(StoredLists.of(replace(lists, scores=None)), None, parts)
         places = places_of(lists)[known]
         usual = np.minimum.accumulate(mean_by(places, scaled[known], places.max() + 1))
         # Strictly falling, so that it keeps the order that it is given.
         usual += 1e-3 * position_discounts(len(usual))
-        return cls(Offers.of(lists), usual, parts)
+        return cls(StoredLists.of(lists), usual, parts)
 
     @property
-    def base(self) -> "Rescored":
+    def keeps_given_order(self) -> bool:
+        return self.weights is None
+
+    def unblended(self) -> "OutsideLists":
         return replace(self, parts=None, weights=None)
+
+    def with_history(self, history: Interactions, users: Ints) -> "OutsideLists":
+        return replace(self.fold_in(history), offers=StoredLists.of(self.offers.rows(users)))
+
+    def fixed_candidates(self, users: Ints) -> RankedLists:
+        return self.offers.rows(users)
+
+    def score_given(self, request: Request, lists: RankedLists) -> Scored:
+        is_fallback = ~self.has_evidence(request.users, lists)
+        return Scored(lists.scored(self.score(request.users, lists)), {"is_fallback": is_fallback})
 
     def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
         lists = self.offers.candidates(users, n, allowed)
@@ -204,11 +217,11 @@ class Rescored(Ranker):
         known = self.has_evidence(found.users, lists)
         return lists, [_with_new(lists, known, found.chances(each)) for each in weightings]
 
-    def fold_in(self, newcomers: Interactions) -> "Rescored":
+    def fold_in(self, newcomers: Interactions) -> "OutsideLists":
         parts = self.parts and self.parts.fold_in(newcomers)
         return replace(self, offers=self.offers.fold_in(newcomers), parts=parts)
 
-    def keep_users(self, kept: Mask) -> "Rescored":
+    def keep_users(self, kept: Mask) -> "OutsideLists":
         parts = self.parts and self.parts.keep_users(kept)
         return replace(self, offers=self.offers.keep_users(kept), parts=parts)
 
@@ -248,12 +261,8 @@ def _with_evidence(users: Ints, starts: Ints, items: Ints, had: Ints, user_count
     return known
 
 
-_USERS_FOR_A_SLOT = 3
-_LEAST_SLOTS = 0.1
-
-
 @storable("Widened")
-class Widened(CandidateRanker):
+class ExpandedBase(CandidateRanker):
     """A score is the blend's chance, in which the first `depth` of the base's list have a say.
 
     `offers` holds, for each user, the items of short providers that suit that user best.
@@ -262,16 +271,14 @@ class Widened(CandidateRanker):
     base: Ranker
     depth: int
     parts: Parts
-    offers: Offers
+    offers: StoredLists
     weights: Floats
 
-    @cached_property
-    def solved(self) -> Served | None:
-        """Everyone's fair list, where a run has set it after solving the prices.
+    def unblended(self) -> Ranker:
+        return self.base
 
-        It is no field, so no changed copy and no file keeps it.
-        """
-        return None
+    def with_history(self, history: Interactions, users: Ints) -> "ExpandedBase":
+        return replace(self.fold_in(history), offers=StoredLists.of(self.offers.rows(users)))
 
     def describe(self, users: Ints) -> Candidates:
         return self._describe(users, no_lists(len(users)))[0]
@@ -291,11 +298,11 @@ class Widened(CandidateRanker):
         found = entries_in(lists, ranked, self.parts.history.n_items)
         return np.append(places_of(ranked), -1)[found]
 
-    def fold_in(self, newcomers: Interactions) -> "Widened":
+    def fold_in(self, newcomers: Interactions) -> "ExpandedBase":
         base, parts = self.base.fold_in(newcomers), self.parts.fold_in(newcomers)
         return replace(self, base=base, parts=parts, offers=self.offers.fold_in(newcomers))
 
-    def keep_users(self, kept: Mask) -> "Widened":
+    def keep_users(self, kept: Mask) -> "ExpandedBase":
         base, parts = self.base.keep_users(kept), self.parts.keep_users(kept)
         return replace(self, base=base, parts=parts, offers=self.offers.keep_users(kept))
 
@@ -308,22 +315,3 @@ class Widened(CandidateRanker):
         found, places = self.parts.describe(users, ranked, self.offers.rows(users), given)
         found.signals[places[: len(ranked)], OUTSIDE:] = outside_signals(ranked)
         return found, places[len(places) - len(given) :]
-
-
-def best_users(parts: Parts, sets: ItemSets, lists: Ints) -> Offers:
-    """Offer each item of a set that is short in `lists` to several times the users it needs.
-
-    A set's target exposure is divided among its items by their popularity.
-    """
-    discounts = position_discounts(lists.shape[1])
-    due = sets.due(shown := sets.exposure(lists, discounts))
-    counts, of_items = parts.user_counts.astype(np.float64), sets.of_class[:, sets.classes[:-1]]
-    totals = np.bincount(of_items.ravel(), np.tile(counts, len(of_items)), len(due))
-    slots = np.where(shown < due, due / discounts.mean(), 0)
-    needed = (slots / totals.clip(1))[of_items].max(axis=0) * counts
-    sizes = np.ceil(np.log2((_USERS_FOR_A_SLOT * needed).clip(2, len(lists))))
-    offers = no_lists(len(lists))
-    for power in np.unique(sizes[needed >= _LEAST_SLOTS]).tolist():
-        items = np.flatnonzero((sizes == power) & (needed >= _LEAST_SLOTS)).astype(np.int32)
-        offers = joined(offers, parts.best_users(items, 2 ** int(power)))[0]
-    return Offers.of(replace(offers, scores=None))

@@ -1,8 +1,10 @@
 """What every recommender offers: `fit`, `predict` and `recommend`, on the user's own ids."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
+
+import polars as pl
 
 from equirec.data.dataset import Dataset
 from equirec.errors import InputError
@@ -14,21 +16,53 @@ from equirec.models.ratings.predictor import (
     learn_biases,
     learn_rater,
 )
+from equirec.models.ratings.trained import TrainedRater
+from equirec.models.standalone import Standalone
 from equirec.options import MAX_SEED, require_number, require_whole
-from equirec.pipeline.catalogue import Catalogue
-from equirec.pipeline.ratings.trained import Serving, Trained
+from equirec.pipeline.catalogue import Catalogue, prediction_table
+from equirec.pipeline.recommending import Listing
 from equirec.reading.formats.sources import Source
 from equirec.reading.loading import load
 
 
+class Predicting(Listing[Any]):
+    """`predict`, for the models of ratings."""
+
+    def predict(self, pairs: Source) -> pl.DataFrame:
+        """Predict the rating of given pairs. For top-N lists, use `recommend`.
+
+        Args:
+            pairs: A frame or file with the columns user and item. Ids may be unknown.
+
+        Returns:
+            A row for each pair, in order: `user` and `item` in the types given; the recommender's
+            own prediction as `base`; the fair `prediction`; and `source`, which is `model`, or
+            `fallback` where the model has no evidence.
+
+        Example:
+            >>> import equirec
+            >>> model = equirec.ALS().fit(equirec.sample())
+            >>> model.predict({"user": ["u1", "new"], "item": ["s1", "s1"]})["source"].to_list()
+            ['model', 'fallback']
+        """
+        trained = self._rater
+        located = trained.catalogue.locate(pairs)
+        return prediction_table(located, *trained.scorer().predict(located.users, located.items))
+
+    @property
+    def _rater(self) -> TrainedRater:
+        if self.trained.data != TrainedRater.data:
+            raise InputError("This model learnt from interactions, so it has lists and no ratings.")
+        return self.trained
+
+
 @dataclass
-class Recommender(Serving, ABC):
+class Recommender(Standalone[TrainedRater], Predicting):
     """The base of every built-in recommender. Its fields are its settings.
 
-    A subclass defines `learn`, and inherits `fit`, `predict` and `recommend`.
+    A subclass defines `learn`, and inherits the rest.
     """
 
-    name: ClassVar[str]
     fitted_errors_track: ClassVar[bool] = False
     """Whether its errors on the ratings that it has learnt rise and fall closely with those on
     unseen ones. A run on large data then trains fewer folds."""
@@ -60,7 +94,7 @@ class Recommender(Serving, ABC):
         data = as_dataset(data)
         training = Training(data.ratings, data.tags, data.scale, seed)
         self.check(training)
-        self._take(Trained(Catalogue.of(data), learn_rater(self, training), seed=seed))
+        self._take(TrainedRater(Catalogue.of(data), learn_rater(self, training), seed=seed))
         return self
 
     def published(self) -> Self:

@@ -1,20 +1,20 @@
 """The `report.json` of `rerank`, and of a run on interactions: its types, and its making."""
 
 from dataclasses import asdict
-from typing import NamedTuple, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints, Mask
+from equirec.arrays import Floats, Mask
 from equirec.data.dataset import Dataset
 from equirec.evaluation.figures import ByGroup, ListBlock, ProviderFigures, Verdict, plain
 from equirec.evaluation.lists.judge import ListJudge
 from equirec.evaluation.lists.providers import each_column, provider_figures
 from equirec.evaluation.verdict import give_verdict, overall_verdict
-from equirec.fairness.lists.allocation import Allocation, Solution
 from equirec.fairness.lists.cross_fitting import Outcome
 from equirec.fairness.lists.options import RerankOptions, Rule
 from equirec.fairness.lists.policy import Policy
+from equirec.fairness.lists.training import Evidence
 from equirec.groups.combinations import Groupings
 from equirec.groups.forming import Groups
 from equirec.measures.exposure import share_of
@@ -37,14 +37,6 @@ class Chosen(TypedDict):
     """The same for the blend's part in the score, against the base's order."""
     anchors: NotRequired[dict[str, ByGroup[float | None]]]
     """Reports of 0.2.0 have these in place of `steps`, if a group was held to the base's order."""
-
-
-class Repeats(TypedDict):
-    """How many `candidates` were users' own items, and their shares of the given top n."""
-
-    candidates: int
-    places: float
-    hits: float | None
 
 
 class Reranking(Chosen):
@@ -95,19 +87,6 @@ class RerankDocument(Origin):
     trade_off: list[TradeOff]
     reranking: Reranking
     floors: NotRequired[dict[str, FloorFigures]]
-
-
-class Evidence(NamedTuple):
-    """`allocation` and `solution` are those of the `delivered` lists."""
-
-    judge: ListJudge
-    groupings: Groupings
-    outcome: Outcome
-    allocation: Allocation
-    solution: Solution
-    delivered: Ints
-    repeats: Repeats | None = None
-    split: Split | None = None
 
 
 def rerank_document(

@@ -8,7 +8,7 @@ import polars as pl
 import sqlalchemy as sa
 from pydantic_core import to_json
 
-from equirec.api.reranker import Reranker
+from equirec.api.rerank import Reranker
 from equirec.measures.exposure import position_discounts
 from equirec.pipeline.catalogue import source_column
 from equirec.service.core import Service

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from equirec.api.reranker import Reranker
+from equirec.api.rerank import Reranker
 from equirec.service.core import Service
 from equirec.service.live.membership import groups_of
 from equirec.service.serving.answers import NO_NEWS, news_of

@@ -8,7 +8,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from equirec.api.fair import FairRecommender
-from equirec.api.reranker import Reranker
+from equirec.api.rerank import Reranker
 from equirec.api.saving import put_together, take_apart
 from equirec.arrays import Ints
 from equirec.service.store.bulk import ROWS_A_STEP, insert_frame, insert_parts, read_frame

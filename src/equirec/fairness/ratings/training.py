@@ -1,49 +1,46 @@
-"""A run: train without the held-out ratings, choose and judge the repair, then train on all."""
+"""The trainings of a run on ratings, and the samples and lists by which its repair is judged."""
 
 import math
 from collections.abc import Callable
-from contextlib import closing
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from equirec.api.ratings.list_trial import try_lists
-from equirec.api.ratings.matrix import MAX_REPORTED_CELLS, polarisation
-from equirec.api.ratings.repair import method_of, repairable_groupings, visible_scale
 from equirec.arrays import Ints, Mask
+from equirec.compute.ranking.shortlist import Barred
 from equirec.compute.workers import Workers
 from equirec.data.dataset import Dataset, Scale
 from equirec.data.ratings import Ratings
-from equirec.data.splits import Parts, fold_numbers, split_for_judging
-from equirec.evaluation.figures import plain
+from equirec.data.splits import Parts, fold_numbers
+from equirec.errors import InputError
+from equirec.evaluation.ratings.lists import HeldOutLists
 from equirec.fairness.ratings.best import (
     AuxiliaryModels,
     Predictions,
     learn_auxiliary,
     out_of_fold,
 )
+from equirec.fairness.ratings.calibrated import Calibrated
 from equirec.fairness.ratings.extrapolation import draw_probes
-from equirec.fairness.ratings.method import Fitted, Folds, MethodFigures, Probes, Sample
+from equirec.fairness.ratings.method import Fitted, Folds, Method, Probes, Sample
 from equirec.groups.combinations import Groupings
+from equirec.groups.forming import Groups, form_groups
+from equirec.measures.lists import popular_lists, user_auc
 from equirec.models.ranking.als import Affinities, learn_affinities
-from equirec.models.ratings.own import Own, OwnPredictor
 from equirec.models.ratings.predictor import Rater, Training, learn_rater
 from equirec.models.ratings.recommender import Recommender
+from equirec.models.ratings.trained import RatingScorer
 from equirec.options import RunOptions
-from equirec.pipeline.catalogue import Catalogue
-from equirec.pipeline.ratings.scorer import Scorer
-from equirec.pipeline.ratings.trained import Trained
-from equirec.progress import Progress
-from equirec.report.documents import by_grouping
-from equirec.report.ratings.run_document import run_document
-from equirec.report.result import Report
+from equirec.pipeline.request import Allowed, Query, Request
+from equirec.pipeline.stages import Pipeline
 
-# Trainings run side by side while their copies of the ratings stay under about four gigabytes.
-_RATINGS_AT_ONCE = 100_000_000
 # With this many out-of-fold predictions, the other folds are estimated: see `with_other_folds`.
 _ENOUGH_OUT_OF_FOLD = 100_000
-_TRAINING_SHARE_OF_TIME = 0.8
+RELEVANT_FROM = 0.75
+"""How far up the scale a held-out rating must be for its item to count as a hit."""
+MAX_USERS = 20_000
+_RIVALS_PER_USER = 30
 
 Task = Literal["delivered", "tested"] | int
 """A training on all ratings, on all but the held-out ones, or on those less one fold."""
@@ -151,51 +148,70 @@ class Job:
         )
 
 
-def train_fairly(
-    recommender: Recommender,
-    data: Dataset,
-    options: RunOptions,
-    workers: Workers,
-    progress: Progress,
-    title: str | None = None,
-) -> tuple[Trained, Groupings, Report]:
-    """The model to deliver, its groups, and the evidence for it."""
-    parts = split_for_judging(data, options)
-    job, is_own = Job.of(recommender, data, parts, options), isinstance(recommender, Own)
-    recommender.check(job.everything)
-    groupings, scale = repairable_groupings(data, parts.visible, options), job.visible_scale
-    # The delivered model comes last, so that it trains while the report is being made.
-    before: list[Task] = [] if job.folds is None else ["tested", *range(job.trained_folds)]
-    tasks = [*before, "delivered"]
-    at_once = 0 if is_own else max(1, _RATINGS_AT_ONCE // len(data.ratings))
+def method_of(options: RunOptions) -> type[Method]:
+    if options.method == "calibrated":
+        return Calibrated
+    from equirec.fairness.ratings.perturb import Perturb  # With its solvers, it is slow to import.
 
-    with closing(workers.map(Job.train, job, tasks, at_once)) as results:
+    return Perturb
 
-        def wait_for(number: int) -> Any:
-            progress("Training", _TRAINING_SHARE_OF_TIME * number / len(tasks))
-            return next(results)
 
-        tested = wait_for(0)
-        if isinstance(tested.rater.model, OwnPredictor):
-            tested.rater.model.require_ratings(parts.unseen)
-        samples, folds = job.samples(parts, tested, lambda fold: wait_for(1 + fold))
-        progress("Closing the gap", _TRAINING_SHARE_OF_TIME)
-        method = method_of(options)(samples[0], groupings, scale, options, folds)
+def repairable_groups(spec: str, data: Dataset, seen: Ratings, options: RunOptions) -> Groups:
+    groups = form_groups(spec, data, seen, options.seed)
+    if groups.of_items:
+        raise InputError(f"'{spec}' groups items, which only `audit` can compare.")
+    method_of(options).check(groups, options)
+    return groups
 
-        progress("Judging on held-out ratings", 0.85)
-        scorer = Scorer(tested.rater, method.adjustment(tested.auxiliary, scale), tested.ranker)
-        lists = try_lists(scorer, parts.visible, parts.unseen, options.seed, workers)
-        document = run_document(
-            "run", data, groupings, options, method, samples, parts.visible, lists, (), title
-        )
-        delivered = next(results, tested)
 
-    adjustment = method.adjustment(delivered.auxiliary, data.scale)
-    catalogue = Catalogue.of(data)
-    trained = Trained(catalogue, delivered.rater, adjustment, delivered.ranker, options.seed)
-    figures = MethodFigures(recommender={} if is_own else asdict(recommender))
-    if len(data.user_ids) * len(data.item_ids) <= MAX_REPORTED_CELLS:
-        figures["r_pol"] = polarisation(trained)
-    for part in by_grouping(document).values():
-        part["method"] |= plain(figures)
-    return trained, groupings, Report(document)
+def repairable_groupings(data: Dataset, seen: Ratings, options: RunOptions) -> Groupings:
+    return Groupings.of([repairable_groups(spec, data, seen, options) for spec in options.specs])
+
+
+def visible_scale(scale: Scale, visible: Ratings) -> Scale:
+    """The declared scale, or that of the `visible` ratings, so held-out ones cannot move it."""
+    if scale.declared:
+        return scale
+    return Scale(float(visible.values.min()), float(visible.values.max()), False)
+
+
+def try_lists(
+    scorer: RatingScorer, seen: Ratings, unseen: Ratings, seed: int, workers: Workers
+) -> HeldOutLists | None:
+    """Base, fair and popular top 10s for the users who have a relevant held-out item, or some."""
+    random, scale = np.random.default_rng([seed, 3]), scorer.rater.baseline.scale
+    relevant = unseen.take(unseen.values >= scale.low + (RELEVANT_FROM - 1e-9) * scale.span)
+    users = np.flatnonzero(relevant.user_counts).astype(np.int32)
+    if not len(users):
+        return None
+    if len(users) > MAX_USERS:
+        users = np.sort(random.choice(users, MAX_USERS, replace=False))
+        relevant = relevant.take(np.isin(relevant.users, users))
+    allowed = Allowed(Barred.of(users, seen.by_user), np.ones(seen.n_items, np.bool_))
+    request = Request(Query(), users, allowed)
+    scorers = {"base": replace(scorer, adjustment=None), "fair": scorer}
+    lists = {
+        variant: Pipeline(each).run(request, workers).lists.top(request.n)
+        for variant, each in scorers.items()
+    }
+    lists["popular"] = popular_lists(seen, request.n, repeats=False)[users]
+
+    # An item that nobody rated is too easy to outrank.
+    rated = np.flatnonzero(seen.item_counts + unseen.item_counts).astype(np.int32)
+    rival_users = users.repeat(_RIVALS_PER_USER)
+    rivals = rated[random.integers(len(rated), size=len(rival_users), dtype=np.int32)]
+    unrated = ~(seen.holds(rival_users, rivals) | unseen.holds(rival_users, rivals))
+    pair_users = np.concatenate((relevant.users, rival_users[unrated]))
+    pair_items = np.concatenate((relevant.items, rivals[unrated]))
+    base, fair, _ = scorer.predict(pair_users, pair_items)
+    scores = {
+        "base": scorer.relevance(pair_users, pair_items, base),
+        "fair": scorer.relevance(pair_users, pair_items, fair),
+        "popular": seen.item_counts[pair_items].astype(float),
+    }
+    is_relevant = np.arange(len(pair_users)) < len(relevant)
+    auc = {
+        variant: user_auc(pair_users, is_relevant, each, seen.n_users)[users]
+        for variant, each in scores.items()
+    }
+    return HeldOutLists(users, lists, relevant, auc)

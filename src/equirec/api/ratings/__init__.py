@@ -1,1 +1,0 @@
-"""The steps behind `run`, `adjust` and `audit` on ratings."""

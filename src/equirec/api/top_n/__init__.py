@@ -1,1 +1,0 @@
-"""The public calls on top-N lists."""

@@ -1,0 +1,171 @@
+"""A trained ranker with its ids and history: its stages, and how it takes in newer events."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Protocol, Self
+
+import numpy as np
+import polars as pl
+
+from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.ranking.shortlist import Barred
+from equirec.data.dataset import Dataset
+from equirec.data.ids import positions
+from equirec.data.interactions import Interactions
+from equirec.data.ranked import RankedLists
+from equirec.errors import InputError
+from equirec.groups.combinations import Groupings
+from equirec.models.ranking.popular import Popularity
+from equirec.models.ranking.ranker import GivenOrder, Ranker
+from equirec.options import require_number
+from equirec.pipeline.catalogue import Catalogue, Ids, each_id
+from equirec.pipeline.recommending import ModelOfUsers, Recent, Update
+from equirec.pipeline.request import GivenCandidates, Query, Request, require_model_of
+from equirec.pipeline.stages import Fallback, Pipeline
+from equirec.pipeline.view import ListView, ScoredItem
+from equirec.storable import storable
+
+_LARGEST_COUNT = 1e12
+_NO_ITEMS = np.empty(0, np.int32)
+
+
+class ListPolicy(Protocol):
+    """The step that makes a ranker's lists fair."""
+
+    @property
+    def base_chances(self) -> Floats | None: ...
+
+    def rescore(self, scorer: Any, request: Request, lists: RankedLists) -> Floats: ...
+
+    def prices_alone(self) -> Self: ...
+
+    def fold_in(self, history: Interactions, users: Ints, groups: Ints) -> Self: ...
+
+    def keep_users(self, kept: Mask) -> Self: ...
+
+
+@storable("TrainedRanker")
+class TrainedRanker(ModelOfUsers):
+    """A trained ranker with its ids and the history that it learnt from, ready to list."""
+
+    data, row, view = "interactions", ScoredItem, ListView
+
+    catalogue: Catalogue
+    history: Interactions
+    ranker: Ranker
+    fallback: Popularity
+    repeats: bool
+    adjustment: ListPolicy | None = None
+
+    def pipeline(self, query: Query) -> Pipeline:
+        by_rating = query.rank_by == "rating"
+        require_model_of("ratings", rank_by=by_rating, min_rating=query.min_rating is not None)
+        ranker, policy = (
+            (self.ranker, self.adjustment) if query.fair else (self.ranker.unblended(), None)
+        )
+        if query.keep_order and not ranker.keeps_given_order:
+            given = GivenOrder(ranker, policy and policy.base_chances, self.has_history)
+            return Pipeline(given, policy and policy.prices_alone())
+        fallback = Fallback(self.fallback, self.has_history) if ranker.needs_history else None
+        return Pipeline(ranker, policy, fallback)
+
+    def read_candidates(self, source: Any, users: Ids | None, query: Query) -> GivenCandidates:
+        if self.adjustment is None and not query.keep_order:
+            return super().read_candidates(source, users, query)
+        return GivenCandidates.of_lists(source, users, self.catalogue)
+
+    def barred(self, users: Ints) -> Barred:
+        return Barred.nothing(len(users)) if self.repeats else super().barred(users)
+
+    def knows(self, user: int) -> bool:
+        return bool(self.has_history[user])
+
+    def update(self, user: int, recent: Recent) -> Update:
+        """The user's history and then the recent events, if a known item is among those."""
+        known, history = self.catalogue.item_positions, self.history
+        if isinstance(recent, Mapping):
+            for item, count in recent.items():
+                require_number(f"The count of {item!r}", count, -_LARGEST_COUNT, _LARGEST_COUNT)
+            recent = {item: count for item, count in recent.items() if count > 0}
+        if not (added := [known[item] for item in each_id(recent)]) or max(added) < 0:
+            starts, _, counts = history.pairs.by_user
+            return Update(None, counts[starts[user] : starts[user + 1]], _NO_ITEMS)
+        amounts, steps = np.ones(len(added)), np.arange(1, len(added) + 1)
+        if isinstance(recent, Mapping):
+            amounts[:], steps[:] = [*recent.values()], 1
+        own = slice(*history.users.searchsorted(np.array([user, user + 1], np.int32)))
+        items = np.concatenate((history.items[own], np.array(added, np.int32)))
+        counts = np.concatenate((history.counts[own], amounts))
+        # Unknown items, at the position -1, sort first.
+        order = items.argsort(kind="stable")[added.count(-1) :]
+        columns = np.zeros(len(order), np.int32), items[order], counts[order], 1, history.n_items
+        if history.times is not None:
+            times = np.concatenate((history.times[own], steps + self._latest_time))
+            events = Interactions(*columns, times[order])
+        elif len(pairs := (events := Interactions(*columns)).pairs) < len(events):
+            events = Interactions(pairs.users, pairs.items, pairs.values, 1, history.n_items)
+        return Update(events, events.pairs.values, _NO_ITEMS if self.repeats else events.items)
+
+    def fold_in(self, history: Interactions, users: Ints, groups: Ints) -> "TrainedRanker":
+        ranker = self.ranker.with_history(history, users)
+        policy = self.adjustment and self.adjustment.fold_in(history, users, groups)
+        return TrainedRanker(self.catalogue, history, ranker, self.fallback, self.repeats, policy)
+
+    def with_newer(self, data: Dataset, groupings: Any) -> tuple["TrainedRanker", Groupings | None]:
+        """Every user is folded in anew. New users follow the others."""
+        catalogue, newer = self.catalogue, history_of(data)
+        if not self.ranker.unblended().can_fold_in:
+            raise InputError(
+                "A recommender of your own cannot take in interactions. Train it again."
+            )
+        is_new = positions(data.user_ids, catalogue.user_ids) < 0
+        joining = data.user_ids.filter(is_new)
+        user_ids = pl.concat((catalogue.user_ids, joining)).rechunk()
+        users = positions(data.user_ids, user_ids)[newer.users]
+        items = positions(data.item_ids, catalogue.item_ids)[newer.items]
+        if (items < 0).all():
+            raise InputError("The model knows none of these interactions' items. Check their ids.")
+        times = newer.times
+        if times is None and self.history.times is not None:
+            times = np.full(len(newer), self._latest_time + 1)
+        events = Interactions(
+            users, items, newer.counts, len(user_ids), self.history.n_items, times
+        )
+        history = replace(self.history, n_users=len(user_ids)).merge(events.take(items >= 0))
+        before = np.append(np.arange(len(catalogue.user_ids)), np.full(len(joining), -1))
+        if groupings is not None:
+            starts, _, counts = history.pairs.by_user
+            table, edges = data.user_attributes, starts[len(catalogue.user_ids) :].tolist()
+            attributes = table.filter(is_new).to_dicts() if table.width else [{}] * len(joining)
+            activity = [counts[first:last] for first, last in pairwise(edges)]
+            groupings = groupings.with_newcomers(zip(joining, attributes, activity, strict=True))
+        feedback = catalogue.feedback and replace(catalogue.feedback, n_users=len(user_ids))
+        ratings = replace(history.pairs, times=None)
+        catalogue = replace(catalogue, user_ids=user_ids, ratings=ratings, feedback=feedback)
+        folded = self.fold_in(history, before, before if groupings is None else groupings.codes)
+        return replace(folded, catalogue=catalogue), groupings
+
+    def keep_users(self, kept: Mask) -> "TrainedRanker":
+        parts = self.catalogue.keep_users(kept), self.history.keep_users(kept)
+        policy = self.adjustment and self.adjustment.keep_users(kept)
+        return TrainedRanker(
+            *parts, self.ranker.keep_users(kept), self.fallback, self.repeats, policy
+        )
+
+    @cached_property
+    def has_history(self) -> Mask:
+        """It ends with one more False, for the position -1."""
+        return np.concatenate((self.history.pairs.user_counts, [0])) > 0
+
+    @cached_property
+    def _latest_time(self) -> int:
+        return 0 if self.history.times is None else int(self.history.times.max(initial=0))
+
+
+def history_of(data: Dataset) -> Interactions:
+    """Its interactions; or one for each of its ratings."""
+    if not len(data.ratings):
+        raise InputError("There are no interactions to learn from.")
+    return Interactions.one_each(data.ratings) if data.history is None else data.history

@@ -1,1 +1,0 @@
-"""Predictions and lists from a model of ratings."""

@@ -1,1 +1,0 @@
-"""Lists from a model of interactions."""
