@@ -17,8 +17,14 @@ def storable(name: str) -> Callable[[Class], Class]:
 
     `name` and the class's fields are part of the file format; its Python name is not. Fields may
     be JSON values, tuples, dicts with text keys, numeric arrays, Polars series of text, and
-    other storable classes. Opening a file checks each field against its annotation, and arrays
-    against their line in storage/schema.py.
+    other storable classes. Opening a file checks each field against its annotation.
+
+    `Annotated[Floats, "f8[users+1,k]"]` gives an array's dtype and sizes, and `"[users]"` a
+    sequence's length or a number's value. A size takes its value where it first appears. `users`
+    and `items` keep it throughout the file, and any other name within that object and its later
+    fields. Three sizes also say whose a value is, and so what erasing a user removes: `users`;
+    `entries`, each of which belongs to the user that the object's `users` or `starts` gives; and
+    `groups`, which its `codes` point to.
     """
     if not isinstance(name, str):
         raise TypeError('Give the name that model files will use, as in @storable("Name").')

@@ -271,7 +271,7 @@ def test_users_in_no_group_are_treated_as_the_average_user():
     plays, members = uneven_tables(3000)
     members["users"] = pl.DataFrame(members["users"])[900:]
     model = equirec.FairRecommender("popular", group="team").fit(equirec.load(plays, **members))
-    a, b, none = model.reranker.trained.adjustment.steps
+    a, b, none = model.trained.adjustment.steps
     assert b < none < a
     assert model.report["reranking"]["ungrouped"] == 900
 

@@ -9,10 +9,9 @@ from click.testing import CliRunner
 
 import equirec
 from equirec import FairRecommender, InputError
-from equirec.api.ratings.list_trial import _most_rated
 from equirec.cli import main
 from equirec.data.sample import sample_tables
-from tests.examples import ItemMeans, dataset, random_ratings, tables
+from tests.examples import ItemMeans, dataset, tables
 
 SPECS = ["gender", "plan"]
 RATINGS = {"s1": 5, "s2": 1, "s3": 4}
@@ -167,14 +166,6 @@ def test_items_that_nobody_rated_do_not_change_auc():
     ]
     assert aucs[0]["popular"]["auc"] == aucs[1]["popular"]["auc"]
     assert aucs[0]["fair"]["auc"] == pytest.approx(aucs[1]["fair"]["auc"], abs=0.01)
-
-
-def test_popular_lists_match_brute_force():
-    ratings = random_ratings(0, density=0.8)
-    order = sorted(range(ratings.n_items), key=lambda item: -np.sum(ratings.items == item))
-    for user, row in enumerate(_most_rated(ratings, np.arange(30, dtype=np.int32), 3)):
-        unrated = [item for item in order if item not in ratings.items[ratings.users == user]]
-        assert row.tolist() == [*unrated, -1, -1, -1][:3]
 
 
 def test_a_gap_that_comes_with_fewer_ratings_is_explained():

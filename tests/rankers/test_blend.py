@@ -10,13 +10,18 @@ from equirec.compute.ranking.signals import ALS, LOG_USERS, OWN, POPULARITY
 from equirec.data.ranked import RankedLists
 from equirec.data.splits import split_interactions
 from equirec.models.ranking import blend as mixing
-from equirec.models.ranking.candidates import RIDGE, USUAL_WEIGHTS, fit_weights
+from equirec.models.ranking.candidates import RIDGE, fit_weights
 from equirec.models.ranking.parts import learn_parts
 from equirec.models.ranking.recency import emphasis
 from equirec.models.ranking.recommenders import RANKERS, Blend, ImplicitALS
 from equirec.models.ranking.sources import outside_signals, scaled_scores
 from equirec.pipeline.ordering import rows_of
-from equirec.pipeline.request import Allowed
+from dataclasses import replace
+from equirec.models.ranking.blend import BlendRanker
+from equirec.models.ranking.signals import SignalPart
+from equirec.pipeline.ordering import entries_in
+from equirec.pipeline.stages import Pipeline
+from equirec.pipeline.request import Allowed, Query, Request
 from tests.rankers.support import dense, everyone, random_history, rows
 from tests.rankers.test_models import unpacked
 
@@ -25,9 +30,25 @@ USERS, HAD = everyone(PAST), dense(PAST)
 SIZE = 30
 
 
-@pytest.fixture(scope="module")
-def parts():
-    return learn_parts(PAST, candidates=SIZE, neighbours=20)
+class Hints(SignalPart):
+    """Twenty signals, which take two more vectors. Only the last knows what users chose later."""
+
+    names = tuple(f"hint {number}" for number in range(20))
+
+    def write(self, users, lists, signals):
+        owners = users[rows_of(lists)]
+        signals[:] = (owners[:, None] + lists.items[:, None] * np.arange(20)) % 7
+        signals[:, -1] = LATER.pairs.holds(owners, lists.items)
+
+    def fold_in(self, newcomers):
+        return self
+
+    keep_users = fold_in
+
+
+@pytest.fixture(scope="module", params=[(), (Hints(),)], ids=["16 signals", "36 signals"])
+def parts(request):
+    return replace(learn_parts(PAST, candidates=SIZE, neighbours=20), more=request.param)
 
 
 @pytest.fixture(scope="module")
@@ -63,14 +84,14 @@ def test_signals_are_the_roots_of_each_parts_scaled_scores(parts, found):
 
 
 def test_chances_are_a_softmax(found):
-    weights = np.random.default_rng(0).normal(size=(3, 16)).astype(np.float32)
+    weights = np.random.default_rng(0).normal(size=(3, found.signals.shape[1])).astype(np.float32)
     expected = softmax(features(found) @ weights.ravel(), axis=1)
     np.testing.assert_allclose(found.chances(weights).scores, expected.ravel(), rtol=1e-3)
 
 
-def test_newton_finds_what_scipy_does(found):
+def test_newton_finds_what_scipy_does(parts, found):
     table, hits = features(found), found.hits(LATER.pairs).reshape(-1, SIZE)
-    targets, usual = hits / hits.sum(axis=1, keepdims=True).clip(1), USUAL_WEIGHTS.ravel()
+    targets, usual = hits / hits.sum(axis=1, keepdims=True).clip(1), parts.usual_weights.ravel()
 
     def loss(weights):
         logs, away = log_softmax(table @ weights, axis=1), weights - usual
@@ -80,14 +101,25 @@ def test_newton_finds_what_scipy_does(found):
 
     best = minimize(loss, usual.astype(float), jac=True).fun
     assert loss(usual)[0] > best + 5
-    assert loss(fit_weights([found], LATER.pairs).ravel())[0] == pytest.approx(best, abs=0.1)
+    assert loss(fit_weights([found], LATER.pairs, parts.usual_weights).ravel())[0] == pytest.approx(best, abs=0.1)
 
 
-def test_weights_ignore_the_feedback_of_other_users(found):
+def test_a_list_keeps_the_signals_of_its_items_by_name(parts, found):
+    ranker = BlendRanker(parts, fit_weights([found], LATER.pairs, parts.usual_weights))
+    lists, details = Pipeline(ranker).run(Request(Query(3), USERS, Allowed.of(USERS, PAST)))
+    places = entries_in(lists, found.lists, PAST.n_items)
+    np.testing.assert_array_equal(details["signals"], found.signals[places])
+    if parts.more:
+        hinted = details["signals"][:, parts.signal_names.index("hint 19")] > 0
+        assert np.array_equal(hinted, LATER.pairs.holds(rows_of(lists), lists.items))
+        assert hinted.sum() > 0.9 * found.hits(LATER.pairs).reshape(-1, SIZE).sum(1).clip(max=3).sum()
+
+
+def test_weights_ignore_the_feedback_of_other_users(parts, found):
     chosen = USERS % 2 == 0
-    alone = fit_weights([found], LATER.take(chosen[LATER.users]).pairs)
-    np.testing.assert_array_equal(fit_weights([found], LATER.pairs, chosen), alone)
-    np.testing.assert_array_equal(fit_weights([found], LATER.pairs, USERS < 0), USUAL_WEIGHTS)
+    alone = fit_weights([found], LATER.take(chosen[LATER.users]).pairs, parts.usual_weights)
+    np.testing.assert_array_equal(fit_weights([found], LATER.pairs, parts.usual_weights, chosen), alone)
+    np.testing.assert_array_equal(fit_weights([found], LATER.pairs, parts.usual_weights, USERS < 0), parts.usual_weights)
 
 
 def test_given_pairs_join_without_changing_the_others(parts, found):
@@ -98,8 +130,8 @@ def test_given_pairs_join_without_changing_the_others(parts, found):
         assert sorted(rows(both.lists)[user]) == sorted({*rows(found.lists)[user], *items[user]})
     is_own = np.arange(len(both.lists)) < both.ends[rows_of(both.lists)]
     assert np.array_equal(both.signals[is_own], found.signals)
-    own = both.chances(USUAL_WEIGHTS).scores[is_own]
-    assert np.array_equal(own, found.chances(USUAL_WEIGHTS).scores)
+    own = both.chances(parts.usual_weights).scores[is_own]
+    assert np.array_equal(own, found.chances(parts.usual_weights).scores)
 
 
 def test_an_outside_list_gives_its_ranks_and_its_scaled_scores():

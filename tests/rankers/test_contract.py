@@ -9,7 +9,7 @@ import equirec
 from equirec import InputError
 from equirec.compute import parallel
 from equirec.models.ranking.recommenders import RANKERS
-from equirec.pipeline import tasks
+from equirec.pipeline import stages as tasks
 from tests.rankers.support import click_table, item_table, random_history
 
 CLICKS, ITEMS = click_table(random_history()), item_table(90)

@@ -9,6 +9,7 @@ from scipy.stats import norm
 import equirec
 from equirec.compute.algebra.products import widen
 from equirec.compute.ranking.shortlist import Barred, shortlist
+from equirec.models.ranking.als import learn_affinities
 from tests.examples import all_pairs, dataset, random_ratings
 
 DATA = dataset(n_users=700, n_items=400, density=0.1)
@@ -41,7 +42,8 @@ def test_lists_match_plain_numpy(model, rank_by):
     lists = model.recommend(n=10, rank_by=rank_by)
     scores = model.predict(all_pairs(DATA))["prediction"].to_numpy().reshape(700, 400).copy()
     if rank_by == "relevance":
-        affinity = model.trained.ranker.users[:-1] @ model.trained.ranker.items.T
+        ranker = learn_affinities(DATA.ratings)
+        affinity = ranker.users[:-1] @ ranker.items.T
         affinity[DATA.ratings.users, DATA.ratings.items] = 0
         affinity[affinity < np.sort(affinity)[:, [-100]]] = 0
         scores = affinity * norm.cdf((scores - 3.5) / 0.9)

@@ -149,7 +149,7 @@ def test_a_run_takes_floors_and_several_columns_of_providers(api):
     options = {"providers": ["artist", "decade"], "floors": {f"decade={decade}": 40}}
     run = train(api, group=None, **options)
     assert run["live"], run["error"]
-    report = ok(api.get(f"{MUSIC}/runs/{run['id']}/report"))
+    report = ok(api.get(f"{MUSIC}/runs/{run['id']}"))["report"]
     assert 0.4 <= report["floors"][f"decade={decade}"]["delivered"] < 0.41
     assert [*report["reranking"]["delivered"]["columns"]] == ["artist", "decade"]
     ok(api.post(f"{MUSIC}/runs", json={"floors": {"small": 5}}), 422)

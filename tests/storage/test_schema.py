@@ -23,7 +23,7 @@ import equirec
 from equirec import InputError
 from equirec.api.saving import Saveable
 from equirec.storable import STORABLE, storable
-from equirec.storage.schema import CONDITIONS, SHAPES
+from equirec.storage.schema import CONDITIONS, shape_of
 from tests.examples import ItemMeans
 
 FILES = sorted((Path(__file__).parents[1] / "model" / "stored").glob("*/*.zip"))
@@ -52,7 +52,7 @@ def classes():
 
 def test_stored_names_are_pinned(classes):
     assert classes.keys() == NAMES
-    assert SHAPES.keys() | CONDITIONS.keys() <= NAMES
+    assert CONDITIONS.keys() <= NAMES
 
 
 def test_a_second_class_cannot_take_a_name(classes):
@@ -67,7 +67,7 @@ def test_every_stored_array_has_a_type_and_a_shape(classes):
     for name, cls in classes.items():
         for field in fields(cls):
             if "ndarray" in str(field.type).lower():
-                assert f" {field.name}:" in f" {SHAPES.get(name)}", f"{name}.{field.name}"
+                assert shape_of(field)[0], f"{name}.{field.name}"
 
 
 def test_a_fresh_process_finds_every_class():

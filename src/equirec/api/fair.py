@@ -13,8 +13,9 @@ from equirec.api.fitted import FairModel, steps_for
 from equirec.data.dataset import Dataset
 from equirec.errors import InputError, Option, TooLargeError
 from equirec.fairness.lists.options import RerankOptions
+from equirec.models.own import instance_of
 from equirec.models.ratings import RECOMMENDERS
-from equirec.models.ratings.own import instance_of, is_native
+from equirec.models.ratings.own import is_native
 from equirec.models.ratings.recommender import Predicting
 from equirec.options import GroupLoss, Method, Objective, RunOptions, Solver, Split, Target
 from equirec.progress import Progress, silent

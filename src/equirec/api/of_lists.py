@@ -9,13 +9,13 @@ from equirec.data.dataset import Dataset
 from equirec.errors import InputError, Option
 from equirec.fairness.lists.options import USUAL_BASE, RerankOptions
 from equirec.fairness.lists.training import rerank_candidates, run_on_interactions
+from equirec.models.own import instance_of
 from equirec.models.ranking.own import OwnRanker, ranker_reference
 from equirec.models.ranking.recommenders import RANKERS, ListRecommender, create_ranker
 from equirec.models.ranking.trained import TrainedRanker
-from equirec.models.ratings.own import instance_of
 from equirec.progress import Progress
+from equirec.report.lists.rerank_document import rerank_document
 from equirec.report.result import Report
-from equirec.report.top_n.rerank_document import rerank_document
 from equirec.storage.archive import refusing_damage
 
 KIND, OPTIONS = "Reranker", RerankOptions
@@ -62,7 +62,7 @@ def fit(
 def reopen(
     trained: TrainedRanker, built_on: str, settings: Any, named: Any
 ) -> tuple[TrainedRanker, Any]:
-    """The stored model with its base. A class of one's own must be `named`, and is trained again."""
+    """The stored model with its base. One's own class must be `named`, and is trained again."""
     ranker: Any = trained.ranker
     if isinstance(own := ranker.unblended(), OwnRanker):
         base = None if named is None else _resolve(named, trained.repeats)

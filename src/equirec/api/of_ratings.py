@@ -12,9 +12,10 @@ from equirec.errors import InputError
 from equirec.evaluation.figures import plain
 from equirec.fairness.ratings.method import MethodFigures
 from equirec.fairness.ratings.training import Job, Task, method_of, repairable_groupings, try_lists
-from equirec.measures.polarisation import r_pol
+from equirec.measures.unfairness import r_pol
+from equirec.models.own import instance_of
 from equirec.models.ratings import RECOMMENDERS, create
-from equirec.models.ratings.own import Own, OwnPredictor, instance_of, is_native, reference_to
+from equirec.models.ratings.own import Own, OwnPredictor, is_native, reference_to
 from equirec.models.ratings.recommender import as_dataset
 from equirec.models.ratings.trained import RatingScorer, TrainedRater
 from equirec.options import RunOptions
@@ -96,13 +97,13 @@ def fit(
         }
     for part in by_grouping(document).values():
         part["method"] |= plain(figures)
-    return Fit(trained, groupings, Report(document), options, figures["recommender"])
+    return Fit(trained, groupings, Report(document), options, dict(figures["recommender"]))
 
 
 def reopen(
     trained: TrainedRater, built_on: str, settings: Any, named: Any
 ) -> tuple[TrainedRater, Any]:
-    """The stored model with its base. A class of one's own must be `named`, and is trained again."""
+    """The stored model with its base. One's own class must be `named`, and is trained again."""
     if isinstance(own := trained.rater.model, OwnPredictor):
         base = None if named is None else _resolve(named, False)
         require_own_class(built_on, base, reference_to)

@@ -1,6 +1,7 @@
 """Everything that was read, in the one form that the rest of the library works on."""
 
 from dataclasses import dataclass, field
+from typing import Annotated
 
 import polars as pl
 
@@ -34,8 +35,8 @@ class Tags:
     """Item i has the tags `codes[starts[i]:starts[i + 1]]`: ascending positions in `names`."""
 
     names: tuple[str, ...]
-    starts: Ints
-    codes: Ints
+    starts: Annotated[Ints, "i8[items+1]"]
+    codes: Annotated[Ints, "i4[n]"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -42,12 +42,12 @@ class Interactions:
     Positions are int32, counts float64 and above 0, and times int64 microseconds since 1970.
     """
 
-    users: Ints
-    items: Ints
-    counts: Floats
-    n_users: int
-    n_items: int
-    times: Ints | None = None
+    users: Annotated[Ints, "i4[entries]"]
+    items: Annotated[Ints, "i4[entries]"]
+    counts: Annotated[Floats, "f8[entries]"]
+    n_users: Annotated[int, "[users]"]
+    n_items: Annotated[int, "[items]"]
+    times: Annotated[Ints | None, "i8[entries]"] = None
 
     @classmethod
     def one_each(cls, ratings: Ratings) -> "Interactions":

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
@@ -18,12 +19,12 @@ class Ratings:
     Positions are int32, values float64, and times int64 where they are known.
     """
 
-    users: Ints
-    items: Ints
-    values: Floats
-    n_users: int
-    n_items: int
-    times: Ints | None = None
+    users: Annotated[Ints, "i4[entries]"]
+    items: Annotated[Ints, "i4[entries]"]
+    values: Annotated[Floats, "f8[entries]"]
+    n_users: Annotated[int, "[users]"]
+    n_items: Annotated[int, "[items]"]
+    times: Annotated[Ints | None, "i8[entries]"] = None
 
     def __len__(self) -> int:
         return len(self.values)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
@@ -20,7 +21,7 @@ class Groupings:
     """
 
     each: tuple[Groups, ...]
-    codes: Ints
+    codes: Annotated[Ints, "i4[users]"]
     count: int
 
     @classmethod

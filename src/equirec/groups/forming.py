@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 import polars as pl
@@ -28,8 +29,8 @@ class Groups:
     """Each user's position in `names`, or each item's if `of_items`. The code -1 means none."""
 
     spec: str
-    names: tuple[str, ...]
-    codes: Ints
+    names: Annotated[tuple[str, ...], "[groups]"]
+    codes: Annotated[Ints, "i4[users]"]
     notes: tuple[str, ...] = ()
     of_items: bool = False
     rules: tuple[Rule, ...] = ()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any, NamedTuple, Protocol
+from typing import Annotated, Any, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
@@ -53,7 +53,7 @@ class ParityRule:
 class ActivityRule:
     """`least` is the number of ratings that made a user one of the most active."""
 
-    names: tuple[str, ...]
+    names: Annotated[tuple[str, ...], "[2]"]
     least: int
 
     def label(self, user: str, attributes: Mapping[str, str], values: Floats) -> str | None:
@@ -64,9 +64,9 @@ class ActivityRule:
 class ClusterRule:
     """Centroids of habits, which are standardised by `centre` and `spread`."""
 
-    centre: Floats
-    spread: Floats
-    centroids: Floats
+    centre: Annotated[Floats, "f8[3]"]
+    spread: Annotated[Floats, "f8[3]"]
+    centroids: Annotated[Floats, "f8[clusters,3]"]
 
     def label(self, user: str, attributes: Mapping[str, str], values: Floats) -> str | None:
         if not len(values):

@@ -3,11 +3,11 @@
 from dataclasses import asdict
 from typing import Any, ClassVar, Self
 
-import equirec
 from equirec.errors import InputError
 from equirec.pipeline.recommending import OfUsers, Recommending
 from equirec.storage.archive import refusing_damage
 from equirec.storage.saving import Stored
+from equirec.storage.schema import KINDS
 
 
 class Standalone(Recommending[OfUsers], Stored):
@@ -20,7 +20,7 @@ class Standalone(Recommending[OfUsers], Stored):
         cls.kind = cls.__name__
 
     def _state(self) -> dict[str, Any]:
-        if self.kind not in equirec.__all__:
+        if self.kind not in KINDS:
             raise InputError(f"Only built-in recommenders are saved alone, and not a {self.kind}.")
         return {"trained": self.trained, "settings": asdict(self)}  # type: ignore[call-overload]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
@@ -31,9 +31,9 @@ _SOURCES = pl.Series("source", ["model", "fallback"])
 class Catalogue:
     """Translates between ids and positions. `ratings` are those that the model learnt from."""
 
-    user_ids: pl.Series
-    item_ids: pl.Series
-    item_names: pl.Series | None
+    user_ids: Annotated[pl.Series, "[users]"]
+    item_ids: Annotated[pl.Series, "[items]"]
+    item_names: Annotated[pl.Series | None, "[items]"]
     tags: Tags
     ratings: Ratings
     feedback: Ratings | None

@@ -337,12 +337,10 @@ class Recommending(Listing[OfUsers]):
         batches: dict[bool, list[Any]] = {}
         for place, (user, recent, attributes) in enumerate(asked):
             position = self.trained.catalogue.user_positions[user]
-            history, values, barred = self.trained.update(
-                position, () if recent is None else recent
-            )
+            history, values, had = self.trained.update(position, () if recent is None else recent)
             group = self._group_of(user, position, attributes, values)
             batches.setdefault(history is not None, []).append(
-                (place, position, group, history, barred)
+                (place, position, group, history, had)
             )
         for is_folded, batch in batches.items():
             places, users, groups, histories, more = zip(*batch, strict=True)
@@ -357,7 +355,7 @@ class Recommending(Listing[OfUsers]):
         """The `attributes` place only a user whom training did not know, or put in no group."""
         if (groupings := self._groupings) is None:
             return -1
-        own = int(groupings.codes[position])
+        own = int(groupings.codes[position]) if position >= 0 else -1
         if position >= 0 and (attributes is None or (own >= 0 and self.trained.knows(position))):
             return own
         return groupings.place(cell_text(user) or "", attributes or {}, values)

@@ -19,6 +19,7 @@ from equirec.options import RankBy, require_choice, require_number, require_whol
 from equirec.pipeline.catalogue import Catalogue, Ids
 from equirec.pipeline.ordering import take_lists
 from equirec.reading.formats.sources import Source
+from equirec.reading.loading import load_lists
 from equirec.reading.single import Pairs
 
 
@@ -123,8 +124,6 @@ class GivenCandidates(NamedTuple):
         cls, source: Source | Dataset, users: Ids | None, catalogue: Catalogue
     ) -> "GivenCandidates":
         """In the order of their ranks or scores."""
-        from equirec.reading.lists import load_lists
-
         data = source if isinstance(source, Dataset) else load_lists(source, as_candidates=True)
         if data.lists is None:
             raise InputError("Give the candidates as a frame or a file: this Dataset holds none.")

@@ -1,6 +1,6 @@
 """A model as one shared file and a record for each user, so that a user can be deleted alone.
 
-The schema's sizes say whose a value is. One that runs over `users` or `entries` goes to those
+The fields' stored sizes say whose a value is. One that runs over `users` or `entries` goes to those
 users' records. One that runs over `groups` goes to every member's record, so a group's name leaves
 with its last member. In the shared file, a placeholder says how to put the value together again.
 """
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from equirec.arrays import Ints
 from equirec.compute.compiled import kernel
 from equirec.storable import STORED_NAMES
-from equirec.storage.schema import shapes_of
+from equirec.storage.schema import shape_of
 
 Bytes = NDArray[np.uint8]
 
@@ -39,7 +39,7 @@ def split(content: dict[str, Any], n_users: int) -> tuple[dict[str, Any], list[b
 
     def placeholder(owner: Any, field: str) -> Any:
         value = getattr(owner, field)
-        shape = shapes_of(STORED_NAMES[type(owner)]).get(field, ("", ""))[1]
+        shape = (shape_of(owner.__dataclass_fields__[field]) or ("", ""))[1]
         size = shape.partition(",")[0].partition("+")[0]
         if value is None or size not in ("users", "entries", "groups"):
             return _mapped(value, placeholder)

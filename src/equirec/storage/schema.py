@@ -1,18 +1,17 @@
 """What the parts of a model file must satisfy. Kernels check no bounds, so opening does.
 
-Every field must have the type of its annotation. A class that holds arrays adds a line to SHAPES,
-and one to CONDITIONS if their values are used as positions. Both go by stored names.
+Every field must have the type and the shape of its annotation, as `storable` describes. A class
+whose values are used as positions adds a line to CONDITIONS, under its stored name.
 """
 
-import re
 from collections import ChainMap
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import Field, fields
 from functools import reduce
 from itertools import cycle
 from operator import or_
 from types import UnionType
-from typing import Any, Protocol, Union, get_args, get_origin, runtime_checkable
+from typing import Annotated, Any, Protocol, Union, get_args, get_origin, runtime_checkable
 
 import numpy as np
 
@@ -33,46 +32,6 @@ KINDS = {
 }
 """The parts of each kind of file, beside any options and report."""
 
-_PAIRS = "n_users[users] n_items[items] users:i4[entries] items:i4[entries]"
-
-SHAPES = {
-    "Catalogue": "user_ids[users] item_ids[items] item_names[items]",
-    "Ratings": f"{_PAIRS} values:f8[entries] times:i8[entries]",
-    "Tags": "starts:i8[items+1] codes:i4[n]",
-    "Groups": "names[groups] codes:i4[users]",
-    "Groupings": "codes:i4[users]",
-    "ActivityRule": "names[2]",
-    "ClusterRule": "centre:f8[3] spread:f8[3] centroids:f8[clusters,3]",
-    "Biases": "users:f8[users] items:f8[items]",
-    "FactorModel": "users:f4[users,width] items:f4[items,width] factors[k]",
-    "Prior": "precision:f8[k+1,k+1] per_entry:f8[k+1] pull:f8[users,k+1]",
-    "SideEffects": "per_item:f4[items,k+1] activity:f8[k+1] constant:f8[k+1]",
-    "Ranker": "users:f4[users+1,width] items:f4[items,width] precision:f8[k,k]",
-    "OwnPredictor": "user_ids[users] item_ids[items]",
-    "Calibration": "steps:f8[groups] codes:i4[users]",
-    "Interactions": f"{_PAIRS} counts:f8[entries] times:i8[entries]",
-    "Popularity": "scores:f8[items]",
-    "Similarities": "starts:i8[items+1] items:i4[n] values:f4[n]",
-    "Parts": "spectrum:f4[items,vectors] user_counts:f4[items] traits:f4[items,3]",
-    "BlendRanker": "weights:f4[3,16]",
-    "OwnRanker": "user_ids[users] item_ids[items]",
-    "Offers": "starts:i8[users+1] items:i4[entries] scores:f8[entries]",
-    "Rescored": "usual:f8[ranks] weights:f4[3,16]",
-    "Widened": "weights:f4[3,16]",
-    "Pricing": "strengths:f8[groups+1] codes:i4[users] prices:f8[items+1] eases:f8[users] "
-    "anchors:f8[groups+1] steps:f8[groups+1] base_chances:f8[places] floor_prices:f8[items+1] "
-    "visits:f8[users]",
-    "Perturbation": "streams:i8[users] reaches:f8[users]",
-}
-"""`field:dtype[sizes]` for an array; `field[size]` for a sequence's length or a number's value.
-
-A size takes its value where it first appears. `users` and `items` keep it throughout the file,
-and any other name within that object and its later fields. A field that is None is skipped.
-
-Three sizes also say whose a value is, for `records`: `users`; `entries`, each of which belongs to
-the user that the object's `users` or `starts` gives; and `groups`, which its `codes` point to.
-"""
-
 CONDITIONS: dict[str, Callable[[Any], Any]] = {
     "Catalogue": lambda c: len(c.item_ids) and _distinct(c.user_ids) and _distinct(c.item_ids),
     "Ratings": lambda r: _in_order(r.users, r.items, r.n_users) and _within(r.items, 0, r.n_items),
@@ -91,11 +50,12 @@ CONDITIONS: dict[str, Callable[[Any], Any]] = {
     "Clock": lambda clock: clock.half_life > 0,
     "Similarities": lambda s: _divides(s.starts, len(s.items)) and _are_neighbours(s),
     "Parts": lambda parts: parts.size > 0 and _pads(*[parts.spectrum.shape[1]] * 2),
+    "BlendRanker": lambda blend: _fits(blend),
     "Offers": lambda offers: _divides(offers.starts, len(offers.items)),
     "Rescored": lambda r: (
-        (r.parts is None) == (r.weights is None) and (r.usual is None or len(r.usual))
+        (r.weights is None if r.parts is None else _fits(r)) and (r.usual is None or len(r.usual))
     ),
-    "Widened": lambda w: w.depth > 0 and STORED_NAMES[type(w.base)] in _BASES,
+    "Widened": lambda w: _fits(w) and w.depth > 0 and STORED_NAMES[type(w.base)] in _BASES,
     "TrainedRanker": lambda t: (
         not hasattr(t.ranker, "offers") or _within(t.ranker.offers.items, 0, t.history.n_items)
     ),
@@ -108,7 +68,6 @@ CONDITIONS: dict[str, Callable[[Any], Any]] = {
 """What must be true of an object whose types and shapes are right."""
 
 _THROUGHOUT = ("users", "items")
-_SHAPE = re.compile(r"(\w+):?(\w*)\[(.*?)\]")
 # As in Python itself, a whole number will do for a float or a truth value.
 _ACCEPTED: dict[Any, Any] = {float: (int, float), bool: int, Any: object}
 
@@ -132,9 +91,12 @@ def check_content(content: dict[str, Any]) -> None:
         _check(RunOptions(**content["options"]).recommender, str, sizes, "recommender")
 
 
-def shapes_of(name: str) -> dict[str, tuple[str, str]]:
-    """The dtype, if it has one, and the sizes of each field that SHAPES gives for a class."""
-    return {field: (dtype, sizes) for field, dtype, sizes in _SHAPE.findall(SHAPES.get(name, ""))}
+def shape_of(field: Field[Any]) -> tuple[str, str] | None:
+    """The dtype, which only an array has, and the sizes."""
+    if get_origin(field.type) is not Annotated:
+        return None
+    dtype, _, sizes = get_args(field.type)[1].rstrip("]").partition("[")
+    return dtype, sizes
 
 
 def _check(value: Any, hint: Any, sizes: ChainMap[str, int], place: str) -> None:
@@ -152,12 +114,13 @@ def _check(value: Any, hint: Any, sizes: ChainMap[str, int], place: str) -> None
         ):
             _check(each, each_hint, sizes, place)
     elif name := STORED_NAMES.get(type(value)):
-        shapes, sizes = shapes_of(name), sizes.new_child()
+        sizes = sizes.new_child()
         for field in fields(value):
             part, place = getattr(value, field.name), f"{name}.{field.name}"
-            _check(part, field.type, sizes, place)
-            if part is not None and field.name in shapes:
-                _check_shape(part, sizes, place, *shapes[field.name])
+            shape = shape_of(field)
+            _check(part, get_args(field.type)[0] if shape else field.type, sizes, place)
+            if part is not None and shape:
+                _check_shape(part, sizes, place, *shape)
         if name in CONDITIONS and not CONDITIONS[name](value):
             raise ValueError(f"the values in {name} do not fit together")
 
@@ -216,6 +179,12 @@ def _distinct(ids: Any) -> bool:
 def _pads(width: int, used: int) -> bool:
     """Whether `width` is `used`, padded to whole vectors of 16."""
     return width % 16 == 0 and 0 < used <= width < used + 16
+
+
+def _fits(ranker: Any) -> bool:
+    """Whether the weights are for whole vectors of the signals that the parts give."""
+    lanes = ranker.weights.shape[1]
+    return _pads(lanes, lanes) and lanes <= ranker.parts.lanes
 
 
 def _weighs(blend: Any, models: Any) -> bool:

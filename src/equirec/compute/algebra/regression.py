@@ -9,7 +9,7 @@ Kalman filter. That takes entries² × unknowns steps, where the normal equation
 draw is updated by Potter's square-root form of the filter.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -130,9 +130,9 @@ class Prior:
     `pull[r]` is that precision times the row's prior mean, where the mean is not zero.
     """
 
-    precision: Floats
-    per_entry: Floats | None = None
-    pull: Floats | None = None
+    precision: Annotated[Floats, "f8[k+1,k+1]"]
+    per_entry: Annotated[Floats | None, "f8[k+1]"] = None
+    pull: Annotated[Floats | None, "f8[users,k+1]"] = None
 
 
 class Solution(NamedTuple):

@@ -44,19 +44,22 @@ def propose(
     is_open: Mask,
     popular: Entries,
     offered: Sequence[Entries],
+    proposed: int = 0,
+    lanes: int = LANES,
 ) -> tuple[Entries, Floats, Ints, Ints]:
     """Each user's `size` likeliest items by a quick key, followed by their other `offered` ones.
 
-    The likeliest are among the neighbours of the user's items and their row of `popular`.
+    The likeliest are among the neighbours of the user's items and their row of `popular`. The
+    first `proposed` sets of `offered` count among them.
     Also returns the entries' summed signals, where each row's likeliest end, and where each of
     `offered` stands.
     """
     given = _end_to_end(offered, len(users))
     most = len(users) * size + len(given.items)
     out = Entries(np.zeros(len(users) + 1, np.int64), np.empty(most, np.int32))
-    signals = np.zeros((most, LANES), np.float32)
+    signals = np.zeros((most, lanes), np.float32)
     ends, places = np.empty(len(users), np.int64), np.empty(len(given.items), np.int64)
-    limits = size, barred, is_open, popular, given
+    limits = size, barred, is_open, popular, given, proposed * len(users)
     _propose(users, tastes, sources, *limits, _room(len(is_open)), out, signals, ends, places)
     count = out.starts[-1]
     return Entries(out.starts, out.items[:count]), signals[:count], ends, places
@@ -106,6 +109,7 @@ def _propose(
     is_open: Mask,
     popular: Entries,
     given: Entries,
+    proposed: int,
     room: _Room,
     out: Entries,
     signals: Floats,
@@ -130,6 +134,7 @@ def _propose(
         ends[row] = end = start + kept
         for other in range(row, len(given.starts) - 1, len(users)):
             end = _join(given, other, out.items, start, end, slots, places)
+            ends[row] = end if other < proposed else ends[row]
         out.starts[row + 1] = end
         for entry in range(start, end):
             own = rows[out.items[entry]] if is_sparse else out.items[entry] + 1

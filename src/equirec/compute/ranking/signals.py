@@ -1,4 +1,7 @@
-"""The blend's signals: what each of its parts says of each candidate, in one vector of 16 lanes."""
+"""The blend's signals: what each of its parts says of each candidate, in vectors of 16 lanes.
+
+The first vector's are worked out together, in one pass over a user's items. Others follow it.
+"""
 
 from typing import NamedTuple
 
@@ -99,7 +102,8 @@ def complete(
             signals[entry, SPECTRUM] = (leading + rest) * sources.user_counts[item]
             signals[entry, SPECTRUM + 1] = leading * sources.user_counts[item]
             signals[entry, POPULARITY] = sources.popularity[item]
-        _rescale(signals, first, ends[row], last, norms)
+        for lane in range(0, signals.shape[1], LANES):
+            _rescale(signals, lane, first, ends[row], last, norms)
         for entry in range(first, last):
             for trait in range(OUTSIDE - LOG_USERS):
                 signals[entry, LOG_USERS + trait] = sources.traits[entries.items[entry], trait]
@@ -114,15 +118,15 @@ def _product(left: Floats, row: int, right: Floats, other: int, start: int, stop
 
 
 @kernel
-def _rescale(signals: Floats, first: int, end: int, last: int, norms: Floats) -> None:
+def _rescale(signals: Floats, at: int, first: int, end: int, last: int, norms: Floats) -> None:
     peaks = sums = splat(0.0)
     for entry in range(first, end):
-        peaks = larger(load(signals, entry, 0), peaks)
+        peaks = larger(load(signals, entry, at), peaks)
     store(norms, 0, 0, peaks)
     for lane in range(LANES):
         norms[0, lane] = 1 / norms[0, lane] if norms[0, lane] > 1e-20 else 0
     for entry in range(first, end):
-        share = larger(multiply(load(signals, entry, 0), load(norms, 0, 0)), splat(1e-8))
+        share = larger(multiply(load(signals, entry, at), load(norms, 0, 0)), splat(1e-8))
         square = multiply(share, share)
         sums = multiply_add(square, square, sums)
     store(norms, 1, 0, sums)
@@ -130,5 +134,7 @@ def _rescale(signals: Floats, first: int, end: int, last: int, norms: Floats) ->
         norms[0, lane] *= (10 / max(norms[1, lane], 1)) ** 0.25
     for entry in range(np.uint64(first), np.uint64(last)):
         for lane in range(LANES):
-            share = signals[entry, lane] * norms[0, lane]
-            signals[entry, lane] = np.sqrt(min(max(share, np.float32(0)), np.float32(4)))
+            share = signals[entry, np.uint64(at + lane)] * norms[0, lane]
+            signals[entry, np.uint64(at + lane)] = np.sqrt(
+                min(max(share, np.float32(0)), np.float32(4))
+            )

@@ -1,6 +1,6 @@
 """A softmax over each row's entries: its chances, and the derivatives of its log likelihood.
 
-An entry's features are its 16 signals, the same times its signal `by`, and the same times its
+An entry's features are its signals, the same times its signal `by`, and the same times its
 row's `level`. They are worked out as needed, which takes a third of the memory.
 """
 
@@ -33,7 +33,7 @@ _TAYLOR = tuple(1 / math.factorial(degree) for degree in range(11, -1, -1))
 def chances(
     starts: Ints, ends: Ints, signals: Floats, by: int, levels: Floats, weights: Floats
 ) -> Floats:
-    """The softmax of features · weights, where `weights` is float32, 3 × 16.
+    """The softmax of features · weights, where `weights` is float32, 3 × the lanes that it weighs.
 
     A row's chances add up to 1 from its start to its place in `ends`.
     """
@@ -60,37 +60,44 @@ def likelihood(
     The Hessian is an upper triangle. Unlikely entries have little say in it, so each run of them
     that adds up to _LEAST_CHANCE is stood for by its last.
     """
-    width, value = 3 * LANES, 0.0
+    lanes, value = weights.shape[1], 0.0
+    width, means = 3 * lanes, np.empty((2, lanes), np.float32)
     table = np.empty((int(1 / _LEAST_CHANCE) + 2, width), np.float32)
     gradient, hessian = np.zeros((1, width), np.float32), np.zeros((width, width), np.float32)
     room = np.empty(np.max(starts[1:] - starts[:-1]) if len(rows) else 0)
     for row in rows:
         own, hits = signals[starts[row] : starts[row + 1]], is_hit[starts[row] : starts[row + 1]]
         _softmax(own, len(own), by, levels[row], weights, room)
-        plain = crossed = splat(0.0)
-        for place in range(len(own)):
-            part = multiply(splat(room[place]), load(own, place, 0))
-            plain, crossed = add(plain, part), multiply_add(part, load_one(own, place, by), crossed)
+        for lane in range(0, lanes, LANES):
+            plain = crossed = splat(0.0)
+            for place in range(len(own)):
+                part = multiply(splat(room[place]), load(own, place, lane))
+                plain = add(plain, part)
+                crossed = multiply_add(part, load_one(own, place, by), crossed)
+            store(means, 0, lane, plain)
+            store(means, 1, lane, crossed)
         share, level, count, carried = 1 / np.count_nonzero(hits), splat(levels[row]), 0, 0.0
         for place in range(len(own)):
             carried += room[place]
             if not hits[place] and carried < _LEAST_CHANCE:
                 continue
-            first = subtract(load(own, place, 0), plain)
-            second = subtract(multiply(load(own, place, 0), load_one(own, place, by)), crossed)
-            centred = first, second, multiply(first, level)
+            for lane in range(0, lanes, LANES):
+                signal = load(own, place, lane)
+                first = subtract(signal, load(means, 0, lane))
+                second = subtract(multiply(signal, load_one(own, place, by)), load(means, 1, lane))
+                for kind, centred in enumerate((first, second, multiply(first, level))):
+                    at = kind * lanes + lane
+                    if hits[place]:
+                        store(
+                            gradient,
+                            0,
+                            at,
+                            multiply_add(splat(share), centred, load(gradient, 0, at)),
+                        )
+                    store(table, count, at, multiply(splat(np.sqrt(carried)), centred))
             if hits[place]:
                 value += share * np.log(room[place] + 1e-300)
-                for lane in range(3):
-                    summed = load(gradient, 0, lane * LANES)
-                    store(
-                        gradient, 0, lane * LANES, multiply_add(splat(share), centred[lane], summed)
-                    )
             if carried >= _LEAST_CHANCE:
-                for lane in range(3):
-                    store(
-                        table, count, lane * LANES, multiply(splat(np.sqrt(carried)), centred[lane])
-                    )
                 count, carried = count + 1, 0.0
         add_products(table, table, count, True, hessian)
     return value, gradient[0], hessian
@@ -101,11 +108,13 @@ def _softmax(
     signals: Floats, own: int, by: int, level: float, weights: Floats, out: Floats
 ) -> None:
     """One row's chances, of which the first `own` add up to 1."""
-    usual = multiply_add(splat(level), load(weights, 2, 0), load(weights, 0, 0))
     peak, mass = -np.inf, 0.0
-    for entry in range(np.uint64(len(signals))):
-        slopes = multiply_add(load_one(signals, entry, by), load(weights, 1, 0), usual)
-        out[entry] = total(multiply(slopes, load(signals, entry, 0)))
+    for lane in range(0, weights.shape[1], LANES):
+        usual = multiply_add(splat(level), load(weights, 2, lane), load(weights, 0, lane))
+        for entry in range(np.uint64(len(signals))):
+            slopes = multiply_add(load_one(signals, entry, by), load(weights, 1, lane), usual)
+            part = total(multiply(slopes, load(signals, entry, lane)))
+            out[entry] = out[entry] + part if lane else part
     for entry in range(np.uint64(own)):
         peak = max(peak, out[entry])
     for entry in range(np.uint64(len(signals))):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -38,6 +38,9 @@ _HALVES = 5
 
 class Blendable(HasBaseOrder, Protocol):
     """Each user's candidates, which the blend's weights turn into chances."""
+
+    @property
+    def parts(self) -> Any: ...
 
     def describe(self, users: Ints) -> Candidates: ...
 
@@ -219,6 +222,7 @@ def _fitted(
     is_small, both = sample.all() and len(first) <= _MOST_DESCRIBED, learners[0] | learners[1]
     users = np.flatnonzero(sample if is_small else both).astype(np.int32)
     blocks = in_blocks(problem.source.describe, users)
-    fitted = [fit_weights(blocks, judge.feedback, each) for each in learners]
-    fitted.append(fit_weights(blocks, judge.feedback, both, (fitted[0] + fitted[1]) / 2))
+    usual = problem.source.parts.usual_weights
+    fitted = [fit_weights(blocks, judge.feedback, usual, each) for each in learners]
+    fitted.append(fit_weights(blocks, judge.feedback, usual, both, (fitted[0] + fitted[1]) / 2))
     return fitted, [typical_chances(blocks, each) for each in fitted], blocks if is_small else []

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
 from equirec.groups.combinations import renumbered
+from equirec.measures.exposure import position_discounts
 from equirec.models.ranking.candidates import Candidates
 from equirec.models.ranking.ranker import chances_at
 from equirec.pipeline.ordering import best_first, places_of
@@ -67,15 +68,15 @@ class Pricing:
     multiply the discount of the item's place in the base's order, and add that to the score.
     """
 
-    strengths: Floats
-    codes: Ints
-    prices: Floats
-    eases: Floats | None = None
-    anchors: Floats | None = None
-    steps: Floats | None = None
-    base_chances: Floats | None = None
-    floor_prices: Floats | None = None
-    visits: Floats | None = None
+    strengths: Annotated[Floats, "f8[groups+1]"]
+    codes: Annotated[Ints, "i4[users]"]
+    prices: Annotated[Floats, "f8[items+1]"]
+    eases: Annotated[Floats | None, "f8[users]"] = None
+    anchors: Annotated[Floats | None, "f8[groups+1]"] = None
+    steps: Annotated[Floats | None, "f8[groups+1]"] = None
+    base_chances: Annotated[Floats | None, "f8[places]"] = None
+    floor_prices: Annotated[Floats | None, "f8[items+1]"] = None
+    visits: Annotated[Floats | None, "f8[users]"] = None
 
     @property
     def tells_groups_apart(self) -> bool:
@@ -84,7 +85,8 @@ class Pricing:
     def rescore(self, scorer: HasBaseOrder, request: Request, lists: RankedLists) -> Floats:
         users, lengths = request.users, lists.lengths
         codes = self._codes[users] if request.groups is None else request.groups
-        scores, pulls = np.asarray(lists.scores, np.float32), self._pulls[users]
+        scores: Floats = np.asarray(lists.scores, np.float32)
+        pulls = self._pulls[users]
         if self.steps is not None and (self.steps[codes] < 1).any():
             steps, places = self.steps[codes].repeat(lengths), scorer.base_places(users, lists)
             scores = stepped(scores, steps, self.base_chances, places)
@@ -93,7 +95,9 @@ class Pricing:
                 self.anchors[codes].astype(np.float32),
                 scorer.base_places(users, lists),
             )
-            discounts = np.append(slot_worths(places.max(initial=0) + 1), 0).astype(np.float32)
+            discounts = np.append(position_discounts(places.max(initial=0) + 1), 0).astype(
+                np.float32
+            )
             scores = scores + anchors.repeat(lengths) * discounts[places]
         scores = scores + (self.strengths[codes] * pulls).repeat(lengths) * self.prices[lists.items]
         if self.floor_prices is not None:

@@ -27,6 +27,7 @@ from equirec.fairness.lists.pricing import eases_of
 from equirec.groups.combinations import Groupings
 from equirec.groups.forming import user_groups
 from equirec.groups.providers import ExposureTargets, expected_visits, form_targets
+from equirec.measures.exposure import position_discounts
 from equirec.measures.lists import hits
 from equirec.models.ranking.own import OwnRanker
 from equirec.models.ranking.parts import Parts, learn_parts

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
@@ -32,8 +33,8 @@ class Calibration:
 
     advisers: AuxiliaryModels
     blend: BestPrediction
-    steps: Floats
-    codes: Ints
+    steps: Annotated[Floats, "f8[groups]"]
+    codes: Annotated[Ints, "i4[users]"]
 
     def apply(self, users: Ints, items: Ints, base: Floats) -> Floats:
         predictions = self.advisers.predict(users, items, base)

@@ -1,6 +1,7 @@
 """Method `perturb` (Massolari & Santos 2024): k random nudges a user, of which one is assigned."""
 
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
 
@@ -28,8 +29,8 @@ BOOK_SCALE = Scale(1.0, 5.0)
 class Perturbation:
     """User u's predictions move by `reaches[u]` times a draw from the stream `streams[u]`."""
 
-    streams: Ints
-    reaches: Floats
+    streams: Annotated[Ints, "i8[users]"]
+    reaches: Annotated[Floats, "f8[users]"]
     """Signed. NaN for a user who had no rating to be judged by, and who is left alone."""
     scale: Scale
 

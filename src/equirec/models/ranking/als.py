@@ -1,6 +1,7 @@
 """Implicit ALS: how likely each user is to want each item at all, from who has had what."""
 
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from equirec.compute.ranking.shortlist import Barred
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
+from equirec.models.patterns import find_patterns
 from equirec.models.ranking.ranker import Ranker
-from equirec.models.ratings.factors import find_patterns
 from equirec.pipeline.ordering import rows_of
 from equirec.pipeline.request import Allowed
 from equirec.storable import storable
@@ -31,9 +32,9 @@ _ROUGH, _EXACT = 0.04, 1e-5
 class Affinities(Ranker):
     """Affinity is x_u · y_i. The last row of `users` is the average, for unknown users."""
 
-    users: Floats
-    items: Floats
-    precision: Floats
+    users: Annotated[Floats, "f4[users+1,width]"]
+    items: Annotated[Floats, "f4[items,width]"]
+    precision: Annotated[Floats, "f8[k,k]"]
     weight: float = WEIGHT
 
     def shortlists(self, users: Ints, size: int, barred: Barred, closed: Ints) -> Ints:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
 
@@ -15,7 +16,6 @@ from equirec.errors import InputError
 from equirec.measures.lists import hits, ndcg
 from equirec.models.ranking.candidates import (
     USERS_TO_LEARN_FROM,
-    USUAL_WEIGHTS,
     Candidates,
     best_lists,
     fit_weights,
@@ -57,7 +57,7 @@ class CandidateRanker(Ranker):
         return np.asarray(found.chances(self.weights).scores)[places]
 
     def _allowed(self, users: Ints, given: RankedLists, allowed: Allowed) -> tuple[Scored, Ints]:
-        """The usual candidates and the `given` ones, scored; and how many of each row may be listed."""
+        """The usual candidates and the `given` ones, scored; and how many each row allows."""
         found = self._describe(users, given)[0]
         lists = found.chances(self.weights)
         is_allowed = permitted(lists, *allowed)
@@ -74,7 +74,7 @@ class BlendRanker(CandidateRanker):
     """A score is p: the item's chance to be the user's next, among the parts' own candidates."""
 
     parts: Parts
-    weights: Floats
+    weights: Annotated[Floats, "f4[3,lanes]"]
 
     def fold_in(self, newcomers: Interactions) -> "BlendRanker":
         return replace(self, parts=self.parts.fold_in(newcomers))
@@ -105,14 +105,14 @@ def learn_blend(
     # The weights hold only for parts of the same kind: with times, or without.
     history = history.without_times() if shown.times is None else history
     if not len(shown) or not len(hidden):
-        return BlendRanker(learn(history), USUAL_WEIGHTS)
+        return BlendRanker(parts := learn(history), parts.usual_weights)
     at_random = None
     # With repeats, users' own counts keep the blend far ahead of ALS on any split.
     if recency is None and shown.times is not None and not repeats:
         shown, at_random = split_interactions(shown, _SHARE_AT_RANDOM, "random", seed, users)
     parts = learn(shown)
     blocks = [found for found, _ in in_blocks(parts.describe, users)]
-    weights = fit_weights(blocks, hidden.pairs)
+    weights = fit_weights(blocks, hidden.pairs, parts.usual_weights)
     if at_random:
         weights = _hedged(weights, parts, blocks, users, at_random.pairs)
     if len(history) - len(shown) < _NEGLIGIBLE * len(history):
@@ -147,7 +147,10 @@ def _hedged(
         counts = at_random.user_counts[users]
         return ndcg(hits(users, lists, at_random), counts)[counts > 0]
 
-    for_any, allowed = fit_weights(blocks, at_random), Allowed.of(users, parts.history)
+    for_any, allowed = (
+        fit_weights(blocks, at_random, parts.usual_weights),
+        Allowed.of(users, parts.history),
+    )
     of_als = quality(parts.affinities.top(users, _LENGTH, allowed).top(_LENGTH))
     for weights in np.linspace(for_next, for_any, _STEPS, endpoint=False, dtype=np.float32):
         leads = quality(best_lists(blocks, weights, _LENGTH)) - of_als

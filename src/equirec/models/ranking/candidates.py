@@ -9,15 +9,11 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.parallel import map_threads, serial_blas
 from equirec.compute.ranking.shortlist import Barred
-from equirec.compute.ranking.signals import LOG_USERS, SIGNALS
+from equirec.compute.ranking.signals import LOG_USERS
 from equirec.compute.ranking.softmax import chances, likelihood
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
 from equirec.pipeline.ordering import best_first, permitted
-
-USUAL_WEIGHTS = np.zeros((3, len(SIGNALS)), np.float32)
-"""Where a fit starts, and what it keeps to when there is little to learn from."""
-USUAL_WEIGHTS[0] = 0.5, 0, 0.5, 0.5, 1.5, 1.5, 1.5, 3, 1, 0, 0.5, 0, 0, 0, 0.5, 0.5
 
 USERS_TO_LEARN_FROM = 6_000
 RIDGE = 2.0
@@ -29,7 +25,7 @@ class Candidates:
     """Row r of `lists` holds the candidates of `users[r]`, in no order and without scores.
 
     Those before `ends[r]` are the parts' own. `signals` has a row for each entry and a column for
-    each of SIGNALS. `activity` is each user's log count of items, centred.
+    each signal. `activity` is each user's log count of items, centred.
     """
 
     users: Ints
@@ -62,12 +58,14 @@ def best_lists(blocks: Sequence[Candidates], weights: Floats, n: int) -> Ints:
 def fit_weights(
     blocks: Sequence[Candidates],
     later: Ratings,
+    usual: Floats,
     chosen: Mask | None = None,
-    start: Floats = USUAL_WEIGHTS,
+    start: Floats | None = None,
 ) -> Floats:
     """The weights under which `later` is likeliest, by Newton's method. Each user counts once.
 
-    `later` holds pairs that the parts never saw. Only the `chosen` users are looked at.
+    `later` holds pairs that the parts never saw. Only the `chosen` users are looked at. A penalty
+    draws the weights towards the `usual` ones.
     """
 
     def examples_of(block: Candidates) -> _Examples:
@@ -76,8 +74,8 @@ def fit_weights(
         useful &= chosen is None or chosen[block.users]
         return _Examples(block, hits, np.flatnonzero(useful))
 
-    examples, weights = map_threads(examples_of, blocks), start.copy()
-    loss, gradient, hessian = _assess(examples, weights)
+    examples, weights = map_threads(examples_of, blocks), (usual if start is None else start).copy()
+    loss, gradient, hessian = _assess(examples, weights, usual)
     for _ in range(_MOST_STEPS):
         with serial_blas():
             step = np.linalg.solve(hessian, gradient)
@@ -86,7 +84,7 @@ def fit_weights(
         # A full step can overshoot while the weights are far from their best.
         for size in 0.5 ** np.arange(12):
             trial = (weights + size * step.reshape(weights.shape)).astype(np.float32)
-            if (assessed := _assess(examples, trial))[0] < loss:
+            if (assessed := _assess(examples, trial, usual))[0] < loss:
                 break
         else:
             break
@@ -106,9 +104,11 @@ class _Examples(NamedTuple):
         return likelihood(*design, weights, self.hits, self.rows)
 
 
-def _assess(examples: Sequence[_Examples], weights: Floats) -> tuple[Any, Floats, Floats]:
+def _assess(
+    examples: Sequence[_Examples], weights: Floats, usual: Floats
+) -> tuple[Any, Floats, Floats]:
     """The penalised loss, minus its gradient, and its Hessian."""
-    away = (weights - USUAL_WEIGHTS).ravel().astype(np.float64)
+    away = (weights - usual).ravel().astype(np.float64)
     loss, gradient, upper = RIDGE * np.sum(away**2) / 2, -RIDGE * away, RIDGE * np.eye(len(away))
     for part in map_threads(lambda each: each.likelihood(weights), examples):
         loss, gradient, upper = loss - part[0], gradient + part[1], upper + part[2]

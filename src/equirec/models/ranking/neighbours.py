@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -33,9 +33,9 @@ class Damping(NamedTuple):
 class Similarities:
     """Item i's neighbours are `items[starts[i]:starts[i + 1]]`. Every value is above 0."""
 
-    starts: Ints
-    items: Ints
-    values: Floats
+    starts: Annotated[Ints, "i8[items+1]"]
+    items: Annotated[Ints, "i4[n]"]
+    values: Annotated[Floats, "f4[n]"]
 
     @property
     def rows(self) -> Rows:

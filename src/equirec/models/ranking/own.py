@@ -1,7 +1,7 @@
 """A user's own class as a ranker: anything with `fit(interactions)` and `recommend(users, n)`."""
 
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -11,8 +11,8 @@ from equirec.data.ids import as_ids, positions
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.errors import InputError
+from equirec.models.own import ONE_AT_A_TIME, checked_reference, trained_copy
 from equirec.models.ranking.ranker import Ranker
-from equirec.models.ratings.own import ONE_AT_A_TIME, reference_to, trained_copy
 from equirec.pipeline.ordering import filtered, no_lists, permitted, rows_of
 from equirec.pipeline.request import Allowed
 from equirec.storable import storable
@@ -34,7 +34,7 @@ class OwnListRecommender(Protocol):
 
 def ranker_reference(own: Any) -> str:
     """`module:Class` of an object, which is refused unless it is an OwnListRecommender."""
-    return reference_to(own, _METHODS, _ADVICE)
+    return checked_reference(own, _METHODS, _ADVICE)
 
 
 @storable("OwnRanker")
@@ -46,8 +46,8 @@ class OwnRanker(Ranker):
 
     can_fold_in = False
 
-    user_ids: pl.Series
-    item_ids: pl.Series
+    user_ids: Annotated[pl.Series, "[users]"]
+    item_ids: Annotated[pl.Series, "[items]"]
     history: Interactions
 
     def trained_by(self, prototype: Any) -> "OwnRanker":

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Annotated, Any
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from equirec.compute.algebra.subspace import damping, leading_vectors
 from equirec.compute.parallel import map_blocks
 from equirec.compute.ranking.proposals import propose
 from equirec.compute.ranking.shortlist import Barred
-from equirec.compute.ranking.signals import Entries, Sources, Tastes, complete
+from equirec.compute.ranking.signals import SIGNALS, Entries, Sources, Tastes, complete
 from equirec.compute.ranking.sparse import column_sums, largest_products, take_rows
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
@@ -23,6 +24,7 @@ from equirec.models.ranking.neighbours import Damping, Similarities, learn_simil
 from equirec.models.ranking.popular import Popularity, learn_popularity
 from equirec.models.ranking.ranker import CANDIDATES
 from equirec.models.ranking.recency import Clock, emphasis
+from equirec.models.ranking.signals import SignalPart
 from equirec.pipeline.ordering import best_first, rows_of, stacked
 from equirec.pipeline.request import Allowed
 from equirec.storable import storable
@@ -36,6 +38,7 @@ CLOSE = Damping(0.8, 0.5, 1.0)
 _HABITS_LAST = 3
 _USUAL_LOG_COUNT = 3.5
 _NEIGHBOURS_ASKED = 20
+_USUAL_WEIGHTS = 0.5, 0, 0.5, 0.5, 1.5, 1.5, 1.5, 3, 1, 0, 0.5, 0, 0, 0, 0.5, 0.5
 
 
 @storable("Parts")
@@ -50,13 +53,31 @@ class Parts:
     broad: Similarities
     close: Similarities
     affinities: Affinities
-    spectrum: Floats
+    spectrum: Annotated[Floats, "f4[items,vectors]"]
     popularity: Popularity
-    user_counts: Floats
-    traits: Floats
+    user_counts: Annotated[Floats, "f4[items]"]
+    traits: Annotated[Floats, "f4[items,3]"]
     clock: Clock | None
     repeats: bool
     size: int
+    more: tuple[SignalPart, ...] = ()
+
+    @cached_property
+    def signal_names(self) -> tuple[str, ...]:
+        return (*SIGNALS, *(name for part in self.more for name in part.names))
+
+    @property
+    def lanes(self) -> int:
+        """The signals are padded to whole vectors."""
+        return -(-len(self.signal_names) // len(SIGNALS)) * len(SIGNALS)
+
+    @cached_property
+    def usual_weights(self) -> Floats:
+        """Where a fit starts, and what it keeps to when there is little to learn from."""
+        weights = np.zeros((3, self.lanes), np.float32)
+        further = (part.usual_weight for part in self.more for _ in part.names)
+        weights[0, : len(self.signal_names)] = *_USUAL_WEIGHTS, *further
+        return weights
 
     def describe(self, users: Ints, *given: RankedLists) -> tuple[Candidates, Ints]:
         """Each user's own candidates and then the other given ones; and where each given one is.
@@ -66,10 +87,11 @@ class Parts:
         """
         allowed = Allowed.of(users, self.history, self.repeats)
         entries, signals, ends, places = self._propose(users, self.size, allowed, given)
+        lists, first = RankedLists(*entries), len(SIGNALS)
+        for part in self.more:
+            part.write(users, lists, signals[:, first : (first := first + len(part.names))])
         complete(users, self._tastes, self._sources, entries, ends, signals)
-        return Candidates(
-            users, RankedLists(*entries), ends, signals, self._activity[users]
-        ), places
+        return Candidates(users, lists, ends, signals, self._activity[users]), places
 
     def likeliest(self, users: Ints, size: int, allowed: Allowed) -> RankedLists:
         """The `size` allowed items that a quick key puts first, in no order."""
@@ -99,14 +121,18 @@ class Parts:
 
     def fold_in(self, newcomers: Interactions) -> "Parts":
         """Parts whose users are those of `newcomers`, made without training again."""
-        return self._with_users(newcomers, self.affinities.fold_in(newcomers))
+        more = tuple(part.fold_in(newcomers) for part in self.more)
+        return self._with_users(newcomers, self.affinities.fold_in(newcomers), more)
 
     def keep_users(self, kept: Mask) -> "Parts":
-        return self._with_users(self.history.keep_users(kept), self.affinities.keep_users(kept))
+        more = tuple(part.keep_users(kept) for part in self.more)
+        return self._with_users(
+            self.history.keep_users(kept), self.affinities.keep_users(kept), more
+        )
 
-    def _with_users(self, history: Interactions, affinities: Affinities) -> "Parts":
-        parts = replace(self, history=history, affinities=affinities)
-        parts.__dict__["_sources"] = self._sources
+    def _with_users(self, history: Interactions, affinities: Affinities, more: Any) -> "Parts":
+        parts = replace(self, history=history, affinities=affinities, more=more)
+        vars(parts).update(_sources=self._sources, signal_names=self.signal_names)
         return parts
 
     def _propose(
@@ -114,8 +140,13 @@ class Parts:
     ) -> tuple[Entries, Floats, Ints, Ints]:
         size = min(size, self.history.n_items)
         popular = self.popularity.candidates(users, size, allowed)
-        leaders, *offered = (Entries(lists.starts, lists.items) for lists in (popular, *given))
-        return propose(users, self._tastes, self._sources, size, *allowed, leaders, offered)
+        proposed = [part.propose(users, allowed) for part in self.more]
+        leaders, *offered = (
+            Entries(each.starts, each.items) for each in (popular, *proposed, *given)
+        )
+        limits = size, *allowed, leaders, offered, len(proposed), self.lanes
+        entries, signals, ends, places = propose(users, self._tastes, self._sources, *limits)
+        return entries, signals, ends, places[sum(map(len, proposed)) :]
 
     @cached_property
     def _sources(self) -> Sources:

@@ -1,6 +1,7 @@
 """The same order for everyone: the items that the most users have had."""
 
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
@@ -21,7 +22,7 @@ _LEAST_WEIGHT = 1e-6
 class Popularity(Ranker):
     """Each item's number of users, in which a user may count for less the longer ago it was."""
 
-    scores: Floats
+    scores: Annotated[Floats, "f8[items]"]
 
     def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
         starts, items = first_allowed(self.order, min(n, len(self.order)), *allowed)

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Annotated
 
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
-from equirec.compute.ranking.signals import OUTSIDE
+from equirec.compute.ranking.signals import OUTSIDE, SIGNALS
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.measures.exposure import position_discounts
 from equirec.measures.losses import mean_by
 from equirec.models.ranking.blend import CandidateRanker
-from equirec.models.ranking.candidates import USUAL_WEIGHTS, Candidates
+from equirec.models.ranking.candidates import Candidates
 from equirec.models.ranking.parts import Parts
 from equirec.models.ranking.ranker import Ranker
 from equirec.pipeline.ordering import (
@@ -35,9 +36,9 @@ from equirec.storable import storable
 class StoredLists(Ranker):
     """A row of items for every user, as in RankedLists. A newcomer has none."""
 
-    starts: Ints
-    items: Ints
-    scores: Floats | None = None
+    starts: Annotated[Ints, "i8[users+1]"]
+    items: Annotated[Ints, "i4[entries]"]
+    scores: Annotated[Floats | None, "f8[entries]"] = None
 
     @classmethod
     def of(cls, lists: RankedLists) -> "StoredLists":
@@ -128,7 +129,7 @@ def _signals(starts: Ints, scores: Floats) -> Floats:
     return signals
 
 
-RANK_ALONE = np.zeros_like(USUAL_WEIGHTS)
+RANK_ALONE = np.zeros((3, len(SIGNALS)), np.float32)
 """The blend's weights that keep the outside order."""
 RANK_ALONE[0, OUTSIDE] = 2
 
@@ -144,9 +145,9 @@ class OutsideLists(Ranker):
     needs_history = False
 
     offers: StoredLists
-    usual: Floats | None
+    usual: Annotated[Floats | None, "f8[ranks]"]
     parts: Parts | None = None
-    weights: Floats | None = None
+    weights: Annotated[Floats | None, "f4[3,lanes]"] = None
 
     @classmethod
     def of(cls, lists: RankedLists, parts: Parts | None) -> "OutsideLists":
@@ -230,7 +231,9 @@ class OutsideLists(Ranker):
         given = filtered(lists, known)
         found, places = self.parts.describe(users, given)
         signals = found.signals.take(places, axis=0)
-        signals[:, OUTSIDE:] = outside_signals(lists.scored(self.values(lists)))[known]
+        signals[:, OUTSIDE : len(SIGNALS)] = outside_signals(lists.scored(self.values(lists)))[
+            known
+        ]
         return Candidates(users, given, given.starts[1:], signals, found.activity)
 
 
@@ -272,7 +275,7 @@ class ExpandedBase(CandidateRanker):
     depth: int
     parts: Parts
     offers: StoredLists
-    weights: Floats
+    weights: Annotated[Floats, "f4[3,lanes]"]
 
     def unblended(self) -> Ranker:
         return self.base
@@ -313,5 +316,5 @@ class ExpandedBase(CandidateRanker):
     def _describe(self, users: Ints, given: RankedLists) -> tuple[Candidates, Ints]:
         ranked = self._ranked(users)
         found, places = self.parts.describe(users, ranked, self.offers.rows(users), given)
-        found.signals[places[: len(ranked)], OUTSIDE:] = outside_signals(ranked)
+        found.signals[places[: len(ranked)], OUTSIDE : len(SIGNALS)] = outside_signals(ranked)
         return found, places[len(places) - len(given) :]

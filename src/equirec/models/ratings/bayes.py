@@ -16,8 +16,9 @@ from equirec.compute.algebra.regression import (
 from equirec.compute.compiled import kernel
 from equirec.compute.parallel import serial_blas
 from equirec.data.dataset import Tags
+from equirec.models.patterns import find_patterns
 from equirec.models.ratings.als import ALS
-from equirec.models.ratings.factors import FactorModel, Problem, find_patterns, log_counts
+from equirec.models.ratings.factors import FactorModel, Problem, SideEffects, log_counts
 from equirec.models.ratings.predictor import Training
 from equirec.models.ratings.recommender import Recommender
 from equirec.options import require_whole, use_plain_numbers
@@ -97,7 +98,9 @@ class Bayes(Recommender):
             precision = items.step(users, precision, record=sweep >= self.burn_in)
 
         slopes, constant = users.average_regression()
-        side = patterns.side_effects(slopes[:-1], slopes[-1], constant, problem.active_items)
+        per_item = np.zeros((len(problem.active_items), slopes.shape[1]), np.float32)
+        per_item[problem.active_items] = patterns.basis @ slopes[:-1].astype(np.float32)
+        side = SideEffects(per_item, slopes[-1], constant)
         prior = Prior(users.average_precision() / precision)
         return FactorModel.assemble(
             problem, users.average(), items.average(), training.scale, prior, side

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
@@ -14,58 +15,28 @@ from equirec.compute.algebra.products import (
     widen,
 )
 from equirec.compute.algebra.regression import Prior, design_of, regress_rows
-from equirec.compute.algebra.subspace import damping, leading_vectors
+from equirec.compute.algebra.subspace import damping
 from equirec.compute.parallel import map_threads
 from equirec.data.dataset import Scale
 from equirec.data.ratings import Ratings
+from equirec.models.patterns import USER_DAMPING
 from equirec.models.ratings.predictor import Predictor
 from equirec.storable import replace_keeping, storable
 
 # Rows and columns are damped by these powers of their counts, so that the busiest do not rule.
-_USER_DAMPING = 0.3
-_ITEM_DAMPING = 0.25
 
 
 @storable("SideEffects")
 class SideEffects:
     """A user's prior mean: Σ of `per_item` over their items, damped, + log count · `activity`."""
 
-    per_item: Floats
-    activity: Floats
-    constant: Floats
+    per_item: Annotated[Floats, "f4[items,k+1]"]
+    activity: Annotated[Floats, "f8[k+1]"]
+    constant: Annotated[Floats, "f8[k+1]"]
 
     def prior_means(self, by_user: Rows) -> Floats:
-        sums = row_sums(by_user, self.per_item, after=damping(by_user, _USER_DAMPING))
+        sums = row_sums(by_user, self.per_item, after=damping(by_user, USER_DAMPING))
         return sums + log_counts(by_user) * self.activity + self.constant
-
-
-@dataclass(frozen=True)
-class Patterns:
-    """Leading singular vectors of the damped who-rated-what matrix, strongest first.
-
-    `users` is the damped sum of `basis` over each user's items; `items` is scaled by strength.
-    """
-
-    users: Floats
-    items: Floats
-    basis: Floats
-
-    def side_effects(
-        self, slopes: Floats, activity: Floats, constant: Floats, active_items: Mask
-    ) -> SideEffects:
-        per_item = np.zeros((len(active_items), slopes.shape[1]), np.float32)
-        per_item[active_items] = self.basis @ slopes.astype(np.float32)
-        return SideEffects(per_item, activity, constant)
-
-
-def find_patterns(
-    by_user: Rows, by_item: Rows, count: int, random: np.random.Generator
-) -> Patterns:
-    """A matrix of lower rank gives fewer than `count`."""
-    per_user, per_item = damping(by_user, _USER_DAMPING), damping(by_item, _ITEM_DAMPING)
-    vectors = leading_vectors(by_user, by_item, per_user, per_item, count, random)
-    users = row_sums(by_user, vectors, per_item, per_user)
-    return Patterns(users, vectors * np.linalg.norm(users, axis=0), vectors * per_item)
 
 
 def log_counts(rows: Rows) -> Floats:
@@ -116,12 +87,12 @@ class FactorModel(Predictor):
     A user or item without ratings has NaN throughout. The prior is the one for a new user.
     """
 
-    users: Floats
-    items: Floats
+    users: Annotated[Floats, "f4[users,width]"]
+    items: Annotated[Floats, "f4[items,width]"]
     mean: float
     deviation: float
     scale: Scale
-    factors: int
+    factors: Annotated[int, "[k]"]
     prior: Prior
     side: SideEffects | None
 

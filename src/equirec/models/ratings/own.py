@@ -1,15 +1,7 @@
 """A user's own class as the base recommender: anything with `fit(ratings)` and `predict(pairs)`."""
 
-import copy
-import inspect
-import sys
-import threading
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from importlib import import_module
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
 import numpy as np
 import polars as pl
@@ -20,13 +12,12 @@ from equirec.data.ids import as_ids
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.evaluation.ratings.plausibility import require_predicted_ratings
+from equirec.models.own import ONE_AT_A_TIME, checked_reference, trained_copy
 from equirec.models.ratings.predictor import Predictor, Training
 from equirec.models.ratings.recommender import Recommender
 from equirec.storable import storable
 
-# Nothing says that the class is safe to call from several threads.
 _PAIRS_TO_CHECK = 2_000
-ONE_AT_A_TIME = threading.RLock()
 _METHODS = {"fit": ("ratings",), "predict": ("pairs",)}
 _ADVICE = """Wrap the model in a class with these two methods:
 
@@ -42,29 +33,6 @@ class OwnRecommender(Protocol):
     def predict(self, pairs: pl.DataFrame, /) -> object: ...
 
 
-def import_own(reference: str) -> Any:
-    """An instance of `module:Class`, where the module may lie in the current folder."""
-    module, _, name = reference.partition(":")
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        found = getattr(import_module(module), name)
-        inspect.signature(found).bind()
-    except (ImportError, AttributeError, TypeError, ValueError) as error:
-        raise InputError(
-            f"The recommender {reference!r} cannot be imported: {error}. For a class Model in "
-            "mine.py, write mine:Model. It must need no arguments."
-        ) from error
-    return found()
-
-
-def instance_of(recommender: Any) -> Any:
-    """An object for a class or a `module:Class`. Anything else stays as it is."""
-    if isinstance(recommender, str) and ":" in recommender:
-        return import_own(recommender)
-    return recommender() if isinstance(recommender, type) else recommender
-
-
 def is_native(recommender: Any) -> bool:
     """Whether it is a Recommender that defines its behaviour by `learn` alone."""
     kind = type(recommender)
@@ -72,28 +40,9 @@ def is_native(recommender: Any) -> bool:
     return isinstance(recommender, Recommender) and inherits
 
 
-def reference_to(
-    own: Any, methods: Mapping[str, tuple[str, ...]] = _METHODS, advice: str = _ADVICE
-) -> str:
-    """`module:Class` of an object, which is refused unless its methods take these arguments."""
-    reference = f"{type(own).__module__}:{type(own).__qualname__}"
-    for name, arguments in methods.items():
-        if not callable(method := getattr(own, name, None)):
-            raise InputError(f"{reference} has no method {name}. {advice}")
-        try:
-            with suppress(ValueError):  # A compiled method may have no signature.
-                (signature := inspect.signature(method)).bind(*arguments)
-        except TypeError:
-            found = f"{reference}.{name}({', '.join(signature.parameters)})"
-            given = "one frame" if len(arguments) == 1 else " and ".join(arguments)
-            raise InputError(f"{found} cannot be called with {given}. {advice}") from None
-    return reference
-
-
-def trained_copy(prototype: Any, table: pl.DataFrame) -> Any:
-    own = copy.deepcopy(prototype)
-    own.fit(table)
-    return own
+def reference_to(own: Any) -> str:
+    """`module:Class` of an object, which is refused unless it is an OwnRecommender."""
+    return checked_reference(own, _METHODS, _ADVICE)
 
 
 @dataclass
@@ -115,8 +64,8 @@ class Own(Recommender):
 class OwnPredictor(Predictor):
     """Calls the user's object. Files hold its ratings, since the object would need pickle."""
 
-    user_ids: pl.Series
-    item_ids: pl.Series
+    user_ids: Annotated[pl.Series, "[users]"]
+    item_ids: Annotated[pl.Series, "[items]"]
     ratings: Ratings
     scale: Scale
 

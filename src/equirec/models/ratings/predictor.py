@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import Annotated, Protocol
 
 import numpy as np
 
@@ -79,8 +79,8 @@ class Biases(Predictor):
     """The bias of a user or item without ratings is NaN."""
 
     mean: float
-    users: Floats
-    items: Floats
+    users: Annotated[Floats, "f8[users]"]
+    items: Annotated[Floats, "f8[items]"]
     ridge: float
     scale: Scale
 

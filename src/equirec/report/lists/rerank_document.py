@@ -12,7 +12,7 @@ from equirec.evaluation.lists.judge import ListJudge
 from equirec.evaluation.lists.providers import each_column, provider_figures
 from equirec.evaluation.verdict import give_verdict, overall_verdict
 from equirec.fairness.lists.cross_fitting import Outcome
-from equirec.fairness.lists.options import RerankOptions, Rule
+from equirec.fairness.lists.options import Repeats, RerankOptions, Rule
 from equirec.fairness.lists.policy import Policy
 from equirec.fairness.lists.training import Evidence
 from equirec.groups.combinations import Groupings
