@@ -2,7 +2,6 @@
 
 import pytest
 
-import equirec
 from equirec.models.ranking.recommenders import RANKERS
 from equirec.models.ratings import RECOMMENDERS, create
 from tests.examples import dataset
@@ -11,7 +10,7 @@ from tests.examples import dataset
 @pytest.mark.parametrize("name", [*RECOMMENDERS, *RANKERS])
 def test_a_recommender_alone_is_saved_erases_users_and_serves_one(name, tmp_path):
     model = (RANKERS[name]() if name in RANKERS else create(name)).fit(dataset())
-    model.without_users("u001").save(tmp_path)
+    (model := model.without_users("u001")).save(tmp_path)
     loaded = type(model).load(tmp_path)
     assert (loaded, loaded.knows("u001"), loaded.knows("u002")) == (model, False, True)
     assert loaded.recommend("u002").equals(model.recommend("u002"))

@@ -1,5 +1,7 @@
 """The blend's steps, against plain NumPy and SciPy."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.optimize import minimize
@@ -10,18 +12,16 @@ from equirec.compute.ranking.signals import ALS, LOG_USERS, OWN, POPULARITY
 from equirec.data.ranked import RankedLists
 from equirec.data.splits import split_interactions
 from equirec.models.ranking import blend as mixing
+from equirec.models.ranking.blend import BlendRanker
 from equirec.models.ranking.candidates import RIDGE, fit_weights
 from equirec.models.ranking.parts import learn_parts
 from equirec.models.ranking.recency import emphasis
 from equirec.models.ranking.recommenders import RANKERS, Blend, ImplicitALS
-from equirec.models.ranking.sources import outside_signals, scaled_scores
-from equirec.pipeline.ordering import rows_of
-from dataclasses import replace
-from equirec.models.ranking.blend import BlendRanker
 from equirec.models.ranking.signals import SignalPart
-from equirec.pipeline.ordering import entries_in
-from equirec.pipeline.stages import Pipeline
+from equirec.models.ranking.sources import outside_signals, scaled_scores
+from equirec.pipeline.ordering import entries_in, rows_of
 from equirec.pipeline.request import Allowed, Query, Request
+from equirec.pipeline.stages import Pipeline
 from tests.rankers.support import dense, everyone, random_history, rows
 from tests.rankers.test_models import unpacked
 
@@ -101,7 +101,9 @@ def test_newton_finds_what_scipy_does(parts, found):
 
     best = minimize(loss, usual.astype(float), jac=True).fun
     assert loss(usual)[0] > best + 5
-    assert loss(fit_weights([found], LATER.pairs, parts.usual_weights).ravel())[0] == pytest.approx(best, abs=0.1)
+    assert loss(fit_weights([found], LATER.pairs, parts.usual_weights).ravel())[0] == pytest.approx(
+        best, abs=0.1
+    )
 
 
 def test_a_list_keeps_the_signals_of_its_items_by_name(parts, found):
@@ -112,14 +114,20 @@ def test_a_list_keeps_the_signals_of_its_items_by_name(parts, found):
     if parts.more:
         hinted = details["signals"][:, parts.signal_names.index("hint 19")] > 0
         assert np.array_equal(hinted, LATER.pairs.holds(rows_of(lists), lists.items))
-        assert hinted.sum() > 0.9 * found.hits(LATER.pairs).reshape(-1, SIZE).sum(1).clip(max=3).sum()
+        assert (
+            hinted.sum() > 0.9 * found.hits(LATER.pairs).reshape(-1, SIZE).sum(1).clip(max=3).sum()
+        )
 
 
 def test_weights_ignore_the_feedback_of_other_users(parts, found):
     chosen = USERS % 2 == 0
     alone = fit_weights([found], LATER.take(chosen[LATER.users]).pairs, parts.usual_weights)
-    np.testing.assert_array_equal(fit_weights([found], LATER.pairs, parts.usual_weights, chosen), alone)
-    np.testing.assert_array_equal(fit_weights([found], LATER.pairs, parts.usual_weights, USERS < 0), parts.usual_weights)
+    np.testing.assert_array_equal(
+        fit_weights([found], LATER.pairs, parts.usual_weights, chosen), alone
+    )
+    np.testing.assert_array_equal(
+        fit_weights([found], LATER.pairs, parts.usual_weights, USERS < 0), parts.usual_weights
+    )
 
 
 def test_given_pairs_join_without_changing_the_others(parts, found):

@@ -16,8 +16,9 @@ from equirec.compute.algebra.products import (
 )
 from equirec.compute.algebra.regression import Prior, design_of, regress_rows, squared_errors
 from equirec.data.dataset import Scale
+from equirec.models.patterns import find_patterns
 from equirec.models.ranking.als import learn_affinities
-from equirec.models.ratings.factors import Problem, find_patterns
+from equirec.models.ratings.factors import Problem
 from equirec.models.ratings.predictor import learn_biases
 from tests.examples import random_ratings
 

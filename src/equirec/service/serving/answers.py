@@ -191,9 +191,9 @@ def predict_pairs(connection: sa.Connection, live: Live, pairs: pl.DataFrame) ->
             of_newcomers.setdefault(user, []).append(row)
     for user, rows in of_newcomers.items():
         view = view_of(live, user, news[user])
-        theirs = np.full(len(rows), view.position, np.int32), items[rows]
-        base[rows], fair[rows], is_fallback[rows] = view.scorer.predict(*theirs)
-        unseen[rows] = ~np.isin(items[rows], view.rated)
+        theirs = view.users.repeat(len(rows)), items[rows]
+        base[rows], fair[rows], is_fallback[rows] = view.trained.scorer().predict(*theirs)
+        unseen[rows] = ~np.isin(items[rows], view.barred.trimmed().items)
     source = source_column(is_fallback)
     return pairs.with_columns(base=base, prediction=fair, source=source, unseen=unseen)
 
