@@ -12,8 +12,8 @@ import equirec
 from equirec.api.saving import Saveable
 from equirec.service.data.uploads import upload
 from equirec.service.store import projects, runs
-from equirec.service.store.results.models import split_model, write_model
-from equirec.service.store.results.reports import split_report, write_report
+from equirec.service.store.models import split_model, write_model
+from equirec.service.store.reports import split_report, write_report
 from tests.service.support import new_database, open_service
 
 USERS, ITEMS, ROWS = 20_000, 100_000, 1_000_000

@@ -4,11 +4,11 @@ import os
 
 from equirec.cli import main
 from equirec.service import app
-from equirec.service.store.standing import PooledStandings
+from equirec.service.store.lookups import PooledLookups
 
 app.ListsFirst = app.SmallWritesFirst = lambda app: app
 if os.environ["PLAIN"] == "all":
-    app.standings = PooledStandings
+    app.open_lookups = PooledLookups
 
 if __name__ == "__main__":
     main()

@@ -23,10 +23,10 @@ from equirec.api.fair import FairRecommender
 from equirec.data.sample import sample_tables
 from equirec.data.writing import csv_bytes
 from equirec.service.core import Service
-from equirec.service.jobs.training import execute_run
 from equirec.service.settings import Settings
-from equirec.service.store.results.models import read_model
+from equirec.service.store.models import read_model
 from equirec.service.store.tables import metadata
+from equirec.service.training import execute_run
 
 ADMIN_KEY = "an-admin-key-for-tests-only"
 MUSIC = "/v1/projects/music"

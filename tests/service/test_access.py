@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import pytest
 from fastapi import FastAPI, Request
 
+from equirec.service.access import Throttle
 from equirec.service.app import add_extension, create_app
-from equirec.service.data import batches
+from equirec.service.data import uploads
 from equirec.service.errors import TooManyAttempts
 from equirec.service.settings import MAX_BODY, MAX_FAILED_LOGINS
-from equirec.service.throttle import Throttle
 from tests.service.support import (
     ADMIN_KEY,
     MUSIC,
@@ -129,7 +129,7 @@ def test_failed_logins_are_limited(music, path):
 def test_the_limit_is_for_one_address_and_one_window(monkeypatch):
     throttle = Throttle(limit=1, seconds=60)
     clock = SimpleNamespace(monotonic=lambda: 0)
-    monkeypatch.setattr("equirec.service.throttle.time", clock)
+    monkeypatch.setattr("equirec.service.access.time", clock)
     throttle.record("here", "wrong", right=False)
     throttle.record("there", "right", right=True)
     with pytest.raises(TooManyAttempts):
@@ -189,7 +189,7 @@ def test_logs_and_metrics_hold_no_keys_ids_or_attributes(database_url, caplog, m
         ok(client.post("/v1/projects", json={"id": "music"}), 201)
         ok(client.post(f"{MUSIC}/users", json=[row]))
         client.get(f"{MUSIC}/users/private-id/recommendations?tag=private-tag")
-        monkeypatch.setattr(batches, "put_each", fail)
+        monkeypatch.setattr(uploads, "put_rows", fail)
         failure = client.post(f"{MUSIC}/users", json=[row], headers={"X-Request-ID": "trace-1"})
         metrics = client.get("/metrics", headers=NO_KEY).text
     assert (failure.status_code, failure.headers["X-Request-ID"]) == (500, "trace-1")

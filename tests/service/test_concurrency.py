@@ -8,13 +8,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from equirec.service import access
-from equirec.service.api import lanes, small_writes
+from equirec.service import access, live_models
+from equirec.service.api import fast_path, scheduling
 from equirec.service.app import create_app
 from equirec.service.data import erasure, exports, uploads
-from equirec.service.data.batches import write_together
+from equirec.service.data.uploads import write_together
 from equirec.service.fairness import of_ratings
-from equirec.service.live import held
 from equirec.service.store.projects import get_project
 from tests.service.support import (
     MUSIC,
@@ -94,7 +93,7 @@ def test_no_projects_work_holds_up_the_reads_of_another(music, monkeypatch):
         (erasure, "delete_users", partial(music.post, f"{MUSIC}/erasures", json=["nobody"])),
         (exports, "all_rows", partial(music.get, f"{MUSIC}/users?format=csv")),
         (of_ratings, "judged_feedback", partial(music.get, f"{MUSIC}/fairness")),
-        (held, "read_model", partial(music.get, f"{MUSIC}/users/u1/recommendations")),
+        (live_models, "read_model", partial(music.get, f"{MUSIC}/users/u1/recommendations")),
     ]
     more = [
         partial(music.post, f"{MUSIC}/predictions", json=pairs),
@@ -143,7 +142,7 @@ def test_small_writes_share_a_commit_and_each_gets_its_own_outcome(music, monkey
     assert str(refused).startswith("Row 2, field 'rating'")
     ok(music.get(f"{MUSIC}/users/spoilt"), 404)
 
-    monkeypatch.setattr(small_writes, "write_together", recording)
+    monkeypatch.setattr(fast_path, "write_together", recording)
     with ThreadPoolExecutor(WRITERS) as pool:
         sent = pool.map(lambda n: music.post(f"{MUSIC}/ratings", json=[row(f"w{n}")]), range(64))
         assert [ok(reply)["new"] for reply in sent] == [1] * 64
@@ -202,28 +201,28 @@ def test_a_writer_gives_way_only_to_a_loop_that_is_busy_with_lists(
         paused.append(seconds)
 
     async def write():
-        shared = lanes.Lanes()
-        async with shared.giving_way():
+        shared = scheduling.Scheduler()
+        async with shared.yielding_to_lists():
             await shared.on_loop("music", partial(advance, job_seconds))
             advance(0.01)
 
     clock, paused = [0.0], []
-    monkeypatch.setattr(lanes, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
-    monkeypatch.setattr(lanes.asyncio, "sleep", pause)
+    monkeypatch.setattr(scheduling, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(scheduling.asyncio, "sleep", pause)
     asyncio.run(write())
     assert paused == pauses
 
 
 def test_projects_take_turns_on_the_loop_and_a_job_fails_alone(monkeypatch):
     async def ask():
-        shared, jobs = lanes.Lanes(), [("big", n) for n in range(3)] + [("small", 0)]
+        shared, jobs = scheduling.Scheduler(), [("big", n) for n in range(3)] + [("small", 0)]
         asked = [shared.on_loop("big", lambda: 1 / 0)]
         asked += [shared.on_loop(job[0], partial(done.append, job)) for job in jobs]
         asked.pop(2).cancel()
         return await asyncio.gather(*asked, return_exceptions=True)
 
     done = []
-    monkeypatch.setattr(lanes, "_SECONDS_A_ROUND", 0)
+    monkeypatch.setattr(scheduling, "_SECONDS_A_ROUND", 0)
     failure, *others = asyncio.run(ask())
     assert (type(failure), others) == (ZeroDivisionError, [None] * 3)
     assert done == [("small", 0), ("big", 0), ("big", 2)]

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from equirec.service.data import erasure
-from equirec.service.jobs.training import execute_run
 from equirec.service.store import runs
+from equirec.service.training import execute_run
 from tests.service.support import (
     MUSIC,
     during_training,
@@ -103,7 +103,7 @@ def test_a_process_follows_erasures_without_reading_its_model_again(music, servi
     model = stored_model(service, train(music, recommender="collaborative", folds=2))
     ok(music.post(f"{MUSIC}/items", json=[{"item": "s3", "available": False}]))
     first = served("u1")
-    monkeypatch.setattr("equirec.service.live.held.read_model", None)
+    monkeypatch.setattr("equirec.service.live_models.read_model", None)
     for numbers in (range(20, 200, 2), range(21, 99, 2)):
         users = [f"u{n}" for n in numbers]
         assert ok(music.post(f"{MUSIC}/erasures", json=[*users, "nobody"]))["erased"] == len(users)

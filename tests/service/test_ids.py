@@ -14,10 +14,10 @@ from equirec.service.app import create_app
 from equirec.service.core import MIGRATIONS
 from equirec.service.data.erasure import delete_users
 from equirec.service.store.database import to_json
+from equirec.service.store.histories import any_deleted
 from equirec.service.store.ids import stored_id
-from equirec.service.store.results.models import split_model, write_model
-from equirec.service.store.results.reports import split_report, write_report
-from equirec.service.store.tombstones import any_deleted
+from equirec.service.store.models import split_model, write_model
+from equirec.service.store.reports import split_report, write_report
 from tests.service.console.support import Visitor
 from tests.service.old_schemas import insert, old_database
 from tests.service.support import MUSIC, ok, open_client, stored_model, train

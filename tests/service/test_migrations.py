@@ -13,7 +13,7 @@ from equirec.service.app import create_app
 from equirec.service.core import MIGRATIONS
 from equirec.service.srh.app import MIGRATIONS as SRH_MIGRATIONS
 from equirec.service.store import tables
-from equirec.service.store.results.models import read_model
+from equirec.service.store.models import read_model
 from tests.service.old_schemas import insert, old_database
 from tests.service.support import MUSIC, is_stored, ok, open_client
 from tests.storage.support import assert_same

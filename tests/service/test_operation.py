@@ -21,8 +21,8 @@ import uvicorn
 from equirec.cli.serve import serve
 from equirec.errors import InputError
 from equirec.service.app import create_app
-from equirec.service.jobs.worker import _BEATS_A_TIMEOUT, _Worker, _yield_to_requests
 from equirec.service.server import configuration, listen
+from equirec.service.worker import _BEATS_A_TIMEOUT, _Worker, _yield_to_requests
 from tests.service.support import (
     ADMIN_KEY,
     MUSIC,
@@ -60,7 +60,7 @@ def test_a_statement_timeout_fails_the_run_with_the_reason(music, monkeypatch):
         connection.exec_driver_sql("SET LOCAL statement_timeout = 1")
         connection.exec_driver_sql("SELECT pg_sleep(1)")
 
-    monkeypatch.setattr("equirec.service.jobs.training.write_model", slow)
+    monkeypatch.setattr("equirec.service.training.write_model", slow)
     run = train(music, recommender="baseline", folds=2)
     assert run["status"] == "failed"
     assert "statement timeout" in run["error"]
@@ -193,7 +193,7 @@ def test_two_servers_with_their_workers_share_a_database_behind_pgbouncer(pooled
 
 @on_postgresql
 def test_on_windows_no_request_needs_async_psycopg(trained_url, monkeypatch):
-    monkeypatch.setattr("equirec.service.store.standing.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr("equirec.service.store.lookups.sys", SimpleNamespace(platform="win32"))
     monkeypatch.delattr(psycopg.AsyncConnection, "connect")
     with open_service(trained_url) as service, open_client(create_app(service)) as client:
         path = f"{MUSIC}/users/u1/recommendations?n=1"
@@ -213,7 +213,7 @@ def test_a_worker_yields_to_requests_where_it_can_and_works_where_it_cannot(monk
 
     asked = []
     for system in ({}, {"nice": forbidden}, {"nice": asked.append}):
-        monkeypatch.setattr("equirec.service.jobs.worker.os", SimpleNamespace(**system))
+        monkeypatch.setattr("equirec.service.worker.os", SimpleNamespace(**system))
         _yield_to_requests()
     assert asked[0] > 0
 

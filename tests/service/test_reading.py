@@ -7,7 +7,7 @@ from html import unescape
 import openpyxl
 import pytest
 
-from equirec.service.console.fields import FIELDS
+from equirec.service.console.rendering import FIELDS
 from tests.service.console.support import Visitor
 from tests.service.support import MUSIC, ok, on_sqlite, train
 

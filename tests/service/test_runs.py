@@ -4,9 +4,9 @@ import polars as pl
 
 from equirec.models.ratings import RECOMMENDERS
 from equirec.service.app import create_app
-from equirec.service.jobs.training import execute_run
 from equirec.service.settings import MAX_ATTEMPTS, MAX_UNFINISHED_RUNS
 from equirec.service.store import runs, tables
+from equirec.service.training import execute_run
 from tests.service.support import (
     MUSIC,
     during_training,

@@ -4,8 +4,8 @@ import polars as pl
 import pytest
 
 import equirec
+from equirec.service import live_models
 from equirec.service.app import create_app
-from equirec.service.live import held
 from tests.service.support import (
     MUSIC,
     add_sample,
@@ -161,9 +161,9 @@ def test_a_write_or_deletion_of_items_rereads_only_those_items(music, monkeypatc
         read.append(len(offered))
         return labels, offered
 
-    before, offers, read = listed(), held._offers, []
+    before, offers, read = listed(), live_models._changed_items, []
     first, second = list(before)[:2]
-    monkeypatch.setattr(held, "_offers", counting)
+    monkeypatch.setattr(live_models, "_changed_items", counting)
     for row, is_right in (
         ({"item": first, "name": before[first], "available": True}, before.__eq__),
         ({"item": "brand new"}, before.__eq__),

@@ -6,7 +6,8 @@ import pytest
 
 from equirec import load
 from equirec.models.ratings import create
-from equirec.service.srh.runs import grid, recommending
+from equirec.service.srh import grid
+from equirec.service.srh import runs as srh_runs
 from tests.service.support import PATIENCE
 from tests.srh.support import SCORES, TAGS_OF_ITEMS, V1, item, listed, project, records, weights
 
@@ -119,14 +120,14 @@ def test_a_run_that_is_too_large_is_refused_before_any_work(srh, monkeypatch):
 
 
 def test_a_run_blocks_nobody_and_keeps_nothing_of_what_is_deleted_meanwhile(srh, monkeypatch):
-    started, resume, compute = threading.Semaphore(0), threading.Event(), recommending.compute
+    started, resume, compute = threading.Semaphore(0), threading.Event(), srh_runs.compute
 
     def slowly(*arguments):
         started.release()
         assert resume.wait(PATIENCE)
         return compute(*arguments)
 
-    monkeypatch.setattr(recommending, "compute", slowly)
+    monkeypatch.setattr(srh_runs, "compute", slowly)
     with ThreadPoolExecutor(6) as pool:
         runs = [pool.submit(srh.run, 1) for _ in range(6)]
         try:

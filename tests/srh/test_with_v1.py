@@ -6,7 +6,7 @@ from alembic.migration import MigrationContext
 from equirec.data.writing import csv_bytes
 from equirec.service.app import create_app
 from equirec.service.srh import tables
-from equirec.service.store.results.models import read_model
+from equirec.service.store.models import read_model
 from tests.service.support import ok, open_client, small_sample, train
 from tests.srh.support import PASSWORD, V1, Srh, item, listed, person, project, weights
 

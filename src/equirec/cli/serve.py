@@ -50,7 +50,7 @@ def require_service() -> None:
 def worker(**settings: Any) -> None:
     """Train the runs of a service that uses the same database."""
     require_service()
-    from equirec.service.jobs.worker import work
+    from equirec.service.worker import work
 
     work(Settings(**settings))
 
@@ -110,7 +110,7 @@ def serve(
     from equirec.service import server
     from equirec.service.app import create_app
     from equirec.service.core import Service
-    from equirec.service.logs import configure_logs
+    from equirec.service.errors import configure_logs
 
     admin_key = os.environ.get("EQUIREC_ADMIN_KEY", "").strip() or None
     if admin_key and len(admin_key) < _SHORT_KEY:

@@ -1,12 +1,18 @@
-"""Who is calling, and what they may do."""
+"""Who is calling, what they may do, and the limit on failed log-ins."""
 
+import math
+import threading
+import time
+from collections import OrderedDict
 from typing import Protocol, get_args
 
-from equirec.service.core import Service
-from equirec.service.errors import Forbidden, Unauthorized
+from equirec.service.errors import Forbidden, TooManyAttempts, Unauthorized
+from equirec.service.settings import LOGIN_WINDOW_SECONDS, MAX_FAILED_LOGINS
+from equirec.service.store.database import Database
 from equirec.service.store.keys import Key, Role, find_key, key_digest
 
 _RANKS = {role: rank for rank, role in enumerate(get_args(Role))}
+_REMEMBERED = 10_000
 
 
 class Grant(Protocol):
@@ -17,26 +23,10 @@ class Grant(Protocol):
     def project(self) -> str | None: ...
 
 
-def authenticate(service: Service, secret: str | None, address: str) -> Key:
-    """The key that `secret` is, within the limit on failed log-ins from `address`."""
-    digest = digest_of(secret)
-    with service.database.glance() as connection:
-        key = find_key(connection, digest)
-    admit(service, digest, address, is_known=key is not None)
-    assert key
-    return key
-
-
 def digest_of(secret: str | None) -> str:
     if not secret:
         raise Unauthorized("Send a key, as the header `Authorization: Bearer KEY`.")
     return key_digest(secret)
-
-
-def admit(service: Service, digest: str, address: str, *, is_known: bool) -> None:
-    service.logins.record(address, digest, right=is_known)
-    if not is_known:
-        raise Unauthorized("This key is unknown, or was revoked.")
 
 
 def holds(grant: Grant, role: Role) -> bool:
@@ -49,3 +39,65 @@ def authorize(grant: Grant, role: Role, project_id: str | None) -> None:
         raise Forbidden(f"This key is for the project {grant.project!r} only.")
     if not holds(grant, role):
         raise Forbidden(f"This needs a key with the role {role!r}, not {grant.role!r}.")
+
+
+class Throttle:
+    """Counts different wrong credentials, so that a client with a stale key locks nobody out.
+
+    Past the limit a right guess is refused like a wrong one. Only credentials that have already
+    worked from that address still pass. `credential` is a digest, never the secret itself.
+    """
+
+    def __init__(self, limit: int = MAX_FAILED_LOGINS, seconds: float = LOGIN_WINDOW_SECONDS):
+        self._limit = limit
+        self._seconds = seconds
+        self._lock = threading.Lock()
+        self._failures: OrderedDict[str, tuple[float, set[str]]] = OrderedDict()
+        self._proven: OrderedDict[tuple[str, str], None] = OrderedDict()
+
+    def check(self, address: str, credential: str) -> None:
+        """Raise if this attempt may not be judged."""
+        if (address, credential) not in self._proven:
+            ends, wrong = self._window(address)
+            if len(wrong) >= self._limit:
+                raise TooManyAttempts(math.ceil(ends - time.monotonic()))
+
+    def record(self, address: str, credential: str, *, right: bool) -> None:
+        """Note how an attempt went; or raise, if its outcome must not be told."""
+        if (address, credential) in self._proven:
+            return
+        with self._lock:
+            self.check(address, credential)
+            if right:
+                self._proven[address, credential] = None
+            else:
+                ends, wrong = self._window(address)
+                self._failures[address] = ends, wrong | {credential}
+            for memory in (self._proven, self._failures):
+                if len(memory) > _REMEMBERED:
+                    memory.popitem(last=False)
+
+    def _window(self, address: str) -> tuple[float, set[str]]:
+        now = time.monotonic()
+        ends, wrong = self._failures.get(address, (now, set()))
+        return (ends, wrong) if ends > now else (now + self._seconds, set())
+
+
+class Logins(Throttle):
+    """Keys, within the limit on failed log-ins that each process keeps for an address."""
+
+    def __init__(self, database: Database) -> None:
+        super().__init__()
+        self._database = database
+
+    def authenticate(self, secret: str | None, address: str) -> Key:
+        with self._database.autocommit() as connection:
+            key = find_key(connection, digest := digest_of(secret))
+        self.admit(digest, address, is_known=key is not None)
+        assert key
+        return key
+
+    def admit(self, digest: str, address: str, *, is_known: bool) -> None:
+        self.record(address, digest, right=is_known)
+        if not is_known:
+            raise Unauthorized("This key is unknown, or was revoked.")

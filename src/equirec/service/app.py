@@ -1,6 +1,6 @@
 """The application: the API, the console, and whatever a caller adds to them."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache, partial
 from weakref import WeakValueDictionary
@@ -8,21 +8,17 @@ from weakref import WeakValueDictionary
 from fastapi import FastAPI
 from fastapi_offline import FastAPIOffline
 from starlette.middleware.cors import CORSMiddleware
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from equirec import __version__
-from equirec.service.api import openapi, problems
-from equirec.service.api.edge import Edge
-from equirec.service.api.lanes import Lanes, provide_threads
-from equirec.service.api.lists import ListsFirst
-from equirec.service.api.metrics import Metrics
-from equirec.service.api.routes import keys, operations, projects, rows, runs, serving
-from equirec.service.api.small_writes import SmallWritesFirst
+from equirec.service.api import problems, schemas
+from equirec.service.api.edge import Claim, Edge, Extensions, Metrics
+from equirec.service.api.fast_path import FastPath
+from equirec.service.api.routes import ROUTERS
+from equirec.service.api.scheduling import Scheduler, provide_threads
 from equirec.service.console import app as console
 from equirec.service.core import Service
-from equirec.service.store.standing import standings
-
-Claim = Callable[[str], bool]
+from equirec.service.store.lookups import open_lookups
 
 _DESCRIPTION = (
     "Fair recommendations: upload ratings, start a run, and serve lists from its model. "
@@ -47,18 +43,17 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.state.metrics = Metrics(service)
     app.state.extensions = []
-    app.state.lanes = Lanes()
+    app.state.scheduler = Scheduler()
     app.state.refreshing = WeakValueDictionary()
-    app.openapi = cache(partial(openapi.document, app))  # type: ignore[method-assign]
+    app.openapi = cache(partial(schemas.document, app))  # type: ignore[method-assign]
 
-    for module in (serving, projects, rows, runs, keys, operations):
-        app.include_router(module.router)
+    for router in ROUTERS:
+        app.include_router(router)
 
-    add_extension(app, console.create_app(service, app.state.lanes), console.claims)
+    add_extension(app, console.create_app(service, app.state.scheduler), console.claims)
 
     # The last one added is the outermost.
-    app.add_middleware(SmallWritesFirst)
-    app.add_middleware(ListsFirst)
+    app.add_middleware(FastPath)
     if origins := service.settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,
@@ -67,7 +62,7 @@ def create_app(service: Service) -> FastAPI:
             allow_headers=("Authorization", "X-Request-ID"),
             expose_headers=("Location", "Retry-After", "X-Request-ID"),
         )
-    app.add_middleware(_Extensions, extensions=app.state.extensions)
+    app.add_middleware(Extensions, extensions=app.state.extensions)
     app.add_middleware(Edge, metrics=app.state.metrics, access_log=service.settings.access_log)
     return app
 
@@ -80,24 +75,9 @@ def add_extension(app: FastAPI, extension: ASGIApp, claims: Claim) -> None:
     app.state.extensions.append((claims, extension))
 
 
-class _Extensions:
-    def __init__(self, app: ASGIApp, extensions: list[tuple[Claim, ASGIApp]]) -> None:
-        self._app = app
-        self._extensions = extensions
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        for claims, extension in self._extensions:
-            if scope["type"] == "http" and claims(scope["path"]):
-                return await extension(scope, receive, send)
-        if scope["type"] == "http" and ("\0" in scope["path"] or b"%00" in scope["query_string"]):
-            refusal = problems.Problem(422, "A URL cannot hold a NUL character.").response()
-            return await refusal(scope, receive, send)
-        return await self._app(scope, receive, send)
-
-
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     provide_threads()
-    app.state.standings = standings(app.state.service.database)
+    app.state.lookups = open_lookups(app.state.service.database)
     yield
-    await app.state.standings.close()
+    await app.state.lookups.close()

@@ -9,13 +9,13 @@ from alembic.util import CommandError
 from psycopg.errors import InsufficientPrivilege
 
 from equirec.errors import InputError
-from equirec.service.live.held import LiveModels
+from equirec.service.access import Logins
+from equirec.service.live_models import LiveModel, LiveModels
 from equirec.service.settings import Settings
 from equirec.service.store.database import UNAVAILABLE, Database, reason_of
 from equirec.service.store.keys import ensure_admin_key
 from equirec.service.store.projects import Project, get_project
 from equirec.service.store.queue import RunQueue
-from equirec.service.throttle import Throttle
 from equirec.service.upgrade import finish_upgrade
 
 MIGRATIONS = Path(__file__).parent / "store" / "migrations" / "versions"
@@ -31,7 +31,7 @@ class Service:
         self.database = Database(settings.database)
         self.queue = RunQueue(self.database)
         self.live = LiveModels()
-        self.logins = Throttle()
+        self.logins = Logins(self.database)
 
     def migrate(self) -> None:
         """Create the tables, or bring them up to this version."""
@@ -62,8 +62,12 @@ class Service:
             yield connection, get_project(connection, project_id)
 
     def project(self, project_id: str) -> Project:
-        with self.database.glance() as connection:
+        with self.database.autocommit() as connection:
             return get_project(connection, project_id)
+
+    def live_model(self, project_id: str) -> LiveModel:
+        with self.reading(project_id) as (connection, project):
+            return self.live.current(connection, project)
 
     def close(self) -> None:
         self.database.close()

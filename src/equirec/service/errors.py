@@ -1,4 +1,10 @@
-"""Refusals. Each carries the HTTP status that it stands for."""
+"""Refusals, each with the HTTP status that it stands for; and the log of failures.
+
+Logs must hold no keys, ids of users, or attributes.
+"""
+
+import logging
+import traceback
 
 from polars.exceptions import PanicException
 from typing_extensions import TypedDict
@@ -7,6 +13,7 @@ from equirec.errors import EquirecError, InputError, Option
 
 FAILURES = (Exception, PanicException)
 """Whatever work can end in. A panic in Polars is no Exception."""
+log = logging.getLogger("equirec.service")
 
 
 class Refusal(EquirecError):
@@ -66,3 +73,16 @@ def invalid_field(field: str, message: str, row: int | None = None) -> InvalidFi
 
 def status_of(error: EquirecError) -> int:
     return error.status if isinstance(error, Refusal) else 422
+
+
+def configure_logs() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    # The library's notices describe the data, and can quote it. They go into reports instead.
+    logging.getLogger("equirec").setLevel(logging.ERROR)
+    log.setLevel(logging.INFO)
+
+
+def log_failure(context: str, error: BaseException) -> None:
+    """Where it happened, without the error's message, which can quote a row."""
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    log.error("%s failed with %s\n%s", context, type(error).__name__, frames.rstrip())

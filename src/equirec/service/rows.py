@@ -20,13 +20,22 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from equirec.data.ids import cell_text
-from equirec.fairness.lists.options import RerankOptions
-from equirec.options import MAX_GROUPINGS, RankBy
+from equirec.fairness.lists.options import USUAL_BASE, RerankOptions
+from equirec.models.ranking.recommenders import RANKERS
+from equirec.models.ratings import RECOMMENDERS
+from equirec.options import MAX_GROUPINGS, RankBy, RunOptions
 from equirec.reading.options import ReadingOptions
-from equirec.service.errors import Fault, InvalidFields
-from equirec.service.kinds import BASES, OPTIONS
+from equirec.service.errors import Fault, InvalidFields, invalid_field
 from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_LIST, MAX_PAIRS, MAX_TEXT
 from equirec.service.store.projects import ProjectKind
+
+OPTIONS: dict[ProjectKind, Any] = {"ratings": RunOptions, "interactions": RerankOptions}
+BASES: dict[ProjectKind, list[str]] = {
+    "ratings": list(RECOMMENDERS),
+    "interactions": [USUAL_BASE, *sorted(RANKERS.keys() - {USUAL_BASE})],
+}
+"""Only the built-in recommenders: a class named over HTTP would be code to run."""
+
 
 Parsed = TypeVar("Parsed")
 
@@ -235,3 +244,18 @@ def invalid(errors: Any) -> InvalidFields:
         message = _PATTERNS.get(pattern, error["msg"].removeprefix("Value error, "))
         faults.setdefault((row, field), {"row": row, "field": field, "message": message})
     return InvalidFields(list(faults.values()))
+
+
+def options_for(kind: ProjectKind, given: dict[str, Any]) -> RunOptions | RerankOptions:
+    """From the fields that a caller set. A null stands for the default."""
+    given = {name: value for name, value in given.items() if value is not None}
+    if foreign := given.keys() - {field.name for field in fields(OPTIONS[kind])}:
+        raise invalid_field(min(foreign), f"a project of {kind} has no such option")
+    if kind == "ratings" and not given.get("group"):
+        raise invalid_field("group", "name the groups whose errors are to be compared")
+    if kind == "interactions":
+        given.setdefault("recommender", USUAL_BASE)
+    options = OPTIONS[kind](**given)
+    if options.recommender not in BASES[kind]:
+        raise invalid_field("recommender", f"for {kind}, choose from {', '.join(BASES[kind])}")
+    return options

@@ -13,9 +13,9 @@ import uvicorn
 from fastapi import FastAPI
 
 from equirec.errors import InputError, Option
-from equirec.service.jobs.worker import work
-from equirec.service.logs import log
+from equirec.service.errors import log
 from equirec.service.settings import Settings
+from equirec.service.worker import work
 
 _DRAIN_SECONDS = 30
 # A load balancer that reuses a connection as we close it gives 502. Theirs idle up to ten minutes.

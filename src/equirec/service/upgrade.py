@@ -9,13 +9,12 @@ from typing import Any, cast
 import sqlalchemy as sa
 
 from equirec.api.saving import Saveable
-from equirec.service.live.membership import groups_of
-from equirec.service.store import runs
+from equirec.service.live_models import groups_of
+from equirec.service.store import models, reports, runs
 from equirec.service.store.bulk import insert_frame, read_frame
 from equirec.service.store.database import Database
 from equirec.service.store.projects import get_project
 from equirec.service.store.reading import matching
-from equirec.service.store.results import models, reports
 from equirec.service.store.tables import feedback
 from equirec.service.store.tables import models as model_files
 from equirec.service.store.tables import reports as report_rows

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from equirec.service.app import create_app
-from equirec.service.console import sign_ins
+from equirec.service.console import visit
 from equirec.service.console.app import PAGES
 from equirec.service.console.visit import COOKIE
 from equirec.service.settings import MAX_FAILED_LOGINS
@@ -140,8 +140,8 @@ def test_signing_in_holds_in_every_process_until_it_ends(
         elif ending == "revoke":
             Visitor(app).submit(f"/console/keys/{key['id']}/revoke")
         else:
-            later = tables.now() + sign_ins.LIFETIME + timedelta(seconds=1)
-            monkeypatch.setattr(sign_ins, "now", lambda: later)
+            later = tables.now() + visit.LIFETIME + timedelta(seconds=1)
+            monkeypatch.setattr(visit, "now", lambda: later)
         assert elsewhere.get(f"{MUSIC}/runs").status_code == 303
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from equirec.data.writing import csv_bytes
 from equirec.report import words
-from equirec.service.jobs.training import execute_run
+from equirec.service.training import execute_run
 from tests.model.rerank_cases import tables
 from tests.service import support
 from tests.service.console.support import MUSIC, Visitor

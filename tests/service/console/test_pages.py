@@ -11,8 +11,8 @@ import sqlalchemy as sa
 
 from equirec.options import RunOptions
 from equirec.service.app import create_app
-from equirec.service.jobs.training import execute_run
 from equirec.service.settings import MAX_BODY
+from equirec.service.training import execute_run
 from tests.service import support
 from tests.service.console.support import MUSIC, Visitor
 from tests.service.support import ok, open_service, small_sample, stored_text, train

@@ -5,9 +5,9 @@ from html import unescape
 import pytest
 
 from equirec.errors import Option
-from equirec.service.console.fields import FIELDS, as_label
+from equirec.service.api.problems import as_field, as_parameter
+from equirec.service.console.rendering import FIELDS, as_label
 from equirec.service.rows import NewRun, ReadingQuery
-from equirec.service.wording import as_field, as_parameter
 from tests.service import support
 from tests.service.console.support import MUSIC
 from tests.service.support import ok, train

@@ -7,12 +7,10 @@ from fastapi import Depends, Path, Query, Request
 from fastapi.security import HTTPBearer
 
 from equirec.service import access
-from equirec.service.api.lanes import lane_of
+from equirec.service.api.scheduling import workload_of
 from equirec.service.core import Service
 from equirec.service.settings import MAX_PAGE
-from equirec.service.store.ids import stored_id
 from equirec.service.store.keys import Key, Role
-from equirec.service.store.standing import Standing
 
 _scheme = HTTPBearer(auto_error=False, scheme_name="key", description="An API key.")
 
@@ -31,20 +29,11 @@ def address_of(request: Request) -> str:
     return client[0] if client else ""
 
 
-async def permitted_standing(request: Request, role: Role, project_id: str, user: str) -> Standing:
-    """For the paths around FastAPI: one query says who calls, and what has changed."""
-    state, digest = request.app.state, access.digest_of(secret_of(request))
-    standing: Standing = await state.standings.ask((digest, project_id, stored_id(user)))
-    access.admit(state.service, digest, address_of(request), is_known=standing.role is not None)
-    access.authorize(standing, role, project_id)
-    return standing
-
-
 TheService = Annotated[Service, Depends(service_of)]
 
 
 def _caller(request: Request, service: TheService, _: Annotated[Any, Depends(_scheme)]) -> Key:
-    return access.authenticate(service, secret_of(request), address_of(request))
+    return service.logins.authenticate(secret_of(request), address_of(request))
 
 
 Caller = Annotated[Key, Depends(_caller)]
@@ -60,20 +49,20 @@ def _permitted(role: Role) -> Any:
     return Depends(project_id)
 
 
-def _in_turn(role: Role) -> Any:
+def _in_slot(role: Role) -> Any:
     async def project_id(
         request: Request, permitted: Annotated[str, _permitted(role)]
     ) -> AsyncIterator[str]:
-        async with request.app.state.lanes.turn(permitted, lane_of(role, request.method)):
+        async with request.app.state.scheduler.slot(permitted, workload_of(role, request.method)):
             yield permitted
 
     return Depends(project_id, scope="function")
 
 
-# The id of the project in the path, once the caller holds that role in it, and has its turn.
-Readable = Annotated[str, _in_turn("read")]
-Writable = Annotated[str, _in_turn("write")]
-Administered = Annotated[str, _in_turn("admin")]
-# These take their turns themselves: a list if it is slow, and an upload once its body has come.
+# The id of the project in the path, once the caller holds that role in it, and has a slot.
+Readable = Annotated[str, _in_slot("read")]
+Writable = Annotated[str, _in_slot("write")]
+Administered = Annotated[str, _in_slot("admin")]
+# These take their slots themselves: a list if it is slow, and an upload once its body has come.
 Listable = Annotated[str, _permitted("read")]
 Uploadable = Annotated[str, _permitted("write")]

@@ -1,26 +1,92 @@
-"""What every request passes through: its id, its limits, its measures and its line in the log."""
+"""What every request passes through: its id, its limits, its line in the log and its metrics.
+
+Metrics name no project, user or key.
+"""
 
 import asyncio
 import os
 import re
 import time
+from collections.abc import Callable, Iterator
+from datetime import timedelta
+from functools import cache
+from http import HTTPMethod
+from typing import Any, get_args
 from urllib.parse import unquote
 
+import sqlalchemy as sa
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
 from starlette.convertors import StringConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from equirec.service.api.metrics import Metrics
-from equirec.service.api.problems import problem_for
-from equirec.service.errors import FAILURES
-from equirec.service.logs import log, log_failure
+from equirec.service.api.problems import Problem, problem_for
+from equirec.service.core import Service
+from equirec.service.errors import FAILURES, log, log_failure
 from equirec.service.settings import MAX_BODY, STALL_SECONDS
+from equirec.service.store.database import UNAVAILABLE
+from equirec.service.store.paging import count
+from equirec.service.store.runs import Status
+from equirec.service.store.tables import now, runs, workers
 
+_METHODS = frozenset(HTTPMethod.__members__)
+_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 _LIMIT = "equirec.body_limit"
-_UPLOADS_HELD = 2
+_UPLOADS_IN_MEMORY = 2
 """All uploads in progress may together be this many times the largest one allowed."""
+Claim = Callable[[str], bool]
+
+
+class Metrics(Collector):
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._registry = CollectorRegistry()
+        self._requests = Histogram(
+            "equirec_request_seconds",
+            "The time taken to answer requests.",
+            ("method", "route", "status"),
+            buckets=_BUCKETS,
+            registry=self._registry,
+        )
+        self._series = cache(self._requests.labels)
+        ProcessCollector(registry=self._registry)
+        self._registry.register(self)
+
+    def observe(self, method: str, route: str, status: int, seconds: float) -> None:
+        known = method if method in _METHODS else "other"
+        self._series(known, route, status).observe(seconds)
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Any]:
+        try:
+            with self._service.database.read() as connection:
+                by_status = sa.select(runs.c.status, sa.func.count()).group_by(runs.c.status)
+                counts = dict(connection.execute(by_status).all())
+                alive = count_workers(self._service, connection)
+        except UNAVAILABLE:
+            yield _database_up(0)
+            return
+        yield _database_up(1)
+        yield GaugeMetricFamily("equirec_workers", "Workers heard from lately.", alive)
+        family = GaugeMetricFamily("equirec_runs", "Stored runs.", labels=["status"])
+        for status in get_args(Status):
+            family.add_metric([status], counts.get(status, 0))
+        yield family
+
+
+def count_workers(service: Service, connection: sa.Connection) -> int:
+    lately = now() - timedelta(seconds=service.settings.worker_timeout)
+    return count(connection, workers.select().where(workers.c.seen_at > lately))
+
+
+def _database_up(value: int) -> GaugeMetricFamily:
+    return GaugeMetricFamily("equirec_database_up", "Whether the database answers.", value)
 
 
 class _IdConvertor(StringConvertor):
@@ -42,7 +108,7 @@ class Edge:
         self._app = app
         self._metrics = metrics
         self._access_log = access_log
-        self._held = 0
+        self._reserved = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -64,7 +130,7 @@ class Edge:
             _require_within(scope, received)
             if _LIMIT in scope:
                 reserved += size
-                self._reserve(size, _UPLOADS_HELD * scope[_LIMIT])
+                self._reserve(size, _UPLOADS_IN_MEMORY * scope[_LIMIT])
             return message
 
         async def send_with_id(message: Message) -> None:
@@ -86,7 +152,7 @@ class Edge:
             if not status:
                 await problem_for(error).response()(scope, receive, send_with_id)
         finally:
-            self._held -= reserved
+            self._reserved -= reserved
 
         # The route's pattern, never the path or query, which hold ids.
         route = getattr(scope.get("route"), "path_format", "other")
@@ -98,8 +164,8 @@ class Edge:
         return None
 
     def _reserve(self, size: int, most: int) -> None:
-        self._held += size
-        if self._held > most:
+        self._reserved += size
+        if self._reserved > most:
             busy = "Other uploads take all the memory that is set aside for them. Try again."
             raise HTTPException(503, busy, {"Retry-After": "10"})
 
@@ -124,3 +190,20 @@ def _path_with_ids_intact(raw: bytes) -> str:
     """The decoded path, but for `%2F` and `%25`, which `{name:id}` decodes after routing."""
     parts = (unquote(part) for part in raw.split(b"/"))
     return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
+
+
+class Extensions:
+    """Hands a path to the application that claims it, such as the console."""
+
+    def __init__(self, app: ASGIApp, extensions: list[tuple[Claim, ASGIApp]]) -> None:
+        self._app = app
+        self._extensions = extensions
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        for claims, extension in self._extensions:
+            if scope["type"] == "http" and claims(scope["path"]):
+                return await extension(scope, receive, send)
+        if scope["type"] == "http" and ("\0" in scope["path"] or b"%00" in scope["query_string"]):
+            refusal = Problem(422, "A URL cannot hold a NUL character.").response()
+            return await refusal(scope, receive, send)
+        return await self._app(scope, receive, send)

@@ -1,9 +1,11 @@
-"""Templates, and the headers that every page carries."""
+"""Templates, the headers that every page carries, and the labels of the forms' fields."""
 
 import base64
 import hashlib
+import tomllib
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from importlib.resources import files
 from typing import Any
 
 import jinja2
@@ -11,13 +13,15 @@ from fastapi.responses import HTMLResponse, Response
 from markupsafe import Markup
 
 from equirec import __version__
+from equirec.errors import Option
 from equirec.report import words
 from equirec.report.findings import VERDICTS
 from equirec.report.layout import Page
 from equirec.report.page import chart_html, marked_up, to_fragment
-from equirec.service.console.fields import FIELDS, as_entered, as_label
+from equirec.service.api.problems import RUN_FIELDS, flattened, of_project
 from equirec.service.settings import LAST_SECOND
 
+FIELDS = tomllib.loads(files(__package__).joinpath("fields.toml").read_text("utf-8"))
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
@@ -26,6 +30,39 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+
+
+def as_entered(options: dict[str, Any]) -> dict[str, Any]:
+    """A run's options, with several providers and any floors as the text of their fields."""
+    entered = dict(options)
+    if isinstance(providers := options.get("providers"), list):
+        entered["providers"] = "; ".join(providers)
+    if (floors := options.get("floors")) is not None:
+        entered["floors"] = (
+            "; ".join(f"{name}:{least:g}%" for name, least in floors.items()) or None
+        )
+    return entered
+
+
+def as_label(option: Option) -> str:
+    """Such as `“rating=0” under the upload's “Missing values”`: what to enter, and where."""
+    values: dict[str, object] = {}
+    for name, value in flattened(option):
+        values[name] = f"{values[name]}; {value}" if name in values else value
+    return of_project(option) or " and ".join(_entry(*entry) for entry in values.items())
+
+
+def _entry(name: str, value: object) -> str:
+    field = FIELDS.get(name, {"label": name})
+    label = f"“{field['label']}”"
+    if value is None:
+        return label
+    if isinstance(value, bool):
+        return f"{label} {'ticked' if value else 'unticked'}"
+    form = "" if name in RUN_FIELDS else "the upload's "
+    return f"“{field.get('choices', {}).get(str(value), value)}” under {form}{label}"
+
+
 _TEMPLATES.globals.update(
     words=words, verdicts=VERDICTS, fields=FIELDS, as_label=as_label, version=__version__
 )

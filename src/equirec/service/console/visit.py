@@ -1,9 +1,14 @@
-"""One request for a page: who makes it, what they sent, and whether they may."""
+"""One request for a page: who makes it, what they sent, and whether they may.
+
+A sign-in's cookie holds a random token, and the database only that token's digest.
+"""
 
 import hmac
+import secrets
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Any, TypeVar
 from urllib.parse import urlencode
@@ -19,14 +24,14 @@ from equirec.errors import EquirecError, InputError
 from equirec.reading.loading import Upload
 from equirec.service import access
 from equirec.service.api.edge import allow_upload
-from equirec.service.api.lanes import lane_of
-from equirec.service.console import sign_ins
+from equirec.service.api.scheduling import workload_of
 from equirec.service.console.rendering import render
 from equirec.service.core import Service
 from equirec.service.errors import Forbidden, Unauthorized, status_of
 from equirec.service.rows import invalid
-from equirec.service.store.keys import Key, Role
+from equirec.service.store.keys import ACTIVE_KEYS, Key, Role, key_digest
 from equirec.service.store.projects import Project
+from equirec.service.store.tables import keys, now, sign_ins
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -34,6 +39,7 @@ COOKIE = "equirec_console"
 PAGE_SIZE = 25
 
 _FORGED = "This form is out of date, or came from another site. Reload its page and try again."
+LIFETIME = timedelta(hours=12)
 
 
 @dataclass
@@ -61,7 +67,7 @@ class Visit:
 
     @property
     def form_token(self) -> str:
-        return sign_ins.form_token(self.token)
+        return form_token(self.token)
 
     def several(self, name: str) -> list[str]:
         """The values of a field that was repeated, or that holds several with `;` between."""
@@ -119,7 +125,7 @@ def _identify(request: Request) -> Visit:
     visit = request.state.visit = Visit(request, request.cookies.get(COOKIE, ""))
     visit.sent, visit.fields = request.query_params, _filled(request.query_params.items())
     if visit.token:
-        visit.key = sign_ins.key_of(visit.service, visit.token)
+        visit.key = key_of(visit.service, visit.token)
     if "\0" in request.scope["path"] or b"%00" in request.scope["query_string"]:
         raise InputError("An address cannot hold a NUL character.")
     return visit
@@ -170,7 +176,7 @@ def _holding(role: Role, *, uploading: bool = False) -> Any:
             sent = visit.fields.get("form_token", "").encode(errors="replace")
             if not hmac.compare_digest(sent, visit.form_token.encode()):
                 raise Forbidden(_FORGED)
-        async with request.app.state.lanes.turn(project_id, lane_of(role, request.method)):
+        async with request.app.state.scheduler.slot(project_id, workload_of(role, request.method)):
             yield visit
 
     return Depends(permitted, scope="function")
@@ -181,3 +187,35 @@ Reader = Annotated[Visit, _holding("read")]
 Writer = Annotated[Visit, _holding("write")]
 Uploader = Annotated[Visit, _holding("write", uploading=True)]
 Admin = Annotated[Visit, _holding("admin")]
+
+
+def begin_sign_in(service: Service, key: Key) -> str:
+    """The token for a new cookie."""
+    token = secrets.token_urlsafe(32)
+    row = {"digest": key_digest(token), "key": key.id, "expires_at": now() + LIFETIME}
+    with service.database.write() as connection:
+        connection.execute(sign_ins.delete().where(sign_ins.c.expires_at < now()))
+        connection.execute(sign_ins.insert().values(row))
+    return token
+
+
+def key_of(service: Service, token: str) -> Key | None:
+    """The key behind a token, unless the token has expired or the key was revoked."""
+    query = ACTIVE_KEYS.where(
+        sign_ins.c.digest == key_digest(token),
+        sign_ins.c.expires_at > now(),
+        sign_ins.c.key == keys.c.id,
+    )
+    with service.database.read() as connection:
+        row = connection.execute(query).one_or_none()
+    return Key(*row) if row else None
+
+
+def end_sign_in(service: Service, token: str) -> None:
+    with service.database.write() as connection:
+        connection.execute(sign_ins.delete().where(sign_ins.c.digest == key_digest(token)))
+
+
+def form_token(token: str) -> str:
+    """The CSRF token of a sign-in. The cookie cannot be derived from it."""
+    return hmac.new(token.encode(), b"form", "sha256").hexdigest()

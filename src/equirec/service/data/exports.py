@@ -1,14 +1,74 @@
-"""A project's rows as CSV."""
+"""A project's rows at one moment: as the library reads them, and as CSV."""
+
+from dataclasses import dataclass, replace
 
 import polars as pl
+import sqlalchemy as sa
 
+from equirec.data.dataset import Dataset
 from equirec.data.ids import as_text
 from equirec.data.writing import csv_pieces
+from equirec.reading.loading import load
 from equirec.service.core import Service
 from equirec.service.data import frames
+from equirec.service.data.frames import as_table
 from equirec.service.settings import LAST_SECOND
-from equirec.service.store.projects import Kind
-from equirec.service.store.reading import all_rows, as_spelt
+from equirec.service.store.ids import ROLES
+from equirec.service.store.projects import Kind, Project, get_project
+from equirec.service.store.reading import all_rows, known_ratings, spellings
+
+_SYNTHETIC = "This project holds the sample, which is synthetic: no real person is in it."
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """`ratings` includes the feedback. In a project of interactions, it holds the events."""
+
+    project: Project
+    ratings: pl.DataFrame
+    users: pl.DataFrame
+    items: pl.DataFrame
+
+    def dataset(self, scale: tuple[float, float] | None = None) -> Dataset:
+        """Without a scale, here or in the project, doubtful ratings are refused as in a file."""
+        # A user without ratings stays out of the model, to be folded in once they have some.
+        raters = self.users.join(self.ratings, on="user", how="semi")
+        is_rated = self.project.kind == "ratings"
+        roles = ("user", "item", "rating" if is_rated else "count")
+        data = load(
+            _timed(self.ratings.drop("version", strict=False)),
+            users=as_table(raters),
+            items=as_table(self.items).drop("available"),
+            scale=self.project.scale or scale,
+            columns={role: role for role in roles},
+            implicit=not is_rated,
+        )
+        if not self.project.synthetic:
+            return data
+        return replace(data, notes=(_SYNTHETIC, *data.notes), counts=data.counts | {"synthetic": 1})
+
+
+def read_snapshot(
+    connection: sa.Connection, project_id: str, ratings: pl.DataFrame | None = None
+) -> Snapshot:
+    """With every rating, unless some are given."""
+    project = get_project(connection, project_id)
+    users, items = all_rows(connection, project, "users"), all_rows(connection, project, "items")
+    if ratings is None:
+        is_rated = project.kind == "ratings"
+        ratings = (
+            known_ratings(connection, project)
+            if is_rated
+            else all_rows(connection, project, "events")
+        )
+    return Snapshot(project, ratings, users, items)
+
+
+def _timed(ratings: pl.DataFrame) -> pl.DataFrame:
+    """Among ratings with a time, one without counts as the newest."""
+    if not ratings["timestamp"].count():
+        return ratings.drop("timestamp")
+    return ratings.with_columns(pl.col("timestamp").fill_null(pl.col("timestamp").max()))
 
 
 def export(
@@ -16,7 +76,10 @@ def export(
 ) -> bytes:
     """CSV that uploads and the commands read back. Times are in seconds, or `with_dates`."""
     with service.reading(project_id) as (connection, project):
-        stored = as_spelt(connection, project, all_rows(connection, project, kind, **key))
+        stored = all_rows(connection, project, kind, **key)
+        for ids in [stored[role] for role in ROLES if role in stored.columns]:
+            if found := spellings(connection, project, ids.name, ids.unique().to_list()):
+                stored = stored.with_columns(ids.replace(found))
     table = frames.as_table(stored)
     if kind not in ("users", "items"):
         times = table.select(pl.col("^(timestamp|received)$"))

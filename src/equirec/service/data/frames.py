@@ -1,6 +1,9 @@
-"""JSON rows and files as frames for the store; and stored frames as the library's tables."""
+"""JSON rows and files as frames for the store; and stored frames as the library's tables.
 
-import math
+A frame for the store has its table's columns, with ids in their stored form. Where a caller spells
+some in another way, `user_spelling` or `item_spelling` holds that.
+"""
+
 import re
 import threading
 import time
@@ -20,7 +23,7 @@ from equirec.service.rows import EventRow, ItemRow, RatingRow, UserRow, parse
 from equirec.service.settings import MAX_ATTRIBUTE_NAMES, MAX_FIELDS, MAX_ID, MAX_TEXT
 from equirec.service.store import attributes
 from equirec.service.store.database import to_json
-from equirec.service.store.ids import ROLES, in_one_spelling, in_stored_form
+from equirec.service.store.ids import ROLES, spelt, stored_id
 from equirec.service.store.projects import Kind
 
 Scale = tuple[float, float] | None
@@ -55,44 +58,28 @@ _READERS = {
     "feedback": reader.read_feedback,
     "events": reader.read_interactions,
 }
-_ROUNDED = re.compile(ROUNDED_NUMBER)
+_ROUNDED = re.compile(ROUNDED_NUMBER, re.MULTILINE)
 _clock_lock, _last_arrival = threading.Lock(), [0]
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
-def from_rows(kind: Kind, rows: bytes | list[Any], scale: Scale = None) -> pl.DataFrame:
-    """A JSON array, or a list of dicts, checked, in the columns of its table."""
-    parsed = parse(ROWS[kind], rows)
+def from_rows(kind: Kind, parsed: list[Any]) -> pl.DataFrame:
+    """Rows that `ROWS[kind]` has parsed."""
     columns = {name: [row.get(name) for row in parsed] for name in _SCHEMAS[kind]}
     for row, described in enumerate(columns.get("attributes", ()), 1):
         if taken := (described or {}).keys() & (columns.keys() - {"attributes"}):
             raise invalid_field("attributes", f"{min(taken)!r} is a field, not an attribute", row)
     for name in columns.keys() & {"attributes", "tags"}:
         columns[name] = [None if value is None else to_json(value) for value in columns[name]]
-    frame = pl.DataFrame(columns, schema=_SCHEMAS[kind])
-    if scale and "rating" in columns:
-        outside = ~frame["rating"].is_between(*scale)
-        _refuse(frame["rating"], outside, f"is outside the scale {scale[0]:g} to {scale[1]:g}")
-    return _with_checked_ids(frame)
+    return _with_stored_ids(pl.DataFrame(columns, schema=_SCHEMAS[kind]))
 
 
-def as_stored_rows(kind: Kind, parsed: list[Any], scale: Scale) -> list[dict[str, Any]]:
-    """`from_rows` for a few parsed rows, as dicts. Only doubtful ones are made into a frame."""
-    names, (low, high) = _SCHEMAS[kind].keys(), scale or (-math.inf, math.inf)
-    rows = [{name: row.get(name) for name in names} for row in parsed]
-    for row in rows:
-        ids = (row[name] for name in names & ROLES)
-        if (
-            not all(each.isascii() and not _ROUNDED.search(each) for each in ids)
-            or not low <= row.get("rating", low) <= high
-            or names & (row.get("attributes") or {}).keys()
-        ):
-            return each_once(from_rows(kind, parsed, scale)).to_dicts()
-        row |= {n: to_json(row[n]) for n in ("attributes", "tags") if row.get(n) is not None}
-        if kind == "events":
-            row["count"] = row["count"] or 1.0
-            row["timestamp"] = _arrival() if row["timestamp"] is None else row["timestamp"]
-    return rows
+def require_on_scale(frame: pl.DataFrame, scale: Scale) -> None:
+    if scale and "rating" in frame.columns and len(ratings := frame["rating"]):
+        (low, high), values = scale, ratings.to_numpy()
+        if values.min() < low or values.max() > high:
+            outside = ~ratings.is_between(low, high)
+            _refuse(ratings, outside, f"is outside the scale {low:g} to {high:g}")
 
 
 def from_file(kind: Kind, source: Any, reading: Reading | None = None) -> pl.DataFrame:
@@ -125,16 +112,24 @@ def _as_stored(kind: Kind, frame: pl.DataFrame) -> pl.DataFrame:
         pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in frame
     )
     frame = frame.with_columns(absent).select(list(schema)).cast(pl.Schema(schema))
-    return _with_checked_ids(frame)
+    return _with_stored_ids(frame)
 
 
-def _with_checked_ids(frame: pl.DataFrame) -> pl.DataFrame:
-    """With one spelling of each id, so that equal ids are equal texts."""
-    for ids in (frame[role] for role in ROLES if role in frame.columns):
+def _with_stored_ids(frame: pl.DataFrame) -> pl.DataFrame:
+    """Each id keeps the spelling with which it first comes."""
+    for ids in [frame[role] for role in ROLES if role in frame.columns]:
+        text = "\n".join(distinct := ids.unique(maintain_order=True).to_list())
+        if not text.isascii():
+            forms = {own: stored_id(own) for own in distinct}
+            first = {form: spelt(own) for own, form in reversed(forms.items())}
+            spellings = {form: own for form, own in first.items() if own != form}
+            ids, text = ids.replace(forms), "\n".join(first)
+            spelling = ids.replace_strict(spellings, default=None, return_dtype=pl.String)
+            frame = frame.with_columns(ids, spelling.alias(f"{ids.name}_spelling"))
         # The reader refuses these, so one that got in would fail every later run.
-        is_rounded = in_stored_form(ids).str.contains(ROUNDED_NUMBER)
-        _refuse(ids, is_rounded, "is a rounded number. Send long ids as text")
-        frame = frame.with_columns(in_one_spelling(ids))
+        if _ROUNDED.search(text):
+            is_rounded = ids.str.contains(ROUNDED_NUMBER)
+            _refuse(ids, is_rounded, "is a rounded number. Send long ids as text")
     return frame
 
 
@@ -191,7 +186,7 @@ def _stored_items(frame: pl.DataFrame) -> pl.DataFrame:
     if not frame["tags"].list.len().sum():
         return frame.drop("tags")
     tagged = [{"item": item, "tags": tags} for item, tags in frame["item", "tags"].iter_rows()]
-    return frame.with_columns(from_rows("items", tagged)["tags"])
+    return frame.with_columns(from_rows("items", parse(ROWS["items"], tagged))["tags"])
 
 
 def _check_text(frame: pl.DataFrame) -> None:
@@ -210,28 +205,31 @@ def _refuse(column: pl.Series, is_bad: pl.Series, problem: str) -> None:
 
 def each_once(frame: pl.DataFrame) -> pl.DataFrame:
     """Each key once, as `put_rows` needs: as if the rows had been written one by one."""
+    roles = [role for role in ROLES if role in frame.columns]
+    may_repeat = all(frame[role].n_unique() < len(frame) for role in roles)
     if "count" in frame.columns:
-        return _events_once(frame)
-    if len(frame) < 2:
+        return _events_once(frame, may_repeat)
+    if not may_repeat:
         return frame
     if "rating" not in frame.columns:
         updates = pl.col("attributes").drop_nulls().alias("updates")
-        rows = frame.group_by(frame.columns[0]).agg(pl.all().drop_nulls().last(), updates)
+        rows = frame.group_by(roles).agg(pl.all().drop_nulls().last(), updates)
         repeated = (rows["updates"].list.len() > 1).arg_true()
         joined = [attributes.combined(each) for each in rows["updates"][repeated].to_list()]
         described = rows["attributes"].scatter(repeated, pl.Series(joined, dtype=pl.String))
         return rows.drop("updates").with_columns(described)
     if frame["timestamp"].null_count() < len(frame):
         frame = frame.sort("timestamp", nulls_last=True, maintain_order=True)
-    return frame.unique(("user", "item"), keep="last")
+    return frame.unique(roles, keep="last")
 
 
-def _events_once(frame: pl.DataFrame) -> pl.DataFrame:
+def _events_once(frame: pl.DataFrame, may_repeat: bool) -> pl.DataFrame:
     """Events without a time get that of their arrival, and those of one pair add up."""
-    frame, key = frame.with_columns(pl.col("count").fill_null(1)), ("user", "item", "timestamp")
-    untimed = frame.filter(pl.col("timestamp").is_null()).group_by(key).agg(pl.col("count").sum())
-    events = pl.concat([frame.drop_nulls("timestamp"), untimed.fill_null(_arrival())])
-    return events.unique(key, keep="first")
+    key, count = ("user", "item", "timestamp"), pl.col("count").fill_null(1)
+    if may_repeat:
+        count = pl.when(pl.col("timestamp").is_null()).then(count.sum().over(key)).otherwise(count)
+    frame = frame.with_columns(count.alias("count"), pl.col("timestamp").fill_null(_arrival()))
+    return frame.unique(key, keep="first") if may_repeat else frame
 
 
 def _arrival() -> float:

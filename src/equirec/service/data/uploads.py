@@ -1,4 +1,4 @@
-"""Reading the rows that a caller sends, and writing them, all or nothing."""
+"""Reading the rows that callers send, and writing them: each request all or nothing."""
 
 from dataclasses import replace
 from typing import Any
@@ -9,20 +9,25 @@ from pydantic import BaseModel, Field
 
 from equirec.api.inspect import Inspection, inspect
 from equirec.data.dataset import Scale
-from equirec.errors import InputError, Option
+from equirec.errors import EquirecError, InputError, Option
 from equirec.evaluation.ratings.plausibility import require_predicted_ratings
 from equirec.reading.state import IdMatch, Reading
 from equirec.reading.values.numbers import LARGEST
+from equirec.service.answers import as_served, live_lists
 from equirec.service.core import Service
 from equirec.service.data import frames
 from equirec.service.errors import Conflict
-from equirec.service.serving.answers import as_served
-from equirec.service.serving.live_lists import live_lists
+from equirec.service.rows import parse
 from equirec.service.store import tables
-from equirec.service.store.ids import ROLES, in_stored_form
+from equirec.service.store.bulk import insert_frame
+from equirec.service.store.ids import ROLES
 from equirec.service.store.projects import Kind, Project, lock_project, no_project
 from equirec.service.store.reading import stored_ids
-from equirec.service.store.writing import Counts, declare_scale, put_live_lists, put_rows
+from equirec.service.store.writing import (
+    Outcomes,
+    declare_scale,
+    put_rows,
+)
 
 
 class Written(BaseModel):
@@ -37,11 +42,14 @@ class Written(BaseModel):
     notes: list[str] = Field(description="What the reader guessed, dropped or merged.")
 
     @classmethod
-    def of(cls, counts: Counts, duplicates: int = 0, reading: Reading | None = None) -> "Written":
+    def of(cls, outcomes: Outcomes, request: int, sent: int, reading: Reading | None) -> "Written":
+        new, changed, ignored = (outcomes[request, name] for name in ("new", "changed", "ignored"))
         return cls(
-            written=counts.new + counts.changed,
-            **counts._asdict(),
-            duplicates=duplicates,
+            written=new + changed,
+            new=new,
+            changed=changed,
+            ignored=ignored,
+            duplicates=sent - new - changed - ignored,
             dropped={cause: n for cause, n in reading.counts.items() if n} if reading else {},
             notes=reading.notes if reading else [],
         )
@@ -50,30 +58,67 @@ class Written(BaseModel):
 def upload(service: Service, project_id: str, kind: Kind, source: Any, **options: Any) -> Written:
     """Upsert JSON bytes, a list of dicts, an `Upload` or a frame. `options` are as for `load`."""
     project, frame, reading = _read(service, project_id, kind, source, options)
-    rows = frames.each_once(frame)
-    if kind == "feedback":
-        rows = with_predictions(service, project_id, rows, is_on_scale=bool(reading.scale))
-    lists = None
-    if kind == "events":
-        lists = live_lists(service, project_id, in_stored_form(rows["user"].unique()))
+    scale = (ends.low, ends.high) if (ends := reading.declared_scale) else None
+    outcomes = _write(service, project_id, kind, frame, project, scale)
+    return Written.of(outcomes, 0, len(frame), reading)
+
+
+def write_together(
+    service: Service, project_id: str, kind: Kind, bodies: list[list[Any]]
+) -> list[Written | EquirecError]:
+    """Small requests in one transaction, each with the outcome that it would have had alone.
+
+    `bodies` hold rows that `frames.ROWS[kind]` has parsed, at most `FEW_ROWS` in all.
+    """
+    try:
+        frame = frames.from_rows(kind, [row for body in bodies for row in body])
+        requests = pl.Series(
+            "request", [n for n, body in enumerate(bodies) for _ in body], pl.Int64
+        )
+        outcomes = _write(service, project_id, kind, frame.hstack([requests]))
+        return [Written.of(outcomes, n, len(body), None) for n, body in enumerate(bodies)]
+    except EquirecError as error:
+        if len(bodies) == 1:
+            return [error]
+    # Nothing was written. Halving finds the requests at fault, and spares the others.
+    halves = bodies[: len(bodies) // 2], bodies[len(bodies) // 2 :]
+    return [each for half in halves for each in write_together(service, project_id, kind, half)]
+
+
+def _write(
+    service: Service,
+    project_id: str,
+    kind: Kind,
+    frame: pl.DataFrame,
+    known: Project | None = None,
+    scale: frames.Scale = None,
+) -> Outcomes:
+    """`known` is the project for which the rows were read, and `scale` what they were read by."""
+    rows, lists = frames.each_once(frame), None
+    if len(rows) < len(frame) and "request" in frame.columns and frame["request"].n_unique() > 1:
+        raise Conflict("Requests that may hold the same row are written one after the other.")
+    if kind in ("feedback", "events"):
+        # The live model is asked before the lock, for which the project's other writers would wait.
+        with service.reading(project_id) as (connection, project):
+            project.require(kind)
+            known = known or project
+            if kind == "feedback":
+                rows = with_predictions(service, connection, project, rows, scale or project.scale)
+            else:
+                lists = live_lists(service, connection, project, rows["user"])
     with service.database.write() as connection:
-        locked = lock_unchanged(connection, project)
-        if (scale := reading.declared_scale) and not project.scale:
-            declare_scale(connection, locked, scale.low, scale.high)
-        counts = put_rows(connection, locked, kind, rows)
-        if lists is not None and counts.new:
-            put_live_lists(connection, locked, lists)
-    return Written.of(counts, len(frame) - len(rows), reading)
-
-
-def lock_unchanged(connection: sa.Connection, project: Project) -> Project:
-    """Lock the project against which rows were checked, unless it is no longer that one."""
-    locked = lock_project(connection, project.id)
-    if locked.number != project.number:
-        raise no_project(project.id)
-    if locked.scale != project.scale:
-        raise Conflict("The project was given a scale meanwhile. Send this again.")
-    return locked
+        project = lock_project(connection, project_id)
+        if known and known.number != project.number:
+            raise no_project(project_id)
+        if known and known.scale != project.scale:
+            raise Conflict("The project was given a scale meanwhile. Send this again.")
+        frames.require_on_scale(frame, scale or project.scale)
+        if scale and not project.scale:
+            declare_scale(connection, project, *scale)
+        outcomes = put_rows(connection, project, kind, rows)
+        if lists is not None and any(n for (_, name), n in outcomes.items() if name == "new"):
+            insert_frame(connection, tables.live_lists, lists, constants=project.stamps)
+    return outcomes
 
 
 def preview(
@@ -81,7 +126,8 @@ def preview(
 ) -> Inspection:
     """What `equirec inspect` shows of a file, with its ids set against the project's."""
     _, frame, reading = _read(service, project_id, kind, source, options)
-    table, roles = frames.as_table(frame), [role for role in ROLES if role in frame.columns]
+    roles = [role for role in ROLES if role in frame.columns]
+    table = frames.as_table(frame.drop("user_spelling", "item_spelling", strict=False))
     scale = None
     if "rating" in frame.columns:
         values = frame["rating"].to_numpy()
@@ -96,10 +142,7 @@ def preview(
     found = inspect(**given)
     with service.reading(project_id) as (connection, project):
         stored = {role: stored_ids(connection, project, role) for role in roles}
-    label, own = (
-        reading.tables[0].label,
-        {role: in_stored_form(frame[role].unique()) for role in roles},
-    )
+    label, own = reading.tables[0].label, {role: frame[role].unique() for role in roles}
     shared = {role: int(own[role].is_in(stored[role].implode()).sum()) for role in roles}
     matches = [
         IdMatch(role, label, len(own[role]), shared[role], "the project", len(ids))
@@ -128,11 +171,10 @@ def _read(
             # They tell which column, or which sheet, holds the ids.
             reading.add_ids(role, stored_ids(connection, project, role))
     ends = reading.declared_scale
-    scale = (ends.low, ends.high) if ends else None
-    if project.scale and scale != project.scale:
+    if project.scale and ends and (ends.low, ends.high) != project.scale:
         raise InputError("That needs ", Option("new_project", options["scale"]), ".")
     if not is_file:
-        return project, frames.from_rows(kind, source, scale), reading
+        return project, frames.from_rows(kind, parse(frames.ROWS[kind], source)), reading
     try:
         return project, frames.from_file(kind, source, reading), reading
     except InputError as error:
@@ -147,23 +189,26 @@ def _for_fixed_scale(part: Any) -> Any:
 
 
 def with_predictions(
-    service: Service, project_id: str, rows: pl.DataFrame, is_on_scale: bool = True
+    service: Service,
+    connection: sa.Connection,
+    project: Project,
+    rows: pl.DataFrame,
+    scale: frames.Scale,
 ) -> pl.DataFrame:
     """Feedback with the time at which it came, and what the live model says of each pair.
 
     Rows that name a `run` hold what that run served, and keep it.
     """
     rows = rows.with_columns(received=pl.lit(int(tables.now().timestamp()), pl.Int64))
-    with service.reading(project_id) as (connection, project):
-        if project.live_run is None or rows.is_empty() or "run" in rows.columns:
-            return rows
-        live = service.live.current(connection, project)
-        if not is_on_scale:
-            _require_on_scale(rows["rating"], live.rater.trained.catalogue.scale)
-        return rows.hstack(as_served(connection, live, rows).drop("source"))
+    if project.live_run is None or rows.is_empty() or "run" in rows.columns:
+        return rows
+    live = service.live.current(connection, project)
+    if not scale:
+        _require_ratings(rows["rating"], live.model.trained.catalogue.scale)
+    return rows.hstack(as_served(connection, live, rows))
 
 
-def _require_on_scale(ratings: pl.Series, scale: Scale) -> None:
+def _require_ratings(ratings: pl.Series, scale: Scale) -> None:
     """Errors against clicks, ranks or timestamps would mean nothing."""
     values = ratings.to_numpy()
     try:

@@ -25,16 +25,23 @@ from equirec.groups.forming import Groups, form_groups
 from equirec.groups.providers import ExposureTargets, form_targets
 from equirec.measures.lists import LIST_MEASURES
 from equirec.report.lists import exposure, quality
-from equirec.service.data.snapshot import read_snapshot
+from equirec.service.data.exports import read_snapshot
 from equirec.service.errors import invalid_field
-from equirec.service.fairness.events import events_beside_lists, run_audiences
-from equirec.service.fairness.slices import MAX_SLICES, Period, period_start, run_number
-from equirec.service.live.membership import apart_by_origin, spec_key, with_kept_groups
+from equirec.service.fairness.slices import (
+    MAX_SLICES,
+    Memory,
+    Period,
+    apart_by_origin,
+    period_start,
+    run_number,
+    spec_key,
+    with_kept_groups,
+)
 from equirec.service.store.bulk import read_frame
 from equirec.service.store.projects import Project
 from equirec.service.store.reading import matching
 from equirec.service.store.runs import Run, get_run
-from equirec.service.store.tables import live_lists
+from equirec.service.store.tables import events, live_lists
 
 _BY_ACTIVITY = re.compile(r"(^|\+)(clusters:|(?!50-50)\d+-\d+($|\+))")
 _VARIANTS = ("fair", "base")
@@ -46,6 +53,8 @@ _OUTCOME = (
     "Activity is the number of events here, which worse lists can lower. If most events come from "
     "the lists, go by the raw gap."
 )
+
+_audiences = Memory[pl.DataFrame](size=len, most=5_000_000)
 
 
 class ListFigures(BaseModel):
@@ -280,3 +289,26 @@ def _groups(spec: str, members: pl.Series) -> Groups:
 
 def _no_history(feedback: Ratings) -> Ratings:
     return feedback.take(np.zeros(len(feedback), np.bool_))
+
+
+def events_beside_lists(connection: sa.Connection, project: Project) -> pl.DataFrame:
+    """Those that came while a model was live; `is_first` if none of their pair came earlier."""
+    earlier = events.alias()
+    same_pair = (earlier.c[name] == events.c[name] for name in ("project", "user", "item"))
+    is_first = ~sa.exists().where(*same_pair, earlier.c.version < events.c.version)
+    same_write = (live_lists.c[name] == events.c[name] for name in ("project", "user", "version"))
+    with_lists = sa.select(live_lists.c.user).where(matching(live_lists, project))
+    columns = events.c["user", "item", "timestamp", "count", "version"]
+    query = sa.select(*columns, is_first.label("is_first")).where(
+        matching(events, project), events.c.user.in_(with_lists), sa.exists().where(*same_write)
+    )
+    return read_frame(connection, query).sort("user", "item", "timestamp")
+
+
+def run_audiences(connection: sa.Connection, project: Project, run: Run) -> pl.DataFrame:
+    """Each `item`'s number of `users`, in what remains of the events that the run saw."""
+    seen = matching(events, project), events.c.version <= (run.data_version or 0)
+    key = run.id, project.last_deletion  # Those events can only be deleted.
+    pairs = sa.select(*events.c["user", "item"]).where(*seen).distinct().subquery()
+    query = sa.select(pairs.c.item, sa.func.count().label("users")).group_by(pairs.c.item)
+    return _audiences.recall(key, lambda: read_frame(connection, query))

@@ -1,6 +1,7 @@
 """Fairness in service: the predictions that were live, against the feedback that then came."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
 
@@ -14,21 +15,33 @@ from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.evaluation.figures import GapVerdict, plain
 from equirec.evaluation.ratings.errors import Errors, compare
-from equirec.groups.forming import Groups
+from equirec.groups.forming import Groups, form_groups
+from equirec.groups.specs import ColumnRule
+from equirec.reading.values.numbers import LARGEST
 from equirec.report import findings
 from equirec.report.ratings.audit_page import verdict_sentence
+from equirec.service.data.exports import read_snapshot
 from equirec.service.errors import invalid_field
-from equirec.service.fairness.memory import Memory
-from equirec.service.fairness.regrouping import regroup
-from equirec.service.fairness.slices import MAX_SLICES, Period, period_start, run_number
-from equirec.service.live.membership import apart_by_origin, spec_key, with_kept_groups
+from equirec.service.fairness.slices import (
+    MAX_SLICES,
+    Memory,
+    Period,
+    apart_by_origin,
+    period_start,
+    run_number,
+    spec_key,
+    with_kept_groups,
+)
+from equirec.service.store import attributes
 from equirec.service.store.projects import Project
-from equirec.service.store.reading import judged_feedback
-from equirec.service.store.results.reports import read_report
+from equirec.service.store.reading import judged_feedback, known_ratings
+from equirec.service.store.reports import read_report
 from equirec.service.store.runs import Run, get_run
 
 _NO_GROUP = "no group"
 _slices = Memory[dict[str, Any]](size=lambda block: 1 + len(block["groups"]), most=20_000)
+_ANY_SCALE = (-LARGEST, LARGEST)
+_COLUMNS = ("user", "item", "rating", "timestamp")
 
 
 class Figures(BaseModel):
@@ -223,3 +236,52 @@ def _summary(spec: str, block: Any) -> list[str]:
 
 def _is_of_items(spec: str) -> bool:
     return spec_key(spec).startswith("item:")
+
+
+def regroup(
+    connection: sa.Connection, project: Project, spec: str, rows: pl.DataFrame, first: Run
+) -> tuple[Groups, pl.Series]:
+    """The groups, and each row's, by today's attributes and the ratings that `first` saw.
+
+    A user who came later is placed by what they had rated before their first feedback, so no
+    rating that arrives afterwards moves anyone.
+    """
+    snapshot = read_snapshot(connection, project.id, ratings=rows.select(_COLUMNS))
+    # Groups by attribute need the feedback alone, which spares reading every rating.
+    with suppress(InputError):
+        data = snapshot.dataset(_ANY_SCALE)
+        groups = form_groups(spec, data, data.ratings)
+        if all(isinstance(rule, ColumnRule) for rule in groups.rules):
+            return groups, _names(groups, rows, data.item_ids if groups.of_items else data.user_ids)
+
+    ratings = known_ratings(connection, project)
+    data = replace(snapshot, ratings=ratings).dataset(_ANY_SCALE)
+    early = ratings.filter(pl.col("version") <= (first.data_version or 0))
+    early = (early if len(early) else ratings).unique(("user", "item"), keep="last")
+    early = early.select(
+        "rating",
+        user=positions(early["user"], data.user_ids),
+        item=positions(early["item"], data.item_ids),
+    ).sort("user", "item")
+    users, items, values = (early[name].to_numpy(writable=True) for name in _COLUMNS[:3])
+    seen = Ratings(users, items, values, len(data.user_ids), len(data.item_ids))
+    groups = form_groups(spec, data, seen, first.options["seed"])
+    if groups.of_items:
+        return groups, _names(groups, rows, data.item_ids)
+
+    later = rows.filter(seen.user_counts[positions(rows["user"], data.user_ids)] == 0)
+    later = later.group_by("user").agg(since=pl.col("version").min())
+    before = pl.col("rating").filter(pl.col("version") < pl.col("since"))
+    later = later.join(ratings, on="user").group_by("user").agg(before)
+    later = later.join(snapshot.users, on="user").select("user", "rating", "attributes")
+    codes = groups.codes.copy()
+    codes[positions(later["user"], data.user_ids)] = [
+        groups.place(user, attributes.as_texts(described), np.array(given))
+        for user, given, described in later.iter_rows()
+    ]
+    return groups, _names(replace(groups, codes=codes), rows, data.user_ids)
+
+
+def _names(groups: Groups, rows: pl.DataFrame, ids: pl.Series) -> pl.Series:
+    codes = groups.codes[positions(rows["item" if groups.of_items else "user"], ids)]
+    return pl.Series([*groups.names, None], dtype=pl.String).gather(codes)

@@ -1,23 +1,41 @@
-"""Passwords, tokens, and limits on guessing."""
+"""Who is calling: passwords, tokens, log-ins and limits on guessing."""
 
 import hmac
+import re
 import secrets
 import time
 import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 
 import jwt
 import sqlalchemy as sa
 from argon2 import PasswordHasher
 from argon2.exceptions import VerifyMismatchError
+from starlette.requests import Request
+from starlette.responses import Response
 
-from equirec.service.errors import Unauthorized
-from equirec.service.srh.settings import MAX_OPEN_CALLS, TOKEN_SECONDS
-from equirec.service.srh.tables import api_users, tokens
-from equirec.service.throttle import Throttle
+from equirec.errors import InputError, Option
+from equirec.service.access import Throttle
+from equirec.service.api.callers import address_of
+from equirec.service.core import Service
+from equirec.service.errors import Refusal, Unauthorized, log
+from equirec.service.srh.messages import (
+    BrokenRules,
+    Credentials,
+    Paging,
+    WrongType,
+    bare,
+    parse,
+    validate,
+)
+from equirec.service.srh.settings import MAX_OPEN_CALLS, TOKEN_SECONDS, Settings
+from equirec.service.srh.tables import api_users, counters, projects, tokens
 
 # Argon2id with 19 MiB and two passes: the routes that hash are open to anyone.
 _HASHER = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
+_WRONG = "Usuário ou senha incorretos."
 
 
 def hash_password(password: str) -> str:
@@ -83,3 +101,86 @@ class Gate:
     def _digest(self, token: str) -> str:
         # Keyed, so that a new secret ends every token.
         return hmac.digest(self._secret, token.encode(), "sha256").hex()
+
+
+@dataclass(frozen=True)
+class Call:
+    service: Service
+    gate: Gate
+    request: Request
+    content: bytes
+    by_admin: bool
+
+    @property
+    def ids(self) -> tuple[int, ...]:
+        """Those in the path, in order."""
+        for name, text in self.request.path_params.items():
+            if not re.fullmatch("-?[0-9]{1,18}", text):
+                raise WrongType(f"The path's {name} must be a whole number of at most 18 digits.")
+        return tuple(map(int, self.request.path_params.values()))
+
+    @property
+    def paging(self) -> Paging:
+        return Paging.of(self.request.query_params)
+
+    @property
+    def address(self) -> str:
+        return address_of(self.request)
+
+    def url(self, path: str | None = None) -> str:
+        """The absolute form of a path, or of the request's own."""
+        return str(self.request.base_url).rstrip("/") + (path or self.request.scope["path"])
+
+
+Operation = Callable[[Call], Response]
+
+
+def authenticate(call: Call) -> Response:
+    account = _account(api_users, call)
+    with_lock = api_users.select().with_for_update(read=True)
+    if account:
+        with call.service.database.write() as connection:
+            # A password that was changed while this one was checked must not earn a token.
+            if connection.scalar(with_lock.filter_by(id=account.id, password=account.password)):
+                token = call.gate.issue(connection, account.id)
+                return bare(
+                    {"token": token, "type": "Bearer"}, {"Authorization": f"Bearer {token}"}
+                )
+    raise Unauthorized(_WRONG)
+
+
+def log_in(table: sa.Table, call: Call) -> Response:
+    if not (account := _account(table, call)):
+        raise Refusal(_WRONG)
+    return bare({"validUser": True, "userId": account.id})
+
+
+def ensure_first_api_user(service: Service, settings: Settings) -> None:
+    with service.database.write() as connection:
+        # Servers that start together take turns.
+        connection.execute(counters.select().filter_by(name=projects.name).with_for_update())
+        known = {user.login: user.password for user in connection.execute(api_users.select())}
+        if known:
+            if settings.password and not matches(known.get(settings.login), settings.password):
+                log.warning("EQUIREC_SRH_LOGIN and _PASSWORD are ignored, because API users exist.")
+            return
+        try:
+            first = validate(Credentials, {"login": settings.login, "password": settings.password})
+        except BrokenRules:
+            raise InputError(
+                Option("srh"),
+                " needs a first API user. Set EQUIREC_SRH_LOGIN (3 characters or more) and "
+                "EQUIREC_SRH_PASSWORD (6 or more).",
+            ) from None
+        account = {"name": first.login, "login": first.login, "email": "admin@localhost"}
+        hashed = hash_password(first.password)
+        connection.execute(api_users.insert().values(**account, password=hashed, is_admin=True))
+
+
+def _account(table: sa.Table, call: Call) -> sa.Row | None:
+    sent = parse(Credentials, call.content)
+    with call.service.database.read() as connection:
+        account = connection.execute(table.select().filter_by(login=sent.login)).first()
+    hashed = account.password if account else None
+    right = call.gate.first_match(call.address, f"{table.name} {sent.login}", hashed, sent.password)
+    return account if right else None

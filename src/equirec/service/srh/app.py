@@ -16,10 +16,8 @@ from equirec.errors import InputError
 from equirec.service.app import add_extension
 from equirec.service.core import Service
 from equirec.service.errors import Forbidden, Unauthorized
-from equirec.service.srh.access import Gate
-from equirec.service.srh.call import Call
-from equirec.service.srh.errors import reply_to
-from equirec.service.srh.logins import ensure_first_api_user
+from equirec.service.srh.access import Call, Gate, ensure_first_api_user
+from equirec.service.srh.messages import reply_to
 from equirec.service.srh.routes import (
     FOR_RATING_CLIENTS,
     MONITORING,
@@ -66,9 +64,11 @@ class _Adapter:
         reading, writing, hashing, running = map(CapacityLimiter, (4, 4, 2, 2))
         routes = []
         for route in ROUTES + MONITORING:
-            lane = reading if route.method == "GET" else writing
-            lane = running if route.is_long else hashing if route.name in RATE_LIMITED else lane
-            endpoint = partial(self._serve, route, lane)
+            limiter = reading if route.method == "GET" else writing
+            limiter = (
+                running if route.is_long else hashing if route.name in RATE_LIMITED else limiter
+            )
+            endpoint = partial(self._serve, route, limiter)
             routes.append(routing.Route(route.path, endpoint, methods=[route.method]))
         self._router = routing.Router(routes, redirect_slashes=False)
 
@@ -82,9 +82,9 @@ class _Adapter:
         except Exception as error:
             await reply_to(error, path)(scope, receive, send)
 
-    async def _serve(self, route: Route, lane: CapacityLimiter, request: Request) -> Response:
+    async def _serve(self, route: Route, limiter: CapacityLimiter, request: Request) -> Response:
         content = await request.body()
-        return await to_thread.run_sync(self._answer, route, request, content, limiter=lane)
+        return await to_thread.run_sync(self._answer, route, request, content, limiter=limiter)
 
     def _answer(self, route: Route, request: Request, content: bytes) -> Response:
         call = Call(self._service, self._gate, request, content, self._is_admin(route, request))

@@ -161,8 +161,3 @@ def take_ids(connection: sa.Connection, table: sa.Table, count: int = 1) -> int:
     """The first of `count` new ids. Others who want some wait until the transaction ends."""
     take = counters.update().filter_by(name=table.name).values(last_id=counters.c.last_id + count)
     return connection.execute(take.returning(counters.c.last_id)).scalar_one() - count + 1
-
-
-def same_row(ours: sa.Table, theirs: sa.Table) -> sa.ColumnElement[bool]:
-    """Joins a table here to the service's table that it hangs from."""
-    return sa.and_(*(ours.c[column.name] == column for column in theirs.primary_key))

@@ -1,14 +1,23 @@
-"""Frames into tables and out of them, at the speed of each database's own bulk load."""
+"""Many rows at once: frames into tables and out of them, and the rows of many ids.
+
+Frames move at the speed of each database's own bulk load. Ids travel as one JSON array, so a
+statement is the same for any number of them, and nothing has to parse it again.
+"""
 
 import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.sql.selectable import ExecutableReturnsRows
+
+from equirec.service.store.database import to_json
 
 _ROWS_A_STATEMENT = 250
 _ROWS_A_CHUNK = 50_000
@@ -17,6 +26,7 @@ _ROWS_A_CHUNK = 50_000
 ROWS_A_STEP = 500
 _PART_BYTES = 2**20
 _DTYPES = {str: pl.String, float: pl.Float64, int: pl.Int64, bool: pl.Boolean}
+_IDS_A_QUERY = 2_000
 
 
 def insert_frame(
@@ -37,7 +47,8 @@ def insert_frame(
     columns = (*constants, *frame.columns)
     start, ending = _around_values(table, columns, on_conflict)
     if connection.dialect.name == "sqlite" or len(frame) <= _ROWS_A_STATEMENT:
-        return _insert_values(connection, start, frame, constants, ending)
+        results = _insert_values(connection, start, frame, constants, ending)
+        return sum(result.rowcount for result in results)
     frame = frame.select(*(pl.lit(value).alias(name) for name, value in constants.items()), "*")
     if not on_conflict:
         _copy(connection, table.name, frame)
@@ -50,35 +61,19 @@ def insert_frame(
     return written
 
 
-class Rows(NamedTuple):
-    """Up to a few hundred, with the same fields. `on_conflict` is as for `insert_frame`."""
-
-    table: sa.Table
-    rows: list[dict[str, Any]]
-    on_conflict: str
-
-
-def insert_rows(connection: sa.Connection, *inserts: Rows) -> list[set[tuple[Any, ...]]]:
-    """Insert into each table once, and give the keys written to each.
-
-    PostgreSQL gets one statement, since a round trip costs more than a small insert.
-    """
-    texts = [_inserting(connection, each) for each in inserts]
-    values = [tuple(value for row in each.rows for value in row.values()) for each in inserts]
-    if connection.dialect.name == "sqlite" or len(inserts) == 1:
-        results = map(connection.exec_driver_sql, texts, values)
-        return [set(map(tuple, written)) for written in results]
-    steps = ", ".join(f"step{number} AS ({text})" for number, text in enumerate(texts))
-    keys = ", ".join(f"(SELECT json_agg(step{n}) FROM step{n})" for n in range(len(texts)))
-    written = connection.exec_driver_sql(f"WITH {steps} SELECT {keys}", sum(values, ())).one()
-    return [{tuple(key.values()) for key in each or ()} for each in written]
-
-
-def _inserting(connection: sa.Connection, insert: Rows) -> str:
-    table, rows, on_conflict = insert
-    start, ending = _around_values(table, tuple(rows[0]), on_conflict)
-    marks = ", ".join([f"({', '.join([_mark(connection)] * len(rows[0]))})"] * len(rows))
-    return f"{start}VALUES {marks}{ending} RETURNING {_quoted(table.primary_key.columns.keys())}"
+def insert_returning(
+    connection: sa.Connection,
+    table: sa.Table,
+    frame: pl.DataFrame,
+    constants: Mapping[str, int],
+    on_conflict: str,
+    returned: list[str],
+) -> set[tuple[Any, ...]]:
+    """`insert_frame` for a few rows, which gives these columns of each row that it wrote."""
+    start, ending = _around_values(table, (*constants, *frame.columns), on_conflict)
+    ending += f" RETURNING {_quoted(returned)}"
+    results = _insert_values(connection, start, frame, constants, ending)
+    return {tuple(row) for result in results for row in result}
 
 
 def insert_parts(connection: sa.Connection, table: sa.Table, content: bytes, **row: Any) -> None:
@@ -108,10 +103,6 @@ def _around_values(
     return f'INSERT INTO "{table.name}" ({_quoted(columns)}) ', ending
 
 
-def _mark(connection: sa.Connection) -> str:
-    return "?" if connection.dialect.name == "sqlite" else "%s"
-
-
 def _quoted(names: Iterable[str]) -> str:
     return ", ".join(f'"{name}"' for name in names)
 
@@ -122,18 +113,17 @@ def _insert_values(
     frame: pl.DataFrame,
     constants: Mapping[str, int],
     ending: str,
-) -> int:
-    mark = _mark(connection)
-    row = f"({', '.join([*(f'{value:d}' for value in constants.values()), *[mark] * frame.width])})"
-    step, written = _ROWS_A_STATEMENT * frame.width, 0
-    for chunk in frame.iter_slices(ROWS_A_STEP):
-        columns = (column.to_list() for column in chunk)
+) -> Iterator[sa.CursorResult[Any]]:
+    mark = "?" if connection.dialect.name == "sqlite" else "%s"
+    # A version written into the text would make each small write a new statement to prepare.
+    bound = tuple(constants.values()) if len(frame) <= _ROWS_A_STATEMENT else ()
+    fixed = [mark if bound else f"{value:d}" for value in constants.values()]
+    row = f"({', '.join(fixed + [mark] * frame.width)})"
+    for chunk in frame.iter_slices(_ROWS_A_STATEMENT):
+        columns = [[value] * len(chunk) for value in bound] + [each.to_list() for each in chunk]
         values = tuple(chain.from_iterable(zip(*columns, strict=True)))
-        for first in range(0, len(values), step):
-            batch = values[first : first + step]
-            rows = ", ".join([row] * (len(batch) // frame.width))
-            written += connection.exec_driver_sql(f"{start}VALUES {rows}{ending}", batch).rowcount
-    return written
+        text = f"{start}VALUES {', '.join([row] * len(chunk))}{ending}"
+        yield connection.exec_driver_sql(text, values)
 
 
 def _copy(connection: sa.Connection, table: str, frame: pl.DataFrame) -> None:
@@ -146,3 +136,55 @@ def _copy(connection: sa.Connection, table: str, frame: pl.DataFrame) -> None:
             chunk = chunk.with_columns(in_hex)
             chunk.write_csv(text, include_header=False, quote_style="non_numeric")
             copy.write(text.getbuffer())
+
+
+class _Worded(FunctionElement[Any]):
+    """SQL that each database words in its own way."""
+
+    inherit_cache = True
+    sqlite: str
+    postgresql: str
+
+
+class _Among(_Worded):
+    inherit_cache = True
+    sqlite, postgresql = "{} IN {}", "{} = ANY (ARRAY{})"
+
+
+class _Elements(_Worded):
+    inherit_cache = True
+    sqlite = "(SELECT value FROM json_each({}))"
+    postgresql = "(SELECT json_array_elements_text(CAST({} AS json)))"
+
+
+@compiles(_Worded)
+def _compile(worded: _Worded, compiler: SQLCompiler, **options: Any) -> str:
+    parts = (compiler.process(part, **options) for part in worded.clauses)
+    return getattr(worded, compiler.dialect.name).format(*parts)
+
+
+def is_among(column: sa.ColumnElement[str], ids: sa.Select[Any]) -> sa.ColumnElement[Any]:
+    """`in_`, by a look-up of each id. PostgreSQL would be free to scan the table instead."""
+    return _Among(column, ids.scalar_subquery())
+
+
+def is_asked(column: sa.ColumnElement[str]) -> sa.ColumnElement[Any]:
+    """Whether it holds one of the ids that `for_ids` is given."""
+    return _Among(column, _Elements(sa.bindparam("ids", type_=sa.Text)))
+
+
+def for_ids(
+    connection: sa.Connection, statement: sa.Executable, ids: list[str], **values: Any
+) -> Iterator[Any]:
+    """The rows of a statement that uses `is_asked`, in steps that let other threads run."""
+    for first in range(0, len(ids), _IDS_A_QUERY):
+        few = to_json(ids[first : first + _IDS_A_QUERY])
+        for rows in connection.execute(statement, {"ids": few, **values}).partitions(ROWS_A_STEP):
+            yield from rows
+
+
+def rows_among(
+    connection: sa.Connection, query: sa.Select[Any], column: sa.ColumnElement[str], ids: list[str]
+) -> Iterator[Any]:
+    """The rows of `query` whose `column` is one of any number of `ids`."""
+    return for_ids(connection, query.where(is_asked(column)), ids)

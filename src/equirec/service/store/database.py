@@ -19,7 +19,7 @@ from alembic import command
 from alembic.config import Config
 
 from equirec.errors import InputError
-from equirec.service.logs import log
+from equirec.service.errors import log
 
 UNAVAILABLE = (
     sa.exc.OperationalError,
@@ -70,11 +70,11 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         """One snapshot, which neither waits for writers nor holds them up."""
-        with self.glance() as connection:
+        with self.autocommit() as connection:
             connection.exec_driver_sql("BEGIN" if self.is_sqlite else _BEGIN_SNAPSHOT)
             yield connection
 
-    def glance(self) -> sa.Connection:
+    def autocommit(self) -> sa.Connection:
         """`read` for a lone query, which needs no transaction and so makes one round trip."""
         return self._readers.connect()
 

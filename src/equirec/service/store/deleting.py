@@ -8,14 +8,14 @@ import sqlalchemy as sa
 from equirec.service.errors import NotFound
 from equirec.service.store import tables
 from equirec.service.store.bulk import insert_frame
+from equirec.service.store.histories import user_digest
 from equirec.service.store.ids import stored_id
+from equirec.service.store.models import erase_from_models
 from equirec.service.store.projects import Kind, Project, lock_project
 from equirec.service.store.reading import TABLES, matching
-from equirec.service.store.results.models import erase_from_models
-from equirec.service.store.results.reports import erase_from_reports
+from equirec.service.store.reports import erase_from_reports
 from equirec.service.store.runs import drop_errors_naming
 from equirec.service.store.tables import runs, users
-from equirec.service.store.tombstones import user_digest
 from equirec.service.store.writing import count_added, stamp, upsert
 
 
@@ -37,8 +37,7 @@ def delete_item(connection: sa.Connection, project_id: str, item: str) -> None:
         raters = connection.scalars(rated.returning(table.c.user)).all()
         count_added(connection, project, table, -len(raters))
         upsert(connection, project, users, pl.Series("user", raters, pl.String).unique().to_frame())
-    gone = {"project": project.number, "version": project.version, "item": stored_id(item)}
-    connection.execute(tables.deleted_items.insert(), gone)
+    connection.execute(tables.deleted_items.insert(), project.stamps | {"item": stored_id(item)})
     stamp(connection, project, "items_version")
 
 

@@ -4,7 +4,6 @@ Rows are stored under an id's plain form. A user or item also keeps the caller's
 differs, and replies give it back. A change to the plain form needs a migration.
 """
 
-from collections.abc import Callable
 from unicodedata import normalize
 
 import polars as pl
@@ -32,30 +31,9 @@ def stored_id(text: str) -> str:
     return spelt(text.translate(PLAIN_LETTERS)) or _INVISIBLE
 
 
-def spelling_of(text: str) -> str | None:
-    """What the column `spelling` holds for this id."""
-    return None if (own := spelt(text)) == stored_id(own) else own
-
-
 def in_stored_form(ids: pl.Series) -> pl.Series:
     """`stored_id` of each of these trimmed ids."""
-    return _changed(ids, stored_id)
-
-
-def in_one_spelling(ids: pl.Series) -> pl.Series:
-    """Each of these trimmed ids, as it is spelt where it first comes."""
-    first: dict[str, str] = {}
-    return _changed(ids, lambda text: first.setdefault(stored_id(text), spelt(text)))
-
-
-def with_spellings(ids: pl.Series) -> pl.DataFrame:
-    """Ids as their users' or items' rows hold them: in the plain form, and any `spelling`."""
-    stored = in_stored_form(ids)
-    return stored.to_frame().with_columns(spelling=pl.when(stored != ids).then(ids))
-
-
-def _changed(ids: pl.Series, change: Callable[[str], str]) -> pl.Series:
     if is_ascii(ids):
         return ids
-    distinct = ids.drop_nulls().unique(maintain_order=True)
-    return ids.replace({old: new for old in distinct if (new := change(old)) != old})
+    distinct = ids.drop_nulls().unique()
+    return ids.replace({old: new for old in distinct if (new := stored_id(old)) != old})

@@ -8,8 +8,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from equirec.service.errors import Conflict, NotFound
-from equirec.service.logs import log
+from equirec.service.errors import Conflict, NotFound, log
 from equirec.service.store.paging import Page, page_of
 from equirec.service.store.projects import lock_project
 from equirec.service.store.tables import keys, now

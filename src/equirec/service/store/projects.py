@@ -51,12 +51,21 @@ class Project:
             ("ratings", "users", "items", "feedback") if is_rated else ("events", "users", "items")
         )
 
+    @property
+    def has_activity(self) -> bool:
+        return bool(self.n_ratings or self.n_feedback or self.n_events)
+
     def require(self, kind: Kind) -> None:
         if kind not in self.tables:
             raise Conflict(
                 f"The project {self.id!r} is one of {self.kind}, so it has {self.tables[0]} and "
                 f"no {kind}."
             )
+
+    @property
+    def stamps(self) -> dict[str, int]:
+        """The columns that every row of a write has, once the project is locked."""
+        return {"project": self.number, "version": self.version}
 
     @property
     def scale(self) -> tuple[float, float] | None:
@@ -117,18 +126,9 @@ def empty_project(connection: sa.Connection, project_id: str) -> int:
     unset = dict.fromkeys(("live_run", "previous_run", "synthetic"))
     unset |= {f"n_{table.name}": 0 for table in tables.ACTIVITY}
     number = lock_project(connection, project_id, **unset).number
-    for name in (
-        "ratings",
-        "feedback",
-        "events",
-        "users",
-        "items",
-        "runs",
-        "deleted_users",
-        "deleted_items",
-        "staged_uploads",
-    ):
-        connection.execute(tables.metadata.tables[name].delete().filter_by(project=number))
+    for table in reversed(tables.metadata.sorted_tables):
+        if "project" in table.c and table is not tables.keys:
+            connection.execute(table.delete().filter_by(project=number))
     return number
 
 

@@ -10,8 +10,7 @@ import sqlalchemy as sa
 
 from equirec.service.errors import NotFound
 from equirec.service.store import attributes, tables
-from equirec.service.store.among import is_among, rows_among
-from equirec.service.store.bulk import read_frame
+from equirec.service.store.bulk import is_among, read_frame, rows_among
 from equirec.service.store.ids import ROLES, spelt, stored_id
 from equirec.service.store.paging import Page, count, page_of
 from equirec.service.store.projects import Kind, Project
@@ -86,32 +85,6 @@ def all_rows(
     return rows.sort(column.name for column in key_columns(kind))
 
 
-def as_spelt(connection: sa.Connection, project: Project, rows: pl.DataFrame) -> pl.DataFrame:
-    """Stored rows, with their ids as the caller spells them."""
-    for role in set(ROLES).intersection(rows.columns):
-        ids, spellings = read_frame(connection, _spellings(project, role))
-        rows = rows.with_columns(rows[role].replace(ids, spellings)) if len(ids) else rows
-    return rows
-
-
-def _respelt(
-    connection: sa.Connection, project: Project, rows: list[dict[str, Any]]
-) -> list[dict[str, Any]]:
-    """`as_spelt`, for a page."""
-    for role in set(ROLES).intersection(rows[0] if rows else ()):
-        query, ids = _spellings(project, role), list({row[role] for row in rows})
-        stored = rows_among(connection, query, query.selected_columns[0], ids)
-        found = {row[0]: row.spelling for row in stored}
-        rows = [row | {role: found.get(row[role], row[role])} for row in rows]
-    return rows
-
-
-def _spellings(project: Project, role: str) -> sa.Select[Any]:
-    table = tables.metadata.tables[f"{role}s"]
-    query = sa.select(table.c[role], table.c.spelling)
-    return query.where(matching(table, project), table.c.spelling.is_not(None))
-
-
 def count_rows(connection: sa.Connection, project: Project) -> dict[str, int]:
     return {kind: row_count(connection, project, kind) for kind in project.tables}
 
@@ -146,23 +119,30 @@ def stored_ids(connection: sa.Connection, project: Project, role: str) -> pl.Ser
     return read_frame(connection, sa.select(table.c[role]).where(matching(table, project)))[role]
 
 
-def all_events(connection: sa.Connection, project: Project) -> pl.DataFrame:
-    """With their `version`, in the order of their keys."""
-    query = sa.select(*tables.events.c["user", "item", "timestamp", "count", "version"])
-    rows = read_frame(connection, query.where(matching(tables.events, project)))
-    return rows.sort("user", "item", "timestamp")
-
-
-def has_activity(connection: sa.Connection, project: Project) -> bool:
-    found = (sa.exists().where(matching(table, project)) for table in tables.ACTIVITY)
-    return bool(connection.scalar(sa.select(sa.or_(*found))))
-
-
 def _select(project: Project, kind: Kind, key: dict[str, Any]) -> sa.Select[Any]:
     project.require(kind)
     table = TABLES[kind]
     shown = (column for column in table.c if column.name not in _INTERNAL)
     return sa.select(*shown).where(matching(table, project, **key))
+
+
+def spellings(
+    connection: sa.Connection, project: Project, role: str, ids: list[str]
+) -> dict[str, str]:
+    """The caller's spelling of those of these stored ids that have another."""
+    table = tables.metadata.tables[f"{role}s"]
+    query = sa.select(table.c[role], table.c.spelling)
+    query = query.where(matching(table, project), table.c.spelling.is_not(None))
+    return {row[0]: row.spelling for row in rows_among(connection, query, table.c[role], ids)}
+
+
+def _respelt(
+    connection: sa.Connection, project: Project, rows: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    for role in set(ROLES).intersection(rows[0] if rows else ()):
+        found = spellings(connection, project, role, list({row[role] for row in rows}))
+        rows = [row | {role: found.get(row[role], row[role])} for row in rows]
+    return rows
 
 
 def key_columns(kind: Kind) -> list[sa.Column[Any]]:

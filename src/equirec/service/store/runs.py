@@ -14,9 +14,9 @@ from equirec.options import as_specs
 from equirec.service.errors import Conflict, NotFound
 from equirec.service.settings import MAX_UNFINISHED_RUNS
 from equirec.service.store.ids import stored_id
+from equirec.service.store.models import HAS_MODEL
 from equirec.service.store.paging import Page, count, page_of
 from equirec.service.store.projects import Project, lock_project
-from equirec.service.store.results.models import HAS_MODEL
 from equirec.service.store.tables import erasures, now, projects, runs
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]

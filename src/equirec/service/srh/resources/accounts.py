@@ -1,19 +1,89 @@
-"""API users, admins and evaluators."""
+"""API users, admins and evaluators, and the projects that admins own."""
+
+from functools import partial
 
 import sqlalchemy as sa
 
-from equirec.service.errors import Conflict, Refusal
-from equirec.service.srh import bodies
-from equirec.service.srh.access import hash_password
-from equirec.service.srh.call import Call
-from equirec.service.srh.envelopes import Record
-from equirec.service.srh.resources import blockers
-from equirec.service.srh.resources.base import Resource, view
-from equirec.service.srh.resources.projects import delete_project
-from equirec.service.srh.tables import admins, api_users, evaluators, projects, raters, tokens
-from equirec.service.srh.transaction import Transaction
+from equirec.service.errors import Conflict, NotFound, Refusal
+from equirec.service.srh import messages
+from equirec.service.srh.access import Call, hash_password
+from equirec.service.srh.messages import Record
+from equirec.service.srh.resources.base import Key, Resource, of_projects, view
+from equirec.service.srh.settings import SCALE
+from equirec.service.srh.tables import (
+    admins,
+    api_users,
+    evaluators,
+    matrices,
+    projects,
+    raters,
+    take_ids,
+    tokens,
+)
+from equirec.service.srh.transaction import JOINED_PROJECTS, Transaction, free_key
+from equirec.service.store import projects as store
 from equirec.service.store import tables as core
 from equirec.service.store.deleting import delete_users
+
+
+class Projects(Resource):
+    def show(self, row: Record) -> Record:
+        return row | {"date": row["date"].astimezone().date()}
+
+    def lock(self, transaction: Transaction, *key: int) -> None:
+        transaction.lock(*key)
+
+    def insert(self, transaction: Transaction, values: Record) -> Key:
+        connection = transaction.connection
+        if not connection.scalar(sa.select(admins.c.id).filter_by(id=values["admin_id"])):
+            raise NotFound(f"There is no admin with id {values['admin_id']}.")
+        project_id = take_ids(connection, projects)
+        key = free_key(connection, core.projects.c.id, f"srh-{project_id}")
+        number = store.create_project(connection, key, SCALE, values.pop("name")).number
+        return super().insert(transaction, values | {"id": project_id, "project": number})
+
+    def update(self, transaction: Transaction, old: Record, values: Record) -> None:
+        if values["admin_id"] != old["adminId"]:
+            raise Refusal("A project's admin cannot change.")
+        project = transaction.lock(old["id"])
+        store.lock_project(transaction.connection, project.key, name=values.pop("name"))
+        super().update(transaction, old, values)
+
+    def delete(self, transaction: Transaction, old: Record) -> None:
+        delete_project(transaction, old["id"])
+
+
+def delete_project(transaction: Transaction, project_id: int) -> None:
+    project, service = transaction.lock(project_id), transaction.service
+    store.delete_project(transaction.connection, project.key)
+    forget = partial(service.live.forget, project.number)
+    transaction.afterwards += [forget, service.database.flush_deleted]
+
+
+PROJECTS = Projects(
+    noun="project",
+    path="/projects",
+    embedded="projects",
+    table=projects,
+    view=view(
+        JOINED_PROJECTS,
+        *projects.c["id", "description", "situation", "visible", "admin_id"],
+        core.projects.c.name,
+        date=core.projects.c.created_at,
+        last_matrix_id=sa.select(sa.func.coalesce(sa.func.max(matrices.c.id), 0))
+        .where(matrices.c.project_id == projects.c.id)
+        .scalar_subquery(),
+        equirec_id=core.projects.c.id,
+    ),
+    body=messages.Project,
+    relations={
+        "projects": "/projects",
+        "admin": "/users/admins/{adminId}",
+        "evaluators": "/projects/{id}/evaluators",
+        "itens": "/projects/{id}/itens",
+    },
+    blockers=lambda project_id: of_projects(projects.c.id == project_id),
+)
 
 
 class Accounts(Resource):
@@ -99,7 +169,7 @@ API_USERS = ApiUsers(
     embedded="apiUsers",
     table=api_users,
     view=view(api_users, *api_users.c["id", "name", "login", "email", "is_admin"]),
-    body=bodies.ApiUser,
+    body=messages.ApiUser,
     relations={"apis": "/users/apis"},
 )
 ADMINS = Admins(
@@ -108,11 +178,11 @@ ADMINS = Admins(
     embedded="admins",
     table=admins,
     view=view(admins, *admins.c["id", "name", "login", "email"]),
-    body=bodies.Account,
+    body=messages.Account,
     relations={"admins": "/users/admins"},
     blockers=lambda admin_id: {
         f"projects with {obstacle}": query
-        for obstacle, query in blockers.of_projects(projects.c.admin_id == admin_id).items()
+        for obstacle, query in of_projects(projects.c.admin_id == admin_id).items()
     },
 )
 EVALUATORS = Evaluators(
@@ -127,7 +197,7 @@ EVALUATORS = Evaluators(
         login=sa.func.coalesce(evaluators.c.login, core.users.c.spelling, evaluators.c.user),
         email=evaluators.c.email,
     ),
-    body=bodies.Account,
+    body=messages.Account,
     relations={"evaluators": "/users/evaluators"},
     taken="Este nome de usuário já está em uso.",
 )

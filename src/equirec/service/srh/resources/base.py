@@ -8,9 +8,9 @@ import sqlalchemy as sa
 from pydantic.alias_generators import to_camel
 
 from equirec.service.errors import Conflict, NotFound
-from equirec.service.srh.bodies import Body
-from equirec.service.srh.call import Call
-from equirec.service.srh.envelopes import Record
+from equirec.service.srh import tables as t
+from equirec.service.srh.access import Call
+from equirec.service.srh.messages import Body, Record
 from equirec.service.srh.transaction import Transaction
 
 Key = tuple[int, ...]
@@ -97,3 +97,19 @@ class Resource:
                 sa.exists().where(column == value, *others).select()
             ):
                 raise Conflict(self.taken or f"Another {self.noun} has this {to_camel(name)}.")
+
+
+def of_projects(which: Condition) -> dict[str, sa.Select]:
+    chosen = sa.select(t.projects.c.id).where(which)
+    members = t.raters.select().where(t.raters.c.project_id.in_(chosen), t.raters.c.member)
+    return {"members": members} | of_items(t.items.c.project_id.in_(chosen))
+
+
+def of_items(which: Condition) -> dict[str, sa.Select]:
+    feedback = t.feedback.join(t.recommendations)
+    feedback = feedback.join(t.items, t.items.c.id == t.recommendations.c.item_id)
+    return {
+        "links to tags": t.item_tags.join(t.items).select().where(which),
+        "links to attributes": t.item_attributes.join(t.items).select().where(which),
+        "recommendation ratings": feedback.select().where(which),
+    }

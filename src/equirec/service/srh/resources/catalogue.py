@@ -6,11 +6,23 @@ from typing import Any
 import sqlalchemy as sa
 
 from equirec.service.errors import Refusal
-from equirec.service.srh import bodies
-from equirec.service.srh.envelopes import Record
-from equirec.service.srh.resources import blockers
-from equirec.service.srh.resources.base import Key, Resource, view
-from equirec.service.srh.tables import attributes, item_tags, item_types, items, tags, take_ids
+from equirec.service.srh import messages
+from equirec.service.srh.messages import Record
+from equirec.service.srh.resources.base import (
+    Key,
+    Resource,
+    of_items,
+    view,
+)
+from equirec.service.srh.tables import (
+    attributes,
+    item_tags,
+    item_types,
+    items,
+    tags,
+    take_ids,
+    type_attributes,
+)
 from equirec.service.srh.transaction import Transaction, free_key, require_writable
 from equirec.service.store import tables as core
 from equirec.service.store.deleting import delete_item
@@ -103,7 +115,7 @@ ITEMS = Items(
         *items.c["id", "description", "type_item_id", "project_id"],
         name=sa.func.coalesce(core.items.c.name, _SPELT),
     ),
-    body=bodies.Item,
+    body=messages.Item,
     relations={
         "itens": "/itens",
         "project": "/projects/{projectId}",
@@ -112,7 +124,7 @@ ITEMS = Items(
         "recommendations": "/itens/{id}/recommendations",
         "typeitem": "/typeitens/{typeItemId}",
     },
-    blockers=lambda item_id: blockers.of_items(items.c.id == item_id),
+    blockers=lambda item_id: of_items(items.c.id == item_id),
     hidden={"id": WITHDRAWN},
 )
 TAGS = Tags(
@@ -121,7 +133,7 @@ TAGS = Tags(
     embedded="tags",
     table=tags,
     view=view(tags, *tags.c),
-    body=bodies.Named,
+    body=messages.Named,
     relations={"tags": "/tags"},
 )
 ITEM_TYPES = Resource(
@@ -130,13 +142,16 @@ ITEM_TYPES = Resource(
     embedded="typeitems",
     table=item_types,
     view=view(item_types, *item_types.c),
-    body=bodies.Named,
+    body=messages.Named,
     relations={
         "typeitems": "/typeitens",
         "itens": "/typeitens/{id}/itens",
         "attributes": "/typeitens/{id}/attributes",
     },
-    blockers=blockers.of_item_type,
+    blockers=lambda type_id: {
+        "items": items.select().filter_by(type_item_id=type_id),
+        "links to attributes": type_attributes.select().filter_by(type_item_id=type_id),
+    },
 )
 ATTRIBUTES = Resource(
     noun="attribute",
@@ -144,7 +159,9 @@ ATTRIBUTES = Resource(
     embedded="attributes",
     table=attributes,
     view=view(attributes, *attributes.c),
-    body=bodies.Attribute,
+    body=messages.Attribute,
     relations={"attributes": "/attributes"},
-    blockers=blockers.of_attribute,
+    blockers=lambda key: {
+        "links to item types": type_attributes.select().filter_by(attribute_id=key)
+    },
 )

@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from pydantic import create_model
 
 from equirec.service.srh import tables
-from equirec.service.srh.bodies import Body, Id
-from equirec.service.srh.resources.accounts import EVALUATORS
+from equirec.service.srh.messages import Body, Id
+from equirec.service.srh.resources.accounts import EVALUATORS, PROJECTS
 from equirec.service.srh.resources.base import Condition, Resource
 from equirec.service.srh.resources.catalogue import (
     ATTRIBUTES,
@@ -17,7 +17,6 @@ from equirec.service.srh.resources.catalogue import (
     TAGS,
     publish_tags,
 )
-from equirec.service.srh.resources.projects import PROJECTS
 from equirec.service.srh.transaction import Transaction, free_key, require_open, require_writable
 from equirec.service.store import tables as core
 

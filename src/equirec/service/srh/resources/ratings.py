@@ -1,4 +1,7 @@
-"""Ratings of items. A score of 0 marks a skipped item, which the service never sees."""
+"""Ratings of items, the recommendations that runs store, and the feedback on those.
+
+A score of 0 marks a skipped item, which the service never sees.
+"""
 
 import time
 from contextlib import suppress
@@ -7,18 +10,67 @@ from typing import Any
 import sqlalchemy as sa
 
 from equirec.service.errors import NotFound, Refusal
-from equirec.service.srh import bodies
-from equirec.service.srh.envelopes import Record
+from equirec.service.srh import messages
+from equirec.service.srh.messages import Record
 from equirec.service.srh.resources.accounts import EVALUATORS
-from equirec.service.srh.resources.base import Key, Resource
-from equirec.service.srh.resources.catalogue import ITEMS, item_key
+from equirec.service.srh.resources.base import Key, Resource, view
+from equirec.service.srh.resources.catalogue import ITEMS, WITHDRAWN, item_key
 from equirec.service.srh.resources.links import MEMBERS
-from equirec.service.srh.tables import items, raters, skips
+from equirec.service.srh.tables import (
+    algorithms,
+    feedback,
+    items,
+    matrices,
+    raters,
+    recommendations,
+    skips,
+)
 from equirec.service.srh.transaction import Transaction, require_open
 from equirec.service.store import tables as core
 from equirec.service.store.deleting import delete_rating
 from equirec.service.store.projects import Kind
 from equirec.service.store.reading import TABLES
+
+SKIPS = sa.select(
+    skips.c.evaluator_id.label("evaluatorId"),
+    skips.c.item_id.label("itemId"),
+    sa.cast(0, sa.Double).label("score"),
+)
+_FILLED = matrices.select().where(
+    sa.exists().where(recommendations.c.id.between(matrices.c.first_id, matrices.c.last_id))
+)
+_SERVED = sa.select(
+    matrices.c.run,
+    recommendations.c.weight.label("prediction"),
+    *recommendations.c["base", "groups"],
+    sa.true().label("unseen"),
+).where(matrices.c.id == recommendations.c.matrix_id, matrices.c.run.is_not(None))
+"""Of a recommendation that a run under /v1 made: what its feedback is judged by."""
+ALGORITHMS = Resource(
+    noun="algorithm",
+    path="/algorithms",
+    embedded="algorithms",
+    table=algorithms,
+    view=view(algorithms, *algorithms.c),
+    body=messages.Algorithm,
+    relations={"algoritms": "/algorithms"},  # The protocol's spelling.
+    blockers=lambda key: {"recommendations": _FILLED.filter_by(algorithm_id=key)},
+)
+RECOMMENDATIONS = Resource(
+    noun="recommendation",
+    path="/recommendations",
+    embedded="recommendations",
+    table=recommendations,
+    view=view(
+        recommendations.join(matrices, matrices.c.id == recommendations.c.matrix_id),
+        *recommendations.c["id", "matrix_id", "evaluator_id", "item_id", "weight", "fallback"],
+        *matrices.c["date", "algorithm_id"],
+        runtime_in_mili_seconds=matrices.c.milliseconds,
+    ),
+    relations={"recommendations": "/recommendations"},
+    blockers=lambda key: {"ratings": feedback.select().filter_by(recommendation_id=key)},
+    hidden={"itemId": WITHDRAWN},
+)
 
 
 def scores(table: sa.Table) -> sa.Select:
@@ -33,13 +85,6 @@ def scores(table: sa.Table) -> sa.Select:
     ).select_from(
         rated.join(items, (items.c.project == table.c.project) & (items.c.item == table.c.item))
     )
-
-
-SKIPS = sa.select(
-    skips.c.evaluator_id.label("evaluatorId"),
-    skips.c.item_id.label("itemId"),
-    sa.cast(0, sa.Double).label("score"),
-)
 
 
 def locate(
@@ -115,12 +160,80 @@ ITEM_RATINGS = ItemRatings(
     embedded="itemRatings",
     table=skips,
     view=sa.union_all(scores(core.ratings), SKIPS).subquery(),
-    body=bodies.ItemRating,
+    body=messages.ItemRating,
     key=("itemId", "evaluatorId"),
     member="itens/{itemId}/evaluators/{evaluatorId}",
     relations={
         "item ratings": "/itemratings",
         "item": "/itens/{itemId}",
+        "evaluator": "/users/evaluators/{evaluatorId}",
+    },
+)
+
+
+class Feedback(Resource):
+    """The score is the service's feedback, so an evaluator has one for an item, whichever run."""
+
+    def lock(self, transaction: Transaction, *key: int) -> None:
+        ITEMS.lock(transaction, self.find(transaction.connection, *key)["itemId"])
+
+    def insert(self, transaction: Transaction, values: Record) -> Key:
+        return super().insert(transaction, self._record(transaction, values))
+
+    def update(self, transaction: Transaction, old: Record, values: Record) -> None:
+        if values["recommendation_id"] != old["recommendationId"]:
+            raise Refusal("A rating's recommendation cannot change.")
+        super().update(transaction, old, self._record(transaction, values))
+
+    def delete(self, transaction: Transaction, old: Record) -> None:
+        super().delete(transaction, old)
+        project, pair = locate(transaction, old["itemId"], old["evaluatorId"], to_rate=False)
+        others = feedback.select().filter_by(project=project.number, **pair)
+        if not transaction.connection.scalar(others.exists().select()):
+            delete_rating(transaction.connection, project.key, "feedback", **pair)
+
+    def _record(self, transaction: Transaction, values: Record) -> Record:
+        """Give the service the score, and return the row to keep here."""
+        connection, rated = transaction.connection, values["recommendation_id"]
+        recommendation = RECOMMENDATIONS.find(connection, rated)
+        if recommendation["evaluatorId"] != values["evaluator_id"]:
+            raise Refusal(f"Recommendation {rated} was made for another evaluator.")
+        project, pair = locate(
+            transaction, recommendation["itemId"], values["evaluator_id"], to_rate=True
+        )
+        served = connection.execute(_SERVED.where(recommendations.c.id == rated)).mappings().first()
+        put_score(transaction, project, "feedback", pair, values["score"], **served or {})
+        return {"recommendation_id": rated, "project": project.number, "date": core.now(), **pair}
+
+
+def in_matrices(which: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
+    """Picks the recommendations of some matrices from their view."""
+    chosen = sa.select(matrices.c.id).where(which)
+    first, last = (
+        sa.select(end).where(which).scalar_subquery()
+        for end in (sa.func.min(matrices.c.first_id), sa.func.max(matrices.c.last_id))
+    )
+    # The range lets the database use the primary key.
+    return RECOMMENDATIONS.view.c.id.between(first, last) & RECOMMENDATIONS.view.c.matrixId.in_(
+        chosen
+    )
+
+
+FEEDBACK = Feedback(
+    noun="recommendation rating",
+    path="/recommendationratings",
+    embedded="recommendationRatings",
+    table=feedback,
+    view=view(
+        feedback.join(core.feedback).join(recommendations),
+        *feedback.c["id", "date", "recommendation_id"],
+        *recommendations.c["evaluator_id", "item_id"],
+        score=core.feedback.c.rating,
+    ),
+    body=messages.RecommendationRating,
+    relations={
+        "recommendation ratings": "/recommendationratings",
+        "recommendation": "/recommendations/{recommendationId}",
         "evaluator": "/users/evaluators/{evaluatorId}",
     },
 )

@@ -1,0 +1,357 @@
+"""The routes of /v1, and those for operators: thin, over the operations of the service."""
+
+import re
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import polars as pl
+from anyio import to_thread
+from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse
+from pydantic import BaseModel, Field
+from starlette.datastructures import UploadFile
+
+from equirec import __version__
+from equirec.errors import InputError
+from equirec.reading.loading import Upload
+from equirec.service import access, answers, runs
+from equirec.service.api import fast_path, schemas
+from equirec.service.api.callers import (
+    Administered,
+    Caller,
+    Cursor,
+    Limit,
+    Listable,
+    Readable,
+    TheService,
+    Uploadable,
+    Writable,
+)
+from equirec.service.api.edge import allow_upload, count_workers
+from equirec.service.api.problems import FULL
+from equirec.service.api.schemas import Health, upload_body
+from equirec.service.data import erasure, exports, uploads
+from equirec.service.fairness import measure, of_lists, of_ratings
+from equirec.service.fairness.slices import Period
+from equirec.service.rows import (
+    STRICT,
+    Candidates,
+    Id,
+    ListQuery,
+    NewProject,
+    NewRun,
+    Pair,
+    ProjectId,
+    ReadingQuery,
+    Specs,
+    Text,
+    for_reader,
+)
+from equirec.service.settings import MAX_ERASED, MAX_PAIRS
+from equirec.service.store import keys, projects, reading
+from equirec.service.store import runs as stored
+from equirec.service.store.projects import Kind
+from equirec.service.store.reading import count_rows
+
+_serving = APIRouter(tags=["serving"])
+_projects = APIRouter(prefix="/v1/projects", tags=["projects"])
+_data = APIRouter(prefix="/v1/projects/{project}", tags=["data"])
+_runs = APIRouter(prefix="/v1/projects/{project}", tags=["runs"])
+_keys = APIRouter(prefix="/v1/keys", tags=["keys"])
+_operations = APIRouter(tags=["operations"])
+ROUTERS = _serving, _projects, _data, _runs, _keys, _operations
+_JSON_ROWS = re.compile(rb"\s*\[\s*[{\]]")
+_ROWS: dict[Kind, Any] = {
+    "users": schemas.User,
+    "items": schemas.Item,
+    "ratings": schemas.Rating,
+    "feedback": schemas.Feedback,
+    "events": schemas.Event,
+}
+REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+# For the OpenAPI document: `FastPath` gives the same answer before a request gets here.
+@_serving.get(fast_path.LIST_PATH, response_model=schemas.Recommendations)
+async def read_recommendations(
+    request: Request, project_id: Listable, user: str, query: Annotated[ListQuery, Query()]
+) -> Response:
+    """The user's list. It leaves out what they have had, and what is gone or unavailable."""
+    return await fast_path.answer_list(request)
+
+
+@_serving.post("/v1/projects/{project}/predictions", response_model=schemas.Predictions)
+def predict(
+    service: TheService,
+    project_id: Readable,
+    key: Caller,
+    pairs: Annotated[
+        list[Pair], Body(max_length=MAX_PAIRS, examples=[[{"user": "7", "item": "42"}]])
+    ],
+) -> Response:
+    """One row for each pair, in order."""
+    frame = pl.DataFrame(pairs, schema={"user": pl.String, "item": pl.String})
+    reply = answers.predict(service, project_id, frame)
+    return Response(reply.to_json(access.holds(key, "write")), media_type="application/json")
+
+
+@_serving.post("/v1/projects/{project}/rerank", response_model=schemas.Recommendations)
+def rerank(service: TheService, project_id: Readable, key: Caller, asked: Candidates) -> Response:
+    """A user's candidates from your own ranker, in fair order. For a project of interactions.
+
+    The live model scores them. Your order decides only among the items that it does not know.
+    """
+    reply = answers.rerank(service, project_id, asked)
+    return Response(reply.to_json(access.holds(key, "write")), media_type="application/json")
+
+
+@_projects.post("", status_code=201, response_model=schemas.Project)
+def create_project(service: TheService, key: Caller, new: NewProject) -> Any:
+    """Needs an admin key for all projects."""
+    access.authorize(key, "admin", None)
+    with service.database.write() as connection:
+        return projects.create_project(connection, new.id, new.scale, new.name, new.kind)
+
+
+@_projects.get("", response_model=schemas.Page[schemas.Project])
+def list_projects(
+    service: TheService, key: Caller, limit: Limit = 100, cursor: Cursor = None
+) -> Any:
+    """Those that the key reaches."""
+    access.authorize(key, "write", key.project)
+    with service.database.read() as connection:
+        return projects.list_projects(connection, limit, cursor, only=key.project)
+
+
+@_projects.get("/{project}", response_model=schemas.CountedProject)
+def read_project(service: TheService, project_id: Writable) -> Any:
+    with service.reading(project_id) as (connection, project):
+        return vars(project) | {"scale": project.scale, "counts": count_rows(connection, project)}
+
+
+@_projects.delete("/{project}", status_code=204)
+def delete_project(service: TheService, project_id: Administered) -> None:
+    """With its rows, runs, models and keys."""
+    erasure.delete_project(service, project_id)
+
+
+async def _sent_rows(request: Request) -> bytes | Upload:
+    """JSON, a form's file, or a file as the whole body."""
+    allow_upload(request)
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type == "multipart/form-data":
+        async with request.form(max_files=1, max_fields=10) as form:
+            parts = [part for _, part in form.multi_items()]
+            if len(parts) == 1 and isinstance(file := parts[0], UploadFile):
+                return Upload(file.filename or "upload", await file.read())
+        raise InputError(
+            "The form must hold one file and nothing else: with curl, -F file=@ratings.csv. "
+            "Reading options go in the query."
+        )
+    body = await request.body()
+    # Unless told otherwise, curl calls every body a form.
+    is_json = media_type == "application/json" or _JSON_ROWS.match(body)
+    return body if is_json else Upload("upload", body)
+
+
+async def _no_filter() -> dict[str, str | None]:
+    return {}
+
+
+async def _pair_filter(user: str | None = None, item: str | None = None) -> dict[str, str | None]:
+    return {"user": user, "item": item}
+
+
+async def _user(user: str) -> dict[str, str]:
+    return {"user": user}
+
+
+async def _item(item: str) -> dict[str, str]:
+    return {"item": item}
+
+
+async def _pair(user: str, item: str) -> dict[str, str]:
+    return {"user": user, "item": item}
+
+
+def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
+    Key = Annotated[dict[str, str], Depends(key_of)]
+    row, singular = _ROWS[kind], kind.removesuffix("s")
+
+    @_data.post(f"/{kind}", name=f"write_{kind}", openapi_extra=upload_body(kind))
+    async def write(
+        service: TheService,
+        project_id: Uploadable,
+        request: Request,
+        options: Annotated[ReadingQuery, Query()],  # type: ignore[valid-type]
+    ) -> uploads.Written:
+        """Upsert a JSON array or a file, all or nothing. The parameters apply to files."""
+        source = await _sent_rows(request)
+        upload = partial(uploads.upload, service, project_id, kind, source, **for_reader(options))
+        async with request.app.state.scheduler.slot(project_id, "writing"):
+            return await to_thread.run_sync(upload)
+
+    @_data.get(
+        f"/{kind}",
+        name=f"list_{kind}",
+        response_model=schemas.Page[row],  # type: ignore[valid-type]
+        responses={200: {"content": {"text/csv": {}}}},
+    )
+    def list_all(
+        service: TheService,
+        project_id: Writable,
+        request: Request,
+        only: Annotated[dict[str, str | None], Depends(filter_of)],
+        limit: Limit = 100,
+        cursor: Cursor = None,
+        format: Literal["json", "csv"] | None = None,
+    ) -> Any:
+        """A page; or every row as CSV, with `format=csv` or `Accept: text/csv`."""
+        if format == "csv" or (not format and request.headers.get("accept") == "text/csv"):
+            headers = {"Content-Disposition": f'attachment; filename="{kind}.csv"'}
+            return Response(
+                exports.export(service, project_id, kind, False, **only), 200, headers, "text/csv"
+            )
+        with service.reading(project_id) as (connection, project):
+            return reading.list_rows(connection, project, kind, limit, cursor, None, **only)
+
+    def read(service: TheService, project_id: Writable, key: Key) -> Any:
+        with service.reading(project_id) as (connection, project):
+            return reading.get_row(connection, project, kind, **key)
+
+    if kind != "events":  # A pair can have many, which the list's filters give.
+        _data.get(f"/{kind}/{one}", name=f"read_{singular}", response_model=row)(read)
+
+    @_data.delete(f"/{kind}/{one}", name=f"delete_{singular}", status_code=204)
+    def delete(service: TheService, project_id: Writable, key: Key) -> None:
+        """A user or item takes its other rows along. A user also leaves every model."""
+        erasure.delete_row(service, project_id, kind, **key)
+
+
+@_data.post("/erasures")
+def erase_users(
+    service: TheService,
+    project_id: Writable,
+    users: Annotated[list[Id], Body(max_length=MAX_ERASED, examples=[["7", "8"]])],
+) -> schemas.Erased:
+    """Delete many users at once. Ids that name nobody are passed over."""
+    return schemas.Erased(erased=erasure.delete_users(service, project_id, users))
+
+
+_add_routes("users", "{user:id}", _user, _no_filter)
+_add_routes("items", "{item:id}", _item, _no_filter)
+_add_routes("ratings", "{user:id}/{item:id}", _pair, _pair_filter)
+_add_routes("feedback", "{user:id}/{item:id}", _pair, _pair_filter)
+_add_routes("events", "{user:id}/{item:id}", _pair, _pair_filter)
+
+
+@_runs.post("/runs", status_code=202, response_model=schemas.Run)
+def start_run(
+    service: TheService,
+    project_id: Writable,
+    new: NewRun,  # type: ignore[valid-type]
+    response: Response,
+) -> Any:
+    """Train in the background, on the rows that are there when it starts."""
+    run = runs.start_run(service, project_id, new)
+    response.headers["Location"] = f"/v1/projects/{project_id}/runs/{run.id}"
+    return run
+
+
+@_runs.get("/runs", response_model=schemas.Page[schemas.Run])
+def list_runs(
+    service: TheService, project_id: Writable, limit: Limit = 100, cursor: Cursor = None
+) -> Any:
+    """The newest first."""
+    with service.reading(project_id) as (connection, project):
+        return stored.list_runs(connection, project, limit, cursor)
+
+
+@_runs.get("/runs/{run}", response_model=schemas.ReportedRun)
+def read_run(service: TheService, project_id: Writable, run: str) -> Any:
+    found, report = runs.get_run(service, project_id, run)
+    return vars(found) | {"report": report and report.to_dict()}
+
+
+@_runs.get("/runs/{run}/report", response_class=HTMLResponse)
+def read_report(service: TheService, project_id: Writable, run: str) -> HTMLResponse:
+    """The report as one page that needs no other file."""
+    _, report = runs.get_reported_run(service, project_id, run)
+    return HTMLResponse(report.to_html(), headers={"Content-Security-Policy": REPORT_POLICY})
+
+
+@_runs.post("/runs/{run}/cancel", response_model=schemas.Run)
+def cancel_run(service: TheService, project_id: Writable, run: str) -> Any:
+    return runs.cancel_run(service, project_id, run)
+
+
+@_runs.post("/runs/{run}/activate", response_model=schemas.Run)
+def activate_run(service: TheService, project_id: Administered, run: str) -> Any:
+    """Make a held run live, or go back to an earlier one."""
+    return runs.activate_run(service, project_id, run)
+
+
+@_runs.get("/fairness")
+def read_fairness(
+    service: TheService,
+    project_id: Writable,
+    group: Annotated[
+        Specs,
+        Query(default_factory=list, description="Can be repeated. By default, the live run's."),
+    ],
+    period: Period = "day",
+) -> of_ratings.Fairness | of_lists.ListFairness:
+    """The predictions, or the lists, that were live when each feedback or event came."""
+    return measure(service, project_id, group, period)
+
+
+class NewKey(BaseModel):
+    model_config = STRICT | {
+        "json_schema_extra": {"examples": [{"project": "music", "role": "read"}]}
+    }
+
+    project: ProjectId | None = Field(description="Null gives the role in every project.")
+    role: keys.Role
+    name: Text | None = None
+
+
+@_keys.post("", status_code=201, response_model=schemas.CreatedKey)
+def create_key(service: TheService, caller: Caller, new: NewKey) -> Any:
+    access.authorize(caller, "admin", new.project)
+    with service.database.write() as connection:
+        key, secret = keys.create_key(connection, new.project, new.role, new.name)
+    return vars(key) | {"key": secret}
+
+
+@_keys.get("", response_model=schemas.Page[keys.Key])
+def list_keys(
+    service: TheService, caller: Caller, limit: Limit = 100, cursor: Cursor = None
+) -> Any:
+    access.authorize(caller, "admin", caller.project)
+    with service.database.read() as connection:
+        return keys.list_keys(connection, limit, cursor, only=caller.project)
+
+
+@_keys.delete("/{key}", status_code=204)
+def revoke_key(service: TheService, caller: Caller, key: str) -> None:
+    """By its `id`. It stops working at once, in every process."""
+    access.authorize(caller, "admin", caller.project)
+    with service.database.write() as connection:
+        keys.revoke_key(connection, key, only=caller.project)
+
+
+@_operations.get("/health")
+def read_health(service: TheService) -> Health:
+    """200 while the database answers, and 503 while it does not or its disk is full."""
+    if service.database.lacks_space():
+        raise HTTPException(503, FULL, {"Retry-After": "2"})
+    with service.database.read() as connection:
+        return Health(status="ok", version=__version__, workers=count_workers(service, connection))
+
+
+@_operations.get("/metrics", response_class=PlainTextResponse)
+def read_metrics(request: Request) -> PlainTextResponse:
+    """In Prometheus's text format."""
+    return PlainTextResponse(
+        request.app.state.metrics.render(), media_type="text/plain; version=0.0.4"
+    )

@@ -1,1 +1,0 @@
-"""Runs as durable background jobs."""

@@ -1,1 +1,0 @@
-"""Each project's live model, as a process holds it, and the groups that it gives."""

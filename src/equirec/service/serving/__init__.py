@@ -1,1 +1,0 @@
-"""Answers from each project's live model."""

@@ -1,1 +1,0 @@
-"""Running the library's recommenders and measures over one project."""
