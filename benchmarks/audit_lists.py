@@ -18,10 +18,10 @@ import equirec
 from benchmarks.support import data_folder, duration, peak_megabytes, print_table, timed
 from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.controls import activity_controls
+from equirec.evaluation.gap import QUALITY
 from equirec.evaluation.lists.judge import quality_columns
 from equirec.groups.forming import Groups
 from equirec.measures.lists import LIST_MEASURES
-from equirec.measures.sense import QUALITY
 
 N_ITEMS = 20_000
 GROUPINGS = ["gender", "age:25,40", "region"]

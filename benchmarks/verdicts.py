@@ -11,10 +11,10 @@ import equirec
 from benchmarks.support import data_folder, print_table
 from equirec.data.splits import held_out_mask
 from equirec.evaluation.comparison import Comparison
+from equirec.evaluation.gap import LOSS, Sense
 from equirec.evaluation.ratings.errors import Errors
 from equirec.groups.forming import Groups
 from equirec.measures.losses import member_weights
-from equirec.measures.sense import LOSS, Sense
 from equirec.models.ratings.predictor import Training, learn_rater
 
 SHAPES = {

@@ -8,10 +8,9 @@ from scipy import stats
 
 from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.controls import Controls, activity_controls
-from equirec.evaluation.gap import GapTest, widest_distances
+from equirec.evaluation.gap import LOSS, QUALITY, GapTest, Sense, widest_distances
 from equirec.evaluation.verdict import side_by_side
 from equirec.groups.forming import Groups
-from equirec.measures.sense import LOSS, QUALITY, Sense
 from tests.evaluation.test_intervals import simulate_losses
 
 SIGNED = Sense(higher_is_better=False, unit=1.0)

@@ -3,9 +3,9 @@ import pytest
 
 from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.controls import activity_controls
+from equirec.evaluation.gap import QUALITY
 from equirec.evaluation.lists.judge import quality_columns
 from equirec.groups.forming import Groups
-from equirec.measures.sense import QUALITY
 
 
 def drawn(random, counts, rate):

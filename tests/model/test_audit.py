@@ -76,7 +76,7 @@ def test_verdicts_and_the_gate(predictions, users):
     assert gender["yao_huang"]["pair"] == ["F", "M"]
     assert gender["r_pol"] is None
     assert [report.above(limit) for limit in (0, 10, 90)] == [["region", "gender"], ["gender"], []]
-    assert str(report).startswith("The predictions serve groups unequally: by gender")
+    assert str(report).startswith("The predictions serve groups unequally. By gender")
     assert Report(json.loads(report.to_json())).to_html() == report.to_html()
 
 

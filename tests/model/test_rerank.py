@@ -279,4 +279,4 @@ def test_users_in_no_group_are_treated_as_the_average_user():
 def test_a_gap_that_clearly_widened_is_called_so():
     report = stepped("run", objective="accuracy").report
     assert report.verdict == "not_reduced"
-    assert report.page().verdict.startswith("The gap by team widened")
+    assert report.page().verdict.startswith('By "team", the gap widened')

@@ -55,13 +55,13 @@ def test_the_summary_follows_from_the_figures(report):
     assert ("unequally" in page.verdict) == ("gap" in verdicts)
     alarms = ("unequally", "got worse", "rose from")
     assert (page.tone == "warning") == any(alarm in page.verdict for alarm in alarms)
-    assert text.count("gets the worst lists") == verdicts.count("gap")
+    assert len(re.findall('By [^,]+, "[^"]+" is served worst', text)) == verdicts.count("gap")
     assert text.count("No gap in") == verdicts.count("no_detectable_gap")
     for spec, part in groupings.items():
         if part["verdict"] != "gap":
             continue
         gap, groups = part["gap"], part["groups"]
-        assert f'By {spec}, "{gap["worst"]}" gets the worst lists' in text
+        assert f'By {spec}, "{gap["worst"]}" is served worst' in text
         worst, best = (groups[gap[end]]["like_for_like"] for end in ("worst", "best"))
         assert worst < best
         assert gap["interval"][0] > 0

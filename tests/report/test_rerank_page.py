@@ -54,7 +54,7 @@ def test_the_summary_follows_from_the_figures(seed):
     sizes = f"from {words.share(before)} to {words.share(left)}"
     differ = words.share(before) != words.share(left)
     assert (f" fell {sizes}" in page.verdict) == (differ and left < before)
-    assert (f" rose {sizes}" in page.verdict) == (differ and left > before)
+    assert (f" rose {sizes}" in page.verdict) == (left >= before + 0.005) == ("Remedy:" in said)
     assert " rose from " not in said or page.tone == "warning"
     counts = f"{delivered['baseline']['below_target']} → {delivered['below_target']}"
     assert counts in [tile.value for tile in page.headlines]
@@ -71,7 +71,9 @@ def test_the_summary_follows_from_the_figures(seed):
 
     for spec, verdict in report["verdicts"].items():
         gaps = [block["groupings"][spec]["gap"] for block in (base, fair)]
-        assert (f"The gap by {spec} was reduced" in said) == (verdict == "reduced")
+        had_gap = base["groupings"][spec]["verdict"] == "gap"
+        is_said = re.search(f'By "{spec}", (the gap was reduced|nearly all of)', page.verdict)
+        assert bool(is_said) == (verdict == "reduced" and had_gap)
         assert verdict != "reduced" or gaps[1]["percent"] < gaps[0]["percent"]
     changes = [
         group["after"] / group["before"]
@@ -88,9 +90,12 @@ def test_the_summary_follows_from_the_figures(seed):
     is_little = not chosen["blend"] or best["all"]["ndcg"] < 1.03 * base["all"]["ndcg"]
     assert ("little gain to share" in said) == is_little
     assert ("treat users by" in said) == bool(chosen["levelled"])
-    if fair["all"]["ndcg"] < 0.999 * base["all"]["ndcg"]:
-        assert re.match("The lists (got|measure) worse for", page.verdict)
-        assert page.tone != "good"
+    assert "gives up most" not in said or chosen["levelled"]
+    overall = fair["all"]["baseline"]["groups"]["all"]
+    is_clear = overall["change_interval"] and overall["change_interval"][1] < 0
+    is_harm = bool(is_clear) or (overall["change"] or 0) <= -5
+    assert ("users as a whole" in page.verdict) == is_harm
+    assert not is_harm or page.tone != "good"
 
 
 def edited():
@@ -125,7 +130,7 @@ def test_harm_comes_before_a_gap_that_was_reduced():
     groups = document["held_out"]["fair"]["groupings"]["team"]["baseline"]["groups"]
     groups["b"] |= {"change": -18.0, "change_interval": [-22.0, -14.0]}
     page = equirec.Report(document).page()
-    assert page.verdict.startswith('The lists got worse for "b" (-18.0%). The gap by team was red')
+    assert page.verdict.startswith('The lists got worse for "b" (-18.0%). By "team", ')
     assert page.tone == "warning"
 
 
@@ -147,8 +152,18 @@ def test_a_floor_says_how_near_it_came_and_why(delivered, reachable, why):
     said = " ".join(page.summary)
     assert page.verdict.startswith('The floor "size=<small>" was missed') == bool(why)
     assert why in said if why else "points short" not in said
-    assert "against 10.0% under the base, at an estimated cost of 3.0%" in said
+    assert "10.0% under the base. Meeting this floor alone costs an estimated 3.0%" in said
     assert "<small>" not in report.to_html()
+
+
+def test_what_a_floor_takes_beyond_the_budget_leads_the_page_without_feedback():
+    given = tables() | {"feedback": None}
+    seller = given["items"]["seller"][-1]
+    report = equirec.rerank(**given, floors={f"seller={seller}": 60}).report
+    lost = report["reranking"]["score_lost"]
+    assert lost > 0.05
+    assert f"the lists lose {lost:.1%} of their given score" in report.page().verdict
+    assert report.page().tone == "warning"
 
 
 def test_a_report_of_an_earlier_version_still_renders():

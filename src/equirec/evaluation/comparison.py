@@ -9,12 +9,11 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.evaluation.controls import Controls, Regression
-from equirec.evaluation.figures import Gap, Tested, with_interval
-from equirec.evaluation.gap import GAP_LEVEL, Finding, GapTest
+from equirec.evaluation.figures import UNTESTED, Gap, Tested, with_interval
+from equirec.evaluation.gap import GAP_LEVEL, LOSS, Finding, GapTest, Sense
 from equirec.evaluation.intervals import MIN_MEMBERS, RESAMPLES, Sums, group_sums, mean_intervals
 from equirec.groups.forming import Groups
 from equirec.measures.losses import spread
-from equirec.measures.sense import LOSS, Sense
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +108,7 @@ class Comparison:
     def test(self, values: Floats, sense: Sense = LOSS) -> Tested:
         """The verdict, and the gap between the worst- and best-served groups, like for like."""
         if (found := self._finding(values, sense)) is None:
-            return Tested(verdict="too_little_data", gap_p_value=None, gap=None)
+            return UNTESTED
         present = np.flatnonzero(self.sizes)
 
         def worse_first(*pair: int) -> list[str]:

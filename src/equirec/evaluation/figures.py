@@ -46,6 +46,9 @@ class Tested(TypedDict):
     gap: Gap | None
 
 
+UNTESTED = Tested(verdict="too_little_data", gap_p_value=None, gap=None)
+
+
 class GapChange(TypedDict):
     points: float
     interval: Interval
@@ -215,6 +218,11 @@ class ListBlock(TypedDict):
     all: GroupLists
     groupings: dict[str, ListGrouping]
     providers: ProviderFigures | None
+
+
+def each_column(figures: Figures | None) -> list[Any]:
+    """The ProviderFigures of every column of providers, be it none, one or several."""
+    return [*figures.get("columns", {"": figures}).values()] if figures else []
 
 
 def by_group(names: Iterable[str], columns: Mapping[str, Iterable[Any]]) -> ByGroup[Any]:

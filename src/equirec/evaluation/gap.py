@@ -22,7 +22,6 @@ from equirec.compute.parallel import map_blocks
 from equirec.compute.splitmix import random_bits
 from equirec.evaluation.evidence import normal_tail
 from equirec.evaluation.intervals import MIN_MEMBERS, NORMAL_END, Sums, group_spreads, group_sums
-from equirec.measures.sense import Sense
 
 GAP_LEVEL = 0.025
 """The chance of finding a gap where there is none, over all the groupings of one report."""
@@ -32,6 +31,29 @@ _MOST_GROUPS_A_SIDE = 300
 # Like for like, a mean can be clearly below 0. JSON has no infinity, and this is a bound too.
 _HIGHEST_LOWER_END = 1e6
 _SHUFFLES_IN_A_BLOCK = 250
+
+
+class Sense(NamedTuple):
+    """How a measure's means are compared: which way is better, and what a percentage is of."""
+
+    higher_is_better: bool
+    power: float = 1.0
+    """Means are compared at this power: a half turns a mean squared error into an RMSE."""
+    unit: float | None = None
+    """For a measure with a sign, whose means have no ratio: what a difference is a percent of."""
+
+    def percent(self, before: Floats | float, after: Floats | float) -> Floats:
+        """The percent by which the measure moves when its mean goes from `before` to `after`."""
+        if self.unit is not None:
+            return 100 * np.subtract(after, before) / (self.unit or 1)
+        before, after = np.maximum(before, 0), np.maximum(after, 0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            ratio = np.where(before == after, 1, np.divide(after, before))
+        return 100 * (ratio**self.power - 1)
+
+
+LOSS = Sense(higher_is_better=False, power=0.5)
+QUALITY = Sense(higher_is_better=True)
 
 
 class Finding(NamedTuple):

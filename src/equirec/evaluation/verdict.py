@@ -1,7 +1,7 @@
 """Two systems on the same members: each group's change, the gap's change, and the verdict."""
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from equirec.evaluation.figures import (
     interval,
     with_interval,
 )
+from equirec.evaluation.gap import Sense
 from equirec.evaluation.intervals import MIN_MEMBERS, NORMAL_END
-from equirec.measures.sense import Sense
 
 AnyVerdict = TypeVar("AnyVerdict", bound=str)
 BY_CONCERN = ("gap", "not_reduced", "reduced", "too_little_data", "no_detectable_gap")
@@ -52,6 +52,12 @@ def side_by_side(comparison: Comparison, before: Floats, after: Floats, sense: S
         gap_change=gap_change,
         groups=by_group(names, columns),
     )
+
+
+def gap_trend(change: GapChange | None) -> Literal["widened", "narrowed"] | None:
+    """Which way the gap changed, if its interval rules out that it stayed."""
+    low, high = (change and change["interval"]) or (0, 0)
+    return "widened" if low > 0 else "narrowed" if high < 0 else None
 
 
 def _gap_change_bounds(

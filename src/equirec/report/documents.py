@@ -156,6 +156,11 @@ def by_grouping(document: Figures) -> dict[str, Any]:
     )
 
 
+def has_feedback(system: Figures) -> bool:
+    """Lists that were measured without feedback have no figure of quality."""
+    return "measure" not in system or system["measure"] in system["all"]
+
+
 def kind_of(document: Figures) -> Kind:
     """`adjust` reports as a run does, and a run on interactions as `rerank` does."""
     if "reranking" in document:

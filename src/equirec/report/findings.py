@@ -1,13 +1,14 @@
-"""Sentences on what the test for a gap found. Each follows from the figures that it is given."""
+"""Sentences on gaps and on harm, for ratings and lists. Each follows from the figures given."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from equirec.evaluation.figures import Figures, Gap
 from equirec.evaluation.intervals import MIN_MEMBERS
-from equirec.evaluation.verdict import BY_CONCERN
+from equirec.evaluation.verdict import BY_CONCERN, gap_trend
 from equirec.report import words
 from equirec.report.gates import harm_by_group
-from equirec.report.layout import Table
+from equirec.report.layout import Axis
 from equirec.report.words import quoted
 
 _MOST_NAMED = 5
@@ -18,20 +19,138 @@ VERDICTS = {
     "reduced": "reduced",
     "not_reduced": "not reduced",
 }
-GAP_IN_ERROR = (
-    "The gap is how much larger the typical error (RMSE) of the worst-served group is than that "
-    "of the best-served."
-)
+VISIBLE = 0.05
+"""The least change in percent that does not round to 0.0%."""
+
+
+class Measure(NamedTuple):
+    """How a page speaks of what groups are compared in: ratings' error, or lists' quality."""
+
+    key: str
+    """Of a group's figure in `report.json`."""
+    title: str
+    """For tables and charts."""
+    name: str
+    """For sentences."""
+    higher_is_better: bool
+    evidence: str
+    repair: str
+
+    @property
+    def plain_title(self) -> str:
+        """For the top of a page, where RMSE has been explained and NDCG has not."""
+        return self.name if self.higher_is_better else self.title
+
+    def axis(self) -> Axis:
+        return Axis(f"{self.title} ({'right' if self.higher_is_better else 'left'} is better)")
+
+    def gap_meaning(self) -> str:
+        if self.higher_is_better:
+            return (
+                f"The gap is how much higher the best-served group's {self.name} is than the "
+                "worst-served's."
+            )
+        return (
+            "The gap is how much larger the typical error (RMSE) of the worst-served group is than "
+            "that of the best-served."
+        )
+
+
+ERROR = Measure("rmse", "RMSE", "error", False, "ratings", "adjustment")
+
+
+class Loss(NamedTuple):
+    """A group that measures visibly worse, by the percent `change` in its measure."""
+
+    who: str
+    change: float
+    interval: Sequence[float] | None
+
+    @property
+    def is_clear(self) -> bool:
+        return is_clear(self.interval)
+
+
+def losses(groupings: Mapping[str, Figures], key: str, higher_is_better: bool) -> list[Loss]:
+    """Who loses, from the most. `groupings` holds each one's groups, with a change under `key`."""
+    sign, ends = -1 if higher_is_better else 1, f"{key}_interval"
+    found = [
+        Loss(quoted(name) + f" ({spec})" * (len(groupings) > 1), each[key], each.get(ends))
+        for spec, groups in groupings.items()
+        for name, each in groups.items()
+        if sign * (each.get(key) or 0) >= VISIBLE and each.get("gated", True)
+    ]
+    return sorted(found, key=lambda loss: abs(loss.change), reverse=True)
+
+
+def baseline_losses(groupings: Figures, higher_is_better: bool) -> list[Loss]:
+    """The same for the groupings of a system that was set beside a baseline."""
+    changes = {
+        spec: block.get("baseline", {}).get("groups", {}) for spec, block in groupings.items()
+    }
+    return losses(changes, "change", higher_is_better)
+
+
+def most_of(found: Sequence[Loss]) -> str:
+    """Such as `2 groups, most for "F"`."""
+    return f"{len(found):,} groups, most for " * (len(found) > 1) + found[0].who
 
 
 def by_strength(groupings: Figures) -> list[str]:
-    """The report's own verdict leads, and among gaps the one that is surely widest."""
-    return sorted(groupings, key=lambda spec: _strength(groupings[spec]), reverse=True)
+    """The report's own verdict leads, and among gaps the one that is surely widest.
+
+    A gap between levels of activity is to be expected, so one that holds activity equal is first.
+    """
+
+    def rank(spec: str) -> tuple[float, ...]:
+        block = groupings[spec]
+        gap = block["gap"] or {"interval": None, "percent": -1}
+        sizes = -(gap["interval"] or [0])[0], -(gap["percent"] or 0)
+        return BY_CONCERN.index(block["verdict"]), not block.get("controlled_for"), *sizes
+
+    return sorted(groupings, key=rank)
 
 
-def _strength(block: Figures) -> tuple[int, float, float]:
-    gap: Figures = block["gap"] or {"interval": None, "percent": -1}
-    return -BY_CONCERN.index(block["verdict"]), (gap["interval"] or [0])[0], gap["percent"] or 0
+def shows_gap(block: Figures) -> bool:
+    return bool(block["gap"] and block["gap"]["interval"] and block["gap"]["interval"][0] > 0)
+
+
+def basis(block: Figures) -> str:
+    return ", like for like" * bool(block.get("controlled_for"))
+
+
+def gap_found(spec: str, block: Figures, measure: Measure) -> str:
+    """What the test of one grouping found."""
+    gap, verdict = block["gap"], block["verdict"]
+    if verdict == "too_little_data":
+        return too_little(spec, block)
+    if gap is None:
+        opening = "Single users are served unequally" if verdict == "gap" else "No gap was detected"
+        return f"{opening}: the variance of users' losses is {words.number(block['r_indv'])}."
+    if verdict != "gap":
+        return f"No gap in {measure.name} was detected{basis(block)}, {undetected(spec, gap)}."
+    return (
+        f"By {spec}, {quoted(gap['worst'])} is served worst, and its gap to {quoted(gap['best'])} "
+        f"in {measure.name} is {words.gap_with_interval(gap, '95% interval ')}{basis(block)}."
+    )
+
+
+def gap_explained(block: Figures, measure: Measure) -> str:
+    """What the gap is; and if one was found, the two values that it comes from."""
+    if not block["gap"] or block["verdict"] == "too_little_data":
+        return ""
+    values = f" Here {extremes(block, measure)}." * (block["verdict"] == "gap")
+    return measure.gap_meaning() + values
+
+
+def extremes(block: Figures, measure: Measure) -> str:
+    """Such as `"F" is served worst (RMSE 0.880) and "M" best (0.841)`."""
+    worst, best = (block["gap"][end] for end in ("worst", "best"))
+    first, second = (words.number(block["groups"][name][measure.key]) for name in (worst, best))
+    first = f"{measure.plain_title} {first}"
+    if block["gap"]["percent"] == 0:
+        return f"the groups are served alike ({first})"
+    return f"{quoted(worst)} is served worst ({first}) and {quoted(best)} best ({second})"
 
 
 def is_clear(bounds: Sequence[float] | None) -> bool:
@@ -44,9 +163,9 @@ def p_meaning(groupings: int) -> str:
     return f"p is the chance of differences this large if the groups were served alike{allowing}."
 
 
-def grounds(block: Figures, members: str = "users") -> str:
+def grounds(block: Figures) -> str:
     """What a gap that was found rests on, where that is not simply its two ends."""
-    gap, said = block["gap"], []
+    gap, members, said = block["gap"] or {}, block.get("members", "users"), []
     if small := gap.get("small"):
         verbs = ("has", "lies") if len(small) == 1 else ("each have", "lie")
         said.append(
@@ -151,10 +270,8 @@ def _gap_change(baseline: Figures, only_losses: bool) -> str:
     """Figures are given only where there is a gap, or a change beyond chance."""
     if not (change := baseline["gap_change"]):
         return ""
-    bounds, way = change["interval"], "went"
-    if is_clear(bounds):
-        way = "widened" if change["points"] > 0 else "narrowed"
-    elif all(baseline[side]["verdict"] != "gap" for side in ("before", "after")):
+    bounds, way = change["interval"], gap_trend(change) or "went"
+    if way == "went" and all(baseline[side]["verdict"] != "gap" for side in ("before", "after")):
         return "The gap did not clearly change." * bool(bounds)
     before, after = (words.gap_size(baseline[side]["gap"]) for side in ("before", "after"))
     if before == after:
@@ -166,17 +283,3 @@ def _gap_change(baseline: Figures, only_losses: bool) -> str:
     if way == "narrowed" and only_losses:
         doubt = ", but no group clearly gained"
     return f"The gap {way} from {before} to {after}, {size}{doubt}."
-
-
-def baseline_table(baseline: Figures, names: list[str], measure: str) -> Table:
-    rows = [
-        [
-            name,
-            *(words.number(baseline["groups"][name][side]) for side in ("before", "after")),
-            words.estimate(baseline["groups"][name], "change", words.change),
-        ]
-        for name in names
-    ]
-    good = "above" if baseline["higher_is_better"] else "below"
-    caption = f"Both systems on the same data, paired. A change {good} 0 is a gain."
-    return Table(["Group", f"{measure}, baseline", f"{measure}, now", "Change"], rows, caption)

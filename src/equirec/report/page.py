@@ -1,6 +1,7 @@
 """A page as HTML: one file with no script, which fetches nothing."""
 
 import re
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -13,7 +14,7 @@ from rich.cells import cell_len
 
 from equirec.report import drawing
 from equirec.report.layout import Chart, Page, PlotChart, Table
-from equirec.report.text import JOINTS, clean, split_directions
+from equirec.report.text import JOINTS, clean, split_directions, to_text
 from equirec.report.words import TOO_LITTLE
 
 _SHORT_NAME = 14
@@ -22,6 +23,23 @@ _LONGEST_WORD = 24
 """A longer word may be broken anywhere."""
 _TABLE_WIDTHS = (22, 26, 30, 35, 41, 47, 53, 60)
 """In ems. The style sheet has a rule for each, as the console admits no style attributes."""
+
+
+class Paged(ABC):
+    """A result that prints as text, and shows as a page in a notebook."""
+
+    @abstractmethod
+    def page(self) -> Page: ...
+
+    def to_html(self) -> str:
+        """The text of its HTML file: one page that needs no other file."""
+        return to_html(self.page())
+
+    def __repr__(self) -> str:
+        return to_text(self.page())
+
+    def _repr_html_(self) -> str:
+        return to_fragment(self.page())
 
 
 def to_html(page: Page) -> str:

@@ -13,9 +13,10 @@ import polars as pl
 
 from equirec.errors import InputError
 from equirec.groups.forming import Groups
-from equirec.report import documents, gates, page, text
+from equirec.report import documents, gates
 from equirec.report.erasure import without_users
 from equirec.report.layout import Page
+from equirec.report.page import Paged
 from equirec.storage.folder import require_writable, write_files
 
 _PAGES = {
@@ -27,7 +28,7 @@ _PAGES = {
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Report(Paged):
     """What a run, an adjustment or an audit found.
 
     It prints as text, shows as a page in a notebook, and is indexed like `report.json`.
@@ -84,11 +85,11 @@ class Report:
         """The groupings that fail a limit, in percent, on the gap or on a clear difference in mean
         error. For a run, those are the figures that remain, held out.
         """
-        return list(gates.gaps_above(documents.delivered(self.document), percent))
+        return list(gates.failures(documents.delivered(self.document), "fail_above", percent))
 
     def worse(self, percent: float) -> list[str]:
         """The groupings in which a group got worse than under the baseline by over `percent`."""
-        return list(gates.groups_worse(documents.delivered(self.document), percent))
+        return list(gates.failures(documents.delivered(self.document), "fail_worse", percent))
 
     def failures(
         self,
@@ -101,13 +102,13 @@ class Report:
         on the delivered `shortfall` by each column of providers, in words; empty if it passes.
         """
         system = documents.delivered(self.document)
-        limits = (
-            (gates.gaps_above, above),
-            (gates.groups_worse, worse),
-            (gates.shortfall_above, shortfall),
-        )
-        failed = (gate(system, limit) for gate, limit in limits if limit is not None)
-        return [reason for reasons in failed for reason in reasons.values()]
+        limits = {"fail_above": above, "fail_worse": worse, "fail_shortfall": shortfall}
+        return [
+            reason
+            for option, percent in limits.items()
+            if percent is not None
+            for reason in gates.failures(system, option, percent).values()
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         """A copy of the content of `report.json`."""
@@ -116,10 +117,6 @@ class Report:
     def to_json(self) -> str:
         """The text of `report.json`."""
         return json.dumps(self.document, indent=2, allow_nan=False) + "\n"
-
-    def to_html(self) -> str:
-        """The text of `report.html`: one page that needs no other file."""
-        return page.to_html(self.page())
 
     def page(self) -> Page:
         """The report's sentences, tables and charts, before they become text or HTML."""
@@ -132,12 +129,6 @@ class Report:
         the groups of a run that are so small that their names and figures could be theirs alone.
         """
         return Report(without_users(self.document, frozenset(ids)))
-
-    def __repr__(self) -> str:
-        return text.to_text(self.page())
-
-    def _repr_html_(self) -> str:
-        return page.to_fragment(self.page())
 
 
 class AuditReport(Report):

@@ -1,15 +1,29 @@
-"""What the reports of runs and of audits both say."""
+"""The page builder, and the tables and charts that reports on ratings and on lists share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 from equirec.evaluation.figures import Figures
 from equirec.evaluation.intervals import MIN_MEMBERS
-from equirec.report import words
+from equirec.report import findings, words
 from equirec.report.documents import Provenance
-from equirec.report.layout import Axis, Bullets, Estimate, Facts, Plot, Section, Series, Table
+from equirec.report.layout import (
+    Axis,
+    Bullets,
+    Estimate,
+    Facts,
+    Headline,
+    Intervals,
+    Page,
+    Part,
+    RowChart,
+    Section,
+    Table,
+    Tone,
+)
 
-MEASURES = {
+MEASURE_TITLES: dict[str, tuple[str, str]] = {
     "rmse": ("RMSE", "typical error, in rating points"),
     "mae": ("MAE", "mean absolute error"),
     "pearson": ("Pearson", "correlation with the ratings; 1 is perfect"),
@@ -20,7 +34,7 @@ MEASURES = {
     "r_pol": ("R_pol", "how far users lie apart on an item"),
 }
 
-LIMITS = (
+RATING_LIMITS = (
     "Equal error is one kind of fairness. It does not make lists equally good, and says nothing "
     "of which items get shown.",
     "Only ratings that people chose to give can be judged. If they differ from the ratings that "
@@ -29,14 +43,191 @@ LIMITS = (
 )
 
 
+Column = Callable[[str], str]
+"""Gives a group's cell, from its name."""
+
+
+def build_page(
+    document: Figures,
+    *,
+    kind: str,
+    about: str,
+    subtitle: str,
+    opening: Iterable[str],
+    tone: Tone,
+    headlines: Iterable[Headline],
+    body: Iterable[Section | None],
+    limits: Sequence[str],
+    method: Iterable[Section | None],
+    use: str = "",
+    settings: Figures | None = None,
+) -> Page:
+    """Every report has this order: what was found, its figures, the data, limits, and the method.
+
+    The first paragraph of `opening` is the verdict. `use` says what became of the data that was
+    read. `settings` replace the document's options. Whatever is empty is left out.
+    """
+    verdict, *summary = filter(None, map(str.strip, opening))
+    options = {**(settings or document["options"]), "version": f"equirec {document['version']}"}
+    facts = Facts([(name.replace("_", " "), _setting(value)) for name, value in options.items()])
+    notes = Bullets(document["notes"]) if document["notes"] else None
+    last = [*filter(None, method), Section("Settings", [facts], in_text=False)]
+    return Page(
+        title=f"{kind}: {about}" if about else kind,
+        subtitle=subtitle,
+        verdict=verdict,
+        summary=summary,
+        tone=tone,
+        headlines=list(headlines),
+        sections=[
+            *filter(None, body),
+            Section("What was read", [words.sentences(_data_read(document), use), notes]),
+            Section("Limits", [Bullets(limits)], in_text=False),
+            *(replace(section, chapter="Method and measures") for section in last),
+        ],
+    )
+
+
+def subject(document: Figures) -> str:
+    """What a report is about: its title, or else the names of its files."""
+    files = document["data"].get("files", {})
+    roles = sorted(files, key=lambda role: role in ("users", "items"))
+    return document.get("title") or ", ".join(dict.fromkeys(files[role] for role in roles))
+
+
+def of_grouping(spec: str, parts: Iterable[Section | None], count: int) -> list[Section]:
+    """One grouping's sections, which name it where the report has several."""
+    return [
+        replace(each, title=f"{each.title}, by {spec}", chapter=f"By {spec}") if count > 1 else each
+        for each in filter(None, parts)
+    ]
+
+
+def shown(block: Figures, key: str = "loss", marked: bool = False) -> tuple[dict[str, str], str]:
+    """The labels of the groups that fit on a page, by name, and a sentence about any others.
+
+    If `marked`, the labels show the two ends of a gap that was found.
+    """
+    gap = block["gap"] or {}
+    names, others = words.shown_groups(block["groups"], key, always=gap.get("small", ()))
+    ends = words.MARKS if marked and gap and block["verdict"] == "gap" else {}
+    marks = {gap[end]: mark for end, mark in ends.items()}
+    return {name: name + marks.get(name, "") for name in names}, others
+
+
+def points(groups: Figures, names: Iterable[str], key: str) -> list[Estimate]:
+    return [(groups[name][key], groups[name][f"{key}_interval"]) for name in names]
+
+
+def values(groups: Figures, key: str, style: words.Style = "{:,}".format) -> Column:
+    return lambda name: style(groups[name][key])
+
+
+def estimates(groups: Figures, key: str, style: words.Style = words.number) -> Column:
+    return lambda name: words.estimate(groups[name], key, style)
+
+
+def group_table(
+    labels: Mapping[str, str], columns: Mapping[str, Column], caption: str, title: str = ""
+) -> Table:
+    rows = [[label, *(cell(name) for cell in columns.values())] for name, label in labels.items()]
+    return Table(["Group", *columns], rows, caption.strip(), title=title)
+
+
+def overview(
+    groupings: Figures, further: Mapping[str, Callable[[Figures], str]], caption: str = ""
+) -> Section:
+    """An audit's verdict and gap by each grouping, and `further` columns from its block."""
+    names: dict[str, Callable[[Figures], str]] = {
+        "Verdict": lambda b: findings.VERDICTS[b["verdict"]]
+    }
+    if any(map(findings.shows_gap, groupings.values())):
+        names["Served worst"] = lambda b: b["gap"]["worst"] if findings.shows_gap(b) else ""
+
+    def gap(block: Figures) -> str:
+        return words.UNKNOWN if block.get("individual") else words.gap_with_interval(block["gap"])
+
+    columns = {**names, "Gap (95% interval)": gap, **further}
+    rows = [[spec, *(cell(b) for cell in columns.values())] for spec, b in groupings.items()]
+    return Section("Overview", [Table(["Grouping", *columns], rows, caption, 1 + len(names))])
+
+
+def baseline_table(block: Figures, names: Iterable[str], measure: str) -> Table | None:
+    if not (baseline := block.get("baseline")):
+        return None
+    groups, good = baseline["groups"], "above" if baseline["higher_is_better"] else "below"
+    columns = {
+        f"{measure}, baseline": values(groups, "before", words.number),
+        f"{measure}, now": values(groups, "after", words.number),
+        "Change": estimates(groups, "change", words.change),
+    }
+    caption = f"Both systems on the same data, paired. A change {good} 0 is a gain."
+    return group_table({name: name for name in names}, columns, caption, "Against the baseline")
+
+
+def variants_section(blocks: Figures, measure: findings.Measure, note: str) -> Section:
+    """Each group under base, fair and any best. `note` says how its figure was taken."""
+    base, key = blocks["base"], measure.key
+    groups = {variant: block["groups"] for variant, block in blocks.items()}
+    labels, others = shown(base, key)
+    first = next(iter(base["groups"].values()))
+    columns = {
+        k.capitalize(): values(base["groups"], k) for k in ("users", "ratings") if k in first
+    }
+    for variant, each in groups.items():
+        cell = values(each, key, words.number) if variant == "best" else estimates(each, key)
+        columns[f"{measure.title}, {variant}"] = cell
+    for added, variant in product(
+        added_measures(base) if "loss" in first else (), ("base", "fair")
+    ):
+        columns[f"{added}, {variant}"] = estimates(groups[variant], added)
+    series = {variant: points(each, labels, key) for variant, each in groups.items()}
+    best = '; "best" is the most accurate one found, with no regard for fairness' * (
+        "best" in blocks
+    )
+    caption = (
+        f"Each group's {measure.name}, with its 95% interval. Equal service would line up the "
+        f"marks of one shape.{others}"
+    )
+    parts: list[Part] = [
+        f'"base" is the recommender as it was; "fair" is with the {measure.repair}{best}.',
+        RowChart(list(labels), [Intervals(measure.axis(), series)], caption),
+        group_table(labels, columns, f"In brackets: 95% intervals.{note}{others}"),
+        small_groups(base),
+    ]
+    return Section(f"Each group's {measure.name}, held out", parts)
+
+
+def changes_section(
+    labels: Mapping[str, str],
+    changes: Mapping[str, tuple[Figures, str]],
+    further: Mapping[str, Column],
+    meaning: str,
+    caption: str,
+) -> Section:
+    """What a repair did to each group. `changes` holds, by title, the groups and their key."""
+    panels = [
+        Intervals(Axis(title, unit="%"), {"fair": points(groups, labels, key)}, 0)
+        for title, (groups, key) in changes.items()
+    ]
+    columns = {title: estimates(*each, words.change) for title, each in changes.items()}
+    table = group_table(labels, {**columns, **further}, caption)
+    return Section(
+        "What each group gains and gives up", [RowChart([*labels], panels, meaning), table]
+    )
+
+
 def measures_table(columns: Mapping[str, Figures], caption: str = "") -> Table:
     """One row for each measure that the first column's block holds."""
     first = next(iter(columns.values()))
     # Counts are whole numbers, so this finds a newly registered measure too.
     extra = [key for key, value in first.items() if isinstance(value, float)]
     rows = [
-        [*MEASURES.get(key, (key, "")), *(words.number(block[key]) for block in columns.values())]
-        for key in dict.fromkeys((*MEASURES, *extra))
+        [
+            *MEASURE_TITLES.get(key, (key, "")),
+            *(words.number(block[key]) for block in columns.values()),
+        ]
+        for key in dict.fromkeys((*MEASURE_TITLES, *extra))
         if key in first
     ]
     return Table(["Measure", "Meaning", *columns], rows, caption, labels=2)
@@ -50,90 +241,40 @@ def added_measures(block: Figures) -> list[str]:
     ]
 
 
-def marked_groups(block: Figures, key: str = "loss") -> tuple[dict[str, str], str]:
-    """As `words.shown_groups`, with a label for each name that marks the ends of a gap found."""
-    gap: Figures = block["gap"] if block["verdict"] == "gap" and block["gap"] else {}
-    names, others = words.shown_groups(block["groups"], key, always=gap.get("small", ()))
-    marks = {gap.get(end): mark for end, mark in words.MARKS.items()}
-    return {name: name + marks.get(name, "") for name in names}, others
-
-
-def small_groups(block: Figures, members: str = "users") -> str:
+def small_groups(block: Figures) -> str:
     """Names the groups that have too little data, and says what follows from that."""
     small = [name for name, group in block["groups"].items() if not group["enough_data"]]
     if not small:
         return ""
+    members = block.get("members", "users")
     said = f"Too few {members} for an interval (under {MIN_MEMBERS}): {words.listed(small)}."
     if not (block["gap"] and block["gap"]["interval"]):
         return said
     return f"{said} Such a group counts in the gap only if it is served worse than chance explains."
 
 
-def extremes(block: Figures) -> str:
-    """Such as `"F" is served worst (RMSE 0.880) and "M" best (0.841)`."""
-    worst, best = (block["gap"][end] for end in ("worst", "best"))
-    high, low = (words.number(block["groups"][name]["rmse"]) for name in (worst, best))
-    if block["gap"]["percent"] == 0:
-        return f"the groups are served alike (RMSE {high})"
-    return (
-        f"{words.quoted(worst)} is served worst (RMSE {high}) and {words.quoted(best)} best ({low})"
-    )
+def weighting(document: Provenance, members: str = "users") -> str:
+    """What intervals rest on, and why groups' RMSEs need not lie around the overall one."""
+    once = f" Here each {members[:-1]} counts once; in the overall RMSE, each rating does."
+    is_once = document["options"]["group_loss"] != "ratings"
+    return f" They come from resampling {members}.{once * is_once}"
 
 
-def caveat(block: Figures, detected: bool) -> str:
-    """Explains a verdict that seems to contradict the interval beside it."""
-    bounds = block["gap"]["interval"]
-    if not bounds or detected == (bounds[0] > 0):
-        return ""
-    if detected:
-        return " The verdict draws on more evidence than this one interval, which starts at 0."
-    return " The verdict rests on a test of its own, which is stricter than this interval."
-
-
-def subject(document: Figures) -> str:
-    """What a report is about: its title, or else the names of its files."""
-    files = document["data"].get("files", {})
-    roles = sorted(files, key=lambda role: role in ("users", "items"))
-    return document.get("title") or ", ".join(dict.fromkeys(files[role] for role in roles))
-
-
-def data_section(document: Provenance, use: str) -> Section:
+def _data_read(document: Figures) -> str:
     data = document["data"]
+    users, items = f"{data['users']:,} users", f"{data['items']:,} items"
+    if "lists" in data:
+        tables = [f"{data['lists']:,} places in lists"] * bool(data["lists"])
+        tables += [f"{data[key]:,} pairs of {key}" for key in ("history", "feedback") if data[key]]
+        files = f", from {', '.join(dict.fromkeys(data['files'].values()))}" * bool(data["files"])
+        together = f"In all tables together, there are {users} and {items}."
+        return f"{words.joined(tables)}{files}. {together}"
     feedback = "feedback ratings" if document["command"] == "run" else "predictions"
-    tables = ((data["ratings"], "ratings"), (data["feedback"], feedback))
-    read = " and ".join(f"{count:,} {name}" for count, name in tables if count)
+    counts = ((data["ratings"], "ratings"), (data["feedback"], feedback))
+    read = " and ".join(f"{count:,} {name}" for count, name in counts if count)
     low, high = data["scale"]
     source = "as declared" if data["scale_declared"] else "as found in the data"
-    return Section(
-        "What was read",
-        [
-            f"{read}, of {data['items']:,} items by {data['users']:,} users, on a scale of "
-            f"{low:g} to {high:g} ({source}). {use}",
-            Bullets(document["notes"]) if document["notes"] else None,
-        ],
-    )
-
-
-def weighting(document: Provenance, members: str = "users") -> str:
-    """Why groups' RMSEs need not lie around the overall one."""
-    if document["options"]["group_loss"] == "ratings":
-        return ""
-    return f" Here each {members[:-1]} counts once; in the overall RMSE, each rating does."
-
-
-def settings_section(options: Figures, version: str) -> Section:
-    settings = {**options, "version": f"equirec {version}"}
-    cells = [(name.replace("_", " "), _setting(value)) for name, value in settings.items()]
-    return Section("Settings", [Facts(cells)], in_text=False)
-
-
-def as_method(*sections: Section) -> list[Section]:
-    """How the figures came about, and those that only a formula explains. These end a page."""
-    return [replace(section, chapter="Method and measures") for section in sections]
-
-
-def limits_section(*limits: str) -> Section:
-    return Section("Limits", [Bullets(list(limits))], in_text=False)
+    return f"{read}, of {items} by {users}, on a scale of {low:g} to {high:g} ({source})."
 
 
 def _setting(value: object) -> str:
@@ -142,30 +283,3 @@ def _setting(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)
-
-
-def points(groups: Figures, names: Sequence[str], key: str) -> list[Estimate]:
-    return [(groups[name][key], groups[name][f"{key}_interval"]) for name in names]
-
-
-def trade_off(blocks: Figures, others: Sequence[Figures]) -> Plot:
-    """R_grp against RMSE: the choices made, the path from fair to best, and harm budgets."""
-
-    def places(*entries: Figures) -> list[tuple[float | None, float | None]]:
-        return [(entry["rmse"], entry["r_grp"]) for entry in entries]
-
-    def of_kind(kind: str) -> list[Figures]:
-        return sorted((o for o in others if o["kind"] == kind), key=lambda other: other["setting"])
-
-    series = [Series(variant, places(block), "marks") for variant, block in blocks.items()]
-    if "best" in blocks and (path := of_kind("path")):
-        line = places(blocks["fair"], *path, blocks["best"])
-        series.append(Series("between fair and best", line, "curve", look="guide"))
-    if budgets := of_kind("budget"):
-        labels = [f"{budget['setting']:g}%" for budget in budgets]
-        series.append(Series("with a harm budget", places(*budgets), "marks", labels, "budget"))
-    return Plot(
-        Axis("Overall error, RMSE (left is more accurate)"),
-        Axis("R_grp (lower is more equal)", from_zero=True),
-        series,
-    )

@@ -34,6 +34,10 @@ def signed(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:+z.3f}"
 
 
+def tenths(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.1f}"
+
+
 def percent(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:z,.1f}%"
 
@@ -70,7 +74,10 @@ def span(bounds: Sequence[float], style: Style = number) -> str:
 
 def estimate(entry: Figures, key: str, style: Style = number) -> str:
     """A group's figure with its interval."""
-    value, bounds = entry[key], entry[f"{key}_interval"]
+    return with_interval(entry[key], entry[f"{key}_interval"], style)
+
+
+def with_interval(value: float | None, bounds: Sequence[float] | None, style: Style) -> str:
     if value is None:
         return TOO_LITTLE
     if bounds and style(bounds[0]) == style(bounds[1]):
@@ -91,14 +98,17 @@ def give_or_take(entry: Figures, key: str) -> str:
 
 
 def gap_size(gap: Gap | None) -> str:
-    return UNKNOWN if gap is None else "unbounded" if is_unbounded(gap) else percent(gap["percent"])
+    """Unbounded if one group has no error, or no hit, so that no percentage exists."""
+    if gap is None:
+        return UNKNOWN
+    return "unbounded" if gap["percent"] is None else percent(gap["percent"])
 
 
 def gap_with_interval(gap: Gap | None, lead: str = "") -> str:
     """Such as `4.6% (2.9% to 6.3%)`. `lead` goes before the interval."""
     if gap is None:
         return TOO_LITTLE
-    if is_unbounded(gap):
+    if gap["percent"] is None:
         return gap_size(gap)
     bounds = TOO_LITTLE
     if ends := gap["interval"]:
@@ -107,11 +117,6 @@ def gap_with_interval(gap: Gap | None, lead: str = "") -> str:
         is_open = ends[1] is None or ends[1] > _BOUNDLESS
         bounds = f"{lead}{low} {'or more' if is_open else f'to {percent(ends[1])}'}"
     return f"{gap_size(gap)} ({bounds})"
-
-
-def is_unbounded(gap: Gap) -> bool:
-    """Whether the best-served group has no error at all, so that no percentage exists."""
-    return gap["percent"] is None
 
 
 def p_value(value: float | None) -> str:
@@ -127,6 +132,11 @@ def quoted(name: str) -> str:
 def capitalised(text: str) -> str:
     """With a capital first letter, and the others as they are."""
     return text[0].upper() + text[1:]
+
+
+def sentences(*parts: str) -> str:
+    """One paragraph, without the parts that are empty."""
+    return " ".join(filter(None, map(str.strip, parts)))
 
 
 def joined(parts: Sequence[str]) -> str:

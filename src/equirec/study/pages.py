@@ -6,6 +6,7 @@ from itertools import count
 
 from equirec.evaluation.figures import Figures
 from equirec.report.layout import Axis, Bullets, Page, Part, Plot, PlotChart, Section, Series, Table
+from equirec.report.sections import MEASURE_TITLES
 from equirec.report.words import TOO_LITTLE, UNKNOWN, Style, change
 from equirec.study.experiment import HELD_OUT
 from equirec.study.published import CITATION, DIFFERENCES, FIGURES
@@ -18,7 +19,7 @@ _OBJECTIVES = (
     "start."
 )
 _OBJECTIVE_LOOKS = {"fairness": "fair", "accuracy": "best"}
-_NAMES = {"r_pol": "R_pol", "r_indv": "R_indv", "r_grp": "R_grp", "rmse": "RMSE"}
+_NAMES = {key: title for key, (title, _) in MEASURE_TITLES.items()}
 _BOOK = "book †"
 _JUDGED = ("r_grp", "rmse")
 

@@ -26,7 +26,8 @@ from equirec.models.ratings.recommender import as_dataset
 from equirec.options import GroupLoss, RunOptions, Solver, Split, require_whole
 from equirec.progress import Progress, silent
 from equirec.reading.loading import Source
-from equirec.report import page, text
+from equirec.report.layout import Page
+from equirec.report.page import Paged, chart_svg
 from equirec.storage.folder import write_files
 from equirec.study import published
 from equirec.study.experiment import (
@@ -63,7 +64,7 @@ class Design:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
+class Study(Paged):
     """The result of `reproduce`. It prints as text, and shows as a page in a notebook.
 
     Figures are in-sample unless their column starts with `held_out_`; `book_` marks the book's.
@@ -92,8 +93,8 @@ class Study:
         frames = {name: frame.to_dicts() for name, frame in self._summaries().items()}
         return plain({"settings": settings, **frames, "notes": self.notes})
 
-    def to_html(self) -> str:
-        return page.to_html(study_page(self.to_dict()))
+    def page(self) -> Page:
+        return study_page(self.to_dict())
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write study.html, each frame as CSV, and each chart as SVG. Other files stay."""
@@ -101,14 +102,8 @@ class Study:
         for name, frame in (self._summaries() | {"runs": self.runs}).items():
             files[f"{name}.csv"] = csv_bytes(frame)
         for number, chart in figures(self.to_dict()).values():
-            files[f"figure-{number}.svg"] = page.chart_svg(chart)
+            files[f"figure-{number}.svg"] = chart_svg(chart)
         write_files(folder, files)
-
-    def __repr__(self) -> str:
-        return text.to_text(study_page(self.to_dict()))
-
-    def _repr_html_(self) -> str:
-        return page.to_fragment(study_page(self.to_dict()))
 
     def _summaries(self) -> dict[str, pl.DataFrame]:
         frames = {"tables": self.tables, "measures": self.measures, "halves": self.halves}

@@ -14,16 +14,17 @@ from equirec.data.ratings import Ratings
 from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.controls import Controls, activity_controls
 from equirec.evaluation.figures import (
+    UNTESTED,
     ByGroup,
     Control,
     GroupLists,
     ListBlock,
     ListGrouping,
     ProviderFigures,
-    Tested,
     by_group,
     with_interval,
 )
+from equirec.evaluation.gap import QUALITY
 from equirec.evaluation.intervals import MIN_MEMBERS, NORMAL_END, RESAMPLES
 from equirec.evaluation.lists.providers import provider_figures
 from equirec.evaluation.verdict import overall_verdict, side_by_side
@@ -31,7 +32,6 @@ from equirec.groups.forming import Groups
 from equirec.groups.providers import ExposureTargets
 from equirec.measures.exposure import history_popularity, list_popularity
 from equirec.measures.lists import LIST_MEASURES, hits, popular_lists
-from equirec.measures.sense import QUALITY
 from equirec.options import require_choice
 
 CLICKS_INSIDE = 0.9
@@ -39,7 +39,6 @@ CLICKS_INSIDE = 0.9
 
 _MOST_SHOWN = 100
 _LEAST_REPEATS = 0.01
-_UNTESTED = Tested(verdict="too_little_data", gap_p_value=None, gap=None)
 _FEW_HITS = 30
 _BOTH_WAYS = np.array([-1, 1])
 
@@ -154,7 +153,7 @@ class ListJudge:
 
     @cached_property
     def everyone(self) -> Groups:
-        return Groups("all", ("all",), np.zeros(self.history.n_users, np.int32))
+        return Groups.of_everyone(self.history.n_users)
 
     def _providers(self, lists: Ints, baseline: Ints | None) -> ProviderFigures | None:
         if self.targets is None:
@@ -163,7 +162,7 @@ class ListJudge:
 
     def _grouping(self, groups: Groups, each: _PerUser) -> ListGrouping:
         comparison, values = self.comparison(groups), each.values.get(self._measure)
-        tested = raw = _UNTESTED
+        tested = raw = UNTESTED
         # Without a single hit, every group scores 0, which is no sign of equality.
         if values is not None and (values > 0).any():
             tested = raw = comparison.test(values, QUALITY)
@@ -180,9 +179,9 @@ class ListJudge:
         if values is not None and each.baseline is not None:
             change = side_by_side(comparison, each.baseline, values, QUALITY)
             if not (each.baseline > 0).any():
-                change["before"], change["gap_change"] = _UNTESTED, None
+                change["before"], change["gap_change"] = UNTESTED, None
             if not (values > 0).any():
-                change["after"], change["gap_change"] = _UNTESTED, None
+                change["after"], change["gap_change"] = UNTESTED, None
             grouping["baseline"] = change
         return grouping
 

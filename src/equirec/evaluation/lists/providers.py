@@ -40,11 +40,6 @@ def provider_figures(
     return first | {"columns": columns} if len(columns) > 1 else first
 
 
-def each_column(figures: ProviderFigures) -> list[ProviderFigures]:
-    """The figures of every column of providers, be it one or several."""
-    return [*figures["columns"].values()] if "columns" in figures else [figures]
-
-
 def _furthest(
     distances: Floats, providers: Providers, shares: Floats, before: Floats | None = None
 ) -> list[ProviderShare]:

@@ -10,13 +10,20 @@ from equirec.arrays import Floats
 from equirec.data.ratings import Ratings
 from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.evidence import rank_p_value
-from equirec.evaluation.figures import Block, Disparity, GapVerdict, Tested, by_group, with_interval
-from equirec.evaluation.gap import GAP_LEVEL
+from equirec.evaluation.figures import (
+    UNTESTED,
+    Block,
+    Disparity,
+    GapVerdict,
+    Tested,
+    by_group,
+    with_interval,
+)
+from equirec.evaluation.gap import GAP_LEVEL, Sense
 from equirec.evaluation.intervals import MIN_MEMBERS, RESAMPLES
 from equirec.groups.forming import Groups
 from equirec.measures.accuracy import ERROR_MEASURES, Paired, accuracy
 from equirec.measures.losses import mean_by, member_weights, spread
-from equirec.measures.sense import Sense
 from equirec.options import GroupLoss
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -70,7 +77,7 @@ class Errors:
         if not comparison.groups.individual:
             return comparison.test(self.of_members(comparison.groups)["loss"])
         if np.count_nonzero(comparison.sizes) < 2 or self.ratings.user_counts.max() < 2:
-            return Tested(verdict="too_little_data", gap_p_value=None, gap=None)
+            return UNTESTED
         errors = np.abs(self.predictions - self.ratings.values)
         p_value = min(1.0, rank_p_value(errors, self.ratings.users) * comparison.groupings)
         verdict: GapVerdict = "gap" if p_value <= GAP_LEVEL else "no_detectable_gap"

@@ -16,12 +16,12 @@ import numpy as np
 from equirec.arrays import Floats, Ints
 from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.evidence import heterogeneity
+from equirec.evaluation.gap import QUALITY, Sense
 from equirec.fairness.lists.allocation import Allocation, Solution
 from equirec.fairness.lists.options import RerankOptions, Rule
 from equirec.fairness.lists.pricing import stepped
 from equirec.groups.combinations import Groupings
 from equirec.groups.forming import Groups
-from equirec.measures.sense import QUALITY, Sense
 
 USUAL_SPEND = 50.0
 SCORE_BUDGET = 2.0

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from equirec.evaluation.figures import Figures
-from equirec.evaluation.verdict import BY_CONCERN
+from equirec.evaluation.figures import Figures, each_column
 from equirec.report import findings, sections, words
+from equirec.report.documents import has_feedback
 from equirec.report.layout import Headline, Page, Section
 from equirec.report.lists import exposure, quality
 
@@ -19,40 +19,41 @@ _LABELS = ("the baseline", "these lists")
 def list_audit_page(document: Figures) -> Page:
     groupings, files = document["groupings"], document["data"]["files"]
     systems = [files[name] for name in ("lists", "baseline") if name in files and "lists" in files]
-    about = document["title"] or " against ".join(systems)
-    ranked = findings.by_strength(groupings) if quality.is_judged(document) else []
-    # A gap between levels of activity is to be expected, so one that holds it equal leads.
-    ranked.sort(
-        key=lambda s: (
-            BY_CONCERN.index(groupings[s]["verdict"]),
-            not groupings[s]["controlled_for"],
-        )
-    )
-    columns, rise = exposure.columns(document["providers"]), exposure.harm(document["providers"])
-    said, has_gap = [*filter(None, _summary(document, ranked))], document["verdict"] == "gap"
-    if harm := f"{quality.harm(document)} {rise}".strip():
+    ranked = findings.by_strength(groupings) if has_feedback(document) else []
+    columns, has_gap = each_column(document["providers"]), document["verdict"] == "gap"
+    said = [*filter(None, _summary(document, ranked))]
+    if harm := words.sentences(quality.harm(document), exposure.harm(document["providers"])):
         said.insert(0, f"{harm} {said.pop(0)}" if has_gap else harm)
-    method = Section("Method", [*exposure.method(columns, _LABELS)])
-    settings = sections.settings_section(document["options"], document["version"])
     by = f", by {words.listed(list(groupings))}" if groupings else ""
-    parts = [
-        quality.overview(document),
-        *(quality.grouping_section(spec, document) for spec in groupings),
-        *(exposure.section(each, _LABELS) for each in columns),
-        quality.overall_section(document),
-        quality.data_section(document),
-        sections.limits_section(*_LIMITS, *quality.LIMITS),
-        *sections.as_method(method, settings),
-    ]
-    return Page(
-        title=f"Audit of lists: {about}" if about else "Audit of lists",
+    return sections.build_page(
+        document,
+        kind="Audit of lists",
+        about=document["title"] or " against ".join(systems),
         subtitle=f"The top {document['n']:,} of {document['all']['listed']:,} users{by}",
-        verdict=said[0],
-        summary=said[1:],
-        tone="warning" if has_gap or rise or quality.losses(document)[0] else "neutral",
-        headlines=list(_headlines(document, ranked)),
-        sections=[part for part in parts if part],
+        opening=said,
+        tone="warning" if has_gap or harm else "neutral",
+        headlines=_headlines(document, ranked),
+        body=[
+            _overview(document) if ranked else None,
+            *(quality.grouping_section(spec, document) for spec in groupings),
+            *(exposure.section(each, _LABELS) for each in columns),
+            quality.overall_section(document),
+        ],
+        limits=(*_LIMITS, *quality.LIMITS),
+        method=[Section("Method", [*exposure.method(columns, _LABELS)])],
     )
+
+
+def _overview(document: Figures) -> Section:
+    further = {
+        "Raw gap": lambda part: words.gap_size(part["raw"]["gap"]),
+        "Evidence": lambda part: words.p_value(part["gap_p_value"]),
+    }
+    caption = (
+        f"Gaps are in {quality.measure_name(document)}. The raw gap does not hold activity equal. "
+        + findings.p_meaning(len(document["groupings"]))
+    )
+    return sections.overview(document["groupings"], further, caption)
 
 
 def _summary(document: Figures, ranked: list[str]) -> Iterator[str]:
@@ -63,30 +64,31 @@ def _summary(document: Figures, ranked: list[str]) -> Iterator[str]:
         found, activity = quality.grouping(spec, document), quality.activity(spec, document)
         if spec == ranked[0]:
             yield "The lists serve groups unequally. " * has_gap + found
-            has_verdict = groupings[spec]["verdict"] != "too_little_data"
-            found = quality.meaning(groupings[spec], name) if has_verdict else ""
-        yield f"{found} {activity}".strip()
+            found = findings.gap_explained(groupings[spec], quality.measure_of(document, spec))
+            if found and groupings[spec]["controlled_for"]:
+                found += f" {quality.control(spec, document)}"
+        yield f"{found} {activity}"
         yield quality.without_feedback(spec, document)
-    if quality.is_judged(document):
+    if has_feedback(document):
         yield quality.overall_quality(document) + " No groups of users were compared." * (
             not ranked
         )
         yield quality.click_rate(document)
         yield quality.without_lists(document)
         yield _repeats(document)
-        yield quality.overall_change(document)
+        yield words.sentences(quality.overall_change(document), quality.doubtful_harm(document))
     for spec in ranked:
         if change := groupings[spec].get("baseline"):
             yield findings.against_baseline(spec, change, name)
-    for each in exposure.columns(providers):
+    for each in each_column(providers):
         moves = exposure.gains_and_losses(each) if "baseline" in each else ""
-        yield f"{exposure.standing(each)} {moves}".strip()
+        yield f"{exposure.standing(each)} {moves}"
     uneven = (quality.uneven_popularity(spec, document) for spec in groupings)
-    yield " ".join(filter(None, (quality.popularity(document["all"]), *uneven)))
-    if not quality.is_judged(document):
+    yield words.sentences(quality.popularity(document["all"]), *uneven)
+    if not has_feedback(document):
         yield "There is no feedback, so how well the lists serve their users is not judged."
     if terms := quality.quality_meaning(document) + exposure.meaning(providers):
-        yield f"Terms: {terms}".strip()
+        yield f"Terms: {terms}"
     if has_gap or (providers and providers["shortfall"] > providers["random_shortfall"] + 0.05):
         yield "To make the lists fairer, and see what that costs, run: equirec rerank"
 
@@ -116,7 +118,7 @@ def _headlines(document: Figures, ranked: list[str]) -> Iterator[Headline]:
             found = f"{words.quoted(part['gap']['worst'])} is served worst"
         size = "unclear" if quality.is_vague(part) else words.gap_size(part["gap"])
         yield Headline(f"Gap by {ranked[0]}", size, found)
-    if quality.is_judged(document) and "baseline" not in overall:
+    if has_feedback(document) and "baseline" not in overall:
         popular = overall.get("popular")
         detail = "" if popular is None else f"the popular list: {words.number(popular)}"
         yield Headline(words.capitalised(name), words.number(overall[document["measure"]]), detail)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any
 
-from equirec.evaluation.figures import Figures
+from equirec.evaluation.figures import Figures, each_column
 from equirec.report import words
 from equirec.report.layout import (
     Axis,
@@ -31,36 +31,36 @@ _TARGETS = {
 }
 _ROWS = 4  # Twice this many rows stay unfolded on a phone.
 _UNSHOWN_NAMED = 3
-_NEWS = {"rose": "move further from", "fell": "come closer to", "stayed": "come no closer to"}
+_LEAST_RISE = 0.005
+_MOVES = {"rose": "move further from", "fell": "come closer to", "stayed": "come no closer to"}
 
 
-def columns(figures: Figures | None) -> list[Any]:
-    """The figures of each column of providers."""
-    return [*figures.get("columns", {"": figures}).values()] if figures else []
-
-
-def way(figures: Figures) -> str:
+def trend(figures: Figures) -> str:
     """What the shortfall did, as far as a reader can see."""
     before, after = figures.get("baseline", figures)["shortfall"], figures["shortfall"]
-    if words.share(before) == words.share(after):
+    if words.share(before) == words.share(after) or 0 < after - before < _LEAST_RISE:
         return "stayed"
     return "fell" if after < before else "rose"
 
 
 def harm(figures: Figures | None) -> str:
     """What the shortfalls did, if any of them rose."""
-    return against_baseline(figures) if figures and "rose" in map(way, columns(figures)) else ""
+    return (
+        against_baseline(figures) if figures and "rose" in map(trend, each_column(figures)) else ""
+    )
 
 
 def against_baseline(figures: Figures) -> str:
-    ways, moves = [*map(way, columns(figures))], []
-    for each, went in zip(columns(figures), ways, strict=True):
+    ways, moves = [*map(trend, each_column(figures))], []
+    for each, went in zip(each_column(figures), ways, strict=True):
         before, after = (words.share(side["shortfall"]) for side in (each["baseline"], each))
-        sizes = f"at {after}" if went == "stayed" else f"from {before} to {after}"
+        sizes = f"from {before} to {after}"
+        if went == "stayed":
+            sizes = f"{'at' if before == after else 'near'} {before}"
         moves.append(f"by {each['spec']} {went} {sizes}")
     who = "Providers" if len(set(ways)) == 1 else "Some providers"
-    news = next(said for went, said in _NEWS.items() if went in ways)
-    return f"{who} {news} the exposure that they are due: the shortfall {words.joined(moves)}."
+    moved = next(said for went, said in _MOVES.items() if went in ways)
+    return f"{who} {moved} the exposure that they are due: the shortfall {words.joined(moves)}."
 
 
 def meaning(figures: Figures | None) -> str:
@@ -119,10 +119,10 @@ def headlines(figures: Figures | None) -> Iterator[Headline]:
     def moved(each: Figures, key: str, style: Callable[[Any], str] = "{:,}".format) -> str:
         return " → ".join(style(side[key]) for side in _systems(each).values())
 
-    for each in columns(figures):
+    for each in each_column(figures):
         shortfall = moved(each, "shortfall", words.share)
         yield Headline(f"Shortfall by {each['spec']}", shortfall, "of all exposure is misplaced")
-    for each in columns(figures)[:1]:
+    for each in each_column(figures)[:1]:
         among, never = f"of {each['count']:,}", moved(each, "never_shown")
         if "below_target" in each:
             label = f"{_noun(each).capitalize()}s below target"
@@ -183,16 +183,17 @@ def floor(name: str, floors: Figures, cost_in: str) -> str:
     asked, base, got, most = (words.share(each[key]) for key in keys)
     said = (
         f"{quoted(name)} was to get at least {asked} of the exposure. It gets {got}, against "
-        f"{base} under the base, at an estimated cost of {words.share(each['cost'])} of {cost_in}."
+        f"{base} under the base"
     )
     if not is_missed(each):
-        return said
+        cost = words.share(each["cost"])
+        return f"{said}. Meeting this floor alone costs an estimated {cost} of {cost_in}."
     if each["reachable"] < each["asked"]:
         why = f"The candidates hold too few such items: with all of them first, it would get {most}"
     else:
         cause = "other floors pushed it down" if len(floors) > 1 else "no order came nearer"
         why = f"The candidates would allow {most}, but {cause}"
-    return f"{said} That is {100 * (each['asked'] - each['delivered']):.1f} points short. {why}."
+    return f"{said}. That is {100 * (each['asked'] - each['delivered']):.1f} points short. {why}."
 
 
 def _systems(figures: Figures, labels: Sequence[str] = _LABELS) -> dict[str, Figures]:

@@ -1,12 +1,10 @@
 """What a report says of how well lists serve their users: its sentences, tables and charts."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-
 from equirec.evaluation.figures import Figures
 from equirec.report import findings, sections, words
-from equirec.report.layout import Axis, Bullets, Headline, Intervals, Part, RowChart, Section, Table
-from equirec.report.sections import marked_groups, small_groups
+from equirec.report.documents import has_feedback
+from equirec.report.findings import Loss, Measure
+from equirec.report.layout import Headline, Intervals, RowChart, Section, Table
 from equirec.report.words import quoted
 
 LIMITS = (
@@ -22,6 +20,7 @@ _FAR_BELOW_POPULAR = 0.2
 _UNEVEN_SILENCE = 0.15
 _LEAST_TO_SET_APART = 30
 _HARMED_NAMED = 3
+_LARGE_LOSS = 5.0
 _SAME_IDS = "Check that the lists and the feedback use the same ids."
 _MEANINGS = {
     "ndcg": "how many of the items that users went on to choose are in their lists, and how high",
@@ -31,10 +30,6 @@ _MEANINGS = {
 }
 _CONTROLS = {"feedback": "equal amounts of feedback", "history": "histories of equal length"}
 _NOT_MEASURES = ("like_for_like", "popularity_lift")
-_LIKE_FOR_LIKE = {
-    "feedback": "Like for like is each group's mean at an equal number of feedback items.",
-    "history": "Like for like is each group's mean at an equal length of history.",
-}
 
 
 def measure_title(measure: str, click_rate: bool = False) -> str:
@@ -55,16 +50,18 @@ def plain_name(block: Figures) -> str:
     return "click rate" if measure_name(block) == "click rate" else "list quality"
 
 
+def measure_of(block: Figures, spec: str) -> Measure:
+    """Groups are compared like for like, unless they share no level of activity."""
+    key = "like_for_like" if block["groupings"][spec]["comparable"] else block["measure"]
+    title = measure_title(block["measure"], block["click_rate"])
+    return Measure(key, title, plain_name(block), True, "feedback", "re-ranking")
+
+
 def quality_meaning(block: Figures) -> str:
-    if not is_judged(block) or block["measure"] not in _MEANINGS:
+    if not has_feedback(block) or block["measure"] not in _MEANINGS:
         return ""
     name = f"{plain_name(block).capitalize()} ({measure_name(block)})".removesuffix(" (click rate)")
     return f"{name} measures {_MEANINGS[block['measure']]}, from 0 to 1. "
-
-
-def is_judged(block: Figures) -> bool:
-    """Whether there was feedback."""
-    return block["measure"] in block["all"]
 
 
 def is_vague(part: Figures) -> bool:
@@ -77,7 +74,7 @@ def is_vague(part: Figures) -> bool:
 def grouping(spec: str, block: Figures) -> str:
     """What the test of one grouping found."""
     part, name = block["groupings"][spec], plain_name(block)
-    gap, basis = part["gap"], ", like for like" * bool(part["controlled_for"])
+    gap, basis = part["gap"], findings.basis(part)
     if not part["comparable"]:
         return (
             f"There is no verdict by {spec}: its groups differ so far in activity that they "
@@ -85,42 +82,30 @@ def grouping(spec: str, block: Figures) -> str:
         )
     if block["all"][block["measure"]] == 0:
         return f"There is no verdict by {spec}, since no list has a hit."
-    if part["verdict"] == "too_little_data":
-        return findings.too_little(spec, part)
     if is_vague(part):
         return (
             f"No gap in {name} was detected by {spec}{basis}, but there are too few hits to rule "
             "out that one group's lists are twice as good as another's."
         )
-    if part["verdict"] == "no_detectable_gap":
-        return f"No gap in {name} was detected{basis}, {findings.undetected(spec, gap)}."
-    if part["groups"][gap["worst"]][block["measure"]] == 0:
+    if part["verdict"] == "gap" and part["groups"][gap["worst"]][block["measure"]] == 0:
         best = words.number(part["groups"][gap["best"]][block["measure"]])
         return (
-            f"By {spec}, {quoted(gap['worst'])} gets the worst lists: none has a hit, while "
-            f"{quoted(gap['best'])} reaches {best} in {name}."
+            f"By {spec}, {quoted(gap['worst'])} is served worst: none of its lists has a hit, "
+            f"while {quoted(gap['best'])} reaches {best} in {name}."
         )
-    return (
-        f"By {spec}, {quoted(gap['worst'])} gets the worst lists. Its gap to {quoted(gap['best'])} "
-        f"in {name} is {words.gap_with_interval(gap, '95% interval ')}{basis}. "
-        + findings.grounds(part)
-    ).rstrip()
+    found = findings.gap_found(spec, part, measure_of(block, spec))
+    return words.sentences(found, findings.grounds(part))
 
 
-def meaning(part: Figures, name: str) -> str:
-    """What the gap is, and the two values that it comes from."""
-    said = f"The gap is how much higher the best-served group's {name} is than the worst-served's"
-    if part["verdict"] == "gap":
-        groups, gap = part["groups"], part["gap"]
-        best, worst = (words.number(groups[gap[end]]["like_for_like"]) for end in ("best", "worst"))
-        said += f": here {best} against {worst}"
-    if control := part["controlled_for"]:
-        said += f". Like for like compares users who have {_CONTROLS[control]}"
-    return f"{said}."
-
-
-def no_control(block: Figures) -> str:
-    """Why a grouping's means are raw."""
+def control(spec: str, block: Figures) -> str:
+    """What is held equal between a grouping's groups, or why nothing is."""
+    part = block["groupings"][spec]
+    if not part["comparable"]:
+        return "The groups differ too far in activity to be compared like for like."
+    if part["controlled_for"]:
+        return f"Like for like compares users who have {_CONTROLS[part['controlled_for']]}."
+    if not part["gap"]:
+        return ""
     if block["click_rate"] and "history_popularity" not in block["all"]:
         return "Without a history, activity cannot be held equal."
     return (
@@ -134,7 +119,7 @@ def activity(spec: str, block: Figures) -> str:
     part = block["groupings"][spec]
     raw = part["raw"]
     if not part["controlled_for"]:
-        return no_control(block) if part["gap"] else ""
+        return control(spec, block)
     if raw["verdict"] != "gap":
         hidden = part["verdict"] == "gap"
         return "The raw means alone show no clear gap." * hidden
@@ -264,180 +249,96 @@ def change_headline(block: Figures) -> Headline:
     return Headline(plain_name(block).capitalize(), size, f"over all users: {values}")
 
 
-def harm(block: Figures) -> str:
-    """Whose lists measure worse than under the baseline. Those who surely lose are named first."""
-    sure, doubtful = losses(block)
-    if not (named := sure or doubtful):
-        return ""
-    if more := named[_HARMED_NAMED:]:
-        named = [*named[:_HARMED_NAMED], f"{len(more):,} more"]
-    if sure:
-        return f"The lists got worse for {words.joined(named)}."
-    return f"The lists measure worse for {words.joined(named)}, though that may be chance."
-
-
-def losses(block: Figures) -> tuple[list[str], list[str]]:
-    """Who loses beyond chance, and who within it: all users together, then from the worst."""
+def losses(block: Figures) -> list[Loss]:
+    """Who measures worse than under the baseline: all users together, then from the worst."""
     if "baseline" not in block["all"]:
-        return [], []
-    groups = [
-        (quoted(name) + f" by {spec}" * (len(block["groupings"]) > 1), group)
-        for spec, part in block["groupings"].items()
-        for name, group in part["baseline"]["groups"].items()
-        if group["gated"]
-    ]
-    groups.sort(key=lambda pair: pair[1]["change"] or 0)
-    sure: list[str] = []
-    doubtful: list[str] = []
-    for who, group in (("users as a whole", change_of_all(block)), *groups):
-        if round(group["change"] or 0, 1) < 0:
-            among = sure if findings.is_clear(group["change_interval"]) else doubtful
-            among.append(f"{who} ({words.change(group['change'])})")
-    return sure, doubtful
+        return []
+    overall = findings.baseline_losses({"": block["all"]}, True)
+    overall = [loss._replace(who="users as a whole") for loss in overall]
+    return overall + findings.baseline_losses(block["groupings"], True)
 
 
-def overview(block: Figures) -> Section | None:
-    rows = [
-        [
-            spec,
-            findings.VERDICTS[part["verdict"]],
-            part["gap"]["worst"] if part["verdict"] == "gap" else "",
-            words.gap_with_interval(part["gap"]),
-            words.gap_size(part["raw"]["gap"]),
-            words.p_value(part["gap_p_value"]),
-        ]
-        for spec, part in block["groupings"].items()
-    ]
-    if not rows or not is_judged(block):
-        return None
-    header = ["Grouping", "Verdict", "Served worst", "Gap (95% interval)", "Raw gap", "Evidence"]
-    caption = (
-        f"Gaps are in {measure_name(block)}. The raw gap does not hold activity equal. "
-        + findings.p_meaning(len(rows))
-    )
-    return Section("Overview", [Table(header, rows, caption, labels=3)])
+def harm(block: Figures) -> str:
+    """Whose lists got worse, beyond chance."""
+    named = _named([loss for loss in losses(block) if loss.is_clear])
+    return named and f"The lists got worse for {named}."
+
+
+def doubtful_harm(block: Figures) -> str:
+    """Losses that chance can explain, yet that are too large to pass over."""
+    large = [loss for loss in losses(block) if loss.change <= -_LARGE_LOSS]
+    named = _named([loss for loss in large if not loss.is_clear])
+    return named and f"The lists measure worse for {named}, though that may be chance."
+
+
+def _named(found: list[Loss]) -> str:
+    named = [f"{loss.who} ({words.change(loss.change)})" for loss in found[:_HARMED_NAMED]]
+    named += [f"{len(found) - _HARMED_NAMED:,} more"] * (len(found) > _HARMED_NAMED)
+    return words.joined(named) if named else ""
 
 
 def grouping_section(spec: str, block: Figures) -> Section:
-    part = block["groupings"][spec]
-    groups = part["groups"]
-    key = "like_for_like" if is_judged(block) and part["comparable"] else "users"
-    labels, others = marked_groups(part, key)
-    names = list(labels)
-    parts: list[Part | None] = []
-    if is_judged(block):
-        parts += [
-            _quality_chart(part, names, block),
-            _quality_table(part, labels, block, others),
-            small_groups(part),
-            _measures_table(groups, names, block),
-        ]
-    if "baseline" in part:
-        title = measure_title(block["measure"], block["click_rate"])
-        table = findings.baseline_table(part["baseline"], names, title)
-        parts.append(replace(table, title="Against the baseline"))
-    return Section(f"By {spec}", [*parts, _reach_table(groups, names)])
-
-
-def overall_section(block: Figures) -> Section:
-    overall, parts = {"All users": block["all"]}, []
-    if is_judged(block):
-        parts.append(_measures_table(overall, [*overall], block))
-    return Section("All users together", [*parts, _reach_table(overall, [*overall])])
-
-
-def data_section(document: Figures) -> Section:
-    data = document["data"]
-    tables = [f"{data['lists']:,} places in lists"] * bool(data["lists"])
-    tables += [f"{data[key]:,} pairs of {key}" for key in ("history", "feedback") if data[key]]
-    read = words.joined(tables)
-    if data["files"]:
-        read += f", from {', '.join(dict.fromkeys(data['files'].values()))}"
+    part, measure = block["groupings"][spec], measure_of(block, spec)
+    groups, raw = part["groups"], block["measure"]
+    is_ranked = has_feedback(block) and part["comparable"]
+    labels, others = sections.shown(part, measure.key if is_ranked else "users", marked=True)
+    if not has_feedback(block):
+        return Section(f"By {spec}", [_reach_table(groups, labels)])
+    keys = {measure.title: raw}
+    if part["controlled_for"] and part["comparable"]:
+        keys = {f"{measure.title}, like for like": measure.key, f"{measure.title}, raw": raw}
+    series = {title: sections.points(groups, labels, key) for title, key in keys.items()}
+    columns = {"Users": sections.values(groups, "users")}
+    columns |= {title: sections.estimates(groups, key) for title, key in keys.items()}
+    if "popular" in block["all"]:
+        columns["Popular list, raw"] = sections.values(groups, "popular", words.number)
+    caption = f"In brackets: 95% intervals. {control(spec, block)}{others}"
     return Section(
-        "What was read",
+        f"By {spec}",
         [
-            f"{read}. In all tables together, there are {data['users']:,} users and "
-            f"{data['items']:,} items.",
-            Bullets(document["notes"]) if document["notes"] else None,
+            RowChart(
+                [*labels], [Intervals(measure.axis(), series)], "How good each group's lists are."
+            ),
+            sections.group_table(labels, columns, caption),
+            sections.small_groups(part),
+            _measures_table(groups, labels, block),
+            sections.baseline_table(part, labels, measure.title),
+            _reach_table(groups, labels),
         ],
     )
 
 
-def _quality_chart(part: Figures, names: list[str], block: Figures) -> RowChart:
-    groups, name = part["groups"], measure_name(block)
-    series = {"Raw mean": sections.points(groups, names, block["measure"])}
-    if _is_adjusted(part):
-        series = {"Like for like": sections.points(groups, names, "like_for_like"), **series}
-    axis = Axis(f"{words.capitalised(name)} (right is better)")
-    return RowChart(names, [Intervals(axis, series)], "How good each group's lists are.")
+def overall_section(block: Figures) -> Section:
+    overall, labels = {"all": block["all"]}, {"all": "All users"}
+    measures = _measures_table(overall, labels, block) if has_feedback(block) else None
+    return Section("All users together", [measures, _reach_table(overall, labels)])
 
 
-def _quality_table(part: Figures, labels: Mapping[str, str], block: Figures, others: str) -> Table:
-    groups, measure = part["groups"], block["measure"]
-    title = measure_title(measure, block["click_rate"])
-    estimates = {title: measure}
-    if _is_adjusted(part):
-        estimates = {f"{title}, like for like": "like_for_like", f"{title}, raw": measure}
-    has_popular = "popular" in block["all"]
-    rows = [
-        [
-            labels[name],
-            f"{groups[name]['users']:,}",
-            *(words.estimate(groups[name], key) for key in estimates.values()),
-            *([words.number(groups[name]["popular"])] if has_popular else []),
-        ]
-        for name in labels
-    ]
-    header = ["Group", "Users", *estimates, *["Popular list, raw"] * has_popular]
-    if not part["comparable"]:
-        control = "The groups differ too far in activity to be compared like for like."
-    elif part["controlled_for"]:
-        control = _LIKE_FOR_LIKE[part["controlled_for"]]
-    else:
-        control = no_control(block) if part["gap"] else ""
-    return Table(header, rows, f"In brackets: 95% intervals. {control}{others}".rstrip())
-
-
-def _measures_table(groups: Figures, names: list[str], block: Figures) -> Table:
+def _measures_table(groups: Figures, labels: dict[str, str], block: Figures) -> Table:
     """Of clicks on the lists, NDCG and recall say little: each click is a hit."""
     hidden = {*_NOT_MEASURES, *(("ndcg", "recall") if block["click_rate"] else ())}
     keys = [k for k in words.estimated(block["all"]) if k not in hidden or k == block["measure"]]
-    rows = [[name, *(words.give_or_take(groups[name], key) for key in keys)] for name in names]
+    rows = [[labels[name], *(words.give_or_take(groups[name], k) for k in keys)] for name in labels]
     header = ["Group", *(measure_title(key, block["click_rate"]) for key in keys)]
-    return Table(
-        header,
-        rows,
-        f"Raw means at {block['n']} places, with their 95% margins.",
-        title="Every measure",
-    )
+    caption = f"Raw means at {block['n']} places, with their 95% margins."
+    return Table(header, rows, caption, title="Every measure")
 
 
-def _reach_table(groups: Figures, names: list[str]) -> Table:
+def _reach_table(groups: Figures, labels: dict[str, str]) -> Table:
     """Who has lists and feedback, and how popular their items are."""
-    first, captions = groups[names[0]], []
-    columns = {"With a list": lambda group: f"{group['listed']:,}"}
+    first, caption = next(iter(groups.values())), ""
+    columns = {"With a list": sections.values(groups, "listed")}
     if "without_feedback" in first:
-        columns |= {
-            "No feedback": lambda group: words.share(group["without_feedback"]),
-            "No list": lambda group: f"{group['without_list']:,}",
-            "Feedback a user": lambda group: _tenths(group["feedback_per_user"]),
-        }
-        captions.append(
+        columns["No feedback"] = sections.values(groups, "without_feedback", words.share)
+        columns["No list"] = sections.values(groups, "without_list")
+        columns["Feedback a user"] = sections.values(groups, "feedback_per_user", words.tenths)
+        caption = (
             "No feedback is the share of those with a list who chose nothing; no list counts those "
-            "who chose something and had none."
+            "who chose something and had none. "
         )
     if "popularity_lift" in first:
-        columns["Popularity bias"] = lambda g: words.estimate(g, "popularity_lift", words.change)
-        captions.append(
+        columns["Popularity bias"] = sections.estimates(groups, "popularity_lift", words.change)
+        caption += (
             "Popularity bias is how much more popular the listed items are than the users' own."
         )
-    rows = [[name, *(cell(groups[name]) for cell in columns.values())] for name in names]
-    return Table(["Group", *columns], rows, " ".join(captions), title="Users and their items")
-
-
-def _is_adjusted(part: Figures) -> bool:
-    return bool(part["controlled_for"] and part["comparable"])
-
-
-def _tenths(value: float | None) -> str:
-    return words.UNKNOWN if value is None else f"{value:,.1f}"
+    return sections.group_table(labels, columns, caption, "Users and their items")

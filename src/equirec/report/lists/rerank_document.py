@@ -7,10 +7,17 @@ import numpy as np
 
 from equirec.arrays import Floats, Mask
 from equirec.data.dataset import Dataset
-from equirec.evaluation.figures import ByGroup, ListBlock, ProviderFigures, Verdict, plain
+from equirec.evaluation.figures import (
+    ByGroup,
+    ListBlock,
+    ProviderFigures,
+    Verdict,
+    each_column,
+    plain,
+)
 from equirec.evaluation.lists.judge import ListJudge
-from equirec.evaluation.lists.providers import each_column, provider_figures
-from equirec.evaluation.verdict import give_verdict, overall_verdict
+from equirec.evaluation.lists.providers import provider_figures
+from equirec.evaluation.verdict import gap_trend, give_verdict, overall_verdict
 from equirec.fairness.lists.cross_fitting import Outcome
 from equirec.fairness.lists.options import Repeats, RerankOptions, Rule
 from equirec.fairness.lists.policy import Policy
@@ -71,7 +78,8 @@ class FloorFigures(TypedDict):
     base: float
     delivered: float
     cost: float
-    """The share of the lists' expected quality (or of the outside score) that the floor takes."""
+    """The share of the lists' expected quality (or of the outside score) that meeting this
+    floor alone takes."""
     items: int
     reachable: float
     """The share if every candidate of the floor came first. A floor that is missed within this
@@ -171,8 +179,8 @@ def _verdict(
     expected = comparison.means(comparison.like_for_like(before)[0])
     verdict = give_verdict(comparison, (tested[start], tested["fair"]), (before, after), expected)
     # The gap is a ratio, so large gains can narrow it even where they are equal in size.
-    bounds = (change := tested["fair"]["baseline"]["gap_change"]) and change["interval"]
-    return "reduced" if verdict == "not_reduced" and bounds and bounds[1] < 0 else verdict
+    has_narrowed = gap_trend(tested["fair"]["baseline"]["gap_change"]) == "narrowed"
+    return "reduced" if verdict == "not_reduced" and has_narrowed else verdict
 
 
 def _chosen(policy: Policy, judge: ListJudge, groupings: Groupings, listed: Mask) -> Chosen:

@@ -1,26 +1,27 @@
 """What the report of `rerank`, or of a run on interactions, says."""
 
 from collections.abc import Iterator
+from itertools import chain
 
-from equirec.evaluation.figures import Figures
-from equirec.evaluation.verdict import BY_CONCERN
-from equirec.report import documents, findings, sections, words
+from equirec.evaluation.figures import Figures, each_column
+from equirec.fairness.lists.policy import SCORE_BUDGET
+from equirec.report import documents, findings, outcome, sections, words
+from equirec.report.documents import has_feedback
 from equirec.report.layout import (
     Axis,
     Facts,
     Headline,
-    Intervals,
     Page,
     Plot,
     PlotChart,
-    RowChart,
     Section,
     Series,
     Table,
     Tone,
 )
 from equirec.report.lists import exposure, quality
-from equirec.report.lists.quality import change_of_all, is_judged
+from equirec.report.lists.quality import change_of_all
+from equirec.report.outcome import Outcome
 from equirec.report.words import quoted
 
 LIMITS = (
@@ -31,7 +32,7 @@ LIMITS = (
 )
 _BY_SCORE = (
     "A list is the top by the given score + strength × the item's price. The strength is the "
-    "greatest that keeps the summed score within the harm budget."
+    "greatest that keeps the score, summed over all visits, within the harm budget."
 )
 _BY_LEVEL = (
     "A list is the top by step × the blend's chance + (1 − step) × the base's chance + strength × "
@@ -61,33 +62,29 @@ LITTLE_GAIN = 3.0
 """A gain over the base, in percent, that buys little."""
 _LITTLE_SHORTFALL = 0.01
 _GROUPS_NAMED = 5
-_GAP_VERDICTS = {"reduced": "was reduced", "not_reduced": "was not clearly reduced"}
 
 
 def rerank_page(document: Figures) -> Page:
-    options = document["options"]
-    about, overall = sections.subject(document), document["held_out"]["base"]["all"]
-    columns = exposure.columns(documents.delivered(document)["providers"])
+    options, specs = document["options"], document["verdicts"]
+    columns = each_column(_providers(document))
     by = f", by {words.listed(options['group'])}" if options["group"] else ""
-    base, users = options["recommender"] or "the given candidates", overall["listed"]
+    base = options["recommender"] or "the given candidates"
+    users = document["held_out"]["base"]["all"]["listed"]
     if floors := options.get("floors"):
         options = {**options, "floors": [f"{name}: {least:g}%" for name, least in floors.items()]}
-    settings = sections.settings_section(options, document["version"])
-    parts = [
-        *(_grouping(spec, document) for spec in document["verdicts"]),
-        *map(exposure.section, columns),
-        quality.data_section(document),
-        sections.limits_section(*quality.LIMITS, *LIMITS),
-        *sections.as_method(_check(document), _method(document, columns), settings),
-    ]
-    return Page(
-        title=f"Fair lists: {about}" if about else "Fair lists",
+    groups = (sections.of_grouping(spec, _sections(spec, document), len(specs)) for spec in specs)
+    return sections.build_page(
+        document,
+        kind="Fair lists",
+        about=sections.subject(document),
         subtitle=f"The top {options['n']} of {users:,} users, from {base}{by}",
-        verdict=verdict(document),
-        summary=summary(document),
-        tone=tone(document),
-        headlines=list(headlines(document)),
-        sections=[part for part in parts if part],
+        opening=[_verdict(document), *_summary(document)],
+        tone=_tone(document),
+        headlines=_headlines(document),
+        body=[*chain(*groups), *map(exposure.section, columns)],
+        limits=(*quality.LIMITS, *LIMITS),
+        method=[_check(document), _method(document, columns)],
+        settings=options,
     )
 
 
@@ -100,7 +97,7 @@ def _variants(document: Figures) -> Figures:
 def _check(document: Figures) -> Section:
     blocks = _variants(document)
     base, *_ = each = [*blocks.values()]
-    measures = ("ndcg", "recall", "precision", "hit_rate") if is_judged(base) else ()
+    measures = ("ndcg", "recall", "precision", "hit_rate") if has_feedback(base) else ()
     titles = {name: quality.measure_title(name, base["click_rate"]) for name in measures}
     rows = [[titles[name], *(words.number(b["all"][name]) for b in each)] for name in measures]
     for spec in document["verdicts"]:
@@ -140,43 +137,25 @@ def _trade_off(document: Figures) -> PlotChart:
     return PlotChart([Plot(Axis("Shortfall (left is fairer)", unit="%"), y, series)], caption)
 
 
-def _grouping(spec: str, document: Figures) -> Section | None:
-    blocks = _variants(document)
-    parts = {variant: block["groupings"][spec] for variant, block in blocks.items()}
-    base, changes = parts["base"], parts["fair"]["baseline"]["groups"]
-    key = "like_for_like" if base["comparable"] else base["measure"]
-    if not base["groups"]:
-        return None
-    names, others = words.shown_groups(base["groups"], key)
-    is_adjusted = bool(base["comparable"] and base["controlled_for"])
-    title = quality.plain_name(blocks["base"]).capitalize()
-    rows = [
-        [
-            name,
-            f"{base['groups'][name]['users']:,}",
-            *(words.number(part["groups"][name][key]) for part in parts.values()),
-            words.estimate(changes[name], "change", words.change),
-        ]
-        for name in names
-    ]
-    header = ["Group", "Users", *(f"{title}, {v}" for v in parts), "Change, base to fair"]
-    values = {
-        variant: sections.points(part["groups"], names, key) for variant, part in parts.items()
-    }
-    moves = {"fair": sections.points(changes, names, "change")}
-    panels = [
-        Intervals(Axis(f"{title} (right is better)"), values),
-        Intervals(Axis("Change from base to fair", unit="%"), moves, reference=0),
-    ]
-    caption = (
-        "base is the lists as they were, and fair the repaired ones. "
-        + "best is the most accurate order, with no regard for fairness. " * ("best" in parts)
-        + f"{title} is each group's mean at equal activity. " * is_adjusted
-        + f"The change is in the group's raw mean, with its 95% interval.{others}"
+def _sections(spec: str, document: Figures) -> Iterator[Section]:
+    """What is said of one grouping."""
+    base = document["held_out"]["base"]
+    parts = {variant: block["groupings"][spec] for variant, block in _variants(document).items()}
+    if not parts["base"]["groups"]:
+        return
+    measure = quality.measure_of(base, spec)
+    yield sections.variants_section(parts, measure, f" {quality.control(spec, base)}".rstrip())
+    further, caption = {}, "Changes are in a group's raw mean, held out, with 95% intervals."
+    if "best" in parts:
+        given_up = _given_up_by_group(spec, document)
+        further["Given up, against best"] = lambda name: words.percent(given_up.get(name))
+    yield sections.changes_section(
+        sections.shown(parts["base"], measure.key)[0],
+        {"Change from base": (parts["fair"]["baseline"]["groups"], "change")},
+        further,
+        "A change above 0 is a gain: the group's lists got better.",
+        caption,
     )
-    chart = RowChart(names, panels, "What each group gets, with 95% intervals.")
-    table = Table(header, rows, caption)
-    return Section(f"By {spec}", [chart, table, sections.small_groups(base)])
 
 
 def _method(document: Figures, columns: list[Figures]) -> Section:
@@ -204,63 +183,74 @@ def _method(document: Figures, columns: list[Figures]) -> Section:
     return Section("Method", [*parts, table if rows else None, *exposure.method(columns)])
 
 
-def verdict(document: Figures) -> str:
+def _outcomes(document: Figures) -> list[Outcome]:
+    base, fair = document["held_out"]["base"], _fair(document)
+    return outcome.by_concern(
+        Outcome(
+            spec,
+            found,
+            base["groupings"][spec],
+            fair["groupings"][spec],
+            quality.measure_of(base, spec),
+        )
+        for spec, found in document["verdicts"].items()
+    )
+
+
+def _verdict(document: Figures) -> str:
     """What went wrong comes first."""
     fair, providers = _fair(document), exposure.against_baseline(_providers(document))
-    gaps = [_gap(spec, document) for spec in by_concern(document)]
-    good = [_gain(fair), *filter(None, gaps), providers]
-    return " ".join(dict.fromkeys(filter(None, (quality.harm(fair), *_faults(document), *good))))
+    gaps = outcome.in_brief(each for each in _outcomes(document) if not each.is_worse)
+    said = [*warnings(document), _gain(fair), quality.doubtful_harm(fair), gaps, providers]
+    return words.sentences(*dict.fromkeys(said))
 
 
-def summary(document: Figures) -> list[str]:
+def _summary(document: Figures) -> Iterator[str]:
     providers, floors = _providers(document), document.get("floors", {})
-    cost_in = "expected quality" if document["reranking"]["score_lost"] is None else "the scores"
-    treatment = "use none of the users' attributes"
-    if levelled := document["reranking"]["levelled"]:
-        treatment = f"treat users by {words.joined(levelled)}: those served better give up more"
-    gap = "A gap is how much better the best-served group's lists are than the worst-served's. "
-    gap *= bool(document["verdicts"])
-    said = [
-        _users(document),
-        *(_gap_in_detail(spec, document) for spec in by_concern(document)),
-        *(f"Providers: {exposure.gains_and_losses(each)}" for each in exposure.columns(providers)),
-        *(f"Floor: {exposure.floor(name, floors, cost_in)}" for name in floors),
-        f"Cost: {_cost(document)} The delivered lists {treatment}.",
-        _out_of_reach(document),
-        quality.click_rate(_fair(document)),
-        _repeats(document),
-        f"Terms: {quality.quality_meaning(_fair(document))}{gap}{exposure.meaning(providers)}",
-    ]
-    return [paragraph.strip() for paragraph in said if paragraph]
+    outcomes, is_kept = _outcomes(document), document["reranking"]["score_lost"] is not None
+    yield _users(document)
+    yield from (f"Gap: {_gap_in_detail(each, document)}" for each in outcomes)
+    yield from (f"Providers: {exposure.gains_and_losses(each)}" for each in each_column(providers))
+    cost_in = "the given scores" if is_kept else "expected quality"
+    yield from (f"Floor: {exposure.floor(name, floors, cost_in)}" for name in floors)
+    yield f"Cost: {_cost(document)} {_treatment(document)}"
+    yield _remedy(document)
+    yield _out_of_reach(document)
+    yield quality.click_rate(_fair(document))
+    yield _repeats(document)
+    gap = outcomes[0].measure.gap_meaning() if outcomes else ""
+    yield words.sentences(
+        "Terms:", quality.quality_meaning(_fair(document)), gap, exposure.meaning(providers)
+    )
 
 
 def warnings(document: Figures) -> list[str]:
     """What a verdict of one word would hide."""
-    fair = _fair(document)
-    return [quality.harm(fair)] * bool(quality.losses(fair)[0]) + _faults(document)
+    missed = [
+        f"The floor {quoted(name)} was missed: it gets {words.share(floor['delivered'])} of the "
+        f"exposure, not {words.share(floor['asked'])}."
+        for name, floor in document.get("floors", {}).items()
+        if exposure.is_missed(floor)
+    ]
+    wider = outcome.in_brief(each for each in _outcomes(document) if each.is_worse)
+    rise = exposure.harm(_providers(document))
+    return [
+        *filter(None, (quality.harm(_fair(document)), wider, _overspent(document), *missed, rise))
+    ]
 
 
-def by_concern(document: Figures) -> list[str]:
-    verdicts = document["verdicts"]
-    return sorted(verdicts, key=lambda spec: BY_CONCERN.index(verdicts[spec]))
+def _tone(document: Figures) -> Tone:
+    has_harm = bool(warnings(document)) or document["verdict"] == "not_reduced"
+    if (tone := outcome.tone(_outcomes(document), has_harm)) == "warning":
+        return tone
+    is_fairer = tone == "good" or exposure.trend(_providers(document)) == "fell"
+    return "good" if is_fairer and not quality.losses(_fair(document)) else "neutral"
 
 
-def tone(document: Figures) -> Tone:
-    if warnings(document) or document["verdict"] == "not_reduced":
-        return "warning"
-    is_fairer = document["verdict"] == "reduced" or exposure.way(_providers(document)) == "fell"
-    return "good" if is_fairer and not quality.harm(_fair(document)) else "neutral"
-
-
-def headlines(document: Figures) -> Iterator[Headline]:
-    base, fair = document["held_out"]["base"], _fair(document)
-    if is_judged(fair):
+def _headlines(document: Figures) -> Iterator[Headline]:
+    if has_feedback(fair := _fair(document)):
         yield quality.change_headline(fair)
-    for spec in by_concern(document)[:1]:
-        sizes = (words.gap_size(block["groupings"][spec]["gap"]) for block in (base, fair))
-        if (found := document["verdicts"][spec]) != "too_little_data":
-            note = "widened" if _is_wider(spec, document) else findings.VERDICTS[found]
-            yield Headline(f"Gap by {spec}", " → ".join(sizes), note)
+    yield from outcome.tiles(_outcomes(document))
     yield from exposure.headlines(_providers(document))
     if (lost := document["reranking"]["score_lost"]) is not None:
         yield Headline("Cost", words.share(lost), "of the given scores")
@@ -280,20 +270,8 @@ def _providers(document: Figures) -> Figures:
     return documents.delivered(document)["providers"]
 
 
-def _faults(document: Figures) -> list[str]:
-    """Gaps that widened, floors that were missed, and a shortfall that rose."""
-    said = [_gap(spec, document) for spec in by_concern(document) if _is_wider(spec, document)]
-    said += [
-        f"The floor {quoted(name)} was missed: it gets {words.share(floor['delivered'])} of the "
-        f"exposure, not {words.share(floor['asked'])}."
-        for name, floor in document.get("floors", {}).items()
-        if exposure.is_missed(floor)
-    ]
-    return [*said, *filter(None, [exposure.harm(_providers(document))])]
-
-
 def _gain(fair: Figures) -> str:
-    if not is_judged(fair) or quality.harm(fair):
+    if not has_feedback(fair) or quality.harm(fair):
         return ""
     if not findings.is_clear((change := change_of_all(fair))["change_interval"]):
         return "The quality of users' lists did not clearly change."
@@ -303,51 +281,24 @@ def _gain(fair: Figures) -> str:
     return f"Users get better lists ({words.change(change['change'])})."
 
 
-def _is_wider(spec: str, document: Figures) -> bool:
-    """Whether the gap grew beyond chance, or the lists show one where the base's showed none."""
-    after = _fair(document)["groupings"][spec]
-    if document["verdicts"][spec] == "reduced" or not (change := after["baseline"]["gap_change"]):
-        return False
-    bounds, is_new = change["interval"], after["baseline"]["before"]["verdict"] != "gap"
-    has_grown = bool(bounds and bounds[0] is not None and bounds[0] > 0)
-    return has_grown or (is_new and after["verdict"] == "gap" and change["points"] > 0)
-
-
-def _gap(spec: str, document: Figures) -> str:
-    found = document["verdicts"][spec]
-    if not (way := "widened" if _is_wider(spec, document) else _GAP_VERDICTS.get(found)):
-        return f"No gap by {spec} was detected." * (found == "no_detectable_gap")
-    blocks = (document["held_out"][variant]["groupings"][spec] for variant in ("base", "fair"))
-    before, after = (words.gap_size(block["gap"]) for block in blocks)
-    return f"The gap by {spec} {way} ({before} → {after})."
-
-
-def _gap_in_detail(spec: str, document: Figures) -> str:
-    base = document["held_out"]["base"]
-    before, after = base["groupings"][spec], _fair(document)["groupings"][spec]
-    now = words.gap_with_interval(after["gap"], "95% interval ")
-    if document["verdicts"][spec] not in _GAP_VERDICTS or before["verdict"] != "gap":
-        said = f"Gap: {quality.grouping(spec, base)} That is in the base's lists."
-        if after["verdict"] == "gap":
-            worst = quoted(after["gap"]["worst"])
-            said += f" The fair lists do show a gap: {now}, with {worst} served worst."
-        return said
-    worst, best = (quoted(before["gap"][end]) for end in ("worst", "best"))
-    said = (
-        f"Gap: By {spec}, the base served {worst} worst and {best} best, with a gap of "
-        f"{words.gap_size(before['gap'])}{' at equal activity' * bool(before['controlled_for'])}. "
-        f"It is now {now}"
-    )
-    if after["verdict"] == "gap":
-        said += f", so a gap remains, with {quoted(after['gap']['worst'])} served worst"
-    elif after["verdict"] == "no_detectable_gap":
-        said += ", which chance can explain"
-    return f"{said}. {'' if before['controlled_for'] else quality.no_control(base)}"
+def _gap_in_detail(found: Outcome, document: Figures) -> str:
+    base, best = (document["held_out"][variant] for variant in ("base", "best"))
+    if found.has_any_gap:
+        why_raw = "" if found.base["controlled_for"] else quality.control(found.spec, base)
+        return words.sentences(found.sentence(), found.detail(), why_raw)
+    said = f"{quality.grouping(found.spec, base)} That is in the base's lists."
+    if findings.shows_gap(found.fair):
+        now = words.gap_with_interval(gap := found.fair["gap"], "95% interval ")
+        said += f" The fair lists do show a gap: {now}, with {quoted(gap['worst'])} served worst."
+    elif found.verdict in ("reduced", "not_reduced"):
+        sizes = (words.gap_size(b["gap"]) for b in (best["groupings"][found.spec], found.fair))
+        said += f" The verdict is on the most accurate order's gap ({' → '.join(sizes)})."
+    return said
 
 
 def _users(document: Figures) -> str:
     base, fair = document["held_out"]["base"], _fair(document)
-    if not is_judged(fair):
+    if not has_feedback(fair):
         return (
             "Users: There is no feedback, so there is no evidence on the quality of their lists"
             + ", nor on any gap between groups" * bool(document["options"]["group"])
@@ -379,12 +330,67 @@ def _given_up(document: Figures) -> float:
     return max(0, -(words.percent_change(*(b["all"][b["measure"]] for b in blocks)) or 0))
 
 
+def _given_up_by_group(spec: str, document: Figures) -> dict[str, float]:
+    """The same for each group that has a hit under `best`. Below 0, the group does better."""
+    best, fair = (document["held_out"][v]["groupings"][spec] for v in ("best", "fair"))
+    key = best["measure"]
+    return {
+        name: 100 * (1 - fair["groups"][name][key] / group[key])
+        for name, group in best["groups"].items()
+        if group[key]
+    }
+
+
+def _treatment(document: Figures) -> str:
+    """Who gives up most is as measured. The rule only aims at the best-served groups."""
+    if not (levelled := document["reranking"]["levelled"]):
+        return "The delivered lists use none of the users' attributes."
+    said = f"The delivered lists treat users by {words.joined(levelled)}."
+    for spec in levelled:
+        given_up = _given_up_by_group(spec, document)
+        if given_up and round(given_up[most := max(given_up, key=given_up.__getitem__)], 1) > 0:
+            said += f" By {spec}, {quoted(most)} gives up most: {words.percent(given_up[most])}."
+    return said
+
+
+def _score_lost(document: Figures) -> str:
+    visits = ", summed over users' expected visits" * bool(_providers(document).get("over_visits"))
+    return f"{words.share(document['reranking']['score_lost'])} of their given score{visits}"
+
+
+def _overspent(document: Figures) -> str:
+    """Floors are met whatever they cost, so they can take more than the harm budget."""
+    lost, budget = document["reranking"]["score_lost"], document["options"]["max_harm"]
+    budget = SCORE_BUDGET if budget is None else budget
+    if not document.get("floors") or round(100 * (lost or 0), 1) <= budget:
+        return ""
+    return (
+        f"For the floors' sake, the lists lose {words.share(lost)} of their given score, which is "
+        f"past the harm budget of {budget:g}%."
+    )
+
+
+def _remedy(document: Figures) -> str:
+    """For a shortfall that rose."""
+    options, ways = document["options"], []
+    if not exposure.harm(_providers(document)):
+        return ""
+    if options["providers"] is None:
+        ways.append("name the providers to be helped with --providers")
+    if document["reranking"]["score_lost"] is None and options["spend"] != 100:
+        ways.append("spend more of the gain in quality on them with --spend")
+    ways.append("allow a larger loss with --max-harm")
+    floors = " Floors come before providers' targets, so lower floors may help too."
+    floors *= bool(document.get("floors"))
+    return f"Remedy: To bring the shortfall down, {', or '.join(ways)}.{floors}"
+
+
 def _cost(document: Figures) -> str:
     chosen = document["reranking"]
-    if (lost := chosen["score_lost"]) is not None:
+    if chosen["score_lost"] is not None:
         return (
-            "The given ranking was kept, and items moved in it only to help providers. The lists "
-            f"lose {words.share(lost)} of their summed score."
+            "The given ranking was kept, and items moved in it only for exposure. The lists "
+            f"lose {_score_lost(document)}."
         )
     best, cost = document["held_out"]["best"], _given_up(document)
     gain = change_of_all(best)["change"]

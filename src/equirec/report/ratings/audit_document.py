@@ -10,10 +10,10 @@ from equirec.data.dataset import Dataset
 from equirec.errors import InputError
 from equirec.evaluation.comparison import Comparison
 from equirec.evaluation.figures import Figures, Gap, plain
+from equirec.evaluation.gap import LOSS
 from equirec.evaluation.ratings.errors import Errors, compare, count_unpredicted
 from equirec.evaluation.verdict import overall_verdict, side_by_side
 from equirec.groups.forming import Groups
-from equirec.measures.sense import LOSS
 from equirec.measures.unfairness import r_pol_of_cells, yao_huang
 from equirec.report.documents import AuditBlock, AuditDocument, provenance
 

@@ -22,6 +22,7 @@ from equirec.evaluation.figures import (
     plain,
     with_interval,
 )
+from equirec.evaluation.gap import LOSS
 from equirec.evaluation.ratings.errors import Errors, compare, count_unpredicted
 from equirec.evaluation.ratings.lists import HeldOutLists
 from equirec.evaluation.verdict import give_verdict, overall_verdict
@@ -30,7 +31,6 @@ from equirec.groups.combinations import Groupings
 from equirec.groups.forming import Groups, form_groups
 from equirec.groups.specs import spec_for
 from equirec.measures.losses import overall_rmse
-from equirec.measures.sense import LOSS
 from equirec.options import RunOptions
 from equirec.report.documents import (
     Budget,

@@ -1,17 +1,28 @@
 """What the report of a run says, and in which order."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import cast
 
 from equirec.evaluation.figures import Figures
-from equirec.report import sections, words
+from equirec.report import findings, outcome, sections, words
 from equirec.report.documents import RunDocument, by_grouping
-from equirec.report.layout import Axis, Boxes, Intervals, Page, PlotChart, RowChart, Section, Table
-from equirec.report.ratings import run_cost, run_summary
-from equirec.report.sections import added_measures, small_groups, weighting
+from equirec.report.layout import (
+    Axis,
+    Boxes,
+    Page,
+    Plot,
+    PlotChart,
+    RowChart,
+    Section,
+    Series,
+    Table,
+)
+from equirec.report.ratings import run_summary
+from equirec.report.ratings.run_summary import outcome_of
 
 _NOISE = "within chance"
+_BY_GROUP = "Adjusting treats people by group, which some laws restrict. Check before you deploy."
 _UNUSED_OPTIONS = {
     "calibrated": ("k", "solver", "time_limit"),
     "perturb": ("max_harm",),
@@ -43,52 +54,42 @@ def run_page(document: Figures) -> Page:
     use = f"{chose:,} chose the adjustment (in-sample), and {held_out:,} were held out to judge it."
     if chose > shown:
         use += f" The in-sample figures are on the {shown:,} that were predicted out of fold."
-    parts = [
-        *(_named(section, run, runs) for run in runs for section in _sections(run)),
-        _attributes(first),
-        sections.data_section(first, use),
-        _limits(options["method"]),
-        *sections.as_method(
-            Section("Method", [run_cost.done(runs)]),
-            *(_named(_samples(run), run, runs) for run in runs),
-            _measures(first, with_r_grp=len(runs) == 1),
-            sections.settings_section(_settings(first, options), document["version"]),
-        ),
-    ]
-    is_run = document["command"] == "run"
+    is_run, specs = document["command"] == "run", list(by_grouping(document))
     base = f"Recommender {words.quoted(options['recommender'])}" if is_run else "An outside model"
     source = "Synthetic data. " if document["data"]["counts"].get("synthetic") else ""
-    specs = list(by_grouping(document))
-    return Page(
-        title=f"Fairness report: {sections.subject(first) or ', '.join(specs)}",
+    body, samples = [], []
+    for spec, run in zip(specs, runs, strict=True):
+        body += sections.of_grouping(spec, _sections(run), len(runs))
+        samples += sections.of_grouping(spec, [_samples(run)], len(runs))
+    return sections.build_page(
+        document,
+        kind="Fairness report",
+        about=sections.subject(first) or ", ".join(specs),
         subtitle=f"{source}{base}, adjusted by {words.listed(specs)}",
-        verdict=run_summary.verdict(runs),
-        summary=run_summary.summary(runs),
-        tone=run_summary.tone(runs),
+        opening=[run_summary.verdict(runs), *run_summary.summary(runs)],
+        tone=outcome.tone([*map(outcome_of, runs)], bool(run_summary.harms(runs))),
         headlines=run_summary.headlines(runs),
-        sections=[section for section in parts if section],
+        body=[*body, _attributes(first)],
+        limits=(_BY_GROUP, *_LIMITS[options["method"]], *sections.RATING_LIMITS),
+        method=[
+            Section("Method", [run_summary.done(runs)]),
+            *samples,
+            _measures(first, with_r_grp=len(runs) == 1),
+        ],
+        use=use,
+        settings=_settings(first, options),
     )
 
 
-def _sections(run: RunDocument) -> list[Section]:
+def _sections(run: RunDocument) -> Iterator[Section | None]:
     """What is said of one grouping."""
-    base = run["held_out"]["base"]
-    always = base["gap"].get("small", ()) if base["gap"] else ()
-    names, others = words.shown_groups({} if run["individual"] else base["groups"], always=always)
-    parts = [
-        losses_section(run, names, others) if names else None,
-        effects_section(run, names) if names else None,
-        lists_section(run, names),
-        spread_section(run, names),
-        _trade_off(run) if run_summary.shows_any_gap(run) else None,
-    ]
-    return [each for each in parts if each]
-
-
-def _named(section: Section, run: RunDocument, runs: list[RunDocument]) -> Section:
-    spec = run["options"]["group"]
-    named = replace(section, title=f"{section.title}, by {spec}", chapter=f"By {spec}")
-    return named if runs[1:] else section
+    labels = {} if run["individual"] else sections.shown(run["held_out"]["base"])[0]
+    if labels:
+        yield sections.variants_section(run["held_out"], findings.ERROR, sections.weighting(run))
+        yield _effects(run, labels)
+    yield _lists(run, list(labels))
+    yield _spread(run, list(labels))
+    yield _trade_off(run) if outcome_of(run).has_any_gap else None
 
 
 def _trade_off(document: RunDocument) -> Section | None:
@@ -113,10 +114,33 @@ def _trade_off(document: RunDocument) -> Section | None:
         "well-served group's error rise by up to that much, and helps nobody else.",
     )
     chart = PlotChart(
-        [sections.trade_off(held_out, others)],
+        [_choices(held_out, others)],
         "Each choice, on held-out ratings. The ideal, accurate and equal, is at the bottom left.",
     )
     return Section("Equality against accuracy", [chart, budgets if rows else None], in_text=False)
+
+
+def _choices(blocks: Figures, others: Sequence[Figures]) -> Plot:
+    """R_grp against RMSE: the choices made, the path from fair to best, and harm budgets."""
+
+    def places(*entries: Figures) -> list[tuple[float | None, float | None]]:
+        return [(entry["rmse"], entry["r_grp"]) for entry in entries]
+
+    def of_kind(kind: str) -> list[Figures]:
+        return sorted((o for o in others if o["kind"] == kind), key=lambda other: other["setting"])
+
+    series = [Series(variant, places(block), "marks") for variant, block in blocks.items()]
+    if "best" in blocks and (path := of_kind("path")):
+        line = places(blocks["fair"], *path, blocks["best"])
+        series.append(Series("between fair and best", line, "curve", look="guide"))
+    if budgets := of_kind("budget"):
+        labels = [f"{budget['setting']:g}%" for budget in budgets]
+        series.append(Series("with a harm budget", places(*budgets), "marks", labels, "budget"))
+    return Plot(
+        Axis("Overall error, RMSE (left is more accurate)"),
+        Axis("R_grp (lower is more equal)", from_zero=True),
+        series,
+    )
 
 
 def _samples(document: RunDocument) -> Section:
@@ -126,11 +150,11 @@ def _samples(document: RunDocument) -> Section:
         is_noise &= key == "r_grp"
         return [words.number(before), words.number(after), _NOISE if is_noise else moved]
 
-    is_level = not run_summary.shows_any_gap(document)
+    is_level = not outcome_of(document).has_any_gap
     was_level = is_level and not document["method"].get("by_group")
     rows = [
         [
-            sections.MEASURES[key][0],
+            sections.MEASURE_TITLES[key][0],
             *cells(document["held_out"], key, is_level),
             *cells(document["in_sample"], key, was_level),
         ]
@@ -154,7 +178,7 @@ def _attributes(document: RunDocument) -> Section | None:
             f"{len(blocks['base']['groups']):,}",
             *(words.gap_with_interval(block["gap"]) for block in blocks.values()),
             words.change(words.percent_change(blocks["base"]["r_grp"], blocks["fair"]["r_grp"]))
-            if any(map(run_summary.shows_gap, blocks.values()))
+            if any(map(findings.shows_gap, blocks.values()))
             else _NOISE,
         ]
         for spec, blocks in document["attributes"].items()
@@ -195,82 +219,22 @@ def _settings(document: RunDocument, options: Figures) -> Figures:
     }
 
 
-def _limits(method: str) -> Section:
-    by_group = (
-        "Adjusting treats people by group, which some laws restrict. Check before you deploy."
-    )
-    return sections.limits_section(by_group, *_LIMITS[method], *sections.LIMITS)
-
-
-def losses_section(document: RunDocument, names: list[str], others: str) -> Section:
-    held_out = document["held_out"]
-    base = held_out["base"]["groups"]
-    added = added_measures(held_out["base"])
-    titles = [f"RMSE, {variant}" for variant in held_out]
-    titles += [f"{key}, {variant}" for key in added for variant in ("base", "fair")]
-    series = {v: sections.points(block["groups"], names, "rmse") for v, block in held_out.items()}
-
-    def row(name: str) -> list[str]:
-        entries = [block["groups"][name] for block in held_out.values()]
-        cells = [words.estimate(entry, "rmse") for entry in entries[:2]]
-        cells += [words.number(entry["rmse"]) for entry in entries[2:]]
-        cells += [words.estimate(entry, key) for key in added for entry in entries[:2]]
-        return [name, f"{base[name]['users']:,}", f"{base[name]['ratings']:,}", *cells]
-
-    best = '; "best" gives everyone the most accurate prediction found' * ("best" in held_out)
-    return Section(
-        "Each group's error, held out",
-        [
-            f'"base" is the recommender as it was; "fair" is the adjusted one{best}.',
-            RowChart(
-                names,
-                [Intervals(Axis("Error on held-out ratings, RMSE (left is better)"), series)],
-                "Each group's error, with its 95% interval. Equal service would line up the marks "
-                f"of one shape.{others}",
-            ),
-            Table(
-                ["Group", "Users", "Ratings", *titles],
-                [row(name) for name in names],
-                f"In brackets: 95% intervals, from resampling users.{weighting(document)}{others}",
-            ),
-            small_groups(held_out["base"]),
-        ],
-    )
-
-
-def effects_section(document: RunDocument, names: list[str]) -> Section:
+def _effects(document: RunDocument, labels: dict[str, str]) -> Section:
     effects, steps = document["effects"], document["method"].get("steps")
-    titles = {"against_base": "Change from base", "against_best": "Denied, against best"}
-    keys = [key for key in titles if key in effects[names[0]]]
-    panels = [
-        Intervals(
-            Axis(f"{titles[key]} (% of RMSE)"), {"fair": sections.points(effects, names, key)}, 0
-        )
-        for key in keys
-    ]
-
-    def row(name: str) -> list[str]:
-        step = [words.share(steps.get(name))] if steps else []
-        return [name, *step, *(words.estimate(effects[name], key, words.change) for key in keys)]
-
-    caption = "A change below 0 is a gain: the group's error fell."
-    if "against_best" in keys:
-        caption += " Denied is how much larger its error is than it could have been."
-    legend = "Held-out RMSE, with 95% intervals."
+    changes = {"Change from base": (effects, "against_base")}
+    meaning = "A change below 0 is a gain: the group's error fell."
+    if "against_best" in effects[next(iter(labels))]:
+        changes["Denied, against best"] = effects, "against_best"
+        meaning += " Denied is how much larger its error is than it could have been."
+    caption, further = "Held-out RMSE, with 95% intervals.", {}
     if steps:
-        legend += " A step of 0% is base and 100% is best; below 0, predictions are less personal."
-        legend += " It is the mean over a group's users." * ("step_ranges" in document["method"])
-    header = ["Group", *(["Step towards best"] if steps else []), *(titles[key] for key in keys)]
-    return Section(
-        "What each group gains" + ", and what it is denied" * ("against_best" in keys),
-        [
-            RowChart(names, panels, caption),
-            Table(header, [row(name) for name in names], legend),
-        ],
-    )
+        further["Step towards best"] = lambda name: words.share(steps.get(name))
+        caption += " A step of 0% is base and 100% is best; below 0, predictions are less personal."
+        caption += " It is the mean over a group's users." * ("step_ranges" in document["method"])
+    return sections.changes_section(labels, changes, further, meaning, caption)
 
 
-def spread_section(document: RunDocument, names: list[str]) -> Section:
+def _spread(document: RunDocument, names: list[str]) -> Section:
     blocks = {variant: document["held_out"][variant] for variant in ("base", "fair")}
     series = {
         variant: [
@@ -298,7 +262,7 @@ def spread_section(document: RunDocument, names: list[str]) -> Section:
     )
 
 
-def lists_section(document: RunDocument, names: list[str]) -> Section | None:
+def _lists(document: RunDocument, names: list[str]) -> Section | None:
     if not (lists := document["lists"]):
         return None
     entries = [("All users", lists["all"]), *((name, lists["groups"][name]) for name in names)]

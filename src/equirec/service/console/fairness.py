@@ -7,6 +7,7 @@ from fastapi import APIRouter, Response
 from pydantic import TypeAdapter
 
 from equirec.evaluation.figures import Figures as Block
+from equirec.evaluation.figures import each_column
 from equirec.report import findings, sections, words
 from equirec.report.layout import (
     Axis,
@@ -116,7 +117,7 @@ def _time_chart(measured: Fairness) -> Chart:
 def lists_page(measured: ListFairness) -> Page:
     block = measured.model_dump()
     verdict, *summary = measured.summary
-    sides = (exposure.columns(each["providers"]) for each in (block["base"], block))
+    sides = (each_column(each["providers"]) for each in (block["base"], block))
     columns = [now | {"baseline": base} for base, now in zip(*sides, strict=True)]
     unjudged = (
         f" Another {measured.not_judged:,} do not count: no model was live when they came, or "

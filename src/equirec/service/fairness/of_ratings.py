@@ -230,7 +230,7 @@ def _summary(spec: str, block: Any) -> list[str]:
     block["members"] = "items" if _is_of_items(spec) else "users"
     said = [verdict_sentence(spec, block, False)]
     if block["verdict"] == "gap" and block["gap"]:
-        said.append(findings.grounds(block, block["members"]))
+        said.append(findings.grounds(block))
     return list(filter(None, [*said, findings.bias(spec, block)]))
 
 
