@@ -151,3 +151,29 @@ def test_no_thread_is_left_to_finish_the_lazy_import_of_numpy_in_polars():
         "print(lazy.numpy is numpy)"
     )
     assert done.stdout == "True\n"
+
+
+def test_a_cached_kernel_follows_what_it_uses_from_other_files_and_nothing_else(tmp_path):
+    head = "import collections\nfrom equirec.compute.compiled import kernel\n"
+    sources = {
+        "sizes": "STEP = 1\nUNUSED = 0\nPair = collections.namedtuple('Pair', 'a b')",
+        "inner": "@kernel\ndef grow(x): return 2 * x",
+        "outer": "from inner import grow\nfrom sizes import STEP\n"
+        "@kernel\ndef run(pair): return grow(pair.a) + STEP",
+    }
+    program = (
+        "from outer import run; from sizes import Pair\n"
+        "print(run(Pair(a=10, b=0)), len(run.stats.cache_hits))"
+    )
+    for name, old, new, printed in (
+        ("sizes", "", "", "21 0"),
+        ("sizes", "UNUSED = 0", "UNUSED = 1", "21 1"),
+        ("inner", "2 * x", "3 * x", "31 0"),
+        ("sizes", "STEP = 1", "STEP = 2", "32 0"),
+        ("sizes", "a b", "b a", "32 0"),
+    ):
+        sources[name] = sources[name].replace(old, new)
+        for module, text in sources.items():
+            (tmp_path / f"{module}.py").write_text(head + text)
+        done = subprocess.check_output([sys.executable, "-Bc", program], cwd=tmp_path, text=True)
+        assert done.strip() == printed

@@ -4,14 +4,21 @@ Kernels are single-threaded and release the GIL; `parallel` spreads blocks over 
 That compiles faster than Numba's own threading, and is safe to call from a server's threads.
 """
 
+import hashlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.dispatcher import Dispatcher
+from numba.core.extending import _Intrinsic
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -28,11 +35,51 @@ def fast_kernel(function: Function) -> Function:
 
 
 def _declare(function: Function, fastmath: bool | set[str]) -> Function:
+    _digest_of(function.__code__.co_filename)  # Now, while the file is the one that was imported.
     compiled: Any = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath)
     # Where no folder can be written, each process compiles for itself.
     with suppress(RuntimeError):
         compiled._cache = _QuickCache(function)
     return cast(Function, compiled)
+
+
+@cache
+def _digest_of(file: str) -> str:
+    with suppress(OSError):
+        return hashlib.sha256(Path(file).read_bytes()).hexdigest()
+    return file
+
+
+def _inputs(value: Any, seen: set[FunctionType]) -> Iterator[str]:
+    """What compiling builds in: the file of each function that is reached, and each constant."""
+    if isinstance(value, Dispatcher | _Intrinsic):
+        yield from _inputs(cast(Any, value).__wrapped__, seen)
+    elif isinstance(value, FunctionType) and value not in seen:
+        seen.add(value)
+        yield _digest_of(value.__code__.co_filename)
+        names = list(_names(value.__code__))
+        used = [value.__globals__.get(name) for name in names]
+        modules = [each for each in used if isinstance(each, ModuleType)]
+        ours = [vars(each) for each in modules if each.__name__.startswith("equirec.")]
+        for each in (*used, *(scope.get(name) for scope in ours for name in names)):
+            yield from _inputs(each, seen)
+    elif isinstance(value, int | float | str | tuple | np.generic | np.ndarray):
+        yield repr(value.tolist() if isinstance(value, np.ndarray) else value)
+    elif isinstance(value, type):
+        yield repr((value.__name__, getattr(value, "_fields", None)))
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names(inner)
+
+
+def _field_names(kinds: Any) -> list[Any]:
+    """Numba takes a named tuple whose fields changed places for the same type."""
+    tuples = (kind for kind in kinds if isinstance(kind, numba.types.BaseTuple))
+    return [(getattr(kind, "fields", ()), _field_names(kind)) for kind in tuples]
 
 
 class _WithoutHelpers(CompileResultCacheImpl):
@@ -55,7 +102,13 @@ class _QuickCache(FunctionCache):
 
     _impl_class = _WithoutHelpers
 
+    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
+        return *super()._index_key(sig, codegen), repr(_field_names(sig))
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # Numba's own stamp is of the kernel's file alone. It always tries to load before it saves.
+        inputs = " ".join([_digest_of(__file__), *_inputs(self._py_func, set())])
+        self._cache_file._source_stamp = hashlib.sha256(inputs.encode()).digest()
         # Numba holds its compiler's lock here, so no other thread sees the substitute.
         target_context.refresh = lambda: rtsys.initialize(target_context)
         try:
