@@ -33,6 +33,7 @@ services:
 
   database:
     image: postgres:15
+    shm_size: 512mb  # Docker's 64 MB is too little for a large parallel query or VACUUM.
     restart: unless-stopped
     environment:
       POSTGRES_USER: equirec

@@ -3,8 +3,8 @@
 import shutil
 from contextlib import contextmanager
 
-from equirec.service.core import MIGRATIONS
 from equirec.service.srh.app import MIGRATIONS as SRH_MIGRATIONS
+from equirec.service.store.database import MIGRATIONS
 from tests.service.support import new_database, open_service
 
 

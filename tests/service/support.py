@@ -8,8 +8,9 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import httpx
@@ -235,3 +236,12 @@ def serving(database_url, folder, *options, **how):
             base_url=server.url, headers=bearer(ADMIN_KEY), timeout=PATIENCE, trust_env=False
         ) as server.client:
             yield server
+
+
+def erase_beside_writes(client, users, writes):
+    """`writes(user)` gives each table's request, all of which race that user's erasure."""
+    with ThreadPoolExecutor(5) as pool:
+        for turn, user in enumerate(users):
+            calls = [partial(client.post, f"{MUSIC}/{kind}", **sent) for kind, sent in writes(user)]
+            calls.insert(turn % len(calls), partial(client.delete, f"{MUSIC}/users/{user}"))
+            assert all(reply.is_success for reply in pool.map(lambda call: call(), calls))

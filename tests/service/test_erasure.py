@@ -1,19 +1,26 @@
 """A deleted user leaves no trace."""
 
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor, wait
+from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from equirec.service.data import erasure
-from equirec.service.store import runs
+from equirec.service.app import create_app
+from equirec.service.data import erasure, uploads
+from equirec.service.store import deleting, runs, scrubbing
 from equirec.service.training import execute_run
 from tests.service.support import (
     MUSIC,
     during_training,
+    erase_beside_writes,
     is_stored,
     ok,
     on_sqlite,
+    open_client,
     open_service,
     read_run,
     serving_run,
@@ -158,13 +165,12 @@ def test_a_run_in_flight_forgets_the_user(music, service, monkeypatch):
 
 def test_the_error_of_a_failed_run_forgets_the_user(music, service, monkeypatch):
     ok(music.post(f"{MUSIC}/users", json=[{"user": USER, "attributes": {"age": SECRET}}]))
-    unrelated = train(music, group="colour")
     assert USER in train(music, group="age:30")["error"]
+    assert SECRET in train(music, group="faith")["error"]
     during_training(monkeypatch, lambda: ok(music.delete(PATH), 204))
     assert "deleted" in train(music, group="age:30")["error"]
     assert USER not in stored_text(service)
     assert SECRET not in stored_text(service)
-    assert ok(music.get(f"{MUSIC}/runs/{unrelated['id']}")) == unrelated
 
 
 def test_a_run_that_starts_again_keeps_a_user_who_came_back(music, service):
@@ -189,3 +195,95 @@ def test_erasures_in_several_instances_at_once_undo_none_of_each_other(music, tr
         list(pool.map(delete, users))
     model = stored_model(music.app.state.service, {"id": ok(music.get(MUSIC))["live_run"]})
     assert [model.knows(user) for user in (*users, "u7")] == [False] * len(users) + [True]
+
+
+@on_sqlite
+def test_what_sqlite_leaves_in_unused_space_goes_by_itself_even_after_a_restart(database_url):
+    with open_service(database_url) as service, open_client(create_app(service)) as client:
+        ok(client.post("/v1/projects", json={"id": "music"}), 201)
+        ok(client.post(f"{MUSIC}/users", json=[{"user": USER}, {"user": "who-stays"}]))
+        # A copy such as SQLite leaves, for one row in some hundreds, as it moves rows.
+        with service.database.write() as connection:
+            for statement in (
+                "PRAGMA secure_delete = OFF",
+                f"INSERT INTO items (project, item, name) VALUES (1, 'a', '{USER}'), (1, 'b', '')",
+                "DELETE FROM items WHERE item = 'a'",
+                "PRAGMA secure_delete = ON",
+            ):
+                connection.exec_driver_sql(statement)
+        ok(client.delete(PATH), 204)
+        assert is_stored(service, USER.encode())
+    with open_service(database_url) as service, open_client(create_app(service)):
+        wait_for(lambda: not is_stored(service, USER.encode()), 60)
+        assert is_stored(service, b"who-stays")
+
+
+@on_sqlite
+def test_deletions_beside_a_long_reader_share_one_checkpointer(music, service, monkeypatch):
+    waiting, sleep = set(), time.sleep
+
+    def pause(seconds):
+        waiting.add(threading.get_ident())
+        sleep(0.01)
+
+    monkeypatch.setattr(scrubbing, "time", SimpleNamespace(sleep=pause))
+    with ThreadPoolExecutor(9) as pool, service.reading("music"):
+        for n in range(1, 10):
+            pool.submit(erasure.delete_users, service, "music", [f"u{n}"])
+        wait_for(lambda: ok(music.get(MUSIC))["counts"]["users"] == 201 - 9 and waiting)
+        assert len(waiting) == 1
+
+
+def test_rows_from_before_an_erasure_stay_out_until_the_user_is_written_again(music, service):
+    def rating(item, **more):
+        return {"user": USER, "item": item, "rating": 3} | more
+
+    def post(kind="ratings", **sent):
+        reply = ok(music.post(f"{MUSIC}/{kind}", **sent))
+        return reply["new"], reply["dropped"].get("erased", 0), reply["duplicates"]
+
+    ahead = [rating("s40", timestamp=time.time() + 60)]
+    old = [rating("s41", timestamp=1e9), rating("s42", timestamp=1e9) | {"user": "other"}]
+    assert post(json=ahead) == (1, 0, 0)
+    ok(music.delete(PATH), 204)
+    assert post(json=ahead) == (0, 1, 0)
+    assert post(json=old) == post("feedback", json=old) == (1, 1, 0)
+    undated = "user,item,rating\n" + "".join(f"{USER},s{n},4\n" for n in range(600))
+    assert post(content=undated) == (0, 600, 0)
+    assert not is_stored(service, USER.encode())
+
+    assert post(json=[rating("s43")]) == (1, 0, 0)
+    assert post(json=old) == (0, 1, 0)
+    ok(music.post(f"{MUSIC}/users", json=[{"user": USER}]))
+    assert post(json=old) == (1, 0, 0)
+
+
+@pytest.mark.parametrize("is_back", [False, True])
+def test_feedback_that_was_prepared_before_an_erasure_is_left_out(
+    music, service, monkeypatch, is_back
+):
+    def prepared_and_overtaken(*arguments):
+        rows = prepare(*arguments)
+        with service.database.write() as connection:
+            deleting.delete_users(connection, "music", [USER])
+        if is_back:
+            uploads.upload(service, "music", "users", [{"user": USER}])
+        return rows
+
+    prepare = uploads.with_predictions
+    monkeypatch.setattr(uploads, "with_predictions", prepared_and_overtaken)
+    reply = ok(music.post(f"{MUSIC}/feedback", json=[{"user": USER, "item": "s50", "rating": 2}]))
+    assert (reply["written"], reply["dropped"]) == (0, {"erased": 1})
+    assert ok(music.get(f"{MUSIC}/feedback", params={"user": USER}))["data"] == []
+
+
+def test_no_write_that_races_an_erasure_leaves_a_trace(music, service):
+    def writes(user):
+        row = {"user": user, "item": "s9", "rating": 3, "timestamp": 1e9}
+        file = f"user,item,rating\n{user},s8,4\nu1,s8,4\n"
+        return product(("ratings", "feedback"), ({"json": [row]}, {"content": file}))
+
+    users = [f"{USER}-{n}" for n in range(10)]
+    ok(music.post(f"{MUSIC}/users", json=[{"user": user} for user in users]))
+    erase_beside_writes(music, [USER, *users], writes)
+    assert not is_stored(service, USER.encode(), SECRET.encode())

@@ -1,6 +1,7 @@
 """Ids that look the same are one id, in the service as in a model."""
 
 import hashlib
+import json
 import runpy
 import zlib
 from pathlib import Path
@@ -11,16 +12,16 @@ import sqlalchemy as sa
 from equirec.api.saving import Saveable
 from equirec.data.ids import comparable
 from equirec.service.app import create_app
-from equirec.service.core import MIGRATIONS
 from equirec.service.data.erasure import delete_users
-from equirec.service.store.database import to_json
-from equirec.service.store.histories import any_deleted
+from equirec.service.store.connections import to_json
+from equirec.service.store.database import MIGRATIONS
+from equirec.service.store.erased import any_deleted
 from equirec.service.store.ids import stored_id
 from equirec.service.store.models import split_model, write_model
 from equirec.service.store.reports import split_report, write_report
 from tests.service.console.support import Visitor
 from tests.service.old_schemas import insert, old_database
-from tests.service.support import MUSIC, ok, open_client, stored_model, train
+from tests.service.support import MUSIC, ok, on_sqlite, open_client, stored_model, train
 
 PLAIN, WIDE, UNBROKEN, MARKED = "a 1", "\uff41\u3000\uff11", "a\u00a01", "\ufeffa 1\u200b"
 
@@ -96,7 +97,9 @@ def test_lists_and_erasure_take_any_spelling(music):
         ok(music.post(f"{MUSIC}/predictions", json=[pair | {"user": each}]), 404)
 
 
-def test_the_upgrade_merges_spellings_and_loses_nothing(database_server, tmp_path):
+def test_the_upgrade_merges_spellings_and_loses_nothing(
+    database_server, tmp_path, monkeypatch, caplog
+):
     digest = hashlib.sha256("2026-01-01T00:00:00+00:00 \uff47one".encode()).hexdigest()
     with old_database(database_server, tmp_path, 7) as service:
         insert(
@@ -132,7 +135,14 @@ def test_the_upgrade_merges_spellings_and_loses_nothing(database_server, tmp_pat
                 VALUES (1, 1, '\uff5a', '{UNBROKEN}', '2026-01-01 00:00:00'),
                 (2, 1, '{WIDE}', '{WIDE}', '2026-01-01 00:00:00')""",
         )
+        monkeypatch.chdir(tmp_path)
         service.migrate()
+        (file,) = tmp_path.glob("equirec-merged-*.jsonl")
+        saved = [json.loads(line) for line in file.read_text("utf-8").splitlines()]
+        ratings = [row["rating"] for row in saved if row["table"] == "ratings"]
+        assert sorted(ratings) == [1, 2, 3, 4]
+        assert "4 ratings into 2" in caplog.text
+        assert str(file) in caplog.text
         service.ensure_admin_key()
         with open_client(create_app(service)) as client:
             users = rows(client, "users", "user", "attributes")
@@ -161,7 +171,10 @@ def test_the_upgrade_merges_spellings_and_loses_nothing(database_server, tmp_pat
             assert any_deleted(connection, project, ["\uff47one"])
 
 
-def test_a_user_whom_an_early_model_holds_twice_leaves_it_whole(database_server, tmp_path):
+def test_a_user_whom_an_early_model_holds_twice_leaves_it_whole(
+    database_server, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
     model = Saveable.load(Path(__file__).parents[1] / "model/stored/format-1/als.zip")
     ids = model.trained.catalogue.user_ids
     twice = ids.clone().scatter([0, 1], [UNBROKEN, WIDE])
@@ -188,3 +201,17 @@ def test_a_user_whom_an_early_model_holds_twice_leaves_it_whole(database_server,
         erased = stored_model(service, {"id": "r"})
         assert erased.trained.catalogue.user_ids.equals(ids[2:])
         assert named.isdisjoint(erased.report.document)
+
+
+@on_sqlite
+def test_a_write_says_how_many_rows_it_took_for_a_look_alike(client):
+    def merged(kind, *rows):
+        reply = ok(client.post(f"{MUSIC}/{kind}", json=rows))
+        assert bool(reply["notes"]) == bool(reply["merged"])
+        return reply["merged"]
+
+    ok(client.post("/v1/projects", json={"id": "music"}), 201)
+    assert [merged("users", {"user": WIDE}, {"user": "x"}) for _ in range(2)] == [0, 0]
+    assert merged("ratings", *({"user": u, "item": "i", "rating": 1} for u in (PLAIN, "x"))) == 1
+    assert merged("items", {"item": PLAIN}, {"item": WIDE}, {"item": MARKED}) == 2
+    assert merged("users", {"user": "\uff58"}, {"user": "jos\u00e9"}, {"user": "jose\u0301"}) == 1

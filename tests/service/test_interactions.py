@@ -10,7 +10,17 @@ from equirec.data.sample import play_tables
 from equirec.data.writing import csv_bytes
 from equirec.service.store import histories
 from tests.model.rerank_cases import uneven_tables
-from tests.service.support import MUSIC, new_key, ok, on_sqlite, stored_model, stored_text, train
+from tests.service.support import (
+    MUSIC,
+    erase_beside_writes,
+    is_stored,
+    new_key,
+    ok,
+    on_sqlite,
+    stored_model,
+    stored_text,
+    train,
+)
 from tests.storage.support import assert_same
 
 EVENTS = f"{MUSIC}/events"
@@ -248,3 +258,16 @@ def test_live_fairness_follows_the_deletion_of_an_item_and_of_what_the_run_saw(a
         ok(api.get(MUSIC))["counts"]["events"]
         == len(api.get(f"{EVENTS}?format=csv").text.split()) - 1
     )
+
+
+def test_no_event_that_races_an_erasure_leaves_a_trace(api, live):
+    def writes(user):
+        late = {"json": [event(user, "s7", timestamp=1e9), event("u1", "s7")]}
+        return [("events", late), ("events", {"content": f"user,item\n{user},s8\nu2,s8\n"})]
+
+    users = [f"forgotten-{n}" for n in range(10)]
+    described = [{"user": user, "attributes": {"gender": "F"}} for user in users]
+    ok(api.post(f"{MUSIC}/users", json=described))
+    ok(api.post(EVENTS, json=[event(user, "s1") for user in users]))
+    erase_beside_writes(api, users, writes)
+    assert not is_stored(api.app.state.service, b"forgotten")

@@ -10,9 +10,9 @@ from alembic.migration import MigrationContext
 
 from equirec.api.saving import Saveable
 from equirec.service.app import create_app
-from equirec.service.core import MIGRATIONS
 from equirec.service.srh.app import MIGRATIONS as SRH_MIGRATIONS
-from equirec.service.store import tables
+from equirec.service.store import queue, tables
+from equirec.service.store.database import MIGRATIONS
 from equirec.service.store.models import read_model
 from tests.service.old_schemas import insert, old_database
 from tests.service.support import MUSIC, is_stored, ok, open_client
@@ -30,6 +30,7 @@ APPLIED = {
     MIGRATIONS / "0008_users_apart_and_counts.py": "b83299327369",
     MIGRATIONS / "0009_look_alike_ids.py": "a002215c9d2f",
     MIGRATIONS / "0010_deleted_items.py": "c6ef51fb4396",
+    MIGRATIONS / "0011_final_erasure.py": "94cf1e390983",
     SRH_MIGRATIONS / "0001_first_schema.py": "ac15594a8cdb",
     SRH_MIGRATIONS / "0002_serve_the_live_run.py": "a660e499472b",
 }
@@ -40,7 +41,8 @@ def test_no_migration_has_been_edited():
     assert {f: hashlib.sha256(f.read_text().encode()).hexdigest()[:12] for f in files} == APPLIED
 
 
-def test_ids_in_two_unicode_forms_become_one(database_server, tmp_path):
+def test_ids_in_two_unicode_forms_become_one(database_server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     joined, apart = "jos\u00e9", "jose\u0301"
     with old_database(database_server, tmp_path) as service:
         insert(
@@ -145,3 +147,55 @@ def test_a_model_that_was_stored_whole_opens_and_loses_users_alone(
         assert_same(after, model.without_users(due).without_users(gone))
         assert still_shared == shared
         assert not is_stored(service, vector)
+
+
+def test_an_upgrade_dates_earlier_erasures_and_takes_over_unfinished_runs(
+    database_server, tmp_path
+):
+    def digest(user):
+        return hashlib.sha256(f"2026-01-01T00:00:00+00:00 {user}".encode()).hexdigest()
+
+    with old_database(database_server, tmp_path, 10) as service:
+        insert(
+            service,
+            """users (project, "user") VALUES (1, 'back')""",
+            f"deleted_users VALUES (1, '{digest('back')}'), (1, '{digest('gone')}')",
+            "runs (id, project, options, activate, status, error, created_at) VALUES "
+            """('r', 1, '{}', true, 'failed', '["Only gone."]', '2026-01-01 00:00:00'), """
+            "('q', 1, '{}', true, 'queued', NULL, '2026-01-01 00:00:00')",
+        )
+        for _ in range(2):
+            service.migrate()
+        service.ensure_admin_key()
+        with open_client(create_app(service)) as client:
+            rows = [{"user": u, "item": "x", "rating": 1, "timestamp": 9} for u in ("back", "gone")]
+            assert ok(client.post(f"{MUSIC}/ratings", json=rows))["dropped"] == {"erased": 1}
+            assert ok(client.get(f"{MUSIC}/ratings"))["data"] == rows[:1]
+            assert "deleted" in ok(client.get(f"{MUSIC}/runs/r"))["error"]
+        (job,) = service.queue._client.list_workflows()
+        assert (queue.run_of(job.workflow_id), job.app_version) == ("q", queue.VERSION)
+
+
+@pytest.mark.parametrize("schema", [2, 10])
+def test_an_earlier_version_can_write_no_project_key_or_beat(database_server, tmp_path, schema):
+    with old_database(database_server, tmp_path, schema) as service:
+        with service.database.read() as connection:
+            (old := sa.MetaData()).reflect(connection)
+        projects, keys, workers = (old.tables[name] for name in ("projects", "keys", "workers"))
+        service.migrate()
+        # How those versions lock a project, find a key and report in.
+        for statement in (
+            projects.update().values(version=projects.c.version + 1).returning(projects),
+            sa.select(keys.c.role).filter_by(digest=""),
+            workers.update().values(seen_at=tables.now()),
+        ):
+            with pytest.raises(sa.exc.DBAPIError, match="column"), service.database.write() as new:
+                new.execute(statement)
+
+
+def test_this_version_stops_writing_once_a_later_one_has_upgraded(client, service):
+    ok(client.post("/v1/projects", json={"id": "music"}), 201)
+    with service.database.write() as connection:
+        connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
+    for reply in (client.post(f"{MUSIC}/users", json=[{"user": "a"}]), client.get("/health")):
+        assert "later equirec" in ok(reply, 503)["detail"]

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -22,6 +23,7 @@ from equirec.cli.serve import serve
 from equirec.errors import InputError
 from equirec.service.app import create_app
 from equirec.service.server import configuration, listen
+from equirec.service.store.database import Database
 from equirec.service.worker import _BEATS_A_TIMEOUT, _Worker, _yield_to_requests
 from tests.service.support import (
     ADMIN_KEY,
@@ -259,3 +261,101 @@ def test_connections_that_the_server_closed_are_replaced_before_use(music, train
             "WHERE datname = current_database() AND pid <> pg_backend_pid()"
         )
     assert first not in work(first)
+
+
+def test_processes_that_start_together_behind_pgbouncer_all_start(pooled_url):
+    def migrate(_):
+        with open_service(pooled_url) as service:
+            service.migrate()
+            service.ensure_admin_key()
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(migrate, range(3)))
+    with open_service(pooled_url) as service, open_client(create_app(service)) as client:
+        ok(client.get("/health"))
+
+
+def test_a_hosts_settings_change_no_answer_behind_pgbouncer(pooled_url):
+    settings = {
+        "extra_float_digits": "0",
+        "DateStyle": "German",
+        "TimeZone": "Asia/Kolkata",
+        "bytea_output": "escape",
+        "default_transaction_isolation": "serializable",
+        "synchronous_commit": "off",
+    }
+    with psycopg.connect(pooled_url, autocommit=True) as first:
+        for name, value in settings.items():
+            first.execute(f"ALTER DATABASE {first.info.dbname} SET {name} = '{value}'")
+        with suppress(psycopg.OperationalError):  # Its session has the old ones.
+            first.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+    rows = [{"user": "u", "item": "i", "timestamp": 1_790_000_000.000001 + n} for n in range(3)]
+    with open_service(pooled_url) as service:
+        service.migrate()
+        service.ensure_admin_key()
+        with service.database.write() as connection:
+            asked = ("extra_float_digits", "synchronous_commit", "transaction_isolation")
+            shown = [connection.exec_driver_sql(f"SHOW {name}").scalar() for name in asked]
+            assert shown == ["0", "local", "read committed"]
+        with open_client(create_app(service)) as client:
+            made = client.post("/v1/projects", json={"id": "music", "kind": "interactions"})
+            assert ok(made, 201)["created_at"] == ok(client.get(MUSIC))["created_at"]
+            assert ok(client.post(f"{MUSIC}/events", json=rows))["new"] == 3
+            page = {"next": ""}
+            for row in rows:
+                page = ok(client.get(f"{MUSIC}/events?limit=1&cursor={page['next']}"))
+                assert page["data"][0]["timestamp"] == row["timestamp"]
+            assert page["next"] is None
+
+
+@on_postgresql
+def test_lists_take_a_url_with_options_and_spaces(trained_url):
+    url = sa.make_url(trained_url)
+    url = url.set(password=url.password or "two words").render_as_string(False)
+    url += "?options=-c%20statement_timeout%3D60000&application_name=my%20site"
+    with open_service(url) as service, open_client(create_app(service)) as client:
+        service.migrate()
+        assert ok(client.get(f"{MUSIC}/users/u1/recommendations"))["data"]
+
+
+@on_postgresql
+def test_health_fails_when_the_fast_path_would(music, monkeypatch):
+    async def refuse(_):
+        raise psycopg.OperationalError
+
+    music.portal.call(music.app.state.lookups.close)
+    monkeypatch.setattr("equirec.service.store.lookups.connect_async", refuse)
+    ok(music.get("/health"), 503)
+
+
+@on_postgresql
+def test_a_read_only_database_is_an_outage_that_ends_by_itself(music, trained_url, postgres_url):
+    def statuses():
+        written = music.post(f"{MUSIC}/users", json=[{"user": "new"}])
+        return written.status_code, music.get("/health").status_code
+
+    name = sa.make_url(trained_url).database
+    with psycopg.connect(postgres_url, autocommit=True) as server:
+        server.execute(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
+        server.execute(
+            "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = %s",
+            [name],
+        )
+        assert statuses() == (503, 503)
+        ok(music.get(f"{MUSIC}/users/u1/recommendations"))
+        server.execute(f"ALTER DATABASE {name} RESET default_transaction_read_only")
+    statuses()  # The list's connection may date from the outage.
+    assert statuses() == (200, 200)
+
+
+def test_connections_send_small_replies_at_once():
+    with listen("127.0.0.1", 0) as listener, socket.create_connection(listener.getsockname()):
+        accepted, _ = listener.accept()
+        with accepted:
+            assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+
+def test_an_sqlite_that_is_too_old_is_refused_by_name(tmp_path, monkeypatch):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 34, 1))
+    with pytest.raises(InputError, match=r"3\.35 or later"):
+        Database(f"sqlite:///{tmp_path / 'old.db'}")

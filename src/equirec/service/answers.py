@@ -16,9 +16,9 @@ from equirec.service.live_models import Label, LiveModel, groups_of
 from equirec.service.rows import Candidates, ListQuery
 from equirec.service.store import attributes
 from equirec.service.store.bulk import rows_among
+from equirec.service.store.erased import any_deleted
 from equirec.service.store.histories import (
     History,
-    any_deleted,
     histories,
 )
 from equirec.service.store.ids import ROLES, in_stored_form, spelt, stored_id

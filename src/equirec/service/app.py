@@ -1,5 +1,6 @@
 """The application: the API, the console, and whatever a caller adds to them."""
 
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import cache, partial
@@ -78,6 +79,11 @@ def add_extension(app: FastAPI, extension: ASGIApp, claims: Claim) -> None:
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     provide_threads()
-    app.state.lookups = open_lookups(app.state.service.database)
+    service, stop = app.state.service, threading.Event()
+    app.state.lookups = open_lookups(service.database)
+    if scrubber := service.database.scrubber:
+        timing = stop, service.settings.vacuum_every
+        threading.Thread(target=scrubber.vacuum_until, args=timing, daemon=True).start()
     yield
+    stop.set()
     await app.state.lookups.close()

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import sqlalchemy as sa
 from alembic.util import CommandError
@@ -12,13 +11,12 @@ from equirec.errors import InputError
 from equirec.service.access import Logins
 from equirec.service.live_models import LiveModel, LiveModels
 from equirec.service.settings import Settings
-from equirec.service.store.database import UNAVAILABLE, Database, reason_of
+from equirec.service.store.database import MIGRATIONS, UNAVAILABLE, Database, reason_of
 from equirec.service.store.keys import ensure_admin_key
 from equirec.service.store.projects import Project, get_project
 from equirec.service.store.queue import RunQueue
-from equirec.service.upgrade import finish_upgrade
+from equirec.service.upgrade import finish_upgrade, keep_merged_rows
 
-MIGRATIONS = Path(__file__).parent / "store" / "migrations" / "versions"
 _GRANTS = (
     " Its role must be able to create tables, and the schema `dbos`. As an administrator, run: "
     "GRANT CREATE ON DATABASE name TO role; GRANT CREATE ON SCHEMA public TO role;"
@@ -36,7 +34,7 @@ class Service:
     def migrate(self) -> None:
         """Create the tables, or bring them up to this version."""
         try:
-            self.database.migrate(MIGRATIONS, "alembic_version")
+            self.database.migrate(MIGRATIONS, "alembic_version", keep_merged_rows)
             self.queue.migrate()
         except (sa.exc.DatabaseError, *UNAVAILABLE) as error:
             problem = f"Cannot open the database {self.database.url}: {reason_of(error)}."
@@ -46,7 +44,7 @@ class Service:
             raise InputError(
                 f"The database {self.database.url} belongs to a later equirec, or another program."
             ) from None
-        finish_upgrade(self.database)
+        finish_upgrade(self.database, self.queue)
         # The last process may have died between a deletion and this step of it.
         self.database.flush_deleted(patience=5)
 

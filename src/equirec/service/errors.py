@@ -36,6 +36,10 @@ class Conflict(Refusal):
     status = 409
 
 
+class Outdated(Refusal):
+    status = 503
+
+
 class TooManyAttempts(Refusal):
     status = 429
 

@@ -14,7 +14,7 @@ from equirec.arrays import Ints
 from equirec.groups.forming import Groups
 from equirec.service.errors import Conflict
 from equirec.service.store import attributes, runs
-from equirec.service.store.database import to_json
+from equirec.service.store.connections import to_json
 from equirec.service.store.histories import histories
 from equirec.service.store.ids import stored_id
 from equirec.service.store.models import Model, read_erased, read_model, without_erased

@@ -27,12 +27,15 @@ _SWITCH_SECONDS = 0.0001
 def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server((host, port), family=family, backlog=2048)
+        listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
         reason = f"Cannot listen on {host}:{port}: {error.strerror}."
         raise InputError(
             f"{reason} Choose another ", Option("host"), " or ", Option("port"), "."
         ) from None
+    # Connections inherit it. Without uvloop, as on Windows, nothing else would set it.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def configuration(app: FastAPI) -> uvicorn.Config:

@@ -131,10 +131,9 @@ def _reason(run: Run, error: BaseException) -> EquirecError:
 
 def _fail(run: Run, reason: EquirecError, connection: sa.Connection) -> None:
     _require_ours(run, runs.lock_run(connection, run.id))
-    deleted = runs.pending_erasures(connection, run.id)
+    may_quote_erased = runs.pending_erasures(connection, run.id)
+    reason = runs.ON_DELETED_USER if may_quote_erased else reason
     runs.end_run(connection, run.id, "failed", error=reason)
-    if deleted:
-        runs.drop_errors_naming(connection, get_project(connection, run.project), deleted)
 
 
 def _progress(service: Service, run: Run) -> Progress:

@@ -1,28 +1,87 @@
-"""The steps of an upgrade that need the library, and so follow the schema's migrations.
+"""The steps of an upgrade that come before and after the schema's migrations.
 
-Each run has a transaction of its own, so a start that is cut short loses nothing.
+Afterwards each run has a transaction of its own, so a start that is cut short loses nothing.
 """
 
+import os
 from collections.abc import Callable
+from pathlib import Path
+from tempfile import mkstemp
 from typing import Any, cast
 
+import polars as pl
 import sqlalchemy as sa
 
 from equirec.api.saving import Saveable
+from equirec.errors import InputError
+from equirec.service.errors import log
 from equirec.service.live_models import groups_of
 from equirec.service.store import models, reports, runs
 from equirec.service.store.bulk import insert_frame, read_frame
 from equirec.service.store.database import Database
+from equirec.service.store.ids import ROLES, in_stored_form
 from equirec.service.store.projects import get_project
-from equirec.service.store.reading import matching
+from equirec.service.store.queue import RunQueue
+from equirec.service.store.reading import TABLES, matching
 from equirec.service.store.tables import feedback
 from equirec.service.store.tables import models as model_files
 from equirec.service.store.tables import reports as report_rows
+from equirec.service.store.tables import runs as run_rows
 
+_IDS_IN_PLAIN_FORM = "0009"
 _UNGROUPED = feedback.c.groups.is_(None) & feedback.c.run.is_not(None)
 
 
-def finish_upgrade(database: Database) -> None:
+def keep_merged_rows(connection: sa.Connection, revision: str) -> None:
+    """Save the rows that become one, once ids that look alike are one id."""
+    if revision >= _IDS_IN_PLAIN_FORM:
+        return
+    (schema := sa.MetaData()).reflect(connection)
+    found = [
+        _colliding(connection, schema.tables[name]) for name in TABLES if name in schema.tables
+    ]
+    if not (found := [rows for rows in found if len(rows)]):
+        return
+    url = connection.engine.url
+    folder = Path(str(url.database)).parent if url.get_backend_name() == "sqlite" else Path.cwd()
+    try:
+        handle, name = mkstemp(".jsonl", "equirec-merged-", folder)
+        with os.fdopen(handle, "w", encoding="utf-8") as file:
+            file.writelines(rows.write_ndjson() for rows in found)
+            file.flush()
+            os.fsync(handle)
+    except OSError as error:
+        raise InputError(
+            f"The upgrade merges rows whose ids look alike, and cannot save them in {folder}: "
+            f"{error.strerror}. Nothing was changed."
+        ) from None
+    counts = (f"{len(r):,} {r['table'][0]} into {r['merged_as'].n_unique():,}" for r in found)
+    log.warning(
+        "Ids that look alike are now one id, which merges %s. The rows as they were are in %s. "
+        "No erasure reaches that file, so delete it once you have checked it.",
+        *(", ".join(counts), name),
+    )
+
+
+def _colliding(connection: sa.Connection, table: sa.Table) -> pl.DataFrame:
+    """The rows that share their key with another. Only projects with an odd id are read."""
+    roles = [role for role in ROLES if role in table.c]
+    projects: set[int] = set()
+    for role in roles:
+        members = table.metadata.tables[f"{role}s"]
+        ids = read_frame(connection, sa.select(*members.c["project", role]))
+        projects.update(ids["project"].filter(in_stored_form(ids[role]) != ids[role]).unique())
+    rows = read_frame(connection, table.select().where(table.c.project.in_(projects)))
+    plain = rows.with_columns(in_stored_form(rows[role]) for role in roles)
+    key = plain.select(table.primary_key.columns.keys()).to_struct("merged_as")
+    return rows.select(pl.lit(table.name).alias("table"), "*", key).filter(key.is_duplicated())
+
+
+def finish_upgrade(database: Database, queue: RunQueue) -> None:
+    with database.write() as connection:
+        unfinished = sa.select(run_rows.c.id).where(run_rows.c.status.in_(runs.UNFINISHED))
+        for run_id in connection.scalars(unfinished.order_by(run_rows.c.number)).all():
+            queue.add(connection, run_id)
     _for_each(database, sa.select(report_rows.c.run).where(~report_rows.c.is_split), _split)
     kept = feedback.c.run.in_(sa.select(model_files.c.run))
     _for_each(database, sa.select(feedback.c.run).where(_UNGROUPED, kept), _record_groups)

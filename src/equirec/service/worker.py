@@ -17,10 +17,12 @@ from equirec.service.core import Service
 from equirec.service.errors import FAILURES, NotFound, configure_logs, log, log_failure
 from equirec.service.settings import Settings
 from equirec.service.store import queue, runs
+from equirec.service.store.connections import create_engine
 from equirec.service.store.database import UNAVAILABLE
 from equirec.service.store.tables import now, sign_ins, workers
 from equirec.service.training import execute_run
 
+_CONNECTIONS = 4
 _POLL_SECONDS = 0.25
 _BEATS_A_TIMEOUT = 5
 _PRUNE_SECONDS = 600
@@ -75,11 +77,12 @@ class _Worker:
         DBOS(
             config={
                 "name": queue.APPLICATION,
-                "system_database_url": self._service.database.url.render_as_string(False),
+                "system_database_engine": create_engine(self._service.database.url, _CONNECTIONS),
                 "application_version": queue.VERSION,
                 "executor_id": self._id,
                 "serializer": DBOSPortableJSONSerializer(),
-                "sys_db_pool_size": 4,
+                "use_listen_notify": False,  # It would need a session of its own.
+                "run_migrations": False,
                 "log_level": "ERROR",
             }
         )
@@ -97,7 +100,7 @@ class _Worker:
             connection.execute(workers.delete().where(workers.c.id == self._id))
         for job in DBOS.list_workflows(status="PENDING", executor_id=self._id):
             with suppress(NotFound), self._service.database.write() as connection:
-                run = runs.lock_run(connection, job.workflow_id)
+                run = runs.lock_run(connection, queue.run_of(job.workflow_id))
                 if run.status == "running":
                     runs.update_run(connection, run.id, attempt=run.attempt - 1, stage="Waiting")
 
@@ -122,9 +125,9 @@ class _Worker:
 
     def _beat(self) -> None:
         with self._service.database.write() as connection:
-            beat = workers.update().where(workers.c.id == self._id).values(seen_at=now())
+            beat = workers.update().where(workers.c.id == self._id).values(last_beat=now())
             if not connection.execute(beat).rowcount:
-                connection.execute(workers.insert().values(id=self._id, seen_at=now()))
+                connection.execute(workers.insert().values(id=self._id, last_beat=now()))
 
     def _watch(self) -> None:
         """DBOS recovers a worker's jobs when that worker restarts. Ours may never come back."""
@@ -133,7 +136,8 @@ class _Worker:
         alive = self._living_workers()
         for job in jobs:
             if job.executor_id not in alive:
-                log.warning("run=%s requeued: worker=%s is gone", job.workflow_id, job.executor_id)
+                run_id = queue.run_of(job.workflow_id)
+                log.warning("run=%s requeued: worker=%s is gone", run_id, job.executor_id)
                 DBOS.resume_workflow(job.workflow_id, queue_name=queue.QUEUE)
 
     def _living_workers(self) -> set[str]:

@@ -82,7 +82,7 @@ class Metrics(Collector):
 
 def count_workers(service: Service, connection: sa.Connection) -> int:
     lately = now() - timedelta(seconds=service.settings.worker_timeout)
-    return count(connection, workers.select().where(workers.c.seen_at > lately))
+    return count(connection, workers.select().where(workers.c.last_beat > lately))
 
 
 def _database_up(value: int) -> GaugeMetricFamily:

@@ -33,7 +33,8 @@ from equirec.service.data.uploads import write_together
 from equirec.service.live_models import LiveModel
 from equirec.service.rows import ListQuery, parse
 from equirec.service.store.database import UNAVAILABLE
-from equirec.service.store.histories import is_deleted, short_history
+from equirec.service.store.erased import is_deleted
+from equirec.service.store.histories import short_history
 from equirec.service.store.ids import stored_id
 from equirec.service.store.keys import Role
 from equirec.service.store.lookups import Versions, settle

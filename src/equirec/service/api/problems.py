@@ -14,7 +14,8 @@ from starlette.responses import JSONResponse
 from equirec.errors import EquirecError, Option
 from equirec.service.errors import Fault, InvalidFields, TooManyAttempts, status_of
 from equirec.service.rows import OPTIONS, invalid
-from equirec.service.store.database import UNAVAILABLE, is_full, to_json
+from equirec.service.store.connections import to_json
+from equirec.service.store.database import UNAVAILABLE, is_full
 
 MEDIA_TYPE = "application/problem+json"
 FULL = "The database's disk is full, so nothing can be written."

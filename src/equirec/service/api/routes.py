@@ -30,6 +30,7 @@ from equirec.service.api.callers import (
 from equirec.service.api.edge import allow_upload, count_workers
 from equirec.service.api.problems import FULL
 from equirec.service.api.schemas import Health, upload_body
+from equirec.service.core import Service
 from equirec.service.data import erasure, exports, uploads
 from equirec.service.fairness import measure, of_lists, of_ratings
 from equirec.service.fairness.slices import Period
@@ -341,11 +342,17 @@ def revoke_key(service: TheService, caller: Caller, key: str) -> None:
 
 
 @_operations.get("/health")
-def read_health(service: TheService) -> Health:
-    """200 while the database answers, and 503 while it does not or its disk is full."""
+async def read_health(request: Request, service: TheService) -> Health:
+    """200 while lists can be looked up and rows written, and 503 while they cannot."""
+    await request.app.state.lookups.versions(("", "", ""))
+    return await to_thread.run_sync(_health, service)
+
+
+def _health(service: Service) -> Health:
     if service.database.lacks_space():
         raise HTTPException(503, FULL, {"Retry-After": "2"})
     with service.database.read() as connection:
+        service.database.require_writable(connection)
         return Health(status="ok", version=__version__, workers=count_workers(service, connection))
 
 

@@ -17,7 +17,7 @@ _FEEDBACK_SHARE = 0.1
 
 def load_sample(service: Service, project_id: str) -> None:
     with service.database.write() as connection:
-        project = lock_project(connection, project_id, synthetic=True)
+        project = lock_project(connection, project_id, is_synthetic=True)
         if any(count_rows(connection, project).values()):
             raise Conflict("The sample goes only into an empty project, so that it spoils no data.")
         loaded, _ = _tables(project.kind)
@@ -30,7 +30,7 @@ def load_sample(service: Service, project_id: str) -> None:
 def awaits_feedback(service: Service, project_id: str) -> bool:
     """Whether the project holds the sample, and nothing else."""
     with service.reading(project_id) as (connection, project):
-        if not project.synthetic:
+        if not project.is_synthetic:
             return False
         loaded, _ = _tables(project.kind)
         expected = {kind: len(loaded.get(kind, ())) for kind in project.tables}

@@ -43,7 +43,7 @@ class Snapshot:
             columns={role: role for role in roles},
             implicit=not is_rated,
         )
-        if not self.project.synthetic:
+        if not self.project.is_synthetic:
             return data
         return replace(data, notes=(_SYNTHETIC, *data.notes), counts=data.counts | {"synthetic": 1})
 

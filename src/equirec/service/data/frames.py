@@ -1,7 +1,8 @@
 """JSON rows and files as frames for the store; and stored frames as the library's tables.
 
 A frame for the store has its table's columns, with ids in their stored form. Where a caller spells
-some in another way, `user_spelling` or `item_spelling` holds that.
+some in another way, `user_spelling` or `item_spelling` holds the first such spelling, and
+`is_respelt` marks the rows with a different one.
 """
 
 import re
@@ -22,7 +23,7 @@ from equirec.service.errors import InvalidFields, invalid_field
 from equirec.service.rows import EventRow, ItemRow, RatingRow, UserRow, parse
 from equirec.service.settings import MAX_ATTRIBUTE_NAMES, MAX_FIELDS, MAX_ID, MAX_TEXT
 from equirec.service.store import attributes
-from equirec.service.store.database import to_json
+from equirec.service.store.connections import to_json
 from equirec.service.store.ids import ROLES, spelt, stored_id
 from equirec.service.store.projects import Kind
 
@@ -123,9 +124,12 @@ def _with_stored_ids(frame: pl.DataFrame) -> pl.DataFrame:
             forms = {own: stored_id(own) for own in distinct}
             first = {form: spelt(own) for own, form in reversed(forms.items())}
             spellings = {form: own for form, own in first.items() if own != form}
+            later = [own for own, form in forms.items() if spelt(own) != first[form]]
+            is_respelt = ids.is_in(later) | frame.get_column("is_respelt", default=False)
             ids, text = ids.replace(forms), "\n".join(first)
             spelling = ids.replace_strict(spellings, default=None, return_dtype=pl.String)
             frame = frame.with_columns(ids, spelling.alias(f"{ids.name}_spelling"))
+            frame = frame.with_columns(is_respelt=is_respelt)
         # The reader refuses these, so one that got in would fail every later run.
         if _ROUNDED.search(text):
             is_rounded = ids.str.contains(ROUNDED_NUMBER)

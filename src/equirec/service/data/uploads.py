@@ -1,5 +1,6 @@
 """Reading the rows that callers send, and writing them: each request all or nothing."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -16,17 +17,28 @@ from equirec.reading.values.numbers import LARGEST
 from equirec.service.answers import as_served, live_lists
 from equirec.service.core import Service
 from equirec.service.data import frames
-from equirec.service.errors import Conflict
+from equirec.service.errors import Conflict, log
 from equirec.service.rows import parse
 from equirec.service.store import tables
 from equirec.service.store.bulk import insert_frame
+from equirec.service.store.erased import admitted
 from equirec.service.store.ids import ROLES
 from equirec.service.store.projects import Kind, Project, lock_project, no_project
 from equirec.service.store.reading import stored_ids
 from equirec.service.store.writing import (
     Outcomes,
+    count_merged,
     declare_scale,
     put_rows,
+)
+
+_MERGED = (
+    "{:,} row(s) have an id that differs from another only in invisible or full-width characters, "
+    "or in the kind of space. Such ids are one id."
+)
+_ERASED = (
+    "{:,} row(s) of erased users were left out, as not dated after the erasure. To take them, "
+    "first write those users to `users` again."
 )
 
 
@@ -38,20 +50,25 @@ class Written(BaseModel):
     changed: int
     ignored: int = Field(description="Rows that are stored already, or older than the stored one.")
     duplicates: int = Field(description="Rows that another row of the request replaced.")
-    dropped: dict[str, int] = Field(description="What the reader left out of a file, by cause.")
+    merged: int = Field(description="Rows with an id that was taken for one that looks the same.")
+    dropped: dict[str, int] = Field(description="What was left out, by cause.")
     notes: list[str] = Field(description="What the reader guessed, dropped or merged.")
 
     @classmethod
     def of(cls, outcomes: Outcomes, request: int, sent: int, reading: Reading | None) -> "Written":
-        new, changed, ignored = (outcomes[request, name] for name in ("new", "changed", "ignored"))
+        names = "new", "changed", "ignored", "merged", "erased"
+        new, changed, ignored, merged, erased = (outcomes[request, name] for name in names)
+        dropped = {**(reading.counts if reading else {}), "erased": erased}
+        said = [note.format(n) for note, n in ((_MERGED, merged), (_ERASED, erased)) if n]
         return cls(
             written=new + changed,
             new=new,
             changed=changed,
             ignored=ignored,
-            duplicates=sent - new - changed - ignored,
-            dropped={cause: n for cause, n in reading.counts.items() if n} if reading else {},
-            notes=reading.notes if reading else [],
+            duplicates=sent - new - changed - ignored - erased,
+            merged=merged,
+            dropped={cause: n for cause, n in dropped.items() if n},
+            notes=[*(reading.notes if reading else ()), *said],
         )
 
 
@@ -59,6 +76,9 @@ def upload(service: Service, project_id: str, kind: Kind, source: Any, **options
     """Upsert JSON bytes, a list of dicts, an `Upload` or a frame. `options` are as for `load`."""
     project, frame, reading = _read(service, project_id, kind, source, options)
     scale = (ends.low, ends.high) if (ends := reading.declared_scale) else None
+    if "timestamp" in frame.columns and not isinstance(source, bytes | list):
+        # A file can be of any age, so its rows without a time may be from before an erasure.
+        frame = frame.with_columns(dated=pl.col("timestamp").fill_null(-math.inf))
     outcomes = _write(service, project_id, kind, frame, project, scale)
     return Written.of(outcomes, 0, len(frame), reading)
 
@@ -115,10 +135,17 @@ def _write(
         frames.require_on_scale(frame, scale or project.scale)
         if scale and not project.scale:
             declare_scale(connection, project, *scale)
-        outcomes = put_rows(connection, project, kind, rows)
+        read_at, merged = known.version if known else None, count_merged(connection, project, frame)
+        outcomes = put_rows(connection, project, kind, rows, read_at)
         if lists is not None and any(n for (_, name), n in outcomes.items() if name == "new"):
+            # Not those of users whose events were all left out.
+            dates = rows.select("^(user|user_spelling|timestamp|dated)$")
+            users = admitted(connection, project, dates, read_at)["user"].implode()
+            lists = lists.filter(pl.col("user").is_in(users))
             insert_frame(connection, tables.live_lists, lists, constants=project.stamps)
-    return outcomes
+    if merged:
+        log.info("project=%s merged the look-alike ids of %d rows", project_id, merged.total())
+    return outcomes + merged
 
 
 def preview(
@@ -127,7 +154,7 @@ def preview(
     """What `equirec inspect` shows of a file, with its ids set against the project's."""
     _, frame, reading = _read(service, project_id, kind, source, options)
     roles = [role for role in ROLES if role in frame.columns]
-    table = frames.as_table(frame.drop("user_spelling", "item_spelling", strict=False))
+    table = frames.as_table(frame.drop("^(user_spelling|item_spelling|is_respelt)$"))
     scale = None
     if "rating" in frame.columns:
         values = frame["rating"].to_numpy()

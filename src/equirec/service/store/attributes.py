@@ -10,7 +10,7 @@ from equirec.data.attributes import fold
 from equirec.data.ids import cell_text
 from equirec.errors import TooLargeError
 from equirec.service.settings import MAX_ATTRIBUTE_NAMES, MAX_FIELDS
-from equirec.service.store.database import to_json
+from equirec.service.store.connections import to_json
 
 
 def decoded(text: str | None) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.sql.selectable import ExecutableReturnsRows
 
-from equirec.service.store.database import to_json
+from equirec.service.store.connections import to_json
 
 _ROWS_A_STATEMENT = 250
 _ROWS_A_CHUNK = 50_000

@@ -1,26 +1,25 @@
-"""Connections, transactions and migrations, on SQLite and PostgreSQL alike."""
+"""Transactions and migrations, on SQLite and PostgreSQL alike."""
 
-import json
-import os
-import selectors
 import shutil
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 import psycopg
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
 
-from equirec.errors import InputError
-from equirec.service.errors import log
+from equirec.service.errors import Outdated
+from equirec.service.store.connections import SQLITE_WAIT_SECONDS, create_engine, parse_url
+from equirec.service.store.scrubbing import Scrubber
 
+MIGRATIONS = Path(__file__).parent / "migrations" / "versions"
 UNAVAILABLE = (
     sa.exc.OperationalError,
     sa.exc.InterfaceError,
@@ -30,42 +29,33 @@ UNAVAILABLE = (
 )
 """What is raised while the database is down, full or too busy."""
 
-POSTGRES_OPTIONS: dict[str, Any] = {
-    "connect_timeout": 5,
-    "tcp_user_timeout": 10_000,
-    "keepalives_idle": 10,
-    "client_encoding": "utf8",
-}
-SERVER_PROCESS = "SELECT pg_backend_pid()"
-"""Differs from what the connection was told only behind a pooler such as PgBouncer, where the next
-transaction may reach a server process that lacks the statements prepared in this one.
-"""
 _BEGIN_SNAPSHOT = "BEGIN ISOLATION LEVEL REPEATABLE READ"
-# The default one takes four system calls, and the GIL is given up for each.
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+_READ_SCHEMA = "SELECT version_num FROM alembic_version"
+_READ_SCHEMA_DURABLY = """
+SELECT version_num, CASE current_setting('synchronous_commit')
+    WHEN 'off' THEN set_config('synchronous_commit', 'local', true) END
+FROM alembic_version
+"""
 _WRITERS, _READERS = 10, 14
-_SQLITE_WAIT_SECONDS = 120
 _FULL_SECONDS = 30
 _LEAST_FREE_BYTES = 2**20
-# PostgreSQL's codes: a lost connection or server, too many of them, and a clash of transactions.
-_PASSING = ("08", "57P", "53300", "40", "SQLITE_BUSY", "SQLITE_LOCKED")
+# PostgreSQL's codes: a lost connection or server, too many, a clash of transactions, and read-only.
+_PASSING = ("08", "57P", "53300", "40", "25006", "SQLITE_BUSY", "SQLITE_LOCKED")
 _FULL = ("53100", "SQLITE_FULL", "SQLITE_IOERR_WRITE")
 _MIGRATION_LOCK = int.from_bytes(b"equirec")
-
-to_json = partial(json.dumps, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
 
 class Database:
     def __init__(self, url: str) -> None:
-        self.url = _parse(url)
+        self.url = parse_url(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        if self.is_sqlite:
-            _create_private(Path(str(self.url.database)))
         # Two pools, so that writers who wait for a lock never take a reader's connection.
-        self.engine, self._readers = self._engine(_WRITERS), self._engine(_READERS, "AUTOCOMMIT")
+        self.engine = create_engine(self.url, _WRITERS)
+        self._readers = create_engine(self.url, _READERS, "AUTOCOMMIT")
         self._full_until = 0.0
         # SQLite's waiting writers poll, and one can starve; on a lock they take turns.
         self._turn = threading.Lock() if self.is_sqlite else nullcontext()
+        self.scrubber = Scrubber(self.url, self._turn) if self.is_sqlite else None
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -82,9 +72,8 @@ class Database:
     def write(self) -> Iterator[sa.Connection]:
         """One transaction, on disk when the block ends. Never open one inside another."""
         try:
-            with self._turn, self.engine.begin() as connection:
-                if self.is_sqlite:
-                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+            with self._begin() as connection:
+                self._require_own_schema(connection)
                 yield connection
         except UNAVAILABLE as error:
             if is_full(error):
@@ -98,62 +87,75 @@ class Database:
             return True
         return time.monotonic() < self._full_until
 
-    def migrate(self, versions: Path, version_table: str) -> None:
-        """Apply the Alembic revisions in `versions`. Processes that start together take turns."""
+    def require_writable(self, connection: sa.Connection) -> None:
+        """Raise as a write would, without waiting for a writer."""
+        self._require_own_schema(connection)
+        if not self.is_sqlite:
+            connection.exec_driver_sql("DELETE FROM workers WHERE false")
+
+    @contextmanager
+    def migrating(self) -> Iterator[sa.Connection]:
+        """A transaction that processes which start together take turns at."""
+        with self._begin() as connection:
+            if not self.is_sqlite:
+                # One that waited within a statement would hold up the queue's new indexes.
+                trying = sa.select(sa.func.pg_try_advisory_xact_lock(_MIGRATION_LOCK))
+                while not connection.scalar(trying):
+                    connection.exec_driver_sql("SELECT")  # Ends that statement's snapshot.
+                    time.sleep(0.1)
+                for limit in ("statement", "lock", "idle_in_transaction_session"):
+                    connection.exec_driver_sql(f"SET LOCAL {limit}_timeout = 0")
+            yield connection
+
+    def migrate(
+        self,
+        versions: Path,
+        version_table: str,
+        before: Callable[[sa.Connection, str], None] = lambda connection, revision: None,
+    ) -> None:
+        """Apply the Alembic revisions in `versions`. `before` sees a stored schema as it was."""
         config = Config(attributes={"version_table": version_table})
         config.set_main_option("path_separator", "newline")
         for option, folder in (
-            ("script_location", Path(__file__).parent / "migrations"),
+            ("script_location", MIGRATIONS.parent),
             ("version_locations", versions),
         ):
             config.set_main_option(option, str(folder).replace("%", "%%"))
-        with self.write() as connection:
-            if not self.is_sqlite:
-                connection.exec_driver_sql("SET LOCAL statement_timeout = 0")
-                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+        with self.migrating() as connection:
+            context = MigrationContext.configure(connection, opts=dict(config.attributes))
+            revision = context.get_current_revision()
+            if revision and revision < last_revision(versions):
+                if not self.is_sqlite:  # Writers that have read the old revision finish first.
+                    connection.exec_driver_sql(f"LOCK TABLE {version_table}")
+                before(connection, revision)
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
 
-    def flush_deleted(self, patience: float = _SQLITE_WAIT_SECONDS) -> None:
-        """Empty SQLite's log, which would keep deleted rows until it is next overwritten.
+    def flush_deleted(self, patience: float = SQLITE_WAIT_SECONDS) -> None:
+        """Empty SQLite's log, which would keep deleted rows until it is next overwritten."""
+        if self.scrubber:
+            self.scrubber.empty_log(patience)
 
-        That waits for the readers that began earlier. If one outlasts `patience` seconds, the
-        waiting goes on in the background.
-        """
-        if self.is_sqlite:
-            flushing = threading.Thread(target=self._checkpoint, daemon=True)
-            flushing.start()
-            flushing.join(patience)
-            if flushing.is_alive():
-                log.warning("A reader keeps deleted rows in SQLite's log. They go when it ends.")
+    @contextmanager
+    def _begin(self) -> Iterator[sa.Connection]:
+        with self._turn, self.engine.begin() as connection:
+            if self.is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
 
-    def _engine(self, connections: int, isolation: str | None = None) -> sa.Engine:
-        engine = sa.create_engine(
-            self.url,
-            connect_args={"timeout": _SQLITE_WAIT_SECONDS} if self.is_sqlite else POSTGRES_OPTIONS,
-            isolation_level=None if self.is_sqlite else isolation,
-            pool_size=connections,
-            max_overflow=0,  # Those would be opened and closed again for each burst of requests.
-            pool_use_lifo=True,
-            hide_parameters=True,
-            json_serializer=to_json,
-        )
-        if self.is_sqlite:
-            sa.event.listen(engine, "connect", _configure_sqlite)
-        else:
-            sa.event.listen(engine, "connect", _configure_postgres)
-            sa.event.listen(engine, "checkout", _require_alive)
-        return engine
-
-    def _checkpoint(self) -> None:
-        # An attempt holds writers up, so each is short.
-        with closing(sqlite3.connect(str(self.url.database), timeout=0.2)) as connection:
-            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                time.sleep(0.3)
+    def _require_own_schema(self, connection: sa.Connection) -> None:
+        query = _READ_SCHEMA if self.is_sqlite else _READ_SCHEMA_DURABLY
+        if connection.exec_driver_sql(query).scalar_one() > last_revision(MIGRATIONS):
+            raise Outdated("A later equirec has upgraded the database. Restart with that version.")
 
     def close(self) -> None:
         self.engine.dispose()
         self._readers.dispose()
+
+
+@cache
+def last_revision(versions: Path) -> str:
+    return max(file.name.partition("_")[0] for file in versions.glob("*.py"))
 
 
 def is_passing(error: Exception) -> bool:
@@ -174,52 +176,3 @@ def reason_of(error: Exception) -> str:
 def _code_of(error: BaseException) -> str | None:
     cause = getattr(error, "orig", error)
     return getattr(cause, "sqlstate", None) or getattr(cause, "sqlite_errorname", None)
-
-
-def _parse(text: str) -> sa.URL:
-    remedy = "Write sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME."
-    try:
-        url = sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
-        raise InputError(f"The database is not a URL. {remedy}") from None
-    if url.get_backend_name() in ("postgresql", "postgres"):
-        return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() != "sqlite" or url.database in (None, "", ":memory:"):
-        raise InputError(f"The database {url} cannot be used. {remedy}")
-    return sa.URL.create("sqlite", database=str(Path(url.database).resolve()))
-
-
-def _create_private(file: Path) -> None:
-    # An existing file is never opened: closing it would drop this process's SQLite locks.
-    with suppress(FileExistsError):
-        os.close(os.open(file, os.O_CREAT | os.O_EXCL, 0o600))
-
-
-def _configure_postgres(connection: psycopg.Connection[Any], record: Any) -> None:
-    if connection.execute(SERVER_PROCESS).fetchone() != (connection.info.backend_pid,):
-        connection.prepare_threshold = None
-    connection.rollback()
-
-
-def _require_alive(connection: psycopg.Connection[Any], *_: Any) -> None:
-    """An idle connection has nothing to read, unless it was closed or its keepalives failed.
-
-    The pool then opens another. A ping would cost a round trip each time.
-    """
-    with _Selector() as selector:
-        selector.register(connection.fileno(), selectors.EVENT_READ)
-        if selector.select(0):
-            raise sa.exc.DisconnectionError
-
-
-def _configure_sqlite(connection: sqlite3.Connection, record: Any) -> None:
-    connection.isolation_level = None
-    for pragma in ("synchronous=FULL", "foreign_keys=ON", "secure_delete=ON", "cache_size=-32000"):
-        connection.execute(f"PRAGMA {pragma}")
-    # The switch to a log ignores the timeout, so it fails if two processes make a file together.
-    for _ in range(50):
-        with suppress(sqlite3.OperationalError):
-            connection.execute("PRAGMA journal_mode=WAL")
-            return
-        time.sleep(0.1)
-    connection.execute("PRAGMA journal_mode=WAL")

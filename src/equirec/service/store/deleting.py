@@ -8,13 +8,14 @@ import sqlalchemy as sa
 from equirec.service.errors import NotFound
 from equirec.service.store import tables
 from equirec.service.store.bulk import insert_frame
-from equirec.service.store.histories import user_digest
+from equirec.service.store.erased import mark_erased
 from equirec.service.store.ids import stored_id
 from equirec.service.store.models import erase_from_models
 from equirec.service.store.projects import Kind, Project, lock_project
 from equirec.service.store.reading import TABLES, matching
 from equirec.service.store.reports import erase_from_reports
-from equirec.service.store.runs import drop_errors_naming
+from equirec.service.store.runs import drop_errors
+from equirec.service.store.scrubbing import ask_for_vacuum
 from equirec.service.store.tables import runs, users
 from equirec.service.store.writing import count_added, stamp, upsert
 
@@ -45,24 +46,24 @@ def delete_users(connection: sa.Connection, project_id: str, ids: list[str]) -> 
     """Delete those who exist, from models and reports too, and count them. At most 1,000."""
     project = lock_project(connection, project_id)
     theirs = users.delete().where(matching(users, project), users.c.user.in_(map(stored_id, ids)))
-    found = connection.execute(theirs.returning(*users.c["user", "first_rated", "spelling"])).all()
+    found = connection.execute(theirs.returning(*users.c["user", "first_rated"])).all()
     if not (ids := [row.user for row in found]):
         return 0
+    mark_erased(connection, project, ids)
+    stamp(connection, project, "last_erasure")
+    ask_for_vacuum(connection)
     for table in tables.ACTIVITY:
         _delete_where(connection, project, table, table.c.user.in_(ids))
-    drop_errors_naming(connection, project, ids + [row.spelling for row in found if row.spelling])
+    drop_errors(connection, project)
     # A file that waits to be confirmed may hold them too.
     _delete_where(connection, project, tables.staged_uploads)
-    marks = pl.DataFrame({"digest": [user_digest(project, user) for user in ids]})
-    own = {"project": project.number}
-    insert_frame(connection, tables.deleted_users, marks, constants=own, on_conflict="DO NOTHING")
 
-    own_runs = sa.select(runs.c.id).filter_by(**own)
+    own_runs = sa.select(runs.c.id).filter_by(project=project.number)
     # A run in progress reads these notes before it stores anything.
     for run_id in connection.scalars(own_runs.filter_by(status="running")).all():
         notes = pl.DataFrame({"run": run_id, "user": ids})
         insert_frame(connection, tables.erasures, notes, on_conflict="DO NOTHING")
-    if raters := {user: since for user, since, _ in found if since is not None}:
+    if raters := {user: since for user, since in found if since is not None}:
         exposed = own_runs.where(runs.c.data_version >= min(raters.values()))
         erase_from_models(connection, exposed, list(raters))
         erase_from_reports(connection, exposed, list(raters))

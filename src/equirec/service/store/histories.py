@@ -1,6 +1,5 @@
-"""What is stored of some users, or that they were deleted: each list may need to know."""
+"""What is stored of some users: each list may need to know."""
 
-import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,16 +7,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from equirec.service.store.bulk import ROWS_A_STEP, for_ids, is_asked
-from equirec.service.store.ids import spelt, stored_id
+from equirec.service.store.ids import stored_id
 from equirec.service.store.lookups import Lookups
 from equirec.service.store.projects import Project
-from equirec.service.store.tables import deleted_users, events, feedback, ratings, users
+from equirec.service.store.tables import events, feedback, ratings, users
 
 _SINCE = sa.bindparam("since", type_=sa.BigInteger)
 _USERS = sa.select(*users.c["user", "version"], sa.null(), sa.null(), users.c.attributes)
-_MARKS = sa.select(deleted_users.c.digest).where(
-    deleted_users.c.project == sa.bindparam("number"), is_asked(deleted_users.c.digest)
-)
 
 
 @dataclass
@@ -81,24 +77,3 @@ def _by_user(rows: Iterable[Any]) -> dict[str, History]:
         else:
             history.items[item] = value
     return found
-
-
-def any_deleted(connection: sa.Connection, project: Project, absent: list[str]) -> str | None:
-    """One of these users who was deleted."""
-    digests = _digests(project, absent)
-    found = for_ids(connection, _MARKS, list(digests), number=project.number)
-    return next((digests[row.digest] for row in found), None)
-
-
-async def is_deleted(lookups: Lookups, project: Project, absent: str) -> bool:
-    digests = list(_digests(project, [absent]))
-    return bool(await lookups.rows(_MARKS, digests, number=project.number))
-
-
-def user_digest(project: Project, user: str) -> str:
-    return hashlib.sha256(f"{project.created_at.isoformat()} {user}".encode()).hexdigest()
-
-
-def _digests(project: Project, users: list[str]) -> dict[str, str]:
-    # An earlier version took the digest of the spelling, which nothing can convert.
-    return {user_digest(project, form(u)): u for u in users for form in (stored_id, spelt)}

@@ -51,13 +51,13 @@ def create_key(
         lock_project(connection, project_id)
     secret = chosen or f"eqr_{secrets.token_urlsafe(32)}"
     key = Key(secrets.token_hex(8), project_id, role, name, now())
-    row = vars(key) | {"digest": key_digest(secret), "configured": chosen is not None}
+    row = vars(key) | {"secret_digest": key_digest(secret), "configured": chosen is not None}
     connection.execute(keys.insert().values(row))
     return key, secret
 
 
 def find_key(connection: sa.Connection, digest: str) -> Key | None:
-    row = connection.execute(ACTIVE_KEYS.where(keys.c.digest == digest)).one_or_none()
+    row = connection.execute(ACTIVE_KEYS.where(keys.c.secret_digest == digest)).one_or_none()
     return Key(*row) if row else None
 
 
@@ -87,7 +87,7 @@ def ensure_admin_key(connection: sa.Connection, chosen: str | None) -> str | Non
     if chosen is None:
         has_owner = connection.execute(_OWNERS).first()
         return None if has_owner else create_key(connection, None, "admin", "first admin key")[1]
-    if not connection.execute(keys.select().where(keys.c.digest == key_digest(chosen))).first():
+    if not connection.execute(keys.select().filter_by(secret_digest=key_digest(chosen))).first():
         replaced = keys.update().where(keys.c.configured, keys.c.revoked_at.is_(None))
         connection.execute(replaced.values(revoked_at=now()))
         create_key(connection, None, "admin", "EQUIREC_ADMIN_KEY", chosen=chosen)

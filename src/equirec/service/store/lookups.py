@@ -6,7 +6,6 @@ would each cost more than the rest of the request.
 """
 
 import asyncio
-import sqlite3
 import sys
 from collections.abc import Awaitable, Sequence
 from functools import lru_cache
@@ -18,7 +17,8 @@ from anyio import to_thread
 from sqlalchemy.dialects import sqlite
 
 from equirec.service.errors import FAILURES
-from equirec.service.store.database import POSTGRES_OPTIONS, SERVER_PROCESS, Database, to_json
+from equirec.service.store.connections import connect_async, connect_sqlite, to_json
+from equirec.service.store.database import Database
 from equirec.service.store.keys import Role
 
 Question = tuple[str, str, str]
@@ -32,7 +32,7 @@ SELECT keys.role, keys.project, projects.number, projects.items_version, project
     (SELECT revision FROM runs WHERE runs.id = projects.live_run),
     (SELECT version FROM users WHERE users.project = projects.number AND users."user" = asked.who)
 FROM {asked}
-LEFT JOIN keys ON keys.digest = asked.digest AND keys.revoked_at IS NULL
+LEFT JOIN keys ON keys.secret_digest = asked.digest AND keys.revoked_at IS NULL
 LEFT JOIN projects ON projects.id = asked.project
 """
 _ONE = _QUERY.format(asked="(SELECT :digest AS digest, :project AS project, :who AS who) AS asked")
@@ -64,7 +64,7 @@ class SqliteLookups:
     """In WAL mode a read never waits, and this one takes microseconds."""
 
     def __init__(self, database: Database) -> None:
-        self._connection = sqlite3.connect(str(database.url.database), check_same_thread=False)
+        self._connection = connect_sqlite(database.url, timeout=5)
         self._dialect = sqlite.dialect(paramstyle="named")
 
     async def versions(self, question: Question) -> Versions:
@@ -102,7 +102,7 @@ class PostgresLookups:
     """Requests that arrive during one query share the next, so no answer predates its request."""
 
     def __init__(self, database: Database) -> None:
-        self._url = database.url.set(drivername="postgresql").render_as_string(hide_password=False)
+        self._url = database.url
         self._connection: psycopg.AsyncConnection | None = None
         self._waiting: list[tuple[Question, asyncio.Future[Any]]] = []
         self._asking: asyncio.Task[None] | None = None
@@ -146,12 +146,7 @@ class PostgresLookups:
                 return await _fetch(self._connection, text, values)
             except psycopg.OperationalError:
                 await self.close()  # It may date from before a restart of the server.
-        self._connection = await psycopg.AsyncConnection.connect(
-            self._url, autocommit=True, **POSTGRES_OPTIONS
-        )
-        cursor = await self._connection.execute(SERVER_PROCESS)
-        is_direct = await cursor.fetchone() == (self._connection.info.backend_pid,)
-        self._connection.prepare_threshold = 0 if is_direct else None
+        self._connection = await connect_async(self._url)
         return await _fetch(self._connection, text, values)
 
 
@@ -168,7 +163,7 @@ async def settle(futures: Sequence[asyncio.Future[Any]], work: Awaitable[Sequenc
 
 
 async def _fetch(connection: psycopg.AsyncConnection, text: str, values: Any) -> list[tuple]:
-    cursor = await connection.execute(text, values)
+    cursor = await connection.execute(text, values, binary=True)
     return await cursor.fetchall()
 
 

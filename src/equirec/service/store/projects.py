@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from equirec.service.errors import Conflict, NotFound
 from equirec.service.store import tables
 from equirec.service.store.paging import Page, page_of
+from equirec.service.store.scrubbing import ask_for_vacuum
 from equirec.service.store.tables import projects
 
 Kind = Literal["users", "items", "ratings", "feedback", "events"]
@@ -34,7 +35,7 @@ class Project:
     version: int
     items_version: int
     live_run: str | None
-    synthetic: bool | None
+    is_synthetic: bool | None
     """Whether it was loaded with the sample."""
     last_deletion: int
     previous_run: str | None
@@ -42,6 +43,8 @@ class Project:
     n_ratings: int
     n_feedback: int
     n_events: int
+    last_erasure: int
+    last_spelling: int
 
     @property
     def tables(self) -> tuple[Kind, ...]:
@@ -118,17 +121,19 @@ def delete_project(connection: sa.Connection, project_id: str) -> int:
     for table in tables.ACTIVITY:
         connection.execute(table.delete().where(table.c.project == number))
     connection.execute(projects.delete().where(projects.c.number == number))
+    ask_for_vacuum(connection)
     return number
 
 
 def empty_project(connection: sa.Connection, project_id: str) -> int:
     """Delete its rows, runs and models, and return its number."""
-    unset = dict.fromkeys(("live_run", "previous_run", "synthetic"))
+    unset = dict.fromkeys(("live_run", "previous_run", "is_synthetic"))
     unset |= {f"n_{table.name}": 0 for table in tables.ACTIVITY}
     number = lock_project(connection, project_id, **unset).number
     for table in reversed(tables.metadata.sorted_tables):
         if "project" in table.c and table is not tables.keys:
             connection.execute(table.delete().filter_by(project=number))
+    ask_for_vacuum(connection)
     return number
 
 

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from equirec.report.result import Report
 from equirec.service.store.bulk import insert_frame
-from equirec.service.store.database import to_json
+from equirec.service.store.connections import to_json
 from equirec.service.store.ids import stored_id
 from equirec.service.store.tables import report_patches as patches
 from equirec.service.store.tables import reports, runs

@@ -1,8 +1,6 @@
 """Runs, and the users who were deleted while one was in progress."""
 
-import re
 import secrets
-from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields
 from datetime import datetime
 from typing import Any, Literal
@@ -13,17 +11,16 @@ from equirec.errors import EquirecError
 from equirec.options import as_specs
 from equirec.service.errors import Conflict, NotFound
 from equirec.service.settings import MAX_UNFINISHED_RUNS
-from equirec.service.store.ids import stored_id
 from equirec.service.store.models import HAS_MODEL
 from equirec.service.store.paging import Page, count, page_of
 from equirec.service.store.projects import Project, lock_project
+from equirec.service.store.scrubbing import ask_for_vacuum
 from equirec.service.store.tables import erasures, now, projects, runs
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 UNFINISHED = ("queued", "running")
 
-_ON_DELETED_USER = EquirecError("Its message is gone, as it may have named a user who was deleted.")
-_QUOTED = 12
+ON_DELETED_USER = EquirecError("Its message is gone, as it may have named a user who was deleted.")
 
 
 @dataclass(frozen=True)
@@ -121,19 +118,10 @@ def end_run(connection: sa.Connection, run_id: str, status: Status, **changes: A
     drop_erasures(connection, run_id)
 
 
-def drop_errors_naming(connection: sa.Connection, project: Project, users: Collection[str]) -> None:
-    """A message about bad data quotes it, and can show the start of a user's id beside it."""
-    failed = sa.select(runs.c.id, runs.c.error).filter_by(project=project.number, status="failed")
-    for run_id, error in connection.execute(failed).all():
-        text = f"{error} {stored_id(str(error))}"  # An early run quoted ids as they were spelt.
-        if any(_names(text, user) for user in users):
-            update_run(connection, run_id, error=_ON_DELETED_USER)
-
-
-def _names(text: str, user: str) -> bool:
-    start, end = user[:_QUOTED], r"(?!\w)" * (len(user) <= _QUOTED)
-    is_there = start in text and re.search(rf"(?<!\w){re.escape(start)}{end}", text)
-    return bool(is_there) or repr(user) in text
+def drop_errors(connection: sa.Connection, project: Project) -> None:
+    """A message about bad data quotes it, in any form, so none outlives an erasure."""
+    failed = runs.update().filter_by(project=project.number, status="failed")
+    connection.execute(failed.where(runs.c.error != ON_DELETED_USER).values(error=ON_DELETED_USER))
 
 
 def pending_erasures(connection: sa.Connection, run_id: str) -> set[str]:
@@ -141,4 +129,5 @@ def pending_erasures(connection: sa.Connection, run_id: str) -> set[str]:
 
 
 def drop_erasures(connection: sa.Connection, run_id: str) -> None:
-    connection.execute(erasures.delete().where(erasures.c.run == run_id))
+    if connection.execute(erasures.delete().where(erasures.c.run == run_id)).rowcount:
+        ask_for_vacuum(connection)

@@ -78,7 +78,7 @@ projects = sa.Table(
     required("version", sa.BigInteger, server_default="0"),
     required("items_version", sa.BigInteger, server_default="0"),
     sa.Column("live_run", Id),
-    sa.Column("synthetic", sa.Boolean),
+    sa.Column("is_synthetic", sa.Boolean),
     # The version at which ratings, feedback or events were last deleted.
     required("last_deletion", sa.BigInteger, server_default="0"),
     # The run that was live before this one.
@@ -89,6 +89,9 @@ projects = sa.Table(
         required(f"n_{n}", sa.BigInteger, server_default="0")
         for n in ("ratings", "feedback", "events")
     ),
+    # The versions at which a user was last erased, and an id last came in another spelling.
+    required("last_erasure", sa.BigInteger, server_default="0"),
+    required("last_spelling", sa.BigInteger, server_default="0"),
     sqlite_autoincrement=True,
 )
 
@@ -266,13 +269,16 @@ deleted_users = sa.Table(
     metadata,
     _owner("project", "projects.number", primary_key=True),
     sa.Column("digest", Id, primary_key=True),
+    required("version", sa.BigInteger, server_default="0"),
+    # Their rows up to this time are left out. Null once they are written to `users` again.
+    sa.Column("until", sa.Double),
 )
 
 keys = sa.Table(
     "keys",
     metadata,
     sa.Column("id", Id, primary_key=True),
-    sa.Column("digest", Id, nullable=False, unique=True),
+    sa.Column("secret_digest", Id, nullable=False, unique=True),
     _owner("project", "projects.id"),
     required("role", sa.Text),
     sa.Column("name", sa.Text),
@@ -306,5 +312,5 @@ workers = sa.Table(
     "workers",
     metadata,
     sa.Column("id", Id, primary_key=True),
-    required("seen_at", Instant),
+    required("last_beat", Instant),
 )

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache, partial
+from itertools import repeat
 from typing import Any
 
 import polars as pl
@@ -17,6 +18,7 @@ from equirec.service.store.bulk import (
     is_asked,
     rows_among,
 )
+from equirec.service.store.erased import admitted, readmit
 from equirec.service.store.ids import ROLES
 from equirec.service.store.projects import Kind, Project, lock_project
 from equirec.service.store.reading import TABLES, matching
@@ -38,7 +40,8 @@ DO UPDATE SET version = excluded.version,
 # Built once, since most small writes run them.
 _TOUCH = projects.update().where(projects.c.number == sa.bindparam("touched"))
 _STAMPS = {
-    name: _TOUCH.values({name: projects.c.version}) for name in ("items_version", "last_deletion")
+    name: _TOUCH.values({name: projects.c.version})
+    for name in ("items_version", "last_deletion", "last_erasure", "last_spelling")
 }
 _COUNTERS = {
     table: _TOUCH.values({f"n_{table.name}": projects.c[f"n_{table.name}"] + sa.bindparam("added")})
@@ -50,17 +53,39 @@ FEW_ROWS = 500
 """A frame of up to this many rows can hold several requests, numbered in a column `request`."""
 
 Outcomes = Counter[tuple[int, str]]
-"""Rows by request and outcome: `new`, `changed`, or `ignored` as the same or older."""
+"""Rows by request and outcome: `new`, `changed`, `ignored` as the same or older, or `erased`."""
 
 
 def put_rows(
-    connection: sa.Connection, project: Project, kind: Kind, frame: pl.DataFrame
+    connection: sa.Connection,
+    project: Project,
+    kind: Kind,
+    frame: pl.DataFrame,
+    read_at: int | None = None,
 ) -> Outcomes:
     """Upsert rows, each key once, into a project that `lock_project` has just given.
 
     A null in a user or item keeps what is stored, and ratings create what they name.
+    `read_at` is as for `admitted`.
     """
     project.require(kind)
+    kept = admitted(connection, project, frame, read_at)
+    if kind == "users":
+        readmit(connection, project, kept)
+    if any(name.endswith("_spelling") for name in kept.columns):
+        stamp(connection, project, "last_spelling")
+    outcomes = _put(connection, project, kind, kept)
+    if len(kept) < len(frame):
+        left_out = Counter(_requests(frame)) - Counter(_requests(kept))
+        outcomes.update({(request, "erased"): n for request, n in left_out.items()})
+    return outcomes
+
+
+def _requests(frame: pl.DataFrame) -> Iterable[int]:
+    return frame["request"] if "request" in frame.columns else repeat(0, len(frame))
+
+
+def _put(connection: sa.Connection, project: Project, kind: Kind, frame: pl.DataFrame) -> Outcomes:
     table = TABLES[kind]
     rows = frame[[name for name in frame.columns if name in table.c]]
     if kind in ("users", "items"):
@@ -72,8 +97,21 @@ def put_rows(
         if len(rows) > FEW_ROWS:
             return _put_many(connection, project, table, rows)
         outcomes = _put_few(connection, project, table, rows)
-    requests = frame.get_column("request", default=[0] * len(frame))
-    return Counter(zip(requests, outcomes, strict=True))
+    return Counter(zip(_requests(frame), outcomes, strict=True))
+
+
+def count_merged(connection: sa.Connection, project: Project, frame: pl.DataFrame) -> Outcomes:
+    """Before they are written: rows with an id that is taken for another which looks the same."""
+    if not project.last_spelling and not any(n.endswith("_spelling") for n in frame.columns):
+        return Counter()
+    is_merged = frame.get_column("is_respelt", default=pl.repeat(False, len(frame), eager=True))
+    for ids in (frame[role] for role in ROLES if role in frame.columns):
+        query = _stored_members(tables.metadata.tables[f"{ids.name}s"], ids.name, "spelling")
+        rows = for_ids(connection, query, ids.unique().to_list(), number=project.number)
+        stored = {key: spelling or key for key, spelling in rows}
+        sent = frame.get_column(f"{ids.name}_spelling", default=ids).fill_null(ids)
+        is_merged |= sent != ids.replace_strict(stored, default=sent, return_dtype=pl.String)
+    return Counter((request, "merged") for request in _requests(frame.filter(is_merged)))
 
 
 def _put_members(
