@@ -179,7 +179,7 @@ def test_logs_and_metrics_hold_no_keys_ids_or_attributes(database_url, caplog, m
     caplog.set_level(logging.INFO, "equirec.service")
     row = {"user": "private-id", "attributes": {"faith": "private-value"}}
 
-    def fail(connection, project, kind, row):
+    def fail(connection, project, kind, row, read_at):
         raise RuntimeError(str(row))
 
     with (
