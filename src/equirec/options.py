@@ -18,6 +18,7 @@ GroupLoss = Literal["users", "ratings"]
 Split = Literal["random", "time"]
 Solver = Literal["auto", "highs", "gurobi"]
 RankBy = Literal["relevance", "rating"]
+Period = Literal["day", "week", "month"]
 Target = Literal["demand", "catalogue", "equal"]
 
 MAX_CANDIDATES = 10_000

@@ -37,6 +37,13 @@ class Providers:
     notes: tuple[str, ...] = ()
     titles: pl.Series | None = None
     """The items' names, where each item is a provider."""
+    demand: Ints | None = None
+    """Each item's number of users."""
+
+    def among(self, is_available: Mask) -> Floats:
+        """The targets, if only these items count."""
+        codes, shares = self.codes + 1, np.append(0, self.targets)
+        return targets_among(is_available, codes, shares, self.target, self.demand)[1:]
 
     @property
     def item_counts(self) -> Ints:
@@ -120,7 +127,19 @@ def form_providers(
         )
     titles = data.item_attributes.get_column("name", default=None)
     titles = titles if fold(spec) == EACH_ITEM else None
-    return Providers(spec, target, names, codes, due / due.sum(), tuple(notes), titles)
+    shares = due / due.sum()
+    return Providers(spec, target, names, codes, shares, tuple(notes), titles, demand.item_counts)
+
+
+def targets_among(
+    is_available: Mask, codes: Ints, shares: Floats, target: str, demand: Ints | None
+) -> Floats:
+    """Providers' `shares`, once what unavailable items were due has gone to the others."""
+    weights = demand if target == "demand" and demand is not None else np.ones(len(codes))
+    whole, left = (np.bincount(codes, w, len(shares)) for w in (weights, weights * is_available))
+    kept = np.divide(left, whole, out=np.ones(len(shares)), where=whole > 0)
+    shares = shares * (kept > 0 if target == "equal" else kept)
+    return shares / (shares.sum() or 1)
 
 
 def _members(name: str, data: Dataset, demand: Ratings) -> Mask:

@@ -59,6 +59,11 @@ CONDITIONS: dict[str, Callable[[Any], Any]] = {
     "TrainedRanker": lambda t: (
         not hasattr(t.ranker, "offers") or _within(t.ranker.offers.items, 0, t.history.n_items)
     ),
+    "PricedSets": lambda s: (
+        _divides(s.starts, len(s.prices))
+        and all(map(_within, s.members, s.starts, s.starts[1:]))
+        and 0 < s.columns <= len(s.members)
+    ),
     "Pricing": lambda p: (
         _within(p.codes, -1, len(p.strengths) - 1)
         and (p.steps is None if p.base_chances is None else len(p.base_chances))

@@ -23,7 +23,7 @@ def provider_figures(
     lists: Ints, targets: ExposureTargets, baseline: Ints | None = None, seed: int = 0
 ) -> ProviderFigures:
     """Those of the lists; and of any `baseline` lists, with who gained and who lost."""
-    columns = {}
+    columns = []
     for providers in targets.columns:
         shares, figures = _measured(lists, providers, targets.visits, seed)
         if baseline is not None:
@@ -35,9 +35,13 @@ def provider_figures(
                 most_gained=_furthest(shares - before, providers, shares, before),
                 most_lost=_furthest(before - shares, providers, shares, before),
             )
-        columns[providers.spec] = figures
-    first = columns[targets.columns[0].spec]
-    return first | {"columns": columns} if len(columns) > 1 else first
+        columns.append(figures)
+    return of_columns(columns)
+
+
+def of_columns(each: list[ProviderFigures]) -> ProviderFigures:
+    """The first column's figures; and of several, each one's."""
+    return each[0] | {"columns": {f["spec"]: f for f in each}} if each[1:] else each[0]
 
 
 def _furthest(
@@ -64,9 +68,17 @@ def _measured(
     """Each provider's share, and the figures."""
     targets, discounts = providers.targets, exposure.position_discounts(lists.shape[1])
     shown, filled = exposure.slot_counts(lists, providers.codes, len(targets), discounts, visits)
-    shares = exposure.shares(shown)
+    figures = exposure_figures(shown, filled, providers, seed, over_visits=visits is not None)
+    return exposure.shares(shown), figures
+
+
+def exposure_figures(
+    shown: Floats, filled: Ints, providers: Providers, seed: int, over_visits: bool = False
+) -> ProviderFigures:
+    """From each provider's exposure, and the number of places that were `filled` at each rank."""
+    shares, targets = exposure.shares(shown), providers.targets
     places = np.linspace(0, 1, min(len(targets), _LORENZ_STEPS) + 1)
-    return shares, ProviderFigures(
+    return ProviderFigures(
         spec=providers.spec,
         target=providers.target,
         count=len(targets),
@@ -79,7 +91,7 @@ def _measured(
         unshown=_furthest(np.where(shown == 0, targets + _ROUNDING, 0), providers, shares),
         below=_furthest(targets - shares, providers, shares),
         above=_furthest(shares - targets, providers, shares),
-        over_visits=visits is not None,
+        over_visits=over_visits,
         below_target=int(np.count_nonzero(shares < _NEAR_THE_TARGET * targets)),
         lorenz=Lorenz(
             providers=places.round(6).tolist(),

@@ -23,7 +23,7 @@ from equirec.fairness.lists.policy import (
     strength_at,
     within_budget,
 )
-from equirec.fairness.lists.pricing import HasBaseOrder, Pricing, typical_chances
+from equirec.fairness.lists.pricing import HasBaseOrder, PricedSets, Pricing, typical_chances
 from equirec.groups.combinations import Groupings
 from equirec.models.ranking.candidates import USERS_TO_LEARN_FROM, Candidates, fit_weights
 from equirec.models.ranking.ranker import in_blocks
@@ -138,6 +138,15 @@ def fitted_pricing(policy: Policy, allocation: Allocation, codes: Ints, prices: 
         base_chances=policy.base_chances,
         floor_prices=allocation.unit * of_floors if len(sets.floors) else None,
         visits=None if allocation.eases is None else sets.targets.visits,
+        sets=PricedSets(
+            sets.of_class[:, sets.classes].astype(np.int32),
+            sets.starts.astype(np.int64),
+            prices,
+            allocation.due / (allocation.base_exposure[: sets.starts[1]].sum() or 1),
+            len(sets.targets.columns),
+            sets.targets.columns[0].target,
+            allocation.unit,
+        ),
     )
 
 

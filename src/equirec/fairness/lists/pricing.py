@@ -58,6 +58,23 @@ class HasBaseOrder(Protocol):
         """Each entry's place in the base's order, from 0; or -1."""
 
 
+@storable("PricedSets")
+class PricedSets:
+    """The providers and floors behind the items' prices, by which those can follow the traffic.
+
+    Each of the first `columns` of providers, and then each floor, divides the items into sets.
+    `members` has each item's set in each division, and `shares` the exposure that a set is due.
+    """
+
+    members: Annotated[Ints, "i4[divisions,items+1]"]
+    starts: Annotated[Ints, "i8[divisions+1]"]
+    prices: Annotated[Floats, "f8[sets]"]
+    shares: Annotated[Floats, "f8[sets]"]
+    columns: int
+    target: str
+    floor_strength: float
+
+
 @storable("Pricing")
 class Pricing:
     """The stepped score + the user's ease × √visits × (their strength × price + floors' price).
@@ -77,6 +94,7 @@ class Pricing:
     base_chances: Annotated[Floats | None, "f8[places]"] = None
     floor_prices: Annotated[Floats | None, "f8[items+1]"] = None
     visits: Annotated[Floats | None, "f8[users]"] = None
+    sets: PricedSets | None = None
 
     @property
     def tells_groups_apart(self) -> bool:
@@ -103,6 +121,19 @@ class Pricing:
         if self.floor_prices is not None:
             scores += pulls.repeat(lengths) * self.floor_prices[lists.items]
         return scores
+
+    def at_prices(self, prices: Floats) -> "Pricing":
+        """With these prices of the `sets`. A new item keeps its providers' price."""
+        sets = self.sets
+        assert sets is not None
+        by_item, of_floors = (
+            each.sum(axis=0) for each in np.split(prices[sets.members], [sets.columns])
+        )
+        by_item[-1] = self.prices[-1]
+        floor_prices = None if self.floor_prices is None else sets.floor_strength * of_floors
+        return replace_keeping(
+            self, ("_codes", "_pulls"), prices=by_item, floor_prices=floor_prices
+        )
 
     def prices_alone(self) -> "Pricing":
         return replace_keeping(self, ("_codes", "_pulls"), steps=None, anchors=None)
