@@ -143,7 +143,7 @@ def test_a_class_of_your_own_runs_only_when_named(result):
         (None, f"{RUN} --group nation", "nation"),
         (None, f"{RUN} --recommender svd", "svd"),
         (None, f"{RUN} --method perturb -k 0", "k must"),
-        (None, f"{RUN} --out users.csv/result", "is a file"),
+        (None, RUN.replace("--out result", "--out users.csv/result"), "is a file"),
         (None, RUN.replace("--items items.csv", "--recommender content"), "--items"),
         (None, "predict absent pairs.csv", "holds no model"),
         (None, "predict result pairs.csv --out pairs.csv", "overwrite"),

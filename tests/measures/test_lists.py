@@ -47,3 +47,20 @@ def test_coverage_and_change_ignore_order_and_padding():
     after = np.array([[2, 1, 0], [3, 7, -1], [-1, -1, -1]])
     np.testing.assert_array_equal(lists.changed_share(before, after), [0, 0.5, np.nan])
     assert lists.coverage(after, 10) == 0.5
+
+
+def test_map_mrr_and_novelty_by_their_definitions():
+    random = np.random.default_rng(0)
+    liked, had = random.random((2, 50, 40)) < 0.15
+    liked[:, 0], had[:, 1], had[0] = True, False, False
+    listed = np.argsort(random.random((50, 40)))[:, :10]
+    found, counts = lists.hits(np.arange(50), listed, relevant_ratings(liked)), liked.sum(axis=1)
+    ranks = [np.flatnonzero(row) + 1 for row in found]
+    precisions = [sum(n / rank for n, rank in enumerate(each, 1)) for each in ranks]
+    np.testing.assert_allclose(lists.average_precision(found, counts), precisions / counts)
+    firsts = [1 / each[0] if len(each) else 0 for each in ranks]
+    np.testing.assert_allclose(lists.reciprocal_rank(found, counts), firsts)
+    surprise = np.log2(had.any(axis=1).sum() / had.sum(axis=0).clip(1))
+    np.testing.assert_allclose(
+        lists.novelty(listed, relevant_ratings(had)), surprise[listed].mean(axis=1)
+    )

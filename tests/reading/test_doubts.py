@@ -153,7 +153,7 @@ DOUBTS = {
     "what was shown and clicked": (
         {"history": table("user,item,label", lambda n, u, i, r: (u, i, n % 4 // 3))},
         "yes and no",
-        [12, 48],
+        [12, 48, 48],
     ),
     "predictions as lists": (
         {"lists": table("user,item,rating,prediction", lambda n, *row: (*row, n / 9))},

@@ -166,7 +166,7 @@ def test_thousands_among_small_counts_are_no_fractions(count):
 
 def test_dislikes_are_no_interactions():
     source = file("user,item,action\n1,a,like\n1,b,dislike\n2,b,like\n")
-    assert read(source, **first_advice(lambda: load(source))) == [("1", "a", 1), ("2", "b", 1)]
+    assert read(source) == [("1", "a", 1), ("2", "b", 1)]
 
 
 @pytest.mark.parametrize(

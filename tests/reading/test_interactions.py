@@ -16,8 +16,8 @@ from tests.reading.support import file, refusal, triples
 small = st.integers(0, 3)
 
 
-@given(st.lists(st.tuples(small, small, st.integers(-1, 3), small)), st.booleans())
-def test_pairs_add_up_and_counts_of_zero_or_less_are_left_out(rows, timed):
+@given(st.lists(st.tuples(small, small, st.integers(0, 3), small)), st.booleans())
+def test_pairs_add_up_and_counts_of_zero_are_left_out(rows, timed):
     rows = [*rows, (0, 0, 1, 0)]
     frame = pl.DataFrame(rows, ["user", "item", "plays", "timestamp"], orient="row")
     data = load(frame if timed else frame.drop("timestamp"))

@@ -31,6 +31,7 @@ APPLIED = {
     MIGRATIONS / "0009_look_alike_ids.py": "a002215c9d2f",
     MIGRATIONS / "0010_deleted_items.py": "c6ef51fb4396",
     MIGRATIONS / "0011_final_erasure.py": "94cf1e390983",
+    MIGRATIONS / "0012_types_of_event.py": "adbc4a227279",
     SRH_MIGRATIONS / "0001_first_schema.py": "ac15594a8cdb",
     SRH_MIGRATIONS / "0002_serve_the_live_run.py": "a660e499472b",
 }

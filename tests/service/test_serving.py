@@ -131,7 +131,7 @@ def test_a_read_key_never_sees_base(music):
     reader = new_key(music, "read")
     for _ in range(3):
         assert "base" in listed(music)[0]
-        reply = music.get(f"{MUSIC}/users/u1/recommendations?fair=false", headers=reader)
+        reply = music.get(f"{MUSIC}/users/u1/recommendations", headers=reader)
         assert set(ok(reply)["data"][0]) == {"item", "name", "prediction", "source"}
         assert [row["prediction"] for row in reply.json()["data"]] == [
             row["prediction"] for row in listed(music)

@@ -29,7 +29,7 @@ from equirec.options import (
 )
 from equirec.reading.formats.sources import Source
 from equirec.reading.loading import load_lists
-from equirec.reading.options import Columns, Layout, Missing, options_among
+from equirec.reading.options import Columns, Layout, Missing, Words, options_among
 from equirec.report.documents import ListAuditDocument, origin
 from equirec.report.lists.audit_result import ListAudit, list_data
 
@@ -62,6 +62,10 @@ def audit_lists(
     encoding: str | None = None,
     delimiter: str | None = None,
     time_format: str | None = None,
+    positive: Words | None = None,
+    negative: Words | None = None,
+    goal: Words | None = None,
+    min_rating: float | None = None,
 ) -> ListAudit:
     """Measure how unequally top-N lists serve groups of users, and the providers of items.
 
@@ -82,7 +86,7 @@ def audit_lists(
         visits: How often each user is shown their list, as in `equirec.rerank`.
         baseline: Another ranker's lists for the same users, to compare with.
         measure: What the gap is in: `"ndcg"` (the default), `"recall"`, `"precision"` (the
-            default for a click rate) or `"hit_rate"`.
+            default for a click rate), `"hit_rate"`, `"map"` or `"mrr"`.
         click_rate: Whether the feedback is clicks on these lists. By default it is taken to be if
             over 90% of it lies inside them.
         title: What the report is about. By default, the lists' file.
@@ -90,6 +94,7 @@ def audit_lists(
         seed: The same seed gives the same result.
         columns, missing, layout, sheet, encoding, delimiter, time_format: How to read the tables,
             as in `equirec.load`.
+        positive, negative, goal, min_rating: Which events count, as there too.
 
     Returns:
         A report with a verdict for each grouping, and the tables `by_user()` and `by_provider()`.
@@ -181,7 +186,7 @@ def _who_saw_lists(data: Dataset, n: int, click_rate: bool | None) -> Mask | Non
     if data.feedback is None or data.lists is None or click_rate is False:
         return None
     for lists in filter(None, (data.lists, data.baseline_lists)):
-        if clicks_on_lists(lists, data.feedback, n):
+        if clicks_on_lists(lists, data.feedback, MAX_LENGTH if data.has_impressions else n):
             return lists.lengths > 0
     return data.lists.lengths > 0 if click_rate else None
 

@@ -18,7 +18,7 @@ from equirec.groups.specs import parse_spec, spec_for
 from equirec.reading.columns.guessing import guess_table
 from equirec.reading.formats.sources import Source
 from equirec.reading.loading import file_name, read_dataset
-from equirec.reading.options import Columns, Layout, Missing, ScaleLike, options_among
+from equirec.reading.options import Columns, Layout, Missing, ScaleLike, Words, options_among
 from equirec.reading.state import IdMatch, Reading, TableReading
 from equirec.report.layout import Bullets, Page, Section, Table
 from equirec.report.text import to_text
@@ -121,6 +121,10 @@ def inspect(
     encoding: str | None = None,
     delimiter: str | None = None,
     time_format: str | None = None,
+    positive: Words | None = None,
+    negative: Words | None = None,
+    goal: Words | None = None,
+    min_rating: float | None = None,
 ) -> Inspection:
     """Read tables as the other calls would, and show how.
 
@@ -130,6 +134,7 @@ def inspect(
         history, lists, baseline, candidates: The same, for an audit of lists or a re-ranking.
         implicit, scale, columns, missing, layout, sheet, encoding, delimiter, time_format: As in
             `equirec.load`.
+        positive, negative, goal, min_rating: Which events count, as there too.
 
     Returns:
         Each column's role and why, the first rows, the counts, the scale, how well the ids match

@@ -13,7 +13,7 @@ from equirec.options import Objective, Split, Target
 from equirec.progress import Progress, silent
 from equirec.reading.formats.sources import Source
 from equirec.reading.loading import load, load_lists
-from equirec.reading.options import Columns, Layout, Missing, options_among
+from equirec.reading.options import Columns, Layout, Missing, Words, options_among
 
 
 class Reranker(FairModel):
@@ -117,6 +117,10 @@ def rerank(
     encoding: str | None = None,
     delimiter: str | None = None,
     time_format: str | None = None,
+    positive: Words | None = None,
+    negative: Words | None = None,
+    goal: Words | None = None,
+    min_rating: float | None = None,
 ) -> Reranker:
     """Put any ranker's candidates in a better order, and spend the gain on fairness.
 
@@ -154,6 +158,7 @@ def rerank(
         progress: Called with each stage's name and the share done. Raising in it cancels.
         columns, missing, layout, sheet, encoding, delimiter, time_format: How to read the tables,
             as in `equirec.load`.
+        positive, negative, goal, min_rating: Which events count, as there too.
 
     Returns:
         A Reranker, with `report`, `recommend` and `save`.

@@ -45,6 +45,16 @@ class _Commands(click.Group):
         module = import_module(f"equirec.cli.{COMMANDS[cmd_name]}")
         return getattr(module, cmd_name.replace("-", "_"))
 
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        """Click would keep the last of an option that is given twice, and drop the first."""
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            lenient = click.Context(command, ctx, resilient_parsing=True)
+            given = command.make_parser(lenient).parse_args([*rest])[2]
+            for option in (each for each in given if given.count(each) > 1 and not each.multiple):
+                raise _Mistake(f"{option.opts[0]} is given twice, and takes one value. Keep one.")
+        return name, command, rest
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)

@@ -10,6 +10,7 @@ from equirec.cli.options import (
     fail_above_option,
     fail_shortfall_option,
     fail_worse_option,
+    goal_options,
     group_loss_option,
     json_option,
     providers_option,
@@ -114,7 +115,7 @@ _INPUTS = ("feedback", "history", "users", "items", "baseline")
 @click.option(
     "--measure",
     metavar="NAME",
-    help="What the gap is in: ndcg (the default), recall, precision or hit_rate.",
+    help="What the gap is in: ndcg (the default), recall, precision, hit_rate, map or mrr.",
 )
 @click.option(
     "--click-rate/--no-click-rate",
@@ -130,6 +131,7 @@ _INPUTS = ("feedback", "history", "users", "items", "baseline")
 @title_option
 @resamples_option
 @seed_option
+@goal_options
 @reading_options
 @json_option
 def audit_lists(

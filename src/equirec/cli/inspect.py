@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from equirec.cli.options import json_option, reading_options
+from equirec.cli.options import goal_options, json_option, reading_options
 from equirec.cli.output import print_result
 
 
@@ -20,6 +20,7 @@ from equirec.cli.output import print_result
 @click.option("--users", metavar="FILE", help="A user column, and attributes.")
 @click.option("--items", metavar="FILE", help="An item column, and any name, tags and attributes.")
 @click.option("--implicit", is_flag=True, help="Take each rating as one interaction.")
+@goal_options
 @reading_options
 @json_option
 def inspect(

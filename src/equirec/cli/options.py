@@ -211,6 +211,10 @@ def _declared_missing(
     return missing
 
 
+def _types_option(name: str, help: str) -> Decorator:
+    return click.option(f"--{name}", metavar="TYPE,...", multiple=True, help=help)
+
+
 _with_options = together(
     click.option(
         "--scale",
@@ -251,6 +255,19 @@ _with_options = together(
         metavar="FORMAT",
         help="How timestamps are written, such as %d/%m/%Y, if that is ambiguous.",
     ),
+    _types_option("positive", "Every type of event that shows interest, if not plain English."),
+    _types_option("negative", "The types that take interest back, as a return does."),
+)
+# `recommend` has a --min-rating of its own, so this one is passed on under another name.
+goal_options = together(
+    _types_option("goal", "The types to predict and judge by. The others remain evidence."),
+    click.option(
+        "--min-rating",
+        "least",
+        type=float,
+        metavar="X",
+        help="Take ratings of at least X as interactions, and leave the others out.",
+    ),
 )
 
 
@@ -261,7 +278,10 @@ def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
     def with_reading(*arguments: Any, **options: Any) -> Any:
         headers = {role: options.pop(f"{role}_column") for role in get_args(Role)}
         options["columns"] = {role: header for role, header in headers.items() if header}
-        given = {name: value for name in OPTION_NAMES if (value := options.pop(name))}
+        names = (name for name in OPTION_NAMES if name != "min_rating")
+        given = {name: value for name in names if (value := options.pop(name, None))}
+        if (least := options.pop("least", None)) is not None:
+            given["min_rating"] = least
         return command(*arguments, reading=given, **options)
 
     return _with_options(with_reading)

@@ -10,6 +10,7 @@ from equirec.cli.options import (
     choice_of,
     fail_above_option,
     fail_shortfall_option,
+    goal_options,
     group_option,
     json_option,
     out_option,
@@ -69,6 +70,7 @@ from equirec.options import Method, Objective, RunOptions, Solver
 )
 @click.option("--as-published", is_flag=True, help="Keep the flaws of the book's own service.")
 @scheduler_option
+@goal_options
 @reading_options
 @json_option
 def run(
@@ -190,6 +192,7 @@ _INPUTS = ("history", "feedback", "users", "items")
 @fail_shortfall_option
 @title_option
 @seed_option
+@goal_options
 @reading_options
 @json_option
 def rerank(

@@ -8,7 +8,10 @@ import polars as pl
 
 from equirec.data.ids import LOOKALIKES, WHOLE_FLOAT, as_text
 
+FORMULA_ERRORS: tuple[str, ...]
 FORMULA_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+# As Excel words them in German, Portuguese, Spanish and French.
+FORMULA_ERRORS += ("#NV", "#N/D", "#WERT!", "#VALOR!", "#¡VALOR!", "#VALEUR!", "#BEZUG!", "#¡REF!")
 MISSING = ("?", "n/a", "nan", "null", "\\n", "<na>", *map(str.lower, FORMULA_ERRORS))
 """Beside the empty cell. `NA` and `None` stay values: North America, or no subscription."""
 _PLAIN_LETTERS = str.maketrans(LOOKALIKES)

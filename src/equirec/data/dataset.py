@@ -85,13 +85,15 @@ class Dataset:
     history: Interactions | None = None
     """The interactions to learn from, or None for ratings. `ratings` is then `history.pairs`."""
     later: Interactions | None = None
-    """What users did next, to judge lists by. `feedback` is then `later.pairs`."""
+    """What users did next, to judge lists by. `feedback` is then `later.goal_pairs`."""
     lists: RankedLists | None = None
     """An outside ranker's lists or candidates."""
     baseline_lists: RankedLists | None = None
     """A second ranker's, to compare `lists` with."""
     unpredicted: Ratings | None = None
     """The ratings for which the outside model gave no prediction. They are not in `feedback`."""
+    has_impressions: bool = False
+    """Whether the feedback also listed what was shown and not chosen."""
 
     def require_ratings(self, needed_by: str) -> None:
         """Refuse interactions, for a call such as `needed_by="An audit of predictions"`."""

@@ -8,6 +8,7 @@ counts for nothing.
 import unicodedata
 from collections.abc import Iterable
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import polars as pl
@@ -38,6 +39,8 @@ def as_text(values: pl.Series) -> pl.Series:
         return whole.zip_with(is_whole, values.cast(pl.String))
     if values.dtype.is_integer():
         return values.cast(pl.String)
+    if values.dtype.is_decimal():
+        return values.cast(pl.String).str.replace(r"\.0*$|(\.\d*[1-9])0+$", "$1")
     if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Binary, pl.Duration):
         values = pl.Series(values.name, [cell_text(value) for value in values.to_list()], pl.String)
     return values.cast(pl.String).str.strip_chars().replace("", None)
@@ -87,7 +90,9 @@ def cell_text(value: Any) -> str | None:
     elif isinstance(value, list | tuple | np.ndarray):
         return "|".join(str(part) for part in value if part is not None)
     elif isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
+        text = value.decode(errors="surrogateescape")
+        is_uuid = len(value) == 16 and not text.isprintable()
+        return str(UUID(bytes=value)) if is_uuid else value.decode(errors="backslashreplace")
     return None if value is None else str(value)
 
 

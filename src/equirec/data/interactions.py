@@ -1,7 +1,7 @@
 """Clicks, plays or purchases, addressed by the positions of users and items."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -11,10 +11,19 @@ from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.columns import compress
 from equirec.compute.compiled import kernel
 from equirec.data.ratings import Ratings
+from equirec.errors import TooLargeError
 from equirec.storable import storable
 
 DAY = 86_400e6
 """In microseconds, as times are."""
+MOST_TYPES = 30
+
+
+def type_bits(types: Iterable[str], names: Sequence[str]) -> int:
+    """Bit t stands for `names[t]`."""
+    if len(names) > MOST_TYPES:
+        raise TooLargeError(f"There are {len(names)} positive types. Keep {MOST_TYPES} at most.")
+    return sum(1 << names.index(name) for name in {*types} & {*names})
 
 
 def ends_pair(users: Ints, items: Ints) -> Mask:
@@ -40,14 +49,20 @@ class Interactions:
     """One row an event, sorted by user, item and time. Without times, each pair has one row.
 
     Positions are int32, counts float64 and above 0, and times int64 microseconds since 1970.
+    `types` has the `type_bits` of each row. `goal` names the types to predict, if not all.
     """
 
+    blocked: Ratings | None = field(default=None, kw_only=True)
+    """The pairs that were disliked, hidden or returned. It is first, for its `entries` differ."""
     users: Annotated[Ints, "i4[entries]"]
     items: Annotated[Ints, "i4[entries]"]
     counts: Annotated[Floats, "f8[entries]"]
     n_users: Annotated[int, "[users]"]
     n_items: Annotated[int, "[items]"]
     times: Annotated[Ints | None, "i8[entries]"] = None
+    types: Annotated[Ints | None, "i4[entries]"] = None
+    type_names: tuple[str, ...] = ()
+    goal: tuple[str, ...] = ()
 
     @classmethod
     def one_each(cls, ratings: Ratings) -> "Interactions":
@@ -57,13 +72,15 @@ class Interactions:
 
     @classmethod
     def stacked(cls, each: Sequence["Interactions"]) -> "Interactions":
-        """Histories of one user each, as the users 0, 1 and so on. All have times, or none has."""
+        """Histories of one user each, as the users 0, 1 and so on. All have the same columns."""
         if len(each) == 1:
             return each[0]
         users = np.arange(len(each), dtype=np.int32).repeat([len(one) for one in each])
-        columns = zip(*((one.items, one.counts, one.times) for one in each), strict=True)
-        items, counts, *times = (np.concatenate(c) for c in columns if c[0] is not None)
-        return cls(users, items, counts, len(each), each[0].n_items, *times)
+        rows: dict[str, Any] = {
+            name: np.concatenate([getattr(one, name) for one in each]) for name in each[0]._rows
+        }
+        rows["users"] = users
+        return replace(each[0], **rows, n_users=len(each), blocked=None)
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -87,40 +104,90 @@ class Interactions:
         )
         return Ratings(users, items, counts, *sizes, *times)
 
+    @cached_property
+    def goal_pairs(self) -> Ratings:
+        """The pairs that count as hits."""
+        if self.types is None or not self.goal:
+            return self.pairs
+        return self.take(self.types & type_bits(self.goal, self.type_names) > 0).pairs
+
+    @cached_property
+    def closed(self) -> Ratings:
+        """What lists without repeats leave out. An item that was only viewed may yet be bought."""
+        return self.goal_pairs.joined(self.blocked)
+
     def take(self, chosen: Mask) -> "Interactions":
         """The chosen events, with every user and item at its old position."""
-        columns = self.users, self.items, self.counts, self.times
-        users, items, counts, *times = compress(chosen, [c for c in columns if c is not None])
-        return Interactions(users, items, counts, self.n_users, self.n_items, *times)
+        columns: list[Any] = compress(chosen, list(self._rows.values()))
+        return replace(self, **dict(zip(self._rows, columns, strict=True)))
 
     def keep_users(self, kept: Mask) -> "Interactions":
         """The events of the kept users, whose positions close up."""
-        remaining = self.take(kept[self.users])
-        positions = np.cumsum(kept, dtype=np.int32) - 1
-        return replace(remaining, users=positions[remaining.users], n_users=int(kept.sum()))
+        remaining, blocked = self.take(kept[self.users]), self.blocked
+        users = (np.cumsum(kept, dtype=np.int32) - 1)[remaining.users]
+        blocked = (blocked and blocked.keep_users(kept)) or None
+        return replace(remaining, users=users, n_users=int(kept.sum()), blocked=blocked)
+
+    def moved(self, users: Ints, items: Ints, n_users: int, n_items: int) -> "Interactions":
+        """With each user and item at a new position, and in order. Items at -1 are left out."""
+
+        def at(rows: Any) -> Any:
+            rows = rows.take(items[rows.items] >= 0)
+            placed = {"users": users[rows.users], "items": items[rows.items]}
+            order = np.lexsort((placed["items"], placed["users"]))
+            columns = {
+                n: c[order] for n, c in (vars(rows) | placed).items() if type(c) is np.ndarray
+            }
+            return replace(rows, **columns, n_users=n_users, n_items=n_items)
+
+        return replace(at(self), blocked=(self.blocked and at(self.blocked)) or None)
 
     def without_times(self) -> "Interactions":
-        """Each pair once, with its summed count."""
-        if self.times is None:
-            return self
-        pairs = self.pairs
-        return Interactions(pairs.users, pairs.items, pairs.values, self.n_users, self.n_items)
+        return self if self.times is None else self.summed()
 
-    def merge(self, other: "Interactions") -> "Interactions":
-        """The events of both, in order. Times are kept only if both have them."""
-        parts = [part for part in (self, other) if len(part)] or [self]
-        users, items, counts = (
-            np.concatenate([getattr(part, name) for part in parts])
-            for name in ("users", "items", "counts")
-        )
-        timed = [part.times for part in parts if part.times is not None]
-        times = (
-            np.concatenate(timed) if len(timed) == len(parts) else np.zeros(len(users), np.int64)
-        )
-        order = np.lexsort((times, users.astype(np.int64) * self.n_items + items))
-        sizes = self.n_users, self.n_items
-        merged = Interactions(users[order], items[order], counts[order], *sizes, times[order])
-        return merged if len(timed) == len(parts) else merged.without_times()
+    def summed(self) -> "Interactions":
+        """Each pair once, with its summed count and all of its types."""
+        pairs, types = self.pairs, self.types
+        if types is not None and len(types):
+            types = np.bitwise_or.reduceat(types, self.pair_starts)
+        rows: dict[str, Any] = {"users": pairs.users, "items": pairs.items, "counts": pairs.values}
+        return replace(self, **rows, times=None, types=types)
+
+    def merge(self, later: "Interactions") -> "Interactions":
+        """The events of both, in order. Times are kept only if both have them.
+
+        `later` may have further users.
+        """
+        parts = [part for part in (self, later) if len(part)] or [self]
+        names, goal = tuple(sorted({*self.type_names, *later.type_names})), self.goal or later.goal
+        shared = (name for name in parts[0]._rows if name in parts[-1]._rows)
+        rows: dict[str, Any] = {
+            name: np.concatenate([part._rows[name] for part in parts]) for name in shared
+        }
+        if names:
+            rows["types"] = np.concatenate([part._types_among(names, goal) for part in parts])
+        keys = rows["users"].astype(np.int64) * later.n_items + rows["items"]
+        order = np.lexsort((rows.get("times", keys), keys))
+        rows = {"times": None, "types": None} | {
+            name: column[order] for name, column in rows.items()
+        }
+        blocked = self.blocked and replace(self.blocked, n_users=later.n_users)
+        blocked = blocked and blocked.without(later.goal_pairs)
+        blocked = (later.blocked.joined(blocked) if later.blocked else blocked) or None
+        merged = replace(later, **rows, type_names=names, goal=goal, blocked=blocked)
+        return merged.summed() if merged.times is None else merged
+
+    def _types_among(self, names: tuple[str, ...], goal: tuple[str, ...]) -> Ints:
+        """In a table without types, every row is of the goal."""
+        if self.types is None:
+            return np.full(len(self), type_bits(goal, names), np.int32)
+        bits = (((self.types >> t) & 1) << names.index(n) for t, n in enumerate(self.type_names))
+        return sum(bits, np.zeros_like(self.types))
+
+    @property
+    def _rows(self) -> dict[str, Any]:
+        names = "users", "items", "counts", "times", "types"
+        return {name: column for name in names if (column := getattr(self, name)) is not None}
 
 
 @kernel

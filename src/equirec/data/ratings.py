@@ -75,6 +75,14 @@ class Ratings:
         _find(self.by_user.starts, self.items, users, items, found)
         return found
 
+    def without(self, other: "Ratings") -> "Ratings":
+        """Those whose pair `other` does not hold."""
+        return self.take(~other.holds(self.users, self.items))
+
+    def joined(self, other: "Ratings | None") -> "Ratings":
+        """With the pairs that only `other` holds."""
+        return self.merge(other.without(self)) if other else self
+
     def merge(self, other: "Ratings") -> "Ratings":
         """These ratings and `other`'s, which must share no pair with them. Times are dropped."""
         order = np.argsort(np.concatenate((self.keys(), other.keys())), kind="stable")

@@ -126,6 +126,8 @@ class GroupLists(TypedDict, total=False):
     like_for_like_interval: Interval
     popular: float | None
     """What the list of the most popular items scores, in the block's measure."""
+    novelty: float | None
+    """The mean of −log2(the share of users who had an item), over the items of a user's list."""
     history_popularity: float | None
     list_popularity: float | None
     """The mean share of users who had an item, over the items of a user's list."""

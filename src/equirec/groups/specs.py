@@ -274,11 +274,11 @@ def _by_range(column: pl.Series, setting: str, ids: pl.Series) -> Labels:
         )
     numbers = to_numbers(column)
     if len(unread := np.flatnonzero(np.isnan(numbers) & column.is_not_null().to_numpy())):
-        value = column[int(unread[0])]
+        values = column.gather(unread).unique(maintain_order=True).head(50).to_list()
         raise InputError(
-            f"'{column.name}' cannot be cut at numbers: it is {value!r} for {ids[int(unread[0])]!r}"
-            ". Correct that, or declare it with ",
-            Option("missing", {column.name: value}),
+            f"'{column.name}' cannot be cut at numbers: it is {values[0]!r} for "
+            f"{ids[int(unread[0])]!r}, one of {len(unread):,} such. Correct or declare them with ",
+            Option("missing", {column.name: values if values[1:] else values[0]}),
             ".",
         )
     if (doubt := doubtful_mark(column, np.fmax.reduce(numbers, initial=cuts[-1]))) is not None:

@@ -16,7 +16,7 @@ from equirec.compute.ranking.leaders import first_allowed
 from equirec.compute.ranking.shortlist import Barred
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
-from equirec.measures.exposure import position_discounts
+from equirec.measures.exposure import list_popularity, position_discounts
 
 
 def hits(users: Ints, lists: Ints, relevant: Ratings) -> Mask:
@@ -60,11 +60,25 @@ def hit_rate(found: Mask, relevant_counts: Ints) -> Floats:
     return _share(np.minimum(_count_hits(found), 1), np.minimum(relevant_counts, 1))
 
 
+def average_precision(found: Mask, relevant_counts: Ints) -> Floats:
+    """Σ hit · precision at its rank, over the number of relevant items. Its mean is MAP."""
+    users, places = np.divmod(np.flatnonzero(found), found.shape[1])
+    so_far = np.arange(1, len(users) + 1) - users.searchsorted(users)
+    return _share(np.bincount(users, so_far / (places + 1), len(found)), relevant_counts)
+
+
+def reciprocal_rank(found: Mask, relevant_counts: Ints) -> Floats:
+    """1 / the rank of the first hit, and 0 without one. Its mean is MRR."""
+    return hit_rate(found, relevant_counts) / (found.argmax(axis=1) + 1)
+
+
 LIST_MEASURES: dict[str, Callable[[Mask, Ints], Floats]] = {
     "ndcg": ndcg,
     "precision": precision,
     "recall": recall,
     "hit_rate": hit_rate,
+    "map": average_precision,
+    "mrr": reciprocal_rank,
 }
 """Each gives one value a user, and NaN for a user with no relevant item."""
 
@@ -85,6 +99,12 @@ def user_auc(users: Ints, is_relevant: Mask, scores: Floats, n_users: int) -> Fl
 def coverage(lists: Ints, n_items: int) -> float:
     """The share of all items that appear in some list."""
     return len(np.unique(lists[lists >= 0])) / n_items
+
+
+def novelty(lists: Ints, history: Ratings) -> Floats:
+    """Each list's mean of −log2(the share of users who had the item). A new item has one."""
+    shares = history.item_counts.clip(1) / np.count_nonzero(history.user_counts)
+    return list_popularity(lists, -np.log2(shares))
 
 
 def changed_share(before: Ints, after: Ints) -> Floats:

@@ -45,7 +45,7 @@ class Catalogue:
         ratings = replace(data.ratings, times=None)
         feedback = None if data.feedback is None else replace(data.feedback, times=None)
         if feedback is not None and data.history is not None:
-            feedback = feedback.take(~ratings.holds(feedback.users, feedback.items))
+            feedback = feedback.without(ratings)
         names = data.item_attributes.get_column("name", default=None)
         ids = data.user_ids, data.item_ids
         return cls(*ids, names, data.tags, ratings, feedback, data.scale, data.id_types)

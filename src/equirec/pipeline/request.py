@@ -58,8 +58,9 @@ class Allowed(NamedTuple):
 
     @classmethod
     def of(cls, users: Ints, history: Interactions, repeats: bool = False) -> "Allowed":
-        """Every item; but without `repeats`, none that the user has had."""
-        barred = Barred.nothing(len(users)) if repeats else Barred.of(users, history.pairs.by_user)
+        """Every item that the user has not blocked; without `repeats`, none that they have had."""
+        pairs = history.blocked if repeats else history.closed
+        barred = Barred.nothing(len(users)) if pairs is None else Barred.of(users, pairs.by_user)
         return cls(barred, np.ones(history.n_items, np.bool_))
 
     @property

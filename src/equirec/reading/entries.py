@@ -12,28 +12,38 @@ import polars as pl
 from equirec.arrays import Floats, Mask
 from equirec.compute.columns import compress
 from equirec.compute.parallel import map_threads
+from equirec.data.events import Effect
 from equirec.data.ids import TEXT, IdTypes
 from equirec.errors import InputError
-from equirec.reading.columns.choice import Choice
+from equirec.reading.columns.choice import BY_LAYOUT, Choice
 from equirec.reading.columns.header import open_table
 from equirec.reading.columns.kinds import IDS, INTERACTIONS, PREDICTIONS, Kind
 from equirec.reading.columns.matrix import is_matrix, unpivot
-from equirec.reading.columns.nested import as_table, unnest
+from equirec.reading.columns.nested import as_table, flattened, unnest
 from equirec.reading.columns.roles import find_roles, holds_interactions
 from equirec.reading.formats.sources import Source
 from equirec.reading.names import is_summary
 from equirec.reading.state import Reading
-from equirec.reading.table import Table, shown
-from equirec.reading.values.ids import Coded, IdColumn, keep_rows
-from equirec.reading.values.numbers import plain_numbers, read_numbers, require_ratings
+from equirec.reading.table import Table, advice, shown
+from equirec.reading.timestamps import find_times, times_of_day
+from equirec.reading.values.ids import Coded, IdColumn, keep_rows, without_guests
+from equirec.reading.values.numbers import (
+    plain_numbers,
+    read_numbers,
+    require_near,
+    require_ratings,
+)
 from equirec.reading.values.times import plain_times, read_times
+from equirec.reading.values.types import TypeColumns
 
 _FOOT_ROWS = 20
 _LEFT_OUT = {
     "rating": ("unrated", "with no rating"),
-    "count": ("uncounted", "whose count is empty, 0 or less"),
+    "type": ("neither", "that show no interest"),
+    "count": ("uncounted", "whose count is empty or 0"),
     "score": ("unscored", "with no score"),
 }
+_NO_IDS = {"user": ("guests", "with no user"), "item": ("itemless", "with no item")}
 
 
 @dataclass(eq=False)
@@ -52,42 +62,51 @@ class Entries:
     """Where a row stands in the source. It keeps the source in memory, so only some callers ask."""
     time_fault: InputError | None = None
     """Why the timestamps could not be read. That matters only if they are needed."""
+    types: tuple[str, ...] = ()
+    """What the positions in `numbers["type"]` stand for."""
 
 
 def read_entries(source: Source, kind: Kind, reading: Reading, *, placed: bool = False) -> Entries:
     """Rows without a rating, count or score are dropped and counted; any other fault is refused."""
     choice = _choose(source, kind, reading)
-    table, roles = choice.table, choice.columns
-    ids = {role: IdColumn(table, roles[role]) for role in IDS}
-    plain = _first_pass(table, roles, ids, reading)
+    time_fault = find_times(choice) if "timestamp" in kind.roles else None
+    if time_fault and choice.kind.is_interactions:
+        raise time_fault
+    table, roles, is_events = choice.table, choice.columns, choice.kind.is_interactions
+    ids, types = {role: IdColumn(table, roles[role]) for role in IDS}, TypeColumns(choice)
+    plain = _first_pass(choice, ids, types)
     users, items = map_threads(lambda role: ids.pop(role).coded(plain.pop(role)), IDS)
-    optional = {*_LEFT_OUT, *(["prediction"] if kind == PREDICTIONS else [])}
+    if is_events:
+        users, items = without_guests(choice, "user", users), without_guests(choice, "item", items)
     numbers = {
-        role: read_numbers(
-            table, roles[role], role, plain.pop(role), reading, is_optional=role in optional
-        )
+        role: read_numbers(choice, role, plain.pop(role))
         for role in roles
         if role not in (*IDS, "timestamp")
     }
+    labels = types.read(plain.pop("type", None), numbers) if is_events else ()
     if "count" in numbers:
-        numbers["count"][numbers["count"] <= 0] = np.nan
+        numbers["count"][numbers["count"] == 0] = np.nan
     kept = None
     if users.has_empty() or items.has_empty() or not all(map(_is_whole, numbers.values())):
-        kept = _complete_rows(choice, users, items, numbers)
+        kept = _complete_rows(choice, users, items, numbers, labels)
     count = len(users.codes) if kept is None else int(kept.sum())
     if not count and kind.name not in ("pairs", "candidates"):
         what = "ratings" if "rating" in numbers else "lists" if kind.is_lists else "interactions"
-        raise InputError(f"{table.label} has no {what}. It needs at least one row with one.")
+        why = "".join(f" {note}" for note in reading.notes[-1:] if "left out" in note)
+        raise InputError(f"{table.label} has no {what}. It needs at least one row with one.{why}")
     if "rating" in numbers:
         clicks = choice.remedy(count=roles["rating"]) if kind.or_interactions else None
         require_ratings(table, numbers["rating"], reading, clicks)
-    time_fault = None
+    if kind == PREDICTIONS:
+        require_near(table, numbers["prediction"], numbers["rating"], reading)
     if "timestamp" in roles:
         try:
             times = read_times(table, roles["timestamp"], plain.pop("timestamp"), reading)
-            numbers["timestamp"] = times
+            numbers["timestamp"] = times + times_of_day(choice) if choice.further else times
         except InputError as error:
-            if reading.time_format:
+            # The order of ratings seldom matters. That of interactions always does.
+            if reading.time_format or is_events:
+                error.args += (*advice(choice.remedy_without("timestamp", "times do not matter")),)
                 raise
             time_fault = error.with_traceback(None)
     if kept is not None:
@@ -104,12 +123,12 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, placed: bool =
     names = (str(table.dtype(roles[role]).base_type()) for role in IDS)
     id_types = TEXT if table.is_file else IdTypes(*names)
     found = Entries(table.label, choice.kind, users, items, numbers, id_types, table.is_numbered)
-    return replace(found, place=place if placed else None, time_fault=time_fault)
+    return replace(found, place=place if placed else None, time_fault=time_fault, types=labels)
 
 
 def _choose(source: Source, kind: Kind, reading: Reading) -> Choice:
     """The table with one entry a row, and the roles of its columns."""
-    table = open_table(as_table(source) if kind.is_lists else source, kind, reading)
+    table = flattened(open_table(as_table(source) if kind.is_lists else source, kind, reading))
     if table.is_sparse and kind.is_lists:
         table = replace(table, headers=[*IDS, "score"])
     elif kind.is_lists:
@@ -124,24 +143,24 @@ def _choose(source: Source, kind: Kind, reading: Reading) -> Choice:
     table = unpivot(table, reading, value) if is_sheet else replace(table, headers=[*IDS, value])
     choice = Choice(table, kind, reading)
     for column, role in enumerate(table.headers):
-        choice.give(role, column, "by the layout of a users × items matrix")
+        choice.give(role, column, BY_LAYOUT)
     return choice
 
 
-def _first_pass(
-    table: Table, roles: dict[str, int], ids: dict[str, IdColumn], reading: Reading
-) -> dict[str, Any]:
+def _first_pass(choice: Choice, ids: dict[str, IdColumn], types: TypeColumns) -> dict[str, Any]:
     """Each role's array, with NaN for the cells that need a closer look."""
+    table, roles, reading = choice.table, choice.columns, choice.reading
     if table.parse:
-        types = {str(n): t for role, n in roles.items() if (t := _type_of(table, role, n, reading))}
-        table = replace(table, frame=table.parse(types))
+        typed = {str(n): t for role, n in roles.items() if (t := _type_of(table, role, n, reading))}
+        table = replace(table, frame=table.parse(typed))
 
     def cells(role: str, column: int) -> pl.Expr:
         if role == "timestamp":
             return plain_times(table, column, reading.time_format)
         return ids[role].first_pass(table) if role in IDS else plain_numbers(table, column)
 
-    return table.arrays(**{role: cells(role, n) for role, n in roles.items()})
+    further = {"type": types.first_pass()} if types.columns else {}
+    return table.arrays(**{role: cells(role, n) for role, n in roles.items()}, **further)
 
 
 def _type_of(table: Table, role: str, column: int, reading: Reading) -> type[pl.DataType] | None:
@@ -159,12 +178,14 @@ def _is_whole(values: Floats) -> bool:
     return bool(values.min(initial=0) > -np.inf)
 
 
-def _complete_rows(choice: Choice, users: Coded, items: Coded, numbers: dict[str, Floats]) -> Mask:
+def _complete_rows(
+    choice: Choice, users: Coded, items: Coded, numbers: dict[str, Floats], types: tuple[str, ...]
+) -> Mask:
     """The rows to keep. The numbers of the others become NaN."""
     table, reading = choice.table, choice.reading
     empty = {"user": users.empty(), "item": items.empty()}
     empty |= {role: np.isnan(values) for role, values in numbers.items()}
-    blank = reduce(np.logical_and, empty.values())
+    blank = reduce(np.logical_and, (mask for role, mask in empty.items() if role != "type"))
     totals = _totals(users, items, empty)
     blank[totals] = True
     reading.count("totals", len(totals), f"{table.label}: the totals at its foot were left out.")
@@ -172,8 +193,14 @@ def _complete_rows(choice: Choice, users: Coded, items: Coded, numbers: dict[str
     if "score" in numbers:
         # A ranker may pad a short list with items that it scores at minus infinity.
         empty["score"] = np.isneginf(numbers["score"]) | (empty["score"] & ("rank" not in numbers))
-    for role in _LEFT_OUT.keys() & empty.keys():
-        name, words = _LEFT_OUT[role]
+    for role, (name, words) in (
+        (_NO_IDS if choice.kind.is_interactions else {}) | _LEFT_OUT
+    ).items():
+        if role not in empty:
+            continue
+        if role == "type":
+            neither = {each for each in types if reading.types.effect(each) == Effect.NEITHER}
+            words += f" ({', '.join(sorted(neither)[:10])})"
         number = np.count_nonzero(kept & empty[role])
         reading.count(name, number, f"{table.label}: {number:,} row(s) {words} were left out.")
         kept &= ~empty[role]

@@ -16,6 +16,7 @@ import numpy as np
 from equirec.compute.columns import extremes
 from equirec.compute.parallel import map_threads
 from equirec.data.dataset import Dataset, Scale
+from equirec.data.events import Effect
 from equirec.data.ids import TEXT
 from equirec.data.interactions import Interactions
 from equirec.data.ratings import Ratings
@@ -27,7 +28,7 @@ from equirec.reading.formats.files import Upload
 from equirec.reading.formats.sources import Source, movielens_tables
 from equirec.reading.id_map import IdMap, tags_and_attributes
 from equirec.reading.members import read_members
-from equirec.reading.options import Columns, Layout, Missing, ScaleLike, options_among
+from equirec.reading.options import Columns, Layout, Missing, ScaleLike, Words, options_among
 from equirec.reading.ordering import to_interactions, to_lists, to_ratings
 from equirec.reading.state import Reading
 
@@ -63,6 +64,10 @@ def load(
     encoding: str | None = None,
     delimiter: str | None = None,
     time_format: str | None = None,
+    positive: Words | None = None,
+    negative: Words | None = None,
+    goal: Words | None = None,
+    min_rating: float | None = None,
 ) -> Dataset:
     """Read ratings or interactions, and what is known of users and items, from files or frames.
 
@@ -70,7 +75,7 @@ def load(
 
     Args:
         ratings: user, item, rating and any timestamp; or a users × items sheet or matrix. A
-            table with no rating column is interactions: user, item, and any count and timestamp.
+            table with no rating column is interactions: user, item; count, timestamp and type.
             A MovieLens folder or zip stands for ratings, users and items together.
         users: A user column, and attributes to group by.
         items: An item column, and any name, tags and attributes.
@@ -87,6 +92,10 @@ def load(
         encoding: The encoding of the text files, such as `"cp1252"`.
         delimiter: What separates the cells of the text files.
         time_format: The `strftime` format of the timestamps.
+        positive: Every type of event that shows interest, where they are not plain English.
+        negative: The types that take interest back, as a return does.
+        goal: The types to predict and judge by, such as `"purchase"`. The others are evidence.
+        min_rating: Take ratings of at least this as interactions, and leave the others out.
 
     Returns:
         A Dataset, whose `notes` and `counts` tell what was dropped or merged.
@@ -230,8 +239,8 @@ def _read_tables(sources: dict[str, Source], reading: Reading, implicit: bool | 
     for name, kind in _KINDS.items():
         if name not in sources:
             continue
-        if name == "ratings" and implicit:
-            kind = kinds.INTERACTIONS
+        if name == "ratings" and (implicit or (implicit is None and reading.event_options)):
+            kind = kinds.IMPLICIT if implicit else kinds.INTERACTIONS
         elif name == "ratings" and implicit is None and "predictions" not in tables:
             kind = kinds.RATINGS_OR_INTERACTIONS
         elif name == "feedback" and any("rating" not in t.kind.required for t in tables.values()):
@@ -281,18 +290,13 @@ def _scale_of(*tables: Ratings | None) -> Scale:
 
 def _without(ratings: Ratings, judged: Ratings, label: str, reading: Reading) -> Ratings:
     """A model that had learnt the answers would look better than it is."""
-    if not len(ratings):
+    if not len(ratings) or not (shared := judged.holds(ratings.users, ratings.items)).any():
         return ratings
-    keys, judged_keys = ratings.keys(), judged.keys()
-    nearest = np.searchsorted(keys, judged_keys).clip(max=len(keys) - 1)
-    shared = nearest[keys[nearest] == judged_keys]
-    if len(shared) == len(keys):
+    if shared.all():
         raise InputError(f"Every rating is also in {label}, so none is left to learn from.")
-    note = f"{len(shared):,} rating(s) are also in {label}, and were dropped from training."
-    reading.count("overlap", len(shared), note)
-    kept = np.ones(len(keys), dtype=bool)
-    kept[shared] = False
-    return ratings.take(kept) if len(shared) else ratings
+    note = f"{shared.sum():,} rating(s) are also in {label}, and were dropped from training."
+    reading.count("overlap", shared.sum(), note)
+    return ratings.take(~shared)
 
 
 def _match_lists(tables: Tables, users: IdMap, items: IdMap, reading: Reading) -> None:
@@ -354,16 +358,21 @@ def _interactions(tables: Tables, users: IdMap, items: IdMap, reading: Reading) 
         (found[n] for n in ("ratings", "interactions", "history") if n in found), history
     )
     later = found.get("feedback")
-    if later and history:
-        repeats = np.count_nonzero(history.pairs.holds(later.pairs.users, later.pairs.items))
-        note = f"{repeats:,} of the {len(later.pairs):,} pairs in {tables['feedback'].label} are "
+    hits = None if later is None else later.goal_pairs
+    if hits is not None and not hits:
+        raise InputError(f"{tables['feedback'].label} has no row that counts as a hit.")
+    types = tables["feedback"].types if later and reading.min_rating is None else ()
+    if hits and history:
+        repeats = len(hits) - len(hits.without(history.goal_pairs))
+        note = f"{repeats:,} of the {len(hits):,} pairs in {tables['feedback'].label} are "
         reading.count("repeats", repeats, f"{note}also in the history.")
     return {
         "ratings": history.pairs,
         "scale": Scale(0.0, 1.0, declared=False),
-        "feedback": later and later.pairs,
+        "feedback": hits,
         "history": history,
         "later": later,
+        "has_impressions": Effect.NEITHER in map(reading.types.effect, types),
         "lists": found.get("lists", found.get("candidates")),
         "baseline_lists": found.get("baseline"),
     }

@@ -172,7 +172,8 @@ def _real_rows(choice: Choice, rows: pl.DataFrame) -> pl.Series:
         label, *values = (str(value) for value in rows.row(row) if value is not None)
         # "Mean" may be a song, and a song has words beside it.
         is_sum = not values or are_numbers(values) or (member == "user" and "total" in fold(label))
-        is_sum = is_sum and is_summary(label) and rows.width > 1
+        is_remark = not values and label.count(" ") > 1 + str(rows[0, 0]).count(" ")
+        is_sum = ((is_sum and is_summary(label)) or is_remark) and rows.width > 1
         if not is_sum or label in choice.reading.known_ids(member):
             break
         kept[row] = False

@@ -89,6 +89,17 @@ _QUESTION_OPENING = re.compile(
     r"([oa] )?(seu|sua)|¿?cuánt[oa]s|combien|quel(le)? est votre|wie (viele|oft|alt|lange))",
     re.IGNORECASE,
 )
+_EVENT = "event|ereignis|evenement|a[ck]tion|accion|acao|behaviou?r|interaction|activity|vorgang"
+_TYPE = re.compile(
+    rf"(type?d?|tipo|user)?({_EVENT}|verb|feedback|reaction)[os]?(type?|name|s?art)?"
+    r"|(order|financial|transaction|bestell)?(type?|tipo|kind|status|statut|estado|etat)"
+)
+_CONTEXT = (
+    "country land pais pays city region state device platform browser os channel source medium "
+    "campaign referrer page note notes comment currency payment shipping store size color colour "
+    "category brand language locale day weekday segment variant placement"
+)
+_MONEY = "price preis precio preco prix amount total subtotal revenue cost"
 _FILLERS = {"do", "da", "de", "del", "du", "of"}
 
 
@@ -110,8 +121,22 @@ def name_tier(header: str, role: str, *, alone: bool = False) -> float | None:
 
 
 def mentions(header: str, role: str) -> bool:
-    """Whether a part of it names the role, as in `reviewer_email`. That only orders advice."""
-    return any(name_tier(word, role) is not None for word in re.findall(r"[A-Z]?[a-z]{3,}", header))
+    """Whether a part of it names the role, as in `reviewer_email`."""
+    return any(name_tier(word, role) is not None for word in _parts(header) if len(word) > 2)
+
+
+def says_type(header: str) -> bool:
+    """As `event_name`, `action` and `Financial Status` do."""
+    return bool(_TYPE.fullmatch(_stem(header)[0]))
+
+
+def is_context(header: str) -> bool:
+    """Whether it tells where or how an event took place, and not what happened."""
+    return is_personal(header) or not {*_CONTEXT.split()}.isdisjoint(_parts(header))
+
+
+def is_money(header: str) -> bool:
+    return not {*_MONEY.split()}.isdisjoint(_parts(header))
 
 
 @lru_cache(maxsize=2**15)
@@ -183,15 +208,17 @@ def is_summary(label: str) -> bool:
     return _stem(label)[0] in _SUMMARIES.split()
 
 
-@lru_cache(maxsize=2**15)
-def _stem(header: str) -> tuple[str, bool]:
-    """`ID do Usuário`, `usuarioId` and `usuario_id:token` all give ("usuario", True).
-
-    What follows a slash is dropped: a corner such as `user/item` names the rows first.
-    """
+def _parts(header: str) -> list[str]:
+    """What follows a slash is dropped: a corner such as `user/item` names the rows first."""
     plain = unicodedata.normalize("NFKD", header[:100])
     plain = re.sub(r"[\u0300-\u036f]|[(\[/\\].*|:\w+$", "", plain)
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).lower())
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).lower())
+
+
+@lru_cache(maxsize=2**15)
+def _stem(header: str) -> tuple[str, bool]:
+    """`ID do Usuário`, `usuarioId` and `usuario_id:token` all give ("usuario", True)."""
+    words = _parts(header)
     stem = "".join(word for word in words if word not in _ID_WORDS | _FILLERS)
     for bare in (stem.removesuffix("id"), stem.removeprefix("id"), stem.removesuffix("nummer")):
         if bare != stem and (bare in _TIERS["user"] or bare in _TIERS["item"]) and len(bare) > 1:

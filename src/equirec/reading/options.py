@@ -5,8 +5,19 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 Role = Literal[
-    "user", "item", "rating", "timestamp", "prediction", "count", "rank", "score", "name", "tags"
+    "user",
+    "item",
+    "rating",
+    "timestamp",
+    "prediction",
+    "count",
+    "type",
+    "rank",
+    "score",
+    "name",
+    "tags",
 ]
+Words = str | Sequence[str]
 Layout = Literal["long", "matrix"]
 ScaleLike = tuple[float, float] | str
 Columns = Mapping[str, str | int | Sequence[str | int]]
@@ -25,6 +36,10 @@ class ReadingOptions:
     encoding: str | None = None
     delimiter: str | None = None
     time_format: str | None = None
+    positive: Words | None = None
+    negative: Words | None = None
+    goal: Words | None = None
+    min_rating: float | None = None
 
 
 OPTION_NAMES = tuple(option.name for option in fields(ReadingOptions))

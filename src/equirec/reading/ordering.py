@@ -4,12 +4,15 @@ Each step writes over an array that an earlier one has finished with: on large d
 costs more than the sort does.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.columns import BLOCK_ROWS, compress, gather, sort
 from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_blocks
+from equirec.data.events import settle
 from equirec.data.interactions import Interactions, ends_pair, merge_pairs
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
@@ -53,9 +56,18 @@ def to_interactions(
     numbers, times, spare = _numbers(entries, rows, spare, reading)
     if (counts := numbers.get("count")) is None:
         (counts := spare).fill(1.0)
-    if merged and times is None:
+    if merged and times is None and not entries.types:
         users, items, counts = merge_pairs([users, items, counts], [users, items, counts])
-    return Interactions(users, items, counts, len(all_users.ids), len(all_items.ids), times)
+    events = Interactions(users, items, counts, len(all_users.ids), len(all_items.ids), times)
+    if not entries.types:
+        return events
+    effects = [reading.types.effect(label) or 0 for label in entries.types]
+    events, undone = settle(events, numbers["type"].astype(np.int32), entries.types, effects)
+    negative = len(users) - len(events) - undone
+    note = f"{entries.label}: {negative:,} negative row(s) undid {undone:,} earlier one(s)."
+    reading.count("negative", negative, note)
+    reading.counts["undone"] = undone
+    return replace(events.summed() if times is None else events, goal=reading.types.goal)
 
 
 def _numbers(
@@ -208,6 +220,9 @@ def to_lists(entries: Entries, users: IdMap, items: IdMap, reading: Reading) -> 
         rows, starts = rows[~is_repeat], starts - np.append(0, np.cumsum(is_repeat))[starts]
     if ranks is not None and ties:
         _count_ties(entries, ties, owners[rows], ranks[rows], rows, reading)
+    elif scores is not None:
+        note = f"{entries.label}: {ties:,} row(s) repeat a score in their list, and go by item id."
+        reading.count("tied_scores", ties, note)
     if ranks is not None and entries.kind != CANDIDATES:
         lengths = np.diff(starts)
         last = ranks[rows[starts[1:][lengths > 0] - 1]] + (ranks.min() == 0)

@@ -6,6 +6,7 @@ The caller's `Reading` gives the options, and takes the notes and counts.
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from equirec.arrays import Ints
@@ -112,5 +113,7 @@ def _frames(entries: Entries, id_types: IdTypes = TEXT, blocks: int = 1) -> Iter
     for block in range(blocks):
         rows = slice(count * block // blocks, count * (block + 1) // blocks)
         columns = {role: distinct[coded.codes[rows]] for role, (distinct, coded) in ids.items()}
-        numbers = {role: entries.numbers[role][rows] for role in roles}
+        numbers: dict[str, Any] = {role: entries.numbers[role][rows] for role in roles}
+        if entries.types:
+            numbers["type"] = pl.Series(entries.types)[numbers["type"].astype(np.int32)]
         yield pl.DataFrame(columns | numbers, nan_to_null=True)

@@ -10,9 +10,10 @@ import polars as pl
 from equirec.compute.forks import require_polars_threads
 from equirec.data.attributes import fold
 from equirec.data.dataset import Scale
+from equirec.data.events import EventTypes
 from equirec.data.ids import cell_text, comparable
 from equirec.errors import InputError, Option
-from equirec.options import require_choice
+from equirec.options import require_choice, require_number
 from equirec.reading.options import Layout, ReadingOptions, Role
 
 _COUNTS = (
@@ -74,6 +75,7 @@ class Reading(ReadingOptions):
     tables: list[TableReading] = field(default_factory=list, init=False)
     matches: list[IdMatch] = field(default_factory=list, init=False)
     roles_read: set[str] = field(default_factory=set, init=False)
+    types_read: set[str] = field(default_factory=set, init=False)
     locate: Callable[[int], str] = field(default=str, init=False)
     """Where a row of the frame that `single.py` gave last stands in its source."""
     _ids: dict[str, list[pl.Series]] = field(default_factory=dict, init=False)
@@ -83,6 +85,11 @@ class Reading(ReadingOptions):
     def __post_init__(self) -> None:
         require_polars_threads()
         self.declared_scale = _parse_scale(self.scale)
+        self.types = EventTypes.of(self.positive, self.negative, self.goal)
+        self.event_options = [name for name, words in vars(self.types).items() if words]
+        if self.min_rating is not None:
+            require_number("min_rating", self.min_rating, -math.inf)
+            self.event_options.append("min_rating")
         for name, example in (("columns", {"user": "who"}), ("missing", {"age": [-1]})):
             if not isinstance(getattr(self, name), Mapping | None):
                 raise InputError(Option(name), f" must be a dict, such as {example}.")
@@ -159,6 +166,14 @@ class Reading(ReadingOptions):
         if error or self.is_further:
             return
         self.require_names_met()
+        for name in self.event_options:
+            role = "rating" if name == "min_rating" else "type"
+            if not self.has_met("events", role):
+                problem = f" needs interactions with a {role} column. Name it with "
+                raise InputError(Option(name), problem, Option("columns", {role: "HEADER"}))
+        for name in sorted({*self.types.goal} - self.types_read) if self.goal else ():
+            problem = f" names {name!r}, which no row is. The types are "
+            raise InputError(Option("goal"), problem, f"{', '.join(sorted(self.types_read))}.")
         for name in self.missing or {}:
             if fold(name) not in self._columns_seen:
                 problem = f" names the column {name!r}, which was not read. These were: "

@@ -1,6 +1,7 @@
 """What every format gives: a table of cells, and the words for a fault in them."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -10,12 +11,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from polars import selectors
 
 from equirec.arrays import Ints
 from equirec.data.ids import as_text
 from equirec.errors import InputError, Option
 from equirec.reading.names import is_summary, name_tier
 
+# Polars knows no zone such as +05:30, but the instants that it holds are right all the same.
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 _NUMBER = re.compile(r"[+\-−]?(\d+[.,]?\d*|[.,]\d+)([eE][+\-]?\d+)?")
 
 Remedy = tuple[str, Option]
@@ -248,6 +252,8 @@ def frame_cells(
     headers = frame.collect_schema().names()
     rows = len(frame) if isinstance(frame, pl.DataFrame) else None
     frame = frame.rename({header: str(position) for position, header in enumerate(headers)})
+    zoned = selectors.datetime(time_zone="*")
+    frame = frame.with_columns(zoned.dt.epoch("us").cast(pl.Datetime("us")))
     head = frame.head(preview_rows(len(headers))).lazy().collect()
     texts = (column if column.dtype == pl.String else as_text(column) for column in head)
     preview = [trimmed(row) for row in zip(*(text.to_list() for text in texts), strict=True)]

@@ -45,7 +45,7 @@ class RecentActivity(NamedTuple):
     """What a user has done that the live model has not seen. One with no row has no `version`."""
 
     version: int | None = None
-    items: dict[str, float] | None = None
+    items: dict[str, Any] | None = None
     attributes: dict[str, str] | None = None
 
     @classmethod
@@ -53,7 +53,9 @@ class RecentActivity(NamedTuple):
         # With no ratings, a group's step would be all that set a list apart, and so reveal it.
         if not history.items:
             return cls(history.version)
-        return cls(history.version, history.items, attributes.as_texts(history.attributes))
+        return cls(
+            history.version, history.types or history.items, attributes.as_texts(history.attributes)
+        )
 
 
 NOTHING_RECENT = RecentActivity()

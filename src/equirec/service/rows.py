@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from dataclasses import fields
-from typing import Annotated, Any, Literal, NotRequired, Self, TypeVar
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal, NotRequired, Self, TypeVar, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -19,6 +20,7 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
+from equirec.data.events import EventTypes
 from equirec.data.ids import cell_text
 from equirec.fairness.lists.options import USUAL_BASE, RerankOptions
 from equirec.models.ranking.recommenders import RANKERS
@@ -47,12 +49,23 @@ _PATTERNS = {
     _PROJECT_ID: "Use a letter or digit, then up to 63 more, with dots, dashes or underscores",
     _CODE: "Write a column and its code, such as rating=0",
 }
-_UPLOADED_ROLES = ("user", "item", "rating", "timestamp", "count", "name", "tags")
+_UPLOADED_ROLES = ("user", "item", "rating", "timestamp", "count", "type", "name", "tags")
 STRICT = ConfigDict(extra="forbid", strict=True)
 
 
 def _number_as_text(value: Any) -> Any:
     return cell_text(value) if type(value) in (int, float) else value
+
+
+def _date_as_seconds(value: Any) -> Any:
+    if not isinstance(value, str) or "-" not in value:
+        return value
+    moment = datetime.fromisoformat(value)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _with_commas(value: Any) -> Any:
+    return (",".join(map(str, value)) or None) if isinstance(value, list) else value
 
 
 def _ascending(scale: list[float]) -> list[float]:
@@ -68,6 +81,8 @@ Label = Annotated[
 Specs = Annotated[list[Label], Field(max_length=MAX_GROUPINGS)]
 Id = Annotated[Label, BeforeValidator(_number_as_text)]
 Number = Annotated[float, Field(ge=-1e12, le=1e12, allow_inf_nan=False)]
+Instant = Annotated[Number, BeforeValidator(_date_as_seconds, Number | str)]
+Types = Annotated[Text | None, BeforeValidator(_with_commas, list[Label] | Text | None)]
 Scalar = Text | bool | int | Annotated[float, Field(allow_inf_nan=False)] | None
 Attributes = Annotated[dict[Label, Scalar], Field(max_length=MAX_FIELDS)]
 _Code = Annotated[str, StringConstraints(pattern=_CODE)]
@@ -101,21 +116,34 @@ class Pair(TypedDict):
 
 @with_config(STRICT)
 class RatingRow(Pair):
-    """`timestamp` is in seconds since 1970. An older rating never replaces a newer one."""
+    """`timestamp` is Unix seconds or ISO 8601. An older rating never replaces a newer one."""
 
     rating: Number
-    timestamp: NotRequired[Number | None]
+    timestamp: NotRequired[Instant | None]
 
 
 @with_config(STRICT)
 class EventRow(Pair):
-    """A click, play or purchase. One with the same user, item and `timestamp` is stored once."""
+    """A click, play or purchase. One user, item, `timestamp` and `type` is stored once."""
 
-    timestamp: NotRequired[Number | None]
+    timestamp: NotRequired[Instant | None]
     count: NotRequired[Annotated[float, Field(gt=0, le=1e12)] | None]
+    type: NotRequired[Id | None]
+    rating: NotRequired[Number | None]
 
 
-class NewProject(BaseModel):
+class EventSettings(BaseModel):
+    """As the commands' options. `goal` counts from the next run, and the rest for later events."""
+
+    model_config = STRICT | {"json_schema_extra": {"examples": [{"goal": ["purchase"]}]}}
+
+    positive: Types = None
+    negative: Types = None
+    goal: Types = None
+    min_rating: Number | None = None
+
+
+class NewProject(EventSettings):
     """Without a scale any rating is accepted, and each run reads the scale from the data."""
 
     model_config = STRICT | {"json_schema_extra": {"examples": [{"id": "music", "scale": [1, 5]}]}}
@@ -134,6 +162,9 @@ class NewProject(BaseModel):
     def _scale_is_of_ratings(self) -> Self:
         if self.scale and self.kind != "ratings":
             raise ValueError("a project of interactions has no scale")
+        if self.kind == "ratings" and self.model_fields_set & EventSettings.model_fields.keys():
+            raise ValueError("only a project of interactions has types of event")
+        EventTypes.of(self.positive, self.negative, self.goal)
         return self
 
 
@@ -170,7 +201,8 @@ class ListQuery(BaseModel):
 
 def _reading_fields() -> dict[str, Any]:
     given = {field.name: (field.type, field.default) for field in fields(ReadingOptions)}
-    del given["columns"]
+    del given["columns"], given["goal"]
+    given |= dict.fromkeys(("positive", "negative"), (Text | None, None))
     about = "Such as `1:5`. A project that has no scale takes this one for good."
     given |= {"sheet": (str | None, None), "scale": (str | None, Field(None, description=about))}
     headers = {f"{role}_column": (str | None, None) for role in _UPLOADED_ROLES}
@@ -231,6 +263,15 @@ def parse(adapter: TypeAdapter[Parsed], value: Any) -> Parsed:
         return adapter.validate_python(value)
     except ValidationError as error:
         raise invalid(error.errors(include_url=False, include_input=False)) from None
+
+
+def require_once(query: Any, known: dict[str, Any]) -> None:
+    """`known` has the type of each parameter. Only those that are lists can be repeated."""
+    for name in query:
+        if name not in known:
+            raise invalid_field(name, f"is unknown. These are known: {', '.join(known) or 'none'}")
+        if query.getlist(name)[1:] and get_origin(known[name]) not in (list, tuple):
+            raise invalid_field(name, "takes one value, and is given twice")
 
 
 def invalid(errors: Any) -> InvalidFields:

@@ -31,7 +31,7 @@ from equirec.evaluation.verdict import overall_verdict, side_by_side
 from equirec.groups.forming import Groups
 from equirec.groups.providers import ExposureTargets
 from equirec.measures.exposure import history_popularity, list_popularity
-from equirec.measures.lists import LIST_MEASURES, hits, popular_lists
+from equirec.measures.lists import LIST_MEASURES, hits, novelty, popular_lists
 from equirec.options import require_choice
 
 CLICKS_INSIDE = 0.9
@@ -63,6 +63,7 @@ class _PerUser(NamedTuple):
     values: dict[str, Floats]
     popular: Floats | None
     popularity: Floats | None
+    novelty: Floats | None
     baseline: Floats | None
 
 
@@ -121,6 +122,7 @@ class ListJudge:
             values=self.values(lists),
             popular=self._popular_values(lists),
             popularity=self.popularity(lists),
+            novelty=novelty(lists, self.history) if len(self.history) else None,
             baseline=None if baseline is None or self.feedback is None else self.quality(baseline),
         )
         tasks: list[Callable[[], Any]] = [
@@ -204,6 +206,9 @@ class ListJudge:
             }
         if each.popular is not None:
             columns["popular"] = comparison.means(each.popular).tolist()
+        if each.novelty is not None:
+            everyone = replace(comparison, weights=1.0 * each.listed, controls=None)
+            columns["novelty"] = everyone.means(each.novelty).tolist()
         if each.popularity is not None:
             before, after = self.history_popularity, each.popularity
             both = replace(comparison, weights=1.0 * ~np.isnan(before + after), controls=None)

@@ -174,8 +174,8 @@ def run_on_interactions(
         split = options.split or ("time" if has_an_order(whole, HELD_OUT) else "random")
         past, later = _split(whole, replace(options, split=split))
     else:
-        past, later, whole = whole, data.later.pairs, whole.merge(data.later)
-    if not options.repeats and len(later) and past.pairs.holds(later.users, later.items).all():
+        past, later, whole = whole, data.later.goal_pairs, whole.merge(data.later)
+    if not options.repeats and len(later) and past.closed.holds(later.users, later.items).all():
         raise _nothing_to_hit("All of the feedback is also in the history", options)
     judge = _judge(data, past, later, targets := _targets(data, past, options), options)
     _require_judged(later, np.where(past.pairs.user_counts > 0, 0, -1)[:, None])
@@ -258,10 +258,7 @@ def _split(whole: Interactions, options: RerankOptions) -> tuple[Interactions, R
         events = Ratings(whole.users, whole.items, whole.counts, whole.n_users, whole.n_items)
         is_later = held_out_mask(events, HELD_OUT, "random", options.seed)
         past, later = whole.take(~is_later), whole.take(is_later)
-    pairs = later.pairs
-    return past, pairs if options.repeats else pairs.take(
-        ~past.pairs.holds(pairs.users, pairs.items)
-    )
+    return past, later.goal_pairs if options.repeats else later.goal_pairs.without(past.closed)
 
 
 def _judge(
@@ -290,7 +287,8 @@ def _require_judged(feedback: Ratings, base: Ints) -> None:
     if (count := np.count_nonzero((feedback.user_counts > 0) & (base[:, 0] >= 0))) < LEAST_JUDGED:
         raise InputError(
             f"Only {count} user(s) have both a list and later interactions to judge it by. "
-            f"Choosing on one half of them and judging on the other needs at least {LEAST_JUDGED}."
+            f"Choosing on one half of them and judging on the other needs at least {LEAST_JUDGED}. "
+            "Check that the user column names people, and not their orders or visits."
         )
 
 
@@ -323,7 +321,7 @@ def _repeats(data: Dataset, n: int, removed: int) -> Repeats:
     """What leaving out users' own items took from the lists as they were given."""
     assert data.lists is not None
     everyone, top = np.arange(len(data.user_ids)), data.lists.top(n)
-    is_repeat = hits(everyone, top, data.ratings).astype(bool)
+    is_repeat = hits(everyone, top, history_of(data).closed).astype(bool)
     found = hits(everyone, top, data.feedback).astype(bool) if data.feedback else None
     return Repeats(
         candidates=removed,

@@ -104,7 +104,7 @@ def learn_blend(
     shown, hidden = _hide(history, users, seed, repeats, recency is not False)
     # The weights hold only for parts of the same kind: with times, or without.
     history = history.without_times() if shown.times is None else history
-    if not len(shown) or not len(hidden):
+    if not len(shown) or not len(hidden.goal_pairs):
         return BlendRanker(parts := learn(history), parts.usual_weights)
     at_random = None
     # With repeats, users' own counts keep the blend far ahead of ALS on any split.
@@ -112,9 +112,9 @@ def learn_blend(
         shown, at_random = split_interactions(shown, _SHARE_AT_RANDOM, "random", seed, users)
     parts = learn(shown)
     blocks = [found for found, _ in in_blocks(parts.describe, users)]
-    weights = fit_weights(blocks, hidden.pairs, parts.usual_weights)
-    if at_random:
-        weights = _hedged(weights, parts, blocks, users, at_random.pairs)
+    weights = fit_weights(blocks, hidden.goal_pairs, parts.usual_weights)
+    if at_random and at_random.goal_pairs:
+        weights = _hedged(weights, parts, blocks, users, at_random.goal_pairs)
     if len(history) - len(shown) < _NEGLIGIBLE * len(history):
         return BlendRanker(parts.fold_in(history), weights)
     del parts, blocks

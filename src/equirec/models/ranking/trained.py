@@ -1,6 +1,6 @@
 """A trained ranker with its ids and history: its stages, and how it takes in newer events."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -12,9 +12,11 @@ import polars as pl
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.ranking.shortlist import Barred
 from equirec.data.dataset import Dataset
+from equirec.data.events import UNTYPED, Effect, plain_effect, type_name
 from equirec.data.ids import positions
-from equirec.data.interactions import Interactions
+from equirec.data.interactions import Interactions, type_bits
 from equirec.data.ranked import RankedLists
+from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.groups.combinations import Groupings
 from equirec.models.ranking.popular import Popularity
@@ -28,7 +30,6 @@ from equirec.pipeline.view import ListView, ScoredItem
 from equirec.storable import storable
 
 _LARGEST_COUNT = 1e12
-_NO_ITEMS = np.empty(0, np.int32)
 
 
 class ListPolicy(Protocol):
@@ -77,7 +78,8 @@ class TrainedRanker(ModelOfUsers):
         return GivenCandidates.of_lists(source, users, self.catalogue)
 
     def barred(self, users: Ints) -> Barred:
-        return Barred.nothing(len(users)) if self.repeats else super().barred(users)
+        pairs = self.history.blocked if self.repeats else self._closed
+        return Barred.nothing(len(users)) if pairs is None else Barred.of(users, pairs.by_user)
 
     def knows(self, user: int) -> bool:
         return bool(self.has_history[user])
@@ -85,28 +87,36 @@ class TrainedRanker(ModelOfUsers):
     def update(self, user: int, recent: Recent) -> Update:
         """The user's history and then the recent events, if a known item is among those."""
         known, history = self.catalogue.item_positions, self.history
-        if isinstance(recent, Mapping):
-            for item, count in recent.items():
-                require_number(f"The count of {item!r}", count, -_LARGEST_COUNT, _LARGEST_COUNT)
-            recent = {item: count for item, count in recent.items() if count > 0}
-        if not (added := [known[item] for item in each_id(recent)]) or max(added) < 0:
+        given = _recent_events(recent, history.type_names)
+        rows = [(at, name, count) for item, name, count in given if (at := known[item]) >= 0]
+        goal = {UNTYPED, *history.goal}
+        had = [
+            at
+            for at, name, count in rows
+            if count < 0 or not (self.repeats or (history.goal and name not in goal))
+        ]
+        if not (rows := [row for row in rows if row[2] > 0]):
             starts, _, counts = history.pairs.by_user
-            return Update(None, counts[starts[user] : starts[user + 1]], _NO_ITEMS)
-        amounts, steps = np.ones(len(added)), np.arange(1, len(added) + 1)
-        if isinstance(recent, Mapping):
-            amounts[:], steps[:] = [*recent.values()], 1
+            return Update(None, counts[starts[user] : starts[user + 1]], np.array(had, np.int32))
+        added, names, amounts = zip(*rows, strict=True)
+        steps = 1 + np.arange(len(added)) * (not isinstance(recent, Mapping))
         own = slice(*history.users.searchsorted(np.array([user, user + 1], np.int32)))
         items = np.concatenate((history.items[own], np.array(added, np.int32)))
         counts = np.concatenate((history.counts[own], amounts))
-        # Unknown items, at the position -1, sort first.
-        order = items.argsort(kind="stable")[added.count(-1) :]
-        columns = np.zeros(len(order), np.int32), items[order], counts[order], 1, history.n_items
+        order = items.argsort(kind="stable")
+        columns: dict[str, Any] = {"items": items[order], "counts": counts[order]}
         if history.times is not None:
-            times = np.concatenate((history.times[own], steps + self._latest_time))
-            events = Interactions(*columns, times[order])
-        elif len(pairs := (events := Interactions(*columns)).pairs) < len(events):
-            events = Interactions(pairs.users, pairs.items, pairs.values, 1, history.n_items)
-        return Update(events, events.pairs.values, _NO_ITEMS if self.repeats else events.items)
+            columns["times"] = np.concatenate((history.times[own], steps + self._latest_time))[
+                order
+            ]
+        if history.types is not None:
+            bits = np.array([type_bits([name], history.type_names) for name in names], np.int32)
+            columns["types"] = np.append(history.types[own], bits)[order]
+        events = replace(
+            history, users=np.zeros(len(order), np.int32), **columns, n_users=1, blocked=None
+        )
+        events = events.summed() if history.times is None else events
+        return Update(events, events.pairs.values, np.array(had, np.int32))
 
     def fold_in(self, history: Interactions, users: Ints, groups: Ints) -> "TrainedRanker":
         ranker = self.ranker.with_history(history, users)
@@ -115,7 +125,10 @@ class TrainedRanker(ModelOfUsers):
 
     def with_newer(self, data: Dataset, groupings: Any) -> tuple["TrainedRanker", Groupings | None]:
         """Every user is folded in anew. New users follow the others."""
-        catalogue, newer = self.catalogue, history_of(data)
+        catalogue, newer = (
+            self.catalogue,
+            history_of(data) if data.history is None else data.history,
+        )
         if not self.ranker.unblended().can_fold_in:
             raise InputError(
                 "A recommender of your own cannot take in interactions. Train it again."
@@ -123,17 +136,14 @@ class TrainedRanker(ModelOfUsers):
         is_new = positions(data.user_ids, catalogue.user_ids) < 0
         joining = data.user_ids.filter(is_new)
         user_ids = pl.concat((catalogue.user_ids, joining)).rechunk()
-        users = positions(data.user_ids, user_ids)[newer.users]
-        items = positions(data.item_ids, catalogue.item_ids)[newer.items]
-        if (items < 0).all():
+        users = positions(data.user_ids, user_ids)
+        items = positions(data.item_ids, catalogue.item_ids)
+        if (items[newer.items] < 0).all() and not newer.blocked:
             raise InputError("The model knows none of these interactions' items. Check their ids.")
-        times = newer.times
-        if times is None and self.history.times is not None:
-            times = np.full(len(newer), self._latest_time + 1)
-        events = Interactions(
-            users, items, newer.counts, len(user_ids), self.history.n_items, times
-        )
-        history = replace(self.history, n_users=len(user_ids)).merge(events.take(items >= 0))
+        events = newer.moved(users, items, len(user_ids), self.history.n_items)
+        if events.times is None and self.history.times is not None:
+            events = replace(events, times=np.full(len(events), self._latest_time + 1))
+        history = self.history.merge(events)
         before = np.append(np.arange(len(catalogue.user_ids)), np.full(len(joining), -1))
         if groupings is not None:
             starts, _, counts = history.pairs.by_user
@@ -160,8 +170,26 @@ class TrainedRanker(ModelOfUsers):
         return np.concatenate((self.history.pairs.user_counts, [0])) > 0
 
     @cached_property
+    def _closed(self) -> Ratings:
+        return self.history.closed.joined(self.catalogue.feedback)
+
+    @cached_property
     def _latest_time(self) -> int:
         return 0 if self.history.times is None else int(self.history.times.max(initial=0))
+
+
+def _recent_events(recent: Recent, positive: tuple[str, ...]) -> Iterator[tuple[Any, str, float]]:
+    """The item, type and count of each. A negative count blocks the item."""
+    if not isinstance(recent, Mapping):
+        yield from ((item, UNTYPED, 1.0) for item in each_id(recent))
+        return
+    for item, counts in recent.items():
+        for label, count in counts.items() if isinstance(counts, Mapping) else [(UNTYPED, counts)]:
+            require_number(f"The count of {item!r}", count, -_LARGEST_COUNT, _LARGEST_COUNT)
+            for name in type_name(label).split("|") if count else ():
+                effect = Effect.CHOICE if name in positive else plain_effect(name) or 0
+                if effect not in (Effect.NEITHER, Effect.UNDO) or count < 0:
+                    yield item, name, -1.0 if effect == Effect.BLOCK else float(count)
 
 
 def history_of(data: Dataset) -> Interactions:

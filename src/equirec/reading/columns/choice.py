@@ -1,23 +1,26 @@
 """The roles that a table's columns have, and the evidence: an option, a name, ids or the place."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import permutations
+from itertools import product
 
 import polars as pl
 
 from equirec.data.attributes import fold
+from equirec.data.events import plain_effect
 from equirec.errors import InputError, Option
 from equirec.reading.columns import fit
 from equirec.reading.columns.kinds import IDS, SCORED_PAIRS, Kind
 from equirec.reading.names import (
     is_known,
+    is_money,
     is_of_a_row,
     is_personal,
     mentions,
     name_tier,
     says_id,
+    says_type,
 )
 from equirec.reading.state import ColumnReading, Reading, TableReading
 from equirec.reading.table import Remedy, Table, shown
@@ -26,6 +29,8 @@ BY_OPTION = "by an option"
 BY_NAME = "by its name"
 BY_IDS = "by ids that match the other tables"
 BY_PLACE = "by its place"
+BY_LAYOUT = "by the layout of a users × items matrix"
+BY_VALUES = "by its values"
 NO_COLUMN = "none"
 """In place of a header, it says that the table has no column for an optional role."""
 
@@ -39,6 +44,7 @@ _FITS: dict[str, Fit] = {
     **dict.fromkeys(IDS, fit.are_ids),
     **dict.fromkeys(("rating", "prediction", "rank", "score"), fit.are_numbers),
     "count": fit.are_counts,
+    "timestamp": lambda values: not fit.are_clocks(values),
 }
 # Without a header, an optional role goes only to values that could be nothing else.
 _PLAINLY: dict[str, Fit] = {
@@ -50,13 +56,17 @@ _PLAINLY: dict[str, Fit] = {
 
 @dataclass(eq=False)
 class Choice:
-    """`columns` has the position of each role's column, and `reasons` the evidence for it."""
+    """`columns` has the position of each role's column, and `reasons` the evidence for it.
+
+    `further` has the role and evidence of the columns of types, and of a time of day.
+    """
 
     table: Table
     kind: Kind
     reading: Reading
     columns: dict[str, int] = field(default_factory=dict)
     reasons: dict[str, str] = field(default_factory=dict)
+    further: dict[int, tuple[str, str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.headers = [fold(header) for header in self.table.headers]
@@ -72,7 +82,15 @@ class Choice:
 
     def free(self) -> list[int]:
         """The columns that have values, and no role yet."""
-        return [column for column in self.table.filled() if column not in self.columns.values()]
+        taken = {*self.columns.values(), *self.further}
+        return [column for column in self.table.filled() if column not in taken]
+
+    def owner(self, column: int, least: int = 3) -> str | None:
+        """`item` or `user`, if the column has one value for each, and so only describes them."""
+        keys = ((role, self.columns[role]) for role in IDS[::-1] if role in self.columns)
+        return next(
+            (r for r, n in keys if fit.constant_repeats(self.table, n, column) >= least), None
+        )
 
     def title(self, column: int) -> str:
         header = self.table.headers[column]
@@ -87,6 +105,9 @@ class Choice:
                 if column is None and not is_none:
                     problem = f"has no column {name!r} for the {role}."
                     self.reading.meet(role, name, self.table.doubt(problem))
+                elif column is not None and (role == "type" or self._is_clock(role, column)):
+                    self.reading.meet(role, name)
+                    self.further[column] = role if role == "type" else "time of day", BY_OPTION
                 elif role not in self.columns:
                     self.reading.meet(role, name)
                     self.reasons[role] = BY_OPTION
@@ -114,31 +135,24 @@ class Choice:
     def remedy_without(self, role: str, when: str) -> Remedy:
         return when, Option("columns", {role: self.reading.adding(role, NO_COLUMN)})
 
-    def note_order(self, roles: Iterable[str]) -> None:
-        """Say where these roles were found in a table without a header."""
-        order = ", ".join(f"{role} in column {self.columns[role] + 1}" for role in roles)
-        self.reading.notes.append(f"{self.table.label} has no header. It was read with {order}.")
-
-    def note_guess(self, role: str) -> None:
-        """Say which column has the role, unless its name or an option says so."""
-        if (reason := self.reasons[role]) not in (BY_NAME, BY_OPTION):
-            title = self.title(self.columns[role])
-            self.reading.notes.append(
-                f"{self.table.label}: {title} was taken as the {role}, {reason}."
-            )
-
     def record(self, rows: int, others: str | None = None) -> None:
         """Tell the reading how this table was read. `others` is the role of the other columns."""
-        table, roles = self.table, {column: role for role, column in self.columns.items()}
+        table, notes = self.table, self.reading.notes
+        roles = {n: (role, self.reasons[role]) for role, n in self.columns.items()} | self.further
+        placed = [
+            f"{role} in column {n + 1}" for n, (role, why) in roles.items() if why != BY_OPTION
+        ]
+        if placed and not table.has_header:
+            notes.append(f"{table.label} has no header. It was read with {', '.join(placed)}.")
+        for n, (role, reason) in roles.items() if table.has_header else ():
+            if reason not in (BY_NAME, BY_OPTION, BY_LAYOUT):
+                notes.append(f"{table.label}: {self.title(n)} was taken as the {role}, {reason}.")
         shown_columns = sorted({*range(len(table.headers))[:_SHOWN_COLUMNS], *roles})
+        rest = [
+            (others if header or not table.has_header else None, None) for header in table.headers
+        ]
         columns = tuple(
-            ColumnReading(
-                n + 1,
-                table.headers[n],
-                roles.get(n, others if table.headers[n] or not table.has_header else None),
-                self.reasons.get(roles.get(n, "")),
-            )
-            for n in shown_columns
+            ColumnReading(n + 1, table.headers[n], *roles.get(n, rest[n])) for n in shown_columns
         )
         first_rows = tuple(
             tuple(row[n][:200] if n < len(row) else "" for n in shown_columns)
@@ -153,6 +167,10 @@ class Choice:
             return self.headers.index(fold(name))
         is_number = name.isdecimal() and 1 <= int(name) <= len(self.headers)
         return int(name) - 1 if is_number and self.takes_numbers(role) else None
+
+    def _is_clock(self, role: str, column: int) -> bool:
+        is_beside = role == "timestamp" and len(self.reading.given(role)) > 1
+        return is_beside and fit.are_clocks(self.table.sample(column))
 
     def _is_first(self, role: str) -> bool:
         return role not in self.reading.roles_read
@@ -169,7 +187,24 @@ def gather(table: Table, kind: Kind, reading: Reading) -> Choice:
     if table.has_header:
         _by_name(choice)
         _by_ids(choice)
+    else:
+        _by_place(choice)
     return choice
+
+
+def is_named_flag(choice: Choice, column: int) -> bool:
+    """As `clicked` and `returned` are. `clicks` is a count, even where it starts with 0 and 1."""
+    header = choice.table.headers[column]
+    is_type = plain_effect(header) is not None or header in choice.reading.types
+    is_count = header.lower().endswith("s") and name_tier(header, "count") is not None
+    is_rating = name_tier(header, "rating") is not None
+    return is_type and not (is_count or is_rating) and fit.are_flags(choice.table.sample(column))
+
+
+def may_be_type(choice: Choice, column: int) -> bool:
+    header, values = choice.table.headers[column], choice.table.sample(column)
+    is_named = says_type(header) or any(word in choice.reading.types for word in set(values[:50]))
+    return (is_named and fit.are_few(values)) or fit.are_events(values)
 
 
 def named(choice: Choice, role: str) -> list[tuple[float, int]]:
@@ -177,7 +212,9 @@ def named(choice: Choice, role: str) -> list[tuple[float, int]]:
     table, found = choice.table, []
     for column, header in enumerate(table.headers):
         tier = name_tier(header, role, alone=choice.kind.is_members)
-        if tier is None or column in choice.columns.values():
+        if tier is None or column in (*choice.columns.values(), *choice.further):
+            continue
+        if role == "count" and is_named_flag(choice, column):
             continue
         values = table.sample(column)
         # Under a vague name, the key of a table of users or items must be distinct.
@@ -185,7 +222,7 @@ def named(choice: Choice, role: str) -> list[tuple[float, int]]:
         if is_key and tier and column and not (says_id(header) or fit.are_distinct(values)):
             continue
         # The surest name holds whatever the values are: a fault in them is then named.
-        if not tier or not values or _FITS.get(role, bool)(values):
+        if not (tier or role == "timestamp") or not values or _FITS.get(role, bool)(values):
             found.append((tier, column))
         elif role in ("rating", "count") and tier == 1 and re.search(r"\d", values[0][:3]):
             found.append((_UNFIT, column))  # Such as "4/5" or "3 stars".
@@ -195,6 +232,9 @@ def named(choice: Choice, role: str) -> list[tuple[float, int]]:
 def _by_name(choice: Choice) -> None:
     """The surest names go first. Beside a rating, `score` is the prediction."""
     roles = sorted(choice.open_roles(), key=lambda role: role != "prediction")
+    roles = [
+        role for role in roles if role in choice.kind.required or role not in ("rating", "type")
+    ]
     while best := [(found[0][0], n) for n, r in enumerate(roles) if (found := named(choice, r))]:
         tier, role = min(best)[0], roles.pop(min(best)[1])
         rivals = [column for rival, column in named(choice, role) if rival == tier]
@@ -250,8 +290,8 @@ def _by_ids(choice: Choice) -> None:
         choice.give(lacking[0], free[0], "as the only column of ids left")
 
 
-def by_place(choice: Choice) -> None:
-    """The usual order, if every column's values fit their place in it."""
+def _by_place(choice: Choice) -> None:
+    """The usual order, if every column's values fit their place in it. Else the reader asks."""
     table, kind, free = choice.table, choice.kind, choice.free()
     if kind.is_members:
         wanted = choice.open_roles()
@@ -261,13 +301,13 @@ def by_place(choice: Choice) -> None:
             wanted.remove("name" if are_tags else "tags")
         for role, column in zip(wanted, free, strict=False):
             choice.give(role, column, BY_PLACE)
-        choice.note_order(choice.columns)
         return
     wanted = choice.lacking()
+    free = [n for n in free if not (kind.is_interactions and n > 1 and may_be_type(choice, n))]
     if kind == SCORED_PAIRS and len(free) == 4 and len(wanted) == 3:
         del free[2]
     places, spare = dict(zip(wanted, free, strict=False)), free[len(wanted) :]
-    if not all(_could_be(choice, role, n) for role, n in places.items() if role not in IDS):
+    if len(places) < len(wanted) or not all(_could_be(choice, *pair) for pair in places.items()):
         return
     if {"rating", "prediction"} <= places.keys():
         rated, predicted = (table.sample(places[role]) for role in ("rating", "prediction"))
@@ -276,26 +316,22 @@ def by_place(choice: Choice) -> None:
     for role in (role for role in choice.open_roles() if role in _PLAINLY):
         if found := [n for n in spare if _PLAINLY[role](table.sample(n))]:
             places[role] = spare.pop(spare.index(found[0]))
-    # Once columns are named, the others may hold anything.
-    if spare and len(kind.required) > 2 and not choice.reasons:
-        # With fractions in it, a further column could as well be the rating or the prediction.
-        is_open = "timestamp" in kind.optional and "timestamp" not in places
-        if len(spare) > 1 or not is_open or fit.are_scores(table.sample(spare[0])):
-            return
-        places["timestamp"] = spare[0]
-    if len(free) >= len(wanted) and places:
+    # Until an option names a column, a further one could as well be an id or the rating.
+    are_numbers = all(fit.are_numbers(table.sample(n)) for n in spare)
+    if choice.reasons or not spare or (are_numbers and len(kind.required) == 2):
         for role, column in places.items():
             choice.give(role, column, BY_PLACE)
-        choice.note_order(places)
 
 
 def _could_be(choice: Choice, role: str, column: int) -> bool:
     """For a column that no name or option speaks for."""
     values, header = choice.table.sample(column), choice.table.headers[column]
-    if role in IDS:
-        is_index = len(values) > 20 and fit.are_running(values) and _repeats_others(choice)
-        return fit.are_ids(values) and not (is_personal(header) or is_of_a_row(header) or is_index)
-    return fit.are_ratings(values) and not says_id(header)
+    if role not in IDS:
+        return fit.are_ratings(values) and not says_id(header)
+    is_index = len(values) > 20 and fit.are_running(values) and _repeats_others(choice)
+    is_other = is_personal(header) or is_of_a_row(header) or is_money(header) or is_index
+    is_other |= bool(header) and (may_be_type(choice, column) or mentions(header, "timestamp"))
+    return (says_id(header) or fit.are_ids(values)) and not is_other
 
 
 def _repeats_others(choice: Choice) -> bool:
@@ -321,7 +357,7 @@ def unexplained(choice: Choice, *taken: int) -> list[int]:
 def proposals(choice: Choice, roles: list[str]) -> list[dict[str, int]]:
     """Ways to fill the roles from the free columns, the likeliest first."""
     table = choice.table
-    free = [n for n in choice.free() if table.headers[n] or not table.has_header][:8]
+    free = [n for n in choice.free() if table.headers[n] or not table.has_header]
     fitting = {
         role: {n for n in free if _could_be(choice, role, n)}
         or {n for n in free if role not in IDS and fit.are_numbers(table.sample(n))}
@@ -329,20 +365,27 @@ def proposals(choice: Choice, roles: list[str]) -> list[dict[str, int]]:
     }
     rows = sum(map(any, table.preview))
     for role in set(IDS) & set(roles):
-        fitting[role] = {n for n in fitting[role] if len(table.sample(n)) >= 0.7 * rows}
+        fitting[role] = {n for n in fitting[role] if len(table.sample(n)) >= 0.5 * rows}
+        fitting[role] = {n for n in fitting[role] if _suggests(table, n, role)} or fitting[role]
     # Users and items repeat, where a row's own number does not.
     unique = {n for n in free if rows > 20 and fit.are_distinct(table.sample(n))}
 
     def doubts(way: dict[str, int]) -> tuple[int, ...]:
         return (
             sum(n in unique for role, n in way.items() if role in IDS),
-            -sum(mentions(table.headers[n], role) for role, n in way.items()),
+            -sum(_suggests(table, n, role) for role, n in way.items()),
             "rating" in way and fit.has_fractions(table.sample(way["rating"])),
             list(way.values()) != sorted(way.values()),
         )
 
-    ways = (dict(zip(roles, way, strict=True)) for way in permutations(free, len(roles)))
-    return sorted((w for w in ways if all(n in fitting[r] for r, n in w.items())), key=doubts)
+    ways = product(*(sorted(fitting[role])[:8] for role in roles))
+    apart = (dict(zip(roles, way, strict=True)) for way in ways if len(set(way)) == len(way))
+    return sorted(apart, key=doubts)
+
+
+def _suggests(table: Table, column: int, role: str) -> bool:
+    are_addresses = role == "user" and all("@" in value for value in table.sample(column))
+    return are_addresses or mentions(table.headers[column], role)
 
 
 def _id_column(choice: Choice, role: str) -> tuple[int, str]:
@@ -364,6 +407,8 @@ def _id_column(choice: Choice, role: str) -> tuple[int, str]:
     index = [n for n in first if table.has_header and not table.headers[n]]
     index = [n for n in index if fit.are_numbers(table.sample(n))]
     placed = [n for n in first if n not in index and (n in distinct or not table.has_header)]
+    if not table.has_header and fit.are_flags(keys := table.sample(0)) and len(keys) > 4:
+        raise table.doubt(f"has no header, and no {role} ids in its first column. Add them.")
     # In the order of their evidence, before any ids are compared.
     columns, known = [*same, *ranks, *placed, *distinct], choice.reading.known_ids(role)
     shared = {n: fit.count_known(table.column(n), known) for n in columns if len(known)}

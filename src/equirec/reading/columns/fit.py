@@ -7,6 +7,7 @@ from itertools import pairwise
 import polars as pl
 
 from equirec.data.attributes import MISSING
+from equirec.data.events import Effect, plain_effect
 from equirec.data.ids import as_text, comparable
 from equirec.reading.table import Table, is_number
 
@@ -14,11 +15,15 @@ USUAL_TOP = 100
 """The largest number that is taken for a rating with no name or option to say so."""
 NO_VALUE = (*MISSING, "na")
 """What stands for no value among numbers, where `NA` cannot be North America."""
-_YES, _NO = "yes true sim oui ja like liked", "no false não non nein dislike disliked"
+_YES = "yes true y t x sim si sí oui ja j wahr vrai verdadero verdadeiro like liked"
+_NO = "no false n f não non nein falsch faux falso dislike disliked"
 ANSWERS = dict.fromkeys(_YES.split(), "1") | dict.fromkeys(_NO.split(), "0")
-_DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?\b|\d\d?[-/.]\d\d?[-/.]\d{4}\b")
+_DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?(\b|T)|\d\d?[-/.]\d\d?[-/.]\d{4}\b")
+CLOCK = r"(?i)^(?:1899-12-3\d )?([012]?\d):(\d\d)(?::(\d\d(?:\.\d+)?))?\s?(?:([ap])\.?m\.?)?$"
+"""A time of day. A workbook puts its own first day before it."""
 _EPOCH_1973 = 1e8
 _EVIDENCE_ROWS = 20_000
+_MOST_TYPES = 30
 
 
 def numbers_in(values: list[str]) -> list[float]:
@@ -47,8 +52,13 @@ def are_times(values: list[str]) -> bool:
     return 2 * (dates + sum(n >= _EPOCH_1973 for n in numbers_in(values))) > len(values)
 
 
+def are_clocks(values: list[str]) -> bool:
+    return 2 * sum(bool(re.match(CLOCK, value)) for value in values) > len(values)
+
+
 def are_answers(values: list[str]) -> bool:
-    return bool(values) and all(value.lower() in ANSWERS for value in values)
+    """One letter could as well be an id."""
+    return bool(values) and all(len(value) > 1 and value.lower() in ANSWERS for value in values)
 
 
 def are_ids(values: list[str]) -> bool:
@@ -83,25 +93,38 @@ def are_running(values: list[str]) -> bool:
     return len(numbers) == len(values) > 1 and numbers[0] in (0, 1) and is_rising
 
 
-def are_zero_or_one(values: list[str]) -> bool:
-    """Whether some say yes and the others no, as in a log of what was shown and clicked."""
-    if are_numbers(values):
-        return set(numbers_in(values)) == {0, 1}
-    return {ANSWERS.get(value.lower()) for value in values} == {"0", "1"}
+def are_flags(values: list[str]) -> bool:
+    """Nothing but yes and no, or 1, 0 and -1."""
+    said = [ANSWERS.get(value, value) for value in {*map(str.lower, values)} - {*NO_VALUE}]
+    return bool(said) and all(map(is_number, said)) and {*numbers_in(said)} <= {-1, 0, 1}
+
+
+def are_few(values: list[str]) -> bool:
+    return 0 < len(set(values)) <= _MOST_TYPES
+
+
+def are_events(values: list[str]) -> bool:
+    """Plain English types of event: all of them, or two, or one that is no interaction."""
+    effects = [plain_effect(value) for value in set(values)] if are_few(values) else []
+    known = [effect for effect in effects if effect is not None]
+    is_mostly = 3 * len(known) >= len(effects) and (known[1:] or max([0, *known]) > Effect.CHOICE)
+    return bool(known and (known == effects or is_mostly))
 
 
 def constant_repeats(table: Table, key: int, column: int) -> int:
-    """If `column` has one value for each of `key`, but not one for all: the rows that show it."""
+    """If `column` has one value for each of `key`: the rows that show it.
+
+    Rows of its commonest value show nothing, since a rare flag agrees with any key by chance.
+    """
     rows = (row for row in table.preview if max(key, column) < len(row))
     pairs = {(row[key], row[column]) for row in rows if row[key] and row[column]}
     if len(pairs) > len(dict(pairs)):
         return 0
-    start = replace(table, frame=table.frame.head(_EVIDENCE_ROWS))
-    cells = start.collect(pl.col(str(key), str(column))).drop_nulls()
-    keys, values = cells.get_columns()
-    if cells.n_unique() > keys.n_unique() or values.n_unique() < 2:
-        return 0
-    return len(cells) - keys.n_unique()
+    start = replace(table, frame=table.frame.head(_EVIDENCE_ROWS), widths=None)
+    cells = start.collect(pl.col(str(key)).alias("key"), pl.col(str(column)).alias("value"))
+    cells = cells.drop_nulls().group_by("key", "value").len()
+    repeats = cells.group_by("value").agg(pl.col("len").sum() - pl.len())["len"]
+    return int(repeats.sort()[:-1].sum()) if cells["key"].is_unique().all() else 0
 
 
 def count_known(values: pl.Series, known: pl.Series) -> int:

@@ -7,7 +7,7 @@ from equirec.reading.columns.fit import are_distinct, are_running
 from equirec.reading.columns.header import open_table
 from equirec.reading.columns.kinds import RATINGS
 from equirec.reading.columns.matrix import is_matrix
-from equirec.reading.columns.nested import as_table, unnest
+from equirec.reading.columns.nested import as_table, flattened, unnest
 from equirec.reading.formats.sources import Source, movielens_tables
 from equirec.reading.names import is_personal, name_tier
 from equirec.reading.state import Reading
@@ -22,7 +22,7 @@ def guess_table(source: Source, file: str | None, reading: Reading) -> str:
         return next(iter(bundle))
     if as_table(source) is not source:
         return "lists"
-    table = open_table(source, RATINGS, reading)
+    table = flattened(open_table(source, RATINGS, reading))
     words = set(re.findall("[a-z]+", PurePath(file or "").stem.lower()))
 
     def names(role: str, *, tier: float = 3) -> bool:

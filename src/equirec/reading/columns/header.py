@@ -177,6 +177,11 @@ def _first_row(rows: Rows, named: set[str]) -> int:
                 return number
         if number > first_full and filled[number] >= usual and any(map(is_number, row)):
             break
+    # A title in two cells lies above a fuller row of words, which is unlike the rows below it.
+    for number in [n for n in range(first_full + 1, len(rows) - 1) if filled[n]][:1]:
+        is_fuller = filled[first_full] < usual <= filled[number] and is_known(rows[number][0])
+        if is_fuller and not _is_like_column(_from(rows, number), 0):
+            return number
     return first_full
 
 

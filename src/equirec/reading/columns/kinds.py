@@ -12,6 +12,8 @@ class Kind:
     optional: tuple[str, ...] = ()
     or_interactions: bool = False
     """Whether interactions would do in place of these ratings."""
+    takes_any_rating: bool = False
+    """Whether a rating of 0 or less, on a scale of several steps, is an interaction too."""
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -42,7 +44,8 @@ FEEDBACK = replace(RATINGS, name="feedback")
 PREDICTIONS = Kind("predictions", (*IDS, "rating", "prediction"), ("timestamp",))
 PAIRS = Kind("pairs", IDS)
 SCORED_PAIRS = Kind("pairs", (*IDS, "prediction"))
-INTERACTIONS = Kind("interactions", IDS, ("count", "timestamp"))
+INTERACTIONS = Kind("interactions", IDS, ("count", "timestamp", "rating", "type"))
+IMPLICIT = replace(INTERACTIONS, takes_any_rating=True)
 HISTORY = replace(INTERACTIONS, name="history")
 LATER = replace(INTERACTIONS, name="feedback")
 LISTS = Kind("lists", IDS, ("rank", "score"))

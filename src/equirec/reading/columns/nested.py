@@ -29,22 +29,40 @@ def as_table(source: Any) -> Source:
     """A ranker's own result as a table. Anything else comes back as it is."""
     if hasattr(source, "to_df"):  # LensKit's ItemListCollection
         return source.to_df()
+    if isinstance(source, tuple) and [getattr(part, "ndim", 0) for part in source] == [1, 1]:
+        raise InputError("These are one user's ids and scores. Say whose: give {user: ids}.")
     if _are_arrays(source):
         *given, items, scores = source
         users = objects.column(given[0] if given else np.arange(len(items)))
         if items.shape != scores.shape or len(users) != len(items):
             raise InputError("The users, ids and scores of the lists must have as many rows.")
         rows, places = np.divmod(np.arange(items.size), items.shape[1])
-        ranked = {"rank": places, "score": scores.ravel()}
+        # Past the catalogue's end, `implicit` pads a list with item 0 at score 0.
+        is_padding = (items == 0) & (scores == 0) & ((items == 0).cumsum(axis=1) > 1)
+        ranked = {"rank": places, "score": np.where(is_padding, -np.inf, scores).ravel()}
         return {"user": users.gather(rows), "item": items.ravel(), **ranked}
     if isinstance(source, Mapping) and source and not any(is_known(str(key)) for key in source):
-        return {"user": list(source), "items": list(source.values())}
+        if not all(isinstance(each, Mapping) for each in source.values()):
+            return {"user": list(source), "items": list(source.values())}
+        return [{"user": u, "item": i, "score": s} for u in source for i, s in source[u].items()]
     return source
 
 
 def _are_arrays(source: Any) -> bool:
     is_few = isinstance(source, tuple) and len(source) in (2, 3)
     return is_few and all(getattr(part, "ndim", 0) == 2 for part in source[-2:])
+
+
+def flattened(table: Table) -> Table:
+    """Where the ids lie in objects, as in `{"input": {"userId": 7}}`, each field is a column."""
+    schema = table.frame.collect_schema()
+    if pl.Struct not in schema.dtypes() or all(map(table.names, ("user", "item"))):
+        return table
+    cells = table.frame.collect().get_columns()
+    named = [column.alias(header) for column, header in zip(cells, table.headers, strict=False)]
+    parts = [p for c in named for p in (c.struct.unnest() if c.dtype == pl.Struct else [c])]
+    frame = pl.DataFrame({str(number): part for number, part in enumerate(parts)})
+    return flattened(table.reshaped([part.name for part in parts], frame, table.place))
 
 
 def unnest(table: Table, reading: Reading) -> Table:

@@ -4,6 +4,10 @@ A role needs evidence: an option, a known name, ids that match the other tables 
 header, the usual order. Then the values must fit it. Where two readings remain, the reader stops.
 """
 
+import re
+
+import polars as pl
+
 from equirec.errors import InputError, Option
 from equirec.reading.columns import fit
 from equirec.reading.columns.choice import (
@@ -11,10 +15,11 @@ from equirec.reading.columns.choice import (
     BY_OPTION,
     MOST_REMEDIES,
     Choice,
-    by_place,
     either,
     gather,
+    is_named_flag,
     matching,
+    may_be_type,
     named,
     proposals,
     unexplained,
@@ -22,34 +27,37 @@ from equirec.reading.columns.choice import (
 )
 from equirec.reading.columns.kinds import IDS, INTERACTIONS, Kind
 from equirec.reading.columns.matrix import UNORIENTED
-from equirec.reading.names import is_known, is_personal, name_tier
+from equirec.reading.columns.types import find_types
+from equirec.reading.names import is_context, is_known, is_money, mentions, name_tier, says_id
 from equirec.reading.state import Reading
 from equirec.reading.table import Remedy, Table
 
 TO_AUDIT_LISTS = "Lists and clicks are audited by audit-lists (in Python, audit_lists)."
 _TO_AUDIT = "Predicted ratings are audited by audit."
-_LEAST_REPEATS = 20
+_LEAST_REPEATS, _LEAST_PLACES = 20, 6
+_SEVERAL = re.compile(r"\[.*\]|.+\|.+|[^\s,;]*\d[^\s,;]*([ ,;]+[^\s,;]*\d[^\s,;]*){2,}")
+"""A list as a cell holds it: printed, with bars, or as three or more codes."""
 _VAGUE_ID = 4
 """The tier of a name such as `artist` or `title` for an item."""
 
 
 def find_roles(table: Table, kind: Kind, reading: Reading) -> Choice:
     choice = gather(table, kind, reading)
-    if not table.has_header:
-        by_place(choice)
     if choice.lacking():
         raise _lacking(choice)
+    _require_single_ids(choice)
+    if kind.is_members:
+        return choice
     if "rating" in kind.required and choice.reasons["rating"] != BY_OPTION:
         _check_rating(choice)
-    if kind.is_interactions and "count" not in choice.reasons:
+    if kind.is_interactions:
+        find_types(choice)
         _check_uncounted(choice)
     if kind.is_lists:
         _check_lists(choice)
-    for role in (role for role in IDS if role in kind.required):
-        if not kind.is_members:
-            _check_vague_id(choice, role)
-        if table.has_header:
-            choice.note_guess(role)
+    for role, column in choice.columns.items():
+        if choice.reasons[role] == BY_NAME and (rivals := _rivals(choice, role, column)):
+            raise either(choice, role, sorted((column, *rivals)))
     return choice
 
 
@@ -57,23 +65,75 @@ def holds_interactions(table: Table, reading: Reading) -> bool:
     """Whether it has no rating column, and no column of numbers that might be one."""
     if reading.given("rating") or reading.declared_scale or table.is_sparse:
         return False
-    if reading.given("count"):
+    if reading.given("count") or reading.given("type"):
         return True
     choice = gather(table, INTERACTIONS, reading)
-    if named(choice, "rating"):
+    types = [n for n in choice.free() if may_be_type(choice, n) or is_named_flag(choice, n)]
+    # Beside an event, `value` is what it was worth.
+    if any(tier != 3 or not types for tier, _ in named(choice, "rating")):
         return False
-    ids = proposals(choice, choice.lacking())[:1]
-    spare = unexplained(choice, *(ids[0].values() if ids else ()))
-    return "count" in choice.columns or not spare
+
+    def may_be_rating(column: int) -> bool:
+        values = table.sample(column)
+        are_stars = not fit.has_fractions(values) and max(fit.numbers_in(values)) <= 10
+        is_other = types or (is_money(table.headers[column]) and len(values) > 2)
+        is_described = not is_known(table.headers[column]) and choice.owner(column, _LEAST_REPEATS)
+        return (are_stars or not is_other) and not is_described
+
+    ids = proposals(choice, choice.lacking())[:1] if table.has_header else []
+    spare = unexplained(choice, *types, *(ids[0].values() if ids else ()))
+    spare = [
+        n for n in spare if not mentions(table.headers[n], "count") or is_known(table.headers[n])
+    ]
+    return "count" in choice.columns or not any(map(may_be_rating, spare))
 
 
-def _check_vague_id(choice: Choice, role: str) -> None:
-    """`artist` is the item, unless it only describes the one in a column before it."""
-    column = choice.columns[role]
-    is_vague = (name_tier(choice.table.headers[column], role) or 0) >= _VAGUE_ID
-    before = [n for n in unknown_ids(choice) if n < column] if is_vague else []
-    if before and choice.reasons[role] == BY_NAME and not matching(choice, role, [column]):
-        raise either(choice, role, [*before, column])
+def _rivals(choice: Choice, role: str, column: int) -> list[int]:
+    """Columns that would give another answer in this role, and that nothing rules out."""
+    table = choice.table
+    if role in IDS:
+        # `artist` is the item, unless it only describes the one in a column before it.
+        is_vague = (name_tier(table.headers[column], role) or 0) >= _VAGUE_ID
+        rivals = [n for n in unknown_ids(choice) if n < column and is_vague]
+        rivals += [n for n in choice.free() if _is_other_id(table, role, column, n)]
+        matched = matching(choice, role, [column, *rivals]) if rivals else []
+        return [n for n in rivals if column not in matched]
+    if role in ("rating", "timestamp") or (role == "score" and "rank" in choice.columns):
+        return []
+    others = [n for n in unexplained(choice) if table.sample(n) != table.sample(column)]
+    others = [n for n in others if not is_money(table.headers[n])]
+    # A merge with the items' table brings each item's own `score` or `plays`.
+    is_merged = others and choice.owner(column, _LEAST_REPEATS) == "item"
+    return [
+        n for n in others if (is_merged or mentions(table.headers[n], role)) and not choice.owner(n)
+    ]
+
+
+def _is_other_id(table: Table, role: str, column: int, other: int) -> bool:
+    """As `customer_unique_id` beside `customer_id` is, unless they part the rows alike."""
+    header = table.headers[other]
+    if not (says_id(header) and mentions(header, role)) or is_context(header):
+        return False
+    pairs = {(row[column], row[other]) for row in table.preview if max(column, other) < len(row)}
+    is_alike = all(len(set(side)) == len(pairs) for side in zip(*pairs, strict=True))
+    return not is_alike and (name_tier(header, role) or 0) < _VAGUE_ID - 1
+
+
+def _require_single_ids(choice: Choice) -> None:
+    for role in (role for role in IDS if role in choice.columns):
+        values = choice.table.sample(column := choice.columns[role])
+        is_plural = choice.headers[column].endswith("s")
+        are_lists = sum(
+            bool(_SEVERAL.fullmatch(v[:200]) or (is_plural and "," in v)) for v in values
+        )
+        is_many = role == "item" and choice.kind.is_interactions and 2 * are_lists > len(values)
+        if choice.table.dtype(column).is_nested() or (
+            is_many and choice.reasons[role] != BY_OPTION
+        ):
+            raise choice.table.doubt(
+                f"has several values in a cell of {choice.title(column)}. Give each {role} a row.",
+                choice.remedy(**{role: column}) if choice.table.is_text else None,
+            )
 
 
 def _lacking(choice: Choice) -> InputError:
@@ -87,6 +147,8 @@ def _lacking(choice: Choice) -> InputError:
     problem = f"has no {' and no '.join(lacking)} column."
     if not table.has_header:
         problem = f"has no header, and its columns are not plainly {', '.join(kind.required)}."
+    if table.is_keyed and kind.is_lists:
+        return table.doubt("is a dict of dicts. Give a row for each user, item and score.")
     if "rating" in lacking and (table.list_columns() or named(choice, "rank")):
         return table.doubt(f"{problem} It looks like ranked lists. {TO_AUDIT_LISTS}")
     if "rating" in lacking and "prediction" in kind.required and table.has_header:
@@ -139,10 +201,8 @@ def _check_rating(choice: Choice) -> None:
     has_fractions = fit.has_fractions(values)
 
     def averaged_over(column: int, least: int) -> str | None:
-        for role in ("item", "user") if has_fractions else ("item",):
-            if fit.constant_repeats(table, choice.columns[role], column) >= least:
-                return role
-        return None
+        owner = choice.owner(column, least)
+        return owner if has_fractions or owner == "item" else None
 
     rivals = [n for tier, n in named(choice, "rating") if tier <= 1 and table.sample(n) != values]
     rivals = [n for n in rivals if table.sample(n) and not averaged_over(n, 1)]
@@ -152,8 +212,6 @@ def _check_rating(choice: Choice) -> None:
     problem = f"has under {title} one value for each {owner}, as an average has."
     if owner and len(rivals) == 1:
         choice.give("rating", rivals[0], f"by its name, and since {title} is the {owner}'s")
-        taken = f"{choice.title(rivals[0])} was taken as the rating."
-        choice.reading.notes.append(f"{table.label} {problem} {taken}")
     elif rivals:
         raise either(choice, "rating", rivals if owner else [column, *rivals])
     elif owner:
@@ -161,25 +219,18 @@ def _check_rating(choice: Choice) -> None:
 
 
 def _check_uncounted(choice: Choice) -> None:
-    """In a log of what was shown, only the rows marked 1 are interactions."""
-    table = choice.table
-    for column in choice.free():
+    """Under any header, a whole number below 0 may be a return."""
+    table, spare = choice.table, [] if "count" in choice.reasons else unexplained(choice)
+    for column in spare:
         header, values = table.headers[column], table.sample(column)
-        is_label = (
-            not table.has_header or name_tier(header, "rating") is not None or not is_known(header)
-        )
-        if is_label and not is_personal(header) and fit.are_zero_or_one(values):
-            if fit.are_running(values) or fit.constant_repeats(
-                table, choice.columns["user"], column
-            ):
-                continue
+        is_signed = not fit.has_fractions(values) and min(fit.numbers_in(values)) < 0
+        if (is_signed or mentions(header, "count")) and not choice.owner(column):
             raise table.doubt(
-                f"has only yes and no under {choice.title(column)}, which may tell the rows that "
-                "are interactions from those that are not.",
+                f"has {choice.title(column)}, which may be a count.",
                 choice.remedy(count=column),
-                choice.remedy_without("count", "every row is an interaction"),
+                choice.remedy_without("count", "each row counts once"),
             )
-    if unused := ", ".join(map(choice.title, unexplained(choice))):
+    if unused := ", ".join(map(choice.title, spare)):
         note = f"{table.label}: each row is one interaction. The numbers of {unused} were not used."
         choice.reading.notes.append(note)
 
@@ -189,10 +240,13 @@ def _check_lists(choice: Choice) -> None:
     if "rank" in choice.columns or choice.reasons.get("score") == BY_OPTION:
         return
     rated = [column for _, column in named(choice, "rating")]
-    if "score" in choice.columns:
+    if (score := choice.columns.get("score")) is not None:
         if rated and choice.kind.name != "candidates":
             problem = f"has ratings and predictions, and no rank. {_TO_AUDIT}"
-            raise table.doubt(problem, choice.remedy(score=choice.columns["score"]))
+            raise table.doubt(problem, choice.remedy(score=score))
+        if _are_places(table, choice.columns["user"], score):
+            problem = f"has places from the first under {choice.title(score)}, as ranks are."
+            raise table.doubt(problem, choice.remedy(rank=score), choice.remedy(score=score))
         return
     spare = unexplained(choice)
     is_unordered = choice.kind.name == "candidates" and (not spare or "score" in choice.reasons)
@@ -210,3 +264,13 @@ def _check_lists(choice: Choice) -> None:
     raise table.doubt(
         problem + " Add a column 'rank', from 1 for the best." * (not spare), *remedies
     )
+
+
+def _are_places(table: Table, user: int, column: int) -> bool:
+    """Whether each user has 1, 2, 3… or 0, 1, 2…, and not falling from row to row as scores do."""
+    numbers = fit.numbers_in(table.sample(column))
+    if len(numbers) < _LEAST_PLACES or min(numbers) not in (0, 1) or any(n % 1 for n in numbers):
+        return False
+    value, owner = pl.col(str(column)).cast(pl.Float64, strict=False), str(user)
+    is_place = (value - value.min() + 1 == value.rank().over(owner)).all()
+    return table.frame.select(is_place & (value.diff().over(owner) > 0).any()).collect().item()

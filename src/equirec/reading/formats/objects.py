@@ -21,6 +21,8 @@ _LISTS = (list, tuple, np.ndarray)
 
 
 def object_cells(source: Any, label: str) -> Table:
+    if hasattr(source, "toPandas"):  # Spark
+        source = source.toPandas()
     if hasattr(source, "to_frame") and not hasattr(source, "columns"):
         source = source.to_frame()
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
@@ -199,7 +201,8 @@ def _pandas_column(values: Any) -> pl.Series:
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iufb":
         return pl.Series(values.to_numpy())
     if values.dtype.kind == "M":
-        return pl.Series(values.to_numpy(dtype="datetime64[us]"))
+        times = values.astype("datetime64[us]") if "date32" in str(values.dtype) else values
+        return pl.Series(times.to_numpy(dtype="datetime64[us]"))
     try:
         codes, distinct = values.factorize()
     except (TypeError, NotImplementedError):  # Lists and dicts cannot be hashed.

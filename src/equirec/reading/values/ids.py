@@ -7,14 +7,16 @@ import polars as pl
 
 from equirec.arrays import Ints, Mask
 from equirec.compute.columns import BLOCK_ROWS, Numbering
-from equirec.data.attributes import FORMULA_ERRORS
+from equirec.data.attributes import FORMULA_ERRORS, is_among
 from equirec.data.ids import as_text
+from equirec.reading.columns.choice import Choice
 from equirec.reading.table import Table, shown
 
 # What a spreadsheet or a float makes of a long number: 1.23457E+19.
 ROUNDED_NUMBER = r"^\d([.,]\d+[eE]\+?|[eE]\+)\d\d$"
 # Among ids that all have digits, these would pool everyone who has none, such as a shop's guests.
 _NO_ID = ("NULL", "null", "\\N", "NA", "<NA>", "N/A", "n/a", "NaN", "nan", "None", *FORMULA_ERRORS)
+_GUESTS = ("guest", "anonymous", "unknown", "undefined", "(not set)", "-", *map(str.lower, _NO_ID))
 _LEAST_IDS = 10
 _WHOLE_NUMBER = r"^(0|-?[1-9][0-9]*)(\.0)?$"
 _UNREAD = 2**32 - 1
@@ -73,6 +75,24 @@ class IdColumn:
         return cells if cells.dtype.is_integer() else as_text(cells)
 
 
+def without_guests(choice: Choice, role: str, coded: Coded) -> Coded:
+    """Ids that stand for nobody become null: those declared missing, and words among codes."""
+    codes = choice.reading.missing_codes(role, choice.table.title(choice.columns[role]))
+    ids = coded.ids
+    if codes:
+        ids = ids.set(is_among(as_text(ids), codes), None)
+    if ids.dtype == pl.String:
+        ids = ids.set(_are_absent(ids.str.to_lowercase(), _GUESTS, 1), None)
+    return Coded(coded.codes, ids)
+
+
+def _are_absent(ids: pl.Series, words: tuple[str, ...], least: int) -> pl.Series:
+    if (is_absent := ids.is_in(words).fill_null(False)).any():
+        others = ids.filter(~is_absent).drop_nulls()
+        return is_absent & (len(others) >= least and others.str.contains(r"[\d@]").all())
+    return is_absent
+
+
 def keep_rows(table: Table, role: str, coded: Coded, kept: Mask | None) -> Coded:
     """The kept rows, or all. Ids that none of them has become null."""
     codes = coded.codes if kept is None else coded.codes[kept]
@@ -98,10 +118,9 @@ def undo_floats(table: Table, role: str, ids: pl.Series, codes: Ints | None = No
     )
     if table.has_errors:
         refuse(ids.is_in(FORMULA_ERRORS), "is a formula's error. Correct it, or delete the row.")
-    if table.is_text and (is_absent := ids.is_in(_NO_ID).fill_null(False)).any():
-        others = ids.filter(~is_absent).drop_nulls()
-        if len(others) >= _LEAST_IDS and others.str.contains(r"[\d@]").all():
-            refuse(is_absent, "stands for no value. Fill it in, or delete the rows that have it.")
+    if table.is_text:
+        is_absent = _are_absent(ids, _NO_ID, _LEAST_IDS)
+        refuse(is_absent, "stands for no value. Fill it in, or delete the rows that have it.")
     # A file that was written in parts has floats only in those parts that had an empty cell.
     all_whole = table.is_text and ids.str.contains(_WHOLE_NUMBER).all()
     return ids.str.strip_suffix(".0") if all_whole else ids

@@ -10,7 +10,9 @@ from equirec.compute.columns import extremes
 from equirec.data.attributes import is_among
 from equirec.data.ids import as_text
 from equirec.errors import Option
+from equirec.reading.columns.choice import Choice
 from equirec.reading.columns.fit import ANSWERS, USUAL_TOP
+from equirec.reading.columns.kinds import SCORED_PAIRS
 from equirec.reading.columns.roles import TO_AUDIT_LISTS
 from equirec.reading.state import Reading
 from equirec.reading.table import Remedy, Table, advice, shown
@@ -21,6 +23,7 @@ _LOWEST_SCORE = -3e38
 _NO_ANSWER = ["nan", "na", "n/a", "null", "none"]
 _MOST_CODES = 5
 _SAMPLE = 50_000
+_FARTHEST = 3
 _LEAST_RATINGS = 10
 """Fewer say nothing about what is usual."""
 _HIGH_CODES = (9, 98, 99, 999, 9999)
@@ -67,19 +70,15 @@ def doubtful_mark(text: pl.Series, largest: float, least: float = USUAL_TOP) -> 
     return None
 
 
-def read_numbers(
-    table: Table, column: int, role: str, values: Floats, reading: Reading, *, is_optional: bool
-) -> Floats:
-    """Finish the first pass. NaN stands for an empty cell, or a code declared missing.
-
-    Unless the role `is_optional` in a row, declaring a code would only lead to another refusal.
-    """
-    codes = reading.missing_codes(role, table.title(column))
+def read_numbers(choice: Choice, role: str, values: Floats) -> Floats:
+    """Finish the first pass. NaN stands for an empty cell, or a code declared missing."""
+    table, column = choice.table, choice.columns[role]
+    codes = choice.reading.missing_codes(role, table.title(column))
     largest = np.finfo(float).max if role == "score" else LARGEST
     ruled_out = np.flatnonzero(values < _LOWEST_SCORE if role == "score" else False)
     values[ruled_out] = 0
     if len(values) and not (values.min() >= -largest and values.max() <= largest):
-        values = _closer_look(table, column, role, values, largest, reading, is_optional)
+        values = _closer_look(choice, role, values, largest, codes)
     if role == "count" and table.is_text:
         # 2.034 among whole counts is two thousand, though it passes for a plain number.
         first = pl.Series(
@@ -93,16 +92,13 @@ def read_numbers(
 
 
 def _closer_look(
-    table: Table,
-    column: int,
-    role: str,
-    values: Floats,
-    largest: float,
-    reading: Reading,
-    is_optional: bool,
+    choice: Choice, role: str, values: Floats, largest: float, codes: list[str]
 ) -> Floats:
-    codes = reading.missing_codes(role, table.title(column))
-    codes += _NO_ANSWER * (role in ("prediction", "score"))
+    table, column, reading = choice.table, choice.columns[role], choice.reading
+    is_beside = choice.kind.is_interactions and (role == "rating" or bool(choice.further))
+    codes = codes + _NO_ANSWER * (role in ("prediction", "score") or is_beside)
+    # Where a row needs the number, declaring a code would only lead to another refusal.
+    is_optional = role != "rank" and choice.kind != SCORED_PAIRS
     rows = np.flatnonzero(~(np.abs(values) <= largest))
     cells = table.column(column).gather(rows)
     text = cells.cast(pl.String) if cells.dtype.is_float() else as_text(cells)
@@ -165,6 +161,23 @@ def require_ratings(table: Table, values: Floats, reading: Reading, *clicks: Rem
         raise table.doubt(problem, *clicks, ("they are ratings", Option("scale", "0:1")))
 
 
+def require_near(table: Table, predictions: Floats, ratings: Floats, reading: Reading) -> None:
+    """One code such as -999 among the predictions would outweigh every true error."""
+    scale = reading.declared_scale
+    low, high = (scale.low, scale.high) if scale else extremes(ratings)
+    (least, most), reach = extremes(predictions), _FARTHEST * (high - low)
+    if reach and (least < low - reach or most > high + reach):
+        far = predictions[(predictions < low - reach) | (predictions > high + reach)]
+        if _FARTHEST * len(far) < len(
+            predictions
+        ):  # Many are no ratings at all, which an audit says.
+            problem, ends = (
+                f"lies far from the ratings, {low:g} to {high:g}.",
+                (min(low, least), max(high, most)),
+            )
+            raise _refusal(table, predictions, np.unique(far), problem, ends, reading, "prediction")
+
+
 def _doubtful(values: Floats) -> tuple[Floats, str]:
     """The values that do not belong with the rest, and why."""
     levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
@@ -211,16 +224,17 @@ def _refusal(
     problem: str,
     ends: tuple[float, float],
     reading: Reading,
+    role: str = "rating",
 ) -> Exception:
     row = int(np.isin(values, levels).argmax())
     texts = [_exactly(level) for level in levels[: _MOST_CODES + 1]]
-    missing = f"{' or '.join(texts)} means 'not rated'", reading.adding_missing("rating", texts)
+    missing = f"{' or '.join(texts)} means 'not rated'", reading.adding_missing(role, texts)
     return table.fault(
         row,
-        f"the rating {_exactly(values[row])} {problem} If it is a slip, correct it.",
+        f"the {role} {_exactly(values[row])} {problem} If it is a slip, correct it.",
         *advice(
             missing if len(levels) <= _MOST_CODES else None,
-            ("it is a rating", Option("scale", ":".join(map(_exactly, ends)))),
+            (f"it is a {role}", Option("scale", ":".join(map(_exactly, ends)))),
         ),
     )
 

@@ -20,7 +20,7 @@ from equirec.reading.values.numbers import plain_numbers, to_numbers
 _LATEST_SECONDS = 1e11
 _SPREADSHEET_1970 = 25_569  # Spreadsheets count days.
 _YEAR_1000 = -3e10
-_MOST_FORMATS = 50
+_MOST_FORMATS, _MOST_SLIPS = 50, 10
 # Each is replaced once, in this order. The numbers that are left are the day, month and year.
 _FIELDS = {
     r"^(19|20)\d{12}$": "%Y%m%d%H%M%S",
@@ -61,8 +61,10 @@ def plain_times(table: Table, column: int, time_format: str | None) -> pl.Expr:
     dates = [text for text in table.sample(column) if any(map(str.isdigit, text))]
     sample = pl.lit(pl.Series(dates))
     formats = {pattern for text in dates[:1] for pattern in date_formats(text) if pattern}
-    fitting = [f for f in formats if pl.select(in_format(sample, f)).null_count().item() == 0]
-    if len(fitting) == 1:
+    unread = {f: pl.select(in_format(sample, f)).null_count().item() for f in formats}
+    # Where only a few dates rule the other order out, they may be slips.
+    fitting = [f for f in formats if _MOST_SLIPS * unread[f] < len(dates)]
+    if len(fitting) == 1 and not unread[fitting[0]]:
         return in_format(cells.cast(pl.String), with_fixed_widths(fitting[0], dates))
     return plain_numbers(table, column)
 
@@ -121,12 +123,25 @@ def _spelt(table: Table, text: pl.Series, rows: pl.Series, time_format: str | No
         for row in (by_day != by_month).arg_true()[:1]:
             day, month = (Option("time_format", pattern) for pattern in date_formats(text[row]))
             raise fault(row, "could have the day first or the month. Set ", day, " or ", month)
-    seconds = min(by_day, by_month, key=pl.Series.null_count).to_numpy(writable=True)
+    chosen, other = sorted((by_day, by_month), key=pl.Series.null_count)
+    deciding, differ = (chosen.is_not_null() & other.is_null()).arg_true(), chosen != other
+    # One slip must not turn twelve days of March into the third of every month.
+    if 0 < _MOST_SLIPS * len(deciding) < differ.sum() and _span(other, differ) < _span(
+        chosen, differ
+    ):
+        day, month = (Option("time_format", each) for each in date_formats(text[deciding[0]]))
+        problem = "has day and month in another order than the rest seem to. Correct it, or set "
+        raise fault(deciding[0], problem, day if chosen is by_day else month)
+    seconds = chosen.to_numpy(writable=True)
     unread = np.flatnonzero(np.isnan(seconds))
     seconds[unread] = _in_seconds(to_numbers(text.gather(unread)))
     for row in np.flatnonzero(np.isnan(seconds))[:1].tolist():
         raise fault(row, "is no date. Write it as 2024-12-31 23:59, or set ", Option("time_format"))
     return seconds
+
+
+def _span(seconds: pl.Series, rows: pl.Series) -> float:
+    return np.ptp(seconds.filter(rows).to_numpy())
 
 
 _RESPELT |= {r"(?i)([ap])\.m\.?": "${1}m", r"(:\d\d),(\d)": "$1.$2", r"(GMT.)(\d)\b": "${1}0$2"}

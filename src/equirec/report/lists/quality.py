@@ -27,6 +27,8 @@ _MEANINGS = {
     "recall": "the share of the items that users went on to choose which are in their lists",
     "precision": "the share of the listed items that users went on to choose",
     "hit_rate": "the share of users who went on to choose an item of their list",
+    "map": "the precision at each listed item that users went on to choose, per item chosen",
+    "mrr": "one over the place of the first listed item that a user went on to choose",
 }
 _CONTROLS = {"feedback": "equal amounts of feedback", "history": "histories of equal length"}
 _NOT_MEASURES = ("like_for_like", "popularity_lift")
@@ -35,7 +37,11 @@ _NOT_MEASURES = ("like_for_like", "popularity_lift")
 def measure_title(measure: str, click_rate: bool = False) -> str:
     if click_rate and measure == "precision":
         return "Click rate"
-    return "NDCG" if measure == "ndcg" else measure.replace("_", " ").capitalize()
+    return (
+        measure.upper()
+        if measure in ("ndcg", "map", "mrr")
+        else measure.replace("_", " ").capitalize()
+    )
 
 
 def measure_name(block: Figures) -> str:

@@ -31,7 +31,7 @@ from equirec.service.api.problems import problem_for
 from equirec.service.data.frames import ROWS
 from equirec.service.data.uploads import write_together
 from equirec.service.live_models import LiveModel
-from equirec.service.rows import ListQuery, parse
+from equirec.service.rows import ListQuery, parse, require_once
 from equirec.service.store.database import UNAVAILABLE
 from equirec.service.store.erased import is_deleted
 from equirec.service.store.histories import short_history
@@ -195,4 +195,5 @@ def _cache(memory: OrderedDict[Any, Any], key: Any, value: Any) -> None:
 @lru_cache(maxsize=256)
 def _parse_query(text: bytes) -> ListQuery:
     given = QueryParams(text)
+    require_once(given, {name: each.annotation for name, each in ListQuery.model_fields.items()})
     return parse(_QUERY, {**given, "exclude": given.getlist("exclude")})

@@ -6,12 +6,14 @@ from typing import Annotated, Any, Literal
 
 import polars as pl
 from anyio import to_thread
-from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Response
+from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Response, params
+from fastapi.dependencies.utils import get_flat_params
 from fastapi.responses import HTMLResponse, PlainTextResponse
 from pydantic import BaseModel, Field
 from starlette.datastructures import UploadFile
 
 from equirec import __version__
+from equirec.data.events import EventTypes
 from equirec.errors import InputError
 from equirec.reading.loading import Upload
 from equirec.service import access, answers, runs
@@ -37,6 +39,7 @@ from equirec.service.fairness.slices import Period
 from equirec.service.rows import (
     STRICT,
     Candidates,
+    EventSettings,
     Id,
     ListQuery,
     NewProject,
@@ -47,6 +50,7 @@ from equirec.service.rows import (
     Specs,
     Text,
     for_reader,
+    require_once,
 )
 from equirec.service.settings import MAX_ERASED, MAX_PAIRS
 from equirec.service.store import keys, projects, reading
@@ -54,11 +58,25 @@ from equirec.service.store import runs as stored
 from equirec.service.store.projects import Kind
 from equirec.service.store.reading import count_rows
 
-_serving = APIRouter(tags=["serving"])
-_projects = APIRouter(prefix="/v1/projects", tags=["projects"])
-_data = APIRouter(prefix="/v1/projects/{project}", tags=["data"])
-_runs = APIRouter(prefix="/v1/projects/{project}", tags=["runs"])
-_keys = APIRouter(prefix="/v1/keys", tags=["keys"])
+
+async def _known_parameters(request: Request) -> None:
+    """A misspelt or repeated one would be passed over, and the reply would look right."""
+    if given := request.query_params:
+        fields = get_flat_params(request.scope["route"].dependant)
+        known = {
+            f.alias: f.field_info.annotation
+            for f in fields
+            if not isinstance(f.field_info, params.Path)
+        }
+        require_once(given, known)
+
+
+_Router = partial(APIRouter, dependencies=[Depends(_known_parameters)])
+_serving = _Router(tags=["serving"])
+_projects = _Router(prefix="/v1/projects", tags=["projects"])
+_data = _Router(prefix="/v1/projects/{project}", tags=["data"])
+_runs = _Router(prefix="/v1/projects/{project}", tags=["runs"])
+_keys = _Router(prefix="/v1/keys", tags=["keys"])
 _operations = APIRouter(tags=["operations"])
 ROUTERS = _serving, _projects, _data, _runs, _keys, _operations
 _JSON_ROWS = re.compile(rb"\s*\[\s*[{\]]")
@@ -111,7 +129,7 @@ def create_project(service: TheService, key: Caller, new: NewProject) -> Any:
     """Needs an admin key for all projects."""
     access.authorize(key, "admin", None)
     with service.database.write() as connection:
-        return projects.create_project(connection, new.id, new.scale, new.name, new.kind)
+        return projects.create_project(connection, new.id, **new.model_dump(exclude={"id"}))
 
 
 @_projects.get("", response_model=schemas.Page[schemas.Project])
@@ -128,6 +146,18 @@ def list_projects(
 def read_project(service: TheService, project_id: Writable) -> Any:
     with service.reading(project_id) as (connection, project):
         return vars(project) | {"scale": project.scale, "counts": count_rows(connection, project)}
+
+
+@_projects.patch("/{project}", response_model=schemas.Project)
+def change_project(service: TheService, project_id: Administered, new: EventSettings) -> Any:
+    """Set what its types of event mean. A field that is left out keeps its value."""
+    with service.database.write() as connection:
+        project = projects.lock_project(
+            connection, project_id, **new.model_dump(exclude_unset=True)
+        )
+        project.require("events")
+        EventTypes.of(project.positive, project.negative, project.goal)
+        return project
 
 
 @_projects.delete("/{project}", status_code=204)

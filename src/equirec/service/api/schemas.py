@@ -17,6 +17,7 @@ from equirec.service.store.projects import Kind, ProjectKind
 from equirec.service.store.runs import Status
 
 Row = TypeVar("Row")
+_Types = Annotated[list[str], BeforeValidator(lambda words: words.split(",") if words else [])]
 
 _FOR_WRITERS = "The prediction before the fair step. Never sent to a `read` key."
 _COMPONENT = "#/components/schemas/{model}"
@@ -77,6 +78,10 @@ class Project(BaseModel):
     scale: list[float] | None
     live_run: str | None
     created_at: datetime
+    positive: _Types
+    negative: _Types
+    goal: _Types
+    min_rating: float | None
 
 
 class CountedProject(Project):
@@ -121,6 +126,7 @@ class Event(BaseModel):
     user: str
     item: str
     timestamp: float
+    type: str
     count: float
 
 

@@ -39,7 +39,7 @@ def create_project(visit: Admin) -> Response:
             raise InputError("Give both ", Option("low"), " and ", Option("high"), ", or neither.")
         new = visit.parse(NewProject, scale=scale or None)
         with visit.service.database.write() as connection:
-            projects.create_project(connection, new.id, new.scale, new.name, new.kind)
+            projects.create_project(connection, new.id, **new.model_dump(exclude={"id"}))
         return go_to(f"/console/projects/{new.id}")
     return show_projects(visit)
 

@@ -1,11 +1,13 @@
 """A project's rows at one moment: as the library reads them, and as CSV."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 import sqlalchemy as sa
 
 from equirec.data.dataset import Dataset
+from equirec.data.events import UNTYPED, Effect
 from equirec.data.ids import as_text
 from equirec.data.writing import csv_pieces
 from equirec.reading.loading import load
@@ -15,7 +17,7 @@ from equirec.service.data.frames import as_table
 from equirec.service.settings import LAST_SECOND
 from equirec.service.store.ids import ROLES
 from equirec.service.store.projects import Kind, Project, get_project
-from equirec.service.store.reading import all_rows, known_ratings, spellings
+from equirec.service.store.reading import all_rows, known_ratings, spellings, stored_types
 
 _SYNTHETIC = "This project holds the sample, which is synthetic: no real person is in it."
 
@@ -28,13 +30,27 @@ class Snapshot:
     ratings: pl.DataFrame
     users: pl.DataFrame
     items: pl.DataFrame
+    types: dict[str, int]
+    """The effect of each type of event."""
 
     def dataset(self, scale: tuple[float, float] | None = None) -> Dataset:
         """Without a scale, here or in the project, doubtful ratings are refused as in a file."""
         # A user without ratings stays out of the model, to be folded in once they have some.
         raters = self.users.join(self.ratings, on="user", how="semi")
         is_rated = self.project.kind == "ratings"
-        roles = ("user", "item", "rating" if is_rated else "count")
+        roles = (
+            "user",
+            "item",
+            *(["rating"] if is_rated else ["count"] + ["type"] * bool(self.types)),
+        )
+        words = {word for label in self.types for word in label.split("|")}
+        negative = [word for word, effect in self.types.items() if effect > Effect.CHOICE]
+        positive = sorted(words - {*negative})
+        typed: dict[str, Any] = {
+            "positive": positive,
+            "negative": negative,
+            "goal": self.project.goal,
+        }
         data = load(
             _timed(self.ratings.drop("version", strict=False)),
             users=as_table(raters),
@@ -42,6 +58,7 @@ class Snapshot:
             scale=self.project.scale or scale,
             columns={role: role for role in roles},
             implicit=not is_rated,
+            **typed if self.types else {},
         )
         if not self.project.is_synthetic:
             return data
@@ -61,7 +78,8 @@ def read_snapshot(
             if is_rated
             else all_rows(connection, project, "events")
         )
-    return Snapshot(project, ratings, users, items)
+    types = stored_types(connection, project) if "type" in ratings.columns else {}
+    return Snapshot(project, ratings, users, items, types)
 
 
 def _timed(ratings: pl.DataFrame) -> pl.DataFrame:
@@ -85,6 +103,8 @@ def export(
         times = table.select(pl.col("^(timestamp|received)$"))
         table = table.with_columns(map(_as_dates if with_dates else as_text, times))
         table = table if times["timestamp"].count() else table.drop("timestamp")
+    if kind == "events" and (table["type"] == UNTYPED).all():
+        table = table.drop("type")
     # In pieces, since no other thread runs while text is copied.
     return b"".join(csv_pieces([table]))
 

@@ -11,10 +11,12 @@ import time
 from functools import cache
 from typing import Annotated, Any
 
+import numpy as np
 import polars as pl
 from pydantic import FailFast, TypeAdapter
 
 from equirec.data.attributes import fold
+from equirec.data.events import DISLIKE, NOT_CHOSEN, UNTYPED, EventTypes, type_name
 from equirec.errors import InputError, TooLargeError
 from equirec.reading import single as reader
 from equirec.reading.state import Reading
@@ -50,7 +52,13 @@ _SCHEMAS: dict[Kind, dict[str, Any]] = {
     | {"available": pl.Boolean},
     "ratings": _RATING,
     "feedback": _RATING,
-    "events": {"user": pl.String, "item": pl.String, "timestamp": pl.Float64, "count": pl.Float64},
+    "events": {
+        "user": pl.String,
+        "item": pl.String,
+        "timestamp": pl.Float64,
+        "type": pl.String,
+        "count": pl.Float64,
+    },
 }
 _READERS = {
     "users": reader.read_users,
@@ -72,7 +80,25 @@ def from_rows(kind: Kind, parsed: list[Any]) -> pl.DataFrame:
             raise invalid_field("attributes", f"{min(taken)!r} is a field, not an attribute", row)
     for name in columns.keys() & {"attributes", "tags"}:
         columns[name] = [None if value is None else to_json(value) for value in columns[name]]
-    return _with_stored_ids(pl.DataFrame(columns, schema=_SCHEMAS[kind]))
+    frame = pl.DataFrame(columns, schema=_SCHEMAS[kind])
+    if kind == "events" and any("rating" in row for row in parsed):
+        frame = frame.hstack(
+            [pl.Series("grade", [row.get("rating") for row in parsed], pl.Float64)]
+        )
+    return _with_stored_ids(frame)
+
+
+def with_effects(events: pl.DataFrame, types: EventTypes, min_rating: float | None) -> pl.DataFrame:
+    """With what each one's type and rating mean. The reader has done this for a file."""
+    given = events["type"].fill_null(UNTYPED)
+    names = {label: label if label == NOT_CHOSEN else type_name(label) for label in given.unique()}
+    types.require_known(names.values(), "The request")
+    labels = given.replace({label: types.deciding(name) for label, name in names.items()})
+    if (grades := events.get_column("grade", default=None)) is not None:
+        is_low = (grades <= 0 if min_rating is None else grades < min_rating).fill_null(False)
+        labels = labels.set(is_low, NOT_CHOSEN).set(is_low & (grades < 0).fill_null(False), DISLIKE)
+    effects = {label: int(types.effect(label) or 0) for label in labels.unique()}
+    return events.with_columns(labels, effect=labels.replace_strict(effects, return_dtype=pl.Int64))
 
 
 def require_on_scale(frame: pl.DataFrame, scale: Scale) -> None:
@@ -228,12 +254,14 @@ def each_once(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _events_once(frame: pl.DataFrame, may_repeat: bool) -> pl.DataFrame:
-    """Events without a time get that of their arrival, and those of one pair add up."""
-    key, count = ("user", "item", "timestamp"), pl.col("count").fill_null(1)
-    if may_repeat:
-        count = pl.when(pl.col("timestamp").is_null()).then(count.sum().over(key)).otherwise(count)
-    frame = frame.with_columns(count.alias("count"), pl.col("timestamp").fill_null(_arrival()))
-    return frame.unique(key, keep="first") if may_repeat else frame
+    """Events without a time get that of their arrival. The lines of one order add up."""
+    # Dates and Unix times round differently, so each becomes the nearest whole microsecond.
+    seconds = np.rint(frame["timestamp"].fill_null(_arrival()).to_numpy() * 1e6) / 1e6
+    key, count = ("user", "item", "timestamp", "type"), pl.col("count").fill_null(1)
+    frame = frame.with_columns(count, timestamp=seconds)
+    if not may_repeat:
+        return frame
+    return frame.with_columns(count.sum().over(key)).unique(key, keep="first")
 
 
 def _arrival() -> float:

@@ -1,6 +1,7 @@
 """Reading the rows that callers send, and writing them: each request all or nothing."""
 
 import math
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from pydantic import BaseModel, Field
 
 from equirec.api.inspect import Inspection, inspect
 from equirec.data.dataset import Scale
+from equirec.data.events import Effect, EventTypes
 from equirec.errors import EquirecError, InputError, Option
 from equirec.evaluation.ratings.plausibility import require_predicted_ratings
 from equirec.reading.state import IdMatch, Reading
@@ -30,6 +32,7 @@ from equirec.service.store.writing import (
     count_merged,
     declare_scale,
     put_rows,
+    requests_of,
 )
 
 _MERGED = (
@@ -49,23 +52,24 @@ class Written(BaseModel):
     new: int
     changed: int
     ignored: int = Field(description="Rows that are stored already, or older than the stored one.")
-    duplicates: int = Field(description="Rows that another row of the request replaced.")
+    duplicates: int = Field(description="Rows that were joined with another of the request.")
     merged: int = Field(description="Rows with an id that was taken for one that looks the same.")
     dropped: dict[str, int] = Field(description="What was left out, by cause.")
     notes: list[str] = Field(description="What the reader guessed, dropped or merged.")
 
     @classmethod
     def of(cls, outcomes: Outcomes, request: int, sent: int, reading: Reading | None) -> "Written":
-        names = "new", "changed", "ignored", "merged", "erased"
-        new, changed, ignored, merged, erased = (outcomes[request, name] for name in names)
+        names = "new", "changed", "ignored", "merged", "erased", "neither"
+        new, changed, ignored, merged, erased, neither = (outcomes[request, name] for name in names)
         dropped = {**(reading.counts if reading else {}), "erased": erased}
+        dropped["neither"] = dropped.get("neither", 0) + neither
         said = [note.format(n) for note, n in ((_MERGED, merged), (_ERASED, erased)) if n]
         return cls(
             written=new + changed,
             new=new,
             changed=changed,
             ignored=ignored,
-            duplicates=sent - new - changed - ignored - erased,
+            duplicates=sent - new - changed - ignored - erased - neither,
             merged=merged,
             dropped={cause: n for cause, n in dropped.items() if n},
             notes=[*(reading.notes if reading else ()), *said],
@@ -79,7 +83,7 @@ def upload(service: Service, project_id: str, kind: Kind, source: Any, **options
     if "timestamp" in frame.columns and not isinstance(source, bytes | list):
         # A file can be of any age, so its rows without a time may be from before an erasure.
         frame = frame.with_columns(dated=pl.col("timestamp").fill_null(-math.inf))
-    outcomes = _write(service, project_id, kind, frame, project, scale)
+    outcomes = _write(service, project_id, kind, frame, project, scale, reading)
     return Written.of(outcomes, 0, len(frame), reading)
 
 
@@ -112,20 +116,28 @@ def _write(
     frame: pl.DataFrame,
     known: Project | None = None,
     scale: frames.Scale = None,
+    reading: Reading | None = None,
 ) -> Outcomes:
     """`known` is the project for which the rows were read, and `scale` what they were read by."""
-    rows, lists = frames.each_once(frame), None
-    if len(rows) < len(frame) and "request" in frame.columns and frame["request"].n_unique() > 1:
-        raise Conflict("Requests that may hold the same row are written one after the other.")
-    if kind in ("feedback", "events"):
-        # The live model is asked before the lock, for which the project's other writers would wait.
-        with service.reading(project_id) as (connection, project):
+    lists, neither = None, Outcomes()
+    with ExitStack() as stack:
+        if kind in ("feedback", "events"):
+            # The live model is asked before the lock, for which other writers would wait.
+            connection, project = stack.enter_context(service.reading(project_id))
             project.require(kind)
             known = known or project
-            if kind == "feedback":
-                rows = with_predictions(service, connection, project, rows, scale or project.scale)
-            else:
-                lists = live_lists(service, connection, project, rows["user"])
+        if kind == "events":
+            frame = frames.with_effects(frame, *_event_settings(project, reading))
+            if (is_neither := frame["effect"] == Effect.NEITHER).any():
+                neither.update((n, "neither") for n in requests_of(frame.filter(is_neither)))
+                frame = frame.filter(~is_neither)
+        rows = frames.each_once(frame)
+        if len(rows) < len(frame) and "request" in frame and frame["request"].n_unique() > 1:
+            raise Conflict("Requests that may hold the same row are written one after the other.")
+        if kind == "feedback":
+            rows = with_predictions(service, connection, project, rows, scale or project.scale)
+        elif kind == "events":
+            lists = live_lists(service, connection, project, rows["user"])
     with service.database.write() as connection:
         project = lock_project(connection, project_id)
         if known and known.number != project.number:
@@ -145,7 +157,17 @@ def _write(
             insert_frame(connection, tables.live_lists, lists, constants=project.stamps)
     if merged:
         log.info("project=%s merged the look-alike ids of %d rows", project_id, merged.total())
-    return outcomes + merged
+    return outcomes + merged + neither
+
+
+def _event_settings(project: Project, reading: Reading | None) -> tuple[EventTypes, float | None]:
+    """An upload's own options replace the project's."""
+    names = "positive", "negative", "goal", "min_rating"
+    given = (getattr(reading, name, None) for name in names)
+    *words, least = (
+        getattr(project, n) if g is None else g for n, g in zip(names, given, strict=True)
+    )
+    return EventTypes.of(*words), least
 
 
 def preview(
@@ -194,6 +216,7 @@ def _read(
             project.require("ratings")
         options["scale"] = options.get("scale") or project.scale
         reading = Reading(**options)
+        reading.types, reading.min_rating = _event_settings(project, reading)
         for role in ROLES if is_file else ():
             # They tell which column, or which sheet, holds the ids.
             reading.add_ids(role, stored_ids(connection, project, role))
@@ -201,6 +224,9 @@ def _read(
     if project.scale and ends and (ends.low, ends.high) != project.scale:
         raise InputError("That needs ", Option("new_project", options["scale"]), ".")
     if not is_file:
+        for name in sorted(options.keys() - {"scale", *reading.event_options * (kind == "events")}):
+            if options[name]:
+                raise InputError(Option(name), " is for files. JSON rows name their fields.")
         return project, frames.from_rows(kind, parse(frames.ROWS[kind], source)), reading
     try:
         return project, frames.from_file(kind, source, reading), reading

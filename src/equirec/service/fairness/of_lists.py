@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from equirec.arrays import Floats, Ints
 from equirec.data.dataset import Dataset
+from equirec.data.events import Effect
 from equirec.data.ids import positions, sort_ids
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
@@ -39,7 +40,7 @@ from equirec.service.fairness.slices import (
 )
 from equirec.service.store.bulk import read_frame
 from equirec.service.store.projects import Project
-from equirec.service.store.reading import matching
+from equirec.service.store.reading import is_hit, matching
 from equirec.service.store.runs import Run, get_run
 from equirec.service.store.tables import events, live_lists
 
@@ -295,19 +296,28 @@ def events_beside_lists(connection: sa.Connection, project: Project) -> pl.DataF
     """Those that came while a model was live; `is_first` if none of their pair came earlier."""
     earlier = events.alias()
     same_pair = (earlier.c[name] == events.c[name] for name in ("project", "user", "item"))
-    is_first = ~sa.exists().where(*same_pair, earlier.c.version < events.c.version)
+    is_first = ~sa.exists().where(
+        *same_pair, earlier.c.version < events.c.version, is_hit(earlier, project)
+    )
     same_write = (live_lists.c[name] == events.c[name] for name in ("project", "user", "version"))
     with_lists = sa.select(live_lists.c.user).where(matching(live_lists, project))
     columns = events.c["user", "item", "timestamp", "count", "version"]
     query = sa.select(*columns, is_first.label("is_first")).where(
-        matching(events, project), events.c.user.in_(with_lists), sa.exists().where(*same_write)
+        matching(events, project),
+        events.c.user.in_(with_lists),
+        sa.exists().where(*same_write),
+        is_hit(events, project),
     )
     return read_frame(connection, query).sort("user", "item", "timestamp")
 
 
 def run_audiences(connection: sa.Connection, project: Project, run: Run) -> pl.DataFrame:
     """Each `item`'s number of `users`, in what remains of the events that the run saw."""
-    seen = matching(events, project), events.c.version <= (run.data_version or 0)
+    seen = (
+        matching(events, project),
+        events.c.version <= (run.data_version or 0),
+        events.c.effect <= Effect.CHOICE.value,
+    )
     key = run.id, project.last_deletion  # Those events can only be deleted.
     pairs = sa.select(*events.c["user", "item"]).where(*seen).distinct().subquery()
     query = sa.select(pairs.c.item, sa.func.count().label("users")).group_by(pairs.c.item)

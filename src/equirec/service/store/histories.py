@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from equirec.data.events import Effect
 from equirec.service.store.bulk import ROWS_A_STEP, for_ids, is_asked
 from equirec.service.store.ids import stored_id
 from equirec.service.store.lookups import Lookups
@@ -22,6 +23,8 @@ class History:
     attributes: str | None = None
     items: dict[str, float] = field(default_factory=dict)
     """The latest rating or feedback for each item; or the summed counts of its events."""
+    types: dict[str, dict[str, float]] = field(default_factory=dict)
+    """Those counts by type. A negative one blocks the item."""
 
 
 def _theirs(table: sa.Table) -> sa.ColumnElement[bool]:
@@ -37,10 +40,12 @@ def _rated(table: sa.Table) -> sa.Select[Any]:
 
 
 _USERS = _USERS.where(_theirs(users))
+_COUNT = sa.case((events.c.effect > Effect.CHOICE.value, -1), else_=events.c["count"])
+# A cancellation counts from the next run on.
 _EVENTS = (
-    sa.select(events.c.user, sa.null(), events.c.item, sa.func.sum(events.c["count"]), sa.null())
-    .where(_theirs(events), events.c.version > _SINCE)
-    .group_by(events.c.user, events.c.item)
+    sa.select(events.c.user, sa.null(), events.c.item, sa.func.sum(_COUNT), events.c.type)
+    .where(_theirs(events), events.c.version > _SINCE, events.c.effect != Effect.UNDO.value)
+    .group_by(*events.c["user", "item", "type"])
 )
 _QUERIES: dict[str, sa.CompoundSelect[Any]] = {
     "ratings": sa.union_all(_USERS, _rated(ratings), _rated(feedback)).order_by("version"),
@@ -74,6 +79,9 @@ def _by_user(rows: Iterable[Any]) -> dict[str, History]:
         history = found.get(user) or found.setdefault(user, History())
         if item is None:
             history.version, history.attributes = version, attributes
-        else:
+        elif attributes is None:
             history.items[item] = value
+        else:
+            history.items[item] = history.items.get(item, 0) + max(value, 0)
+            history.types.setdefault(item, {})[attributes] = value
     return found

@@ -45,6 +45,10 @@ class Project:
     n_events: int
     last_erasure: int
     last_spelling: int
+    positive: str | None
+    negative: str | None
+    goal: str | None
+    min_rating: float | None
 
     @property
     def tables(self) -> tuple[Kind, ...]:
@@ -81,12 +85,13 @@ def create_project(
     scale: Sequence[float] | None = None,
     name: str | None = None,
     kind: ProjectKind = "ratings",
+    **settings: Any,
 ) -> Project:
     low, high = scale or (None, None)
     values = {"id": project_id, "name": name, "low": low, "high": high, "created_at": tables.now()}
     try:
         added = connection.execute(
-            projects.insert().values(**values, kind=kind).returning(projects)
+            projects.insert().values(**values, **settings, kind=kind).returning(projects)
         )
     except sa.exc.IntegrityError:
         raise Conflict(f"The project {project_id!r} exists already.") from None

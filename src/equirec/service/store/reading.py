@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
+from equirec.data.events import Effect, EventTypes
 from equirec.service.errors import NotFound
 from equirec.service.store import attributes, tables
 from equirec.service.store.bulk import is_among, read_frame, rows_among
@@ -23,7 +24,7 @@ TABLES: dict[Kind, sa.Table] = {
     "events": tables.events,
 }
 
-_INTERNAL = ("project", "version", "first_rated", "groups", "spelling")
+_INTERNAL = ("project", "version", "first_rated", "groups", "spelling", "effect")
 _DECODERS = {
     "attributes": attributes.decoded,
     "tags": lambda text: json.loads(text or "[]"),
@@ -45,6 +46,15 @@ def matching(table: sa.Table, project: Project, **key: Any) -> sa.ColumnElement[
         everyone = sa.select(tables.users.c.user).where(matching(tables.users, project))
         return found & is_among(table.c.user, everyone)
     return found
+
+
+def is_hit(events: Any, project: Project) -> sa.ColumnElement[bool]:
+    """Whether an event is positive, and of the project's goal if it has one."""
+    label = "|" + events.c.type + "|"
+    goal = (
+        label.contains(f"|{n}|", autoescape=True) for n in EventTypes.of(goal=project.goal).goal
+    )
+    return (events.c.effect <= Effect.CHOICE.value) & (sa.or_(*goal) if project.goal else sa.true())
 
 
 def get_row(connection: sa.Connection, project: Project, kind: Kind, **key: str) -> dict[str, Any]:
@@ -83,6 +93,13 @@ def all_rows(
     """Every row as it is stored, with `attributes` and `tags` as JSON text."""
     rows = read_frame(connection, _select(project, kind, key))
     return rows.sort(column.name for column in key_columns(kind))
+
+
+def stored_types(connection: sa.Connection, project: Project) -> dict[str, int]:
+    """The effect of each type that its events have. If one has had several, the highest."""
+    events = tables.events
+    query = sa.select(events.c.type, sa.func.max(events.c.effect)).where(matching(events, project))
+    return dict(connection.execute(query.group_by(events.c.type)).tuples().all())
 
 
 def count_rows(connection: sa.Connection, project: Project) -> dict[str, int]:

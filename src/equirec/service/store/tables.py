@@ -92,6 +92,9 @@ projects = sa.Table(
     # The versions at which a user was last erased, and an id last came in another spelling.
     required("last_erasure", sa.BigInteger, server_default="0"),
     required("last_spelling", sa.BigInteger, server_default="0"),
+    # Types of event, with commas between them.
+    *(sa.Column(name, sa.Text) for name in ("positive", "negative", "goal")),
+    sa.Column("min_rating", sa.Double),
     sqlite_autoincrement=True,
 )
 
@@ -162,7 +165,10 @@ events = sa.Table(
     sa.Column("user", Id, primary_key=True),
     sa.Column("item", Id, primary_key=True),
     sa.Column("timestamp", sa.Double, primary_key=True),
+    sa.Column("type", Id, primary_key=True, server_default="interaction"),
     required("count", sa.Double),
+    # The `Effect` that its type had when it came.
+    required("effect", sa.Integer, server_default="1"),
     required("version", sa.BigInteger, server_default="0"),
     sqlite_with_rowid=False,
 )

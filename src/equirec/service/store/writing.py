@@ -76,12 +76,12 @@ def put_rows(
         stamp(connection, project, "last_spelling")
     outcomes = _put(connection, project, kind, kept)
     if len(kept) < len(frame):
-        left_out = Counter(_requests(frame)) - Counter(_requests(kept))
+        left_out = Counter(requests_of(frame)) - Counter(requests_of(kept))
         outcomes.update({(request, "erased"): n for request, n in left_out.items()})
     return outcomes
 
 
-def _requests(frame: pl.DataFrame) -> Iterable[int]:
+def requests_of(frame: pl.DataFrame) -> Iterable[int]:
     return frame["request"] if "request" in frame.columns else repeat(0, len(frame))
 
 
@@ -97,7 +97,7 @@ def _put(connection: sa.Connection, project: Project, kind: Kind, frame: pl.Data
         if len(rows) > FEW_ROWS:
             return _put_many(connection, project, table, rows)
         outcomes = _put_few(connection, project, table, rows)
-    return Counter(zip(_requests(frame), outcomes, strict=True))
+    return Counter(zip(requests_of(frame), outcomes, strict=True))
 
 
 def count_merged(connection: sa.Connection, project: Project, frame: pl.DataFrame) -> Outcomes:
@@ -111,7 +111,7 @@ def count_merged(connection: sa.Connection, project: Project, frame: pl.DataFram
         stored = {key: spelling or key for key, spelling in rows}
         sent = frame.get_column(f"{ids.name}_spelling", default=ids).fill_null(ids)
         is_merged |= sent != ids.replace_strict(stored, default=sent, return_dtype=pl.String)
-    return Counter((request, "merged") for request in _requests(frame.filter(is_merged)))
+    return Counter((request, "merged") for request in requests_of(frame.filter(is_merged)))
 
 
 def _put_members(
