@@ -6,7 +6,8 @@ import numpy as np
 
 import equirec
 from benchmarks.support import data_folder, print_table
-from equirec.reading.single import read_items, read_ratings, read_users
+from equirec.reading.columns.kinds import ITEMS, RATINGS, USERS
+from equirec.reading.single import read_table
 
 SEEDS = (0, 1, 2)
 ATTRIBUTES = ["gender", "age", "occupation"]
@@ -70,13 +71,17 @@ def outside_reports(seed: int) -> list:
     import surprise
 
     folder = data_folder("ml-1m")
-    ratings = read_ratings(folder).drop("timestamp", strict=False)
+    ratings = read_table(RATINGS, folder).drop("timestamp", strict=False)
     is_unseen = np.random.default_rng(seed).random(len(ratings)) < 0.2
     training, unseen = ratings.filter(~is_unseen), ratings.filter(is_unseen)
     trainset = surprise.Dataset.load_from_df(training.to_pandas(), surprise.Reader())
     svd = surprise.SVD(random_state=seed).fit(trainset.build_full_trainset())
     table = unseen.with_columns(prediction=np.array([each.est for each in svd.test(unseen.rows())]))
-    common = {"users": read_users(folder), "items": read_items(folder), "group": "gender"}
+    common = {
+        "users": read_table(USERS, folder),
+        "items": read_table(ITEMS, folder),
+        "group": "gender",
+    }
     return [
         equirec.adjust(table, ratings=given, seed=seed, **common).report
         for given in (training, None)

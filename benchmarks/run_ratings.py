@@ -11,7 +11,8 @@ from pathlib import Path
 
 from benchmarks.peers.environment import ROOT, peers_python
 from benchmarks.support import data_folder, duration, in_turns, print_table
-from equirec.reading.single import read_ratings, read_users
+from equirec.reading.columns.kinds import RATINGS, USERS
+from equirec.reading.single import read_table
 
 
 def _equirec(folder: Path) -> float:
@@ -29,9 +30,9 @@ def _assembly(folder: Path, rows: str) -> float:
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        ratings = read_ratings(data_folder("ml-1m"))
+        ratings = read_table(RATINGS, data_folder("ml-1m"))
         ratings.cast({"rating": int, "timestamp": int}).write_csv(folder / "ratings.csv")
-        read_users(data_folder("ml-1m")).write_csv(folder / "users.csv")
+        read_table(USERS, data_folder("ml-1m")).write_csv(folder / "users.csv")
         jobs = {
             "`equirec run`": lambda: _equirec(folder),
             "Cornac, implicit and Fairlearn": lambda: _assembly(folder, "ratings"),

@@ -10,8 +10,8 @@ import pytest
 
 import equirec
 from equirec.compute.parallel import cpu_quota
-from equirec.reading.single import read_items
 from equirec.storage.folder import write_files
+from tests.reading.support import read_items
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc, forks and signals")
 

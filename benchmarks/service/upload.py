@@ -14,7 +14,8 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from benchmarks.support import data_folder, duration, print_table
-from equirec.reading.single import read_ratings
+from equirec.reading.columns.kinds import RATINGS
+from equirec.reading.single import read_table
 from tests.service.support import MUSIC, new_database, ok, serving
 
 ROUNDS = 3
@@ -72,7 +73,7 @@ def one_round(server_url: str | None, folder: Path) -> dict[str, float]:
 
 
 def main() -> None:
-    ratings = read_ratings(data_folder("ml-1m"))
+    ratings = read_table(RATINGS, data_folder("ml-1m"))
     lines = []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

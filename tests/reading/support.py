@@ -1,13 +1,20 @@
+from functools import partial
+
 import pytest
 
 from equirec import InputError, load
 from equirec.cli.options import as_flag
+from equirec.reading.columns import kinds
 from equirec.reading.formats.files import Upload
-from equirec.reading.single import read_pairs_in_blocks
+from equirec.reading.single import read_pairs_in_blocks, read_table
 from equirec.reading.state import Reading
 
 CLEAN = "user,item,rating\nJoão,10,4.5\n007,10,0\n7,Forró,3\nJoão,Forró,-1\n"
 CLEAN_ROWS = [("007", "10", 0), ("7", "Forró", 3), ("João", "10", 4.5), ("João", "Forró", -1)]
+
+read_ratings, read_feedback, read_users, read_items = (
+    partial(read_table, kind) for kind in (kinds.RATINGS, kinds.FEEDBACK, kinds.USERS, kinds.ITEMS)
+)
 
 
 def file(content, name="table.csv"):

@@ -11,8 +11,7 @@ import pytest
 from equirec import InputError, inspect, load
 from equirec.data.writing import csv_bytes
 from equirec.errors import Option
-from equirec.reading.single import read_items, read_users
-from tests.reading.support import file, refusal, triples
+from tests.reading.support import file, read_items, read_users, refusal, triples
 
 ROWS = [(u, 101 + (u + 2 * k) % 8, 1 + (u * u + k) % 5) for u in range(1, 13) for k in range(4)]
 RATINGS = pd.DataFrame(ROWS, columns=["user", "item", "rating"])

@@ -19,8 +19,17 @@ import pytest
 from equirec import load
 from equirec.errors import TooLargeError
 from equirec.reading.formats.files import UPLOAD_LIMITS, Upload
-from equirec.reading.single import read_items, read_ratings, read_users
-from tests.reading.support import CLEAN, CLEAN_ROWS, file, read_pairs, refusal, triples
+from tests.reading.support import (
+    CLEAN,
+    CLEAN_ROWS,
+    file,
+    read_items,
+    read_pairs,
+    read_ratings,
+    read_users,
+    refusal,
+    triples,
+)
 
 COLUMNS = ["user", "item", "rating"]
 FRAME = pl.DataFrame(CLEAN_ROWS, {"user": str, "item": str, "rating": float}, orient="row")
@@ -111,9 +120,10 @@ def test_pandas_needs_no_pyarrow():
     script = (
         "import sys; sys.modules['pyarrow'] = None\n"
         "import pandas as pd\n"
-        "from equirec.reading.single import read_items\n"
+        "from equirec.reading.columns.kinds import ITEMS\n"
+        "from equirec.reading.single import read_table\n"
         "items = pd.DataFrame({'item': ['a', 7], 'name': ['A', None], 'tags': [['x', 2], None]})\n"
-        "print(read_items(items).rows())"
+        "print(read_table(ITEMS, items).rows())"
     )
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert printed.stdout.strip() == "[('a', 'A', ['x', '2']), ('7', None, [])]", printed.stderr

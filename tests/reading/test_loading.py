@@ -12,8 +12,15 @@ from hypothesis import strategies as st
 from equirec import load
 from equirec.data.ids import as_ids, positions
 from equirec.reading import ordering
-from equirec.reading.single import read_ratings
-from tests.reading.support import CLEAN, CLEAN_ROWS, file, read_pairs, refusal, triples
+from tests.reading.support import (
+    CLEAN,
+    CLEAN_ROWS,
+    file,
+    read_pairs,
+    read_ratings,
+    refusal,
+    triples,
+)
 
 
 def ratings_file(*values):

@@ -10,9 +10,8 @@ import pytest
 from equirec import load
 from equirec.data.ids import Index, positions
 from equirec.groups.forming import form_groups
-from equirec.reading.single import read_items, read_ratings, read_users
 from equirec.reading.state import Reading
-from tests.reading.support import file, refusal, triples
+from tests.reading.support import file, read_items, read_ratings, read_users, refusal, triples
 from tests.reading.test_doubts import MEANS, PEOPLE, PLAIN, ROWS, sheet, table, workbook
 
 EXPECTED = [(str(user), str(item), rating) for user, item, rating in ROWS]

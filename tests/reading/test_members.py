@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 from equirec import load
 from equirec.data.writing import csv_bytes
-from equirec.reading.single import read_items, read_users
 from equirec.reading.state import Reading
-from tests.reading.support import CLEAN, file, refusal
+from tests.reading.support import CLEAN, file, read_items, read_users, refusal
 
 
 def test_missing_attributes():

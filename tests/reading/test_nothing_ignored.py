@@ -257,7 +257,7 @@ STOPS = {
         {"history": lines("user,items", lambda n: f"{n},n1 n2 n{n}")},
         "several values in a cell of 'items'",
     ),
-    "a basket as a list": ({"history": {"user": [1], "item": [[1, 2]]}}, "Give each item a row"),
+    "a basket as a list": ({"history": {"user": [1], "item": [[1, 2]]}}, "Give each a row"),
     "a file of dicts": (
         {"lists": file(json.dumps({f"u{n}": {"a": 0.5, f"b{n}": 0.1} for n in range(9)}))},
         "dict of dicts",

@@ -5,9 +5,9 @@ import pytest
 
 from equirec import InputError, load
 from equirec.data.ids import IdTypes
-from equirec.reading.single import locate_pairs, read_items, read_ratings, read_users
+from equirec.reading.single import locate_pairs
 from equirec.reading.state import Reading
-from tests.reading.support import read_pairs
+from tests.reading.support import read_items, read_pairs, read_ratings, read_users
 
 
 @pytest.mark.parametrize("read", [read_ratings, read_users, read_items])

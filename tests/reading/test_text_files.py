@@ -8,8 +8,17 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from equirec import InputError, load
-from equirec.reading.single import read_items, read_ratings, read_users
-from tests.reading.support import CLEAN, CLEAN_ROWS, file, read_pairs, refusal, triples
+from tests.reading.support import (
+    CLEAN,
+    CLEAN_ROWS,
+    file,
+    read_items,
+    read_pairs,
+    read_ratings,
+    read_users,
+    refusal,
+    triples,
+)
 
 HEADER, BODY = CLEAN.split("\n", 1)
 

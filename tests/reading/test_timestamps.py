@@ -6,9 +6,8 @@ import pytest
 
 from equirec import InputError, load
 from equirec.errors import Option
-from equirec.reading.single import read_ratings
 from equirec.reading.state import Reading
-from tests.reading.support import file, refusal, triples
+from tests.reading.support import file, read_ratings, refusal, triples
 
 MOMENT = datetime(2024, 3, 25, 14, 30, tzinfo=UTC).timestamp()
 MIDNIGHT = datetime(2024, 3, 25, tzinfo=UTC).timestamp()

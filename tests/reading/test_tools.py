@@ -15,8 +15,7 @@ from scipy.io import mmwrite
 
 from equirec import InputError, load
 from equirec.reading.formats.sources import read_cells
-from equirec.reading.single import read_items, read_ratings, read_users
-from tests.reading.support import file, refusal, triples
+from tests.reading.support import file, read_items, read_ratings, read_users, refusal, triples
 from tests.reading.test_formats import parquet, zipped
 
 RATINGS = pd.DataFrame(

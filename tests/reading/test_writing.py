@@ -8,8 +8,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from equirec.data.writing import csv_bytes
-from equirec.reading.single import read_items, read_ratings, read_users
-from tests.reading.support import file
+from tests.reading.support import file, read_items, read_ratings, read_users
 from tests.reading.test_formats import workbook
 
 texts = st.text("=+-@'\"|\\,;[ a1", min_size=1, max_size=5).filter(lambda t: t == t.strip())

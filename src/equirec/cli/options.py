@@ -84,23 +84,19 @@ def group_option(required: bool) -> Any:
     )
 
 
-fail_above_option = click.option(
-    "--fail-above",
-    metavar="PERCENT",
-    type=click.FloatRange(0),
-    help="Exit with 1 if a gap is larger or, for ratings, a clear difference in mean error.",
+def _limit_option(name: str, when: str) -> Decorator:
+    about = f"Exit with 1 if {when}."
+    return click.option(f"--fail-{name}", metavar="PERCENT", type=click.FloatRange(0), help=about)
+
+
+fail_above_option = _limit_option(
+    "above", "a gap is larger or, for ratings, a clear difference in mean error"
 )
-fail_worse_option = click.option(
-    "--fail-worse",
-    metavar="PERCENT",
-    type=click.FloatRange(0),
-    help="Exit with 1 if a group got worse than under --baseline by more than this.",
+fail_worse_option = _limit_option(
+    "worse", "a group got worse than under --baseline by more than this"
 )
-fail_shortfall_option = click.option(
-    "--fail-shortfall",
-    metavar="PERCENT",
-    type=click.FloatRange(0),
-    help="Exit with 1 if more of all exposure would have to move to meet providers' targets.",
+fail_shortfall_option = _limit_option(
+    "shortfall", "more of all exposure would have to move to meet providers' targets"
 )
 
 

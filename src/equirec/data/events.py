@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from equirec.arrays import Ints, Mask
+from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.compiled import kernel
 from equirec.data.attributes import fold
 from equirec.data.ids import cell_text
@@ -46,7 +46,7 @@ _WORDS = {
     "return refund",
 }
 _EFFECTS = {word: effect for effect, words in _WORDS.items() for word in words.split()}
-_FILLERS = "is was has to from item product page video song content flag at on date amount quantity"
+_FILLERS = "is was has to from item product page video song flag at on date amount quantity qty"
 _ENDINGS = ("", "s", "d", "ed", "led", "ped")
 
 
@@ -97,16 +97,25 @@ class EventTypes:
         effects = [self._effect(word) for word in label.split("|")]
         return None if None in effects else max(e for e in effects if e is not None)
 
+    def is_positive(self, label: str) -> bool:
+        """Or not known."""
+        return (self.effect(label) or 0) <= Effect.CHOICE
+
+    def of_header(self, header: str) -> Effect | None:
+        """The effect of a flag with this header. Every row may have been `shown`."""
+        effect = self.effect(header) if header in self else plain_effect(header)
+        return None if effect == Effect.NEITHER and "skip" not in header.lower() else effect
+
     def deciding(self, label: str) -> str:
         """A row that is not positive keeps only the type that makes it so."""
         word = max(label.split("|"), key=lambda word: self._effect(word) or 0)
-        return word if (self._effect(word) or 0) > Effect.CHOICE else label
+        return label if self.is_positive(word) else word
 
     def require_known(self, words: Iterable[str], where: str, *others: str | Option) -> None:
         """Name every unknown type at once. `others` are further remedies."""
         words = sorted({word for label in set(words) for word in label.split("|")})
         if unknown := [word for word in words if self.effect(word) is None]:
-            chosen = [word for word in words if (self.effect(word) or 0) <= Effect.CHOICE]
+            chosen = [word for word in words if self.is_positive(word)]
             raise InputError(
                 f"{where} has types of event whose meaning is not known: "
                 f"{', '.join(repr(word[:60]) for word in unknown[:20])}. List every type that "
@@ -132,6 +141,12 @@ def _names(given: Any) -> tuple[str, ...]:
     several = given if isinstance(given, list | tuple | set | frozenset) else [given]
     words = (type_name(word) for each in several for word in (cell_text(each) or "").split(","))
     return tuple(dict.fromkeys(filter(None, words)))
+
+
+def graded(ratings: Floats, least: float | None) -> dict[str, Mask]:
+    """The rows whose ratings are no hits, by the type that this gives them."""
+    is_low = ratings <= 0 if least is None else ~(ratings >= least)
+    return {DISLIKE: is_low & (ratings < 0), NOT_CHOSEN: is_low & ~(ratings < 0)}
 
 
 def settle(

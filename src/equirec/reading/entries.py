@@ -25,25 +25,21 @@ from equirec.reading.formats.sources import Source
 from equirec.reading.names import is_summary
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, advice, shown
-from equirec.reading.timestamps import find_times, times_of_day
+from equirec.reading.timestamps import find_times
 from equirec.reading.values.ids import Coded, IdColumn, keep_rows, without_guests
-from equirec.reading.values.numbers import (
-    plain_numbers,
-    read_numbers,
-    require_near,
-    require_ratings,
-)
-from equirec.reading.values.times import plain_times, read_times
+from equirec.reading.values.numbers import plain_numbers, read_numbers, require_ratings
+from equirec.reading.values.times import plain_times, read_times, times_of_day
 from equirec.reading.values.types import TypeColumns
 
 _FOOT_ROWS = 20
 _LEFT_OUT = {
+    "user": ("guests", "with no user"),
+    "item": ("itemless", "with no item"),
     "rating": ("unrated", "with no rating"),
     "type": ("neither", "that show no interest"),
     "count": ("uncounted", "whose count is empty or 0"),
     "score": ("unscored", "with no score"),
 }
-_NO_IDS = {"user": ("guests", "with no user"), "item": ("itemless", "with no item")}
 
 
 @dataclass(eq=False)
@@ -83,12 +79,12 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, placed: bool =
         for role in roles
         if role not in (*IDS, "timestamp")
     }
-    labels = types.read(plain.pop("type", None), numbers) if is_events else ()
+    labels = types.read(plain.pop("type", np.zeros(1, np.uint32)), numbers) if is_events else ()
     if "count" in numbers:
         numbers["count"][numbers["count"] == 0] = np.nan
     kept = None
     if users.has_empty() or items.has_empty() or not all(map(_is_whole, numbers.values())):
-        kept = _complete_rows(choice, users, items, numbers, labels)
+        kept = _complete_rows(choice, users, items, numbers)
     count = len(users.codes) if kept is None else int(kept.sum())
     if not count and kind.name not in ("pairs", "candidates"):
         what = "ratings" if "rating" in numbers else "lists" if kind.is_lists else "interactions"
@@ -96,13 +92,12 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, placed: bool =
         raise InputError(f"{table.label} has no {what}. It needs at least one row with one.{why}")
     if "rating" in numbers:
         clicks = choice.remedy(count=roles["rating"]) if kind.or_interactions else None
-        require_ratings(table, numbers["rating"], reading, clicks)
-    if kind == PREDICTIONS:
-        require_near(table, numbers["prediction"], numbers["rating"], reading)
+        require_ratings(table, numbers, reading, clicks)
     if "timestamp" in roles:
         try:
             times = read_times(table, roles["timestamp"], plain.pop("timestamp"), reading)
-            numbers["timestamp"] = times + times_of_day(choice) if choice.further else times
+            clocks = (times_of_day(table, n) for n in choice.having("time of day"))
+            numbers["timestamp"] = reduce(np.add, clocks, times)
         except InputError as error:
             # The order of ratings seldom matters. That of interactions always does.
             if reading.time_format or is_events:
@@ -178,9 +173,7 @@ def _is_whole(values: Floats) -> bool:
     return bool(values.min(initial=0) > -np.inf)
 
 
-def _complete_rows(
-    choice: Choice, users: Coded, items: Coded, numbers: dict[str, Floats], types: tuple[str, ...]
-) -> Mask:
+def _complete_rows(choice: Choice, users: Coded, items: Coded, numbers: dict[str, Floats]) -> Mask:
     """The rows to keep. The numbers of the others become NaN."""
     table, reading = choice.table, choice.reading
     empty = {"user": users.empty(), "item": items.empty()}
@@ -193,14 +186,12 @@ def _complete_rows(
     if "score" in numbers:
         # A ranker may pad a short list with items that it scores at minus infinity.
         empty["score"] = np.isneginf(numbers["score"]) | (empty["score"] & ("rank" not in numbers))
-    for role, (name, words) in (
-        (_NO_IDS if choice.kind.is_interactions else {}) | _LEFT_OUT
-    ).items():
-        if role not in empty:
-            continue
+    droppable = [*IDS * choice.kind.is_interactions, "rating", "type", "count", "score"]
+    for role in (role for role in droppable if role in empty):
+        name, words = _LEFT_OUT[role]
         if role == "type":
-            neither = {each for each in types if reading.types.effect(each) == Effect.NEITHER}
-            words += f" ({', '.join(sorted(neither)[:10])})"
+            neither = (t for t in reading.types_read if reading.types.effect(t) == Effect.NEITHER)
+            words += f" ({', '.join(sorted(neither)[:10]) or 'by their ratings'})"
         number = np.count_nonzero(kept & empty[role])
         reading.count(name, number, f"{table.label}: {number:,} row(s) {words} were left out.")
         kept &= ~empty[role]

@@ -4,6 +4,7 @@ and German.
 
 import re
 import unicodedata
+from collections.abc import Callable
 from functools import lru_cache
 
 # For each role, tiers of words, from the surest. "id" and the like are taken off a header first.
@@ -69,21 +70,7 @@ _TIERS = {
     for role, tiers in _WORDS.items()
 }
 _ID_WORDS = {"id", "ids", "idx", "code", "codigo", "cod", "no", "nr", "number", "key", "handle"}
-_SUMMARIES = (
-    "total totals totais grandtotal totalresult totalgeral totalgeneral gesamt gesamtergebnis all "
-    "sum soma summe mean average avg media moyenne count"
-)
-_PERSONAL = (
-    "age idade edad alter gender sex sexo sexe geschlecht occupation profissao profession race "
-    "ethnicity education income zip zipcode postcode birthyear yearbirth agegroup faixaetaria "
-    "escolaridade renda semester semestre yearstudy yearseducation householdsize numberchildren"
-)
-_OF_A_ROW = (
-    "review rating order transaction session event interaction basket invoice row index year "
-    "month week day hour price"
-)
 _CONTACTS = "email emailaddress enderecoemail name nome nombre nom fullname yourname response"
-_OF_A_FORM = "startdate status progress duration finished locationlatitude locationlongitude"
 _QUESTION_OPENING = re.compile(
     r"(how (many|often|old|long)|what is your|number of|quant[oa]s|com que frequ|qual (é )?"
     r"([oa] )?(seu|sua)|¿?cuánt[oa]s|combien|quel(le)? est votre|wie (viele|oft|alt|lange))",
@@ -94,13 +81,41 @@ _TYPE = re.compile(
     rf"(type?d?|tipo|user)?({_EVENT}|verb|feedback|reaction)[os]?(type?|name|s?art)?"
     r"|(order|financial|transaction|bestell)?(type?|tipo|kind|status|statut|estado|etat)"
 )
-_CONTEXT = (
+_FILLERS = {"do", "da", "de", "del", "du", "of"}
+
+
+def _among(words: str, *, in_part: bool = False) -> Callable[[str], bool]:
+    """A test of whether a header, or any part of it, is one of these words."""
+    known = set(words.split())
+    return lambda header: not known.isdisjoint(_parts(header) if in_part else _stem(header)[:1])
+
+
+is_summary = _among(
+    "total totals totais grandtotal totalresult totalgeral totalgeneral gesamt gesamtergebnis all "
+    "sum soma summe mean average avg media moyenne count"
+)
+is_personal = _among(
+    "age idade edad alter gender sex sexo sexe geschlecht occupation profissao profession race "
+    "ethnicity education income zip zipcode postcode birthyear yearbirth agegroup faixaetaria "
+    "escolaridade renda semester semestre yearstudy yearseducation householdsize numberchildren"
+)
+# A row's own number or time, which is no user and no item.
+is_of_a_row = _among(
+    "review rating order transaction session event interaction basket invoice row index year "
+    "month week day hour price"
+)
+# Qualtrics records these about every response.
+is_of_a_form = _among(
+    "startdate status progress duration finished locationlatitude locationlongitude"
+)
+is_money = _among("price preis precio preco prix amount total subtotal revenue cost", in_part=True)
+# Where or how an event took place, and not what happened.
+is_context = _among(
     "country land pais pays city region state device platform browser os channel source medium "
     "campaign referrer page note notes comment currency payment shipping store size color colour "
-    "category brand language locale day weekday segment variant placement"
+    "category brand language locale day weekday segment variant placement gender sex",
+    in_part=True,
 )
-_MONEY = "price preis precio preco prix amount total subtotal revenue cost"
-_FILLERS = {"do", "da", "de", "del", "du", "of"}
 
 
 def name_tier(header: str, role: str, *, alone: bool = False) -> float | None:
@@ -130,15 +145,6 @@ def says_type(header: str) -> bool:
     return bool(_TYPE.fullmatch(_stem(header)[0]))
 
 
-def is_context(header: str) -> bool:
-    """Whether it tells where or how an event took place, and not what happened."""
-    return is_personal(header) or not {*_CONTEXT.split()}.isdisjoint(_parts(header))
-
-
-def is_money(header: str) -> bool:
-    return not {*_MONEY.split()}.isdisjoint(_parts(header))
-
-
 @lru_cache(maxsize=2**15)
 def is_known(header: str) -> bool:
     """Whether it names any role. One letter could as well be a value."""
@@ -158,24 +164,9 @@ def says_id(header: str) -> bool:
     return _stem(header)[1]
 
 
-def is_personal(header: str) -> bool:
-    """Whether it names a usual attribute of a person, such as `age`."""
-    return _stem(header)[0] in _PERSONAL.split()
-
-
-def is_of_a_row(header: str) -> bool:
-    """Whether it names a row's own number, time or price, which is no user and no item."""
-    return _stem(header)[0] in _OF_A_ROW.split()
-
-
 def is_row_number(header: str) -> bool:
     """As pandas calls an index that became a column."""
     return bool(re.fullmatch(r"index|level_0|Unnamed: \d+(\.\d+)?", header))
-
-
-def is_of_a_form(header: str) -> bool:
-    """Whether Qualtrics records it about every response."""
-    return _stem(header)[0] in _OF_A_FORM.split()
 
 
 def question_signs(header: str) -> int:
@@ -201,11 +192,6 @@ def contact_rank(header: str) -> int | None:
     """How well a form's question tells who answered: an e-mail address before a name."""
     word, contacts = _stem(header)[0], _CONTACTS.split()
     return contacts.index(word) if word in contacts else None
-
-
-def is_summary(label: str) -> bool:
-    """Whether it heads a row or column that sums the others up."""
-    return _stem(label)[0] in _SUMMARIES.split()
 
 
 def _parts(header: str) -> list[str]:

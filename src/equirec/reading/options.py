@@ -4,19 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-Role = Literal[
-    "user",
-    "item",
-    "rating",
-    "timestamp",
-    "prediction",
-    "count",
-    "type",
-    "rank",
-    "score",
-    "name",
-    "tags",
-]
+Number = Literal["rating", "timestamp", "prediction", "count", "rank", "score"]
+Role = Literal["user", "item", Number, "type", "name", "tags"]
 Words = str | Sequence[str]
 Layout = Literal["long", "matrix"]
 ScaleLike = tuple[float, float] | str

@@ -12,16 +12,7 @@ import polars as pl
 from equirec.arrays import Ints
 from equirec.compute.parallel import map_threads
 from equirec.data.ids import TEXT, IdTypes, positions
-from equirec.reading.columns.kinds import (
-    FEEDBACK,
-    INTERACTIONS,
-    ITEMS,
-    PAIRS,
-    RATINGS,
-    SCORED_PAIRS,
-    USERS,
-    Kind,
-)
+from equirec.reading.columns.kinds import PAIRS, SCORED_PAIRS, Kind
 from equirec.reading.entries import Entries, read_entries
 from equirec.reading.formats.sources import Source, movielens_tables
 from equirec.reading.members import read_members
@@ -36,19 +27,20 @@ class Pairs(NamedTuple):
     items: Ints
 
 
-def read_ratings(source: Source, reading: Reading | None = None) -> pl.DataFrame:
-    """user, item, rating and any timestamp, in seconds since 1970. Repeated pairs are kept."""
-    return _entries(source, RATINGS, reading)
+def read_table(kind: Kind, source: Source, reading: Reading | None = None) -> pl.DataFrame:
+    """A column for each role, with times in seconds since 1970. Repeated pairs are kept.
 
-
-def read_feedback(source: Source, reading: Reading | None = None) -> pl.DataFrame:
-    """As `read_ratings`, but of a workbook's sheets, one named Feedback comes first."""
-    return _entries(source, FEEDBACK, reading)
-
-
-def read_interactions(source: Source, reading: Reading | None = None) -> pl.DataFrame:
-    """user, item, and any count and timestamp. Repeated pairs are kept."""
-    return _entries(source, INTERACTIONS, reading)
+    Users and items come once each, with their attributes as text, and their tags as a list.
+    """
+    source = movielens_tables(source).get(kind.name if kind.is_members else "ratings", source)
+    with reading or Reading() as state:
+        if kind.is_members:
+            members = read_members(source, kind, state)
+            state.locate = members.place
+            return members.frame.cast({kind.required[0]: pl.String})
+        entries = read_entries(source, kind, state, placed=True)
+        state.locate = entries.place or str
+        return next(_frames(entries))
 
 
 def read_pairs_in_blocks(
@@ -59,16 +51,6 @@ def read_pairs_in_blocks(
     reading.require_names_met()
     count = len(entries.users.codes)
     return _frames(entries, blocks=-(-count // most_rows) if most_rows and count else 1)
-
-
-def read_users(source: Source, reading: Reading | None = None) -> pl.DataFrame:
-    """user and the attributes, as text. Each user comes once."""
-    return _members(source, USERS, reading)
-
-
-def read_items(source: Source, reading: Reading | None = None) -> pl.DataFrame:
-    """item, name, tags (a list) and the other columns, as text. Each item comes once."""
-    return _members(source, ITEMS, reading)
 
 
 def locate_pairs(
@@ -82,22 +64,6 @@ def locate_pairs(
         lambda: positions(entries.items.ids, item_ids).take(entries.items.codes),
     ]
     return Pairs(*map_threads(lambda part: part(), parts))
-
-
-def _entries(source: Source, kind: Kind, reading: Reading | None) -> pl.DataFrame:
-    with reading or Reading() as state:
-        entries = read_entries(
-            movielens_tables(source).get("ratings", source), kind, state, placed=True
-        )
-        state.locate = entries.place or str
-        return next(_frames(entries))
-
-
-def _members(source: Source, kind: Kind, reading: Reading | None) -> pl.DataFrame:
-    with reading or Reading() as state:
-        members = read_members(movielens_tables(source).get(kind.name, source), kind, state)
-        state.locate = members.place
-        return members.frame.cast({kind.required[0]: pl.String})
 
 
 def _frames(entries: Entries, id_types: IdTypes = TEXT, blocks: int = 1) -> Iterator[pl.DataFrame]:

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -96,15 +98,11 @@ class Table:
 
     def sample(self, column: int) -> list[str]:
         """The first values of a column that are not empty."""
-        return [row[column] for row in self.preview if column < len(row) and row[column]]
+        return self._samples.get(column, [])
 
     def filled(self) -> list[int]:
         """The columns that have a value in the first rows."""
-        return [
-            n
-            for n in range(len(self.headers))
-            if any(row[n : n + 1] > [""] for row in self.preview)
-        ]
+        return [n for n in range(len(self.headers)) if self.sample(n)]
 
     def names(self, role: str, tier: float = math.inf) -> bool:
         """Whether a header names the role, at least as surely as those of this tier."""
@@ -183,6 +181,10 @@ class Table:
                 f"{width} cells ({held[:80]}). Write it as the other rows are, with an empty cell "
                 "where there is no value, or delete it."
             )
+
+    @cached_property
+    def _samples(self) -> dict[int, list[str]]:
+        return {n: [*filter(None, cells)] for n, cells in enumerate(zip_longest(*self.preview))}
 
     @contextmanager
     def _parsing(self) -> Iterator[None]:

@@ -4,24 +4,16 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import product
+from typing import Any
 
 import polars as pl
 
 from equirec.data.attributes import fold
-from equirec.data.events import plain_effect
 from equirec.errors import InputError, Option
+from equirec.reading import names
 from equirec.reading.columns import fit
 from equirec.reading.columns.kinds import IDS, SCORED_PAIRS, Kind
-from equirec.reading.names import (
-    is_known,
-    is_money,
-    is_of_a_row,
-    is_personal,
-    mentions,
-    name_tier,
-    says_id,
-    says_type,
-)
+from equirec.reading.names import is_known, is_personal, mentions, name_tier, says_id
 from equirec.reading.state import ColumnReading, Reading, TableReading
 from equirec.reading.table import Remedy, Table, shown
 
@@ -31,6 +23,7 @@ BY_IDS = "by ids that match the other tables"
 BY_PLACE = "by its place"
 BY_LAYOUT = "by the layout of a users × items matrix"
 BY_VALUES = "by its values"
+_STATED = BY_OPTION, BY_NAME, BY_LAYOUT
 NO_COLUMN = "none"
 """In place of a header, it says that the table has no column for an optional role."""
 
@@ -43,9 +36,10 @@ Fit = Callable[[list[str]], bool]
 _FITS: dict[str, Fit] = {
     **dict.fromkeys(IDS, fit.are_ids),
     **dict.fromkeys(("rating", "prediction", "rank", "score"), fit.are_numbers),
-    "count": fit.are_counts,
+    "count": lambda values: fit.are_numbers(values) or fit.are_answers(values),
     "timestamp": lambda values: not fit.are_clocks(values),
 }
+_BY_NAME = (*IDS, "count", "timestamp")
 # Without a header, an optional role goes only to values that could be nothing else.
 _PLAINLY: dict[str, Fit] = {
     "timestamp": fit.are_times,
@@ -80,24 +74,49 @@ class Choice:
     def lacking(self) -> list[str]:
         return [role for role in self.kind.required if role not in self.columns]
 
+    @property
+    def taken(self) -> set[int]:
+        return {*self.columns.values(), *self.further}
+
     def free(self) -> list[int]:
         """The columns that have values, and no role yet."""
-        taken = {*self.columns.values(), *self.further}
-        return [column for column in self.table.filled() if column not in taken]
+        return sorted({*self.table.filled()} - self.taken)
+
+    def headed(self, columns: list[int]) -> list[int]:
+        """Not an index, which has no header where the others have one."""
+        return [n for n in columns if self.table.headers[n] or not self.table.has_header]
+
+    def having(self, role: str) -> list[int]:
+        return [column for column, (each, _) in self.further.items() if each == role]
 
     def owner(self, column: int, least: int = 3) -> str | None:
         """`item` or `user`, if the column has one value for each, and so only describes them."""
-        keys = ((role, self.columns[role]) for role in IDS[::-1] if role in self.columns)
-        return next(
-            (r for r, n in keys if fit.constant_repeats(self.table, n, column) >= least), None
-        )
+        for role in (role for role in IDS[::-1] if role in self.columns):
+            if fit.constant_repeats(self.table, self.columns[role], column) >= least:
+                return role
+        return None
+
+    def is_named_flag(self, column: int) -> bool:
+        """As `clicked` is. `clicks` is a count, even where it starts with 0 and 1."""
+        header = self.table.headers[column]
+        is_count = header.lower().endswith("s") and name_tier(header, "count") is not None
+        is_type = self.reading.types.of_header(header) is not None and not is_count
+        is_type &= name_tier(header, "rating") is None
+        return is_type and fit.are_flags(self.table.sample(column))
+
+    def may_be_type(self, column: int) -> bool:
+        values = self.table.sample(column)
+        if not fit.are_few(values):
+            return False
+        is_named = any(word in self.reading.types for word in set(values))
+        return is_named or names.says_type(self.table.headers[column]) or fit.are_events(values)
 
     def title(self, column: int) -> str:
         header = self.table.headers[column]
         return shown(header) if self._is_unique(column) else f"column {column + 1}"
 
     def apply_options(self) -> None:
-        """A header applies in every table that has it. See `takes_numbers` for numbers."""
+        """A header applies in every table that has it."""
         for role in self.kind.roles:
             for name in self.reading.given(role):
                 column = self._find(role, name)
@@ -116,21 +135,17 @@ class Choice:
             roles = " and ".join(self.columns)
             raise InputError(f"{self.table.label}: {roles} must be different columns.")
 
-    def takes_numbers(self, role: str) -> bool:
-        """A number means a column of the first table with that role, and of its like."""
-        return self._is_first(role) or not (self.table.has_header or self.kind.is_members)
-
     def remedy(self, **columns: int) -> Remedy | None:
         """The option that gives these columns these roles, if one can."""
-        names = {}
+        given = {}
         for role, column in columns.items():
             if not (self._is_unique(column) or self._is_first(role)):
                 return None
             name = self.table.headers[column] if self._is_unique(column) else column + 1
-            names[role] = self.reading.adding(role, name)
+            given[role] = self.reading.adding(role, name)
         when = [f"{self.title(column)} is the {role}" for role, column in columns.items()]
         listed = " and ".join(filter(None, (", ".join(when[:-1]), when[-1])))
-        return listed, Option("columns", names)
+        return listed, Option("columns", given)
 
     def remedy_without(self, role: str, when: str) -> Remedy:
         return when, Option("columns", {role: self.reading.adding(role, NO_COLUMN)})
@@ -138,21 +153,19 @@ class Choice:
     def record(self, rows: int, others: str | None = None) -> None:
         """Tell the reading how this table was read. `others` is the role of the other columns."""
         table, notes = self.table, self.reading.notes
-        roles = {n: (role, self.reasons[role]) for role, n in self.columns.items()} | self.further
-        placed = [
-            f"{role} in column {n + 1}" for n, (role, why) in roles.items() if why != BY_OPTION
-        ]
-        if placed and not table.has_header:
-            notes.append(f"{table.label} has no header. It was read with {', '.join(placed)}.")
-        for n, (role, reason) in roles.items() if table.has_header else ():
-            if reason not in (BY_NAME, BY_OPTION, BY_LAYOUT):
-                notes.append(f"{table.label}: {self.title(n)} was taken as the {role}, {reason}.")
+        roles: dict[int, Any] = {
+            n: (role, self.reasons[role]) for role, n in self.columns.items()
+        } | self.further
+        guessed = {n: each for n, each in roles.items() if each[1] not in _STATED}
+        if guessed and not table.has_header:
+            placed = ", ".join(f"{role} in column {n + 1}" for n, (role, _) in guessed.items())
+            notes.append(f"{table.label} has no header. It was read with {placed}.")
+        for n, (role, reason) in guessed.items() if table.has_header else ():
+            notes.append(f"{table.label}: {self.title(n)} was taken as the {role}, {reason}.")
         shown_columns = sorted({*range(len(table.headers))[:_SHOWN_COLUMNS], *roles})
-        rest = [
-            (others if header or not table.has_header else None, None) for header in table.headers
-        ]
+        roles = dict.fromkeys(self.headed(shown_columns), (others, None)) | roles
         columns = tuple(
-            ColumnReading(n + 1, table.headers[n], *roles.get(n, rest[n])) for n in shown_columns
+            ColumnReading(n + 1, table.headers[n], *roles.get(n, [None])) for n in shown_columns
         )
         first_rows = tuple(
             tuple(row[n][:200] if n < len(row) else "" for n in shown_columns)
@@ -165,8 +178,10 @@ class Choice:
     def _find(self, role: str, name: str) -> int | None:
         if fold(name) in self.headers:
             return self.headers.index(fold(name))
+        # A number means a column of the first table with that role, and of its like.
+        applies = self._is_first(role) or not (self.table.has_header or self.kind.is_members)
         is_number = name.isdecimal() and 1 <= int(name) <= len(self.headers)
-        return int(name) - 1 if is_number and self.takes_numbers(role) else None
+        return int(name) - 1 if is_number and applies else None
 
     def _is_clock(self, role: str, column: int) -> bool:
         is_beside = role == "timestamp" and len(self.reading.given(role)) > 1
@@ -192,29 +207,12 @@ def gather(table: Table, kind: Kind, reading: Reading) -> Choice:
     return choice
 
 
-def is_named_flag(choice: Choice, column: int) -> bool:
-    """As `clicked` and `returned` are. `clicks` is a count, even where it starts with 0 and 1."""
-    header = choice.table.headers[column]
-    is_type = plain_effect(header) is not None or header in choice.reading.types
-    is_count = header.lower().endswith("s") and name_tier(header, "count") is not None
-    is_rating = name_tier(header, "rating") is not None
-    return is_type and not (is_count or is_rating) and fit.are_flags(choice.table.sample(column))
-
-
-def may_be_type(choice: Choice, column: int) -> bool:
-    header, values = choice.table.headers[column], choice.table.sample(column)
-    is_named = says_type(header) or any(word in choice.reading.types for word in set(values[:50]))
-    return (is_named and fit.are_few(values)) or fit.are_events(values)
-
-
 def named(choice: Choice, role: str) -> list[tuple[float, int]]:
     """The tier and position of each column without a role whose name and values suit `role`."""
     table, found = choice.table, []
     for column, header in enumerate(table.headers):
         tier = name_tier(header, role, alone=choice.kind.is_members)
-        if tier is None or column in (*choice.columns.values(), *choice.further):
-            continue
-        if role == "count" and is_named_flag(choice, column):
+        if tier is None or column in choice.taken or choice.is_named_flag(column):
             continue
         values = table.sample(column)
         # Under a vague name, the key of a table of users or items must be distinct.
@@ -232,9 +230,7 @@ def named(choice: Choice, role: str) -> list[tuple[float, int]]:
 def _by_name(choice: Choice) -> None:
     """The surest names go first. Beside a rating, `score` is the prediction."""
     roles = sorted(choice.open_roles(), key=lambda role: role != "prediction")
-    roles = [
-        role for role in roles if role in choice.kind.required or role not in ("rating", "type")
-    ]
+    roles = [role for role in roles if not choice.kind.is_interactions or role in _BY_NAME]
     while best := [(found[0][0], n) for n, r in enumerate(roles) if (found := named(choice, r))]:
         tier, role = min(best)[0], roles.pop(min(best)[1])
         rivals = [column for rival, column in named(choice, role) if rival == tier]
@@ -303,7 +299,7 @@ def _by_place(choice: Choice) -> None:
             choice.give(role, column, BY_PLACE)
         return
     wanted = choice.lacking()
-    free = [n for n in free if not (kind.is_interactions and n > 1 and may_be_type(choice, n))]
+    free = [n for n in free if not (kind.is_interactions and n > 1 and choice.may_be_type(n))]
     if kind == SCORED_PAIRS and len(free) == 4 and len(wanted) == 3:
         del free[2]
     places, spare = dict(zip(wanted, free, strict=False)), free[len(wanted) :]
@@ -328,36 +324,28 @@ def _could_be(choice: Choice, role: str, column: int) -> bool:
     values, header = choice.table.sample(column), choice.table.headers[column]
     if role not in IDS:
         return fit.are_ratings(values) and not says_id(header)
-    is_index = len(values) > 20 and fit.are_running(values) and _repeats_others(choice)
-    is_other = is_personal(header) or is_of_a_row(header) or is_money(header) or is_index
-    is_other |= bool(header) and (may_be_type(choice, column) or mentions(header, "timestamp"))
+    # Where the first rows are of several users or items, the other id cannot run on.
+    vary = any(len(set(choice.table.sample(n))) > 1 for r, n in choice.columns.items() if r in IDS)
+    is_index = len(values) > 20 and vary and fit.are_running(values)
+    is_other = (
+        is_personal(header) or names.is_of_a_row(header) or names.is_money(header) or is_index
+    )
+    is_other |= bool(header) and (choice.may_be_type(column) or mentions(header, "timestamp"))
     return (says_id(header) or fit.are_ids(values)) and not is_other
-
-
-def _repeats_others(choice: Choice) -> bool:
-    """Whether the first rows are of several users and items, so that neither can run on."""
-    ids = [choice.table.sample(n) for role, n in choice.columns.items() if role in IDS]
-    return any(len(set(values)) > 1 for values in ids)
 
 
 def unexplained(choice: Choice, *taken: int) -> list[int]:
     """Columns of numbers that have no role, and are neither ids, times nor an index."""
-    table = choice.table
-    return [
-        n
-        for n in choice.free()
-        if n not in taken
-        and (table.headers[n] or not table.has_header)
-        and not says_id(table.headers[n])
-        and fit.are_numbers(table.sample(n))
-        and not fit.are_times(table.sample(n))
-    ]
+    table, free = choice.table, choice.headed(choice.free())
+    others = (
+        (n, table.sample(n)) for n in free if n not in taken and not says_id(table.headers[n])
+    )
+    return [n for n, values in others if fit.are_numbers(values) and not fit.are_times(values)]
 
 
 def proposals(choice: Choice, roles: list[str]) -> list[dict[str, int]]:
     """Ways to fill the roles from the free columns, the likeliest first."""
-    table = choice.table
-    free = [n for n in choice.free() if table.headers[n] or not table.has_header]
+    table, free = choice.table, choice.headed(choice.free())
     fitting = {
         role: {n for n in free if _could_be(choice, role, n)}
         or {n for n in free if role not in IDS and fit.are_numbers(table.sample(n))}
@@ -395,12 +383,9 @@ def _id_column(choice: Choice, role: str) -> tuple[int, str]:
     surest = [column for column, tier in ranks.items() if tier == min(ranks.values())]
     if len(surest) == 1 and ranks[surest[0]] <= 1 and set(same) <= set(surest):
         return surest[0], BY_NAME
+    ids = (n for n in choice.free() if fit.are_ids(table.sample(n)))
     distinct = [
-        n
-        for n in choice.free()
-        if fit.are_ids(table.sample(n))
-        and not is_personal(table.headers[n])
-        and fit.are_distinct(table.sample(n))
+        n for n in ids if fit.are_distinct(table.sample(n)) and not is_personal(table.headers[n])
     ]
     first = table.filled()[:1]
     # pandas and R write their row numbers under an empty header.

@@ -21,6 +21,7 @@ ANSWERS = dict.fromkeys(_YES.split(), "1") | dict.fromkeys(_NO.split(), "0")
 _DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?(\b|T)|\d\d?[-/.]\d\d?[-/.]\d{4}\b")
 CLOCK = r"(?i)^(?:1899-12-3\d )?([012]?\d):(\d\d)(?::(\d\d(?:\.\d+)?))?\s?(?:([ap])\.?m\.?)?$"
 """A time of day. A workbook puts its own first day before it."""
+_SEVERAL = re.compile(r"\[.*\]|.+\|.+|[^\s,;\d]*\d[^\s,;]*+([ ,;]+[^\s,;\d]*\d[^\s,;]*+){2,}")
 _EPOCH_1973 = 1e8
 _EVIDENCE_ROWS = 20_000
 _MOST_TYPES = 30
@@ -67,6 +68,12 @@ def are_ids(values: list[str]) -> bool:
     return not (are_measures or are_answers(values) or any(map(_DATE.match, values)))
 
 
+def are_lists(values: list[str], is_plural: bool) -> bool:
+    """Most are printed lists, or have bars, or three or more codes; under `items`, commas too."""
+    several = (_SEVERAL.fullmatch(value[:200]) or (is_plural and "," in value) for value in values)
+    return 2 * sum(map(bool, several)) > len(values)
+
+
 def are_ranks(values: list[str]) -> bool:
     """Whole numbers that start anew from 0 or 1, or go up by one."""
     numbers = numbers_in(values)
@@ -76,10 +83,6 @@ def are_ranks(values: list[str]) -> bool:
 
 def are_scores(values: list[str]) -> bool:
     return are_numbers(values) and not are_ids(values)
-
-
-def are_counts(values: list[str]) -> bool:
-    return are_numbers(values) or are_answers(values)
 
 
 def are_distinct(values: list[str]) -> bool:
@@ -101,6 +104,12 @@ def are_flags(values: list[str]) -> bool:
 
 def are_few(values: list[str]) -> bool:
     return 0 < len(set(values)) <= _MOST_TYPES
+
+
+def are_bare_words(values: list[str]) -> bool:
+    """As programs name events, in any language. Places have capitals, and notes have spaces."""
+    is_bare = all(word.replace("_", "").isalpha() and word == word.lower() for word in set(values))
+    return is_bare and 1 < len(set(values)) <= min(_MOST_TYPES, len(values) // 10)
 
 
 def are_events(values: list[str]) -> bool:

@@ -4,8 +4,6 @@ A role needs evidence: an option, a known name, ids that match the other tables 
 header, the usual order. Then the values must fit it. Where two readings remain, the reader stops.
 """
 
-import re
-
 import polars as pl
 
 from equirec.errors import InputError, Option
@@ -17,9 +15,7 @@ from equirec.reading.columns.choice import (
     Choice,
     either,
     gather,
-    is_named_flag,
     matching,
-    may_be_type,
     named,
     proposals,
     unexplained,
@@ -35,8 +31,6 @@ from equirec.reading.table import Remedy, Table
 TO_AUDIT_LISTS = "Lists and clicks are audited by audit-lists (in Python, audit_lists)."
 _TO_AUDIT = "Predicted ratings are audited by audit."
 _LEAST_REPEATS, _LEAST_PLACES = 20, 6
-_SEVERAL = re.compile(r"\[.*\]|.+\|.+|[^\s,;]*\d[^\s,;]*([ ,;]+[^\s,;]*\d[^\s,;]*){2,}")
-"""A list as a cell holds it: printed, with bars, or as three or more codes."""
 _VAGUE_ID = 4
 """The tier of a name such as `artist` or `title` for an item."""
 
@@ -52,7 +46,6 @@ def find_roles(table: Table, kind: Kind, reading: Reading) -> Choice:
         _check_rating(choice)
     if kind.is_interactions:
         find_types(choice)
-        _check_uncounted(choice)
     if kind.is_lists:
         _check_lists(choice)
     for role, column in choice.columns.items():
@@ -68,23 +61,20 @@ def holds_interactions(table: Table, reading: Reading) -> bool:
     if reading.given("count") or reading.given("type"):
         return True
     choice = gather(table, INTERACTIONS, reading)
-    types = [n for n in choice.free() if may_be_type(choice, n) or is_named_flag(choice, n)]
+    types = [n for n in choice.free() if choice.may_be_type(n) or choice.is_named_flag(n)]
     # Beside an event, `value` is what it was worth.
     if any(tier != 3 or not types for tier, _ in named(choice, "rating")):
         return False
 
     def may_be_rating(column: int) -> bool:
-        values = table.sample(column)
+        header, values = table.headers[column], table.sample(column)
+        is_other = mentions(header, "count") or choice.owner(column, _LEAST_REPEATS)
         are_stars = not fit.has_fractions(values) and max(fit.numbers_in(values)) <= 10
-        is_other = types or (is_money(table.headers[column]) and len(values) > 2)
-        is_described = not is_known(table.headers[column]) and choice.owner(column, _LEAST_REPEATS)
-        return (are_stars or not is_other) and not is_described
+        is_worth = (types or (is_money(header) and len(values) > 2)) and not are_stars
+        return not (is_worth or (is_other and not is_known(header)))
 
     ids = proposals(choice, choice.lacking())[:1] if table.has_header else []
     spare = unexplained(choice, *types, *(ids[0].values() if ids else ()))
-    spare = [
-        n for n in spare if not mentions(table.headers[n], "count") or is_known(table.headers[n])
-    ]
     return "count" in choice.columns or not any(map(may_be_rating, spare))
 
 
@@ -104,9 +94,8 @@ def _rivals(choice: Choice, role: str, column: int) -> list[int]:
     others = [n for n in others if not is_money(table.headers[n])]
     # A merge with the items' table brings each item's own `score` or `plays`.
     is_merged = others and choice.owner(column, _LEAST_REPEATS) == "item"
-    return [
-        n for n in others if (is_merged or mentions(table.headers[n], role)) and not choice.owner(n)
-    ]
+    others = [n for n in others if is_merged or mentions(table.headers[n], role)]
+    return [n for n in others if not choice.owner(n)]
 
 
 def _is_other_id(table: Table, role: str, column: int, other: int) -> bool:
@@ -120,20 +109,17 @@ def _is_other_id(table: Table, role: str, column: int, other: int) -> bool:
 
 
 def _require_single_ids(choice: Choice) -> None:
-    for role in (role for role in IDS if role in choice.columns):
-        values = choice.table.sample(column := choice.columns[role])
-        is_plural = choice.headers[column].endswith("s")
-        are_lists = sum(
-            bool(_SEVERAL.fullmatch(v[:200]) or (is_plural and "," in v)) for v in values
+    table = choice.table
+    for role, column in ((role, n) for role, n in choice.columns.items() if role in IDS):
+        is_open = (
+            role == "item" and choice.kind.is_interactions and choice.reasons[role] != BY_OPTION
         )
-        is_many = role == "item" and choice.kind.is_interactions and 2 * are_lists > len(values)
-        if choice.table.dtype(column).is_nested() or (
-            is_many and choice.reasons[role] != BY_OPTION
-        ):
-            raise choice.table.doubt(
-                f"has several values in a cell of {choice.title(column)}. Give each {role} a row.",
-                choice.remedy(**{role: column}) if choice.table.is_text else None,
-            )
+        is_many = is_open and fit.are_lists(
+            table.sample(column), choice.headers[column][-1:] == "s"
+        )
+        if (is_nested := table.dtype(column).is_nested()) or is_many:
+            problem = f"has several values in a cell of {choice.title(column)}. Give each a row."
+            raise table.doubt(problem, None if is_nested else choice.remedy(**{role: column}))
 
 
 def _lacking(choice: Choice) -> InputError:
@@ -216,23 +202,6 @@ def _check_rating(choice: Choice) -> None:
         raise either(choice, "rating", rivals if owner else [column, *rivals])
     elif owner:
         raise table.doubt(problem, *others, keep)
-
-
-def _check_uncounted(choice: Choice) -> None:
-    """Under any header, a whole number below 0 may be a return."""
-    table, spare = choice.table, [] if "count" in choice.reasons else unexplained(choice)
-    for column in spare:
-        header, values = table.headers[column], table.sample(column)
-        is_signed = not fit.has_fractions(values) and min(fit.numbers_in(values)) < 0
-        if (is_signed or mentions(header, "count")) and not choice.owner(column):
-            raise table.doubt(
-                f"has {choice.title(column)}, which may be a count.",
-                choice.remedy(count=column),
-                choice.remedy_without("count", "each row counts once"),
-            )
-    if unused := ", ".join(map(choice.title, spare)):
-        note = f"{table.label}: each row is one interaction. The numbers of {unused} were not used."
-        choice.reading.notes.append(note)
 
 
 def _check_lists(choice: Choice) -> None:

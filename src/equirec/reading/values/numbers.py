@@ -136,13 +136,23 @@ def _require_plain_marks(
         )
 
 
-def require_ratings(table: Table, values: Floats, reading: Reading, *clicks: Remedy | None) -> None:
+def require_ratings(
+    table: Table, numbers: dict[str, Floats], reading: Reading, *clicks: Remedy | None
+) -> None:
     """A declared scale settles which numbers are ratings. Without one, doubtful ones stop.
 
-    NaN in `values` stands for a row that is left out. `clicks` are remedies if they are clicks.
+    NaN stands for a row that is left out. `clicks` are remedies if they are clicks.
     """
-    low, high = extremes(values)
-    if scale := reading.declared_scale:
+    low, high = extremes(values := numbers["rating"])
+    scale = reading.declared_scale
+    if "prediction" in numbers:
+        _require_near(
+            table,
+            numbers["prediction"],
+            *((scale.low, scale.high) if scale else (low, high)),
+            reading,
+        )
+    if scale:
         if low < scale.low or high > scale.high:
             levels = np.unique(values[(values < scale.low) | (values > scale.high)])
             problem = f"is outside the scale {scale.low:g}:{scale.high:g}."
@@ -161,21 +171,14 @@ def require_ratings(table: Table, values: Floats, reading: Reading, *clicks: Rem
         raise table.doubt(problem, *clicks, ("they are ratings", Option("scale", "0:1")))
 
 
-def require_near(table: Table, predictions: Floats, ratings: Floats, reading: Reading) -> None:
-    """One code such as -999 among the predictions would outweigh every true error."""
-    scale = reading.declared_scale
-    low, high = (scale.low, scale.high) if scale else extremes(ratings)
-    (least, most), reach = extremes(predictions), _FARTHEST * (high - low)
+def _require_near(table: Table, values: Floats, low: float, high: float, reading: Reading) -> None:
+    """One code such as -999 would outweigh every true error. Many are no ratings at all."""
+    (least, most), reach = extremes(values), _FARTHEST * (high - low)
     if reach and (least < low - reach or most > high + reach):
-        far = predictions[(predictions < low - reach) | (predictions > high + reach)]
-        if _FARTHEST * len(far) < len(
-            predictions
-        ):  # Many are no ratings at all, which an audit says.
-            problem, ends = (
-                f"lies far from the ratings, {low:g} to {high:g}.",
-                (min(low, least), max(high, most)),
-            )
-            raise _refusal(table, predictions, np.unique(far), problem, ends, reading, "prediction")
+        far = values[(values < low - reach) | (values > high + reach)]
+        problem, ends = "lies far from the ratings.", (min(low, least), max(high, most))
+        if _FARTHEST * len(far) < len(values):
+            raise _refusal(table, values, np.unique(far), problem, ends, reading, "prediction")
 
 
 def _doubtful(values: Floats) -> tuple[Floats, str]:

@@ -13,6 +13,7 @@ from equirec.compute.columns import extremes
 from equirec.data.attributes import MISSING, is_among
 from equirec.data.ids import as_text
 from equirec.errors import InputError, Option
+from equirec.reading.columns.fit import CLOCK
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, is_number, shown
 from equirec.reading.values.numbers import plain_numbers, to_numbers
@@ -94,6 +95,18 @@ def read_times(table: Table, column: int, plain: Floats, reading: Reading) -> Fl
     return seconds
 
 
+def times_of_day(table: Table, column: int) -> Floats:
+    """Seconds since midnight. An empty cell stands for that."""
+    text = as_text(table.column(column))
+    *numbers, half = text.str.extract_groups(CLOCK).struct.unnest()
+    for row in (numbers[0].is_null() & text.is_not_null()).arg_true()[:1]:
+        raise table.fault(row, f"{shown(text[row])} is no time of day, such as 14:30.")
+    hour, minute, second = (part.cast(pl.Float64).fill_null(0).to_numpy() for part in numbers)
+    is_late = half.is_in(["p", "P"]).fill_null(False).to_numpy()
+    hour = np.where(half.is_null(), hour, hour % 12 + 12 * is_late)
+    return hour * 3600 + minute * 60 + second
+
+
 def _largest(seconds: Floats) -> float:
     low, high = extremes(seconds)
     return max(-low, high)
@@ -126,8 +139,9 @@ def _spelt(table: Table, text: pl.Series, rows: pl.Series, time_format: str | No
     chosen, other = sorted((by_day, by_month), key=pl.Series.null_count)
     deciding, differ = (chosen.is_not_null() & other.is_null()).arg_true(), chosen != other
     # One slip must not turn twelve days of March into the third of every month.
-    if 0 < _MOST_SLIPS * len(deciding) < differ.sum() and _span(other, differ) < _span(
-        chosen, differ
+    is_rare = 0 < _MOST_SLIPS * len(deciding) < differ.sum()
+    if is_rare and np.ptp(other.filter(differ).to_numpy()) < np.ptp(
+        chosen.filter(differ).to_numpy()
     ):
         day, month = (Option("time_format", each) for each in date_formats(text[deciding[0]]))
         problem = "has day and month in another order than the rest seem to. Correct it, or set "
@@ -138,10 +152,6 @@ def _spelt(table: Table, text: pl.Series, rows: pl.Series, time_format: str | No
     for row in np.flatnonzero(np.isnan(seconds))[:1].tolist():
         raise fault(row, "is no date. Write it as 2024-12-31 23:59, or set ", Option("time_format"))
     return seconds
-
-
-def _span(seconds: pl.Series, rows: pl.Series) -> float:
-    return np.ptp(seconds.filter(rows).to_numpy())
 
 
 _RESPELT |= {r"(?i)([ap])\.m\.?": "${1}m", r"(:\d\d),(\d)": "$1.$2", r"(GMT.)(\d)\b": "${1}0$2"}

@@ -1,27 +1,18 @@
 """The type of each row of interactions, from its words, its flags, its rating and its count."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.columns import Numbering
-from equirec.data.events import (
-    DISLIKE,
-    NOT_CHOSEN,
-    RETURN,
-    UNTYPED,
-    Effect,
-    plain_effect,
-    type_name,
-)
+from equirec.data import events
+from equirec.data.events import UNTYPED, Effect, type_name
 from equirec.reading.columns import fit
 from equirec.reading.columns.choice import Choice
+from equirec.reading.columns.types import RELEVANCE
 from equirec.reading.names import says_type
 from equirec.reading.table import advice
 
-_EMPTY = "(empty)"
 _UNSET = ["", *fit.NO_VALUE, "none", *(word for word, n in fit.ANSWERS.items() if n == "0")]
 
 
@@ -29,116 +20,93 @@ class TypeColumns:
     """A flag's type is its header. The columns are coded together, as they are parsed."""
 
     def __init__(self, choice: Choice) -> None:
-        self._choice, self._numbering, table = choice, Numbering(), choice.table
-        self.columns = [n for n, (role, _) in choice.further.items() if role == "type"]
-        self._flags = {n: type_name(table.title(n)) for n in self.columns if self._is_flag(n)}
+        self._choice, self._types, self._numbering = choice, choice.reading.types, Numbering()
+        self.columns = choice.having("type")
+        self._flags = {n: flag for n in self.columns if (flag := self._flag(n))}
 
     def first_pass(self) -> pl.Expr:
-        cells = []
-        for column in self.columns:
-            text = pl.col(str(column)).cast(pl.String).fill_null("")
-            if column in self._flags:
-                text = text.str.strip_chars().str.to_lowercase()
-                sign = text.str.replace(",", ".").cast(pl.Float64, strict=False).fill_nan(0).sign()
-                text = sign.fill_null(~text.is_in(_UNSET)).cast(pl.Int8).cast(pl.String)
-            cells.append(text)
-        return self._numbering.of(pl.concat_str(cells, separator="\x1f") if cells[1:] else cells[0])
+        cells = {n: pl.col(str(n)).cast(pl.String).fill_null("") for n in self.columns}
+        for column in self._flags:
+            text = cells[column].str.strip_chars().str.to_lowercase()
+            sign = text.str.replace(",", ".").cast(pl.Float64, strict=False).fill_nan(0).sign()
+            cells[column] = sign.fill_null(~text.is_in(_UNSET)).cast(pl.Int8).cast(pl.String)
+        return self._numbering.of(pl.concat_str(cells.values(), separator="\x1f"))
 
-    def read(self, codes: Ints | None, numbers: dict[str, Floats]) -> tuple[str, ...]:
+    def read(self, codes: Ints, numbers: dict[str, Floats]) -> tuple[str, ...]:
         """The types. `numbers["type"]` gets each row's place among them, or NaN for neither."""
-        reading, size = self._choice.reading, len(next(iter(numbers.values()), ()))
-        labels = self._labels() if self.columns else [UNTYPED]
-        codes = np.zeros(size, np.uint32) if codes is None else codes
-        marks = self._marks(codes, numbers)
+        labels, marks = self._labels() if self.columns else [UNTYPED], self._marks(codes, numbers)
         if not (self.columns or marks):
             return ()
-        for label, is_marked in marks.items():
+        effects = np.array([self._types.effect(label) for label in (*labels, *marks)])
+        for code, is_marked in enumerate(marks.values(), start=len(labels)):
             # A row that is negative by its words stays what it is.
-            is_open = np.array([self._effect(each) <= Effect.CHOICE for each in labels])
-            codes = np.where(is_marked & is_open[codes], len(labels), codes)
-            labels.append(label)
-        is_neither = np.array([self._effect(label) == Effect.NEITHER for label in labels])
-        numbers["type"] = np.where(is_neither, np.nan, np.arange(len(labels)))[codes]
-        reading.types_read |= {word for label in labels for word in label.split("|")}
-        return tuple(labels)
+            codes = np.where(is_marked & (effects[codes] <= Effect.CHOICE), code, codes)
+        numbers["type"] = np.where(effects == Effect.NEITHER, np.nan, range(len(effects)))[codes]
+        self._choice.reading.types_read |= {*"|".join(labels).split("|")}
+        return (*labels, *marks)
 
     def _marks(self, codes: Ints, numbers: dict[str, Floats]) -> dict[str, Mask]:
         """The rows whose rating or count gives them another type. Counts lose their sign."""
-        choice, marks = self._choice, dict[str, Mask]()
+        choice, reading, marks = self._choice, self._choice.reading, dict[str, Mask]()
+
+        def has_such(values: Floats) -> Mask | np.bool_:
+            """A log leaves the quantity or rating empty, or at 0, for the types that have none."""
+            return (np.bincount(codes, abs(values) > 0) > 0)[codes] if self.columns else np.True_
+
         if (ratings := numbers.pop("rating", None)) is not None:
-            choice.reading.meet("events", "rating")
-            applies, least = self._applies(codes, ratings), choice.reading.min_rating
-            is_graded = np.nanmax(np.abs(ratings), initial=0) > 1
-            is_rating = "rel" not in choice.headers[choice.columns["rating"]]  # Not a relevance.
-            if least is not None or not (is_graded and is_rating and choice.kind.takes_any_rating):
-                is_low = applies & (ratings <= 0 if least is None else ~(ratings >= least))
-                marks |= {DISLIKE: is_low & (ratings < 0), NOT_CHOSEN: is_low}
-            if least is None and is_graded and np.nanmax(ratings) > 0:
-                note = (
-                    f"{choice.table.label}: low ratings count as high ones do, as no least rating"
-                )
-                choice.reading.notes.append(f"{note} is set.")
+            reading.meet("events", "rating")
+            is_scale = reading.min_rating is None and bool((abs(ratings) > 1).any())
+            is_scale = is_scale and choice.headers[choice.columns["rating"]] not in RELEVANCE
+            if is_scale:
+                reading.notes.append(f"{choice.table.label}: no least rating is set for a hit.")
+            if not (is_scale and choice.kind.takes_any_rating):
+                graded = events.graded(ratings, reading.min_rating)
+                marks |= {label: rows & has_such(ratings) for label, rows in graded.items()}
         if (counts := numbers.get("count")) is not None:
-            marks[RETURN] = counts < 0
-            if self.columns:
-                counts[~self._applies(codes, counts)] = 1
+            marks[events.RETURN] = counts < 0
+            counts[~has_such(counts)] = 1
             np.abs(counts, out=counts)
         return {label: is_marked for label, is_marked in marks.items() if is_marked.any()}
 
-    def _applies(self, codes: Ints, values: Floats) -> Mask | np.bool_:
-        """A log leaves the quantity or rating empty, or at 0, for the types that have none."""
-        return (np.bincount(codes, np.abs(values) > 0) > 0)[codes] if self.columns else np.True_
-
     def _labels(self) -> list[str]:
-        choice, types = self._choice, self._choice.reading.types
-        choice.reading.meet("events", "type")
-        rows = [row.split("\x1f") for row in self._numbering.values(pl.String())]
-        words: list[Sequence[str]] = []
-        for place, column in enumerate(self.columns):
-            cells = [type_name(row[place]) for row in rows]
-            if column in self._flags:
-                names = {"1": self._flag_name(column), "0": "", "-1": DISLIKE}
-                words.append([names[cell] for cell in cells])
-                continue
-            cells = self._said(["" if cell in fit.NO_VALUE else cell for cell in cells])
-            where = f"{choice.table.label}, under {choice.title(column)},"
-            remedy = choice.remedy_without("type", "every row is an interaction")
-            types.require_known(filter(None, cells), where, *advice(remedy))
-            words.append(cells)
-        flags = {self._flag_name(column) for column in self._flags}
-        flags = {name for name in flags if self._effect(name) <= Effect.CHOICE}
-        plain = NOT_CHOSEN if flags and len(self._flags) == len(self.columns) else UNTYPED
+        self._choice.reading.meet("events", "type")
+        rows = (row.split("\x1f") for row in self._numbering.values(pl.String()))
+        columns = map(self._words, self.columns, zip(*rows, strict=True))
+        flags = {flag for flag in self._flags.values() if self._types.is_positive(flag)}
+        unset = events.NOT_CHOSEN if flags and len(self._flags) == len(self.columns) else UNTYPED
         labels = []
-        for row in zip(*words, strict=True):
-            parts = [word for word in dict.fromkeys(row) if word]
+        for row in zip(*columns, strict=True):
             # An impression that was clicked is a click.
-            is_chosen = not flags.isdisjoint(parts)
-            kept = [w for w in parts if not (is_chosen and self._effect(w) == Effect.NEITHER)]
-            labels.append(types.deciding("|".join(kept) or plain))
+            spent = None if flags.isdisjoint(row) else Effect.NEITHER
+            words = (w for w in dict.fromkeys(row) if w and self._types.effect(w) != spent)
+            labels.append(self._types.deciding("|".join(words) or unset))
         return labels
 
-    def _said(self, cells: list[str]) -> list[str]:
-        """Beside other types, one word for all rows says nothing. No word may mean "as above"."""
-        effects = {self._choice.reading.types.effect(cell) for cell in cells if cell}
-        if effects == {None} and len(set(cells)) == 1 and self.columns[1:]:
-            return [""] * len(cells)
-        is_mixed = len({(effect or 0) <= Effect.CHOICE for effect in effects}) > 1
-        return [cell or _EMPTY * is_mixed for cell in cells]
+    def _words(self, column: int, cells: tuple[str, ...]) -> list[str]:
+        if flag := self._flags.get(column):
+            return [{"1": flag, "0": "", "-1": events.DISLIKE}[cell] for cell in cells]
+        choice, types = self._choice, self._types
+        words = ["" if word in fit.NO_VALUE else word for word in map(type_name, cells)]
+        # Beside other types, one unknown word for all rows says nothing.
+        if self.columns[1:] and len(set(words)) == 1 and types.effect(words[0]) is None:
+            return [""] * len(words)
+        # Among types of both kinds, an empty cell may mean "as above".
+        is_mixed = len({types.is_positive(word) for word in words if word}) > 1
+        words = [word or "(empty)" * is_mixed for word in words]
+        remedy = choice.remedy_without("type", "every row is an interaction")
+        where = f"{choice.table.label}, under {choice.title(column)},"
+        types.require_known(
+            filter(None, words), where, *advice(*[remedy] * (not choice.reading.given("type")))
+        )
+        return words
 
-    def _is_flag(self, column: int) -> bool:
-        table, types = self._choice.table, self._choice.reading.types
-        header, values = table.headers[column], table.sample(column)
-        if fit.are_events(values) or any(value in types for value in set(values)):
-            return False
+    def _flag(self, column: int) -> str | None:
+        """The type of the rows in which it is set, if the column is a flag."""
+        header, values = self._choice.table.headers[column], self._choice.table.sample(column)
+        if fit.are_events(values) or any(value in self._types for value in set(values)):
+            return None
+        effect = self._types.of_header(header)
+        if effect is not None and (effect > Effect.CHOICE or fit.are_flags(values)):
+            return type_name(header)
         is_code = says_type(header) and fit.are_numbers(values) and "-1" not in values
-        return (fit.are_flags(values) and not is_code) or (
-            plain_effect(header) or 0
-        ) > Effect.CHOICE
-
-    def _flag_name(self, column: int) -> str:
-        name = self._flags[column]
-        is_type = plain_effect(name) is not None or name in self._choice.reading.types
-        return name if is_type else UNTYPED
-
-    def _effect(self, label: str) -> Effect:
-        return self._choice.reading.types.effect(label) or Effect.GLANCE
+        return UNTYPED if fit.are_flags(values) and not is_code else None

@@ -16,9 +16,10 @@ import polars as pl
 from pydantic import FailFast, TypeAdapter
 
 from equirec.data.attributes import fold
-from equirec.data.events import DISLIKE, NOT_CHOSEN, UNTYPED, EventTypes, type_name
+from equirec.data.events import NOT_CHOSEN, UNTYPED, EventTypes, graded, type_name
 from equirec.errors import InputError, TooLargeError
-from equirec.reading import single as reader
+from equirec.reading.columns import kinds
+from equirec.reading.single import read_table
 from equirec.reading.state import Reading
 from equirec.reading.values.ids import ROUNDED_NUMBER
 from equirec.service.errors import InvalidFields, invalid_field
@@ -60,12 +61,12 @@ _SCHEMAS: dict[Kind, dict[str, Any]] = {
         "count": pl.Float64,
     },
 }
-_READERS = {
-    "users": reader.read_users,
-    "items": reader.read_items,
-    "ratings": reader.read_ratings,
-    "feedback": reader.read_feedback,
-    "events": reader.read_interactions,
+_KINDS = {
+    "users": kinds.USERS,
+    "items": kinds.ITEMS,
+    "ratings": kinds.RATINGS,
+    "feedback": kinds.FEEDBACK,
+    "events": kinds.INTERACTIONS,
 }
 _ROUNDED = re.compile(ROUNDED_NUMBER, re.MULTILINE)
 _clock_lock, _last_arrival = threading.Lock(), [0]
@@ -95,8 +96,8 @@ def with_effects(events: pl.DataFrame, types: EventTypes, min_rating: float | No
     types.require_known(names.values(), "The request")
     labels = given.replace({label: types.deciding(name) for label, name in names.items()})
     if (grades := events.get_column("grade", default=None)) is not None:
-        is_low = (grades <= 0 if min_rating is None else grades < min_rating).fill_null(False)
-        labels = labels.set(is_low, NOT_CHOSEN).set(is_low & (grades < 0).fill_null(False), DISLIKE)
+        for label, rows in graded(grades.to_numpy(), min_rating).items():
+            labels = labels.set(grades.is_not_null() & pl.Series(rows), label)
     effects = {label: int(types.effect(label) or 0) for label in labels.unique()}
     return events.with_columns(labels, effect=labels.replace_strict(effects, return_dtype=pl.Int64))
 
@@ -112,7 +113,7 @@ def require_on_scale(frame: pl.DataFrame, scale: Scale) -> None:
 def from_file(kind: Kind, source: Any, reading: Reading | None = None) -> pl.DataFrame:
     """A file or frame, through the reader that the commands use, in the columns of its table."""
     reading = reading or Reading()
-    frame = _READERS[kind](source, reading)
+    frame = read_table(_KINDS[kind], source, reading)
     try:
         return _as_stored(kind, frame)
     except InvalidFields as error:
