@@ -26,7 +26,14 @@ NO_KEY = {"Authorization": ""}
 LIST = f"{MUSIC}/users/u1/recommendations"
 OPEN = {"read_health", "read_metrics"}
 FOR_READ = {"read_recommendations", "predict", "rerank"}
-FOR_ADMIN = {"create_key", "list_keys", "revoke_key", "activate_run", "delete_project"}
+FOR_ADMIN = {
+    "create_key",
+    "list_keys",
+    "revoke_key",
+    "activate_run",
+    "delete_project",
+    "change_project",
+}
 BODIES = {"create_project": {"id": "new"}, "create_key": {"project": "music", "role": "read"}}
 
 

@@ -1,5 +1,6 @@
 """Projects of clicks: events, runs, lists, re-ranking, live fairness and erasure."""
 
+import json
 from functools import cache
 
 import numpy as np
@@ -271,3 +272,37 @@ def test_no_event_that_races_an_erasure_leaves_a_trace(api, live):
     ok(api.post(EVENTS, json=[event(user, "s1") for user in users]))
     erase_beside_writes(api, users, writes)
     assert not is_stored(api.app.state.service, b"forgotten")
+
+
+def test_counts_that_no_run_could_read_are_refused(api):
+    large = [event("u", "a", timestamp=n, count=3e11) for n in (1, 2)]
+    ok(api.post(EVENTS, json=large[:1]))
+    for sent in ({"json": large}, {"content": "user,item,count\nv,a,6e11\nv,b,1\n"}):
+        assert "add up to over" in ok(api.post(EVENTS, **sent), 422)["detail"]
+    assert ok(api.get(MUSIC))["counts"]["events"] == 1
+
+
+@on_sqlite
+def test_scored_candidates_are_read_as_a_files_are(api, live):
+    def ranked(*pairs):
+        asked = {"user": "u1", "candidates": [{"item": i, "score": s} for i, s in pairs]}
+        headers = {"Content-Type": "application/json"}
+        return api.post(f"{MUSIC}/rerank", content=json.dumps(asked), headers=headers)
+
+    plain = ok(ranked(("a", 9), ("b", 5), ("c", 1)))
+    assert [row["item"] for row in plain["data"]] == ["a", "b", "c"]
+    assert ok(ranked(("a", 9), ("b", 5), ("a", 0), ("c", 1), ("d", np.nan), ("e", None))) == plain
+    assert ok(ranked(("d", np.nan)))["data"] == []
+    assert "number" in ok(ranked(("a", np.inf)), 422)["detail"]
+
+
+@on_sqlite
+def test_a_run_that_would_drop_what_the_live_one_is_fair_to_is_held(api, live):
+    quick = {"recommender": "popular", "providers": ["artist", "decade"]}
+    assert train(api, floors={"80-20=other 80%": 5}, **quick)["live"]
+    assert train(api, group=None, recommender="popular")["held"] == (
+        "It would drop the live run's grouping by 'gender', providers by 'artist', "
+        "providers by 'decade', floor for '80-20=other 80%'."
+    )
+    assert "'decade'" in train(api, recommender="popular", providers="artist")["held"]
+    assert train(api, group="plan", floors={"80-20=other 80%": 1}, **quick)["live"]

@@ -52,7 +52,7 @@ def test_every_remedy_works_as_the_api_and_the_console_word_it(api, content):
     admin = Visitor(api.app)
     refusal = unescape(ok(admin.preview("ratings", content), 422).text)
     advised = re.findall("“([^”]+)” under the upload's “([^”]+)”", refusal)
-    names = {field["label"]: name for name, field in FIELDS.items()}
+    names = {field.get("label"): name for name, field in FIELDS.items()}
     staged = re.search(r'name="staged" value="(\w+)"', refusal)[1]
     assert len(advised) == 2
     for value, label in advised:
@@ -60,7 +60,7 @@ def test_every_remedy_works_as_the_api_and_the_console_word_it(api, content):
         again = admin.submit(
             "/console/projects/music/data/ratings", staged=staged, **{names[label]: value}
         )
-        assert "Store these ratings?" in ok(again).text
+        assert "Store these ratings?" in ok(admin.follow(again)).text
 
     queries = re.findall(r"\?(\S+) in the upload", ok(send(api, "ratings", content), 422)["detail"])
     assert len(queries) == 2
@@ -76,7 +76,7 @@ def test_what_was_dropped_or_merged_is_in_the_reply_and_on_the_page(api):
         "12 user(s) and 8 item(s)",
         "Ratings go from 1 to 7",
         "the project",
-        "1 repeated",
+        "Repeated rows merged: 1",
     ):
         assert shown in preview.text
     stored = admin.store("ratings", preview).text

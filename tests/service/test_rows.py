@@ -303,3 +303,10 @@ def test_bad_paging_and_paths(api):
     ok(api.get(f"{MUSIC}/users/a%00"), 422)
     ok(api.get(f"{MUSIC}/users/%FF"), 404)
     assert ok(api.get("/nothing"), 404)["title"] == "Not Found"
+
+
+def test_availability_is_read_in_a_spreadsheets_own_language(client):
+    ok(client.post("/v1/projects", json={"id": "shop"}), 201)
+    items = "/v1/projects/shop/items"
+    ok(client.post(items, content="item;available\na;WAHR\nb;FALSCH\nc;VRAI\nd;FALSO\n"))
+    assert [row["available"] for row in ok(client.get(items))["data"]] == [True, False] * 2

@@ -87,6 +87,7 @@ def test_the_newest_models_and_the_live_one_are_kept(trained_url):
         open_client(create_app(service)) as music,
     ):
         dropped, _ = (train(music, activate=False, folds=2) for _ in range(2))
+        assert "model is no longer kept" in read_run(music, dropped["id"])["held"]
         page = ok(music.get(f"{MUSIC}/runs?limit=2"))
         rest = ok(music.get(f"{MUSIC}/runs", params={"cursor": page["next"]}))
         assert [run["has_model"] for run in page["data"] + rest["data"]] == [True, False, True]

@@ -110,12 +110,13 @@ def predict(service: Service, project_id: str, pairs: pl.DataFrame) -> Reply:
 
 def rerank(service: Service, project_id: str, asked: Candidates) -> Reply:
     """The caller's own candidates in fair order, without those that are marked unavailable."""
-    scores = {
-        stored_id(each["item"]): each["score"]
-        for each in asked.candidates
-        if isinstance(each, dict)
-    }
-    given = [each["item"] if isinstance(each, dict) else each for each in asked.candidates]
+    pairs = ((c["item"], c["score"]) for c in asked.candidates if isinstance(c, dict))
+    scored = [(item, score) for item, score in pairs if score is not None]
+    scores: dict[str, float] = {}
+    for item, score in scored:
+        key = stored_id(item)
+        scores[key] = max(score, scores.get(key, score))
+    given = [item for item, _ in scored] or [c for c in asked.candidates if isinstance(c, str)]
     ids = list(scores) or list(map(stored_id, given))
     with service.reading(project_id) as (connection, project):
         project.require("events")

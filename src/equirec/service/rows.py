@@ -10,8 +10,10 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     StringConstraints,
+    Tag,
     TypeAdapter,
     ValidationError,
     create_model,
@@ -170,8 +172,20 @@ class NewProject(EventSettings):
 
 @with_config(STRICT)
 class Candidate(TypedDict):
+    """As in a file, one whose score is null or NaN is left out, and a repeat's best one counts."""
+
     item: Id
-    score: Number
+    score: Annotated[Number | None, BeforeValidator(lambda x: None if x != x else x)]
+
+
+def _form_of(candidates: Any) -> str:
+    """Else a fault in one form would be reported as a fault of the other."""
+    is_scored = isinstance(candidates, list) and any(isinstance(c, dict) for c in candidates)
+    return "scored" if is_scored else "ids"
+
+
+_Ids = Annotated[list[Id], Field(max_length=MAX_PAIRS), Tag("ids")]
+_Scored = Annotated[list[Candidate], Field(max_length=MAX_PAIRS), Tag("scored")]
 
 
 class Candidates(BaseModel):
@@ -180,8 +194,8 @@ class Candidates(BaseModel):
     }
 
     user: Id
-    candidates: list[Id] | list[Candidate] = Field(
-        max_length=MAX_PAIRS, description="Ids, best first; or items with your ranker's scores."
+    candidates: Annotated[_Ids | _Scored, Discriminator(_form_of)] = Field(
+        description="Ids, best first; or items with your ranker's scores."
     )
     n: int | None = Field(None, ge=1, le=MAX_PAIRS, description="By default, all of them.")
     rescore: bool = Field(False, description="Order them by the model, and not by your ranking.")

@@ -13,6 +13,8 @@ MAX_FIELDS = 200
 """Attributes, or tags, in one row."""
 MAX_ATTRIBUTE_NAMES = 1_000
 """Among all of a project's users, or all of its items."""
+MAX_COUNT = 5e11
+"""Of a pair's events together: half of what a run reads, so that small ones need no check."""
 LAST_SECOND = 253_402_300_799
 """Of the year 9999. A later timestamp is stored, but is no date."""
 MAX_ERASED = 1_000

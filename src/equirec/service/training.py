@@ -190,4 +190,12 @@ def _reason_to_wait(run: Run, ratings: int, live: Run | None) -> str | None:
         return f"It saw {ratings:,} pairs, under half of the live run's {live.ratings:,}."
     if live and live.number > run.number:
         return "A later run is live already."
+    # One that names another in its place is a change that the caller meant.
+    fewer = [
+        (kind, had) for kind, had in (live.aims if live else {}).items() if run.aims[kind] < had
+    ]
+    if dropped := [
+        f"{kind} {aim!r}" for kind, had in fewer for aim in sorted(had - run.aims[kind])
+    ]:
+        return f"It would drop the live run's {', '.join(dropped)}."
     return None

@@ -31,15 +31,20 @@ class Visitor(TestClient):
         return self.post(url, data=fields | {"form_token": self.form_token}, files=files)
 
     def preview(self, kind, content, name="file.csv", **fields):
-        return self.submit(f"{MUSIC}/data/{kind}", {"file": (name, content)}, **fields)
+        sent = self.submit(f"{MUSIC}/data/{kind}", {"file": (name, content)}, **fields)
+        return self.follow(sent)
 
-    def store(self, kind, preview):
-        """Press the preview's button."""
-        form = re.search(r'/store">(.*?)</form>', ok(preview).text, re.DOTALL)[1]
+    def store(self, kind, preview, action="store", **typed):
+        """Press one of the preview's buttons."""
+        form = re.search(r'id="options"(.*?)</form>', ok(preview).text, re.DOTALL)[1]
         fields = {
             name: unescape(text) for name, text in re.findall(r'name="(\w+)" value="(.*?)"', form)
         }
-        return self.post(f"{MUSIC}/data/{kind}/store", data=fields)
+        return self.follow(self.post(f"{MUSIC}/data/{kind}/{action}", data=fields | typed))
+
+    def follow(self, reply):
+        place = reply.headers.get("location")
+        return self.get(place, follow_redirects=True) if place else reply
 
 
 @contextmanager
@@ -58,7 +63,7 @@ def browsing(url):
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program)
-        page = browser.new_page(base_url=url, viewport=DESKTOP)
+        page = browser.new_page(base_url=url, viewport=DESKTOP, ignore_https_errors=True)
         page.set_default_timeout(PATIENCE * 1_000)
         page.on("console", note_message)
         page.on("pageerror", lambda error: faults.append(error))

@@ -2,6 +2,8 @@
 
 import json
 import re
+from contextlib import ExitStack
+from functools import partial
 
 import psycopg
 import pytest
@@ -11,6 +13,7 @@ from playwright.sync_api import expect
 from equirec.data.writing import csv_bytes
 from equirec.report import words
 from equirec.service.store.tables import feedback
+from tests.service.console.proxy import proxying
 from tests.service.console.support import browsing, check_layout
 from tests.service.support import ADMIN_KEY, MUSIC, ok, serving, small_sample
 
@@ -18,8 +21,13 @@ ODD_ID = "a/b <script>alert(1)</script> 100% " + "w" * 60
 
 
 @pytest.fixture
-def server(database_url, tmp_path):
-    with serving(database_url, tmp_path, gated=True) as server:
+def server(database_server, database_url, tmp_path):
+    """One process on SQLite. On PostgreSQL, two behind a proxy that ends TLS."""
+    start = partial(serving, database_url, tmp_path, "--trusted-proxy", "localhost")
+    with start(gated=True) as server, ExitStack() as others:
+        if database_server:
+            urls = server.url, others.enter_context(start("--no-worker")).url
+            server.url = others.enter_context(proxying(urls, tmp_path))
         yield server
 
 
@@ -83,14 +91,30 @@ def test_a_project_of_plays_from_its_sample_to_live_fairness(server):
 
         _click(page, "Data")
         _upload(page, "events", b"user,item,plays\nzoe,s1,2\nzoe,s2,1\n")
+        check_layout(page, "preview-events")
         _click(page, "Store events")
+        for step in (page.reload, page.go_back):
+            step()
+            expect(page.get_by_role("status")).to_contain_text("Rows stored: 2 (2 new")
         page.get_by_label("Search").fill("zoe")
         _click(page, "Search")
         _click(page, "Delete")
-        expect(page.get_by_role("link", name="zoe")).to_have_count(1)
+        expect(page.get_by_role("link", name="zoe", exact=True)).to_have_count(1)
         check_layout(page, "plays-data")
+        page.get_by_label("Search").fill("u9")
+        _click(page, "Search")
+        _click(page, "Open the page of u9")
+        expect(page.locator("#list li")).to_have_count(10)
+        check_layout(page, "user")
+        _click(page, "Erase this user")
+        expect(page.get_by_role("status")).to_contain_text("entries in models (2)")
+        check_layout(page, "erased")
         _click(page, "Overview")
+        page.get_by_text("or delete the project").click()
         check_layout(page, "plays-overview")
+        page.locator("#delete").fill("music")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("status")).to_have_text("The project was deleted.")
 
 
 @pytest.mark.parametrize("database_server", ["postgresql"], indirect=True)
@@ -137,6 +161,7 @@ def _sign_in_after_a_mistake(page):
     _sign_in(page, ADMIN_KEY)
     expect(page.get_by_text("No projects yet")).to_be_visible()
     assert page.evaluate("document.cookie") == ""
+    assert [each["secure"] for each in page.context.cookies()] == [page.url.startswith("https")]
     check_layout(page, "no-projects")
 
 
@@ -287,7 +312,7 @@ def _upload_to_another_project(page):
     expect(page.get_by_role("alert")).to_contain_text("line 3")
     check_layout(page, "refused-upload")
     page.get_by_label("Missing values").fill("rating=9")
-    _click(page, "Read again")
+    page.keyboard.press("Enter")
     expect(page.get_by_role("heading", name="Store these ratings?")).to_be_visible()
     _click(page, "Discard")
     expect(page.get_by_text("No ratings yet")).to_be_visible()

@@ -62,3 +62,16 @@ def test_a_wrong_floor_is_refused_above_the_form(admin, floors):
     assert reply.status_code == 422
     assert "floor" in re.search(r'role="alert">(.*?)</p>', reply.text, re.DOTALL)[1].lower()
     assert f'value="{floors}"' in reply.text
+
+
+@support.on_sqlite
+def test_only_figures_that_measure_the_same_thing_share_a_row(admin, client):
+    first = finished(admin, client, group="team", providers="seller")
+    other = finished(admin, client, group="team", n=20, target="equal", keep_order="true")
+    page = text(admin, "/compare", run=[first["id"], other["id"]])
+    settings, lists = page.split("<h2>Lists</h2>")
+    assert all(said in settings for said in (">yes<", ">an equal share<"))
+    rows = re.findall(r'<th scope="row">(.*?)</th>(.*?)</tr>', lists, re.DOTALL)
+    assert "List quality, in lists of 20" in dict(rows)
+    cells = [re.findall(r"<td>\s*(.*?)\s*</td>", cells, re.DOTALL) for _, cells in rows]
+    assert all(words.UNKNOWN in pair for pair in cells)

@@ -60,7 +60,7 @@ def test_users_text_stays_text(admin, music):
         page = ok(admin.get(url)).text
         assert "<script>" not in page, url
         assert ODD in html.unescape(page), url
-    assert ">2 rated<" in admin.get(link).text
+    assert ">2 rated<" in admin.get(link.replace("/user?", "/lists?")).text
 
 
 def test_the_run_form_offers_the_attributes_and_every_option(admin, music):
@@ -138,11 +138,15 @@ def test_uploads_take_reading_options_and_export_as_the_api_does(admin, music):
         "users", b"age;who\n-1;x1\n30;x2\n", user_column="who", missing="age=-1; age=0"
     )
     ok(music.get(f"{support.MUSIC}/users/x1"), 404)
-    assert "Rows stored: 2 (2 new, 0 changed)." in ok(admin.store("users", preview)).text
-    assert "no longer held" in _alert(admin.store("users", preview), 409)
+    other_tab = admin.preview("users", b"user,age\nx3,1\nu1,99\n")
+    assert "Rows to store: 2 (1 new, 1 changed)." in other_tab.text
+    for page in (admin.store("users", preview), admin.store("users", preview)):
+        assert "Rows stored: 2 (2 new, 0 changed)." in ok(page).text
+    assert "Rows stored: 2 (2 new" in admin.get(preview.url, follow_redirects=True).text
+    assert "Rows stored: 2 (1 new" in admin.store("users", other_tab).text
     assert not ok(music.get(f"{support.MUSIC}/users/x1"))["attributes"].get("age")
     exported = music.get(f"{support.MUSIC}/users?format=csv").content
-    assert admin.get(f"{MUSIC}/data/users/export").content == exported
+    assert admin.get(f"{MUSIC}/data/users/export").content == b"\xef\xbb\xbf" + exported
 
 
 def test_only_an_upload_may_pass_the_limit_on_bodies(trained_url):
@@ -150,7 +154,7 @@ def test_only_an_upload_may_pass_the_limit_on_bodies(trained_url):
         admin = Visitor(create_app(service))
         row = b"u1,s1,4," + b"x" * 1_015 + b"\n"
         for url, size, status in (
-            (f"{MUSIC}/data/ratings", MAX_BODY, 200),
+            (f"{MUSIC}/data/ratings", MAX_BODY, 303),
             (f"{MUSIC}/data/ratings", 2 * MAX_BODY, 413),
             ("/console/projects", MAX_BODY, 413),
         ):
@@ -163,7 +167,7 @@ def test_paging_shows_every_row_once(admin):
         pages = []
         while cursor is not None:
             page = admin.get(f"{MUSIC}/data/users", params={"cursor": cursor}).text
-            pages.append(re.findall(r"lists\?user=(\w+)", page))
+            pages.append(re.findall(r"/user\?user=(\w+)", page))
             last, cursor = (
                 cursor,
                 (found := re.search(f'value="([^"]+)">{label}', page)) and found[1],
@@ -192,13 +196,14 @@ def test_rows_are_searched_deleted_and_exported_with_their_dates(admin, music):
 
 def test_a_file_that_waits_goes_when_it_is_discarded_or_a_user_is_erased(admin, music):
     for leave in (
-        lambda: admin.submit(f"{MUSIC}/data/users/discard"),
-        lambda: music.delete(f"{support.MUSIC}/users/u1"),
+        lambda preview: admin.store("users", preview, "discard"),
+        lambda _: music.delete(f"{support.MUSIC}/users/u1"),
     ):
-        ok(admin.preview("users", b"user,faith\nu1,a-secret\n"))
+        preview = ok(admin.preview("users", b"user,faith\nu1,a-secret\n"))
         assert "a-secret" in stored_text(music.app.state.service)
-        leave()
+        leave(preview)
         assert "a-secret" not in stored_text(music.app.state.service)
+        assert "no longer held" in admin.store("users", preview).text
 
 
 def test_a_form_that_is_sent_after_the_sign_in_ended_says_so_and_returns(app):
@@ -281,3 +286,33 @@ def test_several_groupings_get_a_verdict_each_on_every_page(admin, music):
     assert compared.count("The groups changed") == 1
     ticked = admin.get(f"{MUSIC}/runs", params={"run": [first, "elsewhere"]}).text
     assert re.findall(r'name="run" value="(\w+)" checked', ticked) == [first, "elsewhere"]
+
+
+def test_the_preview_shows_values_as_understood_and_store_waits_for_new_options(admin, music):
+    content = "user;item;rating;date\nJos\u00e9;s1;4,5;21.09.2026\n".encode()
+    preview = admin.preview("ratings", content)
+    understood = re.search('id="understood"(.*?)</section>', preview.text, re.DOTALL)[1]
+    assert all(value in understood for value in (">4.5<", "2026-09-21 00:00 UTC", "(1 new"))
+    again = admin.store("ratings", preview, encoding="cp1252")
+    assert "options had changed" in again.text
+    assert ok(music.get(support.MUSIC))["counts"]["users"] == 200
+    admin.store("ratings", again)
+    ok(music.get(f"{support.MUSIC}/users/Jos\u00c3\u00a9"))
+
+
+def test_a_user_is_found_in_any_case_and_their_page_erases_them(admin, music):
+    rows = [{"user": user, "item": "s1", "rating": 4} for user in ("\u00c9lodie", "900", "1900")]
+    ok(music.post(f"{support.MUSIC}/ratings", json=rows))
+    found = admin.get(f"{MUSIC}/data/ratings", params={"search": "\u00e9LODIE"}).text
+    assert ">\u00c9lodie<" in found
+    assert "Open the page of" in admin.get(f"{MUSIC}/data/ratings?search=900").text
+    assert ">1900<" not in admin.get(f"{MUSIC}/data/ratings?of=900").text
+
+    rated = ok(music.get(f"{support.MUSIC}/ratings?user=u1"))["total"]
+    (best, *_) = ok(music.get(f"{support.MUSIC}/users/u1/recommendations"))["data"]
+    held = f"attributes (1), ratings ({rated}), entries in models (1)"
+    page = ok(admin.get(f"{MUSIC}/user?user=u1")).text
+    assert all(part in page for part in ("gender", f"All {rated}", best["name"], held))
+    assert held in admin.follow(admin.submit(f"{MUSIC}/user/delete?user=u1")).text
+    for gone in (admin.get(f"{MUSIC}/user?user=u1"), admin.submit(f"{MUSIC}/user/delete?user=u1")):
+        assert gone.status_code == 404

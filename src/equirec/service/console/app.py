@@ -9,13 +9,13 @@ from starlette.staticfiles import StaticFiles
 
 from equirec.service.api.problems import HANDLERS, problem_for
 from equirec.service.api.scheduling import Scheduler
-from equirec.service.console import data, fairness, keys, lists, projects, runs, sign_in
+from equirec.service.console import data, fairness, keys, lists, projects, runs, sign_in, users
 from equirec.service.console.rendering import as_label, render
 from equirec.service.console.visit import Visit, go_to
 from equirec.service.core import Service
 from equirec.service.errors import Unauthorized
 
-PAGES = (sign_in, projects, data, runs, lists, fairness, keys)
+PAGES = (sign_in, projects, data, users, runs, lists, fairness, keys)
 _ACTION = re.compile(
     r"(?<!/projects)/(store|discard|delete|empty|sample|cancel|activate|\w+/revoke)$"
 )

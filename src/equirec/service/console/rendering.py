@@ -20,8 +20,19 @@ from equirec.report.layout import Page
 from equirec.report.page import chart_html, marked_up, to_fragment
 from equirec.service.api.problems import RUN_FIELDS, flattened, of_project
 from equirec.service.settings import LAST_SECOND
+from equirec.service.store.tables import metadata
 
 FIELDS = tomllib.loads(files(__package__).joinpath("fields.toml").read_text("utf-8"))
+_HELD = {
+    name: name.replace("_", " ") for name, table in metadata.tables.items() if "user" in table.c
+}
+_HELD |= {
+    "users": "record with their attributes",
+    "model_users": "entries in models",
+    "report_patches": "entries in reports",
+    "erasures": "notes for runs in progress",
+}
+"""What a user's rows in each table are called."""
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
     autoescape=True,
@@ -64,7 +75,12 @@ def _entry(name: str, value: object) -> str:
 
 
 _TEMPLATES.globals.update(
-    words=words, verdicts=VERDICTS, fields=FIELDS, as_label=as_label, version=__version__
+    words=words,
+    verdicts=VERDICTS,
+    fields=FIELDS,
+    held_as=_HELD,
+    as_label=as_label,
+    version=__version__,
 )
 _TEMPLATES.filters.update(
     chart=lambda chart: Markup(chart_html(chart)),
@@ -78,7 +94,7 @@ _TEMPLATES.filters.update(
     entered=as_entered,
     marked_up=marked_up,
     thousands="{:,}".format,
-    plain_number="{:g}".format,
+    plain_number="{:,.15g}".format,
 )
 
 

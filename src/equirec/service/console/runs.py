@@ -11,12 +11,12 @@ from equirec.evaluation.figures import Figures
 from equirec.groups.specs import spec_for
 from equirec.options import as_providers
 from equirec.report.documents import by_grouping
-from equirec.report.layout import Axis, Chart, Estimate, Intervals, RowChart
+from equirec.report.layout import Axis, Chart, Estimate, Headline, Intervals, Page, RowChart
 from equirec.report.lists import rerank_page
 from equirec.report.result import Report
 from equirec.service import runs
 from equirec.service.api.edge import count_workers
-from equirec.service.console.rendering import download
+from equirec.service.console.rendering import FIELDS, download
 from equirec.service.console.visit import PAGE_SIZE, Admin, Visit, Writer, go_to
 from equirec.service.data.frames import as_table
 from equirec.service.rows import BASES, OPTIONS, NewRun
@@ -165,7 +165,9 @@ def compare_runs(visit: Writer) -> Response:
         if visit.project.kind == "interactions":
             pages = [(run, Report(document).page()) for run, document in compared]
             differing = _differing(compared)
-            return visit.show("comparison", compared=compared, differing=differing, pages=pages)
+            tiles = {run.id: _tiles(run, page, differing) for run, page in pages}
+            shown = {"compared": compared, "differing": differing, "pages": pages, "tiles": tiles}
+            return visit.show("comparison", **shown)
         specs = dict.fromkeys(spec for run, _ in compared for spec in run.specs)
         return visit.show(
             "comparison",
@@ -181,6 +183,20 @@ def _differing(compared: list[tuple[Run, Figures]]) -> list[str]:
     facts = [run.options | {"data": document["data"]} for run, document in compared]
     names = dict.fromkeys(name for fact in facts for name in fact)
     return [name for name in names if any(fact.get(name) != facts[0].get(name) for fact in facts)]
+
+
+def _tiles(run: Run, page: Page, differing: list[str]) -> dict[str, Headline]:
+    """Its figures, under labels that two runs share only if they measure the same thing."""
+    providers = run.options.get("providers") or "item"
+    tiles = {}
+    for tile in page.headlines:
+        is_count = tile.label.endswith(("below target", "Never shown"))
+        terms = [f"by {providers if isinstance(providers, str) else providers[0]}"] * is_count
+        if "target" in differing and (is_count or tile.label.startswith("Shortfall")):
+            terms.append(f"due {FIELDS['target']['choices'][run.options['target']]}")
+        terms += [f"in lists of {run.options['n']}"] * ("n" in differing)
+        tiles[", ".join([tile.label, *terms])] = tile
+    return tiles
 
 
 def _grouping(spec: str, compared: list[tuple[Run, Figures]]) -> dict[str, Any]:

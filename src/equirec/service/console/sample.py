@@ -1,9 +1,12 @@
 """A sample as a project's data, with a later part kept back to judge the live model by."""
 
+import time
 from functools import cache
 
+import numpy as np
 import polars as pl
 
+from equirec.data.events import EventTypes
 from equirec.data.sample import play_tables, sample_tables
 from equirec.service.core import Service
 from equirec.service.data import frames, uploads
@@ -13,6 +16,7 @@ from equirec.service.store.reading import count_rows
 from equirec.service.store.writing import put_rows
 
 _FEEDBACK_SHARE = 0.1
+_HISTORY_SECONDS = 8 * 7 * 86_400
 
 
 def load_sample(service: Service, project_id: str) -> None:
@@ -24,7 +28,10 @@ def load_sample(service: Service, project_id: str) -> None:
         if project.scale and not loaded["ratings"]["rating"].is_between(*project.scale).all():
             raise Conflict("The sample needs a project whose scale runs from 1 to 5.")
         for kind, table in loaded.items():
-            put_rows(connection, project, kind, frames.each_once(frames.from_file(kind, table)))
+            rows = frames.from_file(kind, table)
+            if kind == "events":
+                rows = frames.with_effects(rows, EventTypes(), None)
+            put_rows(connection, project, kind, frames.each_once(rows))
 
 
 def awaits_feedback(service: Service, project_id: str) -> bool:
@@ -50,7 +57,10 @@ def _tables(kind: ProjectKind) -> tuple[dict[Kind, pl.DataFrame], tuple[Kind, pl
     tables = sample_tables() if kind == "ratings" else play_tables()
     members: dict[Kind, pl.DataFrame] = {"users": tables["users"], "items": tables["items"]}
     if kind == "interactions":
-        return {"events": tables["history"], **members}, ("events", tables["feedback"])
+        history = tables["history"]
+        ago = np.random.default_rng(0).integers(_HISTORY_SECONDS, size=len(history))
+        history = history.with_columns(timestamp=int(time.time()) - ago)
+        return {"events": history, **members}, ("events", tables["feedback"])
     is_late = pl.col("timestamp") > pl.col("timestamp").quantile(1 - _FEEDBACK_SHARE)
     ratings = tables["ratings"]
     return {"ratings": ratings.remove(is_late), **members}, ("feedback", ratings.filter(is_late))

@@ -70,7 +70,10 @@ _KINDS = {
 }
 _ROUNDED = re.compile(ROUNDED_NUMBER, re.MULTILINE)
 _clock_lock, _last_arrival = threading.Lock(), [0]
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+# As spreadsheets write them in the larger languages.
+_TRUE = "true yes 1 wahr vrai verdadero verdadeiro vero waar sant prawda истина"
+_FALSE = "false no 0 falsch faux falso onwaar falskt fałsz ложь"
+_FLAGS = dict.fromkeys(_TRUE.split(), True) | dict.fromkeys(_FALSE.split(), False)
 
 
 def from_rows(kind: Kind, parsed: list[Any]) -> pl.DataFrame:

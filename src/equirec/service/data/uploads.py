@@ -3,7 +3,7 @@
 import math
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import sqlalchemy as sa
@@ -35,6 +35,7 @@ from equirec.service.store.writing import (
     requests_of,
 )
 
+_PREVIEWED = 5
 _MERGED = (
     "{:,} row(s) have an id that differs from another only in invisible or full-width characters, "
     "or in the kind of space. Such ids are one id."
@@ -80,9 +81,6 @@ def upload(service: Service, project_id: str, kind: Kind, source: Any, **options
     """Upsert JSON bytes, a list of dicts, an `Upload` or a frame. `options` are as for `load`."""
     project, frame, reading = _read(service, project_id, kind, source, options)
     scale = (ends.low, ends.high) if (ends := reading.declared_scale) else None
-    if "timestamp" in frame.columns and not isinstance(source, bytes | list):
-        # A file can be of any age, so its rows without a time may be from before an erasure.
-        frame = frame.with_columns(dated=pl.col("timestamp").fill_null(-math.inf))
     outcomes = _write(service, project_id, kind, frame, project, scale, reading)
     return Written.of(outcomes, 0, len(frame), reading)
 
@@ -117,6 +115,7 @@ def _write(
     known: Project | None = None,
     scale: frames.Scale = None,
     reading: Reading | None = None,
+    is_trial: bool = False,
 ) -> Outcomes:
     """`known` is the project for which the rows were read, and `scale` what they were read by."""
     lists, neither = None, Outcomes()
@@ -136,7 +135,7 @@ def _write(
             raise Conflict("Requests that may hold the same row are written one after the other.")
         if kind == "feedback":
             rows = with_predictions(service, connection, project, rows, scale or project.scale)
-        elif kind == "events":
+        elif kind == "events" and not is_trial:
             lists = live_lists(service, connection, project, rows["user"])
     with service.database.write() as connection:
         project = lock_project(connection, project_id)
@@ -155,7 +154,9 @@ def _write(
             users = admitted(connection, project, dates, read_at)["user"].implode()
             lists = lists.filter(pl.col("user").is_in(users))
             insert_frame(connection, tables.live_lists, lists, constants=project.stamps)
-    if merged:
+        if is_trial:
+            connection.rollback()
+    if merged and not is_trial:
         log.info("project=%s merged the look-alike ids of %d rows", project_id, merged.total())
     return outcomes + merged + neither
 
@@ -170,14 +171,20 @@ def _event_settings(project: Project, reading: Reading | None) -> tuple[EventTyp
     return EventTypes.of(*words), least
 
 
-def preview(
-    service: Service, project_id: str, kind: Kind, source: Any, **options: Any
-) -> Inspection:
+class Preview(NamedTuple):
+    inspection: Inspection
     """What `equirec inspect` shows of a file, with its ids set against the project's."""
-    _, frame, reading = _read(service, project_id, kind, source, options)
+    first_rows: pl.DataFrame
+    """As they would be stored."""
+    written: Written
+
+
+def preview(service: Service, project_id: str, kind: Kind, source: Any, **options: Any) -> Preview:
+    """Read a file and write it, in a transaction that is rolled back."""
+    project, frame, reading = _read(service, project_id, kind, source, options)
     roles = [role for role in ROLES if role in frame.columns]
-    table = frames.as_table(frame.drop("^(user_spelling|item_spelling|is_respelt)$"))
-    scale = None
+    table = frames.as_table(frame.drop("^(user_spelling|item_spelling|is_respelt|dated)$"))
+    scale, first_rows = None, table.head(_PREVIEWED).drop("effect", strict=False)
     if "rating" in frame.columns:
         values = frame["rating"].to_numpy()
         ends = reading.declared_scale or Scale(float(values.min()), float(values.max()))
@@ -189,7 +196,7 @@ def preview(
         table = table.drop("available", strict=False)
         given |= {"ratings" if scale else kind: table, "scale": (-LARGEST, LARGEST)}
     found = inspect(**given)
-    with service.reading(project_id) as (connection, project):
+    with service.database.read() as connection:
         stored = {role: stored_ids(connection, project, role) for role in roles}
     label, own = reading.tables[0].label, {role: frame[role].unique() for role in roles}
     shared = {role: int(own[role].is_in(stored[role].implode()).sum()) for role in roles}
@@ -198,12 +205,11 @@ def preview(
         for role, ids in stored.items()
         if len(ids)
     ]
-    repeated = len(frame) - len(frames.each_once(frame))
-    merged = [f"{repeated:,} repeated row(s) will be merged."] * bool(repeated)
-    notes = (*reading.notes, *merged)
-    return replace(
-        found, tables=tuple(reading.tables), notes=notes, scale=scale, matches=tuple(matches)
-    )
+    declared = scale if reading.declared_scale else None
+    outcomes = _write(service, project_id, kind, frame, project, declared, reading, is_trial=True)
+    written = Written.of(outcomes, 0, len(frame), reading)
+    found = replace(found, tables=tuple(reading.tables), scale=scale, matches=tuple(matches))
+    return Preview(replace(found, notes=tuple(written.notes)), first_rows, written)
 
 
 def _read(
@@ -229,11 +235,15 @@ def _read(
                 raise InputError(Option(name), " is for files. JSON rows name their fields.")
         return project, frames.from_rows(kind, parse(frames.ROWS[kind], source)), reading
     try:
-        return project, frames.from_file(kind, source, reading), reading
+        frame = frames.from_file(kind, source, reading)
     except InputError as error:
         if project.scale:
             error.args = tuple(map(_for_fixed_scale, error.args))
         raise
+    if "timestamp" in frame.columns:
+        # A file can be of any age, so its rows without a time may be from before an erasure.
+        frame = frame.with_columns(dated=pl.col("timestamp").fill_null(-math.inf))
+    return project, frame, reading
 
 
 def _for_fixed_scale(part: Any) -> Any:

@@ -11,6 +11,7 @@ from equirec.service.store.bulk import insert_frame
 from equirec.service.store.erased import mark_erased
 from equirec.service.store.ids import stored_id
 from equirec.service.store.models import erase_from_models
+from equirec.service.store.paging import count
 from equirec.service.store.projects import Kind, Project, lock_project
 from equirec.service.store.reading import TABLES, matching
 from equirec.service.store.reports import erase_from_reports
@@ -56,7 +57,7 @@ def delete_users(connection: sa.Connection, project_id: str, ids: list[str]) -> 
         _delete_where(connection, project, table, table.c.user.in_(ids))
     drop_errors(connection, project)
     # A file that waits to be confirmed may hold them too.
-    _delete_where(connection, project, tables.staged_uploads)
+    _delete_where(connection, project, tables.staged_files)
 
     own_runs = sa.select(runs.c.id).filter_by(project=project.number)
     # A run in progress reads these notes before it stores anything.
@@ -68,6 +69,16 @@ def delete_users(connection: sa.Connection, project_id: str, ids: list[str]) -> 
         erase_from_models(connection, exposed, list(raters))
         erase_from_reports(connection, exposed, list(raters))
     return len(ids)
+
+
+def count_held(connection: sa.Connection, project: Project, user: str) -> dict[str, int]:
+    """The user's rows in each table that has any, which are those that an erasure deletes."""
+    own_runs = sa.select(runs.c.id).filter_by(project=project.number)
+    counts = {}
+    for table in (each for each in tables.metadata.tables.values() if "user" in each.c):
+        own = matching(table, project) if "project" in table.c else table.c.run.in_(own_runs)
+        counts[table.name] = count(connection, table.select().where(own).filter_by(user=user))
+    return {name: n for name, n in counts.items() if n}
 
 
 def _delete(connection: sa.Connection, project: Project, kind: Kind, **key: str) -> None:

@@ -20,6 +20,7 @@ from equirec.service.store.tables import model_gaps, model_users, models, runs
 Model = FairRecommender | Reranker
 
 HAS_MODEL = sa.exists().where(models.c.run == runs.c.id)
+_DROPPED = " Newer runs finished meanwhile, so its model is no longer kept."
 
 
 class SplitModel(NamedTuple):
@@ -93,3 +94,5 @@ def drop_old_models(connection: sa.Connection, project: Project, keep: int) -> N
     old -= {project.live_run, project.previous_run}
     for table in (models, model_users, model_gaps):
         connection.execute(table.delete().where(table.c.run.in_(old)))
+    waiting = runs.update().where(runs.c.id.in_(old), runs.c.held.is_not(None))
+    connection.execute(waiting.values(held=runs.c.held + _DROPPED))

@@ -24,6 +24,7 @@ TABLES: dict[Kind, sa.Table] = {
     "events": tables.events,
 }
 
+_MOST_CASED = 20
 _INTERNAL = ("project", "version", "first_rated", "groups", "spelling", "effect")
 _DECODERS = {
     "attributes": attributes.decoded,
@@ -79,12 +80,22 @@ def list_rows(
     if search := spelt(search or ""):
         sought = dict.fromkeys(ROLES, stored_id(search)) | {"name": search}
         texts = (column for column in TABLES[kind].c if column.name in sought)
-        query = query.where(sa.or_(*(c.icontains(sought[c.name], autoescape=True) for c in texts)))
+        query = query.where(sa.or_(*(_contains(column, sought[column.name]) for column in texts)))
     is_whole = not search and all(value is None for value in key.values())
     total = row_count(connection, project, kind) if is_whole else None
     types = tuple(column.type.python_type for column in order)
     page = page_of(connection, query, types, limit, cursor, _decoded, total)
     return replace(page, data=_respelt(connection, project, page.data))
+
+
+def _contains(column: sa.ColumnElement[str], text: str) -> sa.ColumnElement[bool]:
+    """In any case. The databases know the cases of ASCII alone, so they are told the others."""
+    for letter in sorted({c for c in text.lower() if not c.isascii() and c.islower()})[
+        :_MOST_CASED
+    ]:
+        if len(letter.upper()) == 1:
+            column = sa.func.replace(column, letter.upper(), letter, type_=sa.Text)
+    return column.icontains(text.lower(), autoescape=True)
 
 
 def all_rows(

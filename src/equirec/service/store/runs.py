@@ -53,6 +53,16 @@ class Run:
         """Its groupings."""
         return as_specs(self.options["group"]) if self.options["group"] else []
 
+    @property
+    def aims(self) -> dict[str, set[str]]:
+        """Whom it is fair to, under the words that name each kind."""
+        providers = self.options.get("providers") or []
+        return {
+            "grouping by": set(self.specs),
+            "providers by": {providers} if isinstance(providers, str) else set(providers),
+            "floor for": set(self.options.get("floors") or ()),
+        }
+
 
 _COLUMNS: dict[str, Any] = dict(runs.c.items()) | {
     "project": projects.c.id,

@@ -302,14 +302,15 @@ sign_ins = sa.Table(
     required("expires_at", Instant),
 )
 
-# A file that the console has shown, in parts, until it is confirmed: one for each sign-in.
-staged_uploads = sa.Table(
-    "staged_uploads",
+# A file that the console has shown, in parts, until it is stored; then what became of its rows.
+staged_files = sa.Table(
+    "staged_files",
     metadata,
     _owner("sign_in", "sign_ins.digest", primary_key=True),
+    sa.Column("id", Id, primary_key=True),
     sa.Column("part", sa.Integer, primary_key=True),
     _owner("project", "projects.number", nullable=False),
-    required("id", Id),
+    required("is_stored", sa.Boolean),
     required("name"),
     required("content", sa.LargeBinary),
 )

@@ -9,7 +9,8 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from equirec.service.errors import Conflict
+from equirec.service.errors import Conflict, invalid_field
+from equirec.service.settings import MAX_COUNT
 from equirec.service.store import attributes, tables
 from equirec.service.store.bulk import (
     for_ids,
@@ -48,6 +49,7 @@ _COUNTERS = {
     for table in tables.ACTIVITY
 }
 _DEFAULTS = {"tags": "[]", "available": True}
+_SMALL_COUNT = 1e6
 
 FEW_ROWS = 500
 """A frame of up to this many rows can hold several requests, numbered in a column `request`."""
@@ -75,10 +77,22 @@ def put_rows(
     if any(name.endswith("_spelling") for name in kept.columns):
         stamp(connection, project, "last_spelling")
     outcomes = _put(connection, project, kind, kept)
+    if kind == "events" and kept["count"].to_numpy().max(initial=0) > _SMALL_COUNT:
+        _require_readable_counts(connection, project, kept.filter(pl.col("count") > _SMALL_COUNT))
     if len(kept) < len(frame):
         left_out = Counter(requests_of(frame)) - Counter(requests_of(kept))
         outcomes.update({(request, "erased"): n for request, n in left_out.items()})
     return outcomes
+
+
+def _require_readable_counts(
+    connection: sa.Connection, project: Project, written: pl.DataFrame
+) -> None:
+    events = tables.events
+    pairs = sa.select(*events.c[ROLES]).where(matching(events, project)).group_by(*events.c[ROLES])
+    over = pairs.having(sa.func.sum(events.c["count"]) > MAX_COUNT)
+    for user, item in rows_among(connection, over, events.c.user, list(set(written["user"]))):
+        raise invalid_field("count", f"those of {user!r} for {item!r} add up to over {MAX_COUNT:g}")
 
 
 def requests_of(frame: pl.DataFrame) -> Iterable[int]:

@@ -53,5 +53,6 @@ document.addEventListener("click", async ({ target }) => {
 // Reloading must not create another key, nor repeat a message.
 const address = new URL(location);
 if (document.querySelector("[data-shown-once]") || address.searchParams.has("done")) {
-  history.replaceState(null, "", address.pathname);
+  address.searchParams.delete("done");
+  history.replaceState(null, "", address);
 }

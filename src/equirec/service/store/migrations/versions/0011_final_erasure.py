@@ -10,10 +10,13 @@ from alembic import op
 revision = "0011"
 down_revision = "0010"
 
+Id = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
 _GONE = '["Its message is gone, as it may have named a user who was deleted."]'
 
 
 def upgrade() -> None:
+    _let_a_sign_in_stage_several_files()
     # Earlier versions check no schema as they write, but each write names one of these columns.
     op.execute("ALTER TABLE projects RENAME COLUMN synthetic TO is_synthetic")
     op.execute("ALTER TABLE keys RENAME COLUMN digest TO secret_digest")
@@ -47,3 +50,21 @@ def upgrade() -> None:
             op.execute(f"UPDATE deleted_users SET \"until\" = NULL WHERE digest = '{digest}'")
     if marked and connection.dialect.name == "sqlite":
         op.execute("PRAGMA user_version = 1")  # Asks for a VACUUM.
+
+
+def _let_a_sign_in_stage_several_files() -> None:
+    op.create_table(
+        "staged_files",
+        sa.Column("sign_in", Id, primary_key=True),
+        sa.Column("id", Id, primary_key=True),
+        sa.Column("part", sa.Integer(), primary_key=True),
+        sa.Column("project", sa.Integer(), nullable=False),
+        sa.Column("is_stored", sa.Boolean(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("content", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["sign_in"], ["sign_ins.digest"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["project"], ["projects.number"], ondelete="CASCADE"),
+    )
+    columns = "sign_in, id, part, project, false, name, content"
+    op.execute(f"INSERT INTO staged_files SELECT {columns} FROM staged_uploads")
+    op.drop_table("staged_uploads")

@@ -1,5 +1,7 @@
 """Give events a type, and projects the settings that say what the types mean."""
 
+import logging
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -36,6 +38,11 @@ def upgrade() -> None:
         'INSERT INTO events (project, "user", item, "timestamp", "count", version) '
         f'SELECT {key}, max("count"), min(version) FROM untyped GROUP BY {key}'
     )
+    fewer = sa.text("SELECT (SELECT count(*) FROM untyped) - (SELECT count(*) FROM events)")
+    if merged := op.get_bind().scalar(fewer):
+        logging.getLogger("equirec.service").warning(
+            "%d event(s) were stored twice, within a microsecond, and are now stored once.", merged
+        )
     op.drop_table("untyped")
     op.execute(
         "UPDATE projects SET n_events = (SELECT count(*) FROM events WHERE project = number)"

@@ -1,0 +1,46 @@
+"""One user: their attributes, rows and list, and their erasure."""
+
+from fastapi import APIRouter, Response
+
+from equirec.service import answers
+from equirec.service.console.visit import Writer, go_to
+from equirec.service.errors import NotFound
+from equirec.service.rows import ListQuery
+from equirec.service.store.deleting import count_held, delete_users
+from equirec.service.store.ids import stored_id
+from equirec.service.store.projects import lock_project
+from equirec.service.store.reading import get_row, list_rows
+
+_ROWS_SHOWN = 10
+
+router = APIRouter(prefix="/console/projects/{project}/user")
+
+
+@router.get("")
+def show_user(visit: Writer) -> Response:
+    """The id is in the query, where a browser changes none of its characters."""
+    user, served = visit.request.query_params.get("user", ""), None
+    with visit.reading() as (connection, project):
+        row = get_row(connection, project, "users", user=user)
+        held = count_held(connection, project, stored_id(user))
+        pages = {
+            kind: list_rows(connection, project, kind, _ROWS_SHOWN, user=user)
+            for kind in project.tables
+            if kind in held and kind != "users"
+        }
+    if project.live_run:
+        live = visit.service.live_model(project.id)
+        recent = answers.read_recent(visit.service, live, user)
+        served = answers.recommend(live, user, recent, visit.parse(ListQuery))
+    return visit.show("user", row=row, held=held, pages=pages, served=served)
+
+
+@router.post("/delete")
+def erase_user(visit: Writer) -> Response:
+    user = visit.request.query_params.get("user", "")
+    with visit.service.database.write() as connection:
+        held = count_held(connection, lock_project(connection, visit.project_id), stored_id(user))
+        if not delete_users(connection, visit.project_id, [user]):
+            raise NotFound("The project has no such user. They may have been erased already.")
+    visit.service.database.flush_deleted()
+    return go_to(visit.url("/data/users", done="erased", **held))
