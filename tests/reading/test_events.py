@@ -30,6 +30,7 @@ LOGS = {
     "a cancellation blocks nothing": ("status", "1,a,cancelled 2,a,paid", {}, "2a", ""),
     "only the cancelled are marked": ("status", "1,a,cancelled 2,a,", {}, "2a", ""),
     "one unknown word": ("type,event", "1,a,track,view 2,a,track,view", {}, "1a 2a", ""),
+    "rows without ids": ("event", "1,a,view 1,,scroll ,, 1,b,hide", {}, "1a", "1b"),
     "other words": (
         "art",
         "1,a,Kauf 1,b,Anzeige 2,a,Kauf 2,a,Retoure",
@@ -75,6 +76,8 @@ def test_what_each_row_does(header, rows, options, stand, gone):
         ("event", "1,a,view 1,b,kauf 1,c,zap", {}, "--positive kauf,view,zap"),
         ("status", "1,a,paid 1,b, 2,a,refunded", {}, "'(empty)'"),
         ("plays,liked", "1,a,3,0 1,b,2,1", {}, "--type-column liked"),
+        ("clicked", "1,a,1 " * 250 + "1,b,maybe", {}, "'maybe', which is neither yes nor no"),
+        ("ordered", "1,a,45376.5 1,b,45380", {"implicit": True}, "--timestamp-column ordered"),
         ("event", "1,a,impression", {}, "show no interest (impression)"),
         ("event", "1,a,view", {"goal": "purchse"}, "The types are view"),
         ("plays", "1,a,3", {"goal": "purchase"}, "--goal needs interactions with a type"),

@@ -205,11 +205,7 @@ LAYOUTS = {
             f"B{r.n};{r.word(buy='Rechnung', undo='Gutschrift')};{r.at:%d.%m.%Y};{r.user};{r.item};{1 + r.n % 4};{r.n},90"
         ),
         "buy buy buy undo",
-        {
-            "positive": "Rechnung",
-            "negative": "Gutschrift",
-            "columns": {"user": "Kundennr", "item": "Artikelnr"},
-        },
+        {"positive": "Rechnung", "negative": "Gutschrift"},
         step=DAY,
     ),
     "Data Mining Cup 2016": Layout(

@@ -79,7 +79,11 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, placed: bool =
         for role in roles
         if role not in (*IDS, "timestamp")
     }
-    labels = types.read(plain.pop("type", np.zeros(1, np.uint32)), numbers) if is_events else ()
+    labels = (
+        types.read(plain.pop("type", np.zeros(1, np.uint32)), numbers, users, items)
+        if is_events
+        else ()
+    )
     if "count" in numbers:
         numbers["count"][numbers["count"] == 0] = np.nan
     kept = None

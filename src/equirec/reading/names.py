@@ -113,7 +113,7 @@ is_money = _among("price preis precio preco prix amount total subtotal revenue c
 is_context = _among(
     "country land pais pays city region state device platform browser os channel source medium "
     "campaign referrer page note notes comment currency payment shipping store size color colour "
-    "category brand language locale day weekday segment variant placement gender sex",
+    "category brand language locale weekday segment variant placement gender sex",
     in_part=True,
 )
 
@@ -164,6 +164,11 @@ def says_id(header: str) -> bool:
     return _stem(header)[1]
 
 
+def is_harmless(header: str) -> bool:
+    """Whether it says that its column is neither the type nor the time of a row."""
+    return any(test(header) for test in (is_context, is_personal, is_money, says_id))
+
+
 def is_row_number(header: str) -> bool:
     """As pandas calls an index that became a column."""
     return bool(re.fullmatch(r"index|level_0|Unnamed: \d+(\.\d+)?", header))
@@ -206,7 +211,7 @@ def _stem(header: str) -> tuple[str, bool]:
     """`ID do Usuário`, `usuarioId` and `usuario_id:token` all give ("usuario", True)."""
     words = _parts(header)
     stem = "".join(word for word in words if word not in _ID_WORDS | _FILLERS)
-    for bare in (stem.removesuffix("id"), stem.removeprefix("id"), stem.removesuffix("nummer")):
+    for bare in (stem.removesuffix("id"), stem.removeprefix("id"), re.sub("n(umme)?r$", "", stem)):
         if bare != stem and (bare in _TIERS["user"] or bare in _TIERS["item"]) and len(bare) > 1:
             return bare, True
     return stem, not _ID_WORDS.isdisjoint(words)

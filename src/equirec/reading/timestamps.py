@@ -5,11 +5,11 @@ import re
 from equirec.errors import InputError
 from equirec.reading.columns import fit
 from equirec.reading.columns.choice import BY_NAME, BY_VALUES, MOST_REMEDIES, Choice
-from equirec.reading.names import name_tier, says_id
+from equirec.reading.names import is_harmless, name_tier
 from equirec.reading.values.times import date_formats
 
-_SINCE_1995 = re.compile(r"([89]|1\d|2[01])\d{8}(\d{3}){0,3}(\.\d+)?|(19|20)\d\d[01]\d[0-3]\d")
-"""Unix time in any unit, or a date as eight digits."""
+_RECENT = re.compile(r"(([89]|1\d|2[01])\d{8}(\d{3}){0,3}|4\d{4})(\.\d+)?|20\d\d[01]\d[0-3]\d")
+"""Unix time in any unit, a spreadsheet's days, or a date as eight digits."""
 _DAY_ALONE = re.compile(r"(?!\d{9})[^:]*?(.00:00(:00[.0]*)?)?")
 
 
@@ -26,8 +26,10 @@ def find_times(choice: Choice) -> InputError | None:
     if chosen is None and len(rivals) == 1:
         choice.give("timestamp", chosen := rivals.pop(), BY_VALUES)
     elif chosen is None and not rivals:
-        large = [n for n, values in samples.items() if all(map(_SINCE_1995.fullmatch, values))]
-        rivals = dates + [n for n in large if not says_id(table.headers[n])]
+        large = [n for n in samples if all(map(_RECENT.fullmatch, table.sample(n)))]
+        rivals = dates + [
+            n for n in large if not (is_harmless(table.headers[n]) or choice.owner(n) == "item")
+        ]
     if rivals:
         rivals = [n for n in (chosen, *rivals[:MOST_REMEDIES]) if n is not None]
         return table.doubt(

@@ -348,7 +348,7 @@ def proposals(choice: Choice, roles: list[str]) -> list[dict[str, int]]:
     table, free = choice.table, choice.headed(choice.free())
     fitting = {
         role: {n for n in free if _could_be(choice, role, n)}
-        or {n for n in free if role not in IDS and fit.are_numbers(table.sample(n))}
+        or {n for n in unexplained(choice) if role not in IDS}
         for role in roles
     }
     rows = sum(map(any, table.preview))

@@ -22,6 +22,8 @@ _DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?(\b|T)|\d\d?[-/.]\d\d?[-/.]\d{4}\b
 CLOCK = r"(?i)^(?:1899-12-3\d )?([012]?\d):(\d\d)(?::(\d\d(?:\.\d+)?))?\s?(?:([ap])\.?m\.?)?$"
 """A time of day. A workbook puts its own first day before it."""
 _SEVERAL = re.compile(r"\[.*\]|.+\|.+|[^\s,;\d]*\d[^\s,;]*+([ ,;]+[^\s,;\d]*\d[^\s,;]*+){2,}")
+_TAKEN_BACK = re.compile(r"(?i)(retour|rück|gutschr|e?storn|devol|re?embo|an?nul|cancel)\w*$")
+"""Returns and cancellations in other languages. They only show that a column needs asking about."""
 _EPOCH_1973 = 1e8
 _EVIDENCE_ROWS = 20_000
 _MOST_TYPES = 30
@@ -113,8 +115,9 @@ def are_bare_words(values: list[str]) -> bool:
 
 
 def are_events(values: list[str]) -> bool:
-    """Plain English types of event: all of them, or two, or one that is no interaction."""
-    effects = [plain_effect(value) for value in set(values)] if are_few(values) else []
+    """Known types of event: all of them, or two, or one that is no interaction."""
+    words = set(values) if are_few(values) else ()
+    effects = [Effect.UNDO if _TAKEN_BACK.match(word) else plain_effect(word) for word in words]
     known = [effect for effect in effects if effect is not None]
     is_mostly = 3 * len(known) >= len(effects) and (known[1:] or max([0, *known]) > Effect.CHOICE)
     return bool(known and (known == effects or is_mostly))

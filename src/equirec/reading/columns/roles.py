@@ -70,7 +70,8 @@ def holds_interactions(table: Table, reading: Reading) -> bool:
         header, values = table.headers[column], table.sample(column)
         is_other = mentions(header, "count") or choice.owner(column, _LEAST_REPEATS)
         are_stars = not fit.has_fractions(values) and max(fit.numbers_in(values)) <= 10
-        is_worth = (types or (is_money(header) and len(values) > 2)) and not are_stars
+        is_worth = bool(types or (is_money(header) and len(values) > 2)) and not are_stars
+        is_worth |= bool(types) and fit.are_flags(values)
         return not (is_worth or (is_other and not is_known(header)))
 
     ids = proposals(choice, choice.lacking())[:1] if table.has_header else []

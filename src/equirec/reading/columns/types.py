@@ -11,7 +11,6 @@ from equirec.reading.columns import fit
 from equirec.reading.columns.choice import BY_NAME, BY_OPTION, BY_VALUES, Choice, named, unexplained
 
 RELEVANCE = ("relevance", "relevant", "rel")
-_HARMLESS = names.is_context, names.is_personal, names.is_money, names.says_id
 
 
 def find_types(choice: Choice) -> None:
@@ -73,7 +72,7 @@ def _ask_if_type(choice: Choice, column: int) -> None:
     table = choice.table
     header, values = table.headers[column], table.sample(column)
     is_full = len(values) == sum(map(any, table.preview))
-    if any(test(header) for test in _HARMLESS):
+    if names.is_harmless(header):
         return
     if is_full and len(set(values)) == 1 and fit.are_flags(values):  # It may be sorted by it.
         values = as_text(table.column(column).unique()).fill_null("0").head(10).to_list()

@@ -7,13 +7,15 @@ from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.columns import Numbering
 from equirec.data import events
 from equirec.data.events import UNTYPED, Effect, type_name
+from equirec.errors import InputError
 from equirec.reading.columns import fit
 from equirec.reading.columns.choice import Choice
 from equirec.reading.columns.types import RELEVANCE
 from equirec.reading.names import says_type
-from equirec.reading.table import advice
+from equirec.reading.table import advice, shown
+from equirec.reading.values.ids import Coded
 
-_UNSET = ["", *fit.NO_VALUE, "none", *(word for word, n in fit.ANSWERS.items() if n == "0")]
+_ANSWERS = fit.ANSWERS | dict.fromkeys(("", "none", *fit.NO_VALUE), "0")
 
 
 class TypeColumns:
@@ -26,15 +28,19 @@ class TypeColumns:
 
     def first_pass(self) -> pl.Expr:
         cells = {n: pl.col(str(n)).cast(pl.String).fill_null("") for n in self.columns}
-        for column in self._flags:
+        for column, flag in self._flags.items():
             text = cells[column].str.strip_chars().str.to_lowercase()
             sign = text.str.replace(",", ".").cast(pl.Float64, strict=False).fill_nan(0).sign()
-            cells[column] = sign.fill_null(~text.is_in(_UNSET)).cast(pl.Int8).cast(pl.String)
+            # Any other text, such as a date, sets a negative flag.
+            default = text if self._types.is_positive(flag) else pl.lit("1")
+            other = text.replace_strict(_ANSWERS, default=default)
+            cells[column] = sign.cast(pl.Int8).cast(pl.String).fill_null(other)
         return self._numbering.of(pl.concat_str(cells.values(), separator="\x1f"))
 
-    def read(self, codes: Ints, numbers: dict[str, Floats]) -> tuple[str, ...]:
+    def read(self, codes: Ints, numbers: dict[str, Floats], *ids: Coded) -> tuple[str, ...]:
         """The types. `numbers["type"]` gets each row's place among them, or NaN for neither."""
-        labels, marks = self._labels() if self.columns else [UNTYPED], self._marks(codes, numbers)
+        labels = self._labels(codes, ids) if self.columns else [UNTYPED]
+        marks = self._marks(codes, numbers)
         if not (self.columns or marks):
             return ()
         effects = np.array([self._types.effect(label) for label in (*labels, *marks)])
@@ -68,9 +74,14 @@ class TypeColumns:
             np.abs(counts, out=counts)
         return {label: is_marked for label, is_marked in marks.items() if is_marked.any()}
 
-    def _labels(self) -> list[str]:
+    def _labels(self, codes: Ints, ids: tuple[Coded, ...]) -> list[str]:
+        """By code. Nobody is asked about a type whose rows all lack an id, as `scroll` does."""
         self._choice.reading.meet("events", "type")
-        rows = (row.split("\x1f") for row in self._numbering.values(pl.String()))
+        cells = self._numbering.values(pl.String())
+        if empty := [each.empty() for each in ids if each.has_empty()]:
+            uses = np.bincount(codes[~np.any(empty, axis=0)], minlength=len(cells))
+            cells = cells[np.where(uses, range(len(cells)), uses.argmax())] if len(cells) else cells
+        rows = (row.split("\x1f") for row in cells)
         columns = map(self._words, self.columns, zip(*rows, strict=True))
         flags = {flag for flag in self._flags.values() if self._types.is_positive(flag)}
         unset = events.NOT_CHOSEN if flags and len(self._flags) == len(self.columns) else UNTYPED
@@ -83,9 +94,13 @@ class TypeColumns:
         return labels
 
     def _words(self, column: int, cells: tuple[str, ...]) -> list[str]:
-        if flag := self._flags.get(column):
-            return [{"1": flag, "0": "", "-1": events.DISLIKE}[cell] for cell in cells]
         choice, types = self._choice, self._types
+        where = f"{choice.table.label}, under {choice.title(column)},"
+        if flag := self._flags.get(column):
+            meanings = {"1": flag, "0": "", "-1": events.DISLIKE}
+            for cell in sorted({*cells} - meanings.keys()):
+                raise InputError(f"{where} has {shown(cell)}, which is neither yes nor no.")
+            return [meanings[cell] for cell in cells]
         words = ["" if word in fit.NO_VALUE else word for word in map(type_name, cells)]
         # Beside other types, one unknown word for all rows says nothing.
         if self.columns[1:] and len(set(words)) == 1 and types.effect(words[0]) is None:
@@ -94,7 +109,6 @@ class TypeColumns:
         is_mixed = len({types.is_positive(word) for word in words if word}) > 1
         words = [word or "(empty)" * is_mixed for word in words]
         remedy = choice.remedy_without("type", "every row is an interaction")
-        where = f"{choice.table.label}, under {choice.title(column)},"
         types.require_known(
             filter(None, words), where, *advice(*[remedy] * (not choice.reading.given("type")))
         )
