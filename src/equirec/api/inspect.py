@@ -93,7 +93,7 @@ class Inspection:
                     [Table(("Group by", "Sizes", "In none"), groupings, labels=2)]
                     * bool(groupings),
                 ),
-                Section("Notes", [Bullets(self.notes)]),
+                Section("Notes", [Bullets(self.notes)] * bool(self.notes)),
             ],
         )
 

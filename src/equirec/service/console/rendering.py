@@ -27,7 +27,7 @@ _HELD = {
     name: name.replace("_", " ") for name, table in metadata.tables.items() if "user" in table.c
 }
 _HELD |= {
-    "users": "record with their attributes",
+    "users": "record of attributes",
     "model_users": "entries in models",
     "report_patches": "entries in reports",
     "erasures": "notes for runs in progress",
