@@ -28,6 +28,7 @@ from benchmarks.service.traffic import lists, saturate, steadily
 from benchmarks.service.upload import database_servers, seconds
 from benchmarks.support import duration, print_table
 from equirec.data.writing import csv_bytes
+from equirec.service.store.database import Database
 from tests.service.support import MUSIC, add_sample, await_run, ok, serving, start, wait_for
 
 SECONDS, TURNS, READERS, WRITERS = 3, 5, 16, 64
@@ -69,7 +70,7 @@ class Site:
 
 def read_list(project: str, prefix: str, users: int) -> tuple[str, str, Any]:
     user, fresh = random.randint(1, users), random.random()
-    return "GET", f"{project}/users/{prefix}{user}/recommendations?v={fresh}", None
+    return "GET", f"{project}/users/{prefix}{user}/recommendations?exclude=x{fresh}", None
 
 
 def traffic(site: Site) -> Figures:
@@ -132,6 +133,12 @@ def erasure(site: Site) -> Figures:
     }.items():
         yield name, f"{duration(figures[0])}, {figures[1]:.1f} MB"
     yield "The next list after one", duration(usual[2])
+    if scrubber := Database(site.database_url).scrubber:
+        with steadily(site.url, partial(read_list, MUSIC, "", 999), READS, clients=10) as times:
+            taken = duration(seconds(scrubber.vacuum))
+        size = Path(site.database_url.removeprefix("sqlite:///")).stat().st_size / 1e6
+        worst = "{:.0f} ms, {:.0f} ms".format(*np.percentile(times, [99, 100]))
+        yield "Rewriting the file; lists' p99 and worst", f"{taken} for {size:.0f} MB; {worst}"
 
 
 def neighbour(site: Site) -> Figures:

@@ -46,7 +46,7 @@ def saturate(url: str, request: str, connections: int, seconds: int) -> Load:
 
 def lists(path: str, users: int) -> str:
     """A request for a random user's list. A parameter that never repeats defeats any cache."""
-    return f'"GET", ("{path}"):format(pick({users})) .. "&v=" .. pick(1e9)'
+    return f'"GET", ("{path}"):format(pick({users})) .. "&exclude=x" .. pick(1e9)'
 
 
 @contextmanager
