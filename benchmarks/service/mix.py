@@ -135,10 +135,10 @@ def erasure(site: Site) -> Figures:
     yield "The next list after one", duration(usual[2])
     if scrubber := Database(site.database_url).scrubber:
         with steadily(site.url, partial(read_list, MUSIC, "", 999), READS, clients=10) as times:
-            taken = duration(seconds(scrubber.vacuum))
+            taken = duration(seconds(scrubber.scrub))
         size = Path(site.database_url.removeprefix("sqlite:///")).stat().st_size / 1e6
         worst = "{:.0f} ms, {:.0f} ms".format(*np.percentile(times, [99, 100]))
-        yield "Rewriting the file; lists' p99 and worst", f"{taken} for {size:.0f} MB; {worst}"
+        yield "Rewriting the tables; lists' p99 and worst", f"{taken} for {size:.0f} MB; {worst}"
 
 
 def neighbour(site: Site) -> Figures:

@@ -30,7 +30,7 @@ APPLIED = {
     MIGRATIONS / "0008_users_apart_and_counts.py": "b83299327369",
     MIGRATIONS / "0009_look_alike_ids.py": "a002215c9d2f",
     MIGRATIONS / "0010_deleted_items.py": "c6ef51fb4396",
-    MIGRATIONS / "0011_final_erasure.py": "4a2320756447",
+    MIGRATIONS / "0011_final_erasure.py": "30b0adcac107",
     MIGRATIONS / "0012_types_of_event.py": "bb622bd616d7",
     SRH_MIGRATIONS / "0001_first_schema.py": "ac15594a8cdb",
     SRH_MIGRATIONS / "0002_serve_the_live_run.py": "a660e499472b",

@@ -7,7 +7,7 @@ from equirec.data.writing import csv_bytes
 from equirec.service.app import create_app
 from equirec.service.srh import tables
 from equirec.service.store.models import read_model
-from tests.service.support import ok, open_client, small_sample, train
+from tests.service.support import ok, on_sqlite, open_client, small_sample, train
 from tests.srh.support import PASSWORD, V1, Srh, item, listed, person, project, weights
 
 
@@ -197,3 +197,15 @@ def test_an_id_keeps_its_spelling_through_the_adapter(srh):
     srh.rate(evaluator, item_id, 5)
     rating = srh.v1("GET", f"{V1}/ratings/wide/wide")
     assert (rating["user"], rating["item"], rating["rating"]) == (wide, wide, 5)
+
+
+@on_sqlite
+def test_rewriting_the_tables_keeps_their_rows_and_triggers(srh):
+    srh.run(1)
+    srh.v1("DELETE", f"{V1}/users/1", status=204)
+    before = srh.stored()
+    srh.client.app.state.service.database.scrubber.scrub()
+    assert srh.stored() == before
+    assert 2 in srh.rows("/recommendations", "evaluatorId")
+    srh.v1("DELETE", f"{V1}/users/2", status=204)
+    assert 2 not in srh.rows("/recommendations", "evaluatorId")

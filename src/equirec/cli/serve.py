@@ -98,11 +98,11 @@ def _networks(
     help="The largest upload.",
 )
 @click.option(
-    "--vacuum-every",
+    "--scrub-every",
     metavar="SECONDS",
     type=click.FloatRange(1, 30 * 86_400),
-    default=Settings.vacuum_every,
-    help="How soon after an erasure SQLite's file is rewritten without its traces.",
+    default=Settings.scrub_every,
+    help="How soon after an erasure SQLite's tables are rewritten without its traces.",
 )
 @click.option("--access-log", is_flag=True, help="Log every request, not only those that fail.")
 @click.option("--srh", is_flag=True, help="Also answer the clients of the book's service, SRH.")

@@ -82,8 +82,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     service, stop = app.state.service, threading.Event()
     app.state.lookups = open_lookups(service.database)
     if scrubber := service.database.scrubber:
-        timing = stop, service.settings.vacuum_every
-        threading.Thread(target=scrubber.vacuum_until, args=timing, daemon=True).start()
+        timing = stop, service.settings.scrub_every
+        threading.Thread(target=scrubber.scrub_until, args=timing, daemon=True).start()
     yield
     stop.set()
     await app.state.lookups.close()

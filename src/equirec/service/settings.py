@@ -36,7 +36,7 @@ class Settings:
     trusted_proxies: tuple[str, ...] = ()
     max_upload: int = 256 * MEBIBYTE
     access_log: bool = False
-    vacuum_every: float = 300.0
+    scrub_every: float = 300.0
     keep_models: int = 5
     scheduler: str | None = None
     worker_timeout: float = 10.0

@@ -16,7 +16,7 @@ from equirec.service.store.projects import Kind, Project, lock_project
 from equirec.service.store.reading import TABLES, matching
 from equirec.service.store.reports import erase_from_reports
 from equirec.service.store.runs import drop_errors
-from equirec.service.store.scrubbing import ask_for_vacuum
+from equirec.service.store.scrubbing import ask_for_scrub
 from equirec.service.store.tables import runs, users
 from equirec.service.store.writing import count_added, stamp, upsert
 
@@ -52,7 +52,7 @@ def delete_users(connection: sa.Connection, project_id: str, ids: list[str]) -> 
         return 0
     mark_erased(connection, project, ids)
     stamp(connection, project, "last_erasure")
-    ask_for_vacuum(connection)
+    ask_for_scrub(connection)
     for table in tables.ACTIVITY:
         _delete_where(connection, project, table, table.c.user.in_(ids))
     drop_errors(connection, project)

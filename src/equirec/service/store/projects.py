@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from equirec.service.errors import Conflict, NotFound
 from equirec.service.store import tables
 from equirec.service.store.paging import Page, page_of
-from equirec.service.store.scrubbing import ask_for_vacuum
+from equirec.service.store.scrubbing import ask_for_scrub
 from equirec.service.store.tables import projects
 
 Kind = Literal["users", "items", "ratings", "feedback", "events"]
@@ -126,7 +126,7 @@ def delete_project(connection: sa.Connection, project_id: str) -> int:
     for table in tables.ACTIVITY:
         connection.execute(table.delete().where(table.c.project == number))
     connection.execute(projects.delete().where(projects.c.number == number))
-    ask_for_vacuum(connection)
+    ask_for_scrub(connection)
     return number
 
 
@@ -138,7 +138,7 @@ def empty_project(connection: sa.Connection, project_id: str) -> int:
     for table in reversed(tables.metadata.sorted_tables):
         if "project" in table.c and table is not tables.keys:
             connection.execute(table.delete().filter_by(project=number))
-    ask_for_vacuum(connection)
+    ask_for_scrub(connection)
     return number
 
 

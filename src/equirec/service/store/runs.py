@@ -14,7 +14,7 @@ from equirec.service.settings import MAX_UNFINISHED_RUNS
 from equirec.service.store.models import HAS_MODEL
 from equirec.service.store.paging import Page, count, page_of
 from equirec.service.store.projects import Project, lock_project
-from equirec.service.store.scrubbing import ask_for_vacuum
+from equirec.service.store.scrubbing import ask_for_scrub
 from equirec.service.store.tables import erasures, now, projects, runs
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -140,4 +140,4 @@ def pending_erasures(connection: sa.Connection, run_id: str) -> set[str]:
 
 def drop_erasures(connection: sa.Connection, run_id: str) -> None:
     if connection.execute(erasures.delete().where(erasures.c.run == run_id)).rowcount:
-        ask_for_vacuum(connection)
+        ask_for_scrub(connection)

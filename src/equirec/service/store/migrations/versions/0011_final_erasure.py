@@ -49,7 +49,7 @@ def upgrade() -> None:
         if (digest := hashlib.sha256(text.encode()).hexdigest()) in marked:  # They are back.
             op.execute(f"UPDATE deleted_users SET \"until\" = NULL WHERE digest = '{digest}'")
     if marked and connection.dialect.name == "sqlite":
-        op.execute("PRAGMA user_version = 1")  # Asks for a VACUUM.
+        op.execute("PRAGMA user_version = 1")  # Asks for the tables to be rewritten.
 
 
 def _let_a_sign_in_stage_several_files() -> None:
