@@ -1,15 +1,12 @@
 """Prices that follow the traffic, judged on the lists that they give."""
 
-import copy
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pytest
 
 import equirec
 from equirec.data.sample import play_tables
-from equirec.fairness.lists.traffic import Traffic
+from equirec.fairness.lists.traffic import Traffic, at_prices
 
 TABLES = play_tables()
 ITEMS = TABLES["items"].with_columns(small=pl.len().over("artist") <= 8)
@@ -35,17 +32,16 @@ def served(model, moves):
     trained, random = model.trained, np.random.default_rng(0)
     ids, sets = trained.catalogue.item_ids, trained.adjustment.sets
     is_available = random.random(len(ids)) > 0.2
-    model = copy.copy(model.without_items(ids.filter(~is_available)))
-    traffic, prices = Traffic(sets, trained.history.pairs.item_counts), sets.prices
+    model = model.without_items(ids.filter(~is_available))
+    traffic, prices = Traffic(trained.adjustment, trained.history.pairs.item_counts), sets.prices
     visits, lists = trained.history.pairs.user_counts**2, []
     for _ in range(60):
         users = random.choice(len(visits), 200, replace=False, p=visits / visits.sum())
         lists.append(model.recommend(trained.catalogue.user_ids[users]))
         items = np.array([trained.catalogue.item_positions[item] for item in lists[-1]["item"]])
         traffic.add(items, WORTHS[lists[-1]["rank"] - 1], len(users))
-        if moves and (moved := traffic.moved(prices, is_available)) is not None:
-            prices = moved
-            model._trained = replace(trained, adjustment=trained.adjustment.at_prices(prices))
+        if moves and (moved := traffic.moved(prices, np.flatnonzero(~is_available))) is not None:
+            prices, model = moved, at_prices(model, moved)
     shown = pl.concat(lists[20:]).join(ITEMS, on="item")
     shown = shown.with_columns(worth=WORTHS[shown["rank"] - 1] / WORTHS[shown["rank"] - 1].sum())
     had = TABLES["history"].unique(["user", "item"]).join(ITEMS, on="item")

@@ -26,14 +26,8 @@ NO_KEY = {"Authorization": ""}
 LIST = f"{MUSIC}/users/u1/recommendations"
 OPEN = {"read_health", "read_metrics"}
 FOR_READ = {"read_recommendations", "predict", "rerank"}
-FOR_ADMIN = {
-    "create_key",
-    "list_keys",
-    "revoke_key",
-    "activate_run",
-    "delete_project",
-    "change_project",
-}
+FOR_ADMIN = {"create_key", "list_keys", "revoke_key", "activate_run", "delete_project"}
+FOR_ADMIN |= {"change_project", "start_experiment", "stop_experiment"}
 BODIES = {"create_project": {"id": "new"}, "create_key": {"project": "music", "role": "read"}}
 
 
@@ -42,7 +36,7 @@ def test_every_route_with_no_key_the_wrong_role_and_another_projects_key(music):
     keys = {role: new_key(music, role) for role in ("read", "write", "admin")}
     stranger = new_key(music, "admin", "other")
     victim = ok(music.post("/v1/keys", json=BODIES["create_key"]), 201)["id"]
-    names = {"project": "music", "user": "u1", "item": "s1", "key": victim}
+    names = {"project": "music", "user": "u1", "item": "s1", "key": victim, "experiment": "0"}
     names["run"] = ok(music.get(MUSIC))["live_run"]
     routes = [
         (operation["operationId"], method, path.format(**names))

@@ -59,7 +59,7 @@ def test_rows_models_and_reports_forget_the_user(music, service):
     assert USER in str(named["report"])
     assert all(is_stored(service, trace) for trace in traces)
     ok(music.get(f"{PATH}/recommendations"))
-    others = ok(music.get(f"{MUSIC}/users/u1/recommendations"))
+    others = ok(music.get(f"{MUSIC}/users/u1/recommendations?log=false"))
     before = {run["id"]: stored_model(service, run) for run in (named, live)}
 
     ok(music.delete(PATH), 204)
@@ -78,7 +78,7 @@ def test_rows_models_and_reports_forget_the_user(music, service):
         music.post(f"{MUSIC}/predictions", json=[{"user": USER, "item": "s1"}]),
     ):
         assert response.status_code == 404
-    assert ok(music.get(f"{MUSIC}/users/u1/recommendations")) == others
+    assert ok(music.get(f"{MUSIC}/users/u1/recommendations?log=false")) == others
 
     ok(music.post(f"{MUSIC}/users", json=[{"user": USER}]))
     assert ok(music.get(f"{PATH}/recommendations"))["data"][0]["source"] == "fallback"

@@ -156,7 +156,6 @@ def test_the_upgrade_merges_spellings_and_loses_nothing(
             '"user" FROM users JOIN projects USING (version)': [(PLAIN,), ("z",)],
             '"user", first_rated FROM users': [(PLAIN, 2), ("z", 1)],
             '"user", "timestamp", "count" FROM events': [(PLAIN, 1, 3), (PLAIN, 2, 1)],
-            '"user", version FROM live_lists': [(PLAIN, 1), (PLAIN, 2)],
             "id, item, description FROM srh_items": [(7, PLAIN, "Live")],
             "id, evaluator_id, item_id FROM srh_recommendations": [(1, 3, 7), (2, 1, 7)],
             'id, "user" FROM srh_evaluators': [(1, PLAIN), (3, "z")],

@@ -19,10 +19,8 @@ from tests.service.support import (
     ok,
     on_sqlite,
     stored_model,
-    stored_text,
     train,
 )
-from tests.storage.support import assert_same
 
 EVENTS = f"{MUSIC}/events"
 
@@ -166,71 +164,6 @@ def test_a_run_takes_floors_and_several_columns_of_providers(api):
     ok(api.post(f"{MUSIC}/runs", json={"floors": {"small": 5}}), 422)
 
 
-def test_a_run_without_providers_is_followed_live_by_item_as_in_its_report(api):
-    ok(api.post(EVENTS, content=csv_bytes(plays()["history"])))
-    run = train(api, recommender="item-knn", group="80-20")
-    ok(api.post(EVENTS, json=[event("u1", listed(api, "u1")[0])]))
-    reported = run["report"]["held_out"]["fair"]["providers"]
-    measured = ok(api.get(f"{MUSIC}/fairness"))["providers"]
-    assert (measured["spec"], measured["count"]) == ("item", reported["count"])
-    assert measured["never_shown"] == reported["count"] - 10
-
-
-@on_sqlite
-def test_a_gap_that_only_the_raw_means_show_is_said(api, live):
-    users = plays()["users"]["user"].to_list()[:80]
-    sides = [{"user": u, "attributes": {"side": "ab"[n % 2]}} for n, u in enumerate(users)]
-    ok(api.post(f"{MUSIC}/users", json=sides))
-    events = []
-    for number, user in enumerate(users):
-        # Everyone has one event elsewhere. Most of "a" also click on their list, and few of "b".
-        events.append(event(user, "elsewhere"))
-        if (number % 10 < 8) == (number % 2 == 0):
-            events.append(event(user, listed(api, user)[number % 3]))
-    ok(api.post(EVENTS, json=events))
-    measured = ok(api.get(f"{MUSIC}/fairness?group=side"))
-    side = measured["groupings"]["side"]
-    assert side["verdict"] != side["raw"]["verdict"] == "gap"
-    assert '"b" lowest' in measured["summary"][1]
-    assert "go by the raw gap" in measured["summary"][1]
-
-
-def test_events_are_judged_against_the_lists_that_were_live(api, live):
-    later = plays()["feedback"].with_columns(timestamp=pl.lit(1_790_000_000))
-    had = dict(later.group_by("user").agg("item").iter_rows())
-    shown = {user: listed(api, user) for user in had}
-    ok(api.post(EVENTS, content=csv_bytes(later)))
-    first = ok(api.get(f"{MUSIC}/fairness"))
-    assert (first["events"], first["not_judged"]) == (len(later), len(plays()["history"]))
-
-    def ndcg(user):
-        worths = 1 / np.log2(np.arange(10) + 2)
-        return worths[np.isin(shown[user], had[user])].sum() / worths[: len(had[user])].sum()
-
-    gender = dict(plays()["users"]["user", "gender"].iter_rows())
-    for name, figures in first["groupings"]["gender"]["groups"].items():
-        assert figures["ndcg"] == pytest.approx(
-            np.mean([ndcg(u) for u in had if gender[u] == name])
-        )
-    assert first["providers"]["shortfall"] < first["base"]["providers"]["shortfall"]
-
-    # A click on the first item of the list as it is now, and one on an item that was had.
-    ok(api.post(f"{MUSIC}/users", json=[{"user": "u1", "attributes": {"gender": "X"}}]))
-    ok(api.post(EVENTS, json=[event("u1", listed(api, "u1")[0]), event("u1", had["u1"][0])]))
-    second = ok(api.get(f"{MUSIC}/fairness"))
-    assert second["periods"][0] == first["periods"][0]
-    assert (second["periods"][1]["events"], second["periods"][1]["all"]["ndcg"]) == (1, 1)
-    other = ok(api.get(f"{MUSIC}/fairness?group=plan&group=gender"))
-    assert list(other["groupings"]) == ["plan", "gender"]
-    assert "today's attributes" in other["notes"][-1]
-
-    expected = stored_model(api.app.state.service, live).without_users("u111")
-    ok(api.delete(f"{MUSIC}/users/u111"), 204)
-    assert_same(stored_model(api.app.state.service, live), expected)
-    assert "u111" not in stored_text(api.app.state.service)
-    ok(api.get(f"{MUSIC}/users/u111/recommendations"), 404)
-
-
 def test_events_lists_and_candidates_take_any_spelling_of_an_id(api, live):
     first = listed(api, "u1")[0]
     wide = first.translate({code: code + 0xFEE0 for code in range(0x21, 0x7F)})
@@ -240,25 +173,8 @@ def test_events_lists_and_candidates_take_any_spelling_of_an_id(api, live):
     assert ok(api.post(EVENTS, json=[event("\uff551", wide, timestamp=1)]))["new"] == 1
     assert ok(api.post(EVENTS, content=f"user,item,timestamp\nu\u200b1,{first},1\n"))["new"] == 0
     assert first not in listed(api, "u1")
+    ok(api.post(EVENTS, json=[event("u1", first)]))
     assert ok(api.get(f"{MUSIC}/fairness"))["events"] == 1
-
-
-def test_live_fairness_follows_the_deletion_of_an_item_and_of_what_the_run_saw(api, live):
-    def providers():
-        return ok(api.get(f"{MUSIC}/fairness"))["providers"]
-
-    clicked, shown, *_ = listed(api, "u1")
-    ok(api.post(EVENTS, json=[event("u1", clicked)]))
-    before = providers()
-    ok(api.post(f"{MUSIC}/erasures", json=[f"u{n}" for n in range(2, 100)]))
-    assert (after := providers()) != before
-    ok(api.delete(f"{MUSIC}/items/{shown}"), 204)
-    assert providers() != after
-    assert ok(api.get(EVENTS, params={"item": shown}))["data"] == []
-    assert (
-        ok(api.get(MUSIC))["counts"]["events"]
-        == len(api.get(f"{EVENTS}?format=csv").text.split()) - 1
-    )
 
 
 def test_no_event_that_races_an_erasure_leaves_a_trace(api, live):
@@ -285,7 +201,8 @@ def test_counts_that_no_run_could_read_are_refused(api):
 @on_sqlite
 def test_scored_candidates_are_read_as_a_files_are(api, live):
     def ranked(*pairs):
-        asked = {"user": "u1", "candidates": [{"item": i, "score": s} for i, s in pairs]}
+        candidates = [{"item": i, "score": s} for i, s in pairs]
+        asked = {"user": "u1", "candidates": candidates, "log": False}
         headers = {"Content-Type": "application/json"}
         return api.post(f"{MUSIC}/rerank", content=json.dumps(asked), headers=headers)
 

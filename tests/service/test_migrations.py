@@ -1,6 +1,8 @@
 """A stored database opens in every later version."""
 
 import hashlib
+import json
+from math import log2
 from pathlib import Path
 
 import pytest
@@ -32,6 +34,7 @@ APPLIED = {
     MIGRATIONS / "0010_deleted_items.py": "c6ef51fb4396",
     MIGRATIONS / "0011_final_erasure.py": "30b0adcac107",
     MIGRATIONS / "0012_types_of_event.py": "bb622bd616d7",
+    MIGRATIONS / "0013_impressions.py": "14ec5fd0f1af",
     SRH_MIGRATIONS / "0001_first_schema.py": "ac15594a8cdb",
     SRH_MIGRATIONS / "0002_serve_the_live_run.py": "a660e499472b",
 }
@@ -200,3 +203,30 @@ def test_this_version_stops_writing_once_a_later_one_has_upgraded(client, servic
         connection.exec_driver_sql("UPDATE alembic_version SET version_num = '9999'")
     for reply in (client.post(f"{MUSIC}/users", json=[{"user": "a"}]), client.get("/health")):
         assert "later equirec" in ok(reply, 503)["detail"]
+
+
+def test_the_lists_of_earlier_versions_become_impressions(database_server, tmp_path):
+    with old_database(database_server, tmp_path, schema=10) as service:
+        options = json.dumps({"group": ["gender"], "providers": None, "target": "equal"})
+        insert(
+            service,
+            """users (project, "user") VALUES (1, 'ana')""",
+            "items (project, item) VALUES (1, 'a'), (1, 'b'), (1, 'c')",
+            "runs (id, project, options, activate, status, created_at) VALUES "
+            f"('r', 1, '{options}', true, 'succeeded', '2026-01-01 00:00:00')",
+            "events VALUES (1, 'ana', 'b', 1790000000.5, 1, 7), (1, 'ana', 'c', 1790000009, 1, 7)",
+            """live_lists VALUES (1, 'ana', 7, 'r', '["a","b"]', '["c"]', '{"gender":"F"}')""",
+        )
+        with service.database.write() as connection:
+            connection.exec_driver_sql("UPDATE projects SET kind = 'interactions'")
+        service.migrate()
+        service.ensure_admin_key()
+        with open_client(create_app(service)) as client:
+            (row,) = ok(client.get(f"{MUSIC}/impressions?user=ana"))["data"]
+            assert (row["items"], row["run"], row["timestamp"]) == (["a", "b"], "r", 1790000000.5)
+            found = ok(client.get(f"{MUSIC}/fairness?group=gender"))
+            assert found["groupings"]["gender"]["groups"]["F"]["precision"] == 0.5
+            assert "earlier version" in found["notes"][0]
+            ok(client.patch(MUSIC, json={"keep_days": 1}))
+            (day,) = ok(client.get(f"{MUSIC}/fairness"))["periods"]
+            assert day["providers"]["above"][0]["share"] == pytest.approx(1 / (1 + 1 / log2(3)))

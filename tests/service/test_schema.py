@@ -1,6 +1,7 @@
 """Schemathesis: no request gets a 5xx, and no reply breaks the OpenAPI document."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -30,6 +31,6 @@ def test_generated_requests(trained_url, tmp_path):
         command += ["--exclude-operation-id", "delete_project", "--suppress-health-check", "all"]
         result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert result.returncode == 0, result.stdout + result.stderr
-        assert "Tested: 3" in result.stdout
+        assert re.search(r"Tested: [4-9]\d", result.stdout)
         ok(client.delete(MUSIC), 204)
         assert "https://" not in client.get("/docs").text

@@ -1,20 +1,22 @@
 """Lists and predictions from the live model, brought up to date with what was written since."""
 
-from typing import Any, NamedTuple, cast
+import time
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 import sqlalchemy as sa
 from pydantic_core import to_json
 
-from equirec.api.rerank import Reranker
+from equirec.evaluation.lists.log import DAY
 from equirec.measures.exposure import position_discounts
 from equirec.pipeline.catalogue import source_column
 from equirec.service.core import Service
 from equirec.service.errors import NotFound, invalid_field
 from equirec.service.live_models import Label, LiveModel, groups_of
-from equirec.service.rows import Candidates, ListQuery
+from equirec.service.rows import Candidates, ListQuery, Showing
 from equirec.service.store import attributes
+from equirec.service.store import impressions as log
 from equirec.service.store.bulk import rows_among
 from equirec.service.store.erased import any_deleted
 from equirec.service.store.histories import (
@@ -22,9 +24,12 @@ from equirec.service.store.histories import (
     histories,
 )
 from equirec.service.store.ids import ROLES, in_stored_form, spelt, stored_id
+from equirec.service.store.impressions import SERIAL_BITS
 from equirec.service.store.projects import Project
 from equirec.service.store.reading import matching
-from equirec.service.store.tables import items
+from equirec.service.store.tables import impressions, items
+
+_WRITTEN_WITHIN, _MOST_PAGES = 2.0, 100
 
 
 class Reply(NamedTuple):
@@ -39,6 +44,22 @@ class Reply(NamedTuple):
             data = [row | {"score": each} for row, each in zip(data, discounts, strict=True)]
         hidden = None if is_trusted else {"data": {"__all__": {"base"}}}
         return to_json({"data": data, "run": self.live.run.id}, exclude=hidden)
+
+    @property
+    def items(self) -> list[str]:
+        return [stored_id(row["item"]) for row in self.data]
+
+
+def deliver(
+    service: Service, live: LiveModel, user: str, reply: bytes, items: list[str], asked: Showing
+) -> bytes:
+    """Every list leaves through here: it becomes an impression, and its JSON gains that id."""
+    arm = to_json(live.source.arm)
+    if not asked.log:
+        return b'%s,"list":null,"arm":%s}' % (reply[:-1], arm)
+    after = int(asked.after, 16) if asked.after else None
+    number = service.recorder.record(live, user, items, asked.placement, after)
+    return b'%s,"list":"%016x","arm":%s}' % (reply[:-1], number, arm)
 
 
 class RecentActivity(NamedTuple):
@@ -80,13 +101,14 @@ def _recent_of(
 def _for_user(live: LiveModel, user: str, recent: RecentActivity) -> Any:
     # A model takes recent activity under the name of its project's kind.
     given: dict[str, Any] = {live.project.kind: recent.items} if recent.items else {}
-    return live.model.for_user(stored_id(user), attributes=recent.attributes, **given)
+    return live.priced.for_user(stored_id(user), attributes=recent.attributes, **given)
 
 
 def recommend(
-    live: LiveModel, user: str, recent: RecentActivity, query: ListQuery, fair: bool = True
+    live: LiveModel, user: str, recent: RecentActivity, query: ListQuery, fair: bool | None = None
 ) -> Reply:
     """A user's list; with `fair` false, as the base recommender alone would make it."""
+    fair = live.source.variant == "fair" if fair is None else fair
     asked = [*query.exclude, *(item for text in query.exclude for item in text.split(","))]
     by_rating = query.model_dump(include={"rank_by", "min_rating"}, exclude_defaults=True)
     if by_rating and live.project.kind != "ratings":
@@ -122,16 +144,40 @@ def rerank(service: Service, project_id: str, asked: Candidates) -> Reply:
         project.require("events")
         query = sa.select(*items.c["item", "name", "available"]).where(matching(items, project))
         stored = list(rows_among(connection, query, items.c.item, ids))
-        live = service.live.current(connection, project)
+        live = service.live.current(connection, project).arm_for(asked.user)
+    shown = shown_until(service, project, asked.user, asked.after) if asked.after else []
     found = _for_user(live, asked.user, read_recent(service, live, asked.user)).recommend(
         asked.n or len(ids) or 1,
-        exclude=[row.item for row in stored if row.available is False],
+        exclude=[*shown, *(row.item for row in stored if row.available is False)],
         candidates=scores or ids,
         keep_order=not asked.rescore,
+        fair=live.source.variant == "fair",
     )
     names = {row.item: row.name for row in stored}
     labels = {(key := stored_id(item)): (spelt(item), names.get(key)) for item in reversed(given)}
     return Reply(live, [_listed(row, labels[stored_id(row.item)]) for row in found])
+
+
+def shown_until(service: Service, project: Project, user: str, after: str) -> list[str]:
+    """The items of one of a user's lists, and of the pages before it."""
+    service.recorder.flush()
+    number: int | None = int(after, 16)
+    pages: list[bytes] = []
+    while number is not None and len(pages) < _MOST_PAGES:
+        seconds = (number >> SERIAL_BITS) / 1e3
+        key = {"day": int(seconds * 1e6 // DAY), "hash": log.user_hash(stored_id(user))}
+        query = sa.select(*impressions.c["items", "after"]).filter_by(**key, list=number)
+        with service.database.autocommit() as connection:
+            row = connection.execute(query.filter_by(project=project.number)).first()
+        if row:
+            pages, number = [*pages, row[0]], row.after
+        elif abs(time.time() - seconds) < _WRITTEN_WITHIN:
+            time.sleep(0.05)  # Another process may be about to write it.
+        else:
+            raise invalid_field("after", "the log has no such list for this user or visitor")
+    with service.database.autocommit() as connection:
+        numbers = log.unpacked(pl.Series(pages))[0].tolist()
+        return log.read_labels(connection, project, numbers)["text"].to_list()
 
 
 def _listed(row: Any, label: Label) -> dict[str, Any]:
@@ -173,20 +219,3 @@ def as_served(connection: sa.Connection, live: LiveModel, pairs: pl.DataFrame) -
 def _refuse_deleted(connection: sa.Connection, live: LiveModel, absent: list[str]) -> None:
     if deleted := any_deleted(connection, live.project, absent):
         raise NotFound(f"The user {deleted!r} was deleted.")
-
-
-def live_lists(
-    service: Service, connection: sa.Connection, project: Project, of_users: pl.Series
-) -> pl.DataFrame | None:
-    """Each user's lists as their events come, which those are judged by; None with no model."""
-    if project.live_run is None or of_users.is_empty():
-        return None
-    live, users = service.live.current(connection, project), of_users.unique().sort()
-    recent = _recent_of(connection, live, ids := users.to_list())
-    now = (recent.get(user, NOTHING_RECENT) for user in ids)
-    lists = cast(Reranker, live.model).compare_lists(
-        [(user, each.items or (), each.attributes) for user, each in zip(ids, now, strict=True)]
-    )
-    texts = {variant: [to_json(row).decode() for row in rows] for variant, rows in lists.items()}
-    groups = groups_of(connection, project, live.model, users.to_frame())
-    return pl.DataFrame({"user": users, "run": live.run.id, "groups": groups, **texts})

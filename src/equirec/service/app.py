@@ -43,6 +43,7 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.state.metrics = Metrics(service)
+    app.state.gauges = {}
     app.state.extensions = []
     app.state.scheduler = Scheduler()
     app.state.refreshing = WeakValueDictionary()
@@ -84,6 +85,8 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     if scrubber := service.database.scrubber:
         timing = stop, service.settings.scrub_every
         threading.Thread(target=scrubber.scrub_until, args=timing, daemon=True).start()
+    threading.Thread(target=service.recorder.work_until, args=[stop], daemon=True).start()
     yield
     stop.set()
+    service.recorder.flush()
     await app.state.lookups.close()

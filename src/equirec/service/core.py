@@ -10,6 +10,7 @@ from psycopg.errors import InsufficientPrivilege
 from equirec.errors import InputError
 from equirec.service.access import Logins
 from equirec.service.live_models import LiveModel, LiveModels
+from equirec.service.recorder import Recorder
 from equirec.service.settings import Settings
 from equirec.service.store.database import MIGRATIONS, UNAVAILABLE, Database, reason_of
 from equirec.service.store.keys import ensure_admin_key
@@ -29,6 +30,7 @@ class Service:
         self.database = Database(settings.database)
         self.queue = RunQueue(self.database)
         self.live = LiveModels()
+        self.recorder = Recorder(self.database)
         self.logins = Logins(self.database)
 
     def migrate(self) -> None:
@@ -68,4 +70,5 @@ class Service:
             return self.live.current(connection, project)
 
     def close(self) -> None:
+        self.recorder.flush()
         self.database.close()

@@ -3,6 +3,7 @@
 import threading
 from collections import OrderedDict, defaultdict
 from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
 from itertools import filterfalse
 from typing import Any
 
@@ -11,12 +12,15 @@ import polars as pl
 import sqlalchemy as sa
 
 from equirec.arrays import Ints
+from equirec.fairness.lists.traffic import Traffic, at_prices
 from equirec.groups.forming import Groups
 from equirec.service.errors import Conflict
 from equirec.service.store import attributes, runs
 from equirec.service.store.connections import to_json
+from equirec.service.store.experiments import Experiment, read_prices, running_experiment
 from equirec.service.store.histories import histories
 from equirec.service.store.ids import stored_id
+from equirec.service.store.impressions import Source
 from equirec.service.store.models import Model, read_erased, read_model, without_erased
 from equirec.service.store.projects import Project
 from equirec.service.store.tables import deleted_items, items
@@ -54,11 +58,33 @@ class LiveModel:
     labels: dict[str, Label]
     """By the model's id."""
     withdrawn: frozenset[str]
-    replies: OrderedDict[Any, bytes] = field(default_factory=OrderedDict)
+    replies: OrderedDict[Any, Any] = field(default_factory=OrderedDict)
     recent: OrderedDict[Any, Any] = field(default_factory=OrderedDict)
     """What users have done since training, by user and version."""
     list_seconds: float = 0.02
     """What a list costs lately. The first may have to compile."""
+    source: Source = field(default_factory=Source)
+    """Its run, its variant and any arm, as the log records them."""
+    prices: Any = None
+    """Those of its providers and floors, where these follow the `traffic`."""
+    traffic: Traffic | None = None
+    experiment: Experiment | None = None
+    arms: tuple["LiveModel", ...] = ()
+
+    def arm_for(self, user: str | None) -> "LiveModel":
+        """What serves this user or visitor. Someone without an id is in no experiment."""
+        if self.experiment is None or not user:
+            return self
+        return self.arms[self.experiment.arm_of(stored_id(user))]
+
+    @property
+    def arm_key(self) -> str:
+        return f"{self.source.experiment} {self.source.arm}" if self.source.arm else ""
+
+    @cached_property
+    def priced(self) -> Model:
+        """The model at the prices of the moment."""
+        return self.model if self.traffic is None else at_prices(self.model, self.prices)
 
     @property
     def data_version(self) -> int:
@@ -105,15 +131,59 @@ class LiveModels:
         return None
 
     def _load(self, connection: sa.Connection, project: Project, run: runs.Run) -> LiveModel:
+        """With the arms of any experiment. Those of one run share its model."""
         old = self.cached(project.number)
-        if not old or old.run.id != run.id:
-            stored, erased = read_model(connection, run.id), read_erased(connection, run.id)
-            labels, offered = _changed_items(connection, project, stored, since=-1)
-            gone = frozenset(filterfalse(offered.get, stored.trained.catalogue.item_list))
-            return LiveModel(project, run, stored, erased, stored.without_items(gone), labels, gone)
-        if old.run.revision != run.revision:
-            old = _with_fewer_users(connection, old, run)
-        return _with_changed_items(connection, old, project)
+        earlier = {each.source: each for each in (old, *old.arms)} if old else {}
+        of_runs = {each.run.id: each for each in earlier.values()}
+
+        @cache
+        def updated(run_id: str) -> LiveModel:
+            own = run if run_id == run.id else runs.get_run(connection, run_id)
+            return _updated(connection, project, own, of_runs.get(run_id))
+
+        experiment = running_experiment(connection, project)
+        sources = [Source(None, run.id, project.variant)]
+        if experiment:
+            keys = (
+                (arm["run"], arm["variant"], experiment.id, arm["name"]) for arm in experiment.arms
+            )
+            sources += [Source(None, *key) for key in keys]
+        live, *arms = (_as_arm(connection, updated(s.run), s, earlier.get(s)) for s in sources)
+        live.experiment, live.arms = experiment, tuple(arms)
+        return live
+
+
+def _updated(
+    connection: sa.Connection, project: Project, run: runs.Run, old: LiveModel | None
+) -> LiveModel:
+    if old is None:
+        stored, erased = read_model(connection, run.id), read_erased(connection, run.id)
+        labels, offered = _changed_items(connection, project, stored, since=-1)
+        gone = frozenset(filterfalse(offered.get, stored.trained.catalogue.item_list))
+        return LiveModel(project, run, stored, erased, stored.without_items(gone), labels, gone)
+    if old.run.revision != run.revision:
+        old = _with_fewer_users(connection, old, run)
+    return _with_changed_items(connection, old, project)
+
+
+def _as_arm(
+    connection: sa.Connection, shared: LiveModel, source: Source, old: LiveModel | None
+) -> LiveModel:
+    """With its own prices, and its own replies for as long as those and the model stay."""
+    unset: Any = {"prices": None, "traffic": None, "experiment": None, "arms": ()}
+    arm, trained = (
+        replace(shared, source=source, replies=OrderedDict(), **unset),
+        shared.model.trained,
+    )
+    if source.variant == "fair" and (sets := getattr(trained.adjustment, "sets", None)):
+        moved = read_prices(connection, arm.run.id, arm.arm_key)
+        arm.prices = sets.prices if moved is None else moved
+        arm.traffic = (
+            old.traffic if old else Traffic(trained.adjustment, trained.history.pairs.item_counts)
+        )
+    if old and old.model is arm.model and np.array_equal(old.prices, arm.prices):
+        arm.replies = old.replies
+    return arm
 
 
 def _with_fewer_users(connection: sa.Connection, old: LiveModel, run: runs.Run) -> LiveModel:
@@ -137,7 +207,7 @@ def _with_changed_items(connection: sa.Connection, old: LiveModel, project: Proj
     back = old.withdrawn.intersection(offered.keys() - gone)
     withdrawn = old.withdrawn - back | gone
     model = old.stored.without_items(withdrawn) if back else old.model.without_items(gone)
-    return replace(old, project=project, model=model, withdrawn=withdrawn, replies=OrderedDict())
+    return replace(old, project=project, model=model, withdrawn=withdrawn)
 
 
 def _changed_items(

@@ -1,5 +1,6 @@
 """Rows and options as callers send them, and what makes one valid."""
 
+import re
 from collections import defaultdict
 from dataclasses import fields
 from datetime import UTC, datetime
@@ -17,6 +18,7 @@ from pydantic import (
     TypeAdapter,
     ValidationError,
     create_model,
+    field_validator,
     model_validator,
     with_config,
 )
@@ -27,10 +29,10 @@ from equirec.data.ids import cell_text
 from equirec.fairness.lists.options import USUAL_BASE, RerankOptions
 from equirec.models.ranking.recommenders import RANKERS
 from equirec.models.ratings import RECOMMENDERS
-from equirec.options import MAX_GROUPINGS, RankBy, RunOptions
+from equirec.options import MAX_GROUPINGS, Period, RankBy, RunOptions
 from equirec.reading.options import ReadingOptions
 from equirec.service.errors import Fault, InvalidFields, invalid_field
-from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_LIST, MAX_PAIRS, MAX_TEXT
+from equirec.service.settings import MAX_ARMS, MAX_FIELDS, MAX_ID, MAX_LIST, MAX_PAIRS, MAX_TEXT
 from equirec.service.store.projects import ProjectKind
 
 OPTIONS: dict[ProjectKind, Any] = {"ratings": RunOptions, "interactions": RerankOptions}
@@ -46,7 +48,9 @@ Parsed = TypeVar("Parsed")
 NO_NUL = r"^[^\x00]*$"
 _PROJECT_ID = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$"
 _CODE = r"^[^=]+=.+$"
+_LIST_ID = r"^[0-7][0-9a-f]{15}$"
 _PATTERNS = {
+    _LIST_ID: "Give the `list` of an earlier reply",
     NO_NUL: "Text cannot hold a NUL character",
     _PROJECT_ID: "Use a letter or digit, then up to 63 more, with dots, dashes or underscores",
     _CODE: "Write a column and its code, such as rating=0",
@@ -88,6 +92,9 @@ Types = Annotated[Text | None, BeforeValidator(_with_commas, list[Label] | Text 
 Scalar = Text | bool | int | Annotated[float, Field(allow_inf_nan=False)] | None
 Attributes = Annotated[dict[Label, Scalar], Field(max_length=MAX_FIELDS)]
 _Code = Annotated[str, StringConstraints(pattern=_CODE)]
+ListId = Annotated[str, StringConstraints(pattern=_LIST_ID)]
+Placement = Annotated[str, StringConstraints(min_length=1, max_length=64, pattern=NO_NUL)]
+Repeat = Annotated[Literal["live"] | None, Field(description="Start from the live run's options.")]
 ProjectId = Annotated[str, StringConstraints(pattern=_PROJECT_ID)]
 
 
@@ -129,9 +136,20 @@ class EventRow(Pair):
     """A click, play or purchase. One user, item, `timestamp` and `type` is stored once."""
 
     timestamp: NotRequired[Instant | None]
+    list: NotRequired[ListId | None]
     count: NotRequired[Annotated[float, Field(gt=0, le=1e12)] | None]
     type: NotRequired[Id | None]
     rating: NotRequired[Number | None]
+
+
+@with_config(STRICT)
+class ImpressionRow(TypedDict):
+    """A list that another ranker made, best first. `timestamp` is when it was shown."""
+
+    user: Id
+    items: Annotated[list[Id], Field(max_length=MAX_LIST)]
+    timestamp: NotRequired[Annotated[Instant, Field(ge=0, le=4e9)] | None]
+    placement: NotRequired[Placement | None]
 
 
 class EventSettings(BaseModel):
@@ -143,6 +161,7 @@ class EventSettings(BaseModel):
     negative: Types = None
     goal: Types = None
     min_rating: Number | None = None
+    keep_days: int = Field(90, ge=1, le=36_500, description="How long impressions are kept.")
 
 
 class NewProject(EventSettings):
@@ -188,7 +207,15 @@ _Ids = Annotated[list[Id], Field(max_length=MAX_PAIRS), Tag("ids")]
 _Scored = Annotated[list[Candidate], Field(max_length=MAX_PAIRS), Tag("scored")]
 
 
-class Candidates(BaseModel):
+class Showing(BaseModel):
+    """What every request for a list may say of how it is shown."""
+
+    placement: Placement | None = Field(None, description="A label, such as `home`.")
+    log: bool = Field(True, description="False for a preview, which is no impression.")
+    after: ListId | None = Field(None, description="A list's id, for its next page.")
+
+
+class Candidates(Showing):
     model_config = STRICT | {
         "json_schema_extra": {"examples": [{"user": "7", "candidates": ["42", "43", "44"], "n": 2}]}
     }
@@ -201,7 +228,7 @@ class Candidates(BaseModel):
     rescore: bool = Field(False, description="Order them by the model, and not by your ranking.")
 
 
-class ListQuery(BaseModel):
+class ListQuery(Showing):
     model_config = ConfigDict(frozen=True)
 
     n: int = Field(10, ge=1, le=MAX_LIST, description="The most items to return.")
@@ -211,6 +238,53 @@ class ListQuery(BaseModel):
     )
     rank_by: RankBy = Field("relevance", description="`rating` sorts by prediction alone.")
     min_rating: Number | None = Field(None, description="The lowest prediction to list.")
+
+
+class FairnessQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    group: Specs = Field([], description="Can be repeated. By default, the live run's.")
+    period: Period = "day"
+    placement: Placement | None = None
+    run: Label | None = None
+    start: datetime | None = Field(None, alias="from", description="A date or a time, in UTC.")
+    end: datetime | None = Field(None, alias="to", description="A date counts to its end.")
+
+    @field_validator("end", mode="before")
+    @classmethod
+    def _whole_day(cls, value: Any) -> Any:
+        return f"{value}T23:59:59.999999" if re.fullmatch(r"\d+-\d+-\d+", str(value)) else value
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """In microseconds."""
+        start, end = (
+            round(1e6 * at.replace(tzinfo=at.tzinfo or UTC).timestamp()) if at else default
+            for at, default in ((self.start, 0), (self.end, 2**62))
+        )
+        return start, end
+
+
+class Arm(BaseModel):
+    model_config = STRICT
+
+    run: Label | None = Field(None, description="By default, the live one.")
+    variant: Literal["fair", "base"] = "fair"
+
+
+class NewExperiment(BaseModel):
+    model_config = STRICT | {
+        "json_schema_extra": {"examples": [{"arms": {"control": {"variant": "base"}, "fair": {}}}]}
+    }
+
+    arms: dict[Placement, Arm] = Field(min_length=2, max_length=MAX_ARMS)
+    shares: list[Annotated[float, Field(ge=1e-3, le=1e6)]] | None = None
+
+    @model_validator(mode="after")
+    def _a_share_for_each_arm(self) -> Self:
+        if self.shares is not None and len(self.shares) != len(self.arms):
+            raise ValueError("give one share for each arm")
+        return self
 
 
 def _reading_fields() -> dict[str, Any]:
@@ -266,6 +340,7 @@ NewRun = create_model(
     __doc__="Those of `equirec run`, by the project's kind. `activate` false holds it back.",
     **_run_fields(),
     activate=(bool, True),
+    repeat=(Repeat, None),
 )
 
 

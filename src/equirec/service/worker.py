@@ -14,12 +14,14 @@ import sqlalchemy as sa
 from dbos import DBOS, DBOSPortableJSONSerializer
 
 from equirec.service.core import Service
+from equirec.service.data.impressions import expire
 from equirec.service.errors import FAILURES, NotFound, configure_logs, log, log_failure
+from equirec.service.runs import start_due_runs
 from equirec.service.settings import Settings
 from equirec.service.store import queue, runs
 from equirec.service.store.connections import create_engine
 from equirec.service.store.database import UNAVAILABLE
-from equirec.service.store.tables import now, sign_ins, workers
+from equirec.service.store.tables import now, projects, sign_ins, workers
 from equirec.service.training import execute_run
 
 _CONNECTIONS = 4
@@ -92,6 +94,7 @@ class _Worker:
         DBOS.register_queue(queue.QUEUE, worker_concurrency=1, polling_interval_sec=_POLL_SECONDS)
         _spawn(lambda: self._repeat(self._watch, self._timeout / _BEATS_A_TIMEOUT, stop))
         _spawn(lambda: self._repeat(self._prune, _PRUNE_SECONDS, stop))
+        _spawn(lambda: self._repeat(lambda: start_due_runs(self._service), 1, stop))
         log.info("worker=%s ready", self._id)
 
     def resign(self) -> None:
@@ -116,9 +119,13 @@ class _Worker:
             stop.wait(seconds)
 
     def _prune(self) -> None:
-        """Sign-ins that ended, with any file that they left; and jobs, whose runs say it all."""
+        """Sign-ins that ended, with any file that they left; old lists; and finished jobs."""
         with self._service.database.write() as connection:
             connection.execute(sign_ins.delete().where(sign_ins.c.expires_at < now()))
+            project_ids = connection.scalars(sa.select(projects.c.id)).all()
+        for project_id in project_ids:
+            with suppress(NotFound):
+                expire(self._service, project_id)
         jobs = DBOS.list_workflows(status="SUCCESS", load_input=False, limit=_PRUNED_AT_ONCE)
         if jobs:
             DBOS.delete_workflows([job.workflow_id for job in jobs])

@@ -27,6 +27,8 @@ FOR_ADMINS = {
     ("POST", f"{PROJECT}/delete"),
     ("POST", f"{PROJECT}/empty"),
     ("POST", f"{PROJECT}/runs/{{run}}/activate"),
+    ("POST", f"{PROJECT}/experiments"),
+    ("POST", f"{PROJECT}/experiments/{{experiment}}/stop"),
     ("GET", "/console/keys"),
     ("POST", "/console/keys"),
     ("POST", "/console/keys/{key}/revoke"),
@@ -46,7 +48,7 @@ def _new_key(api, role, project="music"):
 
 def _filled(path, api):
     run = ok(api.get(support.MUSIC))["live_run"]
-    return path.format(project="music", run=run, kind="users", form="json", key="0")
+    return path.format(project="music", run=run, kind="users", form="json", key="0", experiment="0")
 
 
 def _refused(visitor, api):

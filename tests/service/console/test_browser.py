@@ -78,10 +78,19 @@ def test_a_project_of_plays_from_its_sample_to_live_fairness(server):
         check_layout(page, "plays-runs")
         _see_lists(page, server.client)
 
-        _click(page, "Fairness")
-        _click(page, "Send the sample's later plays")
-        old = [{"user": f"u{n}", "item": "new", "timestamp": 1.79e9} for n in range(1, 30)]
-        ok(server.client.post(f"{MUSIC}/events", json=old))
+        _click(page, "Runs")
+        page.get_by_label("Schedule").fill("0 3 * * *")
+        _click(page, "Save the schedule")
+        expect(page.get_by_text("is next repeated at")).to_be_visible()
+        _click(page, "Experiments")
+        _click(page, "Start the experiment")
+        _click(page, "Play a week of simulated visits")
+        expect(page.locator(".verdict")).to_contain_text("the effect on the click rate is")
+        check_layout(page, "plays-experiment")
+        _click(page, "Stop, and keep challenger")
+        expect(page.get_by_text("challenger went live")).to_be_visible()
+        _click(page, "Experiments")
+        check_layout(page, "plays-experiments")
         _click(page, "Fairness")
         expect(page.locator(".verdict")).to_contain_text(
             ok(server.client.get(f"{MUSIC}/fairness"))["summary"][0]

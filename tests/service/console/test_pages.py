@@ -310,9 +310,11 @@ def test_a_user_is_found_in_any_case_and_their_page_erases_them(admin, music):
 
     rated = ok(music.get(f"{support.MUSIC}/ratings?user=u1"))["total"]
     (best, *_) = ok(music.get(f"{support.MUSIC}/users/u1/recommendations"))["data"]
-    held = f"attributes (1), ratings ({rated}), entries in models (1)"
+    held = f"attributes (1), ratings ({rated}), impressions (1), entries in models (1)"
     page = ok(admin.get(f"{MUSIC}/user?user=u1")).text
-    assert all(part in page for part in ("gender", f"All {rated}", best["name"], held))
+    assert all(
+        part in page for part in ("gender", f"All {rated}", best["name"], held, "Shown lately")
+    )
     assert held in admin.follow(admin.submit(f"{MUSIC}/user/delete?user=u1")).text
     for gone in (admin.get(f"{MUSIC}/user?user=u1"), admin.submit(f"{MUSIC}/user/delete?user=u1")):
         assert gone.status_code == 404

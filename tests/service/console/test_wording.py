@@ -40,7 +40,10 @@ def test_a_query_gets_a_grouping_that_can_be_pasted():
 
 
 def test_every_option_has_a_label():
-    assert {*NewRun.model_fields, *ReadingQuery.model_fields} - set(FIELDS) == {"activate"}
+    assert {*NewRun.model_fields, *ReadingQuery.model_fields} - set(FIELDS) == {
+        "activate",
+        "repeat",
+    }
 
 
 def test_a_failed_runs_error_is_worded_by_whoever_shows_it(admin, music):

@@ -28,6 +28,7 @@ from equirec.options import Period
 SECOND, DAY = 1_000_000, 86_400_000_000
 """In microseconds, as times are."""
 COUNTS = ("lists", "places", "clicks")
+_LONGEST = 1_000
 _EVERY = {"day": "1d", "week": "1w", "month": "1mo"}
 
 
@@ -125,22 +126,23 @@ def _grouping(
 def exposure_block(
     exposure: Floats,
     targets: ExposureTargets | None,
-    tally: pl.DataFrame,
+    lists: int,
+    visits: Ints,
     is_available: Mask,
     sampled: float = 1.0,
     seed: int = 0,
 ) -> dict[str, Any]:
-    """The `providers` and `floors` of lists that gave each item this `exposure`.
+    """The `providers` and `floors` of so many `lists`, which gave each item this `exposure`.
 
     An item is due nothing if it is unavailable and none of these lists held it. A user sees much
-    the same list again, so the level of chance goes by the effective number of users.
+    the same list again, so the level of chance goes by the effective number of users, from the
+    `visits` of a `sampled` share of them.
     """
-    if targets is None or not exposure.any():
+    if targets is None or not (lists and exposure.any()):
         return {"providers": None, "floors": {}}
-    visits = by_user(tally)["lists"].to_numpy().astype(np.float64)
-    lists = visits.sum() ** 2 / (visits @ visits) / sampled if len(visits) else tally["lists"].sum()
-    length = round(int(tally["places"].sum()) / int(tally["lists"].sum()))
-    filled = np.full(max(1, length), round(lists))
+    users = (1.0 * visits).sum() ** 2 / (1.0 * visits @ visits) / sampled if len(visits) else lists
+    length = abs(position_discounts(_LONGEST).cumsum() - exposure.sum() / lists).argmin() + 1
+    filled = np.full(length, round(users))
     figures = []
     for providers in targets.columns:
         shown: Any = np.bincount(providers.codes + 1, exposure, len(providers.names) + 1)[1:]

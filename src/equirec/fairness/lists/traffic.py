@@ -4,13 +4,16 @@ A run solves its prices for expected visits and a full catalogue. Here each move
 η × (due − shown) / (due + 5) within its range, as in Balseiro, Lu and Mirrokni's online allocation.
 """
 
+import copy
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints, Mask
-from equirec.fairness.lists.pricing import PricedSets
+from equirec.arrays import Floats, Ints
+from equirec.fairness.lists.pricing import Pricing
 from equirec.groups.providers import targets_among
+from equirec.storable import replace_keeping
 
 _PROVIDER_RATE, _FLOOR_RATE, _DAMPING = 0.2, 2.5, 5
 _GROWTH, _LEAST_GAIN = 1.2, 0.2
@@ -25,14 +28,23 @@ _FLOOR_HEADROOM = 20
 """A floor that cannot be met for a while must not wind its price up without end."""
 
 
+def at_prices(model: Any, prices: Floats) -> Any:
+    """A copy of a fair model of lists, with these prices of its providers and floors."""
+    priced, pricing = copy.copy(model), model.trained.adjustment.at_prices(prices)
+    priced._trained = replace_keeping(model.trained, ("has_history",), adjustment=pricing)
+    return priced
+
+
 class Traffic:
     """The exposure that each set has had since its price last moved.
 
     Prices stand still while the targets are met, so that lists stay as they are.
     """
 
-    def __init__(self, sets: PricedSets, demand: Ints) -> None:
-        self._sets, self._demand = sets, demand
+    def __init__(self, pricing: Pricing, demand: Ints) -> None:
+        assert pricing.sets is not None
+        self._sets = sets = pricing.sets
+        self._demand, self._has_strength = demand, pricing.strengths.any()
         self._shown, self._lists = np.zeros(len(sets.prices)), np.zeros(len(sets.members))
         self._gains, self._steps = np.full(len(sets.prices), 0.5), np.zeros(len(sets.prices))
 
@@ -44,7 +56,7 @@ class Traffic:
             np.add.at(self._shown, members[items], discounts * is_known)
         self._lists += lists
 
-    def moved(self, prices: Floats, is_available: Mask) -> Floats | None:
+    def moved(self, prices: Floats, unavailable: Ints) -> Floats | None:
         """The next prices, or None if these may stay."""
         sets, moved = self._sets, prices.copy()
         for division, own in enumerate(slice(*ends) for ends in pairwise(sets.starts)):
@@ -52,7 +64,9 @@ class Traffic:
             is_floor, total = division >= sets.columns, shown.sum()
             if lists < (1 if is_floor else max(_LEAST_LISTS, len(shown) / _SETS_A_LIST)):
                 continue
-            due = total * self._targets(division, own, is_available)
+            if not (is_floor or self._has_strength):
+                continue
+            due = total * self._targets(division, own, unavailable)
             caps = (sets.prices[own] + _FLOOR_HEADROOM if is_floor else 1) * (due > 0)
             can_move = np.where(shown < due, prices[own] < caps, prices[own] > 0)
             off = abs(due - shown) * can_move
@@ -76,9 +90,11 @@ class Traffic:
         self._gains[own], self._steps[own] = gains.clip(_LEAST_GAIN, 1), step
         return self._gains[own] * step
 
-    def _targets(self, division: int, own: slice, is_available: Mask) -> Floats:
+    def _targets(self, division: int, own: slice, unavailable: Ints) -> Floats:
         sets, shares = self._sets, self._sets.shares[own]
         if division >= sets.columns:
             return shares + _FLOOR_MARGIN * (shares > 0)
         codes = sets.members[division, :-1] - own.start
+        is_available = np.ones(len(codes), np.bool_)
+        is_available[unavailable] = False
         return targets_among(is_available, codes, shares, sets.target, self._demand)

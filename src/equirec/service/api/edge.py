@@ -1,6 +1,6 @@
 """What every request passes through: its id, its limits, its line in the log and its metrics.
 
-Metrics name no project, user or key.
+These metrics name no project, user or key.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from urllib.parse import unquote
 
 import sqlalchemy as sa
 from prometheus_client import CollectorRegistry, Histogram, ProcessCollector, generate_latest
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 from starlette.convertors import StringConvertor, register_url_convertor
 from starlette.exceptions import HTTPException
@@ -64,6 +64,9 @@ class Metrics(Collector):
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Any]:
+        for outcome, lists in self._service.recorder.counts.items():
+            about = f"Lists whose impression was {outcome}."
+            yield CounterMetricFamily(f"equirec_impressions_{outcome}", about, lists)
         try:
             with self._service.database.read() as connection:
                 by_status = sa.select(runs.c.status, sa.func.count()).group_by(runs.c.status)

@@ -24,7 +24,15 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from equirec.errors import EquirecError
 from equirec.service import access
-from equirec.service.answers import NOTHING_RECENT, RecentActivity, Reply, read_recent, recommend
+from equirec.service.answers import (
+    NOTHING_RECENT,
+    RecentActivity,
+    Reply,
+    deliver,
+    read_recent,
+    recommend,
+    shown_until,
+)
 from equirec.service.api import edge  # noqa: F401 (registers `:id`)
 from equirec.service.api.callers import address_of, secret_of
 from equirec.service.api.problems import problem_for
@@ -128,23 +136,31 @@ async def answer_list(request: Request) -> Response:
         versions.live_run, versions.revision, versions.items_version
     ):
         live = await _refreshed(state, project_id, versions)
+    live, query = live.arm_for(user), _parse_query(query_text)
     asked = user, version, query_text, is_trusted
-    if reply := live.replies.get(asked):
-        return Response(reply, media_type="application/json")
+    if not (reply := live.replies.get(asked)):
+        made = await _make_list(state, live, user, version, query)
+        reply = made.to_json(is_trusted), made.items
+        # Someone with no row has no version: nothing would tell when their reply went stale.
+        if version is not None and len(reply[0]) + len(query_text) <= _LONGEST_CACHED:
+            _cache(live.replies, asked, reply)
+    content = deliver(state.service, live, user, reply[0], reply[1], query)
+    return Response(content, media_type="application/json")
 
-    query, recent = _parse_query(query_text), await _recent(state, live, user, version)
+
+async def _make_list(
+    state: State, live: LiveModel, user: str, version: int | None, query: ListQuery
+) -> Reply:
+    recent = await _recent(state, live, user, version)
+    if query.after:
+        shown = await asyncio.to_thread(shown_until, state.service, live.project, user, query.after)
+        query = query.model_copy(update={"exclude": (*query.exclude, *shown)})
     make = partial(_timed_list, live, user, recent, query)
     if live.list_seconds < _INLINE_SECONDS:
-        made = await state.scheduler.on_loop(project_id, make)
-    else:
-        # More threads would only fight for the GIL.
-        async with state.scheduler.slot(project_id, "serving"):
-            made = await asyncio.to_thread(make)
-    reply = made.to_json(is_trusted)
-    # Someone with no row has no version: nothing would tell when their reply went stale.
-    if version is not None and len(reply) + len(query_text) <= _LONGEST_CACHED:
-        _cache(live.replies, asked, reply)
-    return Response(reply, media_type="application/json")
+        return await state.scheduler.on_loop(live.project.id, make)
+    # More threads would only fight for the GIL.
+    async with state.scheduler.slot(live.project.id, "serving"):
+        return await asyncio.to_thread(make)
 
 
 async def _recent(state: State, live: LiveModel, user: str, version: int | None) -> RecentActivity:

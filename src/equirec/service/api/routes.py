@@ -17,7 +17,7 @@ from equirec.data.events import EventTypes
 from equirec.errors import InputError
 from equirec.reading.loading import Upload
 from equirec.service import access, answers, runs
-from equirec.service.api import fast_path, schemas
+from equirec.service.api import fast_path, monitoring, schemas
 from equirec.service.api.callers import (
     Administered,
     Caller,
@@ -34,20 +34,19 @@ from equirec.service.api.problems import FULL
 from equirec.service.api.schemas import Health, upload_body
 from equirec.service.core import Service
 from equirec.service.data import erasure, exports, uploads
-from equirec.service.fairness import measure, of_lists, of_ratings
-from equirec.service.fairness.slices import Period
+from equirec.service.data.impressions import expire
 from equirec.service.rows import (
     STRICT,
     Candidates,
     EventSettings,
     Id,
+    Label,
     ListQuery,
     NewProject,
     NewRun,
     Pair,
     ProjectId,
     ReadingQuery,
-    Specs,
     Text,
     for_reader,
     require_once,
@@ -77,8 +76,10 @@ _projects = _Router(prefix="/v1/projects", tags=["projects"])
 _data = _Router(prefix="/v1/projects/{project}", tags=["data"])
 _runs = _Router(prefix="/v1/projects/{project}", tags=["runs"])
 _keys = _Router(prefix="/v1/keys", tags=["keys"])
+_monitoring = _Router()
+_monitoring.include_router(monitoring.router)
 _operations = APIRouter(tags=["operations"])
-ROUTERS = _serving, _projects, _data, _runs, _keys, _operations
+ROUTERS = _serving, _projects, _data, _runs, _monitoring, _keys, _operations
 _JSON_ROWS = re.compile(rb"\s*\[\s*[{\]]")
 _ROWS: dict[Kind, Any] = {
     "users": schemas.User,
@@ -120,8 +121,10 @@ def rerank(service: TheService, project_id: Readable, key: Caller, asked: Candid
 
     The live model scores them. Your order decides only among the items that it does not know.
     """
-    reply = answers.rerank(service, project_id, asked)
-    return Response(reply.to_json(access.holds(key, "write")), media_type="application/json")
+    made = answers.rerank(service, project_id, asked)
+    reply = made.to_json(access.holds(key, "write")), made.items
+    content = answers.deliver(service, made.live, asked.user, *reply, asked)
+    return Response(content, media_type="application/json")
 
 
 @_projects.post("", status_code=201, response_model=schemas.Project)
@@ -150,14 +153,15 @@ def read_project(service: TheService, project_id: Writable) -> Any:
 
 @_projects.patch("/{project}", response_model=schemas.Project)
 def change_project(service: TheService, project_id: Administered, new: EventSettings) -> Any:
-    """Set what its types of event mean. A field that is left out keeps its value."""
+    """What its types of event mean, and how long it keeps lists. A field left out stays."""
     with service.database.write() as connection:
-        project = projects.lock_project(
-            connection, project_id, **new.model_dump(exclude_unset=True)
-        )
-        project.require("events")
+        changes = new.model_dump(exclude_unset=True)
+        project = projects.lock_project(connection, project_id, **changes)
+        if changes.keys() - {"keep_days"}:
+            project.require("events")
         EventTypes.of(project.positive, project.negative, project.goal)
-        return project
+    expire(service, project_id)
+    return project
 
 
 @_projects.delete("/{project}", status_code=204)
@@ -322,18 +326,24 @@ def activate_run(service: TheService, project_id: Administered, run: str) -> Any
     return runs.activate_run(service, project_id, run)
 
 
-@_runs.get("/fairness")
-def read_fairness(
+@_runs.put("/schedule", response_model=schemas.Schedule)
+def set_schedule(
     service: TheService,
     project_id: Writable,
-    group: Annotated[
-        Specs,
-        Query(default_factory=list, description="Can be repeated. By default, the live run's."),
-    ],
-    period: Period = "day",
-) -> of_ratings.Fairness | of_lists.ListFairness:
-    """The predictions, or the lists, that were live when each feedback or event came."""
-    return measure(service, project_id, group, period)
+    cron: Annotated[Label, Body(embed=True, examples=["0 3 * * *"])],
+) -> Any:
+    """Repeat the live run's options at these times, in UTC."""
+    return runs.set_schedule(service, project_id, cron)
+
+
+@_runs.get("/schedule", response_model=schemas.Schedule)
+def read_schedule(service: TheService, project_id: Writable) -> Any:
+    return service.project(project_id)
+
+
+@_runs.delete("/schedule", status_code=204)
+def end_schedule(service: TheService, project_id: Writable) -> None:
+    runs.set_schedule(service, project_id, None)
 
 
 class NewKey(BaseModel):
@@ -388,7 +398,6 @@ def _health(service: Service) -> Health:
 
 @_operations.get("/metrics", response_class=PlainTextResponse)
 def read_metrics(request: Request) -> PlainTextResponse:
-    """In Prometheus's text format."""
-    return PlainTextResponse(
-        request.app.state.metrics.render(), media_type="text/plain; version=0.0.4"
-    )
+    """In Prometheus's text format. A `write` key adds the fairness of the projects it reaches."""
+    text = request.app.state.metrics.render() + monitoring.fairness_metrics(request)
+    return PlainTextResponse(text, media_type="text/plain; version=0.0.4")

@@ -1,5 +1,6 @@
 """The shapes of replies, and the OpenAPI document. Whatever is not named here is never sent."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Generic, Literal, TypeVar
@@ -77,6 +78,8 @@ class Project(BaseModel):
     kind: ProjectKind
     scale: list[float] | None
     live_run: str | None
+    variant: Literal["fair", "base"] = Field(description="Which of its lists are served.")
+    keep_days: int
     created_at: datetime
     positive: _Types
     negative: _Types
@@ -128,6 +131,25 @@ class Event(BaseModel):
     timestamp: float
     type: str
     count: float
+    list: str | None = Field(description="The list that it named.")
+
+
+class Impression(BaseModel):
+    user: str | None
+    items: list[str]
+    timestamp: float
+    placement: str | None
+    run: str | None
+    variant: Literal["fair", "base"] | None
+    experiment: str | None
+    arm: str | None
+    groups: Annotated[dict[str, str | None], BeforeValidator(json.loads)]
+    list: str
+
+
+class Schedule(BaseModel):
+    cron: str | None
+    next_run: datetime | None
 
 
 class Run(BaseModel):
@@ -179,6 +201,10 @@ class Recommendations(BaseModel):
 
     data: list[Suggestion] | list[ScoredSuggestion]
     run: str
+    arm: str | None = Field(None, description="The user's, while an experiment runs.")
+    list: str | None = Field(
+        None, description="Its id, for events and `after`. A preview has none."
+    )
 
 
 class Prediction(_Predicted):

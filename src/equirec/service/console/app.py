@@ -9,15 +9,25 @@ from starlette.staticfiles import StaticFiles
 
 from equirec.service.api.problems import HANDLERS, problem_for
 from equirec.service.api.scheduling import Scheduler
-from equirec.service.console import data, fairness, keys, lists, projects, runs, sign_in, users
+from equirec.service.console import (
+    data,
+    experiments,
+    fairness,
+    keys,
+    lists,
+    projects,
+    runs,
+    sign_in,
+    users,
+)
 from equirec.service.console.rendering import as_label, render
 from equirec.service.console.visit import Visit, go_to
 from equirec.service.core import Service
 from equirec.service.errors import Unauthorized
 
-PAGES = (sign_in, projects, data, users, runs, lists, fairness, keys)
+PAGES = (sign_in, projects, data, users, runs, lists, fairness, experiments, keys)
 _ACTION = re.compile(
-    r"(?<!/projects)/(store|discard|delete|empty|sample|cancel|activate|\w+/revoke)$"
+    r"(?<!/projects)/(store|discard|delete|empty|sample|cancel|activate|stop|\w+/revoke)$"
 )
 _PAGES = {
     403: ("Not allowed", "To do more, sign in with another key. An admin can create one."),

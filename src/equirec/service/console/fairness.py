@@ -1,38 +1,29 @@
 """Live fairness of predictions and of lists: by group, by run and over time."""
 
-from collections.abc import Callable
 from typing import Any
 
 from fastapi import APIRouter, Response
-from pydantic import TypeAdapter
 
-from equirec.evaluation.figures import Figures as Block
-from equirec.evaluation.figures import each_column
-from equirec.report import findings, sections, words
+from equirec.options import Period
+from equirec.report import sections, words
 from equirec.report.layout import (
     Axis,
-    Bullets,
     Chart,
     Intervals,
     Page,
     Plot,
     PlotChart,
     RowChart,
-    Section,
     Series,
-    Table,
 )
-from equirec.report.lists import exposure, quality
+from equirec.report.lists import log_page
 from equirec.service.console import sample
 from equirec.service.console.runs import groupings
 from equirec.service.console.visit import Writer, go_to
 from equirec.service.fairness import measure
-from equirec.service.fairness.of_lists import ListFairness
 from equirec.service.fairness.of_ratings import Compared, Fairness, Figures
-from equirec.service.fairness.slices import Period
-from equirec.service.rows import Specs, parse
+from equirec.service.rows import FairnessQuery
 
-_SPECS = TypeAdapter(dict[str, Specs])
 _OVER_TIME = {"r_grp": "R_grp", "r_indv": "R_indv", "rmse": "RMSE"}
 
 router = APIRouter(prefix="/console/projects/{project}/fairness")
@@ -40,17 +31,19 @@ router = APIRouter(prefix="/console/projects/{project}/fairness")
 
 @router.get("")
 def show_fairness(visit: Writer, period: Period = "day") -> Response:
-    is_live = visit.project.live_run is not None
-    is_rated = visit.project.kind == "ratings"
+    is_live, is_rated = visit.project.live_run is not None, visit.project.kind == "ratings"
     measured: Any = None
-    if is_live:
+    shown: Any = []
+    if is_live or not is_rated:
         with visit.keeping_refusal():
-            specs = parse(_SPECS, {"group": visit.several("group")})["group"]
-            measured = measure(visit.service, visit.project_id, specs, period)
-    is_empty = measured is not None and not measured.users
-    shown: Any = None
-    if measured and not is_empty:
-        shown = [*map(_shown, (measured, *measured.further))] if is_rated else lists_page(measured)
+            given = {name: text for name, text in visit.fields.items() if name in ("from", "to")}
+            query = visit.parse(FairnessQuery, group=visit.several("group"), **given)
+            measured = measure(visit.service, visit.project_id, query)
+    if measured and is_rated and measured.users:
+        shown = [*map(_shown, (measured, *measured.further))]
+    elif measured and not is_rated and (measured.lists or measured.periods):
+        shown = _lists_page(measured.model_dump())
+    is_empty = is_rated and measured is not None and not shown
     return visit.show(
         "fairness" if is_rated else "list_fairness",
         is_live=is_live,
@@ -58,15 +51,20 @@ def show_fairness(visit: Writer, period: Period = "day") -> Response:
         period=period,
         groupings=groupings(visit) if is_live else {},
         offers_sample=is_empty and sample.awaits_feedback(visit.service, visit.project_id),
-        shown=shown or [],
+        shown=shown,
     )
 
 
 @router.post("/sample")
 def send_sample_feedback(visit: Writer) -> Response:
     with visit.keeping_refusal():
-        sample.send_feedback(visit.service, visit.project_id)
-        return go_to(visit.url("/fairness", done="feedback"))
+        if visit.project.kind == "ratings":
+            sample.send_feedback(visit.service, visit.project_id)
+            return go_to(visit.url("/fairness", done="feedback"))
+        running = sample.play_visits(visit.service, visit.project_id)
+        return go_to(
+            visit.url(f"/experiments/{running}" if running else "/fairness", done="played")
+        )
     return show_fairness(visit)
 
 
@@ -114,80 +112,18 @@ def _time_chart(measured: Fairness) -> Chart:
     return PlotChart(panels, caption)
 
 
-def lists_page(measured: ListFairness) -> Page:
-    block = measured.model_dump()
-    verdict, *summary = measured.summary
-    sides = (each_column(each["providers"]) for each in (block["base"], block))
-    columns = [now | {"baseline": base} for base, now in zip(*sides, strict=True)]
-    unjudged = (
-        f" Another {measured.not_judged:,} do not count: no model was live when they came, or "
-        "their user had had the item."
-    )
-    parts = [
-        *(quality.grouping_section(spec, block) for spec in block["groupings"]),
-        *map(exposure.section, columns),
-        Section("By run", [_slices("Run", block["runs"], lambda row: row["run"][:8])]),
-        Section(
-            "Over time",
-            [
-                _lists_over_time(block) if len(measured.periods) > 1 else None,
-                _slices(measured.period.capitalize(), block["periods"], lambda r: str(r["start"])),
-            ],
-        ),
-        Section("Notes", [Bullets(measured.notes)]),
-        Section("Method", [*exposure.method(columns)]),
-    ]
+def _lists_page(block: dict[str, Any]) -> Page:
+    if not block["lists"]:
+        block |= {"groupings": {}, "providers": None}
+        verdict = "These lists have expired. Only their daily sums are left."
+        return Page(title="Lists shown", verdict=verdict, sections=[*log_page.body(block)])
+    verdict, *summary = block["summary"]
     return Page(
-        title="All events",
-        subtitle=f"{measured.events:,} event{'s' * (measured.events != 1)} by "
-        f"{measured.users:,} user{'s' * (measured.users != 1)}."
-        + unjudged
-        * bool(measured.not_judged),
+        title="Lists shown",
+        subtitle=log_page.scope(block),
         verdict=verdict,
-        summary=summary,
-        tone="warning" if measured.verdict == "gap" else "neutral",
-        sections=[part for part in parts if part],
+        summary=[*summary, *block["notes"], log_page.TERMS],
+        tone="warning" if block["lost"] else log_page.tone(block),
+        headlines=[*log_page.headlines(block)],
+        sections=[*log_page.body(block)],
     )
-
-
-def _figures(block: Block) -> dict[str, Any]:
-    """The share of exposure that is misplaced, in percent, and the lists' quality."""
-    providers = block["providers"]
-    shortfall = providers and providers["shortfall"]
-    return {"shortfall": shortfall and 100 * shortfall, "quality": block["all"][block["measure"]]}
-
-
-def _slices(label: str, blocks: list[Block], name: Callable[[Block], str]) -> Table:
-    def moved(block: Block, key: str, style: words.Style) -> str:
-        return " → ".join(style(_figures(each)[key]) for each in (block["base"], block))
-
-    measure = quality.measure_name(blocks[-1])
-    header = [label, "Verdict, as served", "Events", f"{measure}, base → fair"]
-    rows = [
-        [
-            name(block),
-            findings.VERDICTS[block["verdict"]] if block["groupings"] else "no grouping",
-            f"{block['events']:,}",
-            moved(block, "quality", words.number),
-            moved(block, "shortfall", words.percent),
-        ]
-        for block in reversed(blocks)
-    ]
-    return Table([*header, "Providers' shortfall, base → fair"], rows, labels=2)
-
-
-def _lists_over_time(block: Block) -> PlotChart:
-    days = {period["start"].toordinal(): period for period in block["periods"]}
-    dates = Axis("", ticks={day: period["start"].isoformat() for day, period in days.items()})
-    axes = {"quality": Axis(quality.measure_name(block), from_zero=True)}
-    if block["providers"]:
-        axes["shortfall"] = Axis("Providers' shortfall", unit="%", from_zero=True)
-
-    def lines(key: str) -> list[Series]:
-        return [
-            Series("base", [(day, _figures(each["base"])[key]) for day, each in days.items()]),
-            Series("fair", [(day, _figures(each)[key]) for day, each in days.items()]),
-        ]
-
-    caption = f"One point a {block['period']}, by the events' own dates (UTC)."
-    return PlotChart([Plot(dates, axis, lines(key)) for key, axis in axes.items()], caption)

@@ -35,7 +35,7 @@ def show_lists(visit: Reader) -> Response:
             user, query = visit.parse(_Asked).user, visit.parse(ListQuery)
             live = visit.service.live_model(visit.project_id)
             asked = live, user, answers.read_recent(visit.service, live, user), query
-            context["after"] = answers.recommend(*asked)
+            context["after"] = answers.recommend(*asked, fair=True)
             if visit.holds("write"):
                 context["before"] = answers.recommend(*asked, fair=False)
                 context["profile"] = _profile(visit, user)

@@ -42,6 +42,14 @@ def show_runs(visit: Writer) -> Response:
     return visit.show("runs", page=page, warnings=warnings_of(visit, page.data))
 
 
+@router.post("/runs")
+def save_schedule(visit: Writer) -> Response:
+    with visit.keeping_refusal():
+        runs.set_schedule(visit.service, visit.project_id, visit.fields.get("cron"))
+        return go_to(visit.url("/runs"))
+    return show_runs(visit)
+
+
 @router.get("/runs/new")
 def show_form(visit: Writer) -> Response:
     project = visit.project

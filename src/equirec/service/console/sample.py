@@ -2,21 +2,28 @@
 
 import time
 from functools import cache
+from itertools import compress
 
 import numpy as np
 import polars as pl
 
 from equirec.data.events import EventTypes
 from equirec.data.sample import play_tables, sample_tables
+from equirec.measures.exposure import position_discounts
+from equirec.service import answers
 from equirec.service.core import Service
 from equirec.service.data import frames, uploads
 from equirec.service.errors import Conflict
+from equirec.service.rows import ListQuery
 from equirec.service.store.projects import Kind, ProjectKind, lock_project
 from equirec.service.store.reading import count_rows
 from equirec.service.store.writing import put_rows
 
 _FEEDBACK_SHARE = 0.1
 _HISTORY_SECONDS = 8 * 7 * 86_400
+_VISITS_A_DAY = 600
+_LIKED, _OTHER = 0.8, 0.01
+"""The chance of a click in a list's first place."""
 
 
 def load_sample(service: Service, project_id: str) -> None:
@@ -49,6 +56,39 @@ def send_feedback(service: Service, project_id: str) -> None:
         raise Conflict("The sample's feedback goes only into a project that holds just the sample.")
     _, (kind, later) = _tables(service.project(project_id).kind)
     uploads.upload(service, project_id, kind, later)
+
+
+def play_visits(service: Service, project_id: str) -> str | None:
+    """A week of simulated visits, whose users mostly click on the plays that were kept back.
+
+    Returns the id of any experiment that the visits fell under.
+    """
+    if not service.project(project_id).is_synthetic:
+        raise Conflict("Simulated visits go only into a project that holds the sample.")
+    loaded, (_, later) = _tables("interactions")
+    liked, random, query = (
+        set(later["user", "item"].rows()),
+        np.random.default_rng(),
+        ListQuery.model_validate({}),
+    )
+    for day in range(-7, 0):
+        live, clicks = service.live_model(project_id), []
+        moments = time.time() + 86_400 * (day + random.random(_VISITS_A_DAY))
+        for user, at in zip(loaded["events"]["user"].sample(_VISITS_A_DAY), moments, strict=True):
+            arm = live.arm_for(user)
+            items = answers.recommend(arm, user, answers.NOTHING_RECENT, query).items
+            service.recorder.record(
+                arm, user, items, random.choice(["home", "radio"]).item(), at=at
+            )
+            chances = [_LIKED if (user, item) in liked else _OTHER for item in items]
+            is_clicked = random.random(len(items)) < chances * position_discounts(len(items))
+            clicks += [
+                {"user": user, "item": i, "timestamp": float(at)}
+                for i in compress(items, is_clicked)
+            ]
+        service.recorder.flush()
+        uploads.upload(service, project_id, "events", clicks)
+    return live.experiment.id if live.experiment else None
 
 
 @cache

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Response
 
 from equirec.service import answers
 from equirec.service.console.visit import Writer, go_to
+from equirec.service.data.impressions import list_impressions
 from equirec.service.errors import NotFound
 from equirec.service.rows import ListQuery
 from equirec.service.store.deleting import count_held, delete_users
@@ -20,6 +21,7 @@ router = APIRouter(prefix="/console/projects/{project}/user")
 def show_user(visit: Writer) -> Response:
     """The id is in the query, where a browser changes none of its characters."""
     user, served = visit.request.query_params.get("user", ""), None
+    shown = list_impressions(visit.service, visit.project_id, _ROWS_SHOWN, None, user).data
     with visit.reading() as (connection, project):
         row = get_row(connection, project, "users", user=user)
         held = count_held(connection, project, stored_id(user))
@@ -29,15 +31,16 @@ def show_user(visit: Writer) -> Response:
             if kind in held and kind != "users"
         }
     if project.live_run:
-        live = visit.service.live_model(project.id)
+        live = visit.service.live_model(project.id).arm_for(user)
         recent = answers.read_recent(visit.service, live, user)
         served = answers.recommend(live, user, recent, visit.parse(ListQuery))
-    return visit.show("user", row=row, held=held, pages=pages, served=served)
+    return visit.show("user", row=row, held=held, pages=pages, served=served, shown=shown)
 
 
 @router.post("/delete")
 def erase_user(visit: Writer) -> Response:
     user = visit.request.query_params.get("user", "")
+    visit.service.recorder.flush()
     with visit.service.database.write() as connection:
         held = count_held(connection, lock_project(connection, visit.project_id), stored_id(user))
         if not delete_users(connection, visit.project_id, [user]):

@@ -52,7 +52,7 @@ class Snapshot:
             "goal": self.project.goal,
         }
         data = load(
-            _timed(self.ratings.drop("version", strict=False)),
+            _timed(self.ratings.drop("version", "list", strict=False)),
             users=as_table(raters),
             items=as_table(self.items).drop("available"),
             scale=self.project.scale or scale,
@@ -102,7 +102,8 @@ def export(
     if kind not in ("users", "items"):
         times = table.select(pl.col("^(timestamp|received)$"))
         table = table.with_columns(map(_as_dates if with_dates else as_text, times))
-        table = table if times["timestamp"].count() else table.drop("timestamp")
+        optional = table.select(pl.col("^(timestamp|list)$"))
+        table = table.drop(column.name for column in optional if not column.count())
     if kind == "events" and (table["type"] == UNTYPED).all():
         table = table.drop("type")
     # In pieces, since no other thread runs while text is copied.

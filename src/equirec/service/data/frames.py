@@ -59,6 +59,7 @@ _SCHEMAS: dict[Kind, dict[str, Any]] = {
         "timestamp": pl.Float64,
         "type": pl.String,
         "count": pl.Float64,
+        "list": pl.String,
     },
 }
 _KINDS = {

@@ -16,14 +16,12 @@ from equirec.errors import EquirecError, InputError, Option
 from equirec.evaluation.ratings.plausibility import require_predicted_ratings
 from equirec.reading.state import IdMatch, Reading
 from equirec.reading.values.numbers import LARGEST
-from equirec.service.answers import as_served, live_lists
+from equirec.service.answers import as_served
 from equirec.service.core import Service
 from equirec.service.data import frames
 from equirec.service.errors import Conflict, log
 from equirec.service.rows import parse
 from equirec.service.store import tables
-from equirec.service.store.bulk import insert_frame
-from equirec.service.store.erased import admitted
 from equirec.service.store.ids import ROLES
 from equirec.service.store.projects import Kind, Project, lock_project, no_project
 from equirec.service.store.reading import stored_ids
@@ -118,7 +116,7 @@ def _write(
     is_trial: bool = False,
 ) -> Outcomes:
     """`known` is the project for which the rows were read, and `scale` what they were read by."""
-    lists, neither = None, Outcomes()
+    neither = Outcomes()
     with ExitStack() as stack:
         if kind in ("feedback", "events"):
             # The live model is asked before the lock, for which other writers would wait.
@@ -135,8 +133,6 @@ def _write(
             raise Conflict("Requests that may hold the same row are written one after the other.")
         if kind == "feedback":
             rows = with_predictions(service, connection, project, rows, scale or project.scale)
-        elif kind == "events" and not is_trial:
-            lists = live_lists(service, connection, project, rows["user"])
     with service.database.write() as connection:
         project = lock_project(connection, project_id)
         if known and known.number != project.number:
@@ -148,12 +144,6 @@ def _write(
             declare_scale(connection, project, *scale)
         read_at, merged = known.version if known else None, count_merged(connection, project, frame)
         outcomes = put_rows(connection, project, kind, rows, read_at)
-        if lists is not None and any(n for (_, name), n in outcomes.items() if name == "new"):
-            # Not those of users whose events were all left out.
-            dates = rows.select("^(user|user_spelling|timestamp|dated)$")
-            users = admitted(connection, project, dates, read_at)["user"].implode()
-            lists = lists.filter(pl.col("user").is_in(users))
-            insert_frame(connection, tables.live_lists, lists, constants=project.stamps)
         if is_trial:
             connection.rollback()
     if merged and not is_trial:

@@ -1,9 +1,8 @@
-"""Fairness of lists in service: the lists that were live, against the events that then came."""
+"""Fairness of lists in service: what was shown, and what users then clicked."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 from typing import Any
@@ -13,312 +12,316 @@ import polars as pl
 import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field
 
-from equirec.arrays import Floats, Ints
-from equirec.data.dataset import Dataset
+from equirec.data.dataset import Dataset, Scale
 from equirec.data.events import Effect
-from equirec.data.ids import positions, sort_ids
+from equirec.data.ids import positions
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.evaluation.figures import GapVerdict, plain
-from equirec.evaluation.lists.judge import ListJudge
-from equirec.evaluation.lists.providers import provider_figures
-from equirec.groups.forming import Groups, form_groups
+from equirec.evaluation.lists.log import DAY, by_user, click_block, exposure_block, period_of
+from equirec.groups.forming import user_groups
 from equirec.groups.providers import ExposureTargets, form_targets
-from equirec.measures.lists import LIST_MEASURES
-from equirec.report.lists import exposure, quality
+from equirec.options import Period
+from equirec.report.lists import log_page
 from equirec.service.data.exports import read_snapshot
-from equirec.service.errors import invalid_field
+from equirec.service.data.frames import as_table
 from equirec.service.fairness.slices import (
     MAX_SLICES,
     Memory,
-    Period,
     apart_by_origin,
-    period_start,
     run_number,
     spec_key,
     with_kept_groups,
 )
+from equirec.service.rows import FairnessQuery
+from equirec.service.store import impressions as log
 from equirec.service.store.bulk import read_frame
 from equirec.service.store.projects import Project
-from equirec.service.store.reading import is_hit, matching
+from equirec.service.store.reading import all_rows, matching
 from equirec.service.store.runs import Run, get_run
-from equirec.service.store.tables import events, live_lists
+from equirec.service.store.tables import daily_groups, daily_sums, events
 
+MOST_READ = 150_000
+"""Of a longer log, a random sample of users is read, so that the time has a bound."""
 _BY_ACTIVITY = re.compile(r"(^|\+)(clusters:|(?!50-50)\d+-\d+($|\+))")
-_VARIANTS = ("fair", "base")
-_SEEN_ONLY = (
-    "Users saw the fair lists and not the base's, so their events favour the fair ones. Users "
-    "without events are not judged, and exposure is that of the lists of those who had some."
+_SAMPLED = (
+    "The log is long, so users, clicks and click rates come from a random {:.2g}% of the users, "
+    "and their numbers are estimates. Lists and exposure are counted in full, by whole days. For "
+    "all users, run audit-lists on the export."
 )
-_OUTCOME = (
-    "Activity is the number of events here, which worse lists can lower. If most events come from "
-    "the lists, go by the raw gap."
+_FORMED = (
+    "Some lists were stored without groups by {}. Those groups come from today's attributes and "
+    "events, so their figures can move."
 )
+_LOST = "{:,} lists were served while the log could not be written. They are in no figure here."
+_EARLIER = (
+    'The lists of the placement "before-0.3" were made by an earlier version when an event came. '
+    "Nobody may have seen them, and they hold only users who clicked."
+)
+_MIXED = "Not all of these are fair lists. The figures by run set the kinds apart."
+_SYNTHETIC = "This project holds the sample, so its users and their visits are simulated."
+_LATEST = f"Only the latest {MAX_SLICES} {{}} are listed. Ask for others by `from` and `to`."
 
-_audiences = Memory[pl.DataFrame](size=len, most=5_000_000)
+_SLICES = {"runs": ["run", "variant"], "placements": ["placement"], "periods": ["start"]}
+
+_demands = Memory[pl.DataFrame](size=len, most=5_000_000)
 
 
 class ListFigures(BaseModel):
-    """A block of `audit-lists`' report: `all`, `groupings` and `providers`."""
+    """A block of `audit-lists`' report on a log: `all`, `groupings`, `providers` and `floors`."""
 
     model_config = ConfigDict(extra="allow")
 
     verdict: GapVerdict = "too_little_data"
-    users: int = 0
-    events: int = 0
+    users: int = Field(0, description="Those who were shown a list.")
+    lists: int = 0
+    clicks: int = Field(0, description="The places that had an event.")
+    events: int = Field(0, description="Those that belong to these lists.")
 
 
-class ComparedLists(ListFigures):
-    base: ListFigures = Field(ListFigures(), description="The same, for the base's lists.")
+class ListsOfRun(ListFigures):
+    run: str | None = Field(description="Null for the lists of other rankers.")
+    variant: str | None
 
 
-class ListsOfRun(ComparedLists):
-    run: str
+class ListsOfPlacement(ListFigures):
+    placement: str | None
 
 
-class ListsOfPeriod(ComparedLists):
+class ListsOfPeriod(ListFigures):
     start: date
+    expired: bool = Field(False, description="Only daily sums are left, which give no interval.")
 
 
-class ListFairness(ComparedLists):
+class ListFairness(ListFigures):
     group: list[str]
     period: Period
-    not_judged: int = Field(
-        description="Events that came with no live model, or on an item that no list could hold."
-    )
+    not_judged: int = Field(description="The project's events that belong to none of these lists.")
+    lost: int = Field(description="Lists that were served, but that the log could not take.")
+    sampled: float = Field(1.0, description="The share of users whose clicks were read.")
     summary: list[str] = []
     notes: list[str] = []
     runs: list[ListsOfRun] = Field([], description=f"The last {MAX_SLICES}, oldest first.")
+    placements: list[ListsOfPlacement] = []
     periods: list[ListsOfPeriod] = Field([], description=f"The last {MAX_SLICES}, oldest first.")
 
 
-def measure(
-    connection: sa.Connection, project: Project, specs: list[str], period: Period
-) -> ListFairness:
-    lists = read_frame(connection, live_lists.select().where(matching(live_lists, project)))
-    runs = {run_id: get_run(connection, run_id) for run_id in lists["run"].unique()}
-    events = _judged(events_beside_lists(connection, project), lists, runs)
-    facts = {"group": specs, "period": period, "not_judged": project.n_events - len(events)}
-    if events.is_empty():
-        return ListFairness.model_validate(facts)
-    judged = events["user", "item", "count", "timestamp"]
-    data = read_snapshot(connection, project.id, judged).dataset()
-    events = events.with_columns(item=positions(events["item"], data.item_ids))
-    lists = lists.with_columns(_located(lists[variant], data.item_ids) for variant in _VARIANTS)
-    study = _Study(connection, project, data, lists, runs, list(dict.fromkeys(specs)))
-    return ListFairness.model_validate(facts | _figures(study, events, period))
+def measure(judge: "LogJudge", query: FairnessQuery, sliced: bool) -> ListFairness:
+    """Unless `sliced`, without the figures by run, placement and period."""
+    (start, end), project = query.span, judge.project
+    only = query.model_dump(include={"placement", "run"}, exclude_none=True)
+    first, last = start // DAY, (end - 1) // DAY
+    starts = period_of(pl.col("day") * DAY, query.period).alias("start")
 
+    def chosen(rows: pl.DataFrame) -> pl.DataFrame:
+        return rows.filter(pl.col("day").is_between(first, last), **only).with_columns(starts)
 
-def _figures(study: "_Study", events: pl.DataFrame, period: Period) -> dict[str, Any]:
-    events = events.with_columns(start=period_start(period, pl.lit(0.0)))
-    overall = study.compared(events)
-    summary = [said for spec in study.specs for said in _findings(spec, overall)]
-    summary += [exposure.standing(overall["providers"])] if overall["providers"] else []
-    slices = {
-        name: [
-            study.compared(part) | {column: part[column][0]}
-            for part in events.sort(order).partition_by(column)[-MAX_SLICES:]
-        ]
-        for name, column, order in (("runs", "run", "number"), ("periods", "start", "start"))
-    }
-    said = {"summary": [*summary, quality.overall_quality(overall)], "notes": list(study.notes)}
-    return overall | slices | said
-
-
-def _findings(spec: str, block: dict[str, Any]) -> list[str]:
-    """The verdict, and what the raw means show where that adds to it."""
-    part = block["groupings"][spec]
-    is_hidden = part["raw"]["verdict"] == "gap" and part["verdict"] != "gap"
-    raw = quality.activity(spec, block) + f" {_OUTCOME}" * is_hidden
-    return [said for said in (quality.grouping(spec, block), raw) if said]
-
-
-def _judged(events: pl.DataFrame, lists: pl.DataFrame, runs: dict[str, Run]) -> pl.DataFrame:
-    """Those that came beside a list, unless their item was had before and lists leave such out."""
-    repeating = [run.id for run in runs.values() if run.options["repeats"]]
-    events = events.join(lists.select("user", "version", "run"), on=("user", "version"))
-    return events.filter(pl.col("is_first") | pl.col("run").is_in(repeating)).with_columns(
-        number=run_number(runs)
+    # A later list, or one of another placement, may be the one that an event belongs to.
+    held = log.count_logged(judge.connection, project)
+    held = held.filter(pl.col("day").is_between(first, last + 1))
+    share = min(1.0, MOST_READ / (int(held["logged"].sum()) or 1))
+    tally = chosen(pl.concat(judge.tallies(held, share))).sort("list", "hash")
+    tally = judge.with_groups(tally.filter(pl.col("time").is_between(start, end, "left")))
+    stored = chosen(judge.read(daily_sums, first))
+    sums = stored.filter(pl.col("logged").sum().over("day", "source") > 0)
+    if share == 1:
+        sums = chosen(log.with_sources(judge.connection, project, log.sums_of(tally)))
+    block: Any = {}
+    slices = _slices(judge, tally, sums, share) if sliced else {}
+    if len(sums):
+        days = sums["day"].cast(pl.Date)
+        block = judge.block(tally, sums, share) | {"covers": [str(days.min()), str(days.max())]}
+        block["summary"] = log_page.summary(block)
+    expired = stored.filter(
+        pl.col("lists").sum().over("start") > 0, pl.col("logged").sum().over("start") == 0
+    )
+    if sliced and len(expired):
+        groups = judge.with_groups(chosen(judge.read(daily_groups, first)), may_form=False)
+        for day in expired["start"].unique().sort()[-MAX_SLICES - 1 :]:
+            slices["periods"].append(
+                judge.expired(groups.filter(start=day), expired.filter(start=day))
+            )
+        slices["periods"].sort(key=lambda each: each["start"])
+    notes = [_SAMPLED.format(100 * share)] * (share < 1) + judge.notes
+    notes += [_LATEST.format(name) for name, each in slices.items() if len(each) > MAX_SLICES]
+    notes += [_MIXED] * (sums["variant"].n_unique() > 1 and "fair" in sums["variant"]) + [
+        _SYNTHETIC
+    ] * bool(project.is_synthetic)
+    notes += [_EARLIER] * ("before-0.3" in sums["placement"])
+    return ListFairness(
+        **block,
+        **{name: each[-MAX_SLICES:] for name, each in slices.items()},
+        group=judge.specs,
+        period=query.period,
+        not_judged=max(0, project.n_events - block.get("events", 0)),
+        lost=project.lost_lists,
+        sampled=share,
+        notes=[_LOST.format(project.lost_lists)] * bool(project.lost_lists) + notes,
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _OverLists(ListJudge):
-    """Judges users who each had several lists, by the `means` of their measures over those."""
-
-    means: Mapping[str, Floats] = field(default_factory=dict)
-
-    def values(self, lists: Ints, names: Iterable[str] = LIST_MEASURES) -> dict[str, Floats]:
-        return {name: self.means[name] for name in names}
-
-
-@dataclass
-class _Study:
-    connection: sa.Connection
-    project: Project
-    data: Dataset
-    """The judged events, with every item."""
-    lists: pl.DataFrame
-    """They, and the events, have items as positions in `data`."""
-    runs: dict[str, Run]
-    specs: list[str]
-    notes: dict[str, None] = field(default_factory=lambda: {_SEEN_ONLY: None})
-    _providers: dict[str, ExposureTargets | None] = field(default_factory=dict)
-
-    def compared(self, events: pl.DataFrame) -> dict[str, Any]:
-        """The figures of some events, which follow from those events and their own runs alone."""
-        shown = self._grouped.join(events, on=("user", "version"), how="semi")
-        shown = shown.sort("user", "version").with_row_index("list")
-        names = [f"group {number}" for number in range(len(self.specs))]
-        shown = shown.with_columns(
-            apart_by_origin(shown.select(group=name, origin=f"origin of {name}")).alias(name)
-            for name in names
-        )
-        # Whoever two runs put in different groups counts in each, for that run's events.
-        members = shown.select("user", *names).unique(maintain_order=True).with_row_index("member")
-        shown = shown.join(members, on=("user", *names), nulls_equal=True).sort("list")
-        pairs = events.join(
-            shown.select("user", "version", "list", "member"), on=("user", "version")
-        )
-        by_list, by_member = self._pairs(pairs, "list"), self._pairs(pairs, "member")
-        groupings = [
-            _groups(spec, members[name]) for spec, name in zip(self.specs, names, strict=True)
-        ]
-
-        providers = self._providers_of(self.runs[events.sort("number")["run"][-1]])
-        owners = shown["member"].to_numpy()
-        sizes, firsts = np.bincount(owners), np.unique(owners, return_index=True)[1]
-        blocks = {}
-        for variant in _VARIANTS:
-            lists = _padded(shown[variant])
-            values = ListJudge(_no_history(by_list), by_list).values(lists)
-            means = {name: np.bincount(owners, each) / sizes for name, each in values.items()}
-            judge = _OverLists(_no_history(by_member), by_member, groupings, means=means)
-            block = {**judge.block(lists[firsts]), "events": len(events)}
-            block["users"] = events["user"].n_unique()
-            block["providers"] = providers and provider_figures(lists, providers)
-            blocks[variant] = plain(block)
-        return blocks["fair"] | {"base": blocks["base"]}
-
-    @cached_property
-    def _all_data(self) -> Dataset:
-        return read_snapshot(self.connection, self.project.id).dataset()
-
-    @cached_property
-    def _grouped(self) -> pl.DataFrame:
-        """The lists, with each one's group and its origin under each grouping."""
-        columns = {}
-        for number, spec in enumerate(self.specs):
-            rows = with_kept_groups(self.lists, spec)
-            if not rows["is_kept"].all():
-                rows = rows.with_columns(
-                    rows["group"].zip_with(rows["is_kept"], self._formed(spec))
-                )
-            columns[f"group {number}"], columns[f"origin of group {number}"] = rows[
-                "group", "origin"
-            ]
-        return self.lists.with_columns(**columns)
-
-    def _formed(self, spec: str) -> pl.Series:
-        groups = form_groups(spec, self._all_data, self._all_data.ratings)
-        if groups.of_items or groups.individual:
-            raise invalid_field("group", "lists are compared between groups of several users")
-        note = (
-            f"Some of these runs kept no groups by {spec}. Those groups come from today's "
-            "attributes and events, so their figures can move."
-        )
-        self.notes[note] = None
-        codes = np.append(groups.codes, -1)[positions(self.lists["user"], self._all_data.user_ids)]
-        return pl.Series([*groups.names, None], dtype=pl.String).gather(codes)
-
-    def _providers_of(self, run: Run) -> ExposureTargets | None:
-        """Today's providers of the items, with their targets from the events that the run saw."""
-        if run.id not in self._providers:
-            self._providers[run.id] = None
-            # The column of providers may have been removed since.
-            with suppress(InputError):
-                if len(demand := self._demand(run)):
-                    spec, target = run.options["providers"], run.options["target"]
-                    self._providers[run.id] = form_targets(spec, self.data, demand, target)
-        return self._providers[run.id]
-
-    def _demand(self, run: Run) -> Ratings:
-        """Only each item's number of users matters, so every pair gets a user of its own."""
-        audiences = run_audiences(self.connection, self.project, run)
-        items = positions(audiences["item"], self._items).repeat(audiences["users"].to_numpy())
-        users = np.arange(len(items), dtype=np.int32)
-        return Ratings(users, items, np.ones(len(items)), len(items), len(self._items))
-
-    def _pairs(self, rows: pl.DataFrame, owner: str) -> Ratings:
-        rows = rows.select(pl.col(owner).cast(pl.Int32), "item")
-        owners, items = (c.to_numpy(writable=True) for c in rows.unique().sort(owner, "item"))
-        return Ratings(owners, items, np.ones(len(items)), int(owners.max()) + 1, len(self._items))
-
-    @cached_property
-    def _items(self) -> pl.Series:
-        return self.data.item_ids
-
-
-def _located(texts: pl.Series, known: pl.Series) -> pl.Series:
-    """Stored lists as lists of positions, with -1 for a deleted item."""
-    lists = texts.str.json_decode(pl.List(pl.String))
-    listed = lists.explode().drop_nulls().unique()
-    position = pl.element().replace_strict(listed, positions(listed, known), return_dtype=pl.Int32)
-    return lists.list.eval(position)
-
-
-def _padded(lists: pl.Series) -> Ints:
-    """A row for each list, with -1 for an empty place."""
-    lengths = lists.list.len().to_numpy()
-    found = np.full((len(lists), max(1, lengths.max())), -1, np.int32)
-    found[np.arange(found.shape[1]) < lengths[:, None]] = lists.explode().drop_nulls().to_numpy()
+def _slices(judge: "LogJudge", tally: pl.DataFrame, sums: pl.DataFrame, share: float) -> Any:
+    """The blocks by run, placement and period: one more than are listed, where there are more."""
+    found: dict[str, list[Any]] = {}
+    for name, keys in _SLICES.items():
+        ordered = sums.sort(run_number(judge.runs) if name == "runs" else keys[0], keys[-1])
+        found[name] = []
+        for value in ordered[keys].unique(maintain_order=True).to_dicts()[-MAX_SLICES - 1 :]:
+            own = [pl.col(key).eq_missing(each) for key, each in value.items()]
+            found[name].append(judge.block(tally.filter(own), sums.filter(own), share) | value)
     return found
 
 
-class _Named(Groups):
-    """Groups known by their names alone, without the rules that formed them."""
+class LogJudge:
+    """Gives the figures of any part of one project's log, in one snapshot of the database."""
 
-    @property
-    def by_activity(self) -> bool:
-        return bool(_BY_ACTIVITY.search(spec_key(self.spec)))
+    def __init__(self, connection: sa.Connection, project: Project, specs: list[str]) -> None:
+        self.connection, self.project, self.specs = connection, project, [*dict.fromkeys(specs)]
+        self._targets: dict[str | None, ExposureTargets | None] = {}
+        self._formed: dict[str, dict[str, str]] = {}
+        self.notes: list[str] = []
+
+    def tallies(self, held: pl.DataFrame, share: float = 1) -> Iterable[pl.DataFrame]:
+        """Of the days in `held`, which `count_logged` gave: a few users' at a time."""
+        connection, project = self.connection, self.project
+        for which in log.in_steps(project, set(held["day"]), int(held["logged"].sum()), share):
+            yield log.with_sources(connection, project, log.read_tally(connection, project, which))
+
+    def read(self, table: sa.Table, first_day: int = 0) -> pl.DataFrame:
+        query = table.select().where(matching(table, self.project), table.c.day >= first_day)
+        return log.with_sources(self.connection, self.project, read_frame(self.connection, query))
+
+    def with_groups(self, rows: pl.DataFrame, may_form: bool = True) -> pl.DataFrame:
+        for spec in self.specs:
+            kept = with_kept_groups(rows["groups", "run"], spec)
+            if may_form and not kept["is_kept"].all():
+                formed = rows["user"].replace_strict(
+                    self._groups_today(spec), default=None, return_dtype=pl.String
+                )
+                kept = kept.with_columns(kept["group"].zip_with(kept["is_kept"], formed))
+            rows = rows.with_columns(apart_by_origin(kept).alias(f"group:{spec}"))
+        return rows
+
+    def block(self, tally: pl.DataFrame, sums: pl.DataFrame, share: float = 1) -> dict[str, Any]:
+        """Providers and their targets are those of the latest run among these lists."""
+        block = click_block(tally, self.specs) | self.exposure(sums, by_user(tally)["lists"], share)
+        estimates = {name: round(block[name] / share) for name in ("users", "clicks", "events")}
+        return plain(block | estimates | {"lists": sums["logged"].sum()})
+
+    def expired(self, groups: pl.DataFrame, sums: pl.DataFrame) -> dict[str, Any]:
+        """A user counts once for each day and source that they saw."""
+
+        def figures(rows: pl.DataFrame) -> dict[str, Any]:
+            counts: Any = rows.select(pl.sum("users", "lists", "clicks", "rates")).row(
+                0, named=True
+            )
+            rate = counts.pop("rates") / (counts["users"] or np.nan)
+            return counts | {"precision": rate, "click_rate": rate}
+
+        def by(spec: str) -> dict[str, Any]:
+            parts = groups.drop_nulls(column := f"group:{spec}").sort(column).partition_by(column)
+            return {"groups": {part[column][0]: figures(part) for part in parts}}
+
+        overall = figures(groups)
+        block = {"all": overall, "groupings": {spec: by(spec) for spec in self.specs}}
+        counts = {
+            "users": overall["users"],
+            "clicks": overall["clicks"],
+            "lists": sums["lists"].sum(),
+        }
+        block |= self.exposure(sums, pl.ones(overall["users"], eager=True))
+        return plain(block | counts | {"expired": True, "start": sums["start"][0]})
+
+    def exposure(self, sums: pl.DataFrame, visits: pl.Series, share: float = 1) -> dict[str, Any]:
+        by_label = log.exposure_in(sums)
+        labels = self._labels.filter(pl.col("number") < len(by_label))
+        exposure = np.zeros(len(self._items.item_ids))
+        exposure[labels["item"]] = by_label[labels["number"]]
+        runs = sums.drop_nulls("run").sort(run_number(self.runs))["run"]
+        run_id = runs[-1] if len(runs) else self.project.live_run
+        if run_id not in self._targets:
+            self._targets[run_id] = None
+            with suppress(InputError):  # The column of providers may have been removed since.
+                self._targets[run_id] = self._targets_of(self.runs.get(run_id or ""))
+        seen = int(sums["lists"].sum()), visits.to_numpy(), self._is_available, share
+        return exposure_block(exposure, self._targets[run_id], *seen)
+
+    def _targets_of(self, run: Run | None) -> ExposureTargets:
+        """Today's providers of the items, with their demand in the events that the run saw."""
+        counts = self._demand.filter(pl.col("version") <= ((run and run.data_version) or 0))
+        items = positions(counts["item"], self._items.item_ids).repeat(counts["users"].to_numpy())
+        # Only each item's number of users matters, so every pair gets a user of its own.
+        users, ones = np.arange(len(items), dtype=np.int32), np.ones(len(items))
+        demand = Ratings(users, items, ones, len(items), len(self._items.item_ids))
+        options: Any = run.options if run else {"providers": None, "target": "catalogue"}
+        settings = options["target"], options.get("floors")
+        return form_targets(options["providers"], self._items, demand, *settings)
+
+    def _groups_today(self, spec: str) -> dict[str, str]:
+        if spec not in self._formed:
+            users = as_table(all_rows(self.connection, self.project, "users"))
+            data = _with_attributes("user", users)
+            if _BY_ACTIVITY.search(spec_key(spec)):
+                data = read_snapshot(self.connection, self.project.id).dataset()
+            groups = user_groups(spec, data, 0)
+            pairs = zip(data.user_ids, groups.codes.tolist(), strict=True)
+            self._formed[spec] = {user: groups.names[code] for user, code in pairs if code >= 0}
+            self.notes.append(_FORMED.format(spec))
+        return self._formed[spec]
+
+    @cached_property
+    def runs(self) -> dict[str, Run]:
+        sources = sa.select(daily_sums.c.source).where(matching(daily_sums, self.project))
+        rows = read_frame(self.connection, sources.distinct())
+        ids = {*log.with_sources(self.connection, self.project, rows)["run"], self.project.live_run}
+        return {run_id: get_run(self.connection, run_id) for run_id in ids if run_id}
+
+    @cached_property
+    def _demand(self) -> pl.DataFrame:
+        """How many `users` first had each `item` in time for the run that saw each `version`."""
+        versions = sorted({run.data_version or 0 for run in self.runs.values()} | {0})
+        first = sa.func.min(events.c.version)
+        seen_by = sa.case(*((first <= each, each) for each in versions)).label("version")
+        own = (
+            matching(events, self.project),
+            events.c.version <= versions[-1],
+            events.c.effect <= Effect.CHOICE.value,
+        )
+        pairs = sa.select(events.c.item, seen_by).where(*own).group_by("user", "item").subquery()
+        query = sa.select(pairs, sa.func.count().label("users")).group_by(*pairs.c)
+        key = self.project.number, self.project.last_deletion, *self.runs
+        return _demands.recall(key, lambda: read_frame(self.connection, query))
+
+    @cached_property
+    def _stored_items(self) -> pl.DataFrame:
+        return as_table(all_rows(self.connection, self.project, "items"))
+
+    @cached_property
+    def _items(self) -> Dataset:
+        return _with_attributes("item", self._stored_items.drop("available"))
+
+    @cached_property
+    def _is_available(self) -> Any:
+        gone = self._stored_items.filter(~pl.col("available"))["item"]
+        return ~self._items.item_ids.is_in(gone.implode()).to_numpy()
+
+    @cached_property
+    def _labels(self) -> pl.DataFrame:
+        """The `item`'s position for each `number` that stands for one of today's items."""
+        labels = log.read_labels(self.connection, self.project)
+        found = labels.with_columns(item=positions(labels["text"], self._items.item_ids))
+        return found.filter(pl.col("item") >= 0)
 
 
-def _groups(spec: str, members: pl.Series) -> Groups:
-    names = sort_ids(members.drop_nulls())
-    return _Named(spec, tuple(names), positions(members, names))
-
-
-def _no_history(feedback: Ratings) -> Ratings:
-    return feedback.take(np.zeros(len(feedback), np.bool_))
-
-
-def events_beside_lists(connection: sa.Connection, project: Project) -> pl.DataFrame:
-    """Those that came while a model was live; `is_first` if none of their pair came earlier."""
-    earlier = events.alias()
-    same_pair = (earlier.c[name] == events.c[name] for name in ("project", "user", "item"))
-    is_first = ~sa.exists().where(
-        *same_pair, earlier.c.version < events.c.version, is_hit(earlier, project)
-    )
-    same_write = (live_lists.c[name] == events.c[name] for name in ("project", "user", "version"))
-    with_lists = sa.select(live_lists.c.user).where(matching(live_lists, project))
-    columns = events.c["user", "item", "timestamp", "count", "version"]
-    query = sa.select(*columns, is_first.label("is_first")).where(
-        matching(events, project),
-        events.c.user.in_(with_lists),
-        sa.exists().where(*same_write),
-        is_hit(events, project),
-    )
-    return read_frame(connection, query).sort("user", "item", "timestamp")
-
-
-def run_audiences(connection: sa.Connection, project: Project, run: Run) -> pl.DataFrame:
-    """Each `item`'s number of `users`, in what remains of the events that the run saw."""
-    seen = (
-        matching(events, project),
-        events.c.version <= (run.data_version or 0),
-        events.c.effect <= Effect.CHOICE.value,
-    )
-    key = run.id, project.last_deletion  # Those events can only be deleted.
-    pairs = sa.select(*events.c["user", "item"]).where(*seen).distinct().subquery()
-    query = sa.select(pairs.c.item, sa.func.count().label("users")).group_by(pairs.c.item)
-    return _audiences.recall(key, lambda: read_frame(connection, query))
+def _with_attributes(role: str, table: pl.DataFrame) -> Dataset:
+    """Users or items in their stored order, each with one interaction. They have no tags."""
+    count, other = len(table), "item" if role == "user" else "user"
+    codes: Any = {
+        f"{role}s": np.arange(count, dtype=np.int32),
+        f"{other}s": np.zeros(count, np.int32),
+    }
+    sizes: Any = {f"n_{role}s": count, f"n_{other}s": 1}
+    parts: Any = {"ratings": Ratings(**codes, **sizes, values=np.ones(count))}
+    parts |= {f"{role}_ids": table[role], f"{role}_attributes": table.drop(role, "^tags$")}
+    parts |= {f"{other}_ids": pl.Series([""]), f"{other}_attributes": pl.DataFrame()}
+    return Dataset(**parts | {"scale": Scale(0, 1), "tags": None})

@@ -17,6 +17,7 @@ from equirec.evaluation.figures import GapVerdict, plain
 from equirec.evaluation.ratings.errors import Errors, compare
 from equirec.groups.forming import Groups, form_groups
 from equirec.groups.specs import ColumnRule
+from equirec.options import Period
 from equirec.reading.values.numbers import LARGEST
 from equirec.report import findings
 from equirec.report.ratings.audit_page import verdict_sentence
@@ -25,7 +26,6 @@ from equirec.service.errors import invalid_field
 from equirec.service.fairness.slices import (
     MAX_SLICES,
     Memory,
-    Period,
     apart_by_origin,
     period_start,
     run_number,

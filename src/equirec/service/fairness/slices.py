@@ -5,18 +5,17 @@ import re
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Generic, Literal, TypeVar
+from typing import Generic, TypeVar
 
 import polars as pl
 
 from equirec.data.attributes import fold
+from equirec.evaluation.lists.log import SECOND, period_of
+from equirec.options import Period
 from equirec.service.settings import LAST_SECOND
 from equirec.service.store.runs import Run
 
-Period = Literal["day", "week", "month"]
-
 MAX_SLICES = 60
-_EVERY = {"day": "1d", "week": "1w", "month": "1mo"}
 _DATES = (-62_135_596_800 + 7 * 86_400, LAST_SECOND)
 """The seconds of the years 1 to 9999. Feedback with another timestamp is dated by its arrival."""
 Value = TypeVar("Value")
@@ -31,8 +30,7 @@ def run_number(runs: dict[str, Run]) -> pl.Expr:
 def period_start(period: Period, otherwise: pl.Expr) -> pl.Expr:
     """Of each row's `timestamp`; or of `otherwise`, in seconds too, where that is no date."""
     seconds = pl.when(pl.col("timestamp").is_between(*_DATES)).then("timestamp")
-    moment = pl.from_epoch(seconds.otherwise(otherwise).floor().cast(pl.Int64))
-    return moment.dt.truncate(_EVERY[period]).dt.date()
+    return period_of(seconds.otherwise(otherwise).floor().cast(pl.Int64) * SECOND, period)
 
 
 def with_kept_groups(rows: pl.DataFrame, spec: str) -> pl.DataFrame:

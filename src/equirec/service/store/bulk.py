@@ -25,7 +25,7 @@ _ROWS_A_CHUNK = 50_000
 # A request waits for one each time that it gives up the GIL, which it does dozens of times.
 ROWS_A_STEP = 500
 _PART_BYTES = 2**20
-_DTYPES = {str: pl.String, float: pl.Float64, int: pl.Int64, bool: pl.Boolean}
+_DTYPES = {str: pl.String, float: pl.Float64, int: pl.Int64, bool: pl.Boolean, bytes: pl.Binary}
 _IDS_A_QUERY = 2_000
 
 

@@ -6,7 +6,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from equirec.service.errors import NotFound
-from equirec.service.store import tables
+from equirec.service.store import impressions, tables
 from equirec.service.store.bulk import insert_frame
 from equirec.service.store.erased import mark_erased
 from equirec.service.store.ids import stored_id
@@ -48,10 +48,13 @@ def delete_users(connection: sa.Connection, project_id: str, ids: list[str]) -> 
     project = lock_project(connection, project_id)
     theirs = users.delete().where(matching(users, project), users.c.user.in_(map(stored_id, ids)))
     found = connection.execute(theirs.returning(*users.c["user", "first_rated"])).all()
-    if not (ids := [row.user for row in found]):
+    # A visitor can have been shown lists, and have no other row.
+    shown = impressions.of_users(connection, project, [*filter(None, map(stored_id, ids))])
+    if not (ids := [*{row.user for row in found} | impressions.remove(connection, project, shown)]):
         return 0
     mark_erased(connection, project, ids)
-    stamp(connection, project, "last_erasure")
+    for column in ("last_erasure", "items_version"):
+        stamp(connection, project, column)
     ask_for_scrub(connection)
     for table in tables.ACTIVITY:
         _delete_where(connection, project, table, table.c.user.in_(ids))
@@ -77,6 +80,8 @@ def count_held(connection: sa.Connection, project: Project, user: str) -> dict[s
     counts = {}
     for table in (each for each in tables.metadata.tables.values() if "user" in each.c):
         own = matching(table, project) if "project" in table.c else table.c.run.in_(own_runs)
+        if table is tables.impressions:
+            own = impressions.of_users(connection, project, [user])
         counts[table.name] = count(connection, table.select().where(own).filter_by(user=user))
     return {name: n for name, n in counts.items() if n}
 

@@ -12,10 +12,11 @@ from equirec.api.rerank import Reranker
 from equirec.api.saving import put_together, take_apart
 from equirec.arrays import Ints
 from equirec.service.store.bulk import ROWS_A_STEP, insert_frame, insert_parts, read_frame
+from equirec.service.store.experiments import running_experiment
 from equirec.service.store.ids import in_stored_form
 from equirec.service.store.projects import Project
 from equirec.service.store.reports import read_report
-from equirec.service.store.tables import model_gaps, model_users, models, runs
+from equirec.service.store.tables import model_gaps, model_users, models, moved_prices, runs
 
 Model = FairRecommender | Reranker
 
@@ -88,11 +89,13 @@ def erase_from_models(
 
 
 def drop_old_models(connection: sa.Connection, project: Project, keep: int) -> None:
-    """Keep the newest `keep` models, the live one and the one before it. Reports stay."""
+    """Keep the newest `keep` models, the live one, the one before it and an experiment's."""
     kept = sa.select(runs.c.id).where(runs.c.project == project.number, HAS_MODEL)
     old = set(connection.scalars(kept.order_by(runs.c.finished_at.desc()).offset(keep)))
     old -= {project.live_run, project.previous_run}
-    for table in (models, model_users, model_gaps):
+    if experiment := running_experiment(connection, project):
+        old -= {arm["run"] for arm in experiment.arms}
+    for table in (models, model_users, model_gaps, moved_prices):
         connection.execute(table.delete().where(table.c.run.in_(old)))
     waiting = runs.update().where(runs.c.id.in_(old), runs.c.held.is_not(None))
     connection.execute(waiting.values(held=runs.c.held + _DROPPED))

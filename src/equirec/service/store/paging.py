@@ -32,13 +32,15 @@ def count(connection: sa.Connection, query: sa.Select[Any]) -> int:
 def page_of(
     connection: sa.Connection,
     query: sa.Select[Any],
-    key: tuple[type, ...],
+    key: tuple[type | range, ...],
     limit: int,
     cursor: str | None,
     make: Callable[..., Any],
     total: int | None = None,
 ) -> Page:
-    """`make` of each row's columns. `query` is ordered by unique columns of the types `key`."""
+    """`make` of each row's columns. `query` is ordered by unique columns, each of a type or a
+    range in `key`.
+    """
     place = _decode(cursor.removeprefix(_BACKWARDS), key) if cursor else None
     is_backwards = (cursor or "").startswith(_BACKWARDS)
     rows = select_page(connection, query, limit, page=(place, is_backwards))
@@ -55,15 +57,17 @@ def _encode(place: Any) -> str:
     return base64.urlsafe_b64encode(json.dumps(place).encode()).decode().strip("=")
 
 
-def _decode(cursor: str, key: tuple[type, ...]) -> tuple[Any, ...]:
+def _decode(cursor: str, key: tuple[type | range, ...]) -> tuple[Any, ...]:
     with suppress(ValueError, TypeError, RecursionError):
         values = tuple(json.loads(base64.urlsafe_b64decode(cursor + "==")))
-        if tuple(map(type, values)) == key and all(map(_is_storable, values)):
+        if len(values) == len(key) and all(map(_is_storable, values, key)):
             return values
     raise invalid_field("cursor", "use the `next` of the previous page")
 
 
-def _is_storable(value: float | str) -> bool:
+def _is_storable(value: Any, kind: type | range) -> bool:
+    if kind is int or isinstance(kind, range):
+        return type(value) is int and value in (kind if isinstance(kind, range) else range(2**31))
     if isinstance(value, float):
-        return math.isfinite(value)
-    return 0 <= value < 2**31 if isinstance(value, int) else b"\0" not in value.encode()
+        return kind is float and math.isfinite(value)
+    return kind is str and isinstance(value, str) and b"\0" not in value.encode()

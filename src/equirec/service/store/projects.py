@@ -49,6 +49,11 @@ class Project:
     negative: str | None
     goal: str | None
     min_rating: float | None
+    variant: Literal["fair", "base"]
+    keep_days: int
+    lost_lists: int
+    cron: str | None
+    next_run: datetime | None
 
     @property
     def tables(self) -> tuple[Kind, ...]:
@@ -123,7 +128,7 @@ def list_projects(
 def delete_project(connection: sa.Connection, project_id: str) -> int:
     """Delete it with its rows, runs, models and keys, and return its number."""
     number = lock_project(connection, project_id).number
-    for table in tables.ACTIVITY:
+    for table in (*tables.ACTIVITY, *tables.LOG):
         connection.execute(table.delete().where(table.c.project == number))
     connection.execute(projects.delete().where(projects.c.number == number))
     ask_for_scrub(connection)
@@ -132,7 +137,10 @@ def delete_project(connection: sa.Connection, project_id: str) -> int:
 
 def empty_project(connection: sa.Connection, project_id: str) -> int:
     """Delete its rows, runs and models, and return its number."""
-    unset = dict.fromkeys(("live_run", "previous_run", "is_synthetic"))
+    unset: dict[str, Any] = dict.fromkeys(
+        ("live_run", "previous_run", "is_synthetic", "cron", "next_run")
+    )
+    unset |= {"variant": "fair", "lost_lists": 0}
     unset |= {f"n_{table.name}": 0 for table in tables.ACTIVITY}
     number = lock_project(connection, project_id, **unset).number
     for table in reversed(tables.metadata.sorted_tables):

@@ -75,9 +75,13 @@ _RUNS = sa.select(*(_COLUMNS[field.name].label(field.name) for field in fields(R
 _ONE = _RUNS.where(runs.c.id == sa.bindparam("wanted"))
 
 
-def create_run(connection: sa.Connection, project: Project, options: Any, activate: bool) -> Run:
+def count_unfinished(connection: sa.Connection, project: Project) -> int:
     waiting = runs.select().where(runs.c.project == project.number, runs.c.status.in_(UNFINISHED))
-    if count(connection, waiting) >= MAX_UNFINISHED_RUNS:
+    return count(connection, waiting)
+
+
+def create_run(connection: sa.Connection, project: Project, options: Any, activate: bool) -> Run:
+    if count_unfinished(connection, project) >= MAX_UNFINISHED_RUNS:
         raise Conflict(f"{MAX_UNFINISHED_RUNS} runs are unfinished. Wait for one, or cancel it.")
     run_id = secrets.token_hex(8)
     row = {"id": run_id, "project": project.number, "options": asdict(options)}

@@ -53,6 +53,10 @@ def required(name: str, kind: Any = sa.Text, **options: Any) -> sa.Column[Any]:
     return sa.Column(name, kind, nullable=False, **options)
 
 
+def _key(**kinds: Any) -> list[sa.Column[Any]]:
+    return [sa.Column(name, kind, primary_key=True) for name, kind in kinds.items()]
+
+
 def _rating_columns() -> list[sa.Column[Any]]:
     # No foreign keys: checking three for each row would triple the time of an upload.
     return [
@@ -95,6 +99,12 @@ projects = sa.Table(
     # Types of event, with commas between them.
     *(sa.Column(name, sa.Text) for name in ("positive", "negative", "goal")),
     sa.Column("min_rating", sa.Double),
+    # Which of the live run's lists are served. Only an experiment can choose the base's.
+    required("variant", server_default="fair"),
+    required("keep_days", sa.Integer, server_default="90"),
+    required("lost_lists", sa.BigInteger, server_default="0"),
+    sa.Column("cron", sa.Text),
+    sa.Column("next_run", Instant),
     sqlite_autoincrement=True,
 )
 
@@ -169,25 +179,54 @@ events = sa.Table(
     required("count", sa.Double),
     # The `Effect` that its type had when it came.
     required("effect", sa.Integer, server_default="1"),
+    sa.Column("list", sa.Text),
     required("version", sa.BigInteger, server_default="0"),
     sqlite_with_rowid=False,
 )
 
-# A user's lists, as JSON arrays, and their groups, just before their events of this `version`.
-live_lists = sa.Table(
-    "live_lists",
+# A number for each item that a list has held, and for each source of lists, keeps the log small.
+labels = sa.Table(
+    "labels",
     metadata,
-    sa.Column("project", sa.Integer, primary_key=True),
-    sa.Column("user", Id, primary_key=True),
-    sa.Column("version", sa.BigInteger, primary_key=True),
-    required("run", Id),
-    *map(required, ("fair", "base", "groups")),
-    sa.ForeignKeyConstraint(
-        ["project", "user"], users.primary_key.columns.values(), ondelete="CASCADE"
-    ),
+    *_key(project=sa.Integer, text=Id),
+    required("number", sa.Integer),
+    sa.Index("ix_labels_number", "project", "number"),
     sqlite_with_rowid=False,
 )
 
+# By day, so that writes and expiry each touch one end; and then by the user's `hash`.
+# `items` are labels of four bytes, and `after` is the list whose next page this is.
+impressions = sa.Table(
+    "impressions",
+    metadata,
+    *_key(project=sa.Integer, day=sa.Integer, hash=sa.Integer, list=sa.BigInteger),
+    required("source", sa.Integer),
+    required("user", Id),
+    required("items", sa.LargeBinary),
+    required("groups"),
+    sa.Column("after", sa.BigInteger),
+    sqlite_with_rowid=False,
+)
+
+# A day's rows add up to its `lists`, those that are still `logged`, and each label's exposure.
+daily_sums = sa.Table(
+    "daily_sums",
+    metadata,
+    *_key(project=sa.Integer, day=sa.Integer, source=sa.Integer, version=sa.BigInteger),
+    *(required(name, sa.BigInteger) for name in ("lists", "logged")),
+    required("exposure", sa.LargeBinary),
+)
+
+# What is left of expired lists. `rates` is the sum of the users' click rates.
+daily_groups = sa.Table(
+    "daily_groups",
+    metadata,
+    *_key(project=sa.Integer, day=sa.Integer, source=sa.Integer, version=sa.BigInteger, groups=Id),
+    *(required(name, sa.BigInteger) for name in ("users", "lists", "clicks")),
+    required("rates", sa.Double),
+)
+
+LOG = (labels, impressions, daily_sums, daily_groups)
 ACTIVITY = (ratings, feedback, events)
 """The tables of what users did. They have no foreign keys, so each deletion must visit them."""
 
@@ -213,6 +252,26 @@ runs = sa.Table(
     sa.Column("started_at", Instant),
     sa.Column("finished_at", Instant),
     sqlite_autoincrement=True,
+)
+
+experiments = sa.Table(
+    "experiments",
+    metadata,
+    sa.Column("id", Id, primary_key=True),
+    _owner("project", "projects.number", nullable=False),
+    required("arms", sa.JSON),
+    required("created_at", Instant),
+    sa.Column("stopped_at", Instant),
+    sa.Column("kept", sa.Text),
+    sa.Column("result", sa.JSON),
+)
+
+moved_prices = sa.Table(
+    "moved_prices",
+    metadata,
+    _owner("run", "runs.id", primary_key=True),
+    sa.Column("arm", Id, primary_key=True),
+    required("content", sa.LargeBinary),
 )
 
 # A report without what an erasure takes from it; or, until `is_split`, whole.
