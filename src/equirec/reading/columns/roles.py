@@ -214,7 +214,7 @@ def _check_lists(choice: Choice) -> None:
         if rated and choice.kind.name != "candidates":
             problem = f"has ratings and predictions, and no rank. {_TO_AUDIT}"
             raise table.doubt(problem, choice.remedy(score=score))
-        if _are_places(table, choice.columns["user"], score):
+        if score not in table.list_columns() and _are_places(table, choice.columns["user"], score):
             problem = f"has places from the first under {choice.title(score)}, as ranks are."
             raise table.doubt(problem, choice.remedy(rank=score), choice.remedy(score=score))
         return
