@@ -239,9 +239,12 @@ def serving(database_url, folder, *options, **how):
 
 
 def erase_beside_writes(client, users, writes):
-    """`writes(user)` gives each table's request, all of which race that user's erasure."""
-    with ThreadPoolExecutor(5) as pool:
+    """`writes(user)` gives each table's request, all of which, and a list, race that erasure."""
+    with ThreadPoolExecutor(6) as pool:
         for turn, user in enumerate(users):
             calls = [partial(client.post, f"{MUSIC}/{kind}", **sent) for kind, sent in writes(user)]
             calls.insert(turn % len(calls), partial(client.delete, f"{MUSIC}/users/{user}"))
+            listed = pool.submit(client.get, f"{MUSIC}/users/{user}/recommendations")
             assert all(reply.is_success for reply in pool.map(lambda call: call(), calls))
+            assert listed.result().status_code in (200, 404)
+    client.app.state.service.recorder.flush()

@@ -254,7 +254,8 @@ def test_rows_from_before_an_erasure_stay_out_until_the_user_is_written_again(mu
 
     assert post(json=[rating("s43")]) == (1, 0, 0)
     assert post(json=old) == (0, 1, 0)
-    ok(music.post(f"{MUSIC}/users", json=[{"user": USER}]))
+    (note,) = ok(music.post(f"{MUSIC}/users", json=[{"user": USER}, {"user": "u1"}]))["notes"]
+    assert note.startswith("1 of these users had been erased")
     assert post(json=old) == (1, 0, 0)
 
 

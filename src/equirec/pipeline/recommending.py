@@ -65,6 +65,11 @@ class ModelOfUsers(TrainedModel):
     """What it learns from: `ratings` or `interactions`."""
     view: ClassVar[type[ListView]]
 
+    @property
+    def scores_tell_groups(self) -> bool:
+        """Whether a list's scores alone can give its user's group away."""
+        return False
+
     @abstractmethod
     def knows(self, user: int) -> bool: ...
 

@@ -38,8 +38,8 @@ class Reply(NamedTuple):
 
     def to_json(self, is_trusted: bool) -> bytes:
         """A user's group shows in `base` beside the fair prediction, and in a priced score."""
-        data, adjustment = self.data, self.live.model.trained.adjustment
-        if not is_trusted and getattr(adjustment, "tells_groups_apart", False):
+        data = self.data
+        if not is_trusted and self.live.model.trained.scores_tell_groups:
             discounts = position_discounts(len(data)).tolist()
             data = [row | {"score": each} for row, each in zip(data, discounts, strict=True)]
         hidden = None if is_trusted else {"data": {"__all__": {"base"}}}

@@ -38,6 +38,9 @@ class ListPolicy(Protocol):
     @property
     def base_chances(self) -> Floats | None: ...
 
+    @property
+    def tells_groups_apart(self) -> bool: ...
+
     def rescore(self, scorer: Any, request: Request, lists: RankedLists) -> Floats: ...
 
     def prices_alone(self) -> Self: ...
@@ -59,6 +62,10 @@ class TrainedRanker(ModelOfUsers):
     fallback: Popularity
     repeats: bool
     adjustment: ListPolicy | None = None
+
+    @property
+    def scores_tell_groups(self) -> bool:
+        return self.adjustment is not None and self.adjustment.tells_groups_apart
 
     def pipeline(self, query: Query) -> Pipeline:
         by_rating = query.rank_by == "rating"

@@ -34,14 +34,13 @@ from equirec.service.store.writing import (
 )
 
 _PREVIEWED = 5
-_MERGED = (
-    "{:,} row(s) have an id that differs from another only in invisible or full-width characters, "
-    "or in the kind of space. Such ids are one id."
-)
-_ERASED = (
-    "{:,} row(s) of erased users were left out, as not dated after the erasure. To take them, "
-    "first write those users to `users` again."
-)
+_NOTES = {
+    "merged": "{:,} row(s) have an id that differs from another only in invisible or full-width "
+    "characters, or in the kind of space. Such ids are one id.",
+    "erased": "{:,} row(s) of erased users were left out, as not dated after the erasure. To take "
+    "them, first write those users to `users` again.",
+    "back": "{:,} of these users had been erased. Their earlier rows are now accepted again.",
+}
 
 
 class Written(BaseModel):
@@ -62,7 +61,7 @@ class Written(BaseModel):
         new, changed, ignored, merged, erased, neither = (outcomes[request, name] for name in names)
         dropped = {**(reading.counts if reading else {}), "erased": erased}
         dropped["neither"] = dropped.get("neither", 0) + neither
-        said = [note.format(n) for note, n in ((_MERGED, merged), (_ERASED, erased)) if n]
+        said = [note.format(n) for name, note in _NOTES.items() if (n := outcomes[request, name])]
         return cls(
             written=new + changed,
             new=new,

@@ -60,13 +60,15 @@ def mark_erased(connection: sa.Connection, project: Project, users: list[str]) -
     insert_frame(connection, deleted_users, marks, constants=project.stamps, on_conflict=_REPLACE)
 
 
-def readmit(connection: sa.Connection, project: Project, rows: pl.DataFrame) -> None:
-    """Take these users' rows again, whatever their dates."""
-    if project.last_erasure:
-        found = _marks(connection, project, _digests(project, _named_in(rows)))
-        marks = pl.DataFrame({"digest": [mark.digest for mark in found]})
-        lift = 'DO UPDATE SET "until" = NULL'
-        insert_frame(connection, deleted_users, marks, constants=project.stamps, on_conflict=lift)
+def readmit(connection: sa.Connection, project: Project, rows: pl.DataFrame) -> pl.DataFrame:
+    """Take these users' rows again, whatever their dates. Gives those of them who were erased."""
+    if not project.last_erasure:
+        return rows.head(0)
+    digests = _digests(project, _named_in(rows))
+    found = [m.digest for m in _marks(connection, project, digests) if m.until is not None]
+    marks, lift = pl.DataFrame({"digest": found}), 'DO UPDATE SET "until" = NULL'
+    insert_frame(connection, deleted_users, marks, constants=project.stamps, on_conflict=lift)
+    return rows.filter(rows["user"].is_in([stored_id(digests[digest]) for digest in found]))
 
 
 def any_deleted(connection: sa.Connection, project: Project, absent: list[str]) -> str | None:
@@ -87,7 +89,8 @@ def _marks(connection: sa.Connection, project: Project, digests: Iterable[str]) 
 
 
 def _named_in(rows: pl.DataFrame) -> set[str]:
-    return {user for ids in rows.select("^user(_spelling)?$") for user in ids.drop_nulls().unique()}
+    columns = (rows[name] for name in ("user", "user_spelling") if name in rows.columns)
+    return {user for ids in columns for user in ids.unique().to_list() if user is not None}
 
 
 def _digests(project: Project, users: Iterable[str]) -> dict[str, str]:

@@ -72,11 +72,11 @@ def put_rows(
     """
     project.require(kind)
     kept = admitted(connection, project, frame, read_at)
-    if kind == "users":
-        readmit(connection, project, kept)
     if any(name.endswith("_spelling") for name in kept.columns):
         stamp(connection, project, "last_spelling")
     outcomes = _put(connection, project, kind, kept)
+    if kind == "users":
+        outcomes.update((n, "back") for n in requests_of(readmit(connection, project, kept)))
     if kind == "events" and kept["count"].to_numpy().max(initial=0) > _SMALL_COUNT:
         _require_readable_counts(connection, project, kept.filter(pl.col("count") > _SMALL_COUNT))
     if len(kept) < len(frame):
