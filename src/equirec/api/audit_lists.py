@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,7 @@ from equirec.groups.providers import EACH_ITEM, ExposureTargets, expected_visits
 from equirec.measures.lists import hits
 from equirec.options import (
     MAX_SEED,
+    Period,
     Target,
     as_providers,
     as_specs,
@@ -33,6 +35,7 @@ from equirec.reading.options import Columns, Layout, Missing, Words, options_amo
 from equirec.report.documents import ListAuditDocument, origin
 from equirec.report.lists.audit_result import ListAudit, list_data
 
+_USUAL_LENGTH = 10
 MAX_LENGTH = 1_000
 MAX_PLACES = 200_000_000
 
@@ -44,7 +47,7 @@ def audit_lists(
     history: Source | None = None,
     users: Source | None = None,
     items: Source | None = None,
-    n: int = 10,
+    n: int | None = None,
     group: str | Sequence[str] = (),
     providers: str | Sequence[str] | None = None,
     target: Target = "demand",
@@ -52,6 +55,7 @@ def audit_lists(
     baseline: Source | None = None,
     measure: str | None = None,
     click_rate: bool | None = None,
+    period: Period | None = None,
     title: str | None = None,
     resamples: int = RESAMPLES,
     seed: int = 0,
@@ -70,13 +74,14 @@ def audit_lists(
     """Measure how unequally top-N lists serve groups of users, and the providers of items.
 
     Args:
-        lists: user, item, and rank or score; or user and a cell with the items in order.
+        lists: user, item, and rank or score; or user and a cell with the items in order. With a
+            timestamp for each list, it can be a log of many lists for each user.
         feedback: What users chose after the lists were made: user and item. Without it, only
             exposure is measured.
         history: What they chose before. It gives the popular list and the providers' targets.
         users: A user column, and the attributes to group by.
         items: An item column, and the column of providers.
-        n: How many places of each list count.
+        n: How many places of each list count. By default 10, and in a log all of them.
         group: A SPEC such as `"gender"`, `"age:25,40"` or `"95-5"`, or a list of them.
         providers: A column of `items`, `"item"` (each item alone) or `"80-20"` (the most popular
             fifth against the rest); or a list of them. By default `"item"`, unless there is only
@@ -89,6 +94,7 @@ def audit_lists(
             default for a click rate), `"hit_rate"`, `"map"` or `"mrr"`.
         click_rate: Whether the feedback is clicks on these lists. By default it is taken to be if
             over 90% of it lies inside them.
+        period: For a log: `"day"` (the default), `"week"` or `"month"`, for the figures over time.
         title: What the report is about. By default, the lists' file.
         resamples: How many resamples the intervals rest on.
         seed: The same seed gives the same result.
@@ -110,13 +116,14 @@ def audit_lists(
     """
     reading = options_among(locals())
     specs = [] if isinstance(group, list | tuple | None) and not group else as_specs(group)
-    require_whole("n", n, 1, MAX_LENGTH)
+    require_whole("n", _USUAL_LENGTH if n is None else n, 1, MAX_LENGTH)
+    require_choice("period", period or "day", Period)
     providers = as_providers(providers)
     require_choice("target", target, Target)
     require_text("visits", visits)
     require_whole("resamples", resamples, MIN_RESAMPLES, MAX_RESAMPLES)
     require_whole("seed", seed, 0, MAX_SEED)
-    n, resamples, seed = int(n), int(resamples), int(seed)
+    depth, n, resamples, seed = n and int(n), int(n or _USUAL_LENGTH), int(resamples), int(seed)
     data = load_lists(
         lists,
         baseline=baseline,
@@ -124,9 +131,23 @@ def audit_lists(
         feedback=feedback,
         users=users,
         items=items,
+        is_log=period is not None,
         **reading,
     )
     assert data.lists is not None
+    if data.log is not None:
+        unused = {"baseline": baseline is not None, "measure": measure not in (None, "precision")}
+        unused |= {"click_rate": click_rate is False, "visits": visits not in ("auto", "none")}
+        for name in filter(unused.get, unused):
+            raise InputError(Option(name), " is not for a log, which is judged by its click rates.")
+        options: dict[str, Any] = {
+            "n": depth,
+            "group": specs,
+            "providers": providers,
+            "target": target,
+        }
+        options |= {"period": period or "day", "resamples": resamples, "seed": seed}
+        return _audit_log(data, options, title)
     if len(data.user_ids) * n > MAX_PLACES:
         raise TooLargeError(
             f"An audit covers {MAX_PLACES:,} places, and {len(data.user_ids):,} users have more. ",
@@ -164,6 +185,27 @@ def audit_lists(
     facts = origin("audit-lists", options, data, notes, title)
     document = ListAuditDocument(**block, **facts, data=list_data(data, judge))
     return ListAudit(plain(document), data, judge, top, earlier)
+
+
+def _audit_log(data: Dataset, options: dict[str, Any], title: str | None) -> ListAudit:
+    from equirec.report.lists.log_result import audit_log
+
+    assert data.log is not None
+    notes, later = [], data.later
+    if not data.ratings and later and later.times is not None:
+        data = replace(
+            data, ratings=later.take(later.times < data.log["time"].to_numpy().min()).pairs
+        )
+        notes += ["There is no history, so demand is that of the feedback before the first list."]
+    targets, is_optional = None, options["providers"] is None and options["target"] == "demand"
+    if data.ratings or not is_optional:
+        targets = form_targets(options["providers"], data, data.ratings, options["target"])
+    groupings = [user_groups(spec, data, options["seed"]) for spec in options["group"]]
+    notes = [*notes, *targets.notes] if targets else []
+    notes += [note for groups in groupings for note in groups.notes]
+    settings = {name: options[name] for name in ("seed", "resamples")}
+    judge = ListJudge(data.ratings, data.feedback, groupings, targets, **settings)
+    return audit_log(data, judge, options, notes, title)
 
 
 def _require_new_feedback(data: Dataset, lists: Ints) -> None:

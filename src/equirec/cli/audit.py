@@ -101,7 +101,12 @@ _INPUTS = ("feedback", "history", "users", "items", "baseline")
 @click.option("--history", metavar="FILE", help="What they chose before the lists were made.")
 @users_option
 @click.option("--items", metavar="FILE", help="An item column, and the column of providers.")
-@click.option("-n", default=10, help="How many places of each list count.")
+@click.option("-n", type=int, help="How many places of each list count: 10, or all in a log.")
+@click.option(
+    "--period",
+    type=click.Choice(["day", "week", "month"]),
+    help="For a log of many lists a user: the steps of the figures over time.",
+)
 @click.option(
     "--group",
     metavar="SPEC...",

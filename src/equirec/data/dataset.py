@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Annotated
 
+import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Ints
@@ -12,6 +13,8 @@ from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.storable import storable
+
+_YEAR_1 = -62_135_596_800 * 10**6
 
 
 @storable("Scale")
@@ -82,18 +85,39 @@ class Dataset:
     """The types that the ids had in the caller's frame."""
     files: dict[str, str] = field(default_factory=dict)
     """The name of each table's file, without its folder, as in {"users": "people.csv"}."""
+    digests: dict[str, str] = field(default_factory=dict)
+    """The SHA-256 of each file that was read, by its name."""
     history: Interactions | None = None
     """The interactions to learn from, or None for ratings. `ratings` is then `history.pairs`."""
     later: Interactions | None = None
     """What users did next, to judge lists by. `feedback` is then `later.goal_pairs`."""
     lists: RankedLists | None = None
     """An outside ranker's lists or candidates."""
+    log: pl.DataFrame | None = None
+    """If those are a log, and not one a user: each one's `user`, `time` and hashed `list` id."""
+    named_lists: pl.DataFrame | None = None
+    """The `user`, `item`, `time` and `list` of the later events that name one of a log's lists."""
     baseline_lists: RankedLists | None = None
     """A second ranker's, to compare `lists` with."""
     unpredicted: Ratings | None = None
     """The ratings for which the outside model gave no prediction. They are not in `feedback`."""
     has_impressions: bool = False
     """Whether the feedback also listed what was shown and not chosen."""
+
+    @property
+    def period(self) -> list[str] | None:
+        """The first and the last day, in UTC, of all rows that have a time."""
+        tables = self.history or self.ratings, self.later or self.feedback
+        times = [table.times for table in tables if table and table.times is not None]
+        times += [] if self.log is None else [self.log["time"].to_numpy()]
+        # Rows without a time stand far before the year 1.
+        known = [each if each.min() > _YEAR_1 else each[each > _YEAR_1] for each in times]
+        ends = [end for each in known if len(each) for end in (each.min(), each.max())]
+        return (
+            [str(np.datetime64(int(end(ends)), "us").astype("M8[D]")) for end in (min, max)]
+            if ends
+            else None
+        )
 
     def require_ratings(self, needed_by: str) -> None:
         """Refuse interactions, for a call such as `needed_by="An audit of predictions"`."""

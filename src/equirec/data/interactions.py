@@ -104,12 +104,16 @@ class Interactions:
         )
         return Ratings(users, items, counts, *sizes, *times)
 
+    @property
+    def goal_events(self) -> "Interactions":
+        """Those that count as hits."""
+        if self.types is None or not self.goal:
+            return self
+        return self.take(self.types & type_bits(self.goal, self.type_names) > 0)
+
     @cached_property
     def goal_pairs(self) -> Ratings:
-        """The pairs that count as hits."""
-        if self.types is None or not self.goal:
-            return self.pairs
-        return self.take(self.types & type_bits(self.goal, self.type_names) > 0).pairs
+        return self.goal_events.pairs
 
     @cached_property
     def closed(self) -> Ratings:

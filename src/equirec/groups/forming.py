@@ -142,7 +142,9 @@ def are_present(data: Dataset, of_items: bool) -> Mask:
     for ratings in (data.ratings, data.feedback, data.unpredicted):
         if ratings is not None:
             active |= (ratings.item_counts if of_items else ratings.user_counts) > 0
-    if data.lists is not None and not of_items:
+    if data.log is not None and not of_items:
+        active[data.log["user"]] = True
+    elif data.lists is not None and not of_items:
         active |= data.lists.lengths > 0
     return active
 

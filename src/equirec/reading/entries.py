@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,9 @@ from equirec.arrays import Floats, Mask
 from equirec.compute.columns import compress
 from equirec.compute.parallel import map_threads
 from equirec.data.events import Effect
-from equirec.data.ids import TEXT, IdTypes
+from equirec.data.ids import TEXT, IdTypes, as_text
 from equirec.errors import InputError
-from equirec.reading.columns.choice import BY_LAYOUT, Choice
+from equirec.reading.columns.choice import BY_LAYOUT, BY_NAME, Choice
 from equirec.reading.columns.header import open_table
 from equirec.reading.columns.kinds import IDS, INTERACTIONS, PREDICTIONS, Kind
 from equirec.reading.columns.matrix import is_matrix, unpivot
@@ -31,6 +32,7 @@ from equirec.reading.values.numbers import plain_numbers, read_numbers, require_
 from equirec.reading.values.times import plain_times, read_times, times_of_day
 from equirec.reading.values.types import TypeColumns
 
+_LIST_IDS = ("list", "list_id", "impression_id", "request_id")
 _FOOT_ROWS = 20
 _LEFT_OUT = {
     "user": ("guests", "with no user"),
@@ -84,6 +86,18 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, placed: bool =
         if is_events
         else ()
     )
+    named = (n for n in choice.free() if choice.headers[n] in _LIST_IDS)
+    for column in islice(
+        named, kind.name in ("lists", "feedback") and "rating" not in kind.required
+    ):
+        choice.further[column], ids_of_lists = ("list", BY_NAME), as_text(table.column(column))
+        # As many bits as a float holds; 0 is none.
+        numbers["list"] = (
+            ((ids_of_lists.hash() // 2**12 + 1) * (ids_of_lists != ""))
+            .fill_null(0)
+            .cast(pl.Float64)
+            .to_numpy(writable=True)
+        )
     if "count" in numbers:
         numbers["count"][numbers["count"] == 0] = np.nan
     kept = None

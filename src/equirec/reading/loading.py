@@ -24,9 +24,10 @@ from equirec.errors import InputError, Option
 from equirec.reading.columns import kinds
 from equirec.reading.columns.nested import is_by_row
 from equirec.reading.entries import Entries, read_entries
-from equirec.reading.formats.files import Upload
+from equirec.reading.formats.files import Upload, fingerprints
 from equirec.reading.formats.sources import Source, movielens_tables
 from equirec.reading.id_map import IdMap, tags_and_attributes
+from equirec.reading.log import find_log, rows_of
 from equirec.reading.members import read_members
 from equirec.reading.options import Columns, Layout, Missing, ScaleLike, Words, options_among
 from equirec.reading.ordering import to_interactions, to_lists, to_ratings
@@ -160,8 +161,8 @@ def read_dataset(
     sources = {name: source for name, source in given.items() if source is not None}
     files = {name: file for name, source in sources.items() if (file := file_name(source))}
     shorten = _without_folders(sources.values())
-    _unbundle(sources)
-    with reading:
+    with fingerprints(sources.values()) as digests, reading:
+        _unbundle(sources)
         tables = _read_tables(sources, reading, implicit)
         members = {
             kind.required[0]: read_members(sources[kind.name], kind, reading)
@@ -190,6 +191,7 @@ def read_dataset(
             (tables[name].id_types for name in ("ratings", *tables) if name in tables), TEXT
         ),
         files=files,
+        digests={shorten(name): digest.result() for name, digest in digests.items()},
         **parts,
     )
 
@@ -344,9 +346,22 @@ def _require_rows_for_all(tables: Tables, arrays: list[str], users: IdMap) -> No
 
 def _interactions(tables: Tables, users: IdMap, items: IdMap, reading: Reading) -> dict[str, Any]:
     def order(name: str) -> Any:
-        convert = to_lists if tables[name].kind.is_lists else to_interactions
-        return convert(tables[name], users, items, readings[name])
+        if not tables[name].kind.is_lists:
+            tables[name].numbers.pop("list", None)
+            return to_interactions(tables[name], users, items, readings[name])
+        rows = log["row"].to_numpy(writable=True) if log is not None and name == "lists" else None
+        return to_lists(tables[name], users, items, readings[name], rows)
 
+    log = find_log(tables["lists"], users, items, reading) if "lists" in tables else None
+    logged = {}
+    if log is not None:
+        logged["log"] = log.unique("row").sort("row").drop("row")
+        if "feedback" in tables and log["list"].count():
+            logged["named_lists"] = (
+                rows_of(tables["feedback"], users, items)
+                .drop_nulls()
+                .unique(["user", "item", "time"])
+            )
     # Each table has a reading of its own, so that the order of the notes is fixed.
     readings = {name: replace(reading) for name in tables}
     found = dict(zip(tables, map_threads(order, list(tables)), strict=True))
@@ -375,4 +390,5 @@ def _interactions(tables: Tables, users: IdMap, items: IdMap, reading: Reading) 
         "has_impressions": Effect.NEITHER in map(reading.types.effect, types),
         "lists": found.get("lists", found.get("candidates")),
         "baseline_lists": found.get("baseline"),
+        **logged,
     }

@@ -190,9 +190,15 @@ def _keep_latest(entries: Entries, rows: Ints, is_last: Mask, reading: Reading) 
     )
 
 
-def to_lists(entries: Entries, users: IdMap, items: IdMap, reading: Reading) -> RankedLists:
-    """Rank beats score, and ties break by item id. With neither, the rows are in order."""
-    owners = users.found[entries].take(entries.users.codes)
+def to_lists(
+    entries: Entries, users: IdMap, items: IdMap, reading: Reading, in_log: Ints | None = None
+) -> RankedLists:
+    """Rank beats score, and ties break by item id. With neither, the rows are in order.
+
+    There is a list for each user; or in a log, for each of the rows that the entries are `in_log`.
+    """
+    of_users = users.found[entries].take(entries.users.codes)
+    owners, count = (of_users, len(users.ids)) if in_log is None else (in_log, in_log.max() + 1)
     listed = items.found[entries].take(entries.items.codes)
     ranks, scores = entries.numbers.get("rank"), entries.numbers.get("score")
     if ranks is not None:
@@ -200,8 +206,8 @@ def to_lists(entries: Entries, users: IdMap, items: IdMap, reading: Reading) -> 
         keys = ranks
     else:
         keys = np.arange(0.0, len(listed)) if scores is None else -scores
-    starts = np.zeros(len(users.ids) + 1, dtype=np.int64)
-    np.cumsum(np.bincount(owners, minlength=len(users.ids)), out=starts[1:])
+    starts = np.zeros(count + 1, dtype=np.int64)
+    np.cumsum(np.bincount(owners, minlength=count), out=starts[1:])
     rows, is_repeat = np.empty(len(listed), np.uint32), np.zeros(len(listed), np.bool_)
     _order(owners, listed, keys, starts, starts.copy(), rows)
     ties = _mark_repeats(listed, keys, starts, rows, np.full(len(items.ids), -1), is_repeat)
@@ -209,10 +215,10 @@ def to_lists(entries: Entries, users: IdMap, items: IdMap, reading: Reading) -> 
     if is_repeat.any():
         row = int(rows[is_repeat].min())
         if entries.kind != CANDIDATES:
-            item, user = shown(items.ids[int(listed[row])]), shown(users.ids[int(owners[row])])
+            item, user = shown(items.ids[int(listed[row])]), shown(users.ids[int(of_users[row])])
             raise InputError(
                 f"{entries.place(row)}: the item {item} stands twice in the list of {user}. Give "
-                "each user one list, with each item once."
+                "each user one list, with each item once; or each list its timestamp."
             )
         repeats = int(is_repeat.sum())
         note = f"{entries.label}: {repeats:,} candidate(s) stood twice. The better place counts."
@@ -258,7 +264,7 @@ def _count_ties(
         raise InputError(
             f"{entries.place(int(rows[at : at + 2].max()))}: this user already has an item of rank "
             f"{ranks[at]:g}, and {ties:,} of the {len(rows):,} rows repeat a rank. Give each user "
-            "one list."
+            "one list, or each list its timestamp."
         )
     note = f"{entries.label}: {ties:,} row(s) repeat a rank in their list, and go by item id."
     reading.count("tied_ranks", ties, note)

@@ -70,6 +70,8 @@ class Reading(ReadingOptions):
 
     is_further: bool = False
     """True if an earlier reading had the same options, which may be meant for its tables."""
+    is_log: bool = False
+    """True if the lists are known to be a log, even where each user has just one."""
     notes: list[str] = field(default_factory=list, init=False)
     counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(_COUNTS, 0), init=False)
     tables: list[TableReading] = field(default_factory=list, init=False)

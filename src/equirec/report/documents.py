@@ -52,6 +52,13 @@ class DataFigures(TypedDict):
     files: dict[str, str]
 
 
+class Inputs(TypedDict):
+    """What an audit needs to be repeated: the first and the last day, and each file's digest."""
+
+    period: list[str] | None
+    sha256: dict[str, str]
+
+
 class Origin(TypedDict):
     """What every report says of how it was made."""
 
@@ -61,6 +68,7 @@ class Origin(TypedDict):
     version: str
     options: Figures
     notes: list[str]
+    inputs: NotRequired[Inputs]
 
 
 class Provenance(Origin):
@@ -196,6 +204,7 @@ def origin(
         version=__version__,
         options=options,
         notes=every_note,
+        inputs=Inputs(period=data.period, sha256=data.digests),
     )
 
 

@@ -69,8 +69,15 @@ def build_page(
     """
     verdict, *summary = filter(None, map(str.strip, opening))
     options = {**(settings or document["options"]), "version": f"equirec {document['version']}"}
-    facts = Facts([(name.replace("_", " "), _setting(value)) for name, value in options.items()])
     notes = Bullets(document["notes"]) if document["notes"] else None
+    inputs = document.get("inputs", {"period": None, "sha256": {}})
+    period = (
+        "The rows are dated {} to {} (UTC).".format(*inputs["period"]) if inputs["period"] else ""
+    )
+    digests = [(f"SHA-256 of {name}", digest) for name, digest in inputs["sha256"].items()]
+    facts = Facts(
+        [*((name.replace("_", " "), _setting(v)) for name, v in options.items()), *digests]
+    )
     last = [*filter(None, method), Section("Settings", [facts], in_text=False)]
     return Page(
         title=f"{kind}: {about}" if about else kind,
@@ -81,7 +88,7 @@ def build_page(
         headlines=list(headlines),
         sections=[
             *filter(None, body),
-            Section("What was read", [words.sentences(_data_read(document), use), notes]),
+            Section("What was read", [words.sentences(_data_read(document), period, use), notes]),
             Section("Limits", [Bullets(limits)], in_text=False),
             *(replace(section, chapter="Method and measures") for section in last),
         ],

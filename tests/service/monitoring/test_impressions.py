@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 import sqlalchemy as sa
 
+import equirec
 from equirec.service import recorder
 from equirec.service.fairness import of_lists
 from equirec.service.store import impressions
@@ -255,3 +256,29 @@ def test_a_clean_stop_loses_nothing_and_prices_outlast_it(api, live, database_ur
         server.process.wait()
     assert ok(api.get(LOG))["total"] == 700
     assert items_of(ask(api, "u1", log=False, n=30)) != before
+
+
+@on_sqlite
+def test_an_audit_of_the_export_gives_the_services_figures(api, live, tmp_path):
+    now = time.time()
+    for at, user in enumerate([*GENDERS] * 2):
+        reply, _ = ask(api, user, n=12 - at % 3), ask(api, user, n=3)
+        clicked = items_of(reply)[: at % 4 * (GENDERS[user] == "M")]
+        named = {"list": reply["list"]} if at % 2 else {}
+        ok(api.post(EVENTS, json=[event(user, item, **named) for item in clicked]))
+    ok(api.post(LOG, json={"user": "u1", "items": ["s1"], "timestamp": now + 2 * DAY}))
+    ok(api.post(f"{MUSIC}/items", json=[{"item": f"s{n}", "available": False} for n in range(99)]))
+    files = {kind: tmp_path / f"{kind}.csv" for kind in ("impressions", "events", "users", "items")}
+    for kind, file in files.items():
+        file.write_bytes(api.get(f"{MUSIC}/{kind}", params={"format": "csv"}).content)
+    log, events, users, items = files.values()
+    options = {"users": users, "items": items, "group": "gender", "providers": "artist"}
+    report, served = equirec.audit_lists(log, feedback=events, **options), ok(api.get(FAIRNESS))
+    for audited, own in zip(
+        [report, *report["periods"]], [served, *served["periods"]], strict=True
+    ):
+        for key in ("lists", "clicks", "events", "verdict", "all", "groupings"):
+            assert audited[key] == own[key], key
+        for key in ("shortfall", "random_shortfall", "never_shown", "gini"):
+            assert audited["providers"][key] == pytest.approx(own["providers"][key]), key
+    assert report.page().verdict == served["summary"][0]

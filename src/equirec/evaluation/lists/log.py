@@ -40,11 +40,10 @@ def attribute(lists: pl.DataFrame, items: Ints, events: pl.DataFrame) -> pl.Data
     latest that held the item, within 24 hours.
     """
     rows = np.arange(len(lists), dtype=np.uint32).repeat(lists["places"].to_numpy())
-    users = lists["user"].drop_nulls().unique()
+    users = pl.concat((lists["user"], events["user"])).rank("dense").fill_null(0).cast(pl.Int64)
     width = int(max(items.max(initial=0), events["item"].to_numpy().max(initial=0))) + 1
-    keys = positions(lists["user"], users).astype(np.int64)[rows] * width + items
-    pairs = positions(events["user"], users).astype(np.int64) * width + events["item"].to_numpy()
-    events = events.select("time", "list", key=pairs).filter(pl.col("key") >= 0)
+    keys = users[: len(lists)].to_numpy()[rows] * width + items
+    events = events.select("time", "list", key=users[len(lists) :] * width + events["item"])
     at = np.flatnonzero(pl.Series(keys).is_in(events["key"].implode()))
     places = lists.select(pl.col("time", "list").gather(rows[at]), key=keys[at], row=rows[at])
     # An event that is timed to the second may seem to precede a list of that same second.
@@ -59,10 +58,13 @@ def attribute(lists: pl.DataFrame, items: Ints, events: pl.DataFrame) -> pl.Data
     return lists.with_columns(lists=1, **dict(zip(("clicks", "events"), counts, strict=True)))
 
 
+def ranks_of(lengths: Ints) -> Ints:
+    """Each place's rank from 0, in lists of these lengths that follow one another."""
+    return np.arange(lengths.sum()) - (np.cumsum(lengths) - lengths).repeat(lengths)
+
+
 def discounts_of(lengths: Ints) -> Floats:
-    """What each place is worth, in lists of these lengths that follow one another."""
-    ranks = np.arange(lengths.sum()) - (np.cumsum(lengths) - lengths).repeat(lengths)
-    return position_discounts(int(lengths.max(initial=0)))[ranks]
+    return position_discounts(int(lengths.max(initial=0)))[ranks_of(lengths)]
 
 
 def period_of(times: pl.Expr, period: Period) -> pl.Expr:

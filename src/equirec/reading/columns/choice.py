@@ -173,7 +173,7 @@ class Choice:
         )
         found = TableReading(table.label, self.kind.name, rows, columns, first_rows)
         self.reading.tables.append(found)
-        self.reading.roles_read |= {*self.kind.roles}
+        self.reading.roles_read |= set(filter(self.kind.is_numbered, self.kind.roles))
 
     def _find(self, role: str, name: str) -> int | None:
         if fold(name) in self.headers:
@@ -181,7 +181,7 @@ class Choice:
         # A number means a column of the first table with that role, and of its like.
         applies = self._is_first(role) or not (self.table.has_header or self.kind.is_members)
         is_number = name.isdecimal() and 1 <= int(name) <= len(self.headers)
-        return int(name) - 1 if is_number and applies else None
+        return int(name) - 1 if is_number and applies and self.kind.is_numbered(role) else None
 
     def _is_clock(self, role: str, column: int) -> bool:
         is_beside = role == "timestamp" and len(self.reading.given(role)) > 1

@@ -31,6 +31,10 @@ class Kind:
     def is_lists(self) -> bool:
         return "rank" in self.optional
 
+    def is_numbered(self, role: str) -> bool:
+        """Whether a column's number can be meant for it. Most lists have no times."""
+        return role != "timestamp" or not self.is_lists
+
     @property
     def may_be_matrix(self) -> bool:
         return self.is_interactions or self.required[-1] == "rating"
@@ -48,8 +52,8 @@ INTERACTIONS = Kind("interactions", IDS, ("count", "timestamp", "rating", "type"
 IMPLICIT = replace(INTERACTIONS, takes_any_rating=True)
 HISTORY = replace(INTERACTIONS, name="history")
 LATER = replace(INTERACTIONS, name="feedback")
-LISTS = Kind("lists", IDS, ("rank", "score"))
-BASELINE = replace(LISTS, name="baseline")
-CANDIDATES = replace(LISTS, name="candidates")
+LISTS = Kind("lists", IDS, ("rank", "score", "timestamp"))
+BASELINE = Kind("baseline", IDS, ("rank", "score"))
+CANDIDATES = replace(BASELINE, name="candidates")
 USERS = Kind("users", ("user",))
 ITEMS = Kind("items", ("item",), ("name", "tags"))

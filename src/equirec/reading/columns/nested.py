@@ -137,6 +137,9 @@ def _as_list(cells: pl.Series) -> pl.Series:
 def _text_lists(table: Table) -> tuple[int | None, str | None]:
     """In a table of each user once and one more column: that column, and what parts its items."""
     columns = [n for n in table.filled() if table.headers[n] or not table.has_header]
+    for n in (n for n in columns[2:] and columns if fold(table.headers[n]) == "items"):
+        if all("|" in cell or cell.startswith("[") for cell in table.sample(n)):
+            return n, "," if table.sample(n)[0].startswith("[") else "|"
     columns.sort(key=lambda n: name_tier(table.headers[n], "user") is None)
     if len(columns) != 2 or not are_distinct(table.sample(columns[0])):
         return None, None

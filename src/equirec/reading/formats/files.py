@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import hashlib
 import io
 import json
 import lzma
@@ -9,8 +10,10 @@ import os
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.util import find_spec
@@ -34,6 +37,7 @@ _SAMPLE_BYTES = 2**17
 _UTF8_ACCENT = re.compile(rb"\xc3(?<=[a-z]\xc3)[\x80-\xbf]")
 # chardetng uses the web's names, which stand for the larger code pages of Windows.
 _CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}
+_note_file: ContextVar[Callable[["Upload"], None] | None] = ContextVar("note_file", default=None)
 
 
 class Limits(NamedTuple):
@@ -98,11 +102,32 @@ def read_file(path: str | os.PathLike[str]) -> Upload:
     name = os.fspath(path)
     try:
         Upload(name, b"", FILE_LIMITS).require_size(Path(path).stat().st_size)
-        return Upload(name, read_bytes(Path(path)), FILE_LIMITS)
+        file = Upload(name, read_bytes(Path(path)), FILE_LIMITS)
     except FileNotFoundError:
         raise InputError(f"{name} does not exist. Check the name and the folder.") from None
     except OSError as error:
         raise InputError(f"{name} cannot be read: {error.strerror}.") from None
+    if note := _note_file.get():
+        note(file)
+    return file
+
+
+@contextmanager
+def fingerprints(sources: Iterable[object]) -> Iterator[dict[str, Future[str]]]:
+    """The SHA-256 of each upload among `sources`, and of each file that is read meanwhile."""
+    digests: dict[str, Future[str]] = {}
+    with ThreadPoolExecutor(1) as beside:
+
+        def note(file: Upload) -> None:
+            digests[file.name] = beside.submit(lambda: hashlib.sha256(file.content).hexdigest())
+
+        for upload in (each for each in sources if isinstance(each, Upload)):
+            note(upload)
+        token = _note_file.set(note)
+        try:
+            yield digests
+        finally:
+            _note_file.reset(token)
 
 
 def decompress(file: Upload) -> Upload:

@@ -6,7 +6,7 @@ from equirec.evaluation.figures import Figures, each_column
 from equirec.report import findings, sections, words
 from equirec.report.documents import has_feedback
 from equirec.report.layout import Headline, Page, Section
-from equirec.report.lists import exposure, quality
+from equirec.report.lists import exposure, log_page, quality
 
 _LIMITS = (
     "The lists must have been made without the feedback. An audit cannot check that, and on "
@@ -17,6 +17,8 @@ _LABELS = ("the baseline", "these lists")
 
 
 def list_audit_page(document: Figures) -> Page:
+    if "periods" in document:
+        return log_page.audit_page(document)
     groupings, files = document["groupings"], document["data"]["files"]
     systems = [files[name] for name in ("lists", "baseline") if name in files and "lists" in files]
     ranked = findings.by_strength(groupings) if has_feedback(document) else []

@@ -9,6 +9,7 @@ from equirec.report.layout import (
     Axis,
     Headline,
     Intervals,
+    Page,
     Plot,
     PlotChart,
     RowChart,
@@ -18,10 +19,21 @@ from equirec.report.layout import (
     Tone,
 )
 from equirec.report.lists import exposure
+from equirec.report.lists.quality import LIMITS
 from equirec.report.words import quoted
 
 _MOST_LINES = 6
 _FLOOR_SLACK = 0.005
+_LABELS = "", "the lists shown"
+_RULE = (
+    "An event belongs to the list that it names, or else to its user's latest list of the past 24 "
+    "hours that held the item."
+)
+_LIMITS = (
+    "A gap in click rate shows that groups respond unequally to their lists, and not why. Only an "
+    "experiment shows what other lists would change.",
+    *LIMITS[1:3],
+)
 TERMS = (
     "Terms: A user's click rate is the share of the places in their lists that they clicked on "
     "within a day. Each user counts once, also those who never clicked. Exposure is a share of the "
@@ -33,6 +45,25 @@ TERMS = (
 
 def rate(value: float | None) -> str:
     return words.UNKNOWN if value is None else f"{100 * value:.2f}%"
+
+
+def audit_page(document: Figures) -> Page:
+    return sections.build_page(
+        document,
+        kind="Audit of a log",
+        about=document["title"] or document["data"]["files"].get("lists", ""),
+        subtitle=scope(document),
+        opening=[*summary(document), TERMS],
+        tone=tone(document),
+        headlines=headlines(document),
+        body=body(document),
+        limits=_LIMITS,
+        method=[
+            Section(
+                "Method", [_RULE, *exposure.method(each_column(document["providers"]), _LABELS)]
+            )
+        ],
+    )
 
 
 def scope(block: Figures) -> str:
@@ -112,7 +143,7 @@ def body(block: Figures) -> Iterator[Section]:
         table = _slices("Placement", places[::-1], lambda each: each["placement"] or "not named")
         yield Section("By placement", [table])
     for each in each_column(block["providers"]):
-        yield exposure.section(each, ("", "as shown"))
+        yield exposure.section(each, _LABELS)
 
 
 def _groups(spec: str, part: Figures) -> Section:
