@@ -91,16 +91,18 @@ def traffic(site: Site) -> Figures:
     # In turns, since the machine's own speed drifts by more than the writes cost.
     turns = []
     for _ in range(TURNS):
+        unlogged = saturate(site.url, LISTS.replace("n=10", "log=false"), READERS, SECONDS)
         alone = saturate(site.url, LISTS, READERS, SECONDS)
         with writes() as (rows, items):
             beside = saturate(site.url, LISTS, READERS, SECONDS)
             written = len(rows) / SECONDS, len(items) / SECONDS, np.median(rows)
-        turns.append((*alone, *beside, beside.rate / alone.rate, *written))
-    rate, p99, rate_beside, p99_beside, kept, *written = np.median(turns, axis=0)
+        shares = alone.rate / unlogged.rate, beside.rate / alone.rate
+        turns.append((*alone, *beside, *shares, *written))
+    rate, p99, rate_beside, p99_beside, logged, kept, *written = np.median(turns, axis=0)
     reads = partial(read_list, MUSIC, "", USERS)
     with writes() as (rows, _), steadily(site.url, reads, READS, clients=10) as times:
         time.sleep(SECONDS)
-    yield "Lists/s, alone", f"{rate:,.0f}"
+    yield "Lists/s, alone", f"{rate:,.0f} ({logged:.0%} of those without the log)"
     yield "Lists/s, beside writes", f"{rate_beside:,.0f} ({kept:.0%})"
     yield "Those writes/s, and their time", "{:.0f} + {:.0f}, {:.0f} ms".format(*written)
     yield "p99: alone; beside writes", f"{p99:.0f} ms; {p99_beside:.0f} ms"

@@ -66,6 +66,8 @@ def time_request(client: httpx.Client, request: Callable[[int], tuple]) -> str:
     def send(number: int) -> float:
         method, path, body = request(number)
         if path.startswith("/fairness"):  # Something new has come, so no earlier figure holds.
+            shown = [{"user": 1 + n, "items": [*range(3195, 3205)]} for n in range(1000)]
+            client.post(f"{MUSIC}/impressions", json=shown)  # Only for a project of interactions.
             kind, make = ("feedback", rows) if "group" in path else ("events", events)
             client.post(f"{MUSIC}/{kind}", json=make(200 + number, 1)).raise_for_status()
         return seconds(lambda: client.request(method, MUSIC + path, json=body).raise_for_status())
