@@ -1,8 +1,8 @@
 """The classes that a saved model may contain. Loading builds these, and nothing else."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar, dataclass_transform
+from dataclasses import Field, dataclass, field, replace
+from typing import Annotated, Any, TypeVar, dataclass_transform, get_args, get_origin
 
 Class = TypeVar("Class", bound=type)
 Part = TypeVar("Part")
@@ -37,6 +37,14 @@ def storable(name: str) -> Callable[[Class], Class]:
         return cls
 
     return register
+
+
+def shape_of(field: Field[Any]) -> tuple[str, str] | None:
+    """The dtype, which only an array has, and the sizes."""
+    if get_origin(field.type) is not Annotated:
+        return None
+    dtype, _, sizes = get_args(field.type)[1].rstrip("]").partition("[")
+    return dtype, sizes
 
 
 def replace_keeping(part: Part, cached: tuple[str, ...], **changes: Any) -> Part:

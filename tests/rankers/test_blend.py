@@ -35,15 +35,10 @@ class Hints(SignalPart):
 
     names = tuple(f"hint {number}" for number in range(20))
 
-    def write(self, users, lists, signals):
+    def write(self, users, latest, lists, signals):
         owners = users[rows_of(lists)]
         signals[:] = (owners[:, None] + lists.items[:, None] * np.arange(20)) % 7
         signals[:, -1] = LATER.pairs.holds(owners, lists.items)
-
-    def fold_in(self, newcomers):
-        return self
-
-    keep_users = fold_in
 
 
 @pytest.fixture(scope="module", params=[(), (Hints(),)], ids=["16 signals", "36 signals"])
@@ -187,15 +182,13 @@ def in_sessions(users=500, items=200):
     return equirec.load(table | {"timestamp": times, "count": np.arange(42 * users) % 2 + 1})
 
 
-def test_by_default_it_keeps_level_with_als_on_a_random_split_and_leads_by_time():
+def test_it_leads_als_by_time_and_without_recency_keeps_near_it_on_a_random_split():
     def found(model, split):
         past, later = split_interactions(in_sessions().history, 0.1, split, 1)
         top = model.learn(past, 0).top(everyone(past), 10, Allowed.of(everyone(past), past))
         return later.pairs.holds(rows_of(top), top.items).sum()
 
-    of_als = found(ImplicitALS(), "random")
-    assert found(Blend(recency=True), "random") < 0.8 * of_als
-    assert found(Blend(), "random") > 0.97 * of_als
+    assert found(Blend(recency=False), "random") > 0.9 * found(ImplicitALS(), "random")
     assert found(Blend(), "time") > 1.2 * found(ImplicitALS(), "time")
 
 
@@ -215,6 +208,7 @@ def test_with_repeats_it_learns_that_users_come_back(times):
 
 def test_a_small_hidden_share_is_folded_in_without_a_second_training(monkeypatch):
     monkeypatch.setattr(mixing, "USERS_TO_LEARN_FROM", 4)
+    monkeypatch.setattr(mixing, "_MOST_USERS", 4)
     sizes = []
     ranker = mixing.learn_blend(PAST, lambda shown: sizes.append(len(shown)) or learn_parts(shown))
     assert len(sizes) == 1

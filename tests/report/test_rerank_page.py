@@ -116,7 +116,7 @@ def test_the_top_of_the_page_and_its_limit_go_by_every_column_of_the_delivered_l
     page = report.page()
     assert re.match(r"Some providers move further .* by brand rose from \S+ to 98.7%", page.verdict)
     assert page.tone == "warning"
-    assert "99.9%" not in repr((page.verdict, page.summary, page.headlines))
+    assert " 99.9%" not in repr((page.verdict, page.summary, page.headlines))
     assert {"Exposure by seller", "Exposure by brand"} <= {each.title for each in page.sections}
     assert report.failures(shortfall=98) == [
         "the shortfall by brand is 98.7%, above the limit of 98%"

@@ -156,10 +156,10 @@ def test_a_write_or_deletion_of_items_rereads_only_those_items(music, monkeypatc
         rows = ok(music.get(f"{MUSIC}/users/u1/recommendations"))["data"]
         return {row["item"]: row["name"] for row in rows}
 
-    def counting(*arguments, **since):
-        labels, offered = offers(*arguments, **since)
-        read.append(len(offered))
-        return labels, offered
+    def counting(*arguments):
+        rows = offers(*arguments)
+        read.append(len({row.item for row in rows}))
+        return rows
 
     before, offers, read = listed(), live_models._changed_items, []
     first, second = list(before)[:2]
@@ -179,4 +179,4 @@ def test_a_write_or_deletion_of_items_rereads_only_those_items(music, monkeypatc
     ok(music.delete(f"{MUSIC}/items/{first}"), 204)
     ok(music.post(f"{MUSIC}/items", json=[{"item": first, "name": "Back again"}]))
     assert listed()[first] == "Back again"
-    assert read == [0, 1, 1, 1, 1, 1]
+    assert read == [1] * 6

@@ -1,6 +1,6 @@
 """What FairRecommender and Reranker are: a trained model with its groups, options and report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from importlib import import_module
 from typing import Any, NamedTuple, Self
@@ -78,11 +78,19 @@ class FairModel(Recommending[Any], Saveable):
     def _n(self) -> int:
         return getattr(self.options, "n", Query.n)
 
+    @property
+    def _priced_by(self) -> Sequence[str]:
+        providers, floors = (getattr(self.options, name, None) for name in ("providers", "floors"))
+        columns = [providers] if isinstance(providers, str) else providers or [""]
+        return [*columns, *(name.rpartition("=")[0].partition("=")[0] for name in floors or ())]
+
     def _shortcut(self, request: Request) -> Pipeline | None:
         trained, saved = self._saved_lists
         is_usual = request.query == Query(self._n) and request.candidates is None
         return (
-            saved if is_usual and trained is self.trained and not self._unavailable.size else None
+            saved
+            if is_usual and trained is self.trained and request.allowed.is_open.all()
+            else None
         )
 
     def _keep_users(self, kept: Mask) -> None:

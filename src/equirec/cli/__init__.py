@@ -21,6 +21,7 @@ COMMANDS = {
     "run": "train",
     "predict": "query",
     "recommend": "query",
+    "similar": "query",
     "audit": "audit",
     "audit-lists": "audit",
     "adjust": "train",

@@ -69,8 +69,10 @@ def demo(out: Path, as_json: bool) -> None:
         f"\nNext, try:\n  equirec recommend {path()} --user {data.user_ids[0]}\n"
         f"  equirec run {path('ratings.csv')} --users {path('users.csv')} "
         f"--items {path('items.csv')} --group region --out result\n"
-        f"  equirec run {path('history.csv')} --items {path('artists.csv')} --providers artist "
+        f"  equirec run {path('history.csv')} --items {path('songs.csv')} --providers artist "
         "--out plays\n"
+        "  equirec recommend plays --session s1 --session s7 --cap artist=1 --explain\n"
+        "  equirec similar plays --item s1\n"
         f"  equirec audit-lists {path('lists.csv')} --feedback {path('clicks.csv')} "
         f"--users {path('users.csv')} --group gender plan"
     )

@@ -63,6 +63,7 @@ def _list_examples() -> dict[str, pl.DataFrame]:
         "history": history,
         "clicks": tables["feedback"],
         "artists": tables["items"].select("item", "name", "artist"),
+        "songs": tables["items"],
         "lists": ranked(factors=12, n=50),
         "old-lists": ranked(factors=4, n=10),
         "top-60": ranked(factors=4, n=60),

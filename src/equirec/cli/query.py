@@ -1,6 +1,6 @@
-"""The commands that ask a saved model: `predict` and `recommend`."""
+"""The commands that ask a saved model: `predict`, `recommend` and `similar`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ from equirec.cli.options import choice_of, json_option, reading_options, togethe
 from equirec.cli.output import hand_over, notice, prints_aside, require_table_file
 from equirec.errors import InputError, Option
 from equirec.options import RankBy
+from equirec.pipeline.typed_rules import FORMS, parse_rule
 
 if TYPE_CHECKING:
     import polars as pl
@@ -24,6 +25,28 @@ answering_options = together(
     ),
     reading_options,
     json_option,
+)
+
+
+def _rule(name: str, text: str) -> Any:
+    def parsed(context: click.Context, option: click.Parameter, texts: Sequence[str]) -> Any:
+        return parse_rule(name, texts)
+
+    return click.option(f"--{name}", metavar=FORMS[name], multiple=True, callback=parsed, help=text)
+
+
+list_options = together(
+    click.option(
+        "--tag", multiple=True, help="Only items with this tag. Repeat it for any of several."
+    ),
+    _rule(
+        "where",
+        "Only items with this attribute. Also !=, <= and >=. Can be repeated.",
+    ),
+    _rule("cap", "The most items with one value of an attribute."),
+    _rule("boost", "Multiply these items' scores."),
+    click.option("--exclude", metavar="ID", multiple=True, help="Leave this item out."),
+    click.option("--items", metavar="FILE", help="New items, and changes to known ones."),
 )
 
 
@@ -91,7 +114,16 @@ def predict(
     "rating: the prediction alone, as in the book.",
 )
 @click.option("--min-rating", type=float, metavar="X", help="A pass mark for the prediction.")
-@click.option("--tag", help="Only items with this tag.")
+@list_options
+@_rule("pin", "Put this item at this place, from 1.")
+@click.option(
+    "--session",
+    metavar="ID",
+    multiple=True,
+    help="An item just seen; repeat it, oldest first. Without --user, the list is a visitor's.",
+)
+@click.option("--like", metavar="ID", multiple=True, help="An item that the list is to go with.")
+@click.option("--explain", is_flag=True, help="Add the reasons for each row.")
 @click.option("--candidates", metavar="FILE", help="Only these pairs of user and item.")
 @click.option(
     "--keep-order",
@@ -112,6 +144,8 @@ def recommend(
     candidates: str | None,
     history: str | None,
     attributes: str | None,
+    items: str | None,
+    session: tuple[str, ...],
     out: Path | None,
     recommender: str | None,
     reading: dict[str, Any],
@@ -128,14 +162,17 @@ def recommend(
     from equirec.data.ids import as_text
     from equirec.reading.loading import load, load_lists
 
-    given = {name: value for name, value in query.items() if value is not None}
+    given = _given(query)
+    if candidates is not None and (session or "like" in given):
+        raise click.UsageError("--session and --like find their own candidates.")
     if attributes is not None and history is None:
         raise click.UsageError(
             "--users describes the new users of --history. To choose users, repeat --user."
         )
     with prints_aside():
-        model = open_result(folder, recommender, out, candidates, history, attributes)
+        model = open_result(folder, recommender, out, candidates, history, attributes, items)
         _require_options_of(model, given, history)
+        model = _with_items(model, items, reading)
         if history is not None:
             model = model.with_interactions(
                 _noted(load(history, attributes, implicit=True, **reading))
@@ -145,20 +182,95 @@ def recommend(
             pairs = _noted(load_lists(candidates, as_candidates=True, **reading))
         elif candidates is not None:
             (pairs,) = read_pairs_for(model, candidates, reading)
-        blocks = lists_in_blocks(model, users or None, candidates=pairs, **given)
+        if session or "like" in given:
+            blocks = iter([_of_visit(model, users, session, given)])
+        else:
+            blocks = lists_in_blocks(model, users or None, candidates=pairs, **given)
     listed: set[str] = set()
 
     def with_text_ids(lists: Any) -> Any:
         """A model that was trained on a frame answers in its types."""
         lists = lists.with_columns(as_text(lists["user"]), as_text(lists["item"]))
         listed.update(lists["user"].unique() if users else ())
-        return lists
+        is_plain = "because" not in lists or as_json or (out and out.suffix.lower() == ".parquet")
+        return lists if is_plain else _with_reasons_as_text(lists)
 
     count = hand_over(map(with_text_ids, blocks), out, as_json)
     if model.kind == "Reranker" and (absent := [u for u in users if u not in listed]):
         notice(f"No candidate is left for {', '.join(absent)}. Give some with --candidates.")
     elif not count:
         notice("No unrated item passes these conditions.")
+
+
+@click.command(short_help="List the items that go with some items, or with each.")
+@click.argument("folder", metavar="DIR", type=Path)
+@click.option("--item", "asked", metavar="ID", multiple=True, help="Can be repeated. Default: all.")
+@click.option("-n", default=10, help="The most items in a list.")
+@list_options
+@answering_options
+def similar(
+    folder: Path,
+    asked: tuple[str, ...],
+    items: str | None,
+    out: Path | None,
+    recommender: str | None,
+    reading: dict[str, Any],
+    as_json: bool,
+    **query: Any,
+) -> None:
+    """Write item, rank, similar, score and source, and the similar item's name if it is known.
+
+    DIR comes from `run`. A list is what a visitor who has had only that item wants next.
+    """
+    with prints_aside():
+        model = _with_items(open_result(folder, recommender, out, items), items, reading)
+        if not hasattr(model, "similar"):
+            raise InputError("An adjusted outside model has no similar items. Use that of run.")
+        lists = model.similar(asked or None, **_given(query))
+    hand_over([lists.cast({"item": str, "similar": str})], out, as_json)
+
+
+def _given(query: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in query.items() if value not in (None, ())}
+
+
+def _with_items(model: Any, items: str | None, reading: dict[str, Any]) -> Any:
+    from equirec.reading.columns.kinds import ITEMS
+    from equirec.reading.single import read_table
+    from equirec.reading.state import Reading
+
+    return (
+        model if items is None else model.with_items(read_table(ITEMS, items, Reading(**reading)))
+    )
+
+
+def _of_visit(model: Any, users: Sequence[str | None], session: Sequence[str], query: Any) -> Any:
+    """The lists of these users, or of one visitor, in the columns of `recommend`."""
+    import polars as pl
+
+    if not hasattr(model, "for_user") or (session and model.trained.data == "ratings"):
+        raise InputError("--session needs a model of interactions, and --like one from run.")
+    catalogue, rows = model.trained.catalogue, []
+    if unknown := [item for item in session if catalogue.item_positions[item] < 0]:
+        notice(f"The model does not know these items of the session: {', '.join(unknown)}.")
+    for user in users or [None]:
+        view = model.for_user(user, interactions=session or None)
+        found = view.recommend(**{"n": getattr(model.options, "n", 10)} | query)
+        rows += [{"user": user, "rank": at, **row._asdict()} for at, row in enumerate(found, 1)]
+    table = pl.DataFrame(rows or {"user": [], "rank": [], "item": []}, infer_schema_length=None)
+    items = [catalogue.item_positions[item] for item in table["item"]]
+    return catalogue.with_names(table.drop("base", strict=False), items)
+
+
+def _with_reasons_as_text(lists: "pl.DataFrame") -> "pl.DataFrame":
+    """A cell of CSV holds no structure."""
+    import polars as pl
+
+    parts = []
+    for field, words in (("items", "had"), ("tags", "tags"), ("lifted_by", "lifted by")):
+        listed = pl.col("because").struct[field].cast(pl.List(pl.String)).list.join(", ")
+        parts.append(f"{words} " + listed.replace("", None))
+    return lists.with_columns(because=pl.concat_str(parts, separator="; ", ignore_nulls=True))
 
 
 def _require_options_of(model: Any, query: dict[str, Any], history: str | None) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Ints
-from equirec.data.ids import TEXT, IdTypes
+from equirec.data.ids import TEXT, IdTypes, positions
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
@@ -40,6 +40,25 @@ class Tags:
     names: tuple[str, ...]
     starts: Annotated[Ints, "i8[items+1]"]
     codes: Annotated[Ints, "i4[n]"]
+
+    @classmethod
+    def of(cls, lists: pl.Series) -> "Tags":
+        """From each item's list of tags."""
+        pairs = lists.to_frame("tag").with_row_index().explode("tag").drop_nulls()
+        names = pairs["tag"].unique().sort()
+        owners, codes = pairs["index"].to_numpy(), positions(pairs["tag"], names)
+        starts = np.append(0, np.bincount(owners, minlength=len(lists)).cumsum())
+        return cls(tuple(names), starts, codes[np.lexsort((codes, owners))])
+
+    def as_lists(self) -> pl.Series:
+        names = pl.Series(self.names, dtype=pl.String)[self.codes]
+        spans = pl.DataFrame({"start": self.starts[:-1], "length": np.diff(self.starts)})
+        return spans.select(pl.lit(names).implode().list.slice("start", "length")).to_series()
+
+
+def as_attribute(tags: pl.Series) -> pl.Series:
+    """Each item's list of tags as one value."""
+    return tags.list.sort().list.join("|").replace("", None)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -125,6 +125,13 @@ class Interactions:
         columns: list[Any] = compress(chosen, list(self._rows.values()))
         return replace(self, **dict(zip(self._rows, columns, strict=True)))
 
+    def of_user(self, user: int) -> "Interactions":
+        """One user's events, as those of the user 0."""
+        own = slice(*self.users.searchsorted(np.array([user, user + 1], np.int32)))
+        rows: dict[str, Any] = {name: column[own] for name, column in self._rows.items()}
+        rows["users"] = np.zeros_like(rows["users"])
+        return replace(self, **rows, n_users=1, blocked=None)
+
     def keep_users(self, kept: Mask) -> "Interactions":
         """The events of the kept users, whose positions close up."""
         remaining, blocked = self.take(kept[self.users]), self.blocked

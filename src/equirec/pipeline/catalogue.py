@@ -1,8 +1,7 @@
 """A model's ids, item names and tags, and who has rated what."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from difflib import get_close_matches
+from collections.abc import Iterable, Sequence
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -12,10 +11,11 @@ import polars as pl
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.forks import require_polars_threads
 from equirec.data.attributes import fold
-from equirec.data.dataset import Dataset, Scale, Tags
+from equirec.data.dataset import Dataset, Scale, Tags, as_attribute
 from equirec.data.ids import TEXT, IdTypes, Index, as_ids, one_form, positions
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
+from equirec.pipeline.filters import ItemFilters
 from equirec.reading.formats.sources import Source
 from equirec.reading.single import Pairs, locate_pairs
 from equirec.storable import replace_keeping, storable
@@ -39,6 +39,8 @@ class Catalogue:
     feedback: Ratings | None
     scale: Scale
     id_types: IdTypes = TEXT
+    attributes: dict[str, pl.Series] = field(default_factory=dict)
+    """The items' other columns, as text."""
 
     @classmethod
     def of(cls, data: Dataset) -> "Catalogue":
@@ -46,9 +48,9 @@ class Catalogue:
         feedback = None if data.feedback is None else replace(data.feedback, times=None)
         if feedback is not None and data.history is not None:
             feedback = feedback.without(ratings)
-        names = data.item_attributes.get_column("name", default=None)
-        ids = data.user_ids, data.item_ids
-        return cls(*ids, names, data.tags, ratings, feedback, data.scale, data.id_types)
+        attributes = data.item_attributes.to_dict()
+        ids = data.user_ids, data.item_ids, attributes.pop("name", None)
+        return cls(*ids, data.tags, ratings, feedback, data.scale, data.id_types, attributes)
 
     def locate(self, pairs: Source, with_prediction: bool = False) -> Pairs:
         """Read a table of pairs, and find the positions of its users and items."""
@@ -69,26 +71,13 @@ class Catalogue:
         """Which users are not among these."""
         return positions(self.user_ids, self.named_users(as_ids(users))) < 0
 
-    def has_tag(self, tag: str) -> Mask:
-        """Which items have this tag, in any letter case."""
-        marked = np.zeros(len(self.item_ids), np.bool_)
-        if (code := self._tag_codes.get(fold(str(tag)))) is not None:
-            entries = np.flatnonzero(self.tags.codes == code)
-            marked[np.searchsorted(self.tags.starts, entries, "right") - 1] = True
-        return marked
-
-    def require_tag(self, tag: str | None) -> None:
-        """A misspelt tag would give empty lists, as if nothing were left to recommend."""
-        if tag is None or (folded := fold(str(tag))) in self._tag_codes:
-            return
-        remedy = "Tags come from the table of items that the model was trained with."
-        for near in get_close_matches(folded, self._tag_codes, 1):
-            remedy = f"Did you mean {self.tags.names[self._tag_codes[near]]!r}?"
-        raise InputError(f"No item has the tag {tag!r}. {remedy}")
-
-    def open_items(self, unavailable: Ints, tag: str | None = None, exclude: Ids = ()) -> Mask:
-        """Which items a list may hold: those with the tag, less the unavailable and excluded."""
-        is_open = np.ones(len(self.item_ids), np.bool_) if tag is None else self.has_tag(tag)
+    def open_items(
+        self, unavailable: Ints, filters: Sequence[Mask] = (), exclude: Ids = ()
+    ) -> Mask:
+        """Which items a list may hold: those that pass, less the unavailable and excluded."""
+        is_open = np.ones(len(self.item_ids), np.bool_)
+        for passes in filters:
+            is_open &= passes
         is_open[unavailable] = False
         for item in each_id(exclude):
             if (position := self.item_positions[item]) >= 0:
@@ -98,12 +87,42 @@ class Catalogue:
     def with_names(self, lists: pl.DataFrame, items: Ints) -> pl.DataFrame:
         if self.item_names is None:
             return lists
-        return lists.with_columns(name=self.item_names.gather(pl.Series(items).replace(-1, None)))
+        return lists.with_columns(
+            name=self.item_names.gather(pl.Series(items, dtype=pl.Int32).replace(-1, None))
+        )
+
+    def described(self, items: pl.DataFrame) -> "Catalogue":
+        """With the columns of this table, for those of its items that the catalogue has."""
+        places = positions(items["item"], self.item_ids)
+        rows = np.arange(count := len(self.item_ids))
+        rows[places[places >= 0]] = count + np.flatnonzero(places >= 0)
+        columns: Any = {**self.attributes, "name": self.item_names}
+        headers = {fold(name): name for name in columns}
+        for column in items.drop("item", "tags", strict=False):
+            old = columns.get(header := headers.get(fold(column.name), column.name))
+            columns[header] = pl.concat((column.clear(count) if old is None else old, column))[rows]
+        names, tags = columns.pop("name"), self.tags
+        if "tags" in items:
+            lists = pl.concat((before := tags.as_lists(), items["tags"]))[rows]
+            tags, joined = Tags.of(lists), as_attribute(before)
+            columns |= {
+                n: as_attribute(lists) for n, c in self.attributes.items() if c.equals(joined)
+            }
+        kept = "item_positions", "item_list", "given_items", "user_positions", "rated"
+        return replace_keeping(self, kept, item_names=names, tags=tags, attributes=columns)
+
+    def twins(self, attribute: str) -> Ints:
+        """For each item, the first with its value of this attribute; -1 for an unknown one."""
+        if fold(attribute) not in map(fold, self.attributes):
+            return np.full(len(self.item_ids), -1)
+        codes = self.filters.codes((attribute,))[0, :-1]
+        _, firsts, inverse = np.unique(codes, return_index=True, return_inverse=True)
+        return firsts[inverse]
 
     def keep_users(self, kept: Mask) -> "Catalogue":
         return replace_keeping(
             self,
-            ("item_positions", "item_list", "given_items", "_tag_codes"),
+            ("item_positions", "item_list", "given_items", "filters", "tag_counts"),
             user_ids=self.user_ids.filter(kept),
             ratings=self.ratings.keep_users(kept),
             feedback=None if self.feedback is None else self.feedback.keep_users(kept),
@@ -131,8 +150,12 @@ class Catalogue:
         return self.as_given("item", self.item_ids)
 
     @cached_property
-    def _tag_codes(self) -> dict[str, int]:
-        return {fold(name): code for code, name in enumerate(self.tags.names)}
+    def filters(self) -> ItemFilters:
+        return ItemFilters(self.tags, self.attributes)
+
+    @cached_property
+    def tag_counts(self) -> Ints:
+        return np.bincount(self.tags.codes, minlength=len(self.tags.names))
 
 
 def each_id(ids: Ids) -> Iterable[Id]:

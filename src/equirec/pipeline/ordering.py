@@ -1,6 +1,7 @@
 """Putting lists in order, cutting them and joining them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,11 @@ def best_entries(lists: RankedLists, n: int) -> tuple[Ints, Ints]:
 def best_first(lists: RankedLists, n: int) -> RankedLists:
     """Each row's `n` best, in order."""
     return _gathered(lists, *best_entries(lists, n))
+
+
+def moved_up(before: Sequence[Any], after: Sequence[Any]) -> Mask:
+    """Which entries stand higher when sorted by the keys `after`. The last key counts first."""
+    return np.lexsort(after).argsort() < np.lexsort(before).argsort()
 
 
 def filtered(lists: RankedLists, kept: Mask) -> RankedLists:

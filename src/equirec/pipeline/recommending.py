@@ -1,29 +1,39 @@
 """The verbs of every model. They turn ids into a request, and its lists back into ids."""
 
 import copy
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import polars as pl
 
 from equirec.arrays import Floats, Ints, Mask
+from equirec.compute.parallel import map_threads
 from equirec.compute.ranking.shortlist import Barred
 from equirec.compute.workers import connect
 from equirec.data.dataset import Dataset
 from equirec.data.ids import as_ids, cell_text, positions
 from equirec.data.interactions import Interactions
-from equirec.errors import InputError
+from equirec.data.ranked import RankedLists
+from equirec.errors import InputError, Option
 from equirec.groups.combinations import Groupings
 from equirec.options import RankBy
 from equirec.pipeline.catalogue import Catalogue, Id, Ids, source_column
+from equirec.pipeline.filters import Where
 from equirec.pipeline.ordering import places_of, rows_of
+from equirec.pipeline.reasons import reasons
 from equirec.pipeline.request import Allowed, GivenCandidates, Query, Request, require_model_of
-from equirec.pipeline.stages import Pipeline
+from equirec.pipeline.rules import Rules
+from equirec.pipeline.stages import Pipeline, Scored
 from equirec.pipeline.view import ListView
+from equirec.reading.columns.kinds import ITEMS
 from equirec.reading.formats.sources import Source
 from equirec.reading.loading import load
+from equirec.reading.single import read_table
+from equirec.storable import replace_keeping
 
 Recent = Ids | Mapping[Any, float]
 """Items, oldest first; or each item's count or rating."""
@@ -46,6 +56,36 @@ class TrainedModel(ABC):
     def barred(self, users: Ints) -> Barred:
         """What these users' lists may not hold."""
         return Barred.of(users, self.catalogue.rated.by_user)
+
+    def request(
+        self,
+        query: Query,
+        users: Ints,
+        barred: Barred,
+        unavailable: Ints,
+        exclude: Ids = (),
+        candidates: RankedLists | None = None,
+        groups: Ints | None = None,
+        strict: bool = False,
+    ) -> Request:
+        """The query by position. With `strict`, a tag or value that no item has is refused."""
+        catalogue = self.catalogue
+        conditions = query.where or None, None if query.tag is None else {"tag": query.tag}
+        filters = [catalogue.filters.passing(c, strict) for c in conditions if c is not None]
+        allowed = Allowed(barred, catalogue.open_items(unavailable, filters, exclude))
+        rules = Rules.of(query, catalogue, strict) if query.has_rules else None
+        return Request(query, users, allowed, candidates, groups, rules, not filters)
+
+    def with_items(self, items: pl.DataFrame, priced_by: Sequence[str]) -> Self:
+        """Only the items that it has: it cannot score others."""
+        if added := np.count_nonzero(positions(items["item"], self.catalogue.item_ids) < 0):
+            logging.getLogger("equirec").warning(
+                f"{added:,} new item(s) are left out: this model can list them only after training."
+            )
+        return replace_keeping(self, ("_ranker",), catalogue=self.catalogue.described(items))
+
+    def explained(self, request: Request, found: Scored) -> list[Any]:
+        raise InputError(Option("explain"), " needs a model that knows its users' items.")
 
 
 class Update(NamedTuple):
@@ -72,6 +112,27 @@ class ModelOfUsers(TrainedModel):
 
     @abstractmethod
     def knows(self, user: int) -> bool: ...
+
+    @abstractmethod
+    def history_of(self, user: int) -> Interactions: ...
+
+    @abstractmethod
+    def baskets(self, owners: Ints, items: Ints) -> Interactions:
+        """The histories of users who have just had these items, and no other. Both are sorted."""
+
+    def groups_of(self, request: Request) -> Ints:
+        return (
+            np.full(len(request.users), -1, np.int32) if request.groups is None else request.groups
+        )
+
+    def explained(self, request: Request, found: Scored) -> list[Any]:
+        """`because`, for each entry."""
+
+        def of_row(row: int) -> list[Any]:
+            own, history = np.array([row]), self.history_of(request.users[row])
+            return reasons(self, history, request.of_rows(own), found.of_rows(own))
+
+        return [*chain.from_iterable(map_threads(of_row, range(len(request.users))))]
 
     @abstractmethod
     def update(self, user: int, recent: Any) -> Update: ...
@@ -111,7 +172,13 @@ class Listing(Generic[Trained]):
         users: Ids | None = None,
         n: int | None = None,
         *,
-        tag: str | None = None,
+        exclude: Ids = (),
+        tag: str | Sequence[str] | None = None,
+        where: Where | None = None,
+        cap: Mapping[str, int] | None = None,
+        pin: Mapping[Any, Id] | None = None,
+        boost: Sequence[Mapping[str, Any]] | None = None,
+        explain: bool = False,
         candidates: Source | Dataset | None = None,
         keep_order: bool = False,
         rank_by: RankBy | None = None,
@@ -127,7 +194,16 @@ class Listing(Generic[Trained]):
             users: One id or several; by default everyone, or all who have `candidates`. An unknown
                 user gets an average user's list or, after interactions, the most popular items.
             n: The most items in a list. By default 10, or the model's own `n`.
-            tag: Only items with this tag.
+            exclude: Further items to leave out.
+            tag: Only items with this tag, or with any of these.
+            where: Only items with these attributes, as in
+                `{"brand": ["A", "B"], "price": {"max": 20}, "colour": {"not": "red"}}`.
+            cap: The most items with one value of an attribute, as in `{"seller": 2}`.
+            pin: Items by their place from 1, as in `{1: "s7"}`. One that another rule leaves out
+                stays out.
+            boost: Factors on the scores, as in `[{"where": {"brand": "A"}, "by": 1.5}]`.
+            explain: Add `because`: the user's `items` that count most, the `tags` that the listed
+                item shares with those, and whether it was `lifted_by` a price, boost or pin.
             candidates: A frame or file of user and item, which may be new. Only these are listed.
                 A fair model of interactions also reads their rank or score, and an Adjuster needs
                 the outside model's prediction. After `rerank`, the default is its own.
@@ -150,17 +226,19 @@ class Listing(Generic[Trained]):
             [('rui', 1, 'soup', 'model'), ('rui', 2, 'tea', 'fallback')]
         """
         trained, catalogue = self.trained, self.trained.catalogue
-        query = Query(self._n if n is None else n, tag, fair, keep_order, rank_by, min_rating)
-        catalogue.require_tag(tag)
+        rules = where, cap, pin, boost, explain
+        query = Query(
+            self._n if n is None else n, tag, fair, keep_order, rank_by, min_rating, *rules
+        )
         pipeline, given = trained.pipeline(query), None
         if candidates is not None:
             given = trained.read_candidates(candidates, users, query)
         named = given.users if given else catalogue.named_users(users)
         located = positions(named, catalogue.user_ids)
-        allowed = Allowed(trained.barred(located), catalogue.open_items(self._unavailable, tag))
-        request = Request(query, located, allowed, given.lists if given else None)
+        limits = trained.barred(located), self._unavailable, exclude
+        request = trained.request(query, located, *limits, given and given.lists, strict=True)
         with connect(scheduler) as workers:
-            lists, details = (self._shortcut(request) or pipeline).run(request, workers)
+            lists, details = found = (self._shortcut(request) or pipeline).run(request, workers)
         rows, figure = rows_of(lists), trained.row._fields[1]
         if given:
             user_ids, item_ids = given.ids(rows, details["entry"])
@@ -170,7 +248,45 @@ class Listing(Generic[Trained]):
         table = {"user": user_ids, "rank": places_of(lists) + 1, "item": item_ids}
         table[figure] = details.get(figure, lists.scores)
         table["source"] = source_column(details["is_fallback"])
-        return catalogue.with_names(pl.DataFrame(table), lists.items)
+        frame = catalogue.with_names(pl.DataFrame(table), lists.items)
+        if not explain:
+            return frame
+        texts = pl.List(pl.String)
+        kind = {"items": pl.List(catalogue.given_items.dtype), "tags": texts, "lifted_by": texts}
+        return frame.with_columns(
+            because=pl.Series(trained.explained(request, found), dtype=pl.Struct(kind))
+        )
+
+    def with_items(self, items: Source) -> Self:
+        """Take in new items, and changes to known ones, without training again.
+
+        The blend, and so any fair model of interactions, scores a new item by its tags, attributes
+        and name, if it was trained with a table of items. A model of ratings leaves new items out.
+
+        Args:
+            items: An item column, and any name, tags and attributes. Columns left out stay.
+
+        Returns:
+            A copy with those items. A new one has the price of its provider's others.
+
+        Example:
+            >>> import equirec
+            >>> model = equirec.Popular().fit([("ana", "soup"), ("rui", "pie")])
+            >>> model = model.with_items({"item": ["tea"], "kind": ["drink"]})
+            >>> model.recommend("ana", where={"kind": "drink"})["item"].to_list()
+            ['tea']
+        """
+        table = read_table(ITEMS, items)
+        has_none = {
+            "name": table["name"].is_null().all(),
+            "tags": not table["tags"].list.len().sum(),
+        }
+        return self._with_items(table.drop(name for name, empty in has_none.items() if empty))
+
+    def _with_items(self, table: pl.DataFrame) -> Self:
+        newer = copy.copy(self)
+        newer._trained = self.trained.with_items(table, self._priced_by)
+        return newer
 
     def without_items(self, items: Ids) -> Self:
         """Keep items out of all lists, such as those that are out of stock.
@@ -199,6 +315,11 @@ class Listing(Generic[Trained]):
     def _n(self) -> int:
         return Query.n
 
+    @property
+    def _priced_by(self) -> Sequence[str]:
+        """The attribute of each column of providers, and then of each floor."""
+        return ()
+
     def _shortcut(self, request: Request) -> Pipeline | None:
         """Stages that give the same lists sooner."""
         return None
@@ -218,7 +339,7 @@ class Recommending(Listing[OfUsers]):
 
     def for_user(
         self,
-        user: Id,
+        user: Id | None,
         *,
         ratings: Mapping[Any, float] | None = None,
         interactions: Recent | None = None,
@@ -227,7 +348,7 @@ class Recommending(Listing[OfUsers]):
         """Serve one user quickly, without frames, even if they are new since training.
 
         Args:
-            user: Their id.
+            user: Their id, or None for a visitor without one.
             ratings: Their rating of each item id. These items leave their lists, and a new user is
                 folded in from them. A known user's predictions change only at the next training.
             interactions: For a model of those: the item ids that they have had since training,
@@ -250,6 +371,54 @@ class Recommending(Listing[OfUsers]):
         for other, given in recent.items():
             require_model_of(other, **{other: given is not None})
         return next(self._views([(user, own, attributes)]))[1]
+
+    def similar(
+        self,
+        items: Ids | None = None,
+        n: int = 10,
+        *,
+        exclude: Ids = (),
+        tag: str | Sequence[str] | None = None,
+        where: Where | None = None,
+        cap: Mapping[str, int] | None = None,
+        boost: Sequence[Mapping[str, Any]] | None = None,
+        fair: bool = True,
+    ) -> pl.DataFrame:
+        """The items that go with each item: what a visitor who has had only that one wants next.
+
+        Args:
+            items: One id or several; by default all.
+            n: The most items in a list.
+            exclude, tag, where, cap, boost, fair: As for `recommend`.
+
+        Returns:
+            A row for each listed item: item, rank, similar, score, source and any name.
+
+        Example:
+            >>> import equirec
+            >>> clicks = [("ana", "soup"), ("ana", "pie"), ("rui", "pie"), ("eva", "tea")]
+            >>> equirec.ItemKNN().fit(clicks).similar("soup", n=1).select("item", "similar").rows()
+            [('soup', 'pie')]
+        """
+        trained, catalogue = self.trained, self.trained.catalogue
+        query = Query(n, tag, fair, where=where, cap=cap, boost=boost)
+        named = catalogue.item_ids if items is None else as_ids(items).unique(maintain_order=True)
+        if ((located := positions(named, catalogue.item_ids)) < 0).any():
+            raise InputError(f"The model has no item {named[int(located.argmin())]!r}.")
+        owners = np.arange(len(located), dtype=np.int32)
+        baskets, nobody = trained.baskets(owners, located), np.full_like(owners, -1)
+        pipeline = trained.fold_in(baskets, nobody, nobody).pipeline(query)
+        if pipeline.scorer.fixed_candidates(owners) is not None:
+            raise InputError(
+                "This model reorders another ranker's candidates, and finds no others."
+            )
+        limits = Barred.of(owners, baskets.pairs.by_user), self._unavailable, exclude
+        lists, details = pipeline.run(trained.request(query, owners, *limits, strict=True))
+        ids = catalogue.given_items
+        table = {"item": ids[located[rows_of(lists)]], "rank": places_of(lists) + 1}
+        table |= {"similar": ids[lists.items], "score": np.asarray(lists.scores, np.float64)}
+        table["source"] = source_column(details["is_fallback"])
+        return catalogue.with_names(pl.DataFrame(table), lists.items)
 
     def compare_lists(
         self, users: Sequence[tuple[Id, Recent, Mapping[str, Any] | None]]
@@ -337,7 +506,7 @@ class Recommending(Listing[OfUsers]):
         self._trained = self.trained.keep_users(kept)
         self._groupings = self._groupings and self._groupings.keep_users(kept)
 
-    def _views(self, asked: Sequence[tuple[Id, Any, Any]]) -> Iterator[tuple[list[int], ListView]]:
+    def _views(self, asked: Sequence[tuple[Any, Any, Any]]) -> Iterator[tuple[list[int], ListView]]:
         """The users whom the model has as they are, and those it folds in; with their places."""
         batches: dict[bool, list[Any]] = {}
         for place, (user, recent, attributes) in enumerate(asked):
@@ -351,10 +520,14 @@ class Recommending(Listing[OfUsers]):
             places, users, groups, histories, more = zip(*batch, strict=True)
             trained, (located, codes) = self.trained, np.array([users, groups], np.int32)
             barred = trained.barred(located).with_more(more)
-            if is_folded:
-                trained = trained.fold_in(Interactions.stacked(histories), located, codes)
+            folded = Interactions.stacked(histories) if is_folded else None
+            if folded is not None:
+                trained = trained.fold_in(folded, located, codes)
                 located = np.arange(len(batch), dtype=np.int32)
-            yield list(places), trained.view(trained, located, barred, codes, self._unavailable)
+            yield (
+                list(places),
+                trained.view(trained, located, barred, codes, self._unavailable, folded),
+            )
 
     def _group_of(self, user: Id, position: int, attributes: Any, values: Floats) -> int:
         """The `attributes` place only a user whom training did not know, or put in no group."""

@@ -1,9 +1,9 @@
 """What a caller asks of lists: a Query in their own terms, and a Request by position."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,8 @@ from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.errors import InputError, Option
 from equirec.options import RankBy, require_choice, require_number, require_whole
-from equirec.pipeline.catalogue import Catalogue, Ids
+from equirec.pipeline.catalogue import Catalogue, Id, Ids
+from equirec.pipeline.filters import Where
 from equirec.pipeline.ordering import take_lists
 from equirec.reading.formats.sources import Source
 from equirec.reading.loading import load_lists
@@ -28,11 +29,16 @@ class Query:
     """The options of `recommend`."""
 
     n: int = 10
-    tag: str | None = None
+    tag: str | Sequence[str] | None = None
     fair: bool = True
     keep_order: bool = False
     rank_by: RankBy | None = None
     min_rating: float | None = None
+    where: Where | None = None
+    cap: Mapping[str, int] | None = None
+    pin: Mapping[Any, Id] | None = None
+    boost: Sequence[Mapping[str, Any]] | None = None
+    explain: bool = False
 
     def __post_init__(self) -> None:
         require_whole("n", self.n, 1)
@@ -41,6 +47,10 @@ class Query:
             require_choice("rank_by", self.rank_by, RankBy)
         if self.min_rating is not None:
             require_number("min_rating", self.min_rating, -math.inf)
+
+    @property
+    def has_rules(self) -> bool:
+        return bool(self.cap or self.pin or self.boost)
 
 
 def require_model_of(data: str, **is_given: bool) -> None:
@@ -81,6 +91,10 @@ class Request(NamedTuple):
     """Only these may be listed. Ties keep their order."""
     groups: Ints | None = None
     """Each row's combination of groups, in place of the one that the model has for its user."""
+    rules: Any = None
+    """The query's caps, boosts and pins, as `rules.Rules`."""
+    admits_new: bool = True
+    """Whether a new item may be listed. It has no tag or attribute, so it passes no filter."""
 
     @property
     def n(self) -> int:
@@ -92,7 +106,8 @@ class Request(NamedTuple):
         given, groups = self.candidates, None if self.groups is None else self.groups[rows]
         if given is not None:
             given = take_lists(given, np.arange(len(self.users))[rows])
-        return Request(self.query, self.users[rows], self.allowed.of_rows(rows), given, groups)
+        users, allowed = self.users[rows], self.allowed.of_rows(rows)
+        return Request(self.query, users, allowed, given, groups, self.rules, self.admits_new)
 
 
 class GivenCandidates(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.parallel import map_blocks
+from equirec.compute.ranking.sparse import row_entries
 from equirec.compute.workers import Workers
 from equirec.data.ranked import RankedLists
 from equirec.errors import TooLargeError
@@ -17,6 +18,7 @@ from equirec.pipeline.ordering import (
     entries_in,
     filtered,
     joined,
+    moved_up,
     permitted,
     places_of,
     rows_of,
@@ -29,6 +31,7 @@ USERS_IN_A_BLOCK = 128
 
 _ENTRIES_IN_A_BLOCK = 100_000
 _USERS_IN_A_TASK = 20_000
+_USERS_SAY, _LEAST_SCORE = 0.3, 1e-6
 
 
 class Scored(NamedTuple):
@@ -55,6 +58,12 @@ class Scored(NamedTuple):
         items, scores = self.lists.items[entries], np.asarray(self.lists.scores)[entries]
         details = {name: values[entries] for name, values in self.details.items()}
         return Scored(RankedLists(starts, items, scores), details)
+
+    def of_rows(self, rows: Ints) -> "Scored":
+        return self.take(*row_entries(self.lists.starts, rows))
+
+    def with_details(self, **more: Any) -> "Scored":
+        return Scored(self.lists, {**self.details, **more})
 
     def spread(self, lists: RankedLists, is_own: Mask) -> "Scored":
         """Among the entries of longer `lists`. The others have no evidence, and details of 0."""
@@ -84,6 +93,38 @@ class Scorer(ABC):
         return block_size(request.n)
 
 
+@dataclass(frozen=True)
+class SuitingUser(Scorer):
+    """What goes with a basket, with a lean towards what its one `user` wants.
+
+    The score is a weighted geometric mean, so neither scorer's scale changes the order.
+    """
+
+    of_basket: Any
+    of_user: Scorer
+    user: Ints
+
+    def retrieve(self, request: Request) -> Scored:
+        return self._suited(request, self.of_basket.retrieve(request))
+
+    def score_given(self, request: Request, lists: RankedLists) -> Scored:
+        return self._suited(request, self.of_basket.score_given(request, lists))
+
+    def fixed_candidates(self, users: Ints) -> RankedLists | None:
+        return self.of_basket.fixed_candidates(users)
+
+    def base_places(self, users: Ints, lists: RankedLists) -> Ints:
+        return self.of_basket.base_places(users, lists)
+
+    def _suited(self, request: Request, found: Scored) -> Scored:
+        own = self.of_user.score_given(request._replace(users=self.user), found.lists)
+        wants, goes = np.asarray(own.lists.scores), np.asarray(found.lists.scores)
+        # Under a pass mark, an item without a score has failed it.
+        wants = (np.fmax if request.query.min_rating is None else np.maximum)(wants, _LEAST_SCORE)
+        scores = np.maximum(goes, _LEAST_SCORE) ** (1 - _USERS_SAY) * wants**_USERS_SAY
+        return Scored(found.lists.scored(scores), {**found.details, **own.details})
+
+
 def block_size(n: int) -> int:
     """How many users' lists of `n` to make at once. Long lists take fewer, to bound the memory."""
     return max(1, min(USERS_IN_A_BLOCK, _ENTRIES_IN_A_BLOCK // n))
@@ -92,6 +133,8 @@ def block_size(n: int) -> int:
 class Policy(Protocol):
     def rescore(self, scorer: Any, request: Request, lists: RankedLists) -> Floats:
         """The scores that make the lists fair."""
+
+    def prices_alone(self) -> "Policy": ...
 
 
 class Popular(Protocol):
@@ -167,7 +210,19 @@ class Pipeline:
         found = map_blocks(lambda *rows: self._lists(request.of_rows(slice(*rows))), count, size)
         return self._joined(request, found)
 
+    def scores(self, request: Request, lists: RankedLists) -> Floats:
+        """The fair scores of these very entries. A new item's is NaN."""
+        known = lists.items >= 0
+        scores, asked = np.full(len(lists), np.nan), filtered(lists, known)
+        scores[known] = self._fair(request, self.scorer.score_given(request, asked)).lists.scores
+        return scores
+
     def _lists(self, request: Request) -> Scored:
+        if request.rules is None:
+            return self._ranked(request)
+        return request.rules.apply(self._ranked, request, self.fallback is not None)
+
+    def _ranked(self, request: Request) -> Scored:
         if request.candidates is not None:
             return self._of_given(request, request.candidates)
         known = None if self.fallback is None else self.fallback.has_history[request.users]
@@ -182,8 +237,8 @@ class Pipeline:
         return Scored(found.lists, {"is_fallback": np.zeros(len(best), np.bool_), **found.details})
 
     def _of_given(self, request: Request, given: RankedLists) -> Scored:
-        # A new item has no tags. Closed items go only after scoring, so closing one moves no other.
-        is_open = np.append(request.allowed.is_open, request.query.tag is None)
+        # Closed items go only after scoring, so closing one moves no other.
+        is_open = np.append(request.allowed.is_open, request.admits_new)
         is_free = permitted(given, request.allowed.barred, np.ones_like(is_open))
         lists = filtered(given, is_free)
         if self.fallback is None:
@@ -201,13 +256,17 @@ class Pipeline:
             np.where(is_open[lists.items], keys, np.nan),
             np.arange(len(lists), dtype=np.int32),
         )
-        found = Scored(found.lists, {**found.details, "entry": is_free.nonzero()[0]})
+        found = found.with_details(entry=is_free.nonzero()[0])
         return found.take(*best_entries(RankedLists(lists.starts, places, keys), request.n))
 
     def _fair(self, request: Request, found: Scored) -> Scored:
         if self.policy is None:
             return found
         scores = self.policy.rescore(self.scorer, request, found.lists)
+        if request.query.explain:
+            lists, rows = found.lists.scored(np.zeros(len(scores))), rows_of(found.lists)
+            prices = self.policy.prices_alone().rescore(self.scorer, request, lists)
+            found = found.with_details(by_price=moved_up((prices - scores, rows), (-scores, rows)))
         return Scored(found.lists.scored(scores), found.details)
 
     @staticmethod

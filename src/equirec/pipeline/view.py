@@ -1,17 +1,23 @@
 """One user's lists, without frames: the path that a server takes."""
 
+from collections import namedtuple
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.ranking.shortlist import Barred
+from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
+from equirec.errors import InputError, Option
 from equirec.options import RankBy, require_number
 from equirec.pipeline.catalogue import Catalogue, Id, Ids, each_id
-from equirec.pipeline.request import Allowed, Query, Request
+from equirec.pipeline.filters import Where
+from equirec.pipeline.reasons import reasons
+from equirec.pipeline.request import Query
+from equirec.pipeline.stages import Pipeline, SuitingUser
 
 
 class ScoredItem(NamedTuple):
@@ -52,6 +58,12 @@ class Suggestion(NamedTuple):
     source: str
 
 
+_EXPLAINED: dict[type, Any] = {
+    row: namedtuple(f"Explained{row.__name__}", (*row._fields, "because"))
+    for row in (ScoredItem, Suggestion)
+}
+
+
 @dataclass(frozen=True)
 class ListView:
     """One user's lists, without frames. A model's `for_user` makes one.
@@ -72,13 +84,21 @@ class ListView:
     barred: Barred
     groups: Ints
     unavailable: Ints
+    history: Interactions | None = None
+    """What the user was folded in from, if they were."""
 
     def recommend(
         self,
         n: int = 10,
         *,
+        like: Ids | None = None,
         exclude: Ids = (),
-        tag: str | None = None,
+        tag: str | Sequence[str] | None = None,
+        where: Where | None = None,
+        cap: Mapping[str, int] | None = None,
+        pin: Mapping[Any, Id] | None = None,
+        boost: Sequence[Mapping[str, Any]] | None = None,
+        explain: bool = False,
         candidates: Sequence[Id] | Mapping[Any, float] | None = None,
         keep_order: bool = False,
         rank_by: RankBy | None = None,
@@ -89,29 +109,61 @@ class ListView:
 
         Args:
             n: The most items in the list.
-            exclude: Further items to leave out.
+            like: A product page's item, or a basket's. The list goes with these, and leans
+                towards what the user wants.
             candidates: Only these items: their ids, best first, or each one's score. They may be
                 new. After `rerank`, the default is the candidates that the user had then.
-            tag, keep_order, rank_by, min_rating, fair: As for the model's `recommend`.
+            exclude, tag, where, cap, pin, boost, explain, keep_order, rank_by, min_rating, fair: As
+                for the model's `recommend`. Here a tag or value that no item has is no error.
 
         Returns:
-            The items, best first: each a ScoredItem or, on ratings, a Suggestion.
+            The items, best first: each a ScoredItem or, on ratings, a Suggestion. With `explain`,
+            each has the further field `because`.
 
         Example:
             >>> first, second = view.recommend(2)
             >>> view.recommend(1, exclude=[first.item]) == [second]
             True
         """
-        query, excluded = Query(n, tag, fair, keep_order, rank_by, min_rating), [*each_id(exclude)]
-        catalogue, ids, given = self.trained.catalogue, None, None
+        rules = where, cap, pin, boost, explain
+        query = Query(n, tag, fair, keep_order, rank_by, min_rating, *rules)
+        catalogue, excluded, ids, given = self.trained.catalogue, [*each_id(exclude)], None, None
         if candidates is not None:
             ids, given = _read(candidates, excluded, catalogue)
-        allowed = Allowed(self.barred, catalogue.open_items(self.unavailable, tag, excluded))
-        request = Request(query, self.users, allowed, given, self.groups)
-        lists, details = self.trained.pipeline(query).run(request)
+        view, pipeline = self, self.trained.pipeline(query)
+        if like is not None:
+            view, pipeline = self._of_basket(like, query, pipeline)
+        limits = view.barred, self.unavailable, excluded
+        request = view.trained.request(query, view.users, *limits, given, self.groups)
+        lists, details = found = pipeline.run(request)
         ids, places = (catalogue.item_list, lists.items) if ids is None else (ids, details["entry"])
         figures = [details.get(name, lists.scores) for name in self.trained.row._fields[1:-1]]
-        return self._rows([ids[at] for at in places.tolist()], figures, details["is_fallback"])
+        rows = self._rows([ids[at] for at in places.tolist()], figures, details["is_fallback"])
+        if not explain:
+            return rows
+        history = view.history or view.trained.history_of(view.users[0])
+        each = zip(rows, reasons(view.trained, history, request, found), strict=True)
+        return [_EXPLAINED[self.trained.row](*row, because) for row, because in each]
+
+    def _of_basket(self, like: Ids, query: Query, own: Pipeline) -> tuple["ListView", Pipeline]:
+        """The basket is folded in as a user's whole history."""
+        known = {self.trained.catalogue.item_positions[item] for item in each_id(like)} - {-1}
+        if not known:
+            raise InputError("The model knows no item of ", Option("like"), ". Check their ids.")
+        if query.keep_order:
+            raise InputError(
+                Option("like"), " gives a new order, so leave out ", Option("keep_order")
+            )
+        items = np.array(sorted(known), np.int32)
+        basket = self.trained.baskets(np.zeros_like(items), items)
+        folded = self.trained.fold_in(basket, self.users, self.groups)
+        pipeline, barred = folded.pipeline(query), self.barred.with_more([items])
+        if self.trained.knows(self.users[0]):
+            pipeline = replace(
+                pipeline, scorer=SuitingUser(pipeline.scorer, own.scorer, self.users)
+            )
+        users = np.zeros(1, np.int32)
+        return replace(self, trained=folded, users=users, barred=barred, history=basket), pipeline
 
     def _rows(self, items: Sequence[Id], figures: Sequence[Floats], is_fallback: Mask) -> list[Any]:
         sources = ["fallback" if each else "model" for each in is_fallback.tolist()]

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from equirec.arrays import Ints, Mask
-from equirec.data.dataset import Tags
+from equirec.data.dataset import Tags, as_attribute
 from equirec.data.ids import comparable, one_form, positions, sort_ids
 from equirec.errors import InputError, Option
 from equirec.reading.columns.fit import count_known
@@ -127,13 +127,8 @@ def tags_and_attributes(items: IdMap) -> tuple[Tags, pl.DataFrame]:
         return tags, rows
     lists = rows.drop_in_place("tags")
     if items.members.tags_header:
-        pairs = lists.to_frame().with_row_index().explode("tags").drop_nulls()
-        names = pairs["tags"].unique().sort()
-        owners, codes = pairs["index"].to_numpy(), positions(pairs["tags"], names)
-        np.cumsum(np.bincount(owners, minlength=len(lists)), out=starts[1:])
-        tags = Tags(tuple(names), starts, codes[np.lexsort((codes, owners))])
-        joined = lists.list.sort().list.join("|").replace("", None)
-        rows = rows.with_columns(joined.alias(items.members.tags_header))
+        tags = Tags.of(lists)
+        rows = rows.with_columns(as_attribute(lists).alias(items.members.tags_header))
     return tags, rows.drop("name") if rows["name"].is_null().all() else rows
 
 

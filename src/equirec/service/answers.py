@@ -1,6 +1,8 @@
 """Lists and predictions from the live model, brought up to date with what was written since."""
 
 import time
+from collections import OrderedDict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,16 +10,16 @@ import polars as pl
 import sqlalchemy as sa
 from pydantic_core import to_json
 
+from equirec.data.events import UNTYPED
 from equirec.evaluation.lists.log import DAY
 from equirec.measures.exposure import position_discounts
 from equirec.pipeline.catalogue import source_column
 from equirec.service.core import Service
 from equirec.service.errors import NotFound, invalid_field
-from equirec.service.live_models import Label, LiveModel, groups_of
-from equirec.service.rows import Candidates, ListQuery, Showing
+from equirec.service.live_models import NO_LABEL, Label, LiveModel, groups_of
+from equirec.service.rows import ListRequest, Showing
 from equirec.service.store import attributes
 from equirec.service.store import impressions as log
-from equirec.service.store.bulk import rows_among
 from equirec.service.store.erased import any_deleted
 from equirec.service.store.histories import (
     History,
@@ -26,8 +28,7 @@ from equirec.service.store.histories import (
 from equirec.service.store.ids import ROLES, in_stored_form, spelt, stored_id
 from equirec.service.store.impressions import SERIAL_BITS
 from equirec.service.store.projects import Project
-from equirec.service.store.reading import matching
-from equirec.service.store.tables import impressions, items
+from equirec.service.store.tables import impressions
 
 _WRITTEN_WITHIN, _MOST_PAGES = 2.0, 100
 
@@ -78,12 +79,23 @@ class RecentActivity(NamedTuple):
             history.version, history.types or history.items, attributes.as_texts(history.attributes)
         )
 
+    def followed_by(self, session: Sequence[str]) -> "RecentActivity":
+        if not session:
+            return self
+        items = OrderedDict(self.items or {})
+        for item in map(stored_id, session):
+            counts = items.pop(item, {})
+            items[item] = counts | {UNTYPED: counts.get(UNTYPED, 0) + 1}
+        return self._replace(items=items)
+
 
 NOTHING_RECENT = RecentActivity()
 
 
-def read_recent(service: Service, live: LiveModel, user: str) -> RecentActivity:
+def read_recent(service: Service, live: LiveModel, user: str | None) -> RecentActivity:
     """Refuses a user who was deleted."""
+    if user is None:
+        return NOTHING_RECENT
     with service.database.autocommit() as connection:
         if not (recent := _recent_of(connection, live, [stored_id(user)])):
             _refuse_deleted(connection, live, [user])
@@ -98,25 +110,68 @@ def _recent_of(
     return {user: RecentActivity.of(history) for user, history in stored.items()}
 
 
-def _for_user(live: LiveModel, user: str, recent: RecentActivity) -> Any:
+def _for_user(live: LiveModel, user: str | None, recent: RecentActivity) -> Any:
     # A model takes recent activity under the name of its project's kind.
     given: dict[str, Any] = {live.project.kind: recent.items} if recent.items else {}
-    return live.priced.for_user(stored_id(user), attributes=recent.attributes, **given)
+    return live.priced.for_user(user and stored_id(user), attributes=recent.attributes, **given)
+
+
+def answer(service: Service, project_id: str, asked: ListRequest, is_trusted: bool) -> bytes:
+    """Any list, as it is sent: by the arm of its user or visitor, and logged under their id."""
+    viewer = asked.user or asked.visitor
+    live = service.live_model(project_id).arm_for(viewer)
+    if asked.after:
+        shown = shown_until(service, live.project, viewer or log.NOBODY, asked.after)
+        asked = asked.model_copy(update={"exclude": (*asked.exclude, *shown)})
+    made = recommend(live, read_recent(service, live, asked.user), asked)
+    return deliver(service, live, viewer or log.NOBODY, made.to_json(is_trusted), made.items, asked)
 
 
 def recommend(
-    live: LiveModel, user: str, recent: RecentActivity, query: ListQuery, fair: bool | None = None
+    live: LiveModel, recent: RecentActivity, asked: ListRequest, fair: bool | None = None
 ) -> Reply:
-    """A user's list; with `fair` false, as the base recommender alone would make it."""
-    fair = live.source.variant == "fair" if fair is None else fair
-    asked = [*query.exclude, *(item for text in query.exclude for item in text.split(","))]
-    by_rating = query.model_dump(include={"rank_by", "min_rating"}, exclude_defaults=True)
-    if by_rating and live.project.kind != "ratings":
-        raise invalid_field(min(by_rating), "a project of interactions predicts no ratings")
-    found = _for_user(live, user, recent).recommend(
-        query.n, exclude=[*map(stored_id, asked)], tag=query.tag, fair=fair, **by_rating
+    """Every list is made here. With `fair` false, it is the base recommender's."""
+    is_rated, labels = live.project.kind == "ratings", live.labels
+    options = {name: getattr(asked, name) for name in ("where", "cap", "boost", "explain")}
+    if is_rated and asked.session:
+        raise invalid_field("session", "a project of ratings has no sessions. Use `like`")
+    if is_rated:
+        options |= {"rank_by": asked.rank_by, "min_rating": asked.min_rating}
+    elif asked.rank_by == "rating" or asked.min_rating is not None:
+        name = "rank_by" if asked.min_rating is None else "min_rating"
+        raise invalid_field(name, "a project of interactions predicts no ratings")
+    exclude = [*map(stored_id, asked.exclude)]
+    if asked.candidates is not None:
+        options["candidates"], spelling = _candidates(asked.candidates)
+        options["keep_order"] = not (asked.rescore or is_rated)
+        labels = {
+            key: (spelt(item), labels.get(key, NO_LABEL)[1]) for key, item in spelling.items()
+        }
+        exclude += live.withdrawn.intersection(spelling)
+    found = _for_user(live, asked.user, recent.followed_by(asked.session)).recommend(
+        asked.n,
+        like=[*map(stored_id, asked.like)] or None,
+        exclude=exclude,
+        tag=asked.tag or None,
+        pin=asked.pin and {place: stored_id(item) for place, item in asked.pin.items()},
+        fair=live.source.variant == "fair" if fair is None else fair,
+        **options,
     )
-    return Reply(live, [_listed(row, live.labels[row.item]) for row in found])
+    rows = [_listed(row, labels[row.item]) for row in found]
+    for because in (row["because"] for row in rows if asked.explain):
+        because["items"] = [live.labels.get(item, (item,))[0] for item in because["items"]]
+    return Reply(live, rows)
+
+
+def _candidates(given: Sequence[Any]) -> tuple[Any, dict[str, str]]:
+    """Their stored ids, or each one's score; and how the caller spelt each."""
+    spelling, scores = dict[str, str](), dict[str, float]()
+    for each in given:
+        item, score = (each, 0) if isinstance(each, str) else (each["item"], each["score"])
+        if score is not None:
+            spelling.setdefault(key := stored_id(item), item)
+            scores[key] = max(score, scores.get(key, score))
+    return [*spelling] if all(isinstance(each, str) for each in given) else scores, spelling
 
 
 def predict(service: Service, project_id: str, pairs: pl.DataFrame) -> Reply:
@@ -128,34 +183,6 @@ def predict(service: Service, project_id: str, pairs: pl.DataFrame) -> Reply:
         stored = histories(connection, project, list(unknown.values()), project.version)
         _refuse_deleted(connection, live, [u for u, key in unknown.items() if key not in stored])
         return Reply(live, predict_pairs(connection, live, pairs).drop("unseen").to_dicts())
-
-
-def rerank(service: Service, project_id: str, asked: Candidates) -> Reply:
-    """The caller's own candidates in fair order, without those that are marked unavailable."""
-    pairs = ((c["item"], c["score"]) for c in asked.candidates if isinstance(c, dict))
-    scored = [(item, score) for item, score in pairs if score is not None]
-    scores: dict[str, float] = {}
-    for item, score in scored:
-        key = stored_id(item)
-        scores[key] = max(score, scores.get(key, score))
-    given = [item for item, _ in scored] or [c for c in asked.candidates if isinstance(c, str)]
-    ids = list(scores) or list(map(stored_id, given))
-    with service.reading(project_id) as (connection, project):
-        project.require("events")
-        query = sa.select(*items.c["item", "name", "available"]).where(matching(items, project))
-        stored = list(rows_among(connection, query, items.c.item, ids))
-        live = service.live.current(connection, project).arm_for(asked.user)
-    shown = shown_until(service, project, asked.user, asked.after) if asked.after else []
-    found = _for_user(live, asked.user, read_recent(service, live, asked.user)).recommend(
-        asked.n or len(ids) or 1,
-        exclude=[*shown, *(row.item for row in stored if row.available is False)],
-        candidates=scores or ids,
-        keep_order=not asked.rescore,
-        fair=live.source.variant == "fair",
-    )
-    names = {row.item: row.name for row in stored}
-    labels = {(key := stored_id(item)): (spelt(item), names.get(key)) for item in reversed(given)}
-    return Reply(live, [_listed(row, labels[stored_id(row.item)]) for row in found])
 
 
 def shown_until(service: Service, project: Project, user: str, after: str) -> list[str]:

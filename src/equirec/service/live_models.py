@@ -2,9 +2,9 @@
 
 import threading
 from collections import OrderedDict, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from equirec.arrays import Ints
+from equirec.data.attributes import fold
 from equirec.fairness.lists.traffic import Traffic, at_prices
 from equirec.groups.forming import Groups
 from equirec.service.errors import Conflict
@@ -29,6 +30,8 @@ _PROJECTS_CACHED = 32
 
 Label = tuple[str, str | None]
 """An item's id, as its caller spells it, and its name."""
+NO_LABEL: Label = "", None
+_DESCRIPTION = "name", "tags", "attributes"
 
 
 def _since(table: sa.Table, *columns: Any) -> sa.Select[Any]:
@@ -39,8 +42,8 @@ def _since(table: sa.Table, *columns: Any) -> sa.Select[Any]:
 
 
 _CHANGED = sa.union_all(
-    _since(items, *items.c["spelling", "name", "available"], sa.true()),
-    _since(deleted_items, sa.null(), sa.null(), sa.null(), sa.false()),
+    _since(items, sa.true(), *items.c["version", "spelling", "available", *_DESCRIPTION]),
+    _since(deleted_items, sa.false(), deleted_items.c.version, *[sa.null()] * 5),
 )
 
 
@@ -56,7 +59,9 @@ class LiveModel:
     model: Model
     """The stored one, whose lists leave out what has been deleted or marked unavailable."""
     labels: dict[str, Label]
-    """By the model's id."""
+    """By the model's id, or else the stored one."""
+    descriptions: dict[str, int]
+    """A hash of each item's name, tags and attributes, as the model has them."""
     withdrawn: frozenset[str]
     replies: OrderedDict[Any, Any] = field(default_factory=OrderedDict)
     recent: OrderedDict[Any, Any] = field(default_factory=OrderedDict)
@@ -158,12 +163,12 @@ def _updated(
 ) -> LiveModel:
     if old is None:
         stored, erased = read_model(connection, run.id), read_erased(connection, run.id)
-        labels, offered = _changed_items(connection, project, stored, since=-1)
-        gone = frozenset(filterfalse(offered.get, stored.trained.catalogue.item_list))
-        return LiveModel(project, run, stored, erased, stored.without_items(gone), labels, gone)
+        gone = frozenset(stored.trained.catalogue.item_list)
+        bare = LiveModel(project, run, stored, erased, stored, {}, {}, gone)
+        return _with_changed_items(connection, bare, project, since=-1)
     if old.run.revision != run.revision:
         old = _with_fewer_users(connection, old, run)
-    return _with_changed_items(connection, old, project)
+    return _with_changed_items(connection, old, project, old.project.items_version)
 
 
 def _as_arm(
@@ -178,9 +183,11 @@ def _as_arm(
     if source.variant == "fair" and (sets := getattr(trained.adjustment, "sets", None)):
         moved = read_prices(connection, arm.run.id, arm.arm_key)
         arm.prices = sets.prices if moved is None else moved
-        arm.traffic = (
-            old.traffic if old else Traffic(trained.adjustment, trained.history.pairs.item_counts)
-        )
+        # New items join the sets, and the count starts again.
+        if old and getattr(old.model.trained.adjustment, "sets", None) is sets:
+            arm.traffic = old.traffic
+        else:
+            arm.traffic = Traffic(trained.adjustment, trained.history.pairs.item_counts)
     if old and old.model is arm.model and np.array_equal(old.prices, arm.prices):
         arm.replies = old.replies
     return arm
@@ -191,42 +198,54 @@ def _with_fewer_users(connection: sa.Connection, old: LiveModel, run: runs.Run) 
     erased = read_erased(connection, run.id)
     stored = without_erased(old.stored, old.erased, erased)
     model = stored.without_items(old.withdrawn)
-    return LiveModel(old.project, run, stored, erased, model, old.labels, old.withdrawn)
+    known = old.labels, old.descriptions, old.withdrawn
+    return LiveModel(old.project, run, stored, erased, model, *known)
 
 
-def _with_changed_items(connection: sa.Connection, old: LiveModel, project: Project) -> LiveModel:
-    """Reads only the items written since. One that the model lacks changes no list."""
-    labels, offered = _changed_items(
-        connection, project, old.stored, since=old.project.items_version
-    )
-    if not offered:
-        return replace(old, project=project)
-    # In place: a request that still holds the old state may as well show the new name.
-    old.labels.update(labels)
-    gone = {item for item, is_offered in offered.items() if not is_offered}
-    back = old.withdrawn.intersection(offered.keys() - gone)
-    withdrawn = old.withdrawn - back | gone
-    model = old.stored.without_items(withdrawn) if back else old.model.without_items(gone)
-    return replace(old, project=project, model=model, withdrawn=withdrawn)
-
-
-def _changed_items(
-    connection: sa.Connection, project: Project, model: Model, since: int
-) -> tuple[dict[str, Label], dict[str, bool]]:
-    """The label and availability of the model's items that changed after a version."""
-    ids, positions = model.trained.catalogue.item_list, model.trained.catalogue.item_positions
-    labels: dict[str, Label] = {}
-    offered: dict[str, bool] = {}
-    rows = connection.execute(_CHANGED, {"number": project.number, "since": since})
-    for item, spelling, name, available, is_stored in rows:
-        if (position := positions[item]) < 0:
+def _with_changed_items(
+    connection: sa.Connection, old: LiveModel, project: Project, since: int
+) -> LiveModel:
+    """Reads only the items written after the version `since`."""
+    catalogue, offered, described = old.stored.trained.catalogue, dict[str, bool](), []
+    rows = _changed_items(connection, project, since)
+    for item, is_stored, version, spelling, available, *description in rows:
+        position = catalogue.item_positions[item]
+        key = catalogue.item_list[position] if position >= 0 else item
+        if not is_stored:  # It may have been written again since.
+            if position >= 0:
+                offered.setdefault(key, False)
             continue
-        if is_stored:
-            labels[ids[position]] = spelling or item, name
-            offered[ids[position]] = available is not False
-        else:  # It may have been written again since.
-            offered.setdefault(ids[position], False)
-    return labels, offered
+        # In place: a request that still holds the old state may as well show the new name.
+        old.labels[key], offered[key] = (spelling or item, description[0]), available is not False
+        before, old.descriptions[key] = old.descriptions.get(key), hash(tuple(description))
+        # A model of 0.2.0 has kept no attributes.
+        is_unseen = version > old.data_version or (description[2] and not catalogue.attributes)
+        if is_unseen and before != old.descriptions[key] and (position >= 0 or any(description)):
+            described.append((key, *description))
+    gone = {item for item, is_offered in offered.items() if not is_offered}
+    withdrawn = old.withdrawn - offered.keys() | gone
+    if since >= 0 and not described and withdrawn == old.withdrawn:
+        return replace(old, project=project)
+    stored = _described(old.stored, described) if described else old.stored
+    is_fewer = since >= 0 and not described and withdrawn >= old.withdrawn
+    model = old.model.without_items(gone) if is_fewer else stored.without_items(withdrawn)
+    changes: Any = {"stored": stored, "model": model, "withdrawn": withdrawn}
+    return replace(old, project=project, **changes)
+
+
+def _changed_items(connection: sa.Connection, project: Project, since: int) -> Sequence[Any]:
+    return connection.execute(_CHANGED, {"number": project.number, "since": since}).all()
+
+
+def _described(model: Model, rows: list[tuple[Any, ...]]) -> Model:
+    """A stored row is all that is known of its item, so an attribute that it lacks is gone."""
+    columns = dict.fromkeys(("item", *_DESCRIPTION), pl.String)
+    stored = pl.DataFrame(rows, columns, orient="row").with_columns(available=True)
+    table = attributes.as_table(stored).drop("available")
+    lacking = {*map(fold, model.trained.catalogue.attributes)} - {*map(fold, table.columns)}
+    return model._with_items(
+        table.hstack([table["name"].clear(len(table)).alias(n) for n in lacking])
+    )
 
 
 def groups_of(

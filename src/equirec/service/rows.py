@@ -30,6 +30,7 @@ from equirec.fairness.lists.options import USUAL_BASE, RerankOptions
 from equirec.models.ranking.recommenders import RANKERS
 from equirec.models.ratings import RECOMMENDERS
 from equirec.options import MAX_GROUPINGS, Period, RankBy, RunOptions
+from equirec.pipeline.rules import MAX_BOOSTS
 from equirec.reading.options import ReadingOptions
 from equirec.service.errors import Fault, InvalidFields, invalid_field
 from equirec.service.settings import MAX_ARMS, MAX_FIELDS, MAX_ID, MAX_LIST, MAX_PAIRS, MAX_TEXT
@@ -205,6 +206,22 @@ def _form_of(candidates: Any) -> str:
 
 _Ids = Annotated[list[Id], Field(max_length=MAX_PAIRS), Tag("ids")]
 _Scored = Annotated[list[Candidate], Field(max_length=MAX_PAIRS), Tag("scored")]
+_Candidates = Annotated[_Ids | _Scored, Discriminator(_form_of)]
+_ABOUT_CANDIDATES = "Ids, best first; or items with your ranker's scores."
+Ids = Annotated[tuple[Id, ...], Field(max_length=MAX_LIST, strict=False)]
+_Values = Scalar | Annotated[list[Scalar], Field(max_length=MAX_LIST)]
+_Condition = _Values | dict[Literal["min", "max", "in", "not"], _Values]
+Where = Annotated[dict[Label, _Condition], Field(max_length=MAX_FIELDS)]
+
+
+@with_config(STRICT)
+class Boost(TypedDict):
+    where: Where
+    by: Number
+
+
+def _several(value: Any) -> Any:
+    return () if value is None else (value,) if isinstance(value, str) else value
 
 
 class Showing(BaseModel):
@@ -215,29 +232,64 @@ class Showing(BaseModel):
     after: ListId | None = Field(None, description="A list's id, for its next page.")
 
 
+class ListQuery(Showing):
+    model_config = ConfigDict(frozen=True)
+
+    n: int = Field(10, ge=1, le=MAX_LIST, description="The most items to return.")
+    tag: Annotated[tuple[Label, ...], BeforeValidator(_several)] = Field(
+        (), max_length=MAX_FIELDS, strict=False, description="Only items with any of these tags."
+    )
+    exclude: tuple[Text, ...] = Field(
+        (), max_length=MAX_LIST, description="Items to leave out: repeat it, or use commas."
+    )
+    rank_by: RankBy = Field("relevance", description="`rating` sorts by prediction alone.")
+    min_rating: Number | None = Field(None, description="The lowest prediction to list.")
+    explain: bool = Field(False, description="Give each row its reasons, as `because`.")
+
+    def of(self, user: str | None = None, **more: Any) -> "ListRequest":
+        """The request that this is short for."""
+        split = (item for text in self.exclude for item in text.split(","))
+        given: Any = vars(self) | {"user": user, "exclude": (*self.exclude, *split)}
+        return ListRequest.model_construct(**given | more)
+
+
+class ListRequest(ListQuery):
+    """Any list. Every field may be left out."""
+
+    model_config = STRICT | {
+        "json_schema_extra": {"examples": [{"session": ["42", "43"], "cap": {"seller": 2}}]}
+    }
+
+    user: Id | None = None
+    visitor: Id | None = Field(
+        None, description="Without a user: an id for the log and experiments."
+    )
+    session: Ids = Field((), description="Items just seen, oldest first. They are not stored.")
+    like: Ids = Field((), description="A product page's item, or a basket's.")
+    candidates: _Candidates | None = Field(None, description=_ABOUT_CANDIDATES)
+    rescore: bool = Field(False, description="Order them by the model, and not by your ranking.")
+    exclude: Ids = Field((), description="Items to leave out.")
+    where: Where | None = Field(None, description='Such as `{"price": {"max": 20}}`.')
+    cap: dict[Label, int] | None = Field(
+        None, max_length=MAX_BOOSTS, description="The most items with one value of an attribute."
+    )
+    pin: dict[str, Id] | None = Field(None, max_length=MAX_LIST, description="Items by place.")
+    boost: list[Boost] | None = Field(None, max_length=MAX_BOOSTS)
+
+
 class Candidates(Showing):
     model_config = STRICT | {
         "json_schema_extra": {"examples": [{"user": "7", "candidates": ["42", "43", "44"], "n": 2}]}
     }
 
     user: Id
-    candidates: Annotated[_Ids | _Scored, Discriminator(_form_of)] = Field(
-        description="Ids, best first; or items with your ranker's scores."
-    )
+    candidates: _Candidates = Field(description=_ABOUT_CANDIDATES)
     n: int | None = Field(None, ge=1, le=MAX_PAIRS, description="By default, all of them.")
     rescore: bool = Field(False, description="Order them by the model, and not by your ranking.")
 
-
-class ListQuery(Showing):
-    model_config = ConfigDict(frozen=True)
-
-    n: int = Field(10, ge=1, le=MAX_LIST, description="The most items to return.")
-    tag: Label | None = Field(None, description="Only items with this tag.")
-    exclude: tuple[Text, ...] = Field(
-        (), max_length=MAX_LIST, description="Items to leave out: repeat it, or use commas."
-    )
-    rank_by: RankBy = Field("relevance", description="`rating` sorts by prediction alone.")
-    min_rating: Number | None = Field(None, description="The lowest prediction to list.")
+    def in_full(self) -> ListRequest:
+        given: Any = vars(self) | {"n": self.n or len(self.candidates) or 1}
+        return ListRequest.model_construct(**given)
 
 
 class FairnessQuery(BaseModel):

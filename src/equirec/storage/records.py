@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 
 from equirec.arrays import Ints
 from equirec.compute.compiled import kernel
-from equirec.storable import STORED_NAMES
-from equirec.storage.schema import shape_of
+from equirec.storable import STORED_NAMES, shape_of
 
 Bytes = NDArray[np.uint8]
 

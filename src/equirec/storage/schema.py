@@ -6,18 +6,18 @@ whose values are used as positions adds a line to CONDITIONS, under its stored n
 
 from collections import ChainMap
 from collections.abc import Callable
-from dataclasses import Field, fields
+from dataclasses import fields
 from functools import reduce
 from itertools import cycle
 from operator import or_
 from types import UnionType
-from typing import Annotated, Any, Protocol, Union, get_args, get_origin, runtime_checkable
+from typing import Any, Protocol, Union, get_args, get_origin, runtime_checkable
 
 import numpy as np
 
 from equirec.arrays import Ints
 from equirec.options import RunOptions
-from equirec.storable import STORABLE, STORED_NAMES
+from equirec.storable import STORABLE, STORED_NAMES, shape_of
 
 _RANKERS = ("Popular", "ImplicitALS", "ItemKNN", "Blend")
 _RATERS = ("ALS", "Bayes", "Baseline", "Collaborative", "Content", "Weighted", "Mixed", "Cascade")
@@ -33,7 +33,12 @@ KINDS = {
 """The parts of each kind of file, beside any options and report."""
 
 CONDITIONS: dict[str, Callable[[Any], Any]] = {
-    "Catalogue": lambda c: len(c.item_ids) and _distinct(c.user_ids) and _distinct(c.item_ids),
+    "Catalogue": lambda c: (
+        len(c.item_ids)
+        and _distinct(c.user_ids)
+        and _distinct(c.item_ids)
+        and all(len(column) == len(c.item_ids) for column in c.attributes.values())
+    ),
     "Ratings": lambda r: _in_order(r.users, r.items, r.n_users) and _within(r.items, 0, r.n_items),
     "Tags": lambda t: _divides(t.starts, len(t.codes)) and _within(t.codes, 0, len(t.names)),
     "Groups": lambda g: not g.of_items and _within(g.codes, -1 if g.rules else 0, len(g.names)),
@@ -49,6 +54,13 @@ CONDITIONS: dict[str, Callable[[Any], Any]] = {
     "Interactions": lambda events: _in_time(events) and CONDITIONS["Ratings"](events.pairs),
     "Clock": lambda clock: clock.half_life > 0,
     "Similarities": lambda s: _divides(s.starts, len(s.items)) and _are_neighbours(s),
+    "Successors": lambda s: CONDITIONS["Similarities"](s) and _within(s.tables, 0, 3),
+    "ItemTerms": lambda t: (
+        _divides(t.starts, len(t.terms))
+        and 0 <= t.n_terms <= len(t.terms)
+        and _within(t.terms, 0, t.n_terms)
+        and (t.weights >= 1e-9).all()
+    ),
     "Parts": lambda parts: parts.size > 0 and _pads(*[parts.spectrum.shape[1]] * 2),
     "BlendRanker": lambda blend: _fits(blend),
     "Offers": lambda offers: _divides(offers.starts, len(offers.items)),
@@ -94,14 +106,6 @@ def check_content(content: dict[str, Any]) -> None:
             raise ValueError("the ranker or its strengths do not fit a Reranker")
     if content["kind"] in ("FairRecommender", "Adjuster"):
         _check(RunOptions(**content["options"]).recommender, str, sizes, "recommender")
-
-
-def shape_of(field: Field[Any]) -> tuple[str, str] | None:
-    """The dtype, which only an array has, and the sizes."""
-    if get_origin(field.type) is not Annotated:
-        return None
-    dtype, _, sizes = get_args(field.type)[1].rstrip("]").partition("[")
-    return dtype, sizes
 
 
 def _check(value: Any, hint: Any, sizes: ChainMap[str, int], place: str) -> None:

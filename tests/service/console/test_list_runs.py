@@ -75,3 +75,19 @@ def test_only_figures_that_measure_the_same_thing_share_a_row(admin, client):
     assert "List quality, in lists of 20" in dict(rows)
     cells = [re.findall(r"<td>\s*(.*?)\s*</td>", cells, re.DOTALL) for _, cells in rows]
     assert all(words.UNKNOWN in pair for pair in cells)
+
+
+def test_the_lists_page_tries_sessions_and_rules_and_names_each_provider(admin, client):
+    finished(admin, client, providers="seller")
+    sellers = dict(tables()["items"].select("item", "seller").rows())
+    first, second, pinned = [*sellers][:3]
+    page = text(admin, "/lists", session=f"{first}; {second}", cap="seller=1", pin=f"2={pinned}")
+    served = page.partition('id="after"')[2]
+    providers = re.findall(r"by <bdi>(\w+)</bdi>", served)
+    assert "A visitor" in page
+    assert len(providers) == len(set(providers)) > 2
+    assert providers[1] == sellers[pinned]
+    assert served.count("Pinned.") == 1
+    assert "Because of" in served
+    refusal = admin.get(f"{MUSIC}/lists", params={"cap": "seller"})
+    assert "is written as NAME=COUNT" in ok(refusal, 422).text

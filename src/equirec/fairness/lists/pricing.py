@@ -73,6 +73,8 @@ class PricedSets:
     columns: int
     target: str
     floor_strength: float
+    added: int = 0
+    """How many of the items came after training."""
 
 
 @storable("Pricing")
@@ -123,13 +125,14 @@ class Pricing:
         return scores
 
     def at_prices(self, prices: Floats) -> "Pricing":
-        """With these prices of the `sets`. A new item keeps its providers' price."""
+        """With these prices of the `sets`. A new item of no known provider keeps the mean."""
         sets = self.sets
         assert sets is not None
         by_item, of_floors = (
             each.sum(axis=0) for each in np.split(prices[sets.members], [sets.columns])
         )
-        by_item[-1] = self.prices[-1]
+        providers = sets.members[: sets.columns, (new := slice(-1 - sets.added, None))]
+        by_item[new][(providers == providers[:, -1:]).all(axis=0)] = self.prices[-1]
         floor_prices = None if self.floor_prices is None else sets.floor_strength * of_floors
         return replace_keeping(
             self, ("_codes", "_pulls"), prices=by_item, floor_prices=floor_prices
@@ -137,6 +140,16 @@ class Pricing:
 
     def prices_alone(self) -> "Pricing":
         return replace_keeping(self, ("_codes", "_pulls"), steps=None, anchors=None)
+
+    def priced_like(self, first: int, twins: Sequence[Ints]) -> "Pricing":
+        """In each division, the items from `first` on join the set of their twin."""
+        if (sets := self.sets) is None:
+            return self
+        members = sets.members.copy()
+        for division, twin in zip(members, twins, strict=True):
+            division[first:-1] = division[twin[first:]]
+        sets = replace(sets, members=members, added=sets.added + len(self.prices) - 1 - first)
+        return replace(self, sets=sets).at_prices(sets.prices)
 
     def fold_in(self, history: Interactions, users: Ints, groups: Ints) -> "Pricing":
         """A user keeps their visits, and a new one has the mean."""

@@ -31,7 +31,9 @@ _FLOOR_HEADROOM = 20
 def at_prices(model: Any, prices: Floats) -> Any:
     """A copy of a fair model of lists, with these prices of its providers and floors."""
     priced, pricing = copy.copy(model), model.trained.adjustment.at_prices(prices)
-    priced._trained = replace_keeping(model.trained, ("has_history",), adjustment=pricing)
+    priced._trained = replace_keeping(
+        model.trained, ("has_history", "_closed", "_latest_time"), adjustment=pricing
+    )
     return priced
 
 

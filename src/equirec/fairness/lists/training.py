@@ -41,6 +41,7 @@ from equirec.models.ranking.sources import (
     OutsideLists,
     StoredLists,
 )
+from equirec.models.ranking.terms import ItemTerms
 from equirec.models.ranking.trained import TrainedRanker, history_of
 from equirec.options import Split
 from equirec.pipeline.catalogue import Catalogue
@@ -100,6 +101,7 @@ def rerank_candidates(data: Dataset, options: RerankOptions, progress: Progress)
     base, targets = lists.top(options.n), _targets(data, history, options)
     judge = _judge(data, history, data.feedback, targets, options)
     groupings, sets = _groupings(judge), ItemSets.of(targets)
+    catalogue = replace(Catalogue.of(data), feedback=None)
     if data.feedback is not None:
         if clicks_on_lists(data.lists, data.feedback, min(options.n, RerankOptions.n)):
             judge = replace(judge, shown=data.lists.lengths > 0)
@@ -115,7 +117,9 @@ def rerank_candidates(data: Dataset, options: RerankOptions, progress: Progress)
         outcome, (allocation, solution) = keep_order(allocation, plain, groupings, options)
     else:
         progress("Training", 0.1)
-        ranker = OutsideLists.of(lists, learn_parts(history, options.seed, repeats=options.repeats))
+        terms = ItemTerms.of(catalogue)
+        parts = learn_parts(history, options.seed, repeats=options.repeats, terms=terms)
+        ranker = OutsideLists.of(lists, parts)
         progress("Choosing and judging by halves", 0.4)
         problem = Problem(ranker, base, sets, eases_of(history.pairs))
         outcome, whole = cross_fit(problem, judge, groupings, options)
@@ -125,7 +129,6 @@ def rerank_candidates(data: Dataset, options: RerankOptions, progress: Progress)
         ranker = replace(ranker, weights=outcome.weights)
     fallback = learn_popularity(history, None)
     pricing = fitted_pricing(outcome.policy, allocation, groupings.codes, solution.prices)
-    catalogue = replace(Catalogue.of(data), feedback=None)
     trained = TrainedRanker(catalogue, history, ranker, fallback, options.repeats, pricing)
     repeats = None if is_free.all() else _repeats(data, options.n, len(data.lists) - len(lists))
     delivered = allocation.lists(solution.entries)
@@ -142,6 +145,7 @@ class _Job:
     histories: dict[str, Interactions]
     options: RerankOptions
     recency: bool
+    terms: ItemTerms
 
     @property
     def base_is_a_part(self) -> bool:
@@ -151,7 +155,7 @@ class _Job:
         """The base, and the blend's parts. What they have in common is trained once."""
         history, options, base = self.histories[stage], self.options, self.recommender
         if self.own is None:
-            ranker = base.learn(history, options.seed)
+            ranker = base.learn(history, options.seed, self.terms)
         else:
             ranker = replace(self.own, history=history).trained_by(base)
         return ranker, learn_parts(
@@ -161,6 +165,7 @@ class _Job:
             recency=self.recency,
             candidates=max(CANDIDATES, 3 * options.n),
             affinities=ranker if self.base_is_a_part else None,
+            terms=self.terms,
         )
 
 
@@ -185,13 +190,16 @@ def run_on_interactions(
     if not is_own and getattr(recommender, "recency", False) is None:
         recommender = replace(recommender, recency=recency)
     own = OwnRanker(data.user_ids, data.item_ids, whole) if is_own else None
-    job = _Job(recommender, own, {"tested": past, "delivered": whole}, options, recency)
+    catalogue = replace(Catalogue.of(replace(data, ratings=whole.pairs)), feedback=None)
+    histories = {"tested": past, "delivered": whole}
+    job = _Job(recommender, own, histories, options, recency, ItemTerms.of(catalogue))
     at_once = 0 if is_own else max(1, _INTERACTIONS_AT_ONCE // len(whole))
     trainings = (Workers() if is_own else workers).map(_Job.train, job, [*job.histories], at_once)
 
     with closing(trainings) as models:
         progress("Training", 0.05)
-        problem, _ = _widen(*next(models), targets, options)
+        ranker, parts = next(models)
+        problem, short = _widen(ranker, parts, targets, options)[0], None
         problem.base[(past.pairs.user_counts == 0) & (later.user_counts == 0)] = -1
         progress("Choosing and judging by halves", 0.35)
         if options.keep_order:
@@ -199,7 +207,10 @@ def run_on_interactions(
             outcome = keep_order(ranked, None, groupings, options)[0]
         else:
             outcome = cross_fit(problem, judge, groupings, options)[0]
-        del problem
+            source: Any = problem.source
+            short = replace(source, base=ranker).for_short_histories(later, options.seed)
+            del source
+        del problem, ranker, parts
         progress("Training on all interactions", 0.65)
         ranker, parts = next(models)
         # A cluster sends back copies of what is shared, which the model would then hold twice.
@@ -208,10 +219,10 @@ def run_on_interactions(
         problem, fallback = _widen(ranker, parts, _targets(data, whole, options), options)
 
     weights = RANK_ALONE if outcome.weights is None else outcome.weights
+    source = problem.source
+    problem = replace(problem, source=(source := replace(source, short=short)))
     allocation, solution = problem.solve(weights, outcome.policy, groupings.codes)
     pricing = fitted_pricing(outcome.policy, allocation, groupings.codes, solution.prices)
-    catalogue = replace(Catalogue.of(replace(data, ratings=whole.pairs)), feedback=None)
-    source: Any = problem.source
     ranker = replace(source, base=ranker, weights=weights)
     trained = TrainedRanker(catalogue, whole, ranker, fallback, options.repeats, pricing)
     scored = allocation.candidates
@@ -244,7 +255,10 @@ def _widen(
     unscored = Fallback(fallback, np.append(history.pairs.user_counts > 0, False))
     base = _everyones(Pipeline(listed, None, unscored), history, options).lists.top(options.n)
     sets, eases = ItemSets.of(targets), None if options.keep_order else eases_of(history.pairs)
-    source = ExpandedBase(listed, depth, parts, _best_users(parts, sets, base), RANK_ALONE)
+    members = (
+        np.any([floor.members for floor in targets.floors], axis=0) if targets.floors else None
+    )
+    source = ExpandedBase(listed, depth, parts, _best_users(parts, sets, base), RANK_ALONE, members)
     return Problem(source, base, sets, eases), fallback
 
 

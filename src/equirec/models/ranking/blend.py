@@ -1,6 +1,6 @@
-"""A learnt mix of implicit ALS, two neighbourhoods, a graph filter and popularity."""
+"""A learnt mix of the parts: implicit ALS, neighbourhoods, a graph filter, order and tags."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Annotated
@@ -13,11 +13,9 @@ from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
 from equirec.data.splits import split_counts, split_interactions
 from equirec.errors import InputError
-from equirec.measures.lists import hits, ndcg
 from equirec.models.ranking.candidates import (
     USERS_TO_LEARN_FROM,
     Candidates,
-    best_lists,
     fit_weights,
 )
 from equirec.models.ranking.parts import Parts
@@ -28,6 +26,18 @@ from equirec.pipeline.stages import Scored
 from equirec.storable import storable
 
 _CANDIDATES_FOR_A_PLACE = 3
+_RARE = 0.05
+
+
+@storable("ShortHistories")
+class ShortHistories:
+    """The weights for users with at most `longest` items, such as a visitor beside a product.
+
+    The usual weights have hardly seen such users, and on MovieLens 1M do a quarter worse for them.
+    """
+
+    longest: int
+    weights: Annotated[Floats, "f4[3,lanes]"]
 
 
 class CandidateRanker(Ranker):
@@ -35,6 +45,7 @@ class CandidateRanker(Ranker):
 
     parts: Parts
     weights: Floats
+    short: ShortHistories | None
 
     def candidates(self, users: Ints, n: int, allowed: Allowed) -> RankedLists:
         lists = self.retrieve(Request(Query(n), users, allowed)).lists
@@ -42,11 +53,13 @@ class CandidateRanker(Ranker):
 
     def retrieve(self, request: Request) -> Scored:
         users, allowed = request.users, request.allowed
-        found, counts = self._allowed(users, no_lists(len(users)), allowed)
         wanted = min(_CANDIDATES_FOR_A_PLACE * request.n, len(allowed.is_open))
-        if not (is_short := counts < wanted).any():
-            return found
-        # A filter has left too few of the usual candidates, or the lists are long.
+        is_short = np.ones(len(users), np.bool_)
+        if 2 * np.count_nonzero(allowed.is_open) > len(allowed.is_open):
+            found, counts = self._allowed(users, no_lists(len(users)), allowed)
+            if not (is_short := counts < wanted).any():
+                return found
+        # A filter leaves too few of the usual candidates, or the lists are long.
         rows, size = np.flatnonzero(is_short), max(wanted, self.parts.size)
         more = self.parts.likeliest(users[rows], size, allowed.of_rows(rows))
         starts = more.starts[np.append(0, is_short.cumsum())]
@@ -54,12 +67,50 @@ class CandidateRanker(Ranker):
 
     def score(self, users: Ints, lists: RankedLists) -> Floats:
         found, places = self._describe(users, lists)
-        return np.asarray(found.chances(self.weights).scores)[places]
+        return np.asarray(self._chances(found, self.weights).scores)[places]
+
+    def fitted(self, users: Ints, later: Ratings) -> Floats:
+        """The weights that best foretell these users' `later` pairs."""
+
+        def examples(block: Ints) -> Candidates:
+            return self._describe(block, no_lists(len(block)))[0].with_hits(later)
+
+        return fit_weights(in_blocks(examples, users), later, self.parts.usual_weights)
+
+    def for_short_histories(self, later: Ratings, seed: int) -> ShortHistories | None:
+        """Learnt from users who are cut down to their latest few items."""
+        history, random = self.parts.history, np.random.default_rng([seed, 6])
+        counts = history.pairs.user_counts
+        useful = np.flatnonzero((counts > 0) & (later.user_counts > 0))
+        if not len(useful) or (longest := int(np.quantile(counts[useful], _RARE)) - 1) < 1:
+            return None
+        kept = np.isin(np.arange(len(counts)), random.permutation(useful)[:USERS_TO_LEARN_FROM])
+        history = history.keep_users(kept)
+        draws = random.random(len(history))
+        order = np.lexsort(
+            (draws, draws if history.times is None else history.times, history.users)
+        )
+        places_back = history.users.searchsorted(history.users, "right") - order.argsort()
+        # As many have one item as have two or three.
+        lengths = (longest + 1) ** random.random(history.n_users)
+        visitors = self.fold_in(history.take(places_back <= lengths[history.users]))
+        everyone = np.arange(history.n_users, dtype=np.int32)
+        return ShortHistories(longest, visitors.fitted(everyone, later.keep_users(kept)))
+
+    def _chances(self, found: Candidates, weights: Floats) -> RankedLists:
+        if self.short is None:
+            return found.chances(weights)
+        is_short = self.parts.item_counts(found.users) <= self.short.longest
+        lists = found.chances(self.short.weights if is_short.all() else weights)
+        if is_short.all() or not is_short.any():
+            return lists
+        own, others = np.asarray(lists.scores), np.asarray(found.chances(self.short.weights).scores)
+        return lists.scored(np.where(is_short.repeat(lists.lengths), others, own))
 
     def _allowed(self, users: Ints, given: RankedLists, allowed: Allowed) -> tuple[Scored, Ints]:
         """The usual candidates and the `given` ones, scored; and how many each row allows."""
         found = self._describe(users, given)[0]
-        lists = found.chances(self.weights)
+        lists = self._chances(found, self.weights)
         is_allowed = permitted(lists, *allowed)
         np.asarray(lists.scores)[~is_allowed] = np.nan
         edges = is_allowed.nonzero()[0].searchsorted(lists.starts)
@@ -75,6 +126,7 @@ class BlendRanker(CandidateRanker):
 
     parts: Parts
     weights: Annotated[Floats, "f4[3,lanes]"]
+    short: ShortHistories | None = None
 
     def fold_in(self, newcomers: Interactions) -> "BlendRanker":
         return replace(self, parts=self.parts.fold_in(newcomers))
@@ -84,9 +136,10 @@ class BlendRanker(CandidateRanker):
 
 
 _SHARE = 0.15
+# Where histories are short, it takes more users to hide enough to learn from.
+_HIDDEN_TO_LEARN_FROM, _MOST_USERS = 20_000, 20_000
 # Where less than this share was hidden, folding it in is as good as training the parts again.
 _NEGLIGIBLE = 0.01
-_SHARE_AT_RANDOM, _LENGTH, _STEPS = 0.1, 10, 5
 
 
 def learn_blend(
@@ -95,30 +148,26 @@ def learn_blend(
     seed: int = 0,
     *,
     repeats: bool = False,
-    recency: bool | None = None,
+    recency: bool = True,
 ) -> BlendRanker:
     """Fit the weights with some interactions hidden from the parts, and then give them all."""
     active = np.flatnonzero(history.pairs.user_counts)
-    chosen = np.random.default_rng([seed, 4]).permutation(active)[:USERS_TO_LEARN_FROM]
+    wanted = _HIDDEN_TO_LEARN_FROM * len(active) / (_SHARE * len(history))
+    count = int(np.clip(wanted, USERS_TO_LEARN_FROM, _MOST_USERS))
+    chosen = np.random.default_rng([seed, 4]).permutation(active)[:count]
     users = np.sort(chosen).astype(np.int32)
-    shown, hidden = _hide(history, users, seed, repeats, recency is not False)
+    shown, hidden = _hide(history, users, seed, repeats, recency)
     # The weights hold only for parts of the same kind: with times, or without.
     history = history.without_times() if shown.times is None else history
     if not len(shown) or not len(hidden.goal_pairs):
         return BlendRanker(parts := learn(history), parts.usual_weights)
-    at_random = None
-    # With repeats, users' own counts keep the blend far ahead of ALS on any split.
-    if recency is None and shown.times is not None and not repeats:
-        shown, at_random = split_interactions(shown, _SHARE_AT_RANDOM, "random", seed, users)
-    parts = learn(shown)
-    blocks = [found for found, _ in in_blocks(parts.describe, users)]
-    weights = fit_weights(blocks, hidden.goal_pairs, parts.usual_weights)
-    if at_random and at_random.goal_pairs:
-        weights = _hedged(weights, parts, blocks, users, at_random.goal_pairs)
+    tested = BlendRanker(parts := learn(shown), parts.usual_weights)
+    weights = tested.fitted(users[hidden.goal_pairs.user_counts[users] > 0], hidden.goal_pairs)
+    short = tested.for_short_histories(hidden.goal_pairs, seed)
     if len(history) - len(shown) < _NEGLIGIBLE * len(history):
-        return BlendRanker(parts.fold_in(history), weights)
-    del parts, blocks
-    return BlendRanker(learn(history), weights)
+        return BlendRanker(parts.fold_in(history), weights, short)
+    del parts, tested
+    return BlendRanker(learn(history), weights, short)
 
 
 def _hide(
@@ -131,29 +180,3 @@ def _hide(
     if repeats:
         return split_counts(history, _SHARE, seed, users)
     return split_interactions(history.without_times(), _SHARE, "random", seed, users)
-
-
-def _hedged(
-    for_next: Floats, parts: Parts, blocks: Sequence[Candidates], users: Ints, at_random: Ratings
-) -> Floats:
-    """Move the weights towards those for pairs hidden at random, until they beat ALS on those.
-
-    What best predicts a user's next items can be poor at finding the rest, and nothing in the data
-    says which of the two the lists will be judged on. The lead must be a standard error, and the
-    last step, which still keeps a fifth of `for_next`, is taken in any case.
-    """
-
-    def quality(lists: Ints) -> Floats:
-        counts = at_random.user_counts[users]
-        return ndcg(hits(users, lists, at_random), counts)[counts > 0]
-
-    for_any, allowed = (
-        fit_weights(blocks, at_random, parts.usual_weights),
-        Allowed.of(users, parts.history),
-    )
-    of_als = quality(parts.affinities.top(users, _LENGTH, allowed).top(_LENGTH))
-    for weights in np.linspace(for_next, for_any, _STEPS, endpoint=False, dtype=np.float32):
-        leads = quality(best_lists(blocks, weights, _LENGTH)) - of_als
-        if leads.mean() >= leads.std() / np.sqrt(len(leads)):
-            break
-    return weights.copy()

@@ -11,9 +11,10 @@ from equirec.compute.parallel import map_threads, serial_blas
 from equirec.compute.ranking.shortlist import Barred
 from equirec.compute.ranking.signals import LOG_USERS
 from equirec.compute.ranking.softmax import chances, likelihood
+from equirec.compute.ranking.sparse import row_entries
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
-from equirec.pipeline.ordering import best_first, permitted
+from equirec.pipeline.ordering import permitted
 
 USERS_TO_LEARN_FROM = 6_000
 RIDGE = 2.0
@@ -39,6 +40,15 @@ class Candidates:
         had = Barred.of(self.users, later.by_user)
         return ~permitted(self.lists, had, np.ones(later.n_items, np.bool_))
 
+    def with_hits(self, later: Ratings) -> "Candidates":
+        """Only the rows that hold one of these pairs. Weights learn nothing from the others."""
+        starts = self.lists.starts
+        rows = np.diff(np.flatnonzero(self.hits(later)).searchsorted(starts)).nonzero()[0]
+        edges, entries = row_entries(starts, rows)
+        lists, ends = RankedLists(edges, self.lists.items[entries]), self.ends[rows] - starts[rows]
+        signals = self.signals.take(entries, axis=0)
+        return Candidates(self.users[rows], lists, edges[:-1] + ends, signals, self.activity[rows])
+
     def chances(self, weights: Floats) -> RankedLists:
         """The lists, scored by p: the chance that a candidate is its user's next item.
 
@@ -47,12 +57,6 @@ class Candidates:
         starts = self.lists.starts
         values = chances(starts, self.ends, self.signals, LOG_USERS, self.activity, weights)
         return RankedLists(starts, self.lists.items, values)
-
-
-def best_lists(blocks: Sequence[Candidates], weights: Floats, n: int) -> Ints:
-    """The `n` likeliest items of every user in the blocks, padded with -1."""
-    tops = map_threads(lambda block: best_first(block.chances(weights), n).top(n), blocks)
-    return np.concatenate(tops)
 
 
 def fit_weights(

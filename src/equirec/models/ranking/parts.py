@@ -21,10 +21,12 @@ from equirec.data.ratings import Ratings
 from equirec.models.ranking.als import FACTORS, Affinities, learn_affinities
 from equirec.models.ranking.candidates import Candidates
 from equirec.models.ranking.neighbours import Damping, Similarities, learn_similarities
+from equirec.models.ranking.order import learn_successors
 from equirec.models.ranking.popular import Popularity, learn_popularity
 from equirec.models.ranking.ranker import CANDIDATES
-from equirec.models.ranking.recency import Clock, emphasis
+from equirec.models.ranking.recency import Clock, emphasis, latest_items
 from equirec.models.ranking.signals import SignalPart
+from equirec.models.ranking.terms import ItemTerms
 from equirec.pipeline.ordering import best_first, rows_of, stacked
 from equirec.pipeline.request import Allowed
 from equirec.storable import storable
@@ -86,16 +88,21 @@ class Parts:
         The own ones set the scale, so a pair's signals are the same whatever else is given.
         """
         allowed = Allowed.of(users, self.history, self.repeats)
-        entries, signals, ends, places = self._propose(users, self.size, allowed, given)
+        latest = self._latest(users)
+        entries, signals, ends, places = self._propose(users, latest, self.size, allowed, given)
         lists, first = RankedLists(*entries), len(SIGNALS)
         for part in self.more:
-            part.write(users, lists, signals[:, first : (first := first + len(part.names))])
+            part.write(users, latest, lists, signals[:, first : (first := first + len(part.names))])
         complete(users, self._tastes, self._sources, entries, ends, signals)
         return Candidates(users, lists, ends, signals, self._activity[users]), places
 
+    def item_counts(self, users: Ints) -> Ints:
+        starts = self._tastes.had.starts
+        return starts[users + 1] - starts[np.maximum(users, 0)]
+
     def likeliest(self, users: Ints, size: int, allowed: Allowed) -> RankedLists:
         """The `size` allowed items that a quick key puts first, in no order."""
-        return RankedLists(*self._propose(users, size, allowed, ())[0])
+        return RankedLists(*self._propose(users, self._latest(users), size, allowed, ())[0])
 
     def best_users(self, items: Ints, size: int) -> RankedLists:
         """For every user, a row with those of `items` for which they are among the `size` best.
@@ -119,6 +126,12 @@ class Parts:
         edges = np.searchsorted(found.items[order], np.arange(pairs.n_users + 1))
         return RankedLists(edges, items[rows_of(found)[order]])
 
+    def for_catalogue(self, catalogue: Any) -> "Parts":
+        """An item that was added has the traits of the least known ones."""
+        is_added = (self.user_counts == 0) & ~self.traits.any(axis=1)
+        least = self.traits.min(axis=0) * np.array([1, 1, 0], np.float32)
+        return replace(self, traits=np.where(is_added[:, None], least, self.traits))
+
     def fold_in(self, newcomers: Interactions) -> "Parts":
         """Parts whose users are those of `newcomers`, made without training again."""
         more = tuple(part.fold_in(newcomers) for part in self.more)
@@ -135,12 +148,15 @@ class Parts:
         vars(parts).update(_sources=self._sources, signal_names=self.signal_names)
         return parts
 
+    def _latest(self, users: Ints) -> Any:
+        return self.more and latest_items(users, self._tastes.had)
+
     def _propose(
-        self, users: Ints, size: int, allowed: Allowed, given: Sequence[RankedLists]
+        self, users: Ints, latest: Rows, size: int, allowed: Allowed, given: Sequence[RankedLists]
     ) -> tuple[Entries, Floats, Ints, Ints]:
         size = min(size, self.history.n_items)
         popular = self.popularity.candidates(users, size, allowed)
-        proposed = [part.propose(users, allowed) for part in self.more]
+        proposed = [part.propose(latest, allowed) for part in self.more]
         leaders, *offered = (
             Entries(each.starts, each.items) for each in (popular, *proposed, *given)
         )
@@ -179,6 +195,7 @@ def learn_parts(
     vectors: int = VECTORS,
     candidates: int = CANDIDATES,
     affinities: Affinities | None = None,
+    terms: ItemTerms | None = None,
 ) -> Parts:
     """Train every part, but for any `affinities` that are already trained on this history.
 
@@ -192,6 +209,9 @@ def learn_parts(
     for similarities in (broad, close):
         np.sqrt(similarities.values, out=similarities.values)
     popularity, counts = learn_popularity(history, clock), pairs.item_counts.astype(np.float32)
+    more: list[SignalPart] = [terms] if terms and terms.n_terms else []
+    if clock is not None:
+        more.append(learn_successors(history))
     return Parts(
         history,
         broad,
@@ -204,6 +224,7 @@ def learn_parts(
         clock,
         repeats,
         candidates,
+        tuple(more),
     )
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from equirec.arrays import Floats, Ints
+from equirec.arrays import Floats, Ints, Rows
 from equirec.compute.compiled import kernel
 from equirec.data.interactions import DAY, Interactions
 from equirec.storable import storable
@@ -10,6 +10,8 @@ from equirec.storable import storable
 _HALF_LIVES_IN_THE_SPAN = 24
 # A user's k-th latest item weighs 1 / (k + this).
 _PLACES_AHEAD = 3
+# Among a user's latest items, each place back weighs this share of the one after it.
+_FADING, _REACH = 0.6, 10.5
 
 
 @storable("Clock")
@@ -45,6 +47,30 @@ def emphasis(history: Interactions) -> Floats:
     if pairs.times is None:
         return np.maximum(np.log1p(pairs.values) ** 2, 1e-6).astype(np.float32)
     return _by_lateness(pairs.by_user.starts, pairs.times)
+
+
+def latest_items(users: Ints, had: Rows) -> Rows:
+    """A row for each user: the items of most `emphasis`, with a weight that falls from 1."""
+    return Rows(*_latest(users, *had))
+
+
+@kernel
+def _latest(users: Ints, starts: Ints, items: Ints, emphases: Floats) -> tuple[Ints, Ints, Floats]:
+    edges, most, count = np.zeros(len(users) + 1, np.int64), 0, 0
+    for user in users:
+        most += starts[user + 1] - starts[max(user, 0)]
+    latest, weights = np.empty(most, np.int32), np.empty(most, np.float32)
+    for row, user in enumerate(users):
+        first, last, most_emphasis = starts[max(user, 0)], starts[user + 1], np.float32(0)
+        for pair in range(first, last):
+            most_emphasis = max(most_emphasis, emphases[pair])
+        for pair in range(first, last):
+            places_back = 1 / emphases[pair] - 1 / most_emphasis
+            if places_back < _REACH:
+                latest[count], weights[count] = items[pair], _FADING**places_back
+                count += 1
+        edges[row + 1] = count
+    return edges, latest[:count], weights[:count]
 
 
 @kernel

@@ -16,6 +16,7 @@ from equirec.models.ranking.parts import BROAD, NEIGHBOURS, VECTORS, learn_parts
 from equirec.models.ranking.popular import Popularity, learn_popularity
 from equirec.models.ranking.ranker import CANDIDATES, Ranker
 from equirec.models.ranking.recency import Clock
+from equirec.models.ranking.terms import ItemTerms
 from equirec.models.ranking.trained import TrainedRanker, history_of
 from equirec.models.standalone import Standalone
 from equirec.options import MAX_SEED, require_number, require_whole, use_plain_numbers
@@ -35,6 +36,8 @@ class ListRecommender(Standalone[TrainedRanker]):
     A subclass defines `learn`, and inherits the rest.
     """
 
+    reads_items: ClassVar[bool] = False
+
     repeats: bool = False
 
     def __post_init__(self) -> None:
@@ -47,8 +50,8 @@ class ListRecommender(Standalone[TrainedRanker]):
             setattr(self, name, bool(value))
 
     @abstractmethod
-    def learn(self, history: Interactions, seed: int) -> Ranker:
-        """For subclasses: a Ranker that depends on `history`, `seed` and the settings alone."""
+    def learn(self, history: Interactions, seed: int, terms: ItemTerms | None = None) -> Ranker:
+        """For subclasses: a Ranker that depends on `history`, `seed`, `terms` and the settings."""
 
     def fit(self, data: Dataset | Source, *, seed: int = 0) -> Self:
         """Train on all the interactions, with no fairness step.
@@ -69,10 +72,12 @@ class ListRecommender(Standalone[TrainedRanker]):
         """
         require_whole("seed", seed, 0, MAX_SEED)
         data = data if isinstance(data, Dataset) else load(data, implicit=True)
-        history = history_of(data)
-        ranker = self.learn(history, int(seed))
+        history, catalogue = history_of(data), Catalogue.of(data)
+        ranker = self.learn(
+            history, int(seed), ItemTerms.of(catalogue) if self.reads_items else None
+        )
         fallback = learn_popularity(history, self._clock(history))
-        self._take(TrainedRanker(Catalogue.of(data), history, ranker, fallback, self.repeats))
+        self._take(TrainedRanker(catalogue, history, ranker, fallback, self.repeats))
         return self
 
     def _clock(self, history: Interactions) -> Clock | None:
@@ -107,7 +112,7 @@ class Popular(ListRecommender):
         super().__post_init__()
         _require_half_life(self.half_life)
 
-    def learn(self, history: Interactions, seed: int) -> Popularity:
+    def learn(self, history: Interactions, seed: int, terms: ItemTerms | None = None) -> Popularity:
         return learn_popularity(history, self._clock(history))
 
 
@@ -146,7 +151,7 @@ class ImplicitALS(ListRecommender):
         if self.ridge is not None:
             require_number("ridge", self.ridge, 0.01, 1_000_000)
 
-    def learn(self, history: Interactions, seed: int) -> Affinities:
+    def learn(self, history: Interactions, seed: int, terms: ItemTerms | None = None) -> Affinities:
         settings = {name: value for name, value in asdict(self).items() if name != "repeats"}
         return learn_affinities(history.pairs, seed, **settings)
 
@@ -188,7 +193,9 @@ class ItemKNN(ListRecommender):
         for name in ("source_damping", "target_damping", "user_damping"):
             require_number(name, getattr(self, name), 0, 1)
 
-    def learn(self, history: Interactions, seed: int) -> NeighbourRanker:
+    def learn(
+        self, history: Interactions, seed: int, terms: ItemTerms | None = None
+    ) -> NeighbourRanker:
         damping = Damping(self.source_damping, self.target_damping, self.user_damping)
         (similarities,) = learn_similarities(history.pairs, self.neighbours, damping)
         return NeighbourRanker(similarities, history, self.recency is not False)
@@ -196,8 +203,10 @@ class ItemKNN(ListRecommender):
 
 @dataclass(kw_only=True)
 class Blend(ListRecommender):
-    """A mix of implicit ALS, item neighbours, a graph filter and popularity. The most accurate.
+    """A mix of what goes together, what follows what, and what an item is. The most accurate.
 
+    Its parts are implicit ALS, item neighbours, a graph filter and popularity; with timestamps, the
+    order of items; and with a table of items, their tags, attributes and names.
     It learns the mix from interactions that it hides from those parts, so it needs no tuning. A
     score is the chance that the item is the user's next, among their candidates.
 
@@ -206,9 +215,8 @@ class Blend(ListRecommender):
         neighbours: How many of its most similar items each item keeps.
         vectors: The number of singular vectors in its graph filter.
         candidates: How many items are scored for each user; more if a list needs them.
-        recency: With timestamps, True learns to predict each user's next interactions alone, and
-            False ignores the times. The default leans towards the next ones as far as it can
-            while it keeps level with `ImplicitALS` on interactions hidden at random.
+        recency: With timestamps, learn what each user has next. It is on by default, except in a
+            run that is judged on a random split. Turn it off to judge on such a split yourself.
         half_life: The days in which popularity halves; by default, a 24th of the history's span.
         repeats: Let a list hold what its user has had before, and learn from their own counts.
 
@@ -220,6 +228,7 @@ class Blend(ListRecommender):
     """
 
     name: ClassVar[str] = "blend"
+    reads_items: ClassVar[bool] = True
 
     factors: int = FACTORS
     neighbours: int = NEIGHBOURS
@@ -236,10 +245,12 @@ class Blend(ListRecommender):
         require_whole("candidates", self.candidates, 10, _MOST_CANDIDATES)
         _require_half_life(self.half_life)
 
-    def learn(self, history: Interactions, seed: int) -> BlendRanker:
+    def learn(
+        self, history: Interactions, seed: int, terms: ItemTerms | None = None
+    ) -> BlendRanker:
         settings: dict[str, Any] = asdict(self) | {"recency": self.recency is not False}
-        learn = partial(learn_parts, seed=seed, **settings)
-        return learn_blend(history, learn, seed, repeats=self.repeats, recency=self.recency)
+        learn = partial(learn_parts, seed=seed, terms=terms, **settings)
+        return learn_blend(history, learn, seed, repeats=self.repeats, recency=settings["recency"])
 
 
 RANKERS: dict[str, type[ListRecommender]] = {

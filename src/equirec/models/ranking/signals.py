@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar, Self
 
-from equirec.arrays import Floats, Ints, Mask
+from equirec.arrays import Floats, Ints, Mask, Rows
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.pipeline.ordering import no_lists
@@ -11,7 +11,12 @@ from equirec.pipeline.request import Allowed
 
 
 class SignalPart(ABC):
-    """A storable class, trained by `learn_parts`. Row r of any lists belongs to `users[r]`."""
+    """A storable class, trained by `learn_parts`.
+
+    Row r of any lists belongs to `users[r]`. So does row r of `latest`, which holds the user's
+    latest items: the very last with the weight 1, and earlier ones with less. A part that keeps
+    nothing of users needs neither `fold_in` nor `keep_users`.
+    """
 
     usual_weight: ClassVar[float] = 0.0
     """Of each of its signals, where there is little to learn the weights from."""
@@ -21,15 +26,15 @@ class SignalPart(ABC):
     def names(self) -> tuple[str, ...]: ...
 
     @abstractmethod
-    def write(self, users: Ints, lists: RankedLists, signals: Floats) -> None:
+    def write(self, users: Ints, latest: Rows, lists: RankedLists, signals: Floats) -> None:
         """Fill a column of `signals` for each name, with values from 0 on any scale."""
 
-    def propose(self, users: Ints, allowed: Allowed) -> RankedLists:
+    def propose(self, latest: Rows, allowed: Allowed) -> RankedLists:
         """Candidates that the other parts may miss."""
-        return no_lists(len(users))
+        return no_lists(len(latest.starts) - 1)
 
-    @abstractmethod
-    def fold_in(self, newcomers: Interactions) -> Self: ...
+    def fold_in(self, newcomers: Interactions) -> Self:
+        return self
 
-    @abstractmethod
-    def keep_users(self, kept: Mask) -> Self: ...
+    def keep_users(self, kept: Mask) -> Self:
+        return self

@@ -13,7 +13,7 @@ from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.measures.exposure import position_discounts
 from equirec.measures.losses import mean_by
-from equirec.models.ranking.blend import CandidateRanker
+from equirec.models.ranking.blend import CandidateRanker, ShortHistories
 from equirec.models.ranking.candidates import Candidates
 from equirec.models.ranking.parts import Parts
 from equirec.models.ranking.ranker import Ranker
@@ -64,6 +64,7 @@ class StoredLists(Ranker):
 
 
 _NONE = np.empty(0)
+_OFFERS_FOR_FLOORS = 20
 
 
 def scaled_scores(lists: RankedLists, usual: Floats = _NONE) -> Floats:
@@ -268,7 +269,8 @@ def _with_evidence(users: Ints, starts: Ints, items: Ints, had: Ints, user_count
 class ExpandedBase(CandidateRanker):
     """A score is the blend's chance, in which the first `depth` of the base's list have a say.
 
-    `offers` holds, for each user, the items of short providers that suit that user best.
+    `offers` holds, for each user, the items of short providers that suit that user best. Those in
+    `floor_items` are looked for anew for each list, so that a floor reaches visitors and new items.
     """
 
     base: Ranker
@@ -276,6 +278,8 @@ class ExpandedBase(CandidateRanker):
     parts: Parts
     offers: StoredLists
     weights: Annotated[Floats, "f4[3,lanes]"]
+    floor_items: Annotated[Mask | None, "b1[items+1]"] = None
+    short: ShortHistories | None = None
 
     def unblended(self) -> Ranker:
         return self.base
@@ -290,7 +294,7 @@ class ExpandedBase(CandidateRanker):
         self, found: Candidates, weightings: Sequence[Floats]
     ) -> tuple[RankedLists, list[Floats]]:
         """A user without a history has no candidates: they are served the popular list."""
-        scores = [np.asarray(found.chances(each).scores) for each in weightings]
+        scores = [np.asarray(self._chances(found, each).scores) for each in weightings]
         if (has_history := self.parts.history.pairs.user_counts[found.users] > 0).all():
             return found.lists, scores
         known = has_history.repeat(found.lists.lengths)
@@ -314,7 +318,11 @@ class ExpandedBase(CandidateRanker):
         return best_first(self.base.candidates(users, self.depth, usual), self.depth)
 
     def _describe(self, users: Ints, given: RankedLists) -> tuple[Candidates, Ints]:
-        ranked = self._ranked(users)
-        found, places = self.parts.describe(users, ranked, self.offers.rows(users), given)
+        ranked, offers = self._ranked(users), [self.offers.rows(users)]
+        if self.floor_items is not None:
+            barred = Allowed.of(users, self.parts.history, self.parts.repeats).barred
+            floors = Allowed(barred, self.floor_items[:-1])
+            offers.append(self.parts.likeliest(users, _OFFERS_FOR_FLOORS, floors))
+        found, places = self.parts.describe(users, ranked, *offers, given)
         found.signals[places[: len(ranked)], OUTSIDE : len(SIGNALS)] = outside_signals(ranked)
         return found, places[len(places) - len(given) :]

@@ -1,6 +1,7 @@
 """A trained ranker with its ids and history: its stages, and how it takes in newer events."""
 
-from collections.abc import Iterator, Mapping
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
@@ -28,6 +29,7 @@ from equirec.pipeline.request import GivenCandidates, Query, Request, require_mo
 from equirec.pipeline.stages import Fallback, Pipeline
 from equirec.pipeline.view import ListView, ScoredItem
 from equirec.storable import storable
+from equirec.storage.growing import grown
 
 _LARGEST_COUNT = 1e12
 
@@ -41,9 +43,14 @@ class ListPolicy(Protocol):
     @property
     def tells_groups_apart(self) -> bool: ...
 
+    @property
+    def codes(self) -> Ints: ...
+
     def rescore(self, scorer: Any, request: Request, lists: RankedLists) -> Floats: ...
 
     def prices_alone(self) -> Self: ...
+
+    def priced_like(self, first: int, twins: Sequence[Ints]) -> Self: ...
 
     def fold_in(self, history: Interactions, users: Ints, groups: Ints) -> Self: ...
 
@@ -91,6 +98,43 @@ class TrainedRanker(ModelOfUsers):
     def knows(self, user: int) -> bool:
         return bool(self.has_history[user])
 
+    def history_of(self, user: int) -> Interactions:
+        return self.history.of_user(user)
+
+    def baskets(self, owners: Ints, items: Ints) -> Interactions:
+        history, rows = self.history, dict[str, Any](users=owners, items=items)
+        if history.times is not None:
+            rows["times"] = np.full(len(items), self._latest_time + 1)
+        if history.types is not None:
+            rows["types"] = np.full_like(items, type_bits([UNTYPED], history.type_names))
+        count = int(owners.max(initial=-1)) + 1
+        return replace(history, **rows, counts=np.ones(len(items)), n_users=count, blocked=None)
+
+    def groups_of(self, request: Request) -> Ints:
+        if request.groups is not None or self.adjustment is None:
+            return super().groups_of(request)
+        return np.append(self.adjustment.codes, -1)[request.users]
+
+    def with_items(self, items: pl.DataFrame, priced_by: Sequence[str]) -> "TrainedRanker":
+        """New items follow the others, and take the prices of an item of the same providers."""
+        if not self.ranker.unblended().can_fold_in:
+            return super().with_items(items, priced_by)
+        old, done = self.catalogue, dict[int, Any]()
+        added = items["item"].filter(positions(items["item"], old.item_ids) < 0)
+        catalogue = grown(old, len(added), done)
+        if len(added):
+            attributes = {n: c.extend_constant(None, len(added)) for n, c in old.attributes.items()}
+            ids = pl.concat((old.item_ids, added)).rechunk()
+            catalogue = replace(catalogue, item_ids=ids, attributes=attributes)
+        done[id(old)] = catalogue = catalogue.described(items)
+        trained = grown(self, len(added), done, catalogue)
+        if trained.adjustment is None or not len(added):
+            return trained
+        policy = trained.adjustment.priced_like(
+            len(old.item_ids), [*map(catalogue.twins, priced_by)]
+        )
+        return replace(trained, adjustment=policy)
+
     def update(self, user: int, recent: Recent) -> Update:
         """The user's history and then the recent events, if a known item is among those."""
         known, history = self.catalogue.item_positions, self.history
@@ -106,7 +150,8 @@ class TrainedRanker(ModelOfUsers):
             starts, _, counts = history.pairs.by_user
             return Update(None, counts[starts[user] : starts[user + 1]], np.array(had, np.int32))
         added, names, amounts = zip(*rows, strict=True)
-        steps = 1 + np.arange(len(added)) * (not isinstance(recent, Mapping))
+        is_in_order = isinstance(recent, OrderedDict) or not isinstance(recent, Mapping)
+        steps = 1 + np.arange(len(added)) * is_in_order
         own = slice(*history.users.searchsorted(np.array([user, user + 1], np.int32)))
         items = np.concatenate((history.items[own], np.array(added, np.int32)))
         counts = np.concatenate((history.counts[own], amounts))

@@ -194,6 +194,16 @@ class TrainedRater(ModelOfUsers):
     def knows(self, user: int) -> bool:
         return user >= 0 and not np.isnan(self.rater.baseline.users[user])
 
+    def history_of(self, user: int) -> Interactions:
+        ratings = self.catalogue.rated
+        sizes = ratings.n_users, ratings.n_items
+        return Interactions(ratings.users, ratings.items, ratings.values, *sizes).of_user(user)
+
+    def baskets(self, owners: Ints, items: Ints) -> Interactions:
+        """Each item has the top rating."""
+        sizes = int(owners.max(initial=-1)) + 1, len(self.catalogue.item_ids)
+        return Interactions(owners, items, np.full(len(items), self.catalogue.scale.high), *sizes)
+
     def update(self, user: int, recent: Mapping[Any, float]) -> Update:
         catalogue, scale = self.catalogue, self.catalogue.scale
         given = {catalogue.item_positions[item]: value for item, value in dict(recent).items()}

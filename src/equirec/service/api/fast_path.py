@@ -183,7 +183,7 @@ async def _recent(state: State, live: LiveModel, user: str, version: int | None)
 def _timed_list(live: LiveModel, user: str, recent: RecentActivity, query: ListQuery) -> Reply:
     """A quick list is best made on the event loop, and a slow one must not be."""
     started = time.thread_time()
-    reply = recommend(live, user, recent, query)
+    reply = recommend(live, recent, query.of(user))
     # Over several lists, or one that is a little slow would send its followers to threads.
     live.list_seconds += (time.thread_time() - started - live.list_seconds) / 8
     return reply
@@ -212,4 +212,4 @@ def _cache(memory: OrderedDict[Any, Any], key: Any, value: Any) -> None:
 def _parse_query(text: bytes) -> ListQuery:
     given = QueryParams(text)
     require_once(given, {name: each.annotation for name, each in ListQuery.model_fields.items()})
-    return parse(_QUERY, {**given, "exclude": given.getlist("exclude")})
+    return parse(_QUERY, {**given, **{name: given.getlist(name) for name in ("tag", "exclude")}})

@@ -35,6 +35,7 @@ from equirec.service.api.schemas import Health, upload_body
 from equirec.service.core import Service
 from equirec.service.data import erasure, exports, uploads
 from equirec.service.data.impressions import expire
+from equirec.service.errors import NotFound
 from equirec.service.rows import (
     STRICT,
     Candidates,
@@ -42,6 +43,7 @@ from equirec.service.rows import (
     Id,
     Label,
     ListQuery,
+    ListRequest,
     NewProject,
     NewRun,
     Pair,
@@ -54,6 +56,7 @@ from equirec.service.rows import (
 from equirec.service.settings import MAX_ERASED, MAX_PAIRS
 from equirec.service.store import keys, projects, reading
 from equirec.service.store import runs as stored
+from equirec.service.store.ids import stored_id
 from equirec.service.store.projects import Kind
 from equirec.service.store.reading import count_rows
 
@@ -100,6 +103,31 @@ async def read_recommendations(
     return await fast_path.answer_list(request)
 
 
+@_serving.post("/v1/projects/{project}/recommendations", response_model=schemas.Recommendations)
+def recommend(
+    service: TheService, project_id: Readable, key: Caller, asked: ListRequest
+) -> Response:
+    """A list for any page: for a user or a visitor, beside a product or a basket, with rules."""
+    return _list(service, project_id, key, asked)
+
+
+@_serving.get(
+    "/v1/projects/{project}/items/{item:id}/similar", response_model=schemas.Recommendations
+)
+def read_similar(
+    service: TheService,
+    project_id: Readable,
+    key: Caller,
+    item: str,
+    query: Annotated[ListQuery, Query()],
+) -> Response:
+    """The items that go with this one."""
+    live = service.live_model(project_id)
+    if live.model.trained.catalogue.item_positions[stored_id(item)] < 0:
+        raise NotFound(f"The live model has no item {item!r}.")
+    return _list(service, project_id, key, query.of(like=(item,)))
+
+
 @_serving.post("/v1/projects/{project}/predictions", response_model=schemas.Predictions)
 def predict(
     service: TheService,
@@ -119,11 +147,14 @@ def predict(
 def rerank(service: TheService, project_id: Readable, key: Caller, asked: Candidates) -> Response:
     """A user's candidates from your own ranker, in fair order. For a project of interactions.
 
-    The live model scores them. Your order decides only among the items that it does not know.
+    Only providers' prices move your ranking, unless you ask to `rescore`.
     """
-    made = answers.rerank(service, project_id, asked)
-    reply = made.to_json(access.holds(key, "write")), made.items
-    content = answers.deliver(service, made.live, asked.user, *reply, asked)
+    service.project(project_id).require("events")
+    return _list(service, project_id, key, asked.in_full())
+
+
+def _list(service: Service, project_id: str, key: keys.Key, asked: ListRequest) -> Response:
+    content = answers.answer(service, project_id, asked, access.holds(key, "write"))
     return Response(content, media_type="application/json")
 
 

@@ -180,8 +180,17 @@ class _Predicted(BaseModel):
     source: Literal["model", "fallback"]
 
 
+class Because(BaseModel):
+    """With `explain`: the user's items that count most, and the tags that it shares with them."""
+
+    items: list[str]
+    tags: list[str]
+    lifted_by: list[Literal["price", "boost", "pin"]]
+
+
 class Suggestion(_Predicted):
     name: str | None
+    because: Because | None = None
 
 
 class ScoredSuggestion(BaseModel):
@@ -191,6 +200,7 @@ class ScoredSuggestion(BaseModel):
     name: str | None
     score: float
     source: Literal["model", "fallback"]
+    because: Because | None = None
 
 
 class Recommendations(BaseModel):

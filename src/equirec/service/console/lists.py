@@ -1,15 +1,18 @@
-"""One user's list, before and after the adjustment."""
+"""Any list, before and after the adjustment."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from fastapi import APIRouter, Response
-from pydantic import BaseModel
 
+from equirec.data.attributes import fold
+from equirec.pipeline.typed_rules import FORMS, parse_rule
 from equirec.service import answers
 from equirec.service.console.visit import Reader, Visit
 from equirec.service.errors import NotFound
-from equirec.service.rows import Label, ListQuery
+from equirec.service.live_models import LiveModel
+from equirec.service.rows import ListRequest
 from equirec.service.store.histories import histories
 from equirec.service.store.ids import stored_id
 from equirec.service.store.reading import get_row, list_rows
@@ -19,10 +22,6 @@ _SUGGESTED = 8
 router = APIRouter(prefix="/console/projects/{project}")
 
 
-class _Asked(BaseModel):
-    user: Label
-
-
 @router.get("/lists")
 def show_lists(visit: Reader) -> Response:
     """A `read` key gets the fair list alone: anything else could give away the user's group."""
@@ -30,16 +29,29 @@ def show_lists(visit: Reader) -> Response:
     is_live = visit.project.live_run is not None
     if is_live and visit.holds("write"):
         context["suggested"] = _some_users(visit)
-    if is_live and "user" in visit.fields:
+    if is_live and visit.sent:
         with visit.keeping_refusal():
-            user, query = visit.parse(_Asked).user, visit.parse(ListQuery)
+            rules = {name: parse_rule(name, visit.several(name)) for name in FORMS}
+            several = {name: visit.several(name) for name in ("session", "like", "tag")}
+            asked = visit.parse(ListRequest, **rules, **several, explain=True)
             live = visit.service.live_model(visit.project_id)
-            asked = live, user, answers.read_recent(visit.service, live, user), query
-            context["after"] = answers.recommend(*asked, fair=True)
+            recent = answers.read_recent(visit.service, live, asked.user)
+            context["after"] = answers.recommend(live, recent, asked, fair=True)
+            context["providers"] = _providers(live)
             if visit.holds("write"):
-                context["before"] = answers.recommend(*asked, fair=False)
-                context["profile"] = _profile(visit, user)
+                context["before"] = answers.recommend(live, recent, asked, fair=False)
+                context["profile"] = asked.user and _profile(visit, asked.user)
     return visit.show("lists", is_live=is_live, **context)
+
+
+def _providers(live: LiveModel) -> Callable[[str], list[str]]:
+    """Each item's value in the run's columns of providers."""
+    catalogue, given = live.model.trained.catalogue, getattr(live.model.options, "providers", None)
+    names = {*map(fold, [given] if isinstance(given, str) else given or ())}
+    columns = [column for name, column in catalogue.attributes.items() if fold(name) in names]
+    return lambda item: [
+        value for column in columns if (value := column[catalogue.item_positions[stored_id(item)]])
+    ]
 
 
 def _some_users(visit: Visit) -> list[str]:

@@ -18,9 +18,9 @@ from equirec.service import runs
 from equirec.service.api.edge import count_workers
 from equirec.service.console.rendering import FIELDS, download
 from equirec.service.console.visit import PAGE_SIZE, Admin, Visit, Writer, go_to
-from equirec.service.data.frames import as_table
 from equirec.service.rows import BASES, OPTIONS, NewRun
 from equirec.service.settings import MAX_PAGE
+from equirec.service.store.attributes import as_table
 from equirec.service.store.reading import all_rows, list_rows
 from equirec.service.store.reports import read_report
 from equirec.service.store.runs import Run, list_runs

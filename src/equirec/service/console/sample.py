@@ -76,7 +76,7 @@ def play_visits(service: Service, project_id: str) -> str | None:
         moments = time.time() + 86_400 * (day + random.random(_VISITS_A_DAY))
         for user, at in zip(loaded["events"]["user"].sample(_VISITS_A_DAY), moments, strict=True):
             arm = live.arm_for(user)
-            items = answers.recommend(arm, user, answers.NOTHING_RECENT, query).items
+            items = answers.recommend(arm, answers.NOTHING_RECENT, query.of(user)).items
             service.recorder.record(
                 arm, user, items, random.choice(["home", "radio"]).item(), at=at
             )

@@ -33,7 +33,7 @@ def show_user(visit: Writer) -> Response:
     if project.live_run:
         live = visit.service.live_model(project.id).arm_for(user)
         recent = answers.read_recent(visit.service, live, user)
-        served = answers.recommend(live, user, recent, visit.parse(ListQuery))
+        served = answers.recommend(live, recent, visit.parse(ListQuery).of(user))
     return visit.show("user", row=row, held=held, pages=pages, served=served, shown=shown)
 
 

@@ -12,9 +12,8 @@ from equirec.data.ids import as_text
 from equirec.data.writing import csv_pieces
 from equirec.reading.loading import load
 from equirec.service.core import Service
-from equirec.service.data import frames
-from equirec.service.data.frames import as_table
 from equirec.service.settings import LAST_SECOND
+from equirec.service.store.attributes import as_table
 from equirec.service.store.ids import ROLES
 from equirec.service.store.projects import Kind, Project, get_project
 from equirec.service.store.reading import all_rows, known_ratings, spellings, stored_types
@@ -98,7 +97,7 @@ def export(
         for ids in [stored[role] for role in ROLES if role in stored.columns]:
             if found := spellings(connection, project, ids.name, ids.unique().to_list()):
                 stored = stored.with_columns(ids.replace(found))
-    table = frames.as_table(stored)
+    table = as_table(stored)
     if kind not in ("users", "items"):
         times = table.select(pl.col("^(timestamp|received)$"))
         table = table.with_columns(map(_as_dates if with_dates else as_text, times))

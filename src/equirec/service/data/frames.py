@@ -8,7 +8,6 @@ some in another way, `user_spelling` or `item_spelling` holds the first such spe
 import re
 import threading
 import time
-from functools import cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -24,7 +23,7 @@ from equirec.reading.state import Reading
 from equirec.reading.values.ids import ROUNDED_NUMBER
 from equirec.service.errors import InvalidFields, invalid_field
 from equirec.service.rows import EventRow, ItemRow, RatingRow, UserRow, parse
-from equirec.service.settings import MAX_ATTRIBUTE_NAMES, MAX_FIELDS, MAX_ID, MAX_TEXT
+from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_TEXT
 from equirec.service.store import attributes
 from equirec.service.store.connections import to_json
 from equirec.service.store.ids import ROLES, spelt, stored_id
@@ -166,34 +165,6 @@ def _with_stored_ids(frame: pl.DataFrame) -> pl.DataFrame:
             is_rounded = ids.str.contains(ROUNDED_NUMBER)
             _refuse(ids, is_rounded, "is a rounded number. Send long ids as text")
     return frame
-
-
-def as_table(stored: pl.DataFrame) -> pl.DataFrame:
-    """Stored users or items as a file would hold them: tags as lists, a column an attribute."""
-    if "attributes" not in stored.columns:
-        return stored
-    # `Gender` in one upload and `gender` in the next are one column.
-    names: dict[str, str] = {}
-    spelling = cache(lambda name: names.setdefault(fold(name), name))
-    texts = stored["attributes"].fill_null("{}")
-    distinct = texts.unique(maintain_order=True)
-    rows = [
-        {spelling(name): value for name, value in attributes.as_texts(text).items()}
-        for text in distinct
-    ]
-    if len(names) > MAX_ATTRIBUTE_NAMES:
-        raise InputError(f"The rows have over {MAX_ATTRIBUTE_NAMES:,} different attribute names.")
-    table = stored.drop("attributes")
-    if "tags" in table.columns:
-        tags = pl.col("tags").fill_null("[]").str.json_decode(pl.List(pl.String))
-        table = table.with_columns(tags, pl.col("available").fill_null(True))
-    places = texts.replace_strict(
-        distinct, pl.int_range(len(rows), eager=True), return_dtype=pl.Int64
-    )
-    columns = (
-        pl.Series(name, [row.get(name) for row in rows], pl.String) for name in names.values()
-    )
-    return table.hstack([column.gather(places) for column in columns])
 
 
 def _stored_attributes(frame: pl.DataFrame, names: list[str]) -> pl.Series:

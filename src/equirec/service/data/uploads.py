@@ -22,6 +22,7 @@ from equirec.service.data import frames
 from equirec.service.errors import Conflict, log
 from equirec.service.rows import parse
 from equirec.service.store import tables
+from equirec.service.store.attributes import as_table
 from equirec.service.store.ids import ROLES
 from equirec.service.store.projects import Kind, Project, lock_project, no_project
 from equirec.service.store.reading import stored_ids
@@ -172,7 +173,7 @@ def preview(service: Service, project_id: str, kind: Kind, source: Any, **option
     """Read a file and write it, in a transaction that is rolled back."""
     project, frame, reading = _read(service, project_id, kind, source, options)
     roles = [role for role in ROLES if role in frame.columns]
-    table = frames.as_table(frame.drop("^(user_spelling|item_spelling|is_respelt|dated)$"))
+    table = as_table(frame.drop("^(user_spelling|item_spelling|is_respelt|dated)$"))
     scale, first_rows = None, table.head(_PREVIEWED).drop("effect", strict=False)
     if "rating" in frame.columns:
         values = frame["rating"].to_numpy()

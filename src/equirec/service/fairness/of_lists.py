@@ -24,7 +24,6 @@ from equirec.groups.providers import ExposureTargets, form_targets
 from equirec.options import Period
 from equirec.report.lists import log_page
 from equirec.service.data.exports import read_snapshot
-from equirec.service.data.frames import as_table
 from equirec.service.fairness.slices import (
     MAX_SLICES,
     Memory,
@@ -35,6 +34,7 @@ from equirec.service.fairness.slices import (
 )
 from equirec.service.rows import FairnessQuery
 from equirec.service.store import impressions as log
+from equirec.service.store.attributes import as_table
 from equirec.service.store.bulk import read_frame
 from equirec.service.store.projects import Project
 from equirec.service.store.reading import all_rows, matching

@@ -1,14 +1,16 @@
 """Attributes as they are stored: one JSON object a row, in which null means no value."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
+import polars as pl
 import sqlalchemy as sa
 from pydantic_core import from_json
 
 from equirec.data.attributes import fold
 from equirec.data.ids import cell_text
-from equirec.errors import TooLargeError
+from equirec.errors import InputError, TooLargeError
 from equirec.service.settings import MAX_ATTRIBUTE_NAMES, MAX_FIELDS
 from equirec.service.store.connections import to_json
 
@@ -20,6 +22,31 @@ def decoded(text: str | None) -> dict[str, Any]:
 def as_texts(text: str | None) -> dict[str, str]:
     """Each value as the library would read it from a file."""
     return {name: cell_text(value) or "" for name, value in decoded(text).items()}
+
+
+def as_table(stored: pl.DataFrame) -> pl.DataFrame:
+    """Stored users or items as a file would hold them: tags as lists, a column an attribute."""
+    if "attributes" not in stored.columns:
+        return stored
+    # `Gender` in one upload and `gender` in the next are one column.
+    names: dict[str, str] = {}
+    spelling = cache(lambda name: names.setdefault(fold(name), name))
+    texts = stored["attributes"].fill_null("{}")
+    distinct = texts.unique(maintain_order=True)
+    rows = [{spelling(name): value for name, value in as_texts(text).items()} for text in distinct]
+    if len(names) > MAX_ATTRIBUTE_NAMES:
+        raise InputError(f"The rows have over {MAX_ATTRIBUTE_NAMES:,} different attribute names.")
+    table = stored.drop("attributes")
+    if "tags" in table.columns:
+        tags = pl.col("tags").fill_null("[]").str.json_decode(pl.List(pl.String))
+        table = table.with_columns(tags, pl.col("available").fill_null(True))
+    places = texts.replace_strict(
+        distinct, pl.int_range(len(rows), eager=True), return_dtype=pl.Int64
+    )
+    columns = (
+        pl.Series(name, [row.get(name) for row in rows], pl.String) for name in names.values()
+    )
+    return table.hstack([column.gather(places) for column in columns])
 
 
 def combined(texts: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 """What is stored of some users: each list may need to know."""
 
+from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,8 +24,8 @@ class History:
     attributes: str | None = None
     items: dict[str, float] = field(default_factory=dict)
     """The latest rating or feedback for each item; or the summed counts of its events."""
-    types: dict[str, dict[str, float]] = field(default_factory=dict)
-    """Those counts by type. A negative one blocks the item."""
+    types: OrderedDict[str, dict[str, float]] = field(default_factory=OrderedDict)
+    """Those counts by type, with the latest item last. A negative one blocks the item."""
 
 
 def _theirs(table: sa.Table) -> sa.ColumnElement[bool]:
@@ -41,15 +42,16 @@ def _rated(table: sa.Table) -> sa.Select[Any]:
 
 _USERS = _USERS.where(_theirs(users))
 _COUNT = sa.case((events.c.effect > Effect.CHOICE.value, -1), else_=events.c["count"])
+_LAST_TIME = sa.cast(sa.func.max(events.c.timestamp) * 1000, sa.BigInteger)
 # A cancellation counts from the next run on.
 _EVENTS = (
-    sa.select(events.c.user, sa.null(), events.c.item, sa.func.sum(_COUNT), events.c.type)
+    sa.select(events.c.user, _LAST_TIME, events.c.item, sa.func.sum(_COUNT), events.c.type)
     .where(_theirs(events), events.c.version > _SINCE, events.c.effect != Effect.UNDO.value)
     .group_by(*events.c["user", "item", "type"])
 )
 _QUERIES: dict[str, sa.CompoundSelect[Any]] = {
     "ratings": sa.union_all(_USERS, _rated(ratings), _rated(feedback)).order_by("version"),
-    "interactions": sa.union_all(_USERS, _EVENTS),
+    "interactions": sa.union_all(_USERS, _EVENTS).order_by(sa.text("2, 3")),
 }
 _SHORT_QUERIES = {kind: query.limit(ROWS_A_STEP) for kind, query in _QUERIES.items()}
 
@@ -84,4 +86,5 @@ def _by_user(rows: Iterable[Any]) -> dict[str, History]:
         else:
             history.items[item] = history.items.get(item, 0) + max(value, 0)
             history.types.setdefault(item, {})[attributes] = value
+            history.types.move_to_end(item)
     return found

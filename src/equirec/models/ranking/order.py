@@ -1,0 +1,180 @@
+"""What follows what: signals from the order in which users had their items."""
+
+from typing import Annotated
+
+import numpy as np
+
+from equirec.arrays import Floats, Ints, Rows
+from equirec.compute.compiled import kernel
+from equirec.compute.parallel import map_blocks, map_rows
+from equirec.compute.ranking.shortlist import Barred
+from equirec.compute.ranking.sparse import largest_products, take_rows
+from equirec.data.interactions import Interactions
+from equirec.data.ranked import RankedLists
+from equirec.models.ranking.signals import SignalPart
+from equirec.pipeline.request import Allowed
+from equirec.storable import storable
+
+_KEPT, _KEPT_FOR_A_STEP, _PROPOSED = 64, 32, 20
+_WINDOW = 16
+# Microseconds, by which events of one time are put in a random order.
+_TIE_BREAKS = 1_000
+_TABLES = "comes next", "comes later", "two steps away"
+
+
+@storable("Successors")
+class Successors(SignalPart):
+    """Item i leads to `items[starts[i]:starts[i + 1]]`, in the table that `tables` names.
+
+    Each time that j came d places after i, "comes next" counts 1/d², and "comes later"
+    1/√(d · the user's interactions). "Two steps away" is the square of a table that counts 1/d in
+    both directions. Each count is divided by n_i^½ · n_j^¼.
+    """
+
+    usual_weight = 0.5
+
+    starts: Annotated[Ints, "i8[items+1]"]
+    items: Annotated[Ints, "i4[n]"]
+    values: Annotated[Floats, "f4[n]"]
+    tables: Annotated[Ints, "i1[n]"]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        over = "last item", "latest items", "sharpened"
+        return tuple(f"{table}, {each}" for table in _TABLES for each in over)
+
+    def write(self, users: Ints, latest: Rows, lists: RankedLists, signals: Floats) -> None:
+        _add_successors(latest, self._rows, self.tables, lists.starts, lists.items, signals)
+
+    def propose(self, latest: Rows, allowed: Allowed) -> RankedLists:
+        return RankedLists(*largest_products(latest, self._rows, _PROPOSED, *allowed)[:2])
+
+    @property
+    def _rows(self) -> Rows:
+        return Rows(self.starts, self.items, self.values)
+
+
+def learn_successors(history: Interactions) -> Successors:
+    """Events that share a time have no order, so they count half in each direction."""
+    assert history.times is not None
+    pairs, n_items = history.pairs, history.n_items
+    users, lengths = (
+        pairs.item_counts.clip(1).astype(np.float32),
+        np.bincount(history.users).clip(1),
+    )
+    starts = np.append(0, np.bincount(history.items, minlength=n_items).cumsum())
+    # Else the items of one basket would stand beside those with the nearest ids.
+    draws = np.random.default_rng(0).integers(0, _TIE_BREAKS, len(history))
+    events, places = _in_time(history.users, history.items, history.times, draws, starts)
+    distances, is_open = np.arange(1, _WINDOW + 1, dtype=np.float32), np.ones(n_items, np.bool_)
+    itself = Rows(np.arange(n_items + 1), np.arange(n_items, dtype=np.int32), users**-0.5)
+
+    def largest(left: Rows, right: Rows, items: Ints, size: int = _KEPT) -> Rows:
+        return largest_products(left, right, size, Barred.of(items, itself), is_open)
+
+    def counted(after: Floats, backwards: float, per_user: Floats, size: int = _KEPT) -> Rows:
+        def block(start: int, stop: int) -> Rows:
+            weights, items = (after, backwards, per_user, per_item), np.arange(start, stop)
+            terms = Rows(*_terms(starts[start : stop + 1], places, events, *weights))
+            sums = itself.starts[: len(items) + 1], itself.columns, itself.values[start:stop]
+            return largest(Rows(*sums), terms, items, size)
+
+        return _stacked(map_rows(block, starts, row_cost=5))
+
+    def squared(start: int, stop: int) -> Rows:
+        return largest(take_rows(near, items := np.arange(start, stop)), near, items)
+
+    per_item, alike = users**-0.25, np.ones(len(lengths))
+    near = counted(1 / distances[: _WINDOW // 2], 1.0, alike, _KEPT_FOR_A_STEP)
+    tables = [
+        counted(distances[: _WINDOW // 2] ** -2, 0.0, alike),
+        counted(distances**-0.5, 0.0, lengths**-0.5),
+        _stacked(map_blocks(squared, n_items, 2_000)),
+    ]
+    owners = np.concatenate([np.arange(n_items).repeat(np.diff(each.starts)) for each in tables])
+    order = np.argsort(owners, kind="stable")
+    # On one scale, so that each table has a say in the candidates.
+    values = [each.values / (each.values.mean() if len(each.values) else 1) for each in tables]
+    return Successors(
+        np.sum([each.starts for each in tables], axis=0),
+        np.concatenate([each.columns for each in tables])[order],
+        np.concatenate(values)[order],
+        np.arange(len(tables), dtype=np.int8).repeat([*map(len, values)])[order],
+    )
+
+
+def _stacked(blocks: list[Rows]) -> Rows:
+    starts = np.concatenate([[0], *(np.diff(block.starts) for block in blocks)]).cumsum()
+    _, items, values = zip(*blocks, strict=True)
+    return Rows(starts, np.concatenate(items), np.concatenate(values))
+
+
+@kernel
+def _in_time(users: Ints, items: Ints, times: Ints, draws: Ints, starts: Ints) -> tuple[Ints, Ints]:
+    """A row of user, item and moment for each event, by user and time; and the rows by item."""
+    events, places = np.empty((len(users), 3), np.int32), np.empty(len(users), np.int64)
+    ends, first, moment = starts[:-1].copy(), 0, 0
+    for last in range(1, len(users) + 1):
+        if last == len(users) or users[last] != users[first]:
+            order = first + np.argsort(times[first:last] + draws[first:last])
+            for step, event in enumerate(order):
+                moment += times[event] != times[order[step - 1]]
+                row, item = first + step, items[event]
+                events[row, 0], events[row, 1], events[row, 2] = users[event], item, moment
+                places[ends[item]] = row
+                ends[item] += 1
+            first = last
+    return events, places
+
+
+@kernel
+def _terms(
+    starts: Ints,
+    places: Ints,
+    events: Ints,
+    after: Floats,
+    backwards: float,
+    per_user: Floats,
+    per_item: Floats,
+) -> tuple[Ints, Ints, Floats]:
+    """A row for each item, with a term for every event near one of its own `places`."""
+    edges, most = np.zeros(len(starts), np.int64), 2 * len(after) * (starts[-1] - starts[0])
+    others, values, count = np.empty(most, np.int32), np.empty(most, np.float32), 0
+    for row in range(len(starts) - 1):
+        for own in places[starts[row] : starts[row + 1]]:
+            user, moment = events[own, 0], events[own, 2]
+            for way, usual in ((1, 1.0), (-1, backwards)):
+                for distance in range(len(after)):
+                    other = own + way * (distance + 1)
+                    if not 0 <= other < len(events) or events[other, 0] != user:
+                        break
+                    share = (1 + backwards) / 2 if events[other, 2] == moment else usual
+                    if not share:
+                        break
+                    others[count] = item = events[other, 1]
+                    values[count] = share * after[distance] * per_user[user] * per_item[item]
+                    count += 1
+        edges[row + 1] = count
+    return edges, others, values
+
+
+@kernel
+def _add_successors(
+    of_users: Rows, by_item: Rows, tables: Ints, edges: Ints, candidates: Ints, signals: Floats
+) -> None:
+    (rows, latest, weights), (starts, items, values) = of_users, by_item
+    after = np.zeros(len(starts), np.int32)
+    for row in range(len(rows) - 1):
+        for entry in range(edges[row], edges[row + 1]):
+            after[candidates[entry]] = entry + 1
+        for pair in range(rows[row], rows[row + 1]):
+            weight = weights[pair]
+            for cell in range(starts[latest[pair]], starts[latest[pair] + 1]):
+                # What an earlier row has left is no entry of this one.
+                entry = after[items[cell]] - 1
+                if entry >= edges[row]:
+                    signals[entry, 3 * tables[cell]] += values[cell] * (weight == 1)
+                    signals[entry, 3 * tables[cell] + 1] += values[cell] * weight
+    for entry in range(len(signals)):
+        signals[entry, 2] = signals[entry, 0] ** 3
+        signals[entry, 5], signals[entry, 8] = signals[entry, 4] ** 3, signals[entry, 7] ** 3
