@@ -36,6 +36,7 @@ def test_types_decide_what_is_stored_learnt_and_listed(api):
     assert ok(api.patch(MUSIC, json={"goal": ["kauf"]}))["positive"] == ["view", "kauf"]
     run = train(api, group=None, recommender="item-knn")
     assert run["live"], run["error"]
+    assert api.delete(f"{MUSIC}/users/u1").status_code == 204
     gone = {"i3", "i9", "i12", "i15", "i18"}
     assert set(listed(api, "u0", n=50)) == {f"i{n}" for n in range(25)} - gone
 

@@ -251,11 +251,14 @@ _with_options = together(
         metavar="FORMAT",
         help="How timestamps are written, such as %d/%m/%Y, if that is ambiguous.",
     ),
+)
+type_options = together(
     _types_option("positive", "Every type of event that shows interest, if not plain English."),
     _types_option("negative", "The types that take interest back, as a return does."),
 )
 # `recommend` has a --min-rating of its own, so this one is passed on under another name.
 goal_options = together(
+    type_options,
     _types_option("goal", "The types to predict and judge by. The others remain evidence."),
     click.option(
         "--min-rating",

@@ -76,7 +76,7 @@ def _numbers(
     """Each role's numbers in the order of `rows`, any times, and the array that is spare then."""
     if entries.time_fault:
         fault = entries.time_fault.worded(lambda option: f"the {option.name.replace('_', ' ')}")
-        reading.notes.append(f"The timestamps were not used. {fault}")
+        reading.notes.append(f"The timestamps were not used. {fault.partition(' It starts:')[0]}")
     ordered = {}
     while entries.numbers:
         role, values = entries.numbers.popitem()

@@ -48,7 +48,10 @@ class TypeColumns:
             # A row that is negative by its words stays what it is.
             codes = np.where(is_marked & (effects[codes] <= Effect.CHOICE), code, codes)
         numbers["type"] = np.where(effects == Effect.NEITHER, np.nan, range(len(effects)))[codes]
-        self._choice.reading.types_read |= {*"|".join(labels).split("|")}
+        words, reading = {*"|".join(labels).split("|")}, self._choice.reading
+        reading.types_read |= words
+        if positive := ", ".join(sorted(filter(self._types.is_positive, words - {UNTYPED}))):
+            reading.notes.append(f"{self._choice.table.label}: the positive types are {positive}.")
         return (*labels, *marks)
 
     def _marks(self, codes: Ints, numbers: dict[str, Floats]) -> dict[str, Mask]:
