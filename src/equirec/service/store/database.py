@@ -42,6 +42,7 @@ _LEAST_FREE_BYTES = 2**20
 # PostgreSQL's codes: a lost connection or server, too many, a clash of transactions, and read-only.
 _PASSING = ("08", "57P", "53300", "40", "25006", "SQLITE_BUSY", "SQLITE_LOCKED")
 _FULL = ("53100", "SQLITE_FULL", "SQLITE_IOERR_WRITE")
+_TIMEOUTS = ("statement", "lock", "idle_in_transaction_session")
 _MIGRATION_LOCK = int.from_bytes(b"equirec")
 
 
@@ -96,16 +97,16 @@ class Database:
     @contextmanager
     def migrating(self) -> Iterator[sa.Connection]:
         """A transaction that processes which start together take turns at."""
-        with self._begin() as connection:
-            if not self.is_sqlite:
-                # One that waited within a statement would hold up the queue's new indexes.
-                trying = sa.select(sa.func.pg_try_advisory_xact_lock(_MIGRATION_LOCK))
-                while not connection.scalar(trying):
-                    connection.exec_driver_sql("SELECT")  # Ends that statement's snapshot.
-                    time.sleep(0.1)
-                for limit in ("statement", "lock", "idle_in_transaction_session"):
-                    connection.exec_driver_sql(f"SET LOCAL {limit}_timeout = 0")
-            yield connection
+        trying = sa.select(sa.func.pg_try_advisory_xact_lock(_MIGRATION_LOCK))
+        while True:
+            with self._begin() as connection:
+                if self.is_sqlite or connection.scalar(trying):
+                    for limit in () if self.is_sqlite else _TIMEOUTS:
+                        connection.exec_driver_sql(f"SET LOCAL {limit}_timeout = 0")
+                    yield connection
+                    return
+            # Outside any transaction: the queue's new indexes wait for each that is open.
+            time.sleep(0.1)
 
     def migrate(
         self,
