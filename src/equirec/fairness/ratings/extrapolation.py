@@ -68,7 +68,8 @@ _MOST_ROWS = 200_000
 
 
 def with_other_folds(curves: Curves, seen: Sample, fitted: Fitted, best: BestPrediction) -> Curves:
-    """`curves`, of the predicted folds `seen`, as all folds would have given them."""
+    """`curves`, of the predicted folds `seen`, as all folds would have given them. The judged
+    model's errors on its own training ratings show whose ratings there were easy or hard."""
     ratings, predictions = fitted.sample
     of_folds = predictions.take(np.flatnonzero(fitted.is_predicted))
     whole = Curves.of(ratings, predictions, best.best(predictions))

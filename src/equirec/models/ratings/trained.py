@@ -59,6 +59,7 @@ def rated(
 class RatingScorer(Scorer):
     """A quick key picks a shortlist, and exact predictions put it in order.
 
+    Relevance is max(affinity, 0) × Φ((prediction − liked) / doubt), over the top max(100, 10·n).
     The position -1 is an unknown user or item. `ranker` is needed only for relevance.
     """
 

@@ -66,15 +66,22 @@ def assign(
     This is the optimisation of Massolari & Santos (2024). Use it on any table of losses, such as
     each user's error under each of several models.
 
+    The built-in solver is linear in n × k. It is exact for small groups (a million choices in all),
+    usually proves the optimum for groups of dozens of rows, and else comes near the `bound`. HiGHS
+    and Gurobi take 2,000,000 cells, but pip's licence for Gurobi only 2,000 variables, or 200 past
+    two groups. Past two groups, HiGHS takes a tolerance ε as the stricter range 2√ε.
+
     Args:
         losses: An n × k array, frame or nested list of finite numbers.
         groups: A label for each row, or a list or mapping of each group's row numbers.
         objective: `fairness` seeks the least R_grp (the variance of the group losses), and then the
-            least mean loss. `accuracy` seeks the least mean loss.
+            least mean loss. `accuracy` seeks the least mean loss. In small groups a last digit of
+            R_grp can cost much mean loss, which a small `tolerance` prevents.
         tolerance: Seek the least mean loss whose R_grp is at most this.
         weights: Each row's weight in its group's loss and in the mean loss.
         solver: `auto` is built in; `highs` and `gurobi` are general solvers.
         time_limit: The seconds after which a general solver stops, with the best that it has.
+            Without any it raises InputError. HiGHS can overrun, and a cut search is not repeatable.
 
     Returns:
         An Assignment: each row's `choice`, the losses that follow, and whether they are optimal.

@@ -1,4 +1,8 @@
-"""The built-in solver: find the losses that groups should have, then let each meet its own."""
+"""The built-in solver: find the losses that groups should have, then let each meet its own.
+
+If a group misses widely, the search starts again without the losses that it cannot reach. A proof
+is R_grp within 1e-12 of the bound or, under a tolerance, the mean loss within 1e-6; both relative.
+"""
 
 from functools import reduce
 from typing import NamedTuple
