@@ -194,3 +194,31 @@ def test_reasons_keep_the_type_of_the_ids():
     clicks = pl.DataFrame({"user": [1, 1, 2], "item": [10, 20, 10]})
     found = equirec.ItemKNN().fit(clicks).recommend(2, explain=True)
     assert found["because"].to_list() == [{"items": [10], "tags": [], "lifted_by": []}]
+
+
+def test_the_report_shows_newcomers_and_new_items_as_plain_numpy_finds_them():
+    events = shop_events(lengths=(3, 12)).unique(
+        ["user", "item"], keep="first", maintain_order=True
+    )
+    is_last = pl.col("timestamp") == pl.col("timestamp").max().over("user")
+    history, later = events.filter(~is_last), events.filter(is_last)
+    items = pl.concat([ITEMS.select("item", "tags"), ARRIVALS.select("item", "tags")])
+    base = equirec.Popular().fit(equirec.load(history, items=items))
+    given = base.recommend(n=50).select("user", "item", "rank")
+    model = equirec.rerank(given, history=history, feedback=later, items=items, visits="none")
+    found = model.report.document["cold_start"]
+
+    few = history.group_by("user").len().filter(pl.col("len") < 5)["user"].implode()
+    ranks = later.filter(pl.col("user").is_in(few)).join(
+        given.filter(pl.col("rank") <= 10), ["user", "item"], "left"
+    )["rank"]
+    assert found["newcomers"]["users"] == len(ranks) > 100
+    assert found["newcomers"]["base"] == pytest.approx((1 / np.log2(ranks + 1)).sum() / len(ranks))
+
+    old = history.group_by("item").len().filter(pl.col("len") >= 5)["item"].implode()
+    lists = model.recommend().with_columns(is_new=~pl.col("item").is_in(old))
+    exposure = 1 / np.log2(lists["rank"].to_numpy() + 1)
+    share = exposure[lists["is_new"].to_numpy()].sum() / exposure.sum()
+    assert found["new_items"]["delivered"] == pytest.approx(share)
+    assert found["new_items"]["feedback"] == pytest.approx((~later["item"].is_in(old)).mean())
+    assert f"{len(ranks):,} judged users had under 5 items" in " ".join(str(model.report).split())

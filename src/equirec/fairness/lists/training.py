@@ -62,7 +62,7 @@ _INTERACTIONS_AT_ONCE = 4_000_000
 
 
 class Evidence(NamedTuple):
-    """`allocation` and `solution` are those of the `delivered` lists."""
+    """`history`, `allocation` and `solution` are those of the `delivered` lists."""
 
     judge: ListJudge
     groupings: Groupings
@@ -70,6 +70,7 @@ class Evidence(NamedTuple):
     allocation: Allocation
     solution: Solution
     delivered: Ints
+    history: Ratings
     repeats: Repeats | None = None
     split: Split | None = None
 
@@ -132,7 +133,9 @@ def rerank_candidates(data: Dataset, options: RerankOptions, progress: Progress)
     trained = TrainedRanker(catalogue, history, ranker, fallback, options.repeats, pricing)
     repeats = None if is_free.all() else _repeats(data, options.n, len(data.lists) - len(lists))
     delivered = allocation.lists(solution.entries)
-    evidence = Evidence(judge, groupings, outcome, allocation, solution, delivered, repeats)
+    evidence = Evidence(
+        judge, groupings, outcome, allocation, solution, delivered, history.pairs, repeats
+    )
     return Result(trained, groupings, evidence)
 
 
@@ -231,7 +234,14 @@ def run_on_interactions(
     pipeline = replace(trained.pipeline(Query()), scorer=offers, policy=pricing.prices_alone())
     lists, details = _everyones(pipeline, whole, options)
     evidence = Evidence(
-        judge, groupings, outcome, allocation, solution, lists.top(options.n), split=split
+        judge,
+        groupings,
+        outcome,
+        allocation,
+        solution,
+        lists.top(options.n),
+        whole.pairs,
+        split=split,
     )
     saved = StoredLists.of(filtered(lists, ~details["is_fallback"]))
     return Result(trained, groupings, evidence, replace(pipeline, scorer=saved, policy=None))

@@ -28,6 +28,7 @@ from equirec.measures.exposure import share_of
 from equirec.measures.losses import group_losses
 from equirec.options import Split
 from equirec.report.documents import ListData, Origin, origin
+from equirec.report.lists import cold_start
 from equirec.report.lists.audit_result import list_data
 
 
@@ -95,12 +96,13 @@ class RerankDocument(Origin):
     trade_off: list[TradeOff]
     reranking: Reranking
     floors: NotRequired[dict[str, FloorFigures]]
+    cold_start: NotRequired[cold_start.ColdStart]
 
 
 def rerank_document(
     data: Dataset, options: RerankOptions, evidence: Evidence, title: str | None
 ) -> RerankDocument:
-    judge, groupings, outcome, allocation, solution, lists, repeats, split = evidence
+    judge, groupings, outcome, allocation, solution, lists, _, repeats, split = evidence
     base, targets = outcome.lists["base"], allocation.sets.targets
     blocks = {
         variant: judge.block(each, None if variant == "base" else base)
@@ -142,6 +144,7 @@ def rerank_document(
             "trade_off": [point._asdict() for point in outcome.trade_off],
             "reranking": reranking,
             "floors": floors,
+            "cold_start": cold_start.figures(evidence),
         }
     )
 

@@ -19,7 +19,7 @@ from equirec.report.layout import (
     Table,
     Tone,
 )
-from equirec.report.lists import exposure, quality
+from equirec.report.lists import cold_start, exposure, quality
 from equirec.report.lists.quality import change_of_all
 from equirec.report.outcome import Outcome
 from equirec.report.words import quoted
@@ -81,7 +81,7 @@ def rerank_page(document: Figures) -> Page:
         opening=[_verdict(document), *_summary(document)],
         tone=_tone(document),
         headlines=_headlines(document),
-        body=[*chain(*groups), *map(exposure.section, columns)],
+        body=[*chain(*groups), *map(exposure.section, columns), *cold_start.sections(document)],
         limits=(*quality.LIMITS, *LIMITS),
         method=[_check(document), _method(document, columns)],
         settings=options,
