@@ -10,7 +10,7 @@ WORKDIR /data
 VOLUME /data
 ENV NUMBA_CACHE_DIR=/home/equirec/kernels
 # Compile the kernels now, rather than in each container's first run.
-RUN equirec demo --out /tmp/demo > /dev/null && rm -r /tmp/demo
+RUN equirec compile
 
 EXPOSE 8080
 ENTRYPOINT ["equirec"]

@@ -63,5 +63,5 @@ $(BIN)/uv: | $(BIN)/python
 
 # Compiles what most tests need once, rather than in each of their processes.
 .venv/has-kernels: .venv/has-tools $(wildcard src/equirec/compute/*.py src/equirec/compute/*/*.py)
-	$(BIN)/python -m tests.warm_up
+	$(BIN)/equirec compile
 	@touch $@

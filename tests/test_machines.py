@@ -1,5 +1,6 @@
 """Machines that differ from a developer's: forks, quotas, signals, locks and nowhere to write."""
 
+import json
 import os
 import signal
 import subprocess
@@ -9,8 +10,12 @@ from pathlib import Path
 import pytest
 
 import equirec
+from equirec.compute import ahead
+from equirec.compute.ahead import PLAN
+from equirec.compute.compiled import spelled
 from equirec.compute.parallel import cpu_quota
 from equirec.storage.folder import write_files
+from tests.kernel_plan import recorded
 from tests.reading.support import read_items
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc, forks and signals")
@@ -177,3 +182,21 @@ def test_a_cached_kernel_follows_what_it_uses_from_other_files_and_nothing_else(
             (tmp_path / f"{module}.py").write_text(head + text)
         done = subprocess.check_output([sys.executable, "-Bc", program], cwd=tmp_path, text=True)
         assert done.strip() == printed
+
+
+def test_the_plan_lists_the_kernels_that_the_commands_call(tmp_path):
+    assert PLAN.read_text().splitlines() == recorded(tmp_path), "Run python -m tests.kernel_plan"
+
+
+def test_planned_types_are_read_as_they_were_written():
+    for line in PLAN.read_text().splitlines():
+        _, name, spellings = json.loads(line)
+        assert ahead._named(name).py_func
+        assert [spelled(ahead._type_of(each)) for each in spellings] == spellings
+
+
+def test_compile_leaves_a_job_nothing_to_compile(tmp_path):
+    command = [sys.executable, "-m", "equirec"]
+    subprocess.run([*command, "compile"], check=True)
+    done = subprocess.run([*command, "demo"], cwd=tmp_path, capture_output=True, check=True)
+    assert b"Compiling" not in done.stderr

@@ -25,7 +25,7 @@ from tests.service.support import (
 NO_KEY = {"Authorization": ""}
 LIST = f"{MUSIC}/users/u1/recommendations"
 OPEN = {"read_health", "read_metrics"}
-FOR_READ = {"read_recommendations", "predict", "rerank"}
+FOR_READ = {"read_recommendations", "recommend", "read_similar", "predict", "rerank"}
 FOR_ADMIN = {"create_key", "list_keys", "revoke_key", "activate_run", "delete_project"}
 FOR_ADMIN |= {"change_project", "start_experiment", "stop_experiment"}
 BODIES = {"create_project": {"id": "new"}, "create_key": {"project": "music", "role": "read"}}

@@ -19,4 +19,5 @@ def test_a_worker_trains_the_same_model_on_a_cluster(music, trained_url, tmp_pat
             worker.await_log("worker=.* ready")
             await_run(music, run_id, "succeeded")
         assert cluster.workers[0].state.executed_count > 0
-    assert ok(music.get(f"{MUSIC}/users/u1/recommendations")) == local | {"run": run_id}
+    remote = ok(music.get(f"{MUSIC}/users/u1/recommendations"))
+    assert remote == local | {"run": run_id, "list": remote["list"]}

@@ -12,6 +12,7 @@ import click
 
 from equirec import __version__
 from equirec.cli.options import as_flag
+from equirec.compute.ahead import expect
 from equirec.errors import EquirecError
 
 # Each command's module, in the order of the help.
@@ -29,6 +30,7 @@ COMMANDS = {
     "reproduce": "reproduce",
     "serve": "serve",
     "worker": "serve",
+    "compile": "compile",
 }
 
 
@@ -90,3 +92,4 @@ def main() -> None:
     # way and again at exit, would slow a short command for nothing.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    expect(click.get_current_context().invoked_subcommand or "")

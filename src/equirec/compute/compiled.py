@@ -16,10 +16,12 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile
 from numba.core.dispatcher import Dispatcher
-from numba.core.extending import _Intrinsic
+from numba.core.extending import _Intrinsic, register_jitable
 from numba.core.runtime import rtsys
+
+from equirec.compute.ahead import note_compiling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,13 +36,34 @@ def fast_kernel(function: Function) -> Function:
     return _declare(function, fastmath={"reassoc", "contract", "arcp", "nsz"})
 
 
+def inner_kernel(function: Function) -> Function:
+    """As `kernel`, for what only kernels call. Without a way in from Python, it compiles sooner."""
+    _digest_of(function.__code__.co_filename)
+    return register_jitable(error_model="numpy", fastmath=False)(function)
+
+
 def _declare(function: Function, fastmath: bool | set[str]) -> Function:
     _digest_of(function.__code__.co_filename)  # Now, while the file is the one that was imported.
-    compiled: Any = numba.njit(function, nogil=True, error_model="numpy", fastmath=fastmath)
+    settings: Any = {"error_model": "numpy", "fastmath": fastmath, "no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(function, nogil=True, **settings)
     # Where no folder can be written, each process compiles for itself.
     with suppress(RuntimeError):
         compiled._cache = _QuickCache(function)
     return cast(Function, compiled)
+
+
+def can_keep_kernels() -> bool:
+    return isinstance(cast(Any, kernel(spelled))._cache, _QuickCache)
+
+
+def spelled(kind: Any) -> Any:
+    """A Numba type in JSON's terms. A tuple is its class and then its members."""
+    if isinstance(kind, numba.types.Array):
+        return f"{kind.dtype} {kind.ndim} {kind.layout}" + " readonly" * (not kind.mutable)
+    if not isinstance(kind, numba.types.BaseTuple):
+        return str(kind)
+    named = getattr(kind, "instance_class", tuple)
+    return [f"{named.__module__}.{named.__name__}", *map(spelled, cast(Any, kind))]
 
 
 @cache
@@ -102,21 +125,19 @@ class _QuickCache(FunctionCache):
 
     _impl_class = _WithoutHelpers
 
-    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
-        return *super()._index_key(sig, codegen), repr(_field_names(sig))
-
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        # Numba's own stamp is of the kernel's file alone. It always tries to load before it saves.
-        inputs = " ".join([_digest_of(__file__), *_inputs(self._py_func, set())])
-        self._cache_file._source_stamp = hashlib.sha256(inputs.encode()).digest()
+        # Numba always tries to load before it saves. Its own stamp is of the kernel's file alone,
+        # and processes that add to one index together can mix up its entries. So each version of
+        # the code gets files that are named by all that it is made from.
+        sources = _digest_of(__file__), *_inputs(self._py_func, set())
+        machine = numba.__version__, target_context.codegen().magic_tuple()
+        inputs = repr((sources, machine, [*map(spelled, sig)], _field_names(sig)))
+        name = f"{self._impl.filename_base}-{hashlib.sha256(inputs.encode()).hexdigest()[:16]}"
+        self._cache_file = IndexDataCacheFile(self._cache_path, name, None)
         # Numba holds its compiler's lock here, so no other thread sees the substitute.
         target_context.refresh = lambda: rtsys.initialize(target_context)
         try:
             return super().load_overload(sig, target_context)
-        except (ImportError, AttributeError):
-            # An index that an earlier version left can name a class that has moved since.
-            self.flush()
-            return None
         finally:
             del target_context.refresh
 
@@ -127,10 +148,12 @@ class _CompileNotice(event.Listener):
     announced = False
 
     def on_start(self, started: Any) -> None:
-        ours = started.data["dispatcher"].py_func.__module__.startswith("equirec.")
-        if ours and not self.announced:
+        function = started.data["dispatcher"].py_func
+        if function.__module__.startswith("equirec.") and not self.announced:
             self.announced = True
             logging.getLogger("equirec").warning("Compiling steps on their first use here.")
+        if isinstance(started.data["dispatcher"]._cache, _QuickCache):
+            note_compiling(f"{function.__module__}.{function.__name__}")
 
     def on_end(self, ended: Any) -> None:
         pass

@@ -5,10 +5,10 @@ Stored `perturb` models hold only their seeds, so these bits must never change.
 
 import numpy as np
 
-from equirec.compute.compiled import kernel
+from equirec.compute.compiled import inner_kernel
 
 
-@kernel
+@inner_kernel
 def random_bits(stream: int, step: int) -> np.uint64:
     """The generator's 64 bits at `step`, counted from 0, for the seed `stream`."""
     bits = np.uint64(stream) + np.uint64(step + 1) * np.uint64(0x9E3779B97F4A7C15)

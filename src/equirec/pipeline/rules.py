@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from equirec.arrays import Ints, Mask
-from equirec.compute.compiled import kernel
+from equirec.compute.compiled import inner_kernel, kernel
 from equirec.errors import InputError, Option
 from equirec.options import require_number, require_whole
 from equirec.pipeline.catalogue import Catalogue
@@ -179,7 +179,7 @@ def _choose(
     return edges, chosen[: edges[-1]]
 
 
-@kernel
+@inner_kernel
 def _move(entries: Ints, source: int, target: int) -> int:
     entry, step = entries[source], 1 if target > source else -1
     for at in range(source, target, step):

@@ -6,6 +6,7 @@ import threading
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -53,6 +54,7 @@ class Recorder:
         """By project, until the database can be told."""
         self._serials = itertools.count(secrets.randbits(SERIAL_BITS))
         self._wake, self._turn = threading.Event(), threading.Lock()
+        self._flusher = ThreadPoolExecutor(1, "equirec-log")
 
     def record(
         self,
@@ -87,9 +89,13 @@ class Recorder:
             self._drain(self._unpriced, self._move_prices)
 
     def flush(self) -> None:
-        """Write what waits. Readers of the log call this first, and so find their own lists."""
+        """Write what waits."""
         self._drain(self._unpriced, self._move_prices)
         self._drain(self._unwritten, self._write)
+
+    def catch_up(self) -> None:
+        """Lets a reader of the log find their own lists, unless a long write holds those up."""
+        wait([self._flusher.submit(self.flush)], _FLUSH_SECONDS * 4)
 
     def lost(self, project_number: int) -> int:
         return self._lost[project_number]

@@ -223,7 +223,7 @@ def _report(api, run):
 
 
 def _listed(page, name):
-    return page.locator(f"#{name} .item small").all_inner_texts()
+    return page.locator(f"#{name} .item > small:not([class])").all_inner_texts()
 
 
 def _served(api, user):

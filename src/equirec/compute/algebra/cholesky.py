@@ -8,7 +8,7 @@ one table; the odd stride keeps a column from landing on a single cache set.
 import numpy as np
 
 from equirec.arrays import Floats, Ints
-from equirec.compute.compiled import kernel
+from equirec.compute.compiled import inner_kernel
 from equirec.compute.simd import (
     LANES,
     aligned_zeros,
@@ -27,7 +27,7 @@ def new_systems(width: int) -> Floats:
     return aligned_zeros(width * (width + 1), LANES)
 
 
-@kernel
+@inner_kernel
 def put_system(system: Floats, unknowns: int, systems: Floats, lane: int) -> None:
     """Copy the upper triangle of a matrix whose last column is the right-hand side."""
     width = system.shape[1]
@@ -37,7 +37,7 @@ def put_system(system: Floats, unknowns: int, systems: Floats, lane: int) -> Non
             cells[column, np.uint64(lane)] = entries[column]
 
 
-@kernel
+@inner_kernel
 def factorise(systems: Floats, unknowns: int, width: int) -> None:
     """Replace A by U, where A = UᵀU, with 1/U on the diagonal; and the last column b by U⁻ᵀb."""
     stride = width + 1
@@ -64,7 +64,7 @@ def factorise(systems: Floats, unknowns: int, width: int) -> None:
             store(systems, cell, 0, multiply(load(systems, cell, 0), inverse))
 
 
-@kernel
+@inner_kernel
 def substitute(systems: Floats, unknowns: int, width: int, places: Ints, out: Floats) -> None:
     """Solve U·x = the last column, and write each lane's x to its place in `out`.
 

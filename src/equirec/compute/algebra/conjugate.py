@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Rows
-from equirec.compute.compiled import kernel
+from equirec.compute.compiled import inner_kernel, kernel
 from equirec.compute.parallel import map_blocks, map_rows, serial_blas, share_of
 from equirec.compute.simd import (
     LANES,
@@ -114,7 +114,7 @@ def _solve(
             store(out, row, lane, add(even, odd))
 
 
-@kernel
+@inner_kernel
 def _apply(own: Ints, whitened: Floats, extra: np.float32, state: Floats) -> None:
     """image = direction + extra · Σ (z · direction) z. Four columns share each load and store."""
     width, last = whitened.shape[1], len(own) - 1
@@ -141,7 +141,7 @@ def _apply(own: Ints, whitened: Floats, extra: np.float32, state: Floats) -> Non
             store(state, _IMAGE, lane, multiply_add(of_d, load(whitened, d, lane), image))
 
 
-@kernel
+@inner_kernel
 def _combine(state: Floats, into: np.int64, base: np.int64, share: float, other: np.int64) -> None:
     """state[into] = state[base] + share · state[other]"""
     for lane in range(0, state.shape[1], LANES):

@@ -4,7 +4,7 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Rows
 from equirec.compute.algebra.products import widen
-from equirec.compute.compiled import kernel
+from equirec.compute.compiled import inner_kernel, kernel
 from equirec.compute.parallel import map_rows
 from equirec.compute.ranking.sparse import Scratch, keep_largest, list_reached, note_unreached
 from equirec.compute.simd import add_two, load
@@ -64,7 +64,7 @@ def _neighbours(
             sums[np.uint32(other), 0] = sums[np.uint32(other), 1] = 0
 
 
-@kernel
+@inner_kernel
 def _add_users(users: Ints, by_user: Rows, shares: Floats, sums: Floats, reached: Ints) -> int:
     """Add each user's shares to their items' sums. Lists the items reached, and counts them."""
     (starts, items, _), count, terms = by_user, np.uint64(0), 0

@@ -3,7 +3,8 @@
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
-from equirec.compute.compiled import kernel
+from equirec.compute.compiled import inner_kernel, kernel
+from equirec.compute.ranking.sparse import longest_row
 from equirec.compute.simd import LANES, first_lane, lanes_above, load
 
 _WORD = 64
@@ -26,13 +27,11 @@ def update_lists(
     for each. `entries` holds places within each row, and ties go to the earlier one. The last list
     is nearly in order, and its worst key is a bar that few other candidates pass.
     """
-    n, shown, highest = (
-        len(discounts),
-        np.zeros(len(prices)),
-        (prices[:, 0].max(), prices[:, 1].max()),
-    )
+    n, shown, highest = len(discounts), np.zeros(len(prices)), (-np.inf, -np.inf)
+    for each in range(len(prices)):
+        highest = max(highest[0], prices[each, 0]), max(highest[1], prices[each, 1])
     keys, places = np.empty(n + 1), np.empty(n + 1, np.uint32)
-    longest = np.max(starts[1:] - starts[:-1]) if len(pulls) else 0
+    longest = longest_row(starts)
     passing, listed = np.empty(longest + 1, np.uint32), np.zeros(longest // _WORD + 1, np.int64)
     for row in range(len(pulls)):
         first, size = np.uint64(starts[row]), starts[row + 1] - starts[row]
@@ -71,12 +70,12 @@ def update_lists(
     return shown
 
 
-@kernel
+@inner_kernel
 def _key(score: float, pull: tuple[float, float], price: float, floor_price: float) -> float:
     return score + pull[0] * price + pull[1] * floor_price
 
 
-@kernel
+@inner_kernel
 def _above(scores: Floats, first: int, count: int, bar: float) -> int:
     """A number whose bit j is set where scores[0, first + j] is above the bar, for j < count."""
     bits = 0

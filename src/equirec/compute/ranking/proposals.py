@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask, Rows
-from equirec.compute.compiled import kernel
+from equirec.compute.compiled import inner_kernel, kernel
 from equirec.compute.ranking.shortlist import Barred
 from equirec.compute.ranking.signals import BROAD, CLOSE, OWN, Entries, Sources, Tastes
 from equirec.compute.ranking.sparse import keep_largest
@@ -146,7 +146,7 @@ def _propose(
             rows[np.uint32(item)] = 0
 
 
-@kernel
+@inner_kernel
 def _count_terms(user: int, had: Rows, starts: Ints) -> int:
     terms = 0
     for item in had.columns[had.starts[max(user, 0)] : had.starts[user + 1]]:
@@ -154,7 +154,7 @@ def _count_terms(user: int, had: Rows, starts: Ints) -> int:
     return terms
 
 
-@kernel
+@inner_kernel
 def _add_up(
     user: int, tastes: Tastes, sources: Sources, leaders: Ints, is_sparse: bool, room: _Room
 ) -> int:
@@ -200,12 +200,12 @@ def _add_up(
     return np.int64(count)  # type: ignore[return-value]
 
 
-@kernel
+@inner_kernel
 def _column(cells: Floats | Ints) -> Floats:
     return cells.view(np.float32).reshape(len(cells), 1)
 
 
-@kernel
+@inner_kernel
 def _row_of(
     item: int, is_sparse: bool, rows: Ints, reached: Ints, count: np.uint32
 ) -> tuple[np.uint32, np.uint32]:
@@ -219,7 +219,7 @@ def _row_of(
     return own, count
 
 
-@kernel
+@inner_kernel
 def _quick_keys(
     sums: Floats, reached: Ints, popularity: Floats, is_free: Mask, keys: Floats
 ) -> None:
@@ -242,7 +242,7 @@ def _quick_keys(
         keys[0, place] *= key
 
 
-@kernel
+@inner_kernel
 def _join(
     given: Entries, row: int, items: Ints, start: int, end: int, slots: Ints, places: Ints
 ) -> int:

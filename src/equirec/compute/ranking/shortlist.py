@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask, Rows
-from equirec.compute.compiled import kernel
+from equirec.compute.compiled import inner_kernel, kernel
 from equirec.compute.simd import (
     LANES,
     count_lanes,
@@ -130,7 +130,7 @@ def shortlist(
             columns[row, place] = places[place]
 
 
-@kernel
+@inner_kernel
 def _close(keys: Floats, items: Ints, places_of_items: Ints) -> None:
     for item in items:
         place = places_of_items[item] if len(places_of_items) else item
@@ -138,12 +138,12 @@ def _close(keys: Floats, items: Ints, places_of_items: Ints) -> None:
             keys[place] = -np.inf
 
 
-@kernel
+@inner_kernel
 def pile_count(size: int) -> int:
     return (2 * size + LANES - 1) // LANES * LANES
 
 
-@kernel
+@inner_kernel
 def first_bar(keys: Floats, row: int, width: int, size: int, peaks: Floats) -> float:
     """A bar that a row's `size` largest keys are above, and few others: from the peaks of piles."""
     for pile in range(0, peaks.size, LANES):
@@ -154,7 +154,7 @@ def first_bar(keys: Floats, row: int, width: int, size: int, peaks: Floats) -> f
     return bracket(peaks, peaks.size, size)[0]
 
 
-@kernel
+@inner_kernel
 def bracket(values: Floats, count: int, size: int) -> tuple[float, float]:
     """(low, high], which holds the `size`-th largest value and no other; or an empty range that
     exactly `size` values are above. It bisects the floats' bits, which rank as the floats do."""
@@ -166,13 +166,13 @@ def bracket(values: Floats, count: int, size: int) -> tuple[float, float]:
     return _float_of(low), _float_of(high)
 
 
-@kernel
+@inner_kernel
 def _float_of(rank: int) -> float:
     magnitude = np.int32(abs(rank)).view(np.float32)
     return -magnitude if rank < 0 else magnitude  # type: ignore[return-value]
 
 
-@kernel
+@inner_kernel
 def _count_above(values: Floats, count: int, bar: float) -> int:
     above = 0
     for start in range(0, count, LANES):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Rows
-from equirec.compute.compiled import kernel
+from equirec.compute.compiled import inner_kernel, kernel
 from equirec.compute.simd import (
     LANES,
     add,
@@ -109,7 +109,7 @@ def complete(
                 signals[entry, LOG_USERS + trait] = sources.traits[entries.items[entry], trait]
 
 
-@kernel
+@inner_kernel
 def _product(left: Floats, row: int, right: Floats, other: int, start: int, stop: int) -> float:
     sums = splat(0.0)
     for lane in range(start, stop, LANES):
@@ -117,7 +117,7 @@ def _product(left: Floats, row: int, right: Floats, other: int, start: int, stop
     return total(sums)
 
 
-@kernel
+@inner_kernel
 def _rescale(signals: Floats, at: int, first: int, end: int, last: int, norms: Floats) -> None:
     peaks = sums = splat(0.0)
     for entry in range(first, end):

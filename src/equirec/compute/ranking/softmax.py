@@ -10,7 +10,8 @@ import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
 from equirec.compute.algebra.products import add_products
-from equirec.compute.compiled import kernel
+from equirec.compute.compiled import inner_kernel, kernel
+from equirec.compute.ranking.sparse import longest_row
 from equirec.compute.simd import (
     LANES,
     add,
@@ -64,7 +65,7 @@ def likelihood(
     width, means = 3 * lanes, np.empty((2, lanes), np.float32)
     table = np.empty((int(1 / _LEAST_CHANCE) + 2, width), np.float32)
     gradient, hessian = np.zeros((1, width), np.float32), np.zeros((width, width), np.float32)
-    room = np.empty(np.max(starts[1:] - starts[:-1]) if len(rows) else 0)
+    room = np.empty(longest_row(starts))
     for row in rows:
         own, hits = signals[starts[row] : starts[row + 1]], is_hit[starts[row] : starts[row + 1]]
         _softmax(own, len(own), by, levels[row], weights, room)
@@ -76,7 +77,10 @@ def likelihood(
                 crossed = multiply_add(part, load_one(own, place, by), crossed)
             store(means, 0, lane, plain)
             store(means, 1, lane, crossed)
-        share, level, count, carried = 1 / np.count_nonzero(hits), splat(levels[row]), 0, 0.0
+        found = 0
+        for hit in hits:
+            found += hit
+        share, level, count, carried = 1 / found, splat(levels[row]), 0, 0.0
         for place in range(len(own)):
             carried += room[place]
             if not hits[place] and carried < _LEAST_CHANCE:
@@ -103,7 +107,7 @@ def likelihood(
     return value, gradient[0], hessian
 
 
-@kernel
+@inner_kernel
 def _softmax(
     signals: Floats, own: int, by: int, level: float, weights: Floats, out: Floats
 ) -> None:
@@ -125,7 +129,7 @@ def _softmax(
         out[entry] /= mass
 
 
-@kernel
+@inner_kernel
 def _exp(power: float) -> float:
     """e^power as 2^k · e^rest, to 13 digits, for a power within ±700. A loop over it vectorises,
     which one over the C library's cannot."""

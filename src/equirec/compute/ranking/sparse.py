@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask, Rows
-from equirec.compute.compiled import kernel
+from equirec.compute.compiled import inner_kernel, kernel
 from equirec.compute.ranking.shortlist import Barred, bracket, first_bar, pile_count
 from equirec.compute.simd import LANES, first_lane, lanes_above, load, splat, store
 
@@ -106,7 +106,7 @@ def _given_products(
             sums[column] = 0
 
 
-@kernel
+@inner_kernel
 def _add_row(left: Rows, row: int, right: Rows, sums: Floats, reached: Ints) -> int:
     """sums += left[row] · right. Lists the columns that it reaches, and returns their number."""
     starts, columns, values = right
@@ -122,7 +122,7 @@ def _add_row(left: Rows, row: int, right: Rows, sums: Floats, reached: Ints) -> 
     return np.int64(count)  # type: ignore[return-value]
 
 
-@kernel
+@inner_kernel
 def keep_largest(keys: Floats, columns: Ints, count: int, size: int) -> int:
     """Move the `size` largest of `keys[0, :count]` to the front with their columns, and count them.
 
@@ -144,7 +144,7 @@ def keep_largest(keys: Floats, columns: Ints, count: int, size: int) -> int:
     return count
 
 
-@kernel
+@inner_kernel
 def _drop_ties(keys: Floats, columns: Ints, count: int, tie: float, excess: int) -> None:
     """Zero the `excess` keys of the highest columns among those at `tie`."""
     low, high = -1, 2**31 - 1
@@ -158,7 +158,7 @@ def _drop_ties(keys: Floats, columns: Ints, count: int, tie: float, excess: int)
             keys[0, entry] = 0
 
 
-@kernel
+@inner_kernel
 def _keep_above(keys: Floats, columns: Ints, count: int, bar: float) -> int:
     kept = np.uint64(0)
     for start in range(0, count, LANES):
@@ -171,7 +171,7 @@ def _keep_above(keys: Floats, columns: Ints, count: int, bar: float) -> int:
     return np.int64(kept)  # type: ignore[return-value]
 
 
-@kernel
+@inner_kernel
 def note_unreached(
     columns: Ints, first: int, last: int, sums: Floats, reached: Ints, count: np.uint64
 ) -> np.uint64:
@@ -182,7 +182,7 @@ def note_unreached(
     return count
 
 
-@kernel
+@inner_kernel
 def list_reached(sums: Floats, reached: Ints) -> np.uint64:
     """List the columns whose first sum is not 0. With more terms than columns, that is quickest."""
     count = np.uint64(0)
@@ -190,3 +190,12 @@ def list_reached(sums: Floats, reached: Ints) -> np.uint64:
         reached[count] = column
         count += np.uint64(sums[column, 0] != 0)
     return count
+
+
+@inner_kernel
+def longest_row(starts: Ints) -> int:
+    """A loop, as NumPy's `max` takes ten times as long to compile."""
+    longest = 0
+    for row in range(len(starts) - 1):
+        longest = max(longest, starts[row + 1] - starts[row])
+    return longest

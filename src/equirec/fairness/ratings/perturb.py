@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Mask
-from equirec.compute.compiled import fast_kernel, kernel
+from equirec.compute.compiled import fast_kernel, inner_kernel, kernel
 from equirec.compute.parallel import map_blocks, map_rows
 from equirec.compute.splitmix import random_bits
 from equirec.data.dataset import Scale
@@ -185,17 +185,17 @@ def require_table_fits(n_users: int, k: int) -> None:
         )
 
 
-@kernel
+@inner_kernel
 def _hash(state: int, counter: int) -> int:
     return np.int64(random_bits(state, counter))  # type: ignore[return-value]
 
 
-@kernel
+@inner_kernel
 def _stream(seed: int, candidate: int, user: int) -> int:
     return _hash(_hash(_hash(0, seed), candidate), user)
 
 
-@kernel
+@inner_kernel
 def _nudged(base: float, reach: float, stream: int, item: int, low: float, high: float) -> float:
     """clip(base + U(0, 1) · reach), with U from the hash's top 32 bits; no reach, no change."""
     draw = np.int32(_hash(stream, item) >> 32) * 2.0**-32 + 0.5

@@ -61,7 +61,7 @@ def list_impressions(
     service: Service, project_id: str, limit: int, cursor: str | None, user: str | None = None
 ) -> Page:
     """The latest day first. Within a day, each user's lists stand together, from the latest."""
-    service.recorder.flush()
+    service.recorder.catch_up()
     with service.reading(project_id) as (connection, project):
         which, total = impressions.c.project == project.number, None
         if user is None:
@@ -90,7 +90,7 @@ def export_impressions(
     service: Service, project_id: str, user: str | None = None
 ) -> Iterator[bytes]:
     """CSV with a row for each place, which `audit-lists` reads. It is read a piece at a time."""
-    service.recorder.flush()
+    service.recorder.catch_up()
     with service.reading(project_id) as (connection, project):
         days = (
             log.count_logged(connection, project).group_by("day").agg(pl.sum("logged")).sort("day")
@@ -135,10 +135,9 @@ def expire(service: Service, project_id: str) -> None:
     """Delete the lists that are older than `keep_days`, and keep their groups' daily sums."""
     with service.reading(project_id) as (connection, project):
         days = log.count_logged(connection, project).group_by("day").agg(pl.sum("logged"))
-    for day, lists in days.filter(
-        pl.col("day") < time.time() * 1e6 // DAY - project.keep_days
-    ).rows():
-        # An event may belong to a list of the next day.
+    is_old = pl.col("day") < time.time() * 1e6 // DAY - project.keep_days
+    # Oldest first, since an event may belong to a list of the next day.
+    for day, lists in days.filter(is_old).sort("day").rows():
         for which in log.in_steps(project, [day, day + 1], 2 * lists):
             with service.database.write() as connection:
                 project, keys = lock_project(connection, project_id), ("day", "source")

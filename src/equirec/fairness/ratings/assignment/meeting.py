@@ -3,7 +3,7 @@
 import numpy as np
 
 from equirec.arrays import Floats, Ints
-from equirec.compute.compiled import kernel
+from equirec.compute.compiled import inner_kernel, kernel
 from equirec.compute.parallel import map_rows
 from equirec.fairness.ratings.assignment.table import LossTable
 
@@ -75,7 +75,7 @@ def _meet_groups(
             wanted = _settle_window(losses, shares, members[start : start + width], wanted, choice)
 
 
-@kernel
+@inner_kernel
 def _nearest(losses: Floats, row: int, aim: float) -> int:
     best, distance = 0, np.inf
     for candidate in range(losses.shape[1]):
@@ -85,7 +85,7 @@ def _nearest(losses: Floats, row: int, aim: float) -> int:
     return best
 
 
-@kernel
+@inner_kernel
 def _swap_rows(losses: Floats, shares: Floats, members: Ints, wanted: float, choice: Ints) -> float:
     """Change single rows while that brings the group nearer. Returns what is still wanted."""
     for _ in range(1 + min(10, 1_000_000 // (len(members) * losses.shape[1]))):
@@ -101,7 +101,7 @@ def _swap_rows(losses: Floats, shares: Floats, members: Ints, wanted: float, cho
     return wanted
 
 
-@kernel
+@inner_kernel
 def _settle_window(
     losses: Floats, shares: Floats, window: Ints, wanted: float, choice: Ints
 ) -> float:
@@ -127,7 +127,7 @@ def _settle_window(
     return left
 
 
-@kernel
+@inner_kernel
 def _changes(losses: Floats, shares: Floats, rows: Ints, choice: Ints) -> Floats:
     """How each combination changes the group's loss. Its index spells it in base k."""
     k, count = losses.shape[1], 1

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from equirec.arrays import Floats, Ints, Rows
-from equirec.compute.compiled import kernel
+from equirec.compute.compiled import inner_kernel, kernel
 from equirec.data.dataset import Scale, Tags
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
@@ -67,7 +67,7 @@ def new_scratch(n_tags: int) -> Scratch:
     return np.zeros(n_tags), np.zeros(n_tags, np.int32), np.zeros(n_tags, np.int32)
 
 
-@kernel
+@inner_kernel
 def fill_profile(rated: Rows, user: int, tags: TagRows, skip_zeros: bool, scratch: Scratch) -> int:
     """Fill `profile` for one user, list the tags that it has in `seen`, and return their number."""
     (starts, items, values), (tag_starts, tag_codes), (profile, counts, seen) = rated, tags, scratch
