@@ -67,8 +67,8 @@ def test_no_projects_work_holds_up_the_reads_of_another(music, monkeypatch):
     pairs = [{"user": "u1", "item": "s1"}]
     reads = [
         partial(music.get, "/health"),
-        partial(music.get, f"{other}/users/u1/recommendations"),
-        partial(music.get, f"{other}/users/unknown/recommendations"),
+        partial(music.get, f"{other}/users/u1/recommendations?log=false"),
+        partial(music.get, f"{other}/users/unknown/recommendations?log=false"),
         partial(music.post, f"{other}/predictions", json=pairs),
         partial(music.get, f"{other}/ratings"),
     ]
@@ -167,7 +167,8 @@ def test_requests_for_lists_never_get_each_others_answers(music):
 
     def ask(question):
         user, headers, status = question
-        return ok(music.get(f"{MUSIC}/users/{user}/recommendations", headers=headers), status)
+        reply = ok(music.get(f"{MUSIC}/users/{user}/recommendations", headers=headers), status)
+        return reply | {"list": None}
 
     with ThreadPoolExecutor(WRITERS) as pool:
         assert list(pool.map(ask, asked)) == list(map(ask, asked))

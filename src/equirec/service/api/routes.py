@@ -288,9 +288,12 @@ def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
     if kind != "events":  # A pair can have many, which the list's filters give.
         _data.get(f"/{kind}/{one}", name=f"read_{singular}", response_model=row)(read)
 
-    @_data.delete(f"/{kind}/{one}", name=f"delete_{singular}", status_code=204)
+    effect = {"users": "With all their rows, and from every model.", "items": "With all its rows."}
+
+    @_data.delete(
+        f"/{kind}/{one}", name=f"delete_{singular}", status_code=204, description=effect.get(kind)
+    )
     def delete(service: TheService, project_id: Writable, key: Key) -> None:
-        """A user or item takes its other rows along. A user also leaves every model."""
         erasure.delete_row(service, project_id, kind, **key)
 
 
