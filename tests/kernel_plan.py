@@ -21,6 +21,7 @@ JOBS = {
     "recommend ratings": "recommend rated --user u1",
     "audit": f"audit predictions.csv {GROUPS}",
     "adjust": f"adjust predictions.csv {GROUPS} --ratings ratings.csv --out adjusted",
+    "timed": "run ratings.csv --implicit --providers item --out timed",
     "demo": "demo --out again",
 }
 RECORDER = """

@@ -30,6 +30,7 @@ from equirec.models.ranking.ranker import in_blocks
 from equirec.pipeline.ordering import filtered
 
 USERS_TO_CHOOSE_ON = 30_000
+"""With groups. Without any, the policy is one strength, which _MOST_DESCRIBED users fix."""
 
 # Up to this many users, all their signals are held at once, and so are worked out only once.
 _MOST_DESCRIBED = 10_000
@@ -179,7 +180,7 @@ def cross_fit(
     first = halves_of(listed, options.seed)
     order = np.random.default_rng([options.seed, _HALVES, 1]).permutation(np.flatnonzero(listed))
     sample = np.ones(len(listed), np.bool_)
-    sample[order[USERS_TO_CHOOSE_ON:]] = False
+    sample[order[USERS_TO_CHOOSE_ON if options.group else _MOST_DESCRIBED :]] = False
     may_step = bool(options.group) and options.objective == "fairness"
     weightings, chances, blocks = _fitted(problem, judge, first, order, sample)
     allocations = problem.allocations(weightings, may_step, sample, blocks)
@@ -228,7 +229,8 @@ def _fitted(
     for learner, half in zip(learners, (first, ~first), strict=True):
         useful = half & (judge.feedback.user_counts > 0)
         learner[order[useful[order]][: USERS_TO_LEARN_FROM // 2]] = True
-    is_small, both = sample.all() and len(first) <= _MOST_DESCRIBED, learners[0] | learners[1]
+    both = learners[0] | learners[1]
+    is_small = sample.sum() <= _MOST_DESCRIBED and sample[both].all()
     users = np.flatnonzero(sample if is_small else both).astype(np.int32)
     blocks = in_blocks(problem.source.describe, users)
     usual = problem.source.parts.usual_weights

@@ -84,7 +84,9 @@ class CandidateRanker(Ranker):
         useful = np.flatnonzero((counts > 0) & (later.user_counts > 0))
         if not len(useful) or (longest := int(np.quantile(counts[useful], _RARE)) - 1) < 1:
             return None
-        kept = np.isin(np.arange(len(counts)), random.permutation(useful)[:USERS_TO_LEARN_FROM])
+        wanted = _HIDDEN_TO_LEARN_FROM * len(useful) // len(later)
+        chosen = random.permutation(useful)[: np.clip(wanted, _LEAST_USERS, USERS_TO_LEARN_FROM)]
+        kept = np.isin(np.arange(len(counts)), chosen)
         history = history.keep_users(kept)
         draws = random.random(len(history))
         order = np.lexsort(
@@ -137,7 +139,7 @@ class BlendRanker(CandidateRanker):
 
 _SHARE = 0.15
 # Where histories are short, it takes more users to hide enough to learn from.
-_HIDDEN_TO_LEARN_FROM, _MOST_USERS = 20_000, 20_000
+_HIDDEN_TO_LEARN_FROM, _LEAST_USERS, _MOST_USERS = 20_000, 1_500, 20_000
 # Where less than this share was hidden, folding it in is as good as training the parts again.
 _NEGLIGIBLE = 0.01
 

@@ -7,6 +7,7 @@ import numpy as np
 from equirec.arrays import Floats, Ints, Rows
 from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_blocks, map_rows
+from equirec.compute.ranking.sequences import in_time, nearby_events
 from equirec.compute.ranking.shortlist import Barred
 from equirec.compute.ranking.sparse import largest_products, take_rows
 from equirec.data.interactions import Interactions
@@ -65,7 +66,7 @@ def learn_successors(history: Interactions) -> Successors:
     starts = np.append(0, np.bincount(history.items, minlength=n_items).cumsum())
     # Else the items of one basket would stand beside those with the nearest ids.
     draws = np.random.default_rng(0).integers(0, _TIE_BREAKS, len(history))
-    events, places = _in_time(history.users, history.items, history.times, draws, starts)
+    events, places = in_time(history.users, history.items, history.times, draws, starts)
     distances, is_open = np.arange(1, _WINDOW + 1, dtype=np.float32), np.ones(n_items, np.bool_)
     itself = Rows(np.arange(n_items + 1), np.arange(n_items, dtype=np.int32), users**-0.5)
 
@@ -75,7 +76,7 @@ def learn_successors(history: Interactions) -> Successors:
     def counted(after: Floats, backwards: float, per_user: Floats, size: int = _KEPT) -> Rows:
         def block(start: int, stop: int) -> Rows:
             weights, items = (after, backwards, per_user, per_item), np.arange(start, stop)
-            terms = Rows(*_terms(starts[start : stop + 1], places, events, *weights))
+            terms = Rows(*nearby_events(starts[start : stop + 1], places, events, *weights))
             sums = itself.starts[: len(items) + 1], itself.columns, itself.values[start:stop]
             return largest(Rows(*sums), terms, items, size)
 
@@ -107,55 +108,6 @@ def _stacked(blocks: list[Rows]) -> Rows:
     starts = np.concatenate([[0], *(np.diff(block.starts) for block in blocks)]).cumsum()
     _, items, values = zip(*blocks, strict=True)
     return Rows(starts, np.concatenate(items), np.concatenate(values))
-
-
-@kernel
-def _in_time(users: Ints, items: Ints, times: Ints, draws: Ints, starts: Ints) -> tuple[Ints, Ints]:
-    """A row of user, item and moment for each event, by user and time; and the rows by item."""
-    events, places = np.empty((len(users), 3), np.int32), np.empty(len(users), np.int64)
-    ends, first, moment = starts[:-1].copy(), 0, 0
-    for last in range(1, len(users) + 1):
-        if last == len(users) or users[last] != users[first]:
-            order = first + np.argsort(times[first:last] + draws[first:last])
-            for step, event in enumerate(order):
-                moment += times[event] != times[order[step - 1]]
-                row, item = first + step, items[event]
-                events[row, 0], events[row, 1], events[row, 2] = users[event], item, moment
-                places[ends[item]] = row
-                ends[item] += 1
-            first = last
-    return events, places
-
-
-@kernel
-def _terms(
-    starts: Ints,
-    places: Ints,
-    events: Ints,
-    after: Floats,
-    backwards: float,
-    per_user: Floats,
-    per_item: Floats,
-) -> tuple[Ints, Ints, Floats]:
-    """A row for each item, with a term for every event near one of its own `places`."""
-    edges, most = np.zeros(len(starts), np.int64), 2 * len(after) * (starts[-1] - starts[0])
-    others, values, count = np.empty(most, np.int32), np.empty(most, np.float32), 0
-    for row in range(len(starts) - 1):
-        for own in places[starts[row] : starts[row + 1]]:
-            user, moment = events[own, 0], events[own, 2]
-            for way, usual in ((1, 1.0), (-1, backwards)):
-                for distance in range(len(after)):
-                    other = own + way * (distance + 1)
-                    if not 0 <= other < len(events) or events[other, 0] != user:
-                        break
-                    share = (1 + backwards) / 2 if events[other, 2] == moment else usual
-                    if not share:
-                        break
-                    others[count] = item = events[other, 1]
-                    values[count] = share * after[distance] * per_user[user] * per_item[item]
-                    count += 1
-        edges[row + 1] = count
-    return edges, others, values
 
 
 @kernel
