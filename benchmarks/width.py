@@ -91,8 +91,19 @@ def commands() -> None:
         ):
             seconds, megabytes = min(time_command(line.split(), scratch) for _ in range(3))
             rows.append([f"`{line}`", duration(seconds), f"{megabytes:,.0f} MB"])
-        cold = time_command(["demo", "--out", "demo"], scratch, NUMBA_CACHE_DIR=f"{scratch}/cache")
-        rows.append(["`demo`, the first time", duration(cold[0]), f"{cold[1]:,.0f} MB"])
+        lists = "--users demo/users.csv --group gender --items demo/artists.csv --providers artist"
+        given = "--history demo/history.csv --feedback demo/clicks.csv"
+        for place, line in enumerate(
+            (
+                f"run demo/history.csv {lists} --out plays",
+                f"rerank demo/top-60.csv {given} {lists} --out reranked",
+                "recommend plays --user u1",
+                "compile",
+            )
+        ):
+            cold = time_command(line.split(), scratch, NUMBA_CACHE_DIR=f"{scratch}/cache-{place}")
+            name = f"`{line.split()[0]}` with nothing compiled"
+            rows.append([name, duration(cold[0]), f"{cold[1]:,.0f} MB"])
     print_table(["Command", "Time", "Peak memory"], rows)
 
 

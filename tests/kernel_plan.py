@@ -13,7 +13,7 @@ LISTS = f"--history history.csv --feedback clicks.csv {GROUPS} --items artists.c
 JOBS = {
     "run interactions": f"run history.csv {GROUPS} {SONGS} --out plays",
     "rerank": f"rerank top-60.csv {LISTS} --providers artist --out reranked",
-    "recommend interactions": "recommend plays --user u1",
+    "recommend": "recommend plays --user u1",
     "similar": "similar plays --item s1",
     "session": "recommend plays --session s1 --session s7 --cap artist=1 --explain",
     "audit-lists": f"audit-lists lists.csv {LISTS} --providers artist",

@@ -90,6 +90,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # Numba's imports make many objects that live to the end. Sweeping them for garbage, along the
     # way and again at exit, would slow a short command for nothing.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     expect(click.get_current_context().invoked_subcommand or "")

@@ -24,6 +24,7 @@ from equirec.cli.options import (
     users_option,
 )
 from equirec.cli.output import progress_bar, save_with_lists, show_result
+from equirec.compute.ahead import expect
 from equirec.errors import InputError, Option
 from equirec.models.ratings import RECOMMENDERS
 from equirec.options import Method, Objective, RunOptions, Solver
@@ -109,6 +110,7 @@ def run(
         data = load(ratings, implicit=implicit or None, **tables, **reading)
         if fail_shortfall is not None and data.history is None:
             raise InputError(Option("fail_shortfall"), " belongs to interactions, not to ratings.")
+        expect("run ratings" if data.history is None else "run interactions")
         model.fit(data, progress=progress, scheduler=scheduler)
         save_with_lists(model, out, progress, scheduler)
     show_result(model.report, out, as_json, fail_above, fail_shortfall)

@@ -20,18 +20,16 @@ _MOST_PROCESSES = 6
 _awaited: set[str] = set()
 
 
-def expect(command: str) -> None:
-    """If this command meets a kernel that is not compiled, other processes compile its last."""
-    _awaited.add(command)
+def expect(job: str) -> None:
+    """If this job meets a kernel that is not compiled, other processes compile its later ones."""
+    _awaited.add(job)
 
 
-def note_compiling(name: str) -> None:
-    """The first kernel that only one of the command's jobs calls tells which job this is."""
-    for jobs, listed, _ in _plan() if _awaited else ():
-        ours = [job for job in jobs if job.split()[0] in _awaited]
-        if listed == name and len(ours) == 1:
-            _awaited.clear()
-            for helper in _start(ours[0], _processes() - 1, subprocess.DEVNULL):
+def note_compiling() -> None:
+    while _awaited:
+        job = _awaited.pop()
+        if any(job in jobs for jobs, _, _ in _plan()):
+            for helper in _start(job, _processes() - 1, subprocess.DEVNULL):
                 atexit.register(helper.kill)
 
 
@@ -82,5 +80,8 @@ if __name__ == "__main__":
     logging.disable()
     job, count, place = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
     wanted = [entry for entry in reversed(_plan()) if job in (EVERY_JOB, *entry[0])]
+    # The one with most arguments takes longest. Started late, both sides would compile it.
+    largest = max(wanted, key=lambda entry: len(str(entry[2])))
+    wanted.sort(key=lambda entry: entry is not largest)
     for _, name, spellings in wanted[place::count]:
         _named(name).compile(tuple(map(_type_of, spellings)))

@@ -153,7 +153,7 @@ class _CompileNotice(event.Listener):
             self.announced = True
             logging.getLogger("equirec").warning("Compiling steps on their first use here.")
         if isinstance(started.data["dispatcher"]._cache, _QuickCache):
-            note_compiling(f"{function.__module__}.{function.__name__}")
+            note_compiling()
 
     def on_end(self, ended: Any) -> None:
         pass

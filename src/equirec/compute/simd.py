@@ -140,15 +140,16 @@ def prefetch(typing: Any, table: Any, row: Any) -> Any:
     """Begin to bring a row from memory. In a table larger than the caches, waiting is the cost."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        array = context.make_array(table)(context, builder, arguments[0])
-        width, bytes_at = builder.extract_value(array.shape, 1), ir.IntType(8).as_pointer()
+        array, count = context.make_array(table)(context, builder, arguments[0]), arguments[1].type
+        width = builder.extract_value(array.shape, 1) if table.ndim == 2 else count(1)
         for_reading, into_second_cache, as_data = _INDEX(0), _INDEX(2), _INDEX(1)
-        with cgutils.for_range_slice(builder, width.type(0), width, width.type(LANES)) as (lane, _):
-            cell = address(context, builder, table, arguments[0], arguments[1], lane)
-            hints = builder.bitcast(cell, bytes_at), for_reading, into_second_cache, as_data
+        with cgutils.for_range_slice(builder, count(0), width, count(LANES)) as (lane, _):
+            cell = builder.gep(array.data, [builder.add(builder.mul(arguments[1], width), lane)])
+            start = builder.bitcast(cell, ir.IntType(8).as_pointer())
+            hints = start, for_reading, into_second_cache, as_data
             call(builder, "llvm.prefetch.p0", ir.VoidType(), *hints)
 
-    return (types.void(table, types.intp), generate) if _is_table(table) else None
+    return (types.void(table, types.intp), generate) if table.layout == "C" else None
 
 
 def _code(build: Any) -> Any:

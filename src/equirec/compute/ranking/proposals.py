@@ -166,7 +166,6 @@ def _add_up(
     (broad, in_broad, broad_roots), (close, in_close, close_roots) = sources.broad, sources.close
     first, last, of_root = starts[max(user, 0)], starts[user + 1], load(_LANES, BROAD, 0)
     mark, count = multiply(of_root, splat(_MARK)), np.uint32(0)
-    ahead = _column(in_broad), _column(broad_roots), _column(in_close), _column(close_roots)
     if not is_sparse:
         count = np.uint32(len(broad) - 1)
         for item in range(count):
@@ -179,10 +178,10 @@ def _add_up(
         # Rows are too short for the processor to learn to read ahead by itself.
         following = items[min(pair + 1, last - 1)]
         for step in range(0, broad[following + 1] - broad[following], LANES):
-            prefetch(ahead[0], broad[following] + step)
-            prefetch(ahead[1], broad[following] + step)
-            prefetch(ahead[2], close[following] + step)
-            prefetch(ahead[3], close[following] + step)
+            prefetch(in_broad, broad[following] + step)
+            prefetch(broad_roots, broad[following] + step)
+            prefetch(in_close, close[following] + step)
+            prefetch(close_roots, close[following] + step)
         of_square = multiply_add(share, load(_LANES, BROAD + 2, 0), load(_LANES, BROAD + 1, 0))
         for entry in range(np.uint64(broad[item]), np.uint64(broad[item + 1])):
             root = splat(broad_roots[entry])
@@ -198,11 +197,6 @@ def _add_up(
             sums[own, 0] += _MARK
             sums[own, OWN], sums[own, OWN + 1] = habits[pair, 0], habits[pair, 1]
     return np.int64(count)  # type: ignore[return-value]
-
-
-@inner_kernel
-def _column(cells: Floats | Ints) -> Floats:
-    return cells.view(np.float32).reshape(len(cells), 1)
 
 
 @inner_kernel

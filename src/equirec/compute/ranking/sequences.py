@@ -38,12 +38,11 @@ def nearby_events(
     """A row for each item, with a term for every event near one of its own `places`."""
     edges, most = np.zeros(len(starts), np.int64), 2 * len(after) * (starts[-1] - starts[0])
     others, values, count = np.empty(most, np.int32), np.empty(most, np.float32), 0
-    cells = events.view(np.float32)
     for row in range(len(starts) - 1):
         for place in range(starts[row], starts[row + 1]):
             own, coming = places[place], places[min(place + 8, len(places) - 1)]
             for near in range(coming - len(after) * (backwards > 0), coming + len(after) + 5, 5):
-                prefetch(cells, near)
+                prefetch(events, near)
             user, moment = events[own, 0], events[own, 2]
             for way, usual in ((1, 1.0), (-1, backwards)):
                 for distance in range(len(after)):
