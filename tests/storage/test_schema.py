@@ -86,9 +86,9 @@ def places(node, path=()):
 
 
 def with_cell(array, random, value):
-    array = array.copy()
+    array, cell = array.copy(), np.asarray(value).astype(array.dtype)
     if array.size:
-        array.flat[random.choice([0, array.size - 1, random.integers(array.size)])] = value
+        array.flat[random.choice([0, array.size - 1, random.integers(array.size)])] = cell
     return array
 
 
@@ -96,7 +96,7 @@ def changed_array(array, random):
     if random.random() < 0.5:
         if array.dtype.kind == "f":
             return with_cell(array, random, random.choice([np.nan, np.inf, -np.inf, 0, -1e30]))
-        beyond = array.max(initial=0) + 1
+        beyond = int(array.max(initial=0)) + 1
         return with_cell(array, random, random.choice([-2, -1, 0, beyond, 2**31 - 1, -(2**31)]))
     changes = [
         *(array[:-1], array[:0], array[..., :-1], array[..., :0], array[::-1], array[None]),
@@ -190,6 +190,7 @@ def test_a_file_of_fair_lists_answers_as_it_did_and_a_forged_one_is_refused_or_a
             model = Saveable.from_bytes(content)
             model.without_users(1).recommend()
             model.for_user(2, interactions=[1, 2]).recommend(candidates=[3, 4, "new"])
+            model.for_user(None, interactions=[1, 2]).recommend(explain=True)
         except InputError:
             pass
         except Exception as error:

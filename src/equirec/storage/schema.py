@@ -104,6 +104,7 @@ def check_content(content: dict[str, Any]) -> None:
         ranker, pricing = content["trained"].ranker, content["trained"].adjustment
         if not hasattr(ranker, "offers") or len(pricing.strengths) != count + 1:
             raise ValueError("the ranker or its strengths do not fit a Reranker")
+        _check(content["options"]["recommender"], str | None, sizes, "recommender")
     if content["kind"] in ("FairRecommender", "Adjuster"):
         _check(RunOptions(**content["options"]).recommender, str, sizes, "recommender")
 
