@@ -12,7 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 from equirec.compute.columns import Census, read_bytes, take_census
 from equirec.errors import InputError, Option, TooLargeError
-from equirec.reading.table import POLARS_FAULTS, first_line
+from equirec.reading.table import POLARS_FAULTS, advice, first_line
 
 MAX_COLUMNS = 20_000
 _BLOCK = 2**24
@@ -36,6 +36,7 @@ _UNPACKERS: dict[bytes, Callable[..., Any]] = {
 _SAMPLE_BYTES = 2**17
 _UTF8_ACCENT = re.compile(rb"\xc3(?<=[a-z]\xc3)[\x80-\xbf]")
 # chardetng uses the web's names, which stand for the larger code pages of Windows.
+_ACCENTED = r"\w{0,20}[^\0-\x7f]\w{0,20}"
 _CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}
 _note_file: ContextVar[Callable[["Upload"], None] | None] = ContextVar("note_file", default=None)
 
@@ -180,6 +181,10 @@ def damage(file: Upload, action: str = "unpacked", *faults: type[Exception]) -> 
 def as_utf8(file: Upload, encoding: str | None) -> tuple[bytes, tuple[str, ...]]:
     """The content as UTF-8 with no byte-order mark, and a note if a code page was guessed."""
     content = file.content
+    # One option serves all files, so a Windows code page is meant for those that are not UTF-8.
+    if re.fullmatch(r"(?i)(cp|windows-)125\d", encoding or ""):
+        with suppress(UnicodeError):
+            return content.decode("utf-8-sig").encode(), ()
     codec = encoding or json.detect_encoding(content)
     if codec == "utf-8" and file.census.is_ascii:
         return content, ()
@@ -206,9 +211,19 @@ def as_utf8(file: Upload, encoding: str | None) -> tuple[bytes, tuple[str, ...]]
     import chardetng_py
 
     sample = content[start : content.find(b"\n", start + _SAMPLE_BYTES) + 1 or None]
-    # A Western domain settles close calls, such as Inês or Inęs, for Windows-1252.
-    guess = chardetng_py.detect(sample, tld=b"pt")
-    guess = _CODECS.get(guess, guess)
-    word = re.findall(r"\w{0,20}[^\0-\x7f]\w{0,20}|$", sample.decode(guess, "replace"))[0]
-    note = f"{file.name} was read as {guess}, giving {word!r}. If that is wrong, set the encoding."
+    # Told of a Western domain, the detector never names another Latin code page. Told of none, it
+    # may take Inês for Inęs. So where the two differ, the reader asks.
+    pages = [chardetng_py.detect(sample, tld=domain) for domain in (None, b"pt")]
+    pages = [_CODECS.get(page, page) for page in pages]
+    words = (re.findall(_ACCENTED, sample.decode(page, "replace")) or [""] for page in pages)
+    guess, (own, western) = pages[1], words
+    for pair in (pair for pair in zip(own, western, strict=False) if pair[0] != pair[1]):
+        remedies = (
+            (f"it says {word!r}", Option("encoding", page))
+            for word, page in zip(pair, pages, strict=True)
+        )
+        raise InputError(f"{file.name} could be in several encodings.", *advice(*remedies))
+    note = (
+        f"{file.name} was read as {guess}, giving {own[0]!r}. If that is wrong, set the encoding."
+    )
     return as_utf8(file, guess)[0], (note,)
