@@ -59,6 +59,27 @@ def test_a_session_needs_no_user_and_reasons_are_text_or_json(shop):
     assert json.loads(shop[1](line + " --json").stdout)[0]["because"]["items"][0] == "i5"
 
 
+def test_an_unknown_item_of_a_basket_is_named(shop):
+    assert "these items of --like: what" in shop[1]("recommend --like i5 --like what").stderr
+
+
+def test_newer_history_takes_its_own_words_for_types(shop, tmp_path):
+    first, second = table(shop[1]("recommend --user u1 -n 2"))["item"]
+    (log := tmp_path / "log.csv").write_text(
+        f"user,item,event\nu1,{first},Kauf\nu1,{second},Retoure\n"
+    )
+    line = "recommend --user u1 --positive kauf --negative retoure"
+    assert {first, second}.isdisjoint(table(shop[1](f"{line} --history '{log}'"))["item"])
+    assert "name the types in --history" in shop[1](line).stderr
+
+
+def test_a_visitor_is_told_that_a_reranker_has_no_candidates_for_them(tmp_path):
+    history = shop_events(60)
+    equirec.rerank(equirec.Popular().fit(history).recommend(n=20), history=history).save(tmp_path)
+    result = CliRunner().invoke(main, ["recommend", str(tmp_path), "--session", "i5"])
+    assert "a visitor has none" in result.stderr
+
+
 def test_similar_lists_what_python_does_also_for_a_new_item(shop, tmp_path):
     model, command = shop
     found = table(command("similar -n 3 --cap seller=1"))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from equirec.cli.options import choice_of, json_option, reading_options, together
+from equirec.cli.options import choice_of, json_option, reading_options, together, type_options
 from equirec.cli.output import hand_over, notice, prints_aside, require_table_file
 from equirec.errors import InputError, Option
 from equirec.options import RankBy
@@ -137,6 +137,7 @@ def predict(
 @click.option(
     "--users", "attributes", metavar="FILE", help="With --history: the attributes of its new users."
 )
+@type_options
 @answering_options
 def recommend(
     folder: Path,
@@ -165,6 +166,8 @@ def recommend(
     given = _given(query)
     if candidates is not None and (session or "like" in given):
         raise click.UsageError("--session and --like find their own candidates.")
+    if history is None and not reading.keys().isdisjoint(("positive", "negative")):
+        raise click.UsageError("--positive and --negative name the types in --history.")
     if attributes is not None and history is None:
         raise click.UsageError(
             "--users describes the new users of --history. To choose users, repeat --user."
@@ -172,10 +175,11 @@ def recommend(
     with prints_aside():
         model = open_result(folder, recommender, out, candidates, history, attributes, items)
         _require_options_of(model, given, history)
+        types = {name: reading.pop(name, None) for name in ("positive", "negative")}
         model = _with_items(model, items, reading)
         if history is not None:
             model = model.with_interactions(
-                _noted(load(history, attributes, implicit=True, **reading))
+                _noted(load(history, attributes, implicit=True, **reading | types))
             )
         pairs: Any = None
         if candidates is not None and model.kind == "Reranker":
@@ -246,13 +250,23 @@ def _with_items(model: Any, items: str | None, reading: dict[str, Any]) -> Any:
 
 def _of_visit(model: Any, users: Sequence[str | None], session: Sequence[str], query: Any) -> Any:
     """The lists of these users, or of one visitor, in the columns of `recommend`."""
+    import numpy as np
     import polars as pl
+
+    from equirec.pipeline.request import Query
 
     if not hasattr(model, "for_user") or (session and model.trained.data == "ratings"):
         raise InputError("--session needs a model of interactions, and --like one from run.")
     catalogue, rows = model.trained.catalogue, []
-    if unknown := [item for item in session if catalogue.item_positions[item] < 0]:
-        notice(f"The model does not know these items of the session: {', '.join(unknown)}.")
+    if (
+        not users
+        and model.trained.pipeline(Query()).scorer.fixed_candidates(np.zeros(0, np.int32))
+        is not None
+    ):
+        raise InputError("This model reorders its users' candidates, and a visitor has none.")
+    for where, ids in (("the session", session), ("--like", query.get("like", ()))):
+        if unknown := [item for item in ids if catalogue.item_positions[item] < 0]:
+            notice(f"The model does not know these items of {where}: {', '.join(unknown)}.")
     for user in users or [None]:
         view = model.for_user(user, interactions=session or None)
         found = view.recommend(**{"n": getattr(model.options, "n", 10)} | query)

@@ -28,7 +28,8 @@ def parse_rule(rule: str, texts: Sequence[str]) -> Any:
                 name, value = (part.strip() for part in text.split("=", 1))
                 found[name] = int(value) if rule == "cap" else value
         except ValueError:
-            raise InputError(Option(rule), f" is written as {FORMS[rule]}, not {text!r}.") from None
+            form = FORMS[rule] + " (or with !=, <= or >=)" * (rule == "where")
+            raise InputError(Option(rule), f" is written as {form}, not {text!r}.") from None
     if rule in ("cap", "pin") and len(found) < len(texts):
         raise InputError(Option(rule), " names one thing twice.")
     return found or None
