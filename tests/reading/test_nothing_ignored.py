@@ -102,6 +102,11 @@ def test_times_under_any_header(role, seed):
         ("compra", "mostrado"),
         ("Rechnung", "Gutschrift"),
         ("购买", "曝光"),
+        ("Zakup", "Zwrot"),
+        ("ACHAT", "VUE"),
+        ("Añadido al carrito", "Vista de producto"),
+        ("Покупка", "Возврат"),
+        ("P", "R"),
     ],
     ids=str,
 )
@@ -139,7 +144,7 @@ def test_harmless_columns_stop_nothing(role, seed):
         "country": random.choice(["DE", "FR", "NO"], ROWS),
         "device": random.choice(["mobile", "desktop"], ROWS),
         "order_id": random.integers(10**9, 2 * 10**9, ROWS),
-        header(random): random.choice(["Chile", "New Zealand", "Peru"], ROWS),
+        header(random): np.array(["Chile", "New Zealand", "Peru"])[user % 3],
         "a" + header(random): 2.5 + 3 * item,
         "b" + header(random): user % 2,
         "c" + header(random): np.array(["book", "watch", "toy"])[item % 3],
@@ -184,6 +189,42 @@ def test_among_several_times_the_reader_asks_unless_one_is_the_users():
 
     assert "--timestamp-column other" in refusal(log(lambda n: f"2024-04-{n + 1}"))
     assert min(seconds(load(log(lambda n: f"199{n % 4}-01-01")))) == 1_709_251_200
+
+
+def test_a_refund_is_seen_in_its_sum_or_its_reason():
+    sums = lines("user,item,revenue", lambda n: f"{n % 4},{n},{'-' * (n == 7)}{n}.99")
+    assert "--count-column revenue" in refusal(sums)
+    reasons = lines("user,item,return_reason", lambda n: f"{n % 4},{n},{'Too small' * (n == 7)}")
+    assert len(load(reasons).history) == 23
+
+
+def test_the_remedy_for_a_flag_keeps_the_status():
+    status = ["paid", "paid", "refunded"]
+    log = lines("user,item,status,news", lambda n: f"{n % 5},{n},{status[n % 3]},{n % 2 == 0}")
+    assert refusal(log).endswith("If it tells nothing, add --type-column status")
+    assert len(load(log, columns={"type": "status"}).history) == 16
+
+
+def test_a_misspelt_type_shows_among_those_left_out():
+    log = lines("user,item,event", lambda n: f"{n % 5},{n},{'kauf' if n % 3 else 'retoure'}")
+    notes = load(log, positive="kauf", negative="retour").notes
+    assert "table.csv: the types left out are retoure." in notes
+
+
+@pytest.mark.parametrize(
+    "header", ["user_pseudo_id,item_id,event_name,date", "userId,properties.product_id,event,date"]
+)
+def test_a_log_with_one_known_id_is_no_table_of_users_or_items(header):
+    log = lines(header, lambda n: f"u{n % 5},p{n % 7},{'view' if n % 3 else 'cart'},2024-03-25")
+    found = equirec.inspect(log)
+    assert (found.tables[0].kind, found.users, found.items) == ("interactions", 5, 7)
+
+
+def test_order_lines_with_guests_are_no_table_of_users():
+    log = lines(
+        "Invoice,StockCode,Quantity,CustomerID", lambda n: f"{n + 500},K{n % 7},2,{n % 4 or ''}"
+    )
+    assert equirec.inspect(log).counts["guests"] == 6
 
 
 def test_one_date_in_another_order_is_named():

@@ -46,7 +46,9 @@ _WORDS = {
     "return refund",
 }
 _EFFECTS = {word: effect for effect, words in _WORDS.items() for word in words.split()}
-_FILLERS = "is was has to from item product page video song flag at on date amount quantity qty"
+_FILLERS = (
+    "is was has to from item product page video song flag at on date amount quantity qty reason"
+)
 _ENDINGS = ("", "s", "d", "ed", "led", "ped")
 
 

@@ -108,10 +108,10 @@ def are_few(values: list[str]) -> bool:
     return 0 < len(set(values)) <= _MOST_TYPES
 
 
-def are_bare_words(values: list[str]) -> bool:
-    """As programs name events, in any language. Places have capitals, and notes have spaces."""
-    is_bare = all(word.replace("_", "").isalpha() and word == word.lower() for word in set(values))
-    return is_bare and 1 < len(set(values)) <= min(_MOST_TYPES, len(values) // 10)
+def are_few_words(values: list[str]) -> bool:
+    """As events are named, in any language and letter case."""
+    is_few = 1 < len(set(values)) <= min(_MOST_TYPES, len(values) // 10)
+    return is_few and not re.search(r"\d", "".join(values))
 
 
 def are_events(values: list[str]) -> bool:

@@ -3,13 +3,13 @@
 import re
 from pathlib import PurePath
 
-from equirec.reading.columns.fit import are_distinct, are_running
+from equirec.reading.columns.fit import are_distinct, are_events, are_running
 from equirec.reading.columns.header import open_table
 from equirec.reading.columns.kinds import RATINGS
 from equirec.reading.columns.matrix import is_matrix
 from equirec.reading.columns.nested import as_table, flattened, unnest
 from equirec.reading.formats.sources import Source, movielens_tables
-from equirec.reading.names import is_personal, name_tier
+from equirec.reading.names import is_personal, name_tier, says_id
 from equirec.reading.state import Reading
 from equirec.reading.table import Table
 
@@ -62,11 +62,14 @@ def _has_lists(table: Table, reading: Reading, words: set[str]) -> bool:
 def _repeats_ids(table: Table, has_tags: bool) -> bool:
     """A table of users or items has each once, unless it has a row for each tag."""
     columns = [n for n in table.filled() if table.headers[n] or not are_running(table.sample(n))]
-    is_named = any(
-        name_tier(header, role, alone=True) is not None
-        for header in table.headers
+    keys = [
+        n
+        for n in columns
         for role in ("user", "item")
-    )
-    has_values = table.names("rating") or table.names("count")
-    may_be_entries = len(columns) > 1 and not has_tags and (has_values or not is_named)
-    return may_be_entries and not any(are_distinct(table.sample(n)) for n in columns[:1])
+        if name_tier(table.headers[n], role, alone=True) is not None
+    ]
+    is_log = table.names("timestamp") and any(are_events(table.sample(n)) for n in columns)
+    has_values = table.names("rating") or table.names("count") or is_log
+    may_be_entries = len(columns) > 1 and not has_tags and (has_values or not keys)
+    firsts = columns[:1] + [n for n in keys if says_id(table.headers[n])][:1]
+    return may_be_entries and not all(are_distinct(table.sample(n)) for n in firsts)

@@ -77,29 +77,34 @@ def _ask_if_type(choice: Choice, column: int) -> None:
     if is_full and len(set(values)) == 1 and fit.are_flags(values):  # It may be sorted by it.
         values = as_text(table.column(column).unique()).fill_null("0").head(10).to_list()
     is_flag = fit.are_flags(values) and (len(set(values)) > 1 or not is_full)
-    are_words = is_full and fit.are_bare_words(values) and not names.is_known(header)
+    are_words = is_full and fit.are_few_words(values) and not names.is_known(header)
     if not (is_flag or (are_words and not choice.further)):
         return
     if choice.owner(column) in (None, *["item"] * names.is_known(header)):
         given = choice.remedy(type=column)
         negative = "yes marks a return or a dislike", Option("negative", header)
+        without = choice.remedy_without("type", "every row is an interaction")
+        # `none` would also drop the columns that do tell the type.
+        if found := [table.headers[n] or n + 1 for n in choice.having("type")]:
+            without = "it tells nothing", Option("columns", {"type": found})
         raise table.doubt(
             f"has only {'yes and no' if is_flag else 'a few words'} under {choice.title(column)}, "
             "which may tell the rows that are interactions from those that are not.",
             given and ("yes marks an interaction" if is_flag else given[0], given[1]),
             negative if is_flag and header else None,
-            choice.remedy_without("type", "every row is an interaction"),
+            without,
         )
 
 
 def _ask_if_count(choice: Choice) -> None:
-    """Under any header, a whole number below 0 may be a return; and a grade of 0, no interest."""
+    """A whole number or a sum of money below 0 may be a return; and a grade of 0, no interest."""
     table, spare = choice.table, unexplained(choice)
     for column in spare:
         header, values = table.headers[column], table.sample(column)
         least = min(fit.numbers_in(values))
         is_grade = least <= 0 and names.name_tier(header, "rating") and not choice.further
-        is_signed = is_grade or (least < 0 and not fit.has_fractions(values))
+        may_be_return = names.is_money(header) or not fit.has_fractions(values)
+        is_signed = is_grade or (least < 0 and may_be_return)
         is_open = is_signed and not (choice.kind.takes_any_rating or "type" in choice.reasons)
         if (is_open or names.mentions(header, "count")) and not choice.owner(column):
             without = choice.remedy_without("count", "each row counts once")

@@ -50,8 +50,14 @@ class TypeColumns:
         numbers["type"] = np.where(effects == Effect.NEITHER, np.nan, range(len(effects)))[codes]
         words, reading = {*"|".join(labels).split("|")}, self._choice.reading
         reading.types_read |= words
-        if positive := ", ".join(sorted(filter(self._types.is_positive, words - {UNTYPED}))):
-            reading.notes.append(f"{self._choice.table.label}: the positive types are {positive}.")
+        # A type that an option misspells is among those left out.
+        unnamed = (
+            w for w in words - {events.NOT_CHOSEN} if self._types.effect(w) == Effect.NEITHER
+        )
+        positive = filter(self._types.is_positive, words - {UNTYPED})
+        for what, types in (("positive types", positive), ("types left out", unnamed)):
+            if listed := ", ".join(sorted(types)):
+                reading.notes.append(f"{self._choice.table.label}: the {what} are {listed}.")
         return (*labels, *marks)
 
     def _marks(self, codes: Ints, numbers: dict[str, Floats]) -> dict[str, Mask]:
