@@ -61,6 +61,25 @@ def test_events_since_the_run_count_in_their_order_and_a_session_follows_them(sh
     assert (row["item"], row["because"]["items"][0]) == ("i91", "i90")
 
 
+def test_what_was_taken_back_since_the_run_shapes_no_list(shop):
+    kept = [("i5", "view"), ("i90", "view"), ("i90", "cart")]
+    taken_back = [("i90", "buy"), ("i90", "cancel"), ("i45", "cart"), ("i45", "remove_from_cart")]
+    returned = [("i45", "buy"), ("i45", "return")]
+    for user, steps in (("a", kept), ("b", kept + taken_back), ("c", kept + returned)):
+        rows = [
+            {"user": user, "item": item, "type": kind, "timestamp": 2e9 + at}
+            for at, (item, kind) in enumerate(steps)
+        ]
+        ok(shop.post(f"{MUSIC}/events", json=rows))
+    everything = {"n": 1000, "log": False}
+    expected = listed(shop, user="a", **everything)
+    assert listed(shop, user="b", **everything) == expected
+    short = ok(shop.get(f"{MUSIC}/users/b/recommendations", params=everything))["data"]
+    assert [row["item"] for row in short] == expected
+    assert listed(shop, user="c", n=5) == listed(shop, user="a", n=5, exclude=["i45"])
+    assert "i45" in {*expected} - {*listed(shop, user="c", **everything)}
+
+
 def test_an_item_counts_as_soon_as_it_is_written_and_after_a_restart(shop):
     new = {
         "item": "fresh",
