@@ -187,24 +187,25 @@ def predict(service: Service, project_id: str, pairs: pl.DataFrame) -> Reply:
 
 def shown_until(service: Service, project: Project, user: str, after: str) -> list[str]:
     """The items of one of a user's lists, and of the pages before it."""
-    service.recorder.flush()
     number: int | None = int(after, 16)
-    pages: list[bytes] = []
+    pages: list[Sequence[str]] = []
     while number is not None and len(pages) < _MOST_PAGES:
+        if (own := service.recorder.waiting(project.id, number)) and own.user == stored_id(user):
+            pages, number = [*pages, own.items], own.after
+            continue
         seconds = (number >> SERIAL_BITS) / 1e3
         key = {"day": int(seconds * 1e6 // DAY), "hash": log.user_hash(stored_id(user))}
         query = sa.select(*impressions.c["items", "after"]).filter_by(**key, list=number)
         with service.database.autocommit() as connection:
-            row = connection.execute(query.filter_by(project=project.number)).first()
-        if row:
-            pages, number = [*pages, row[0]], row.after
-        elif abs(time.time() - seconds) < _WRITTEN_WITHIN:
-            time.sleep(0.05)  # Another process may be about to write it.
-        else:
+            if row := connection.execute(query.filter_by(project=project.number)).first():
+                numbers = log.unpacked(pl.Series([row[0]]))[0].tolist()
+                items = log.read_labels(connection, project, numbers)["text"].to_list()
+                pages, number = [*pages, items], row.after
+                continue
+        if abs(time.time() - seconds) > _WRITTEN_WITHIN:
             raise invalid_field("after", "the log has no such list for this user or visitor")
-    with service.database.autocommit() as connection:
-        numbers = log.unpacked(pl.Series(pages))[0].tolist()
-        return log.read_labels(connection, project, numbers)["text"].to_list()
+        time.sleep(0.05)  # Another process may be about to write it.
+    return [item for page in pages for item in page]
 
 
 def _listed(row: Any, label: Label) -> dict[str, Any]:

@@ -98,7 +98,7 @@ def describe_experiments(service: Service, project_id: str) -> list[Described]:
 
 
 def measure_experiment(service: Service, project_id: str, experiment_id: str) -> Measured:
-    service.recorder.catch_up()
+    service.recorder.catch_up(project_id)
     with service.reading(project_id) as (connection, project):
         experiment = get_experiment(connection, project, experiment_id)
         figures = _facts(experiment) | (

@@ -5,8 +5,8 @@ import secrets
 import threading
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -44,17 +44,31 @@ class Impression(NamedTuple):
     live: LiveModel
 
 
+def _by_source(impressions: Iterable[Impression]) -> Iterable[list[Impression]]:
+    batches = defaultdict(list)
+    for each in impressions:
+        batches[each.live.source].append(each)
+    return batches.values()
+
+
+class _Lane:
+    """A project's lists, and a thread of its own: another project may be locked for long."""
+
+    def __init__(self) -> None:
+        self.unwritten: dict[int, Impression] = {}
+        """By id, until the database has them."""
+        self.unpriced: deque[Impression] = deque(maxlen=_MOST_WAITING)
+        self.thread = ThreadPoolExecutor(1, "equirec-log")
+
+
 class Recorder:
     def __init__(self, database: Database) -> None:
         self.counts: Counter[str] = Counter(written=0, lost=0)
         self._database = database
-        self._unwritten: deque[Impression] = deque()
-        self._unpriced: deque[Impression] = deque(maxlen=_MOST_WAITING)
+        self._lanes: dict[str, _Lane] = {}
         self._lost: Counter[int] = Counter()
         """By project, until the database can be told."""
         self._serials = itertools.count(secrets.randbits(SERIAL_BITS))
-        self._wake, self._turn = threading.Event(), threading.Lock()
-        self._flusher = ThreadPoolExecutor(1, "equirec-log")
 
     def record(
         self,
@@ -68,51 +82,56 @@ class Recorder:
         """Never waits and never fails. Returns the list's id."""
         number = list_id(at or time.time(), next(self._serials))
         impression = Impression(number, stored_id(user), items, placement, after, live)
-        if len(self._unwritten) < _MOST_WAITING:
-            self._unwritten.append(impression)
+        project = live.project.id
+        lane = self._lanes.get(project) or self._lanes.setdefault(project, _Lane())
+        if len(lane.unwritten) < _MOST_WAITING:
+            lane.unwritten[number] = impression
         else:
             self._lose([impression])
         if live.traffic:
-            self._unpriced.append(impression)
-            if len(self._unpriced) == _LISTS_A_STEP:
-                self._wake.set()
+            lane.unpriced.append(impression)
+            if len(lane.unpriced) == _LISTS_A_STEP:
+                lane.thread.submit(self._price, lane)
         return number
 
+    def waiting(self, project_id: str, number: int) -> Impression | None:
+        """One of this process's lists, unless the log has it by now."""
+        return lane.unwritten.get(number) if (lane := self._lanes.get(project_id)) else None
+
     def work_until(self, stop: threading.Event) -> None:
-        due = time.monotonic()
-        while not stop.is_set():
-            if time.monotonic() >= due:
-                due = time.monotonic() + _FLUSH_SECONDS
-                self.flush()
-            self._wake.wait(due - time.monotonic())
-            self._wake.clear()
-            self._drain(self._unpriced, self._move_prices)
+        while not stop.wait(_FLUSH_SECONDS):
+            self._start()
 
-    def flush(self) -> None:
-        """Write what waits."""
-        self._drain(self._unpriced, self._move_prices)
-        self._drain(self._unwritten, self._write)
+    def flush(self, project_id: str | None = None) -> None:
+        """Write what waits: of one project, or of all."""
+        wait(self._start(project_id))
 
-    def catch_up(self) -> None:
+    def catch_up(self, project_id: str) -> None:
         """Lets a reader of the log find their own lists, unless a long write holds those up."""
-        wait([self._flusher.submit(self.flush)], _FLUSH_SECONDS * 4)
+        wait(self._start(project_id), _FLUSH_SECONDS * 4)
 
     def lost(self, project_number: int) -> int:
         return self._lost[project_number]
 
-    def _drain(self, waiting: deque[Impression], work: Callable[[list[Impression]], None]) -> None:
-        with self._turn:
-            batches = defaultdict(list)
-            for _ in range(len(waiting)):
-                impression = waiting.popleft()
-                batches[impression.live.source].append(impression)
-            for batch in batches.values():
-                try:
-                    with suppress(NotFound):  # The project has been deleted or emptied.
-                        work(batch)
-                except FAILURES as error:
-                    if waiting is self._unwritten:
-                        self._retry_or_lose(batch, error)
+    def _start(self, project_id: str | None = None) -> list[Future[None]]:
+        lanes = (lane for key, lane in self._lanes.copy().items() if project_id in (None, key))
+        return [lane.thread.submit(self._drain, lane) for lane in lanes if lane.unwritten]
+
+    def _drain(self, lane: _Lane) -> None:
+        self._price(lane)
+        for batch in _by_source(lane.unwritten.copy().values()):
+            try:
+                with suppress(NotFound):  # The project has been deleted or emptied.
+                    self._write(batch)
+            except FAILURES as error:
+                batch = self._give_up(batch, error)
+            for each in batch:
+                del lane.unwritten[each.list]
+
+    def _price(self, lane: _Lane) -> None:
+        for batch in _by_source(lane.unpriced.popleft() for _ in range(len(lane.unpriced))):
+            with suppress(*FAILURES):
+                self._move_prices(batch)
 
     def _write(self, batch: list[Impression]) -> None:
         live = batch[-1].live
@@ -135,13 +154,14 @@ class Recorder:
         self._lost[project.number] -= lost
         self.counts["written"] += written
 
-    def _retry_or_lose(self, batch: list[Impression], error: BaseException) -> None:
+    def _give_up(self, batch: list[Impression], error: BaseException) -> list[Impression]:
+        """Those that are lost. The others are tried again."""
         may_pass = isinstance(error, UNAVAILABLE) and is_passing(error)
         oldest = list_id(time.time() - _RETRY_SECONDS, 0) if may_pass else np.inf
-        self._unwritten.extendleft(each for each in batch[::-1] if each.list >= oldest)
         if lost := [each for each in batch if each.list < oldest]:
             self._lose(lost)
             log_failure(f"lost_impressions={len(lost)}", error)
+        return lost
 
     def _lose(self, batch: list[Impression]) -> None:
         self.counts["lost"] += len(batch)

@@ -4,6 +4,7 @@ import io
 import math
 import time
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import numpy as np
@@ -15,7 +16,17 @@ import equirec
 from equirec.service import recorder
 from equirec.service.fairness import of_lists
 from equirec.service.store import impressions
-from tests.service.support import MUSIC, is_stored, new_key, ok, on_sqlite, serving, train
+from equirec.service.store.projects import lock_project
+from tests.service.support import (
+    MUSIC,
+    is_stored,
+    new_key,
+    ok,
+    on_postgresql,
+    on_sqlite,
+    serving,
+    train,
+)
 from tests.service.test_interactions import EVENTS, event, plays
 
 LOG, FAIRNESS, DAY = f"{MUSIC}/impressions", f"{MUSIC}/fairness", 86_400
@@ -110,6 +121,31 @@ def test_the_next_page_leaves_out_all_pages_before_it(api, live):
     assert [item for page in pages for item in items_of(page)] == items_of(ask(api, "u1", n=12))
     for user, after in (("u2", "0" * 16), ("u1", "soon")):
         ok(api.get(f"{MUSIC}/users/{user}/recommendations", params={"after": after}), 422)
+
+
+def test_the_next_page_waits_for_no_write(api, live):
+    expected = items_of(ask(api, "u1", n=8, log=False))
+    with ThreadPoolExecutor(1) as pool, api.app.state.service.database.write() as connection:
+        lock_project(connection, "music")
+        first = ask(api, "u1", n=4)
+        second = pool.submit(ask, api, "u1", n=4, after=first["list"]).result(5)
+    assert items_of(first) + items_of(second) == expected
+    assert ok(api.get(LOG))["total"] == 2
+
+
+@on_postgresql
+def test_a_locked_project_holds_up_no_other_projects_log(api, live):
+    service, other = api.app.state.service, "/v1/projects/other"
+    ok(api.post("/v1/projects", json={"id": "other", "kind": "interactions"}), 201)
+    ok(api.post(f"{other}/events", content=api.get(EVENTS, params={"format": "csv"}).content))
+    assert train(api, "other", group=None, recommender="item-knn")["live"]
+    with service.database.write() as connection:
+        lock_project(connection, "other")
+        ok(api.get(f"{other}/users/u1/recommendations"))
+        service.recorder.catch_up("other")
+        ask(api, "u1")
+        assert ok(api.get(LOG))["total"] == 1
+    assert ok(api.get(f"{other}/impressions"))["total"] == 1
 
 
 def test_click_rates_and_exposure_are_those_of_the_lists_that_were_shown(api, live):

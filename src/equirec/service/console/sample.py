@@ -86,7 +86,7 @@ def play_visits(service: Service, project_id: str) -> str | None:
                 {"user": user, "item": i, "timestamp": float(at)}
                 for i in compress(items, is_clicked)
             ]
-        service.recorder.flush()
+        service.recorder.flush(project_id)
         uploads.upload(service, project_id, "events", clicks)
     return live.experiment.id if live.experiment else None
 

@@ -40,7 +40,7 @@ def show_user(visit: Writer) -> Response:
 @router.post("/delete")
 def erase_user(visit: Writer) -> Response:
     user = visit.request.query_params.get("user", "")
-    visit.service.recorder.catch_up()
+    visit.service.recorder.catch_up(visit.project_id)
     with visit.service.database.write() as connection:
         held = count_held(connection, lock_project(connection, visit.project_id), stored_id(user))
         if not delete_users(connection, visit.project_id, [user]):

@@ -22,7 +22,7 @@ def delete_row(service: Service, project_id: str, kind: Kind, **key: Any) -> Non
 
 def delete_users(service: Service, project_id: str, users: list[str]) -> int:
     """Delete those who exist, in one transaction, and count them."""
-    service.recorder.flush()
+    service.recorder.flush(project_id)
     with service.database.write() as connection:
         deleted = deleting.delete_users(connection, project_id, users)
     # Also for nobody, so that a retry finishes what an earlier request left.
@@ -32,7 +32,7 @@ def delete_users(service: Service, project_id: str, users: list[str]) -> int:
 
 def delete_project(service: Service, project_id: str, *, keep_empty: bool = False) -> None:
     """With `keep_empty`, its rows, runs and models go, and the project and its keys stay."""
-    service.recorder.flush()
+    service.recorder.flush(project_id)
     delete = projects.empty_project if keep_empty else projects.delete_project
     with service.database.write() as connection:
         number = delete(connection, project_id)

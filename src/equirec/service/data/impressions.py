@@ -61,7 +61,7 @@ def list_impressions(
     service: Service, project_id: str, limit: int, cursor: str | None, user: str | None = None
 ) -> Page:
     """The latest day first. Within a day, each user's lists stand together, from the latest."""
-    service.recorder.catch_up()
+    service.recorder.catch_up(project_id)
     with service.reading(project_id) as (connection, project):
         which, total = impressions.c.project == project.number, None
         if user is None:
@@ -90,7 +90,7 @@ def export_impressions(
     service: Service, project_id: str, user: str | None = None
 ) -> Iterator[bytes]:
     """CSV with a row for each place, which `audit-lists` reads. It is read a piece at a time."""
-    service.recorder.catch_up()
+    service.recorder.catch_up(project_id)
     with service.reading(project_id) as (connection, project):
         days = (
             log.count_logged(connection, project).group_by("day").agg(pl.sum("logged")).sort("day")

@@ -13,7 +13,7 @@ def measure(
     service: Service, project_id: str, query: FairnessQuery, sliced: bool = True
 ) -> of_ratings.Fairness | of_lists.ListFairness:
     """By each of the query's groupings; or, given none, by the live run's."""
-    service.recorder.catch_up()
+    service.recorder.catch_up(project_id)
     with service.reading(project_id) as (connection, project):
         specs = query.group
         if not specs and project.live_run:
