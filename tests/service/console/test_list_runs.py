@@ -91,3 +91,30 @@ def test_the_lists_page_tries_sessions_and_rules_and_names_each_provider(admin, 
     assert "Because of" in served
     refusal = admin.get(f"{MUSIC}/lists", params={"cap": "seller"})
     assert "is written as NAME=COUNT" in ok(refusal, 422).text
+
+
+def test_the_lists_page_says_which_list_a_users_arm_is_served(admin, client):
+    finished(admin, client, providers="seller")
+    arms = {"control": {"variant": "base"}, "fair": {}}
+    ok(client.post(f"{support.MUSIC}/experiments", json={"arms": arms}), 201)
+    reader = Visitor(client.app, support.new_key(client, "read")["Authorization"].split()[1])
+    seen = set()
+    for user in tables()["users"]["user"][:16]:
+        reply = ok(client.post(f"{support.MUSIC}/recommendations", json={"user": user}))
+        before, after = text(admin, "/lists", user=user).split('id="after"')
+        is_fair = reply["arm"] == "fair"
+        assert ("what is served" in before, "what is served" in after) == (not is_fair, is_fair)
+        shown = re.findall(r'like=(\w+)">Similar', text(reader, "/lists", user=user))
+        assert shown == [row["item"] for row in reply["data"]]
+        seen.add(reply["arm"])
+    assert seen == {*arms}
+
+
+def test_a_visitor_who_was_only_shown_lists_has_a_page_and_can_be_erased(admin, client):
+    log = f"{support.MUSIC}/impressions"
+    ok(client.post(log, json={"user": "cookie-7", "items": ["mug"]}))
+    assert "Open the page of" in text(admin, "/data/users", search="cookie-7")
+    assert "impressions (1)" in text(admin, "/user", user="cookie-7")
+    ok(admin.submit(f"{MUSIC}/user/delete?user=cookie-7"), 303)
+    assert ok(client.get(log))["total"] == 0
+    ok(admin.get(f"{MUSIC}/user?user=cookie-7"), 404)

@@ -9,7 +9,7 @@ import pytest
 from equirec.evaluation.experiment import effect
 from equirec.service import runs
 from equirec.service.store import experiments, tables
-from tests.service.monitoring.test_impressions import GENDERS, ask, items_of
+from tests.service.monitoring.test_impressions import ARTISTS, GENDERS, ask, items_of
 from tests.service.support import MUSIC, new_key, ok, on_sqlite, stored_model, train
 from tests.service.test_interactions import EVENTS, event
 
@@ -99,6 +99,19 @@ def test_an_experiment_that_cannot_run_is_refused(api, live):
         ok(api.post(EXPERIMENTS, json=body), 422)
     ok(api.post(EXPERIMENTS, json={"arms": ARMS | {"x": {"run": "none"}}}), 404)
     ok(api.get(f"{EXPERIMENTS}/none"), 404)
+
+
+@on_sqlite
+def test_a_control_arm_does_not_make_the_floor_look_missed(api):
+    floor = f"artist={min(ARTISTS.values())}"
+    assert train(api, recommender="item-knn", providers="artist", floors={floor: 30})["live"]
+    start(api)
+    for user in GENDERS:
+        ask(api, user)
+    found = ok(api.get(f"{MUSIC}/fairness"))
+    by_variant = {each["variant"]: each["floors"][floor] for each in found["runs"]}
+    assert by_variant["base"]["delivered"] < 0.2
+    assert found["floors"][floor] == by_variant["fair"]
 
 
 def test_a_schedule_repeats_the_live_run_once_for_each_time(api, live, monkeypatch):

@@ -21,7 +21,7 @@ from equirec.service.data import erasure, exports, uploads
 from equirec.service.data.uploads import Written
 from equirec.service.rows import Number, ReadingQuery, for_reader, parse
 from equirec.service.store.bulk import insert_parts
-from equirec.service.store.histories import histories
+from equirec.service.store.deleting import count_held
 from equirec.service.store.ids import stored_id
 from equirec.service.store.keys import key_digest
 from equirec.service.store.projects import Kind, lock_project
@@ -42,9 +42,7 @@ def show_rows(visit: Writer, kind: Kind) -> Response:
         counts = count_rows(connection, project)
         own = {"user": query.get("of")} if kind != "items" else {}
         page = list_rows(connection, project, kind, PAGE_SIZE, query.get("cursor"), search, **own)
-        is_user = bool(
-            search and histories(connection, project, [stored_id(search)], project.version)
-        )
+        is_user = bool(search and count_held(connection, project, stored_id(search)))
     stored = _staged(visit, query.get("stored", ""))
     written = stored if isinstance(stored, Written) else None
     return visit.show("data", kind=kind, counts=counts, page=page, is_user=is_user, written=written)

@@ -24,7 +24,7 @@ router = APIRouter(prefix="/console/projects/{project}")
 
 @router.get("/lists")
 def show_lists(visit: Reader) -> Response:
-    """A `read` key gets the fair list alone: anything else could give away the user's group."""
+    """A `read` key gets the served list alone: anything else could give away the user's group."""
     context: dict[str, Any] = dict.fromkeys(("after", "before", "profile", "suggested"))
     is_live = visit.project.live_run is not None
     if is_live and visit.holds("write"):
@@ -34,9 +34,10 @@ def show_lists(visit: Reader) -> Response:
             rules = {name: parse_rule(name, visit.several(name)) for name in FORMS}
             several = {name: visit.several(name) for name in ("session", "like", "tag")}
             asked = visit.parse(ListRequest, **rules, **several, explain=True)
-            live = visit.service.live_model(visit.project_id)
+            live = visit.service.live_model(visit.project_id).arm_for(asked.user)
             recent = answers.read_recent(visit.service, live, asked.user)
-            context["after"] = answers.recommend(live, recent, asked, fair=True)
+            fair = visit.holds("write") or None
+            context["after"] = answers.recommend(live, recent, asked, fair)
             context["providers"] = _providers(live)
             if visit.holds("write"):
                 context["before"] = answers.recommend(live, recent, asked, fair=False)

@@ -23,14 +23,16 @@ def show_user(visit: Writer) -> Response:
     user, served = visit.request.query_params.get("user", ""), None
     shown = list_impressions(visit.service, visit.project_id, _ROWS_SHOWN, None, user).data
     with visit.reading() as (connection, project):
-        row = get_row(connection, project, "users", user=user)
         held = count_held(connection, project, stored_id(user))
+        # A visitor can have been shown lists, and have no row.
+        is_visitor = bool(user and shown) and "users" not in held
+        row = {"user": user} if is_visitor else get_row(connection, project, "users", user=user)
         pages = {
             kind: list_rows(connection, project, kind, _ROWS_SHOWN, user=user)
             for kind in project.tables
             if kind in held and kind != "users"
         }
-    if project.live_run:
+    if project.live_run and not is_visitor:
         live = visit.service.live_model(project.id).arm_for(user)
         recent = answers.read_recent(visit.service, live, user)
         served = answers.recommend(live, recent, visit.parse(ListQuery).of(user))

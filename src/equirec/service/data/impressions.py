@@ -126,7 +126,7 @@ def _described(connection: sa.Connection, project: Project, rows: pl.DataFrame) 
         items=pl.Series(
             [listed[a:b] for a, b in zip([0, *ends], ends, strict=False)], dtype=pl.List(pl.String)
         ),
-        timestamp=log.TIME / 1e6,
+        timestamp=(log.TIME / 1e6).round(3),
         list=pl.Series([f"{number:016x}" for number in rows["list"]], dtype=pl.String),
     )
 

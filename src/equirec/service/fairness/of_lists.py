@@ -58,7 +58,10 @@ _EARLIER = (
     'The lists of the placement "before-0.3" were made by an earlier version when an event came. '
     "Nobody may have seen them, and they hold only users who clicked."
 )
-_MIXED = "Not all of these are fair lists. The figures by run set the kinds apart."
+_MIXED = (
+    "Not all of these are fair lists. The figures by run set the kinds apart, and any floor "
+    "counts only the fair ones."
+)
 _SYNTHETIC = "This project holds the sample, so its users and their visits are simulated."
 _LATEST = f"Only the latest {MAX_SLICES} {{}} are listed. Ask for others by `from` and `to`."
 
@@ -205,6 +208,8 @@ class LogJudge:
     def block(self, tally: pl.DataFrame, sums: pl.DataFrame, share: float = 1) -> dict[str, Any]:
         """Providers and their targets are those of the latest run among these lists."""
         block = click_block(tally, self.specs) | self.exposure(sums, by_user(tally)["lists"], share)
+        if 0 < len(fair := sums.filter(variant="fair")) < len(sums):
+            block["floors"] = self.exposure(fair, pl.Series([1]))["floors"]
         estimates = {name: round(block[name] / share) for name in ("users", "clicks", "events")}
         return plain(block | estimates | {"lists": sums["logged"].sum()})
 
