@@ -1,7 +1,6 @@
 """Reading the rows that callers send, and writing them: each request all or nothing."""
 
 import math
-from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -117,21 +116,21 @@ def _write(
 ) -> Outcomes:
     """`known` is the project for which the rows were read, and `scale` what they were read by."""
     neither = Outcomes()
-    with ExitStack() as stack:
-        if kind in ("feedback", "events"):
-            # The live model is asked before the lock, for which other writers would wait.
-            connection, project = stack.enter_context(service.reading(project_id))
+    if kind == "events":
+        known = known or service.project(project_id)
+        known.require(kind)
+        frame = frames.with_effects(frame, *_event_settings(known, reading))
+        if (is_neither := frame["effect"].to_numpy() == Effect.NEITHER).any():
+            neither.update((n, "neither") for n in requests_of(frame.filter(is_neither)))
+            frame = frame.filter(~is_neither)
+    rows = frames.each_once(frame)
+    if len(rows) < len(frame) and "request" in frame and frame["request"].n_unique() > 1:
+        raise Conflict("Requests that may hold the same row are written one after the other.")
+    if kind == "feedback":
+        # The live model is asked before the lock, for which other writers would wait.
+        with service.reading(project_id) as (connection, project):
             project.require(kind)
             known = known or project
-        if kind == "events":
-            frame = frames.with_effects(frame, *_event_settings(project, reading))
-            if (is_neither := frame["effect"] == Effect.NEITHER).any():
-                neither.update((n, "neither") for n in requests_of(frame.filter(is_neither)))
-                frame = frame.filter(~is_neither)
-        rows = frames.each_once(frame)
-        if len(rows) < len(frame) and "request" in frame and frame["request"].n_unique() > 1:
-            raise Conflict("Requests that may hold the same row are written one after the other.")
-        if kind == "feedback":
             rows = with_predictions(service, connection, project, rows, scale or project.scale)
     with service.database.write() as connection:
         project = lock_project(connection, project_id)
