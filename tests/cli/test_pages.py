@@ -104,3 +104,9 @@ def test_a_mistake_is_named(shop, line, message):
     result = shop[1](line)
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+def test_a_misspelt_value_is_refused_in_a_session_too(shop):
+    result = shop[1]("recommend --session i5 --boost brand=B77:2")
+    assert result.exit_code == 2
+    assert "No item has the value 'B77'" in result.output

@@ -35,8 +35,8 @@ class Hints(SignalPart):
 
     names = tuple(f"hint {number}" for number in range(20))
 
-    def write(self, users, latest, lists, signals):
-        owners = users[rows_of(lists)]
+    def write(self, users, lists, signals):
+        owners = users.positions[rows_of(lists)]
         signals[:] = (owners[:, None] + lists.items[:, None] * np.arange(20)) % 7
         signals[:, -1] = LATER.pairs.holds(owners, lists.items)
 

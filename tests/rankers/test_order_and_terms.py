@@ -10,6 +10,7 @@ from equirec.data.ranked import RankedLists
 from equirec.models.ranking.order import learn_successors
 from equirec.models.ranking.parts import learn_parts
 from equirec.models.ranking.recency import emphasis, latest_items
+from equirec.models.ranking.signals import Users
 from equirec.models.ranking.terms import ItemTerms
 from equirec.pipeline.catalogue import Catalogue
 from equirec.pipeline.request import Allowed
@@ -51,7 +52,11 @@ def written(part):
     lists = RankedLists(
         N * np.arange(len(USERS) + 1), np.tile(np.arange(N, dtype="i4"), len(USERS))
     )
-    part.write(USERS, latest, lists, signals := np.zeros((len(lists), len(part.names)), "f4"))
+    part.write(
+        Users(USERS, latest, None, None),
+        lists,
+        signals := np.zeros((len(lists), len(part.names)), "f4"),
+    )
     proposed = part.propose(latest, Allowed.of(USERS, HISTORY))
     return dict(zip(part.names, signals.T.reshape(-1, len(USERS), N), strict=True)), proposed
 

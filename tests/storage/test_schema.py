@@ -37,7 +37,7 @@ NAMES = {
     *("Biases", "FactorModel", "OwnPredictor", "Prior", "Ranker", "Rater", "SideEffects"),
     *("Interactions", "TrainedRanker", "Clock", "Popularity", "Similarities", "NeighbourRanker"),
     *("Parts", "BlendRanker", "OwnRanker", "Offers", "Pricing", "Rescored", "Widened"),
-    *("PricedSets", "ItemTerms", "ShortHistories", "Successors"),
+    *("PricedSets", "ItemTerms", "ShortHistories", "Successors", "EventTypeSignals"),
     *("Community", "LowerOfTwo", "Neighbours", "TagValues", "WeightedMean"),
     *("Advisers", "Blend", "Calibration", "Perturbation"),
 }

@@ -267,6 +267,8 @@ def _of_visit(model: Any, users: Sequence[str | None], session: Sequence[str], q
     for where, ids in (("the session", session), ("--like", query.get("like", ()))):
         if unknown := [item for item in ids if catalogue.item_positions[item] < 0]:
             notice(f"The model does not know these items of {where}: {', '.join(unknown)}.")
+    # A view takes a misspelt tag or value for one that no item has, while a batch refuses it.
+    model.recommend([], **{name: each for name, each in query.items() if name != "like"})
     for user in users or [None]:
         view = model.for_user(user, interactions=session or None)
         found = view.recommend(**{"n": getattr(model.options, "n", 10)} | query)

@@ -104,6 +104,13 @@ class Interactions:
         )
         return Ratings(users, items, counts, *sizes, *times)
 
+    @cached_property
+    def pair_types(self) -> Ints:
+        """The types of all of each pair's events."""
+        if self.types is None or not len(self):
+            return np.zeros(len(self.pair_starts), np.int32)
+        return np.bitwise_or.reduceat(self.types, self.pair_starts)
+
     @property
     def goal_events(self) -> "Interactions":
         """Those that count as hits."""
@@ -158,9 +165,7 @@ class Interactions:
 
     def summed(self) -> "Interactions":
         """Each pair once, with its summed count and all of its types."""
-        pairs, types = self.pairs, self.types
-        if types is not None and len(types):
-            types = np.bitwise_or.reduceat(types, self.pair_starts)
+        pairs, types = self.pairs, None if self.types is None else self.pair_types
         rows: dict[str, Any] = {"users": pairs.users, "items": pairs.items, "counts": pairs.values}
         return replace(self, **rows, times=None, types=types)
 

@@ -8,7 +8,7 @@ import numpy as np
 from equirec.arrays import Ints, Mask
 from equirec.compute.compiled import kernel
 from equirec.data.dataset import Dataset
-from equirec.data.interactions import Interactions
+from equirec.data.interactions import DAY, Interactions
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError, Option
 from equirec.options import RunOptions, Split
@@ -69,10 +69,24 @@ def split_interactions(
         events = Ratings(part.users, part.items, part.counts, *sizes, part.times)
         random = np.random.default_rng([seed, _HELD_OUT])
         is_later[at_stake] = _latest(events, share, random, "interaction")
+        if history.goal:
+            is_later = _with_their_visits(history, is_later)
     else:
         lengths = np.diff(part.pair_starts, append=len(part))
         is_later[at_stake] = held_out_mask(part.pairs, share, split, seed).repeat(lengths)
     return history.take(~is_later), history.take(is_later)
+
+
+def _with_their_visits(history: Interactions, is_later: Mask) -> Mask:
+    """A cart from minutes before would give a held-out purchase away, so the hour before goes too.
+
+    A user who would be left with nothing keeps their past.
+    """
+    assert history.times is not None
+    users, cuts = history.users, np.full(history.n_users, np.iinfo(np.int64).max)
+    np.minimum.at(cuts, users[is_later], history.times[is_later])
+    is_near = history.times > cuts[users] - DAY // 24
+    return is_later | (is_near & (np.bincount(users, ~is_near) > 0)[users])
 
 
 def has_an_order(history: Interactions, share: float) -> bool:

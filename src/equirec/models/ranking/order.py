@@ -12,7 +12,7 @@ from equirec.compute.ranking.shortlist import Barred
 from equirec.compute.ranking.sparse import largest_products, take_rows
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
-from equirec.models.ranking.signals import SignalPart
+from equirec.models.ranking.signals import SignalPart, Users
 from equirec.pipeline.request import Allowed
 from equirec.storable import storable
 
@@ -44,8 +44,8 @@ class Successors(SignalPart):
         over = "last item", "latest items", "sharpened"
         return tuple(f"{table}, {each}" for table in _TABLES for each in over)
 
-    def write(self, users: Ints, latest: Rows, lists: RankedLists, signals: Floats) -> None:
-        _add_successors(latest, self._rows, self.tables, lists.starts, lists.items, signals)
+    def write(self, users: Users, lists: RankedLists, signals: Floats) -> None:
+        _add_successors(users.latest, self._rows, self.tables, lists.starts, lists.items, signals)
 
     def propose(self, latest: Rows, allowed: Allowed) -> RankedLists:
         return RankedLists(*largest_products(latest, self._rows, _PROPOSED, *allowed)[:2])

@@ -20,12 +20,13 @@ from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
 from equirec.models.ranking.als import FACTORS, Affinities, learn_affinities
 from equirec.models.ranking.candidates import Candidates
+from equirec.models.ranking.event_types import EventTypeSignals
 from equirec.models.ranking.neighbours import Damping, Similarities, learn_similarities
 from equirec.models.ranking.order import learn_successors
 from equirec.models.ranking.popular import Popularity, learn_popularity
 from equirec.models.ranking.ranker import CANDIDATES
 from equirec.models.ranking.recency import Clock, emphasis, latest_items
-from equirec.models.ranking.signals import SignalPart
+from equirec.models.ranking.signals import SignalPart, Users
 from equirec.models.ranking.terms import ItemTerms
 from equirec.pipeline.ordering import best_first, rows_of, stacked
 from equirec.pipeline.request import Allowed
@@ -91,8 +92,9 @@ class Parts:
         latest = self._latest(users)
         entries, signals, ends, places = self._propose(users, latest, self.size, allowed, given)
         lists, first = RankedLists(*entries), len(SIGNALS)
+        asked = Users(users, latest, self.history, self._tastes.had)
         for part in self.more:
-            part.write(users, latest, lists, signals[:, first : (first := first + len(part.names))])
+            part.write(asked, lists, signals[:, first : (first := first + len(part.names))])
         complete(users, self._tastes, self._sources, entries, ends, signals)
         return Candidates(users, lists, ends, signals, self._activity[users]), places
 
@@ -134,17 +136,13 @@ class Parts:
 
     def fold_in(self, newcomers: Interactions) -> "Parts":
         """Parts whose users are those of `newcomers`, made without training again."""
-        more = tuple(part.fold_in(newcomers) for part in self.more)
-        return self._with_users(newcomers, self.affinities.fold_in(newcomers), more)
+        return self._with_users(newcomers, self.affinities.fold_in(newcomers))
 
     def keep_users(self, kept: Mask) -> "Parts":
-        more = tuple(part.keep_users(kept) for part in self.more)
-        return self._with_users(
-            self.history.keep_users(kept), self.affinities.keep_users(kept), more
-        )
+        return self._with_users(self.history.keep_users(kept), self.affinities.keep_users(kept))
 
-    def _with_users(self, history: Interactions, affinities: Affinities, more: Any) -> "Parts":
-        parts = replace(self, history=history, affinities=affinities, more=more)
+    def _with_users(self, history: Interactions, affinities: Affinities) -> "Parts":
+        parts = replace(self, history=history, affinities=affinities)
         vars(parts).update(_sources=self._sources, signal_names=self.signal_names)
         return parts
 
@@ -212,6 +210,8 @@ def learn_parts(
     more: list[SignalPart] = [terms] if terms and terms.n_terms else []
     if clock is not None:
         more.append(learn_successors(history))
+    if len(history.type_names) > 1:
+        more.append(EventTypeSignals.of(history, broad))
     return Parts(
         history,
         broad,

@@ -13,7 +13,7 @@ from equirec.compute.compiled import kernel
 from equirec.compute.ranking.shortlist import Barred
 from equirec.compute.ranking.sparse import Scratch, keep_largest, largest_products
 from equirec.data.ranked import RankedLists
-from equirec.models.ranking.signals import SignalPart
+from equirec.models.ranking.signals import SignalPart, Users
 from equirec.pipeline.catalogue import Catalogue
 from equirec.pipeline.request import Allowed
 from equirec.storable import storable
@@ -73,8 +73,8 @@ class ItemTerms(SignalPart):
         over = "last item", "latest items", "latest items, sharpened", "latest items, evenly"
         return tuple(f"shared terms, {each}" for each in over)
 
-    def write(self, users: Ints, latest: Rows, lists: RankedLists, signals: Floats) -> None:
-        _cosines(latest, self._by_item, self.n_terms, lists.starts, lists.items, signals)
+    def write(self, users: Users, lists: RankedLists, signals: Floats) -> None:
+        _cosines(users.latest, self._by_item, self.n_terms, lists.starts, lists.items, signals)
 
     def propose(self, latest: Rows, allowed: Allowed) -> RankedLists:
         every_term = Barred.nothing(len(latest.starts) - 1), np.ones(self.n_terms, np.bool_)

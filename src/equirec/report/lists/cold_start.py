@@ -116,7 +116,7 @@ def sections(document: Figures) -> Iterator[Section]:
         if items["recall"]:
             rows += [["New items' recall", *map(words.share, items["recall"].values())]]
             said[-1] += f" Such items make up {words.share(items['feedback'])} of the feedback."
-        if "new" not in document["floors"]:
+        if document["command"] == "run" and "new" not in document["floors"]:
             said[-1] += " A floor such as --floor new:5% reserves exposure for them."
     if rows:
         caption = "Exposure is that of the delivered lists. Quality and recall are held out."
