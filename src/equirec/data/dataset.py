@@ -58,7 +58,7 @@ class Tags:
 
 def as_attribute(tags: pl.Series) -> pl.Series:
     """Each item's list of tags as one value."""
-    return tags.list.sort().list.join("|").replace("", None)
+    return tags.list.eval(pl.element().sort()).list.join("|").replace("", None)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

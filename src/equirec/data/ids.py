@@ -17,6 +17,8 @@ from equirec.arrays import Ints
 from equirec.errors import InputError
 from equirec.storable import storable
 
+ANONYMOUS = "(anonymous)"
+"""In a log, the user of the lists that were shown to nobody known."""
 _LARGEST_EXACT = 2**53
 _NUMBERS = (f"{kind}{bits}" for kind in ("Int", "UInt") for bits in (8, 16, 32, 64))
 _ID_TYPES = {name: getattr(pl, name) for name in (*_NUMBERS, "Float32", "Float64", "Categorical")}

@@ -14,7 +14,7 @@ from equirec.arrays import Floats, Mask
 from equirec.compute.columns import compress
 from equirec.compute.parallel import map_threads
 from equirec.data.events import Effect
-from equirec.data.ids import TEXT, IdTypes, as_text
+from equirec.data.ids import ANONYMOUS, TEXT, IdTypes, as_text
 from equirec.errors import InputError
 from equirec.reading.columns.choice import BY_LAYOUT, BY_NAME, Choice
 from equirec.reading.columns.header import open_table
@@ -98,6 +98,8 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, placed: bool =
             .cast(pl.Float64)
             .to_numpy(writable=True)
         )
+        if kind.is_lists and "timestamp" in roles and users.has_empty():
+            users = users.filled(~items.empty() & (numbers["list"] > 0), ANONYMOUS)
     if "count" in numbers:
         numbers["count"][numbers["count"] == 0] = np.nan
     kept = None

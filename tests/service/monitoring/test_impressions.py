@@ -303,6 +303,8 @@ def test_an_audit_of_the_export_gives_the_services_figures(api, live, tmp_path):
         named = {"list": reply["list"]} if at % 2 else {}
         ok(api.post(EVENTS, json=[event(user, item, **named) for item in clicked]))
     ok(api.post(LOG, json={"user": "u1", "items": ["s1"], "timestamp": now + 2 * DAY}))
+    for item in ("s200", "s201"):  # To nobody known.
+        ok(api.get(f"{MUSIC}/items/{item}/similar"))
     ok(api.post(f"{MUSIC}/items", json=[{"item": f"s{n}", "available": False} for n in range(99)]))
     files = {kind: tmp_path / f"{kind}.csv" for kind in ("impressions", "events", "users", "items")}
     for kind, file in files.items():

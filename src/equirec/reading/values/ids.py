@@ -35,6 +35,13 @@ class Coded(NamedTuple):
     def empty(self) -> Mask:
         return self.ids.is_null().to_numpy()[self.codes]
 
+    def filled(self, rows: Mask, name: str) -> "Coded":
+        """With this id in those of the `rows` that are empty."""
+        ids = pl.concat((as_text(self.ids), pl.Series([name, None])))
+        codes = self.codes.copy()
+        codes[rows & self.empty()] = len(self.ids)
+        return Coded(codes, ids)
+
     def has_empty(self) -> bool:
         return self.ids.null_count() > 1 or self.codes.max(initial=0) == len(self.ids) - 1
 

@@ -74,6 +74,8 @@ def _by_group(name: str, effect: Figures) -> Iterator[str]:
                 f" The lead of {quoted(gap['best'])} over {quoted(gap['worst'])} goes from "
                 f"{words.percent(gap['control'])} to {words.percent(gap['arm'])}, {found}."
             )
+        if unknown := [group for group, each in groups.items() if not each["interval"]]:
+            said += f" There are too few clicks to judge {words.listed(unknown)}."
         yield f"Groups: By {spec}, {said}"
 
 

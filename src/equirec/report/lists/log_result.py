@@ -8,6 +8,7 @@ import polars as pl
 
 from equirec.data.attributes import fold, is_among
 from equirec.data.dataset import Dataset
+from equirec.data.ids import ANONYMOUS
 from equirec.errors import InputError
 from equirec.evaluation.figures import Figures, plain
 from equirec.evaluation.lists import log
@@ -45,6 +46,9 @@ def audit_log(
             name: each.gather(data.log["user"])
             for name, each in group_labels(judge.groupings).items()
         },
+    )
+    tally = tally.with_columns(
+        user=pl.when(data.user_ids.gather(tally["user"]) != ANONYMOUS).then("user")
     )
     is_available = np.ones(len(data.item_ids), np.bool_)
     for column in (each for each in data.item_attributes if fold(each.name) == "available"):
