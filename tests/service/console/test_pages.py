@@ -293,7 +293,7 @@ def test_the_preview_shows_values_as_understood_and_store_waits_for_new_options(
     preview = admin.preview("ratings", content)
     understood = re.search('id="understood"(.*?)</section>', preview.text, re.DOTALL)[1]
     assert all(value in understood for value in (">4.5<", "2026-09-21 00:00 UTC", "(1 new"))
-    again = admin.store("ratings", preview, encoding="cp1252")
+    again = admin.store("ratings", preview, encoding="latin-1")
     assert "options had changed" in again.text
     assert ok(music.get(support.MUSIC))["counts"]["users"] == 200
     admin.store("ratings", again)
