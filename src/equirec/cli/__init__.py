@@ -71,6 +71,10 @@ class _Commands(click.Group):
             place = f"{error.filename}: " if error.filename else ""
             raise _Mistake(f"{place}{error.strerror or error}") from error
 
+    # CPython maps its stack in small chunks, and Numba's deep calls can cross an edge, at a system
+    # call each time, for 0.1 s of a run. One large frame makes it map a chunk that holds them all.
+    invoke.__code__ = invoke.__code__.replace(co_stacksize=2**16)
+
 
 @click.group(
     cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
