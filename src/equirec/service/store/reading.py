@@ -110,7 +110,7 @@ def stored_types(connection: sa.Connection, project: Project) -> dict[str, int]:
     """The effect of each type that its events have. If one has had several, the highest."""
     events = tables.events
     query = sa.select(events.c.type, sa.func.max(events.c.effect)).where(matching(events, project))
-    return dict(connection.execute(query.group_by(events.c.type)).tuples().all())
+    return dict(connection.execute(query.group_by(events.c.type)).all())
 
 
 def count_rows(connection: sa.Connection, project: Project) -> dict[str, int]:
