@@ -102,9 +102,12 @@ def test_a_project_of_plays_from_its_sample_to_live_fairness(server):
         _upload(page, "events", b"user,item,plays\nzoe,s1,2\nzoe,s2,1\n")
         check_layout(page, "preview-events")
         _click(page, "Store events")
+        receipt = expect(page.get_by_role("status"))
+        # Read it first: Chromium refuses to reload a page that it is still swapping in.
+        receipt.to_contain_text("Rows stored: 2 (2 new")
         for step in (page.reload, page.go_back):
             step()
-            expect(page.get_by_role("status")).to_contain_text("Rows stored: 2 (2 new")
+            receipt.to_contain_text("Rows stored: 2 (2 new")
         page.get_by_label("Search").fill("zoe")
         _click(page, "Search")
         _click(page, "Delete")
