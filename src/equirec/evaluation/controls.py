@@ -1,7 +1,6 @@
 """Comparing like for like: a regression on the groups and on quantities such as activity."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -49,21 +48,27 @@ class _Totals(NamedTuple):
     controls: Floats
 
 
-@dataclass(frozen=True, eq=False)
 class Regression:
     """Weighted least squares on the groups and the centred controls.
 
     A member with the weight 0 does not count, and every member of no group has that weight.
     """
 
-    controls: Controls
-    codes: Ints
-    weights: Floats
-    n_groups: int
+    def __init__(self, controls: Controls, codes: Ints, weights: Floats, n_groups: int) -> None:
+        self.controls, self.codes, self.weights, self.n_groups = controls, codes, weights, n_groups
+        _, by_group, sums = totals = self._totals(weights)
+        self._centre = sums.sum(axis=0) / (by_group.sum() or 1)
+        self._table = controls.table - self._centre
+        self._typical = sums / np.where(by_group > 0, by_group, 1)[:, None]
+        # The scatter's pseudo-inverse, and the directions in which no group varies.
+        spreads, axes = np.linalg.eigh(self._scatter(totals))
+        varies = spreads > _ROUNDING * by_group.sum()
+        self._inverse = axes[:, varies] / spreads[varies] @ axes[:, varies].T
+        self._constant = axes[:, ~varies]
 
     def fit(self, values: Floats) -> tuple[Floats, Floats]:
         """`values` less what the controls explain; and each group's row of errors from that."""
-        levels, table, inverse = self.controls.levels, self._table, self._inverse[0]
+        levels, table, inverse = self.controls.levels, self._table, self._inverse
         means = group_sums(values, self.weights, self.codes, self.n_groups).means
         pulls = np.where(self.weights > 0, (values - means.take(self.codes)) * self.weights, 0)
         slopes = inverse @ (np.bincount(levels, pulls, len(table)) @ table)
@@ -71,7 +76,7 @@ class Regression:
         # The slopes also fit some noise. It is put back, around the same means.
         sums = group_sums(adjusted, self.weights, self.codes, self.n_groups)
         free = sums.members.sum() - np.count_nonzero(sums.members)
-        fitted = table.shape[1] - self._inverse[1].shape[1]
+        fitted = table.shape[1] - self._constant.shape[1]
         means = np.append(np.nan_to_num(sums.means), 0).take(self.codes)
         residuals = (adjusted - means) * np.sqrt(max(free, 1) / max(free - fitted, 1))
         # White's covariance of the slopes, which holds whatever each member's variance is.
@@ -85,7 +90,7 @@ class Regression:
 
         The groups' effects then cannot be told from the controls'.
         """
-        unexplained = self._typical[chosen] @ self._inverse[1]
+        unexplained = self._typical[chosen] @ self._constant
         return bool(unexplained.size and np.ptp(unexplained, axis=0).max() > 1e-6)
 
     def _scatter(self, totals: _Totals) -> Floats:
@@ -101,30 +106,6 @@ class Regression:
         totals = _Totals(np.zeros(len(table)), np.zeros(self.n_groups), sums)
         _add_members(self.controls.levels, self.codes, weights, table, *totals)
         return totals
-
-    @cached_property
-    def _own_totals(self) -> _Totals:
-        return self._totals(self.weights)
-
-    @cached_property
-    def _centre(self) -> Floats:
-        return self._own_totals.controls.sum(axis=0) / (self._own_totals.by_group.sum() or 1)
-
-    @cached_property
-    def _table(self) -> Floats:
-        return self.controls.table - self._centre
-
-    @cached_property
-    def _typical(self) -> Floats:
-        _, weights, sums = self._own_totals
-        return sums / np.where(weights > 0, weights, 1)[:, None]
-
-    @cached_property
-    def _inverse(self) -> tuple[Floats, Floats]:
-        """The scatter's pseudo-inverse, and the directions in which no group varies."""
-        spreads, axes = np.linalg.eigh(self._scatter(self._own_totals))
-        varies = spreads > _ROUNDING * self._own_totals.by_group.sum()
-        return axes[:, varies] / spreads[varies] @ axes[:, varies].T, axes[:, ~varies]
 
 
 @kernel

@@ -10,7 +10,6 @@ the two groups' own standard errors, for groups whose members vary more than the
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -21,7 +20,7 @@ from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_blocks
 from equirec.compute.splitmix import random_bits
 from equirec.evaluation.evidence import normal_tail
-from equirec.evaluation.intervals import MIN_MEMBERS, NORMAL_END, Sums, group_spreads, group_sums
+from equirec.evaluation.intervals import MIN_MEMBERS, NORMAL_END, group_spreads, group_sums
 
 GAP_LEVEL = 0.025
 """The chance of finding a gap where there is none, over all the groupings of one report."""
@@ -72,7 +71,7 @@ class Finding(NamedTuple):
     """The most margins that lie between a pair. It is above 1 exactly when there is a gap."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class GapTest:
     """`values`, `weights` and `codes` are those of the measured members; no group is empty.
 
@@ -88,10 +87,26 @@ class GapTest:
     seed: int
     slack: Floats
 
+    def __post_init__(self) -> None:
+        sums = group_sums(self.values, self.weights, self.codes, len(self.slack))
+        self._sizes, self._means = sums.members.astype(np.int64), sums.means
+        self._enough = self._sizes >= MIN_MEMBERS
+        self._centre = float(np.average(sums.means, weights=sums.weights))
+        influences = self._influences()
+        variance = np.mean(squares := influences**2)
+        self._skew = float(np.mean(squares * influences) / variance**1.5) if variance else 0.0
+        # The standard error of a random group of each size.
+        self._pooled_errors: Floats = np.sqrt(variance / self._sizes)
+        # Each group's from its own members: 0 where they are too few to tell, and widened for
+        # small groups, nearly as Student's t would.
+        spreads = group_spreads(self.values, self.weights, self.codes, sums)
+        widening = 1 + 2.2 / np.maximum(self._sizes - 1, 1)
+        self._own_errors: Floats = np.sqrt(spreads.squares) / sums.weights * widening * self._enough
+
     def finding(self) -> Finding:
         """Needs two groups or more."""
         means, enough = self._means, self._enough
-        highs, lows = self._leading(*self._sides)
+        highs, lows = self._leading(*self._sides())
         beyond, p_value, distance = self._beyond_chance(highs, lows)
         clear = beyond > 0
         outlying = np.zeros_like(enough)
@@ -115,7 +130,7 @@ class GapTest:
         """For each pair, the gap in percent that its margin leaves; the p-value; the distance."""
         if not self._pooled_errors.all():
             return np.zeros((len(highs), len(lows))), 1.0, 0.0
-        may_be_high, may_be_low = self._sides
+        may_be_high, may_be_low = self._sides()
         pairs = int(may_be_high.sum()) * int(may_be_low.sum()) - (may_be_high & may_be_low).sum()
         normal = -NormalDist().inv_cdf(self.level / pairs)
         # Skewed values reach further one way than the other, the more so in a small group.
@@ -151,7 +166,7 @@ class GapTest:
         centred = random.normal(0, self._pooled_errors, (count, len(dealt)))
         means = shuffled_means(self.values, self.weights, self._sizes[dealt], count, random)
         centred[:, dealt] = means - self._centre
-        widest = widest_distances(centred, self._sizes, up, down, *self._sides)
+        widest = widest_distances(centred, self._sizes, up, down, *self._sides())
         # A shuffle that repeats the real groups must count, whatever the rounding.
         return np.sort(widest) * (1 + 1e-9) + 1e-9
 
@@ -182,7 +197,6 @@ class GapTest:
     def _slack_between(self, highs: Ints, lows: Ints) -> Floats:
         return np.linalg.norm(self.slack[highs, None] - self.slack[lows], axis=2)
 
-    @cached_property
     def _sides(self) -> tuple[Mask, Mask]:
         """Which groups may be a pair's high and low one. A tiny group's luck is no evidence."""
         everyone = np.ones_like(self._enough)
@@ -190,50 +204,11 @@ class GapTest:
             return everyone, everyone
         return (self._enough, everyone) if self.sense.higher_is_better else (everyone, self._enough)
 
-    @cached_property
-    def _sums(self) -> Sums:
-        return group_sums(self.values, self.weights, self.codes, len(self.slack))
-
-    @cached_property
-    def _sizes(self) -> Ints:
-        return self._sums.members.astype(np.int64)
-
-    @cached_property
-    def _enough(self) -> Mask:
-        return self._sizes >= MIN_MEMBERS
-
-    @cached_property
-    def _means(self) -> Floats:
-        return self._sums.means
-
-    @cached_property
-    def _centre(self) -> float:
-        return float(np.average(self._means, weights=self._sums.weights))
-
-    @cached_property
     def _influences(self) -> Floats:
         """How far each member pulls a mean. Differences that are only rounding count as none."""
         if np.ptp(self.values) <= 1e-12 * max(np.abs(self.values).max(), self.sense.unit or 0):
             return np.zeros(1)
         return (self.values - self._centre) * (self.weights / self.weights.mean())
-
-    @cached_property
-    def _skew(self) -> float:
-        squares = self._influences**2
-        return float(np.mean(squares * self._influences) / np.mean(squares) ** 1.5)
-
-    @cached_property
-    def _pooled_errors(self) -> Floats:
-        """The standard error of a random group of each size."""
-        return np.sqrt(np.mean(self._influences**2) / self._sizes)
-
-    @cached_property
-    def _own_errors(self) -> Floats:
-        """Each group's standard error from its own members; 0 where they are too few to tell."""
-        spreads = group_spreads(self.values, self.weights, self.codes, self._sums)
-        errors = np.sqrt(spreads.squares) / self._sums.weights
-        # ExpandedBase for small groups, nearly as Student's t would.
-        return errors * (1 + 2.2 / np.maximum(self._sizes - 1, 1)) * self._enough
 
 
 def _share(part: Floats, whole: Floats | float, most: float = 1.0) -> Floats:

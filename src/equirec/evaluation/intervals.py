@@ -104,13 +104,9 @@ def mean_intervals(
     sizes, bounds = sums[0].members, np.full((len(values), n_groups, 2), np.nan)
     if not (has_interval := sizes >= MIN_MEMBERS).any():
         return bounds
-    spreads = [
-        group_spreads(row, weights, codes, own) for row, own in zip(values, sums, strict=True)
-    ]
-    means, errors = (
-        np.array([own.means for own in sums]),
-        np.sqrt([own.jackknife for own in spreads]),
-    )
+    spreads = [group_spreads(row, weights, codes, s) for row, s in zip(values, sums, strict=True)]
+    means = np.array([own.means for own in sums])
+    errors = np.sqrt([own.jackknife for own in spreads])
     # Each bound is the mean plus so many standard errors.
     arms = np.array([_expanded_arms(own) for own in spreads])
     if len(resampled := np.flatnonzero(has_interval & (sizes <= MAX_RESAMPLED))):
@@ -118,20 +114,16 @@ def mean_intervals(
         members = members[np.argsort(codes[members], kind="stable")]
         starts = np.searchsorted(codes[members], np.arange(n_groups + 1))
         own_weights = np.asarray(weights[members], np.float64)
-        pulls = (
-            np.array([row[members] for row in values]) - means[:, codes[members]]
-        ) * own_weights
+        deviations = np.array([row[members] for row in values]) - means[:, codes[members]]
+        pulls = deviations * own_weights
 
         def resample(first: int, stop: int) -> None:
             for group in resampled[first:stop].tolist():
-                own, random = (
-                    slice(*starts[group : group + 2]),
-                    np.random.default_rng((seed, group)),
-                )
+                own = slice(*starts[group : group + 2])
+                random = np.random.default_rng((seed, group))
                 streams = random.integers(2**64, size=resamples, dtype=np.uint64)
-                arms[:, group] = _resampled_arms(
-                    pulls[:, own], own_weights[own], errors[:, group], streams
-                )
+                sample = pulls[:, own], own_weights[own], errors[:, group]
+                arms[:, group] = _resampled_arms(*sample, streams)
 
         map_blocks(resample, len(resampled), 1 + len(resampled) // 64)
     bounds[:, has_interval] = (means[..., None] + arms * errors[..., None])[:, has_interval]

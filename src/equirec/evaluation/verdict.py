@@ -81,7 +81,7 @@ def _gap_change_bounds(
     deviations = adjusted - means[:, comparison.groups.codes]
     products = [[mean_of(weights * a * b) for a in deviations] for b in deviations]
     covariances = np.array(products) / comparison.total_weights[enough]
-    # ExpandedBase for small groups, nearly as Student's t would.
+    # Widened for small groups, nearly as Student's t would.
     variances, axes = np.linalg.eigh((covariances * (1 + 4 / comparison.sizes[enough])).T)
     random = np.random.default_rng(comparison.seed)
     draws = random.normal(

@@ -121,7 +121,9 @@ class JointProblem:
         roots = np.sqrt(np.where(shares > 0, shares, 1))
         is_harm = low < 0
         slope, bend = np.where(is_harm, self._to_mean * [[-1], [1]], self._to_best)
-        scales = [max(self._scale(each), 1e-12) for each in self._levelled]
+        scales = [
+            max(float(self._shrunk(each, self._base).var()), 1e-12) for each in self._levelled
+        ]
         prices: list[Floats] = [np.zeros(len(each.sizes)) for each in self._each]
 
         def excesses(totals: Floats) -> list[Floats]:
@@ -166,9 +168,6 @@ class JointProblem:
         sizes = np.bincount(codes, self._sizes, judged.sum() + 1)[:-1].astype(float)
         return _Grouping(codes, judged, sizes, evidence.trust[judged], evidence.has_gap)
 
-    def _scale(self, each: _Grouping) -> float:
-        return float(self._shrunk(each, self._base).var())
-
     def _lowest_step(self, harm: float) -> float:
         """The furthest step that the budget would allow everyone: no combination goes past it."""
         slope, bend = self._to_mean.sum(axis=1) / self._whole
@@ -198,7 +197,5 @@ class JointProblem:
 
     def _totals(self, values: Floats) -> Floats:
         counted = self._weights > 0
-        weighted = (values * self._weights)[counted]
-        return np.bincount(self._groupings.codes[counted], weighted, self._groupings.count).astype(
-            float
-        )
+        codes, weighted = self._groupings.codes[counted], (values * self._weights)[counted]
+        return np.bincount(codes, weighted, self._groupings.count).astype(float)

@@ -48,11 +48,8 @@ class Programme:
         # Solvers' tolerances are absolute, so every table is brought to the same size.
         unit = float(table.high.max() - table.low.min()) / 100 or 1.0
         rises = (table.losses - table.row_low[:, None]) * (table.shares[:, None] / unit)
-        cells, each, ones = (
-            np.arange(n_rows * k),
-            sparse.eye_array(n_groups),
-            np.ones((n_groups, 1)),
-        )
+        cells = np.arange(n_rows * k)
+        each, ones = sparse.eye_array(n_groups), np.ones((n_groups, 1))
         by_row = sparse.coo_array((np.ones(len(cells)), (cells // k, cells)))
         by_group = sparse.coo_array((rises.ravel(), (np.repeat(table.codes, k), cells)))
         floors = (table.low.min() - table.low) / unit

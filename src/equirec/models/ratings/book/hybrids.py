@@ -1,4 +1,4 @@
-"""What `weighted` and `mixed` share: each combines `collaborative` with `content`."""
+"""`weighted` and `mixed`: each combines `collaborative` with `content`."""
 
 from abc import abstractmethod
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The predictor of `collaborative` and `cascade`: a similarity-weighted mean of all ratings."""
+"""`collaborative` and `cascade`: a similarity-weighted mean of all ratings."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
