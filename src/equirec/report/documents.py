@@ -1,23 +1,10 @@
-"""The types of `report.json`, and the ways to walk any of them.
+"""The types of `report.json`, and the ways to read any of them.
 
 A **system** is one model as it was measured: a block for each of its `groupings`, and for lists
 also its `providers`. A run has the variants `base`, `fair` and `best`; an audit has one system.
 """
 
-from collections.abc import Callable
-from types import UnionType
-from typing import (
-    Annotated,
-    Any,
-    Literal,
-    NotRequired,
-    TypedDict,
-    Union,
-    get_args,
-    get_origin,
-    get_type_hints,
-    is_typeddict,
-)
+from typing import Any, Literal, NotRequired, TypedDict
 
 import numpy as np
 
@@ -157,11 +144,9 @@ class ListAuditDocument(ListBlock, Origin):
 
 def by_grouping(document: Figures) -> dict[str, Any]:
     """Each grouping's part of a report. A run with one grouping is that part itself."""
-    return (
-        document["groupings"]
-        if "groupings" in document
-        else {document["options"]["group"]: document}
-    )
+    if "groupings" in document:
+        return document["groupings"]
+    return {document["options"]["group"]: document}
 
 
 def has_feedback(system: Figures) -> bool:
@@ -174,22 +159,6 @@ def kind_of(document: Figures) -> Kind:
     if "reranking" in document:
         return "rerank"
     return "run" if document["command"] == "adjust" else document["command"]
-
-
-def without_groups(value: Any, kind: Any, is_gone: Callable[[str], bool]) -> Any:
-    """A copy of a `value` of type `kind`, less some groups in each of its `ByGroup` mappings."""
-    origin, arguments = get_origin(kind), get_args(kind)
-    if value is None:
-        return None
-    if origin is Annotated:
-        return {name: entry for name, entry in value.items() if not is_gone(name)}
-    if is_typeddict(kind):
-        kinds = get_type_hints(kind, include_extras=True)
-        return {key: without_groups(part, kinds.get(key), is_gone) for key, part in value.items()}
-    if origin is dict:
-        return {key: without_groups(part, arguments[1], is_gone) for key, part in value.items()}
-    is_optional = origin in (Union, UnionType, NotRequired)
-    return without_groups(value, arguments[0], is_gone) if is_optional else value
 
 
 def origin(

@@ -2,11 +2,21 @@
 
 import copy
 from collections.abc import Set
-from typing import Any
+from types import UnionType
+from typing import (
+    Annotated,
+    Any,
+    NotRequired,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+    is_typeddict,
+)
 
-from equirec.evaluation.figures import Figures
+from equirec.evaluation.figures import ByGroup, Disparity, Figures, Gap, ListGrouping
 from equirec.evaluation.intervals import MIN_MEMBERS
-from equirec.report.documents import AuditBlock, RunPart, kind_of, without_groups
+from equirec.report.documents import AuditBlock, RunPart, kind_of
 
 
 def without_users(document: Figures, gone: Set[str]) -> Figures:
@@ -24,23 +34,21 @@ def without_users(document: Figures, gone: Set[str]) -> Figures:
 
 
 def _audit_without_users(block: Figures, gone: Set[str]) -> Any:
-    return without_groups(block, AuditBlock, lambda name: block["individual"] and name in gone)
+    return _without(block, AuditBlock, gone if block["individual"] else frozenset())
 
 
 def _run_without_users(part: Figures, gone: Set[str]) -> Any:
     """One grouping's part, less these ids and every group that is small enough to be one user's."""
-    attributes = {
-        spec: {variant: _without(block, _small(block)) for variant, block in blocks.items()}
+    small = set[str]()
+    if not part["individual"]:
+        gone = small = _small(part["held_out"]["base"]) & _small(part["in_sample"]["base"])
+    kept = _without(part, RunPart, gone)
+    kept["attributes"] = {
+        spec: {variant: _without(each, Disparity, _small(each)) for variant, each in blocks.items()}
         for spec, blocks in part["attributes"].items()
     }
-    if part["individual"]:
-        return without_groups(part, RunPart, gone.__contains__) | {"attributes": attributes}
-    small = _small(part["held_out"]["base"]) & _small(part["in_sample"]["base"])
-    kept = without_groups(part, RunPart, small.__contains__) | {"attributes": attributes}
     if not small:
         return kept
-    for sample in ("held_out", "in_sample"):
-        kept[sample] = {variant: _without(block, small) for variant, block in part[sample].items()}
     if kept["held_out"]["fair"]["gap"] is None:
         kept["remainder"] = None
     return kept | {"erased_groups": len(small)}
@@ -50,22 +58,14 @@ def _reranking_without_small(document: Figures) -> Any:
     """A re-ranking's report, less every group that is small enough to be one user's."""
     kept: Any = copy.deepcopy(document)
     for spec, first in document["held_out"]["base"]["groupings"].items():
-        small, blocks = _small(first), [b["groupings"] for b in kept["held_out"].values()]
-
-        def strip(part: Any, small: set[str] = small) -> Any:
-            if not isinstance(part, dict):
-                return part
-            part = {key: each if key == "groups" else strip(each) for key, each in part.items()}
-            stripped = _without({"groups": {}, "gap": None} | part, small)
-            return {key: stripped[key] for key in part}
-
-        for groupings in blocks:
-            groupings[spec] = strip(groupings[spec])
+        small = _small(first)
+        for block in kept["held_out"].values():
+            block["groupings"][spec] = _without(block["groupings"][spec], ListGrouping, small)
+            if not block["groupings"][spec]["gap"]:
+                kept["verdicts"].pop(spec, None)
         for chosen in (kept["reranking"], *kept["reranking"]["halves"]):
             for settings in filter(None, map(chosen.get, ("strengths", "steps", "anchors"))):
-                settings[spec] = {n: each for n, each in settings[spec].items() if n not in small}
-        if not all(groupings[spec]["gap"] for groupings in blocks):
-            kept["verdicts"].pop(spec, None)
+                settings[spec] = _without(settings[spec], ByGroup[float], small)
     return kept
 
 
@@ -73,18 +73,26 @@ def _small(block: Figures) -> set[str]:
     return {name for name, group in block["groups"].items() if group["users"] < MIN_MEMBERS}
 
 
-def _without(block: Figures, names: Set[str]) -> Figures:
-    def is_named(tested: Figures | None) -> bool:
-        gap = tested and tested["gap"]
-        if not gap:
-            return False
-        named = (gap["worst"], gap["best"], *gap.get("small", ()), *(gap.get("clearest") or ()))
-        return not names.isdisjoint(named)
+def _without(value: Any, kind: Any, names: Set[str]) -> Any:
+    """A copy of a `value` of type `kind`. These groups leave each of its `ByGroup` mappings, and
+    a gap or a bias that names one becomes unknown."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if value is None or (kind is Gap and _names_any(value, names)):
+        return None
+    if origin in (Union, UnionType, NotRequired):
+        return _without(value, arguments[0], names)
+    if origin is Annotated:
+        return {name: entry for name, entry in value.items() if name not in names}
+    if origin is dict:
+        return {key: _without(part, arguments[1], names) for key, part in value.items()}
+    if not is_typeddict(kind):
+        return value
+    kinds = get_type_hints(kind, include_extras=True)
+    kept = {key: _without(part, kinds.get(key), names) for key, part in value.items()}
+    has_lost_bias = value.get("bias") and value["bias"]["gap"] and not kept["bias"]["gap"]
+    return kept | {"bias": None} if has_lost_bias else kept
 
-    groups = {name: group for name, group in block["groups"].items() if name not in names}
-    unknown = {
-        key: None
-        for key, tested in (("gap", block), ("bias", block.get("bias")))
-        if is_named(tested)
-    }
-    return {**block, "groups": groups, **unknown}
+
+def _names_any(gap: Figures, names: Set[str]) -> bool:
+    named = gap["worst"], gap["best"], *gap.get("small", ()), *(gap.get("clearest") or ())
+    return not names.isdisjoint(named)
