@@ -88,3 +88,10 @@ def test_what_a_log_cannot_answer_is_refused(files):
     ):
         with pytest.raises(equirec.InputError, match=said):
             equirec.audit_lists(lists, **options)
+
+
+def test_a_gap_that_could_not_be_tested_is_not_called_undetected(files):
+    users = {"user": ["ana", "rui", "eva"], "plan": ["free", "free", "paid"]}
+    report = equirec.audit_lists(files[0], feedback=files[1], users=users, group="plan")
+    tile = report.page().headlines[1]
+    assert (tile.label, tile.value, tile.detail) == ("Gap by plan", "unknown", "too little data")

@@ -114,3 +114,7 @@ def test_figures_keep_their_meaning_at_any_size():
     ]
     assert list(map(words.change, (-0.01, 2.26))) == ["0.0%", "+2.3%"]
     assert words.movement(0, 1) == "could not be compared"
+
+
+def test_measures_of_lists_keep_their_capitals():
+    assert {"NDCG", "MAP", "MRR", "AUC"} <= set(prose(run_report(outcome(TEAMS))).split())

@@ -41,8 +41,10 @@ class Measure(NamedTuple):
         """For the top of a page, where RMSE has been explained and NDCG has not."""
         return self.name if self.higher_is_better else self.title
 
-    def axis(self) -> Axis:
-        return Axis(f"{self.title} ({'right' if self.higher_is_better else 'left'} is better)")
+    def axis(self, unit: str = "") -> Axis:
+        return Axis(
+            f"{self.title} ({'right' if self.higher_is_better else 'left'} is better)", unit
+        )
 
     def gap_meaning(self) -> str:
         if self.higher_is_better:
@@ -131,7 +133,7 @@ def gap_found(spec: str, block: Figures, measure: Measure) -> str:
         return f"No gap in {measure.name} was detected{basis(block)}, {undetected(spec, gap)}."
     return (
         f"By {spec}, {quoted(gap['worst'])} is served worst, and its gap to {quoted(gap['best'])} "
-        f"in {measure.name} is {words.gap_with_interval(gap, '95% interval ')}{basis(block)}."
+        f"in {measure.name} is {words.gap_with_interval(gap)}{basis(block)}."
     )
 
 
@@ -180,7 +182,7 @@ def grounds(block: Figures) -> str:
 
 def undetected(spec: str, gap: Gap) -> str:
     """The size of a gap that was not detected. No group is named, since that would be noise."""
-    size = words.gap_with_interval(gap, "95% interval ")
+    size = words.gap_with_interval(gap)
     return f"which does not rule one out: by {spec}, chance can explain the measured {size}"
 
 
@@ -213,7 +215,7 @@ def bias(spec: str, block: Figures) -> str:
     """Systematic over- and under-prediction, if any was found."""
     if not has_bias(block):
         return ""
-    size = words.gap_with_interval(block["bias"]["gap"], "95% interval ")
+    size = words.gap_with_interval(block["bias"]["gap"])
     return f"By {spec}, {leaning(block)}: a difference of {size} of the typical error."
 
 
@@ -225,21 +227,15 @@ def unpredicted(spec: str, block: Figures) -> str:
     ranked = sorted(counts, key=counts.__getitem__, reverse=True)
     each = ", ".join(f"{counts[name]:,} for {quoted(name)}" for name in ranked[:_MOST_NAMED])
     rest = sum(counts[name] for name in ranked[_MOST_NAMED:])
-    return (
-        f"Some ratings have no prediction, and are in no figure here. By {spec}, that is {each}"
-        + f", and {rest:,} for other groups" * bool(rest)
-        + "."
-    )
+    each += f", and {rest:,} for other groups" * bool(rest)
+    return f"Some ratings have no prediction, and are in no figure here. By {spec}, that is {each}."
 
 
 def clear_changes(baseline: Figures) -> tuple[list[str], list[str]]:
     """The groups that lost, and those that gained, beyond chance; each from the most."""
     groups, harms = baseline["groups"], harm_by_group(baseline)
-    sure = [
-        name
-        for name in sorted(harms, key=harms.__getitem__)
-        if is_clear(groups[name]["change_interval"])
-    ]
+    ranked = sorted(harms, key=harms.__getitem__)
+    sure = [name for name in ranked if is_clear(groups[name]["change_interval"])]
     return [n for n in sure[::-1] if harms[n] > 0], [n for n in sure if harms[n] < 0]
 
 
@@ -259,7 +255,7 @@ def against_baseline(spec: str, baseline: Figures, measure: str) -> str:
     ]
     moved = f"{measure} {' and '.join(moves)}" if moves else f"no group's {measure} clearly changed"
     said = f"Against the baseline, by {spec}, {moved}."
-    if tiny := [n for n in harms if harms[n] > 0.05 and not groups[n]["change_interval"]]:
+    if tiny := [n for n in harms if harms[n] > VISIBLE and not groups[n]["change_interval"]]:
         said += (
             f" It measures worse for {words.listed(tiny)}, with too little data for an interval."
         )

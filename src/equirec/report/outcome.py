@@ -5,6 +5,7 @@ Reports of version 0.1 lack some keys, and their verdict can differ from the int
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from equirec.evaluation.figures import Figures
 from equirec.evaluation.intervals import MIN_MEMBERS
@@ -19,7 +20,7 @@ _NEARLY_ALL, _MOST = 0.8, 0.5
 _MOST_TILES = 4
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outcome:
     """`base` and `fair` are the grouping's blocks before and after the repair."""
 
@@ -106,7 +107,7 @@ class Outcome:
         if self.individual:
             moved = words.movement(base["r_indv"], fair["r_indv"])
             return f"{outcome}: on {held_out}, inequality between single users {moved}."
-        before = words.gap_with_interval(base["gap"], "95% interval ")
+        before = words.gap_with_interval(base["gap"])
         if not self.has_any_gap:
             doubt = findings.undetected(spec, base["gap"])
             if shows_gap(base):  # Version 0.1 tested on other ratings.
@@ -114,7 +115,7 @@ class Outcome:
             return f"No gap in {name} between groups was detected, {doubt}."
         if outcome.startswith(("The gap", "There is a gap")):
             outcome = outcome.replace("gap", f"gap in {name} between groups", 1)
-        sizes = f"went from {before} to {words.gap_with_interval(fair['gap'])}"
+        sizes = f"went from {before} to {words.gap_with_interval(fair['gap'], '')}"
         sizes = f"is {before}" if self.is_unchanged else sizes
         return f"{outcome}: by {spec}, on {held_out} it {sizes}{findings.basis(base)}."
 
@@ -128,7 +129,7 @@ class Outcome:
             said.append(f"Without {repair}, {findings.extremes(base, self.measure)}.")
             said.append(findings.grounds({"gap": base["gap"] | {"small": []}}))
         elif not (self.lacks_data or self.is_unchanged or shows_gap(fair)):
-            after = words.gap_with_interval(fair["gap"])
+            after = words.gap_with_interval(fair["gap"], "")
             said.append(f"That is before the {repair}; with it, the gap measures {after}.")
         if self.had_gap and self.is_unchanged:
             return words.sentences(*said, self._caveat())
@@ -160,7 +161,10 @@ class Outcome:
         return "The verdict rests on a test of its own, which is stricter than this interval."
 
 
-def by_concern(outcomes: Iterable[Outcome]) -> list[Outcome]:
+AnyOutcome = TypeVar("AnyOutcome", bound=Outcome)
+
+
+def by_concern(outcomes: Iterable[AnyOutcome]) -> list[AnyOutcome]:
     return sorted(outcomes, key=lambda each: BY_CONCERN.index(each.verdict))
 
 

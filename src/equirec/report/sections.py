@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import product
 
 from equirec.evaluation.figures import Figures
 from equirec.evaluation.intervals import MIN_MEMBERS
 from equirec.report import findings, words
-from equirec.report.documents import Provenance
 from equirec.report.layout import (
     Axis,
     Bullets,
@@ -45,6 +43,8 @@ RATING_LIMITS = (
 
 Column = Callable[[str], str]
 """Gives a group's cell, from its name."""
+Cell = Callable[[Figures], str]
+"""Gives a grouping's cell, from its block."""
 
 
 def build_page(
@@ -68,17 +68,13 @@ def build_page(
     read. `settings` replace the document's options. Whatever is empty is left out.
     """
     verdict, *summary = filter(None, map(str.strip, opening))
-    options = {**(settings or document["options"]), "version": f"equirec {document['version']}"}
     notes = Bullets(document["notes"]) if document["notes"] else None
     inputs = document.get("inputs", {"period": None, "sha256": {}})
-    period = (
-        "The rows are dated {} to {} (UTC).".format(*inputs["period"]) if inputs["period"] else ""
-    )
-    digests = [(f"SHA-256 of {name}", digest) for name, digest in inputs["sha256"].items()]
-    facts = Facts(
-        [*((name.replace("_", " "), _setting(v)) for name, v in options.items()), *digests]
-    )
-    last = [*filter(None, method), Section("Settings", [facts], in_text=False)]
+    period = f"The rows are dated {' to '.join(days)} (UTC)." if (days := inputs["period"]) else ""
+    options = {**(settings or document["options"]), "version": f"equirec {document['version']}"}
+    facts = [(name.replace("_", " "), _setting(value)) for name, value in options.items()]
+    facts += [(f"SHA-256 of {name}", digest) for name, digest in inputs["sha256"].items()]
+    last = [*filter(None, method), Section("Settings", [Facts(facts)], in_text=False)]
     return Page(
         title=f"{kind}: {about}" if about else kind,
         subtitle=subtitle,
@@ -141,18 +137,28 @@ def group_table(
     return Table(["Group", *columns], rows, caption.strip(), title=title)
 
 
-def overview(
-    groupings: Figures, further: Mapping[str, Callable[[Figures], str]], caption: str = ""
-) -> Section:
+def group_parts(
+    block: Figures,
+    labels: Mapping[str, str],
+    panels: Sequence[Intervals],
+    meaning: str,
+    columns: Mapping[str, Column],
+    note: str,
+) -> list[Part]:
+    """A chart with its `meaning`, a table with its `note`, and which groups are too small."""
+    table = group_table(labels, columns, words.sentences("In brackets: 95% intervals.", note))
+    return [RowChart([*labels], panels, meaning), table, _small_groups(block)]
+
+
+def overview(groupings: Figures, further: Mapping[str, Cell], caption: str = "") -> Section:
     """An audit's verdict and gap by each grouping, and `further` columns from its block."""
-    names: dict[str, Callable[[Figures], str]] = {
-        "Verdict": lambda b: findings.VERDICTS[b["verdict"]]
-    }
+    names: dict[str, Cell] = {"Verdict": lambda block: findings.VERDICTS[block["verdict"]]}
     if any(map(findings.shows_gap, groupings.values())):
         names["Served worst"] = lambda b: b["gap"]["worst"] if findings.shows_gap(b) else ""
 
     def gap(block: Figures) -> str:
-        return words.UNKNOWN if block.get("individual") else words.gap_with_interval(block["gap"])
+        size = words.gap_with_interval(block["gap"], "")
+        return words.UNKNOWN if block.get("individual") else size
 
     columns = {**names, "Gap (95% interval)": gap, **further}
     rows = [[spec, *(cell(b) for cell in columns.values())] for spec, b in groupings.items()]
@@ -184,25 +190,19 @@ def variants_section(blocks: Figures, measure: findings.Measure, note: str) -> S
     for variant, each in groups.items():
         cell = values(each, key, words.number) if variant == "best" else estimates(each, key)
         columns[f"{measure.title}, {variant}"] = cell
-    for added, variant in product(
-        added_measures(base) if "loss" in first else (), ("base", "fair")
-    ):
-        columns[f"{added}, {variant}"] = estimates(groups[variant], added)
+    for added in added_measures(base) if "loss" in first else ():
+        columns |= {f"{added}, {v}": estimates(groups[v], added) for v in ("base", "fair")}
     series = {variant: points(each, labels, key) for variant, each in groups.items()}
-    best = '; "best" is the most accurate one found, with no regard for fairness' * (
-        "best" in blocks
-    )
-    caption = (
+    said = f'"base" is the recommender as it was; "fair" is with the {measure.repair}'
+    if "best" in blocks:
+        said += '; "best" is the most accurate one found, with no regard for fairness'
+    meaning = (
         f"Each group's {measure.name}, with its 95% interval. Equal service would line up the "
         f"marks of one shape.{others}"
     )
-    parts: list[Part] = [
-        f'"base" is the recommender as it was; "fair" is with the {measure.repair}{best}.',
-        RowChart(list(labels), [Intervals(measure.axis(), series)], caption),
-        group_table(labels, columns, f"In brackets: 95% intervals.{note}{others}"),
-        small_groups(base),
-    ]
-    return Section(f"Each group's {measure.name}, held out", parts)
+    panels = [Intervals(measure.axis(), series)]
+    parts = group_parts(base, labels, panels, meaning, columns, note + others)
+    return Section(f"Each group's {measure.name}, held out", [f"{said}.", *parts])
 
 
 def changes_section(
@@ -219,9 +219,8 @@ def changes_section(
     ]
     columns = {title: estimates(*each, words.change) for title, each in changes.items()}
     table = group_table(labels, {**columns, **further}, caption)
-    return Section(
-        "What each group gains and gives up", [RowChart([*labels], panels, meaning), table]
-    )
+    chart = RowChart([*labels], panels, meaning)
+    return Section("What each group gains and gives up", [chart, table])
 
 
 def measures_table(columns: Mapping[str, Figures], caption: str = "") -> Table:
@@ -229,26 +228,21 @@ def measures_table(columns: Mapping[str, Figures], caption: str = "") -> Table:
     first = next(iter(columns.values()))
     # Counts are whole numbers, so this finds a newly registered measure too.
     extra = [key for key, value in first.items() if isinstance(value, float)]
+    keys = [key for key in dict.fromkeys((*MEASURE_TITLES, *extra)) if key in first]
     rows = [
-        [
-            *MEASURE_TITLES.get(key, (key, "")),
-            *(words.number(block[key]) for block in columns.values()),
-        ]
-        for key in dict.fromkeys((*MEASURE_TITLES, *extra))
-        if key in first
+        [*MEASURE_TITLES.get(key, (key, "")), *(words.number(b[key]) for b in columns.values())]
+        for key in keys
     ]
     return Table(["Measure", "Meaning", *columns], rows, caption, labels=2)
 
 
 def added_measures(block: Figures) -> list[str]:
     """The groups' measures that have no place of their own on a page."""
-    known = ("loss", "rmse", "mean_error", "mae")
-    return [
-        key for key in words.estimated(next(iter(block["groups"].values()))) if key not in known
-    ]
+    first, known = next(iter(block["groups"].values())), ("loss", "rmse", "mean_error", "mae")
+    return [key for key in words.estimated(first) if key not in known]
 
 
-def small_groups(block: Figures) -> str:
+def _small_groups(block: Figures) -> str:
     """Names the groups that have too little data, and says what follows from that."""
     small = [name for name, group in block["groups"].items() if not group["enough_data"]]
     if not small:
@@ -260,11 +254,11 @@ def small_groups(block: Figures) -> str:
     return f"{said} Such a group counts in the gap only if it is served worse than chance explains."
 
 
-def weighting(document: Provenance, members: str = "users") -> str:
+def weighting(options: Figures, members: str = "users") -> str:
     """What intervals rest on, and why groups' RMSEs need not lie around the overall one."""
     once = f" Here each {members[:-1]} counts once; in the overall RMSE, each rating does."
-    is_once = document["options"]["group_loss"] != "ratings"
-    return f" They come from resampling {members}.{once * is_once}"
+    is_once = options["group_loss"] != "ratings"
+    return f"They come from resampling {members}.{once * is_once}"
 
 
 def _data_read(document: Figures) -> str:

@@ -26,20 +26,15 @@ def number(value: float | None) -> str:
     return f"{value:.{max(3, 2 - math.floor(math.log10(abs(value) or 1)))}f}"
 
 
-def decimal(value: float | None) -> str:
-    return UNKNOWN if value is None else f"{value:z.3f}"
+def style_of(template: str) -> Style:
+    return lambda value: UNKNOWN if value is None else template.format(value)
 
 
-def signed(value: float | None) -> str:
-    return UNKNOWN if value is None else f"{value:+z.3f}"
-
-
-def tenths(value: float | None) -> str:
-    return UNKNOWN if value is None else f"{value:,.1f}"
-
-
-def percent(value: float | None) -> str:
-    return UNKNOWN if value is None else f"{value:z,.1f}%"
+decimal = style_of("{:z.3f}")
+signed = style_of("{:+z.3f}")
+tenths = style_of("{:,.1f}")
+percent = style_of("{:z,.1f}%")
+rate = style_of("{:.2%}")
 
 
 def change(value: float | None) -> str:
@@ -104,8 +99,8 @@ def gap_size(gap: Gap | None) -> str:
     return "unbounded" if gap["percent"] is None else percent(gap["percent"])
 
 
-def gap_with_interval(gap: Gap | None, lead: str = "") -> str:
-    """Such as `4.6% (2.9% to 6.3%)`. `lead` goes before the interval."""
+def gap_with_interval(gap: Gap | None, lead: str = "95% interval ") -> str:
+    """Such as `4.6% (95% interval 2.9% to 6.3%)`. `lead` goes before the interval."""
     if gap is None:
         return TOO_LITTLE
     if gap["percent"] is None:
@@ -123,6 +118,16 @@ def p_value(value: float | None) -> str:
     if value is None:
         return "no test was possible"
     return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
+def measure_title(key: str) -> str:
+    """Of a measure of lists."""
+    is_acronym = key in ("ndcg", "map", "mrr", "auc")
+    return key.upper() if is_acronym else key.replace("_", " ").capitalize()
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def quoted(name: str) -> str:

@@ -7,7 +7,7 @@ from itertools import count
 from equirec.evaluation.figures import Figures
 from equirec.report.layout import Axis, Bullets, Page, Part, Plot, PlotChart, Section, Series, Table
 from equirec.report.sections import MEASURE_TITLES
-from equirec.report.words import TOO_LITTLE, UNKNOWN, Style, change
+from equirec.report.words import TOO_LITTLE, Style, change, style_of
 from equirec.study.experiment import HELD_OUT
 from equirec.study.published import CITATION, DIFFERENCES, FIGURES
 from equirec.study.workbook import MEASURES
@@ -164,11 +164,8 @@ def figure(value: float | None, digits: int = 5) -> str:
     return f"{value:.1e}" if 0 < abs(value) < 1e-4 else f"{value:#.{digits}g}" if value else "0"
 
 
-def fine_change(value: float | None) -> str:
-    """Two decimals, as in the book."""
-    return UNKNOWN if value is None else f"{value:+z,.2f}%"
-
-
+fine_change = style_of("{:+z,.2f}%")
+"""Two decimals, as in the book."""
 _STYLES: dict[str, Style] = {"mean": figure, "sd": partial(figure, digits=2), "change": fine_change}
 
 
@@ -199,9 +196,8 @@ def results_table(rows: list[Figures], title: str) -> Table:
 
 
 def _why_the_starts_differ(book: Figures, ours: Figures) -> str:
-    starts = (
-        f"R_grp starts at {figure(book['r_grp_base'])} and ours at {figure(ours['r_grp_base'])}"
-    )
+    theirs, own = figure(book["r_grp_base"]), figure(ours["r_grp_base"])
+    starts = f"R_grp starts at {theirs} and ours at {own}"
     reason = (
         "its figure has the size of a variance of summed losses, while ours follows its equation "
         "10, as the authors' workbook does"

@@ -169,9 +169,8 @@ def reproduce(
     )
     for spec, count in product(specs, ks):
         replace(options, group=spec, k=count)  # Refuses what a run would.
-    names = _listed(
-        "recommenders", published.RECOMMENDERS if recommenders is None else recommenders
-    )
+    given = published.RECOMMENDERS if recommenders is None else recommenders
+    names = _listed("recommenders", given)
     design = Design(names, specs, sorted(map(int, ks)), int(repetitions), options)
 
     if ratings is None:
@@ -180,10 +179,8 @@ def reproduce(
     data = as_dataset(ratings)
     if recommenders is None and not data.tags.names:
         note = "Without item tags, content and cascade were left out."
-        data, design = (
-            replace(data, notes=(*data.notes, note)),
-            replace(design, recommenders=names[:1]),
-        )
+        data = replace(data, notes=(*data.notes, note))
+        design = replace(design, recommenders=names[:1])
     return _on_own_data(data, design, progress)
 
 
@@ -216,7 +213,9 @@ def _on_workbook(workbook: Workbook, design: Design, progress: Progress) -> Stud
         keys = ["group", "recommender", "k"]
         tables = tables.join(published.book_tables(), keys, "left", maintain_order="left")
     check = summarise(_frame(halves, design))
-    return Study(design, tables, frame, _once(notes), compare_measures(workbook), check)
+    return Study(
+        design, tables, frame, tuple(dict.fromkeys(notes)), compare_measures(workbook), check
+    )
 
 
 def _on_own_data(data: Dataset, design: Design, progress: Progress) -> Study:
@@ -229,7 +228,7 @@ def _on_own_data(data: Dataset, design: Design, progress: Progress) -> Study:
         runs += _repeat(case, design)
         notes += [note for groups in case.groupings for note in groups.notes]
     frame = _frame(runs, design)
-    return Study(design, summarise(frame), frame, _once(notes))
+    return Study(design, summarise(frame), frame, tuple(dict.fromkeys(notes)))
 
 
 def _check(data: Dataset, design: Design) -> None:
@@ -249,19 +248,14 @@ def _check(data: Dataset, design: Design) -> None:
 
 
 def _repeat(case: Case, design: Design) -> Iterable[Row]:
-    return chain(
-        *map_threads(partial(run_once, case, design.k, options=design.options), design.numbers)
-    )
+    once = partial(run_once, case, design.k, options=design.options)
+    return chain(*map_threads(once, design.numbers))
 
 
 def _frame(rows: list[Row], design: Design) -> pl.DataFrame:
     """In the order of the book's tables: by grouping, then as the rows were made."""
     rows = sorted(rows, key=lambda row: design.groups.index(row["group"]))
     return pl.DataFrame(rows).fill_nan(None)
-
-
-def _once(notes: list[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(notes))
 
 
 def compare_measures(workbook: Workbook) -> pl.DataFrame:

@@ -79,10 +79,8 @@ def read_workbook(path: Path) -> Workbook:
         judged = _numbers(book, "Rindv", 2, (_FEEDBACK, 3 + 5 * len(FIVE)))
         measures = _numbers(book, "Resultados", 3, (1, len(FIVE) * len(MEASURES)))
         tags = book.load_sheet("Avaliações", header_row=None, skip_rows=2, use_columns="M:V")
-        if (
-            not np.isin(judged[:, 1], range(1, _USERS + 1)).all()
-            or not np.isin(judged[:, 2], range(1, _ITEMS + 1)).all()
-        ):
+        ratings, users, items = judged.T[:3]
+        if not (np.isin(users - 1, range(_USERS)) & np.isin(items - 1, range(_ITEMS))).all():
             raise ValueError("sheet 'Rindv' names an unknown user or item")
     except (fastexcel.FastExcelError, ValueError) as error:
         reason = str(error).partition("\n")[0]
@@ -91,21 +89,14 @@ def read_workbook(path: Path) -> Workbook:
             Option("ratings"),
             f". The workbook is at {URL}",
         ) from error
-    feedback = {
-        "user": judged[:, 1].astype(int),
-        "item": judged[:, 2].astype(int),
-        "rating": judged[:, 0],
-    }
+    feedback = {"user": users.astype(int), "item": items.astype(int), "rating": ratings}
+    feedback |= zip(FIVE, judged[:, 4::5].T, strict=True)
+    by_recommender = zip(FIVE, measures.reshape(len(FIVE), -1).tolist(), strict=True)
     return Workbook(
         matrix,
         ["|".join(column.drop_nulls().cast(pl.String)) for column in tags.to_polars()],
-        pl.DataFrame(feedback | dict(zip(FIVE, judged[:, 4::5].T, strict=True))).sort(
-            "user", "item"
-        ),
-        {
-            name: dict(zip(MEASURES, values, strict=True))
-            for name, values in zip(FIVE, measures.reshape(len(FIVE), -1).tolist(), strict=True)
-        },
+        pl.DataFrame(feedback).sort("user", "item"),
+        {name: dict(zip(MEASURES, row, strict=True)) for name, row in by_recommender},
         hashlib.sha256(content).hexdigest() == SHA256,
     )
 

@@ -72,9 +72,8 @@ def _summary(document: Figures, ranked: list[str]) -> Iterator[str]:
         yield f"{found} {activity}"
         yield quality.without_feedback(spec, document)
     if has_feedback(document):
-        yield quality.overall_quality(document) + " No groups of users were compared." * (
-            not ranked
-        )
+        ungrouped = "" if ranked else " No groups of users were compared."
+        yield quality.overall_quality(document) + ungrouped
         yield quality.click_rate(document)
         yield quality.without_lists(document)
         yield _repeats(document)
@@ -123,5 +122,5 @@ def _headlines(document: Figures, ranked: list[str]) -> Iterator[Headline]:
     if has_feedback(document) and "baseline" not in overall:
         popular = overall.get("popular")
         detail = "" if popular is None else f"the popular list: {words.number(popular)}"
-        yield Headline(words.capitalised(name), words.number(overall[document["measure"]]), detail)
+        yield Headline(words.capitalised(name), words.number(quality.of_all(document)), detail)
     yield from exposure.headlines(document["providers"])

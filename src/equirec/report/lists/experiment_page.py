@@ -6,7 +6,8 @@ from equirec.evaluation.experiment import LEAST_EFFECT
 from equirec.evaluation.figures import Figures
 from equirec.report import words
 from equirec.report.layout import Axis, Intervals, Page, RowChart, Section, Table, Tone
-from equirec.report.lists.log_page import TERMS, rate
+from equirec.report.lists import exposure
+from equirec.report.lists.log_page import TERMS
 from equirec.report.words import quoted
 
 _LOPSIDED = (
@@ -54,29 +55,31 @@ def _overall(name: str, control: str, effect: Figures) -> str:
 
 def _by_group(name: str, effect: Figures) -> Iterator[str]:
     for spec, groups in effect["groups"].items():
-        moves = [
-            f"{each['verdict']} for {quoted(group)} ({words.change(each['percent'])})"
-            for group, each in groups.items()
-            if each["verdict"] != "undecided"
-        ]
-        said = (
-            f"{quoted(name)} is {words.joined(moves)}."
-            if moves
-            else "no group's effect is decided."
-        )
+        decided = {group: each for group, each in groups.items() if each["verdict"] != "undecided"}
+        moves = [f"{e['verdict']} for {quoted(group)} ({_size(e)})" for group, e in decided.items()]
+        said = "no group's effect is decided."
+        if moves:
+            said = f"{quoted(name)} is {words.joined(moves)}."
         if gap := effect["gaps"][spec]:
-            found = (
-                "which chance can explain"
-                if gap["verdict"] == "undecided"
-                else f"so the gap {gap['verdict']}"
-            )
+            way = gap["verdict"]
+            found = "which chance can explain" if way == "undecided" else f"so the gap {way}"
             said += (
                 f" The lead of {quoted(gap['best'])} over {quoted(gap['worst'])} goes from "
                 f"{words.percent(gap['control'])} to {words.percent(gap['arm'])}, {found}."
             )
-        if unknown := [group for group, each in groups.items() if not each["interval"]]:
+        if unknown := [
+            g for g, each in groups.items() if not each["interval"] and g not in decided
+        ]:
             said += f" There are too few clicks to judge {words.listed(unknown)}."
         yield f"Groups: By {spec}, {said}"
+
+
+def _size(effect: Figures, with_interval: bool = False) -> str:
+    if effect["percent"] is None and effect["verdict"] == "better":
+        return "the control has no clicks"
+    if with_interval:
+        return words.with_interval(effect["percent"], effect["interval"], words.change)
+    return words.change(effect["percent"])
 
 
 def experiment_page(figures: Figures) -> Page:
@@ -87,11 +90,8 @@ def experiment_page(figures: Figures) -> Page:
             f"{arm['run'][:8]}, {arm['variant']}",
             words.percent(arm["share"]),
             *(f"{arm[count]:,}" for count in ("users", "lists")),
-            rate(arm["click_rate"]),
-            *(
-                words.share((arm["providers"] or {}).get(k))
-                for k in ("shortfall", "random_shortfall")
-            ),
+            words.rate(arm["click_rate"]),
+            *exposure.beside_chance(arm["providers"]),
         ]
         for name, arm in figures["arms"].items()
     ]
@@ -122,10 +122,7 @@ def _effects(name: str, effect: Figures) -> Section:
     }
     points = [(own["percent"], own["interval"]) for own in each.values()]
     panel = Intervals(Axis("Change in click rate", unit="%"), {"fair": points}, 0)
-    rows = [
-        [who, own["verdict"], words.with_interval(*point, words.change)]
-        for (who, own), point in zip(each.items(), points, strict=True)
-    ]
+    rows = [[who, own["verdict"], _size(own, with_interval=True)] for who, own in each.items()]
     caption = "These 95% intervals stay valid however often you look, so they are wider than usual."
     table = Table(["Users", "Verdict", "Change in click rate"], rows, caption, labels=2)
     chart = RowChart([*each], [panel], "Against the control. Right of 0 is better.")

@@ -45,9 +45,8 @@ def trend(figures: Figures) -> str:
 
 def harm(figures: Figures | None) -> str:
     """What the shortfalls did, if any of them rose."""
-    return (
-        against_baseline(figures) if figures and "rose" in map(trend, each_column(figures)) else ""
-    )
+    has_risen = "rose" in map(trend, each_column(figures))
+    return against_baseline(figures) if figures and has_risen else ""
 
 
 def against_baseline(figures: Figures) -> str:
@@ -90,6 +89,11 @@ def standing(figures: Figures) -> str:
         f"{furthest} target is {quoted(_name(first))}, with "
         f"{_fine_share(first['share'])} against {_fine_share(first['target'])}."
     )
+
+
+def beside_chance(figures: Figures | None) -> list[str]:
+    """Two cells: the shortfall, and that of lists drawn at random."""
+    return [words.share((figures or {}).get(key)) for key in ("shortfall", "random_shortfall")]
 
 
 def gains_and_losses(figures: Figures) -> str:

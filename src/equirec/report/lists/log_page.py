@@ -12,7 +12,6 @@ from equirec.report.layout import (
     Page,
     Plot,
     PlotChart,
-    RowChart,
     Section,
     Series,
     Table,
@@ -20,8 +19,9 @@ from equirec.report.layout import (
 )
 from equirec.report.lists import exposure
 from equirec.report.lists.quality import LIMITS
-from equirec.report.words import quoted
+from equirec.report.words import quoted, rate
 
+_CLICKS = findings.Measure("precision", "Click rate", "click rate", True, "clicks", "re-ranking")
 _MOST_LINES = 6
 _FLOOR_SLACK = 0.005
 _LABELS = "", "the lists shown"
@@ -43,11 +43,8 @@ TERMS = (
 )
 
 
-def rate(value: float | None) -> str:
-    return words.UNKNOWN if value is None else f"{100 * value:.2f}%"
-
-
 def audit_page(document: Figures) -> Page:
+    counting = exposure.method(each_column(document["providers"]), _LABELS)
     return sections.build_page(
         document,
         kind="Audit of a log",
@@ -58,20 +55,14 @@ def audit_page(document: Figures) -> Page:
         headlines=headlines(document),
         body=body(document),
         limits=_LIMITS,
-        method=[
-            Section(
-                "Method", [_RULE, *exposure.method(each_column(document["providers"]), _LABELS)]
-            )
-        ],
+        method=[Section("Method", [_RULE, *counting])],
     )
 
 
 def scope(block: Figures) -> str:
     first, last = block["covers"]
     days = f"on {first}" if first == last else f"from {first} to {last}"
-    lists, users = (
-        f"{block[key]:,} {key[: -1 if block[key] == 1 else None]}" for key in ("lists", "users")
-    )
+    lists, users = words.counted(block["lists"], "list"), words.counted(block["users"], "user")
     return f"{lists} for {users}, {days} (UTC)"
 
 
@@ -91,9 +82,8 @@ def summary(block: Figures) -> list[str]:
         f"at least {words.share(floor['asked'])} was asked."
         for name, floor in block["floors"].items()
     ]
-    said[0] = words.sentences(
-        *(f"The floor {quoted(n)} is missed." for n in _missed(block)), said[0]
-    )
+    missed = (f"The floor {quoted(name)} is missed." for name in _missed(block))
+    said[0] = words.sentences(*missed, said[0])
     return [*said, *map(exposure.standing, each_column(block["providers"])), *floors]
 
 
@@ -102,16 +92,14 @@ def _missed(block: Figures) -> list[str]:
 
 
 def _gap(spec: str, part: Figures) -> str:
-    if part["verdict"] == "too_little_data":
-        return findings.too_little(spec, part)
-    gap = part["gap"]
     if part["verdict"] != "gap":
-        return f"No gap in click rate was detected, {findings.undetected(spec, gap)}."
+        return findings.gap_found(spec, part, _CLICKS)
+    gap = part["gap"]
     worst, best = (rate(part["groups"][gap[end]]["precision"]) for end in ("worst", "best"))
     return (
         f"By {spec}, {quoted(gap['worst'])} is served worst, with a click rate of {worst} against "
         f"{best} for {quoted(gap['best'])}. The gap is "
-        f"{words.gap_with_interval(gap, '95% interval ')}. {findings.grounds(part)}"
+        f"{words.gap_with_interval(gap)}. {findings.grounds(part)}"
     ).strip()
 
 
@@ -122,10 +110,11 @@ def tone(block: Figures) -> Tone:
 def headlines(block: Figures) -> Iterator[Headline]:
     yield Headline("Click rate", rate(block["all"].get("precision")), f"{block['clicks']:,} clicks")
     for spec, part in block["groupings"].items():
-        size = words.gap_size(part["gap"]) if part["verdict"] == "gap" else "not detected"
-        yield Headline(
-            f"Gap by {spec}", size, findings.VERDICTS[part["verdict"]] * (size[0] == "n")
-        )
+        found = words.gap_size(part["gap"]), ""
+        if (verdict := part["verdict"]) != "gap":
+            size = "unknown" if verdict == "too_little_data" else "not detected"
+            found = size, findings.VERDICTS[verdict]
+        yield Headline(f"Gap by {spec}", *found)
     yield from exposure.headlines(block["providers"])
 
 
@@ -158,10 +147,11 @@ def _groups(spec: str, part: Figures) -> Section:
         (100 * value, bounds and [100 * end for end in bounds])  # type: ignore[operator]
         for value, bounds in sections.points(groups, labels, "precision")
     ]
-    panel = Intervals(Axis("Click rate (right is better)", unit="%"), {"fair": points})
-    chart = RowChart([*labels], [panel], "How often each group clicks on what it is shown.")
-    table = sections.group_table(labels, columns, f"In brackets: 95% intervals.{others}")
-    return Section(f"By {spec}", [chart, table, sections.small_groups(part)])
+    panels = [Intervals(_CLICKS.axis("%"), {"fair": points})]
+    meaning = "How often each group clicks on what it is shown."
+    return Section(
+        f"By {spec}", sections.group_parts(part, labels, panels, meaning, columns, others)
+    )
 
 
 def _slices(label: str, blocks: list[Figures], name: Callable[[Figures], str]) -> Table:
@@ -171,13 +161,12 @@ def _slices(label: str, blocks: list[Figures], name: Callable[[Figures], str]) -
         return findings.VERDICTS.get(found or "", "expired")
 
     def row(block: Figures) -> list[str]:
-        providers = block["providers"] or {}
         return [
             name(block),
             *map(gap, block["groupings"].values()),
             f"{block['lists']:,}",
             rate(block["all"].get("precision")),
-            *(words.share(providers.get(key)) for key in ("shortfall", "random_shortfall")),
+            *exposure.beside_chance(block["providers"]),
         ]
 
     gaps = [f"Gap by {spec}" for spec in blocks[0]["groupings"]]

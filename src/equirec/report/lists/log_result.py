@@ -40,15 +40,12 @@ def audit_log(
     lengths = np.minimum(data.lists.lengths, options["n"] or len(data.lists))
     kept = log.ranks_of(data.lists.lengths) < lengths.repeat(data.lists.lengths)
     items, discounts = data.lists.items[kept], log.discounts_of(lengths)
-    tally = log.attribute(data.log.with_columns(places=lengths), items, _events(data)).with_columns(
-        start=log.period_of(pl.col("time"), options["period"]).cast(pl.String),
-        **{
-            name: each.gather(data.log["user"])
-            for name, each in group_labels(judge.groupings).items()
-        },
-    )
+    tally = log.attribute(data.log.with_columns(places=lengths), items, _events(data))
+    labels = {name: of.gather(tally["user"]) for name, of in group_labels(judge.groupings).items()}
     tally = tally.with_columns(
-        user=pl.when(data.user_ids.gather(tally["user"]) != ANONYMOUS).then("user")
+        start=log.period_of(pl.col("time"), options["period"]).cast(pl.String),
+        user=pl.when(data.user_ids.gather(tally["user"]) != ANONYMOUS).then("user"),
+        **labels,
     )
     is_available = np.ones(len(data.item_ids), np.bool_)
     for column in (each for each in data.item_attributes if fold(each.name) == "available"):
@@ -63,10 +60,8 @@ def audit_log(
         clicks = log.click_block(own, options["group"], seed, judge.resamples)
         return clicks | log.exposure_block(exposure(is_own), judge.targets, *seen, seed=seed)
 
-    everything, days = (
-        np.ones(len(tally), np.bool_),
-        tally.select(log.period_of(pl.col("time"), "day"))["time"],
-    )
+    everything = np.ones(len(tally), np.bool_)
+    days = tally.select(log.period_of(pl.col("time"), "day"))["time"]
     starts = tally["start"].unique().sort()
     document = {
         **block(everything),
@@ -80,10 +75,8 @@ def audit_log(
     }
     if targets := judge.targets:
         shown = exposure(everything)
-        due = (
-            replace(each, targets=each.among(is_available | (shown > 0)))
-            for each in targets.columns
-        )
+        is_due = is_available | (shown > 0)
+        due = (replace(each, targets=each.among(is_due)) for each in targets.columns)
         judge = replace(judge, targets=replace(targets, columns=tuple(due), visits=shown))
     each_item = np.arange(len(data.item_ids), dtype=np.int32)[:, None]
     return LogAudit(plain(document), data, judge, each_item, None, tally)

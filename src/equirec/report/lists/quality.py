@@ -4,7 +4,7 @@ from equirec.evaluation.figures import Figures
 from equirec.report import findings, sections, words
 from equirec.report.documents import has_feedback
 from equirec.report.findings import Loss, Measure
-from equirec.report.layout import Headline, Intervals, RowChart, Section, Table
+from equirec.report.layout import Headline, Intervals, Section, Table
 from equirec.report.words import quoted
 
 LIMITS = (
@@ -34,19 +34,13 @@ _CONTROLS = {"feedback": "equal amounts of feedback", "history": "histories of e
 _NOT_MEASURES = ("like_for_like", "popularity_lift")
 
 
-def measure_title(measure: str, click_rate: bool = False) -> str:
-    if click_rate and measure == "precision":
-        return "Click rate"
-    return (
-        measure.upper()
-        if measure in ("ndcg", "map", "mrr")
-        else measure.replace("_", " ").capitalize()
-    )
+def measure_title(key: str, block: Figures) -> str:
+    return "Click rate" if block["click_rate"] and key == "precision" else words.measure_title(key)
 
 
 def measure_name(block: Figures) -> str:
     """Such as `NDCG@10`, for the middle of a sentence."""
-    title = measure_title(block["measure"], block["click_rate"])
+    title = measure_title(block["measure"], block)
     name = title if title.isupper() else title.lower()
     return name if title == "Click rate" else f"{name}@{block['n']}"
 
@@ -59,8 +53,13 @@ def plain_name(block: Figures) -> str:
 def measure_of(block: Figures, spec: str) -> Measure:
     """Groups are compared like for like, unless they share no level of activity."""
     key = "like_for_like" if block["groupings"][spec]["comparable"] else block["measure"]
-    title = measure_title(block["measure"], block["click_rate"])
+    title = measure_title(block["measure"], block)
     return Measure(key, title, plain_name(block), True, "feedback", "re-ranking")
+
+
+def of_all(block: Figures) -> float:
+    """All users' mean of the block's measure."""
+    return block["all"][block["measure"]]
 
 
 def quality_meaning(block: Figures) -> str:
@@ -86,7 +85,7 @@ def grouping(spec: str, block: Figures) -> str:
             f"There is no verdict by {spec}: its groups differ so far in activity that they "
             "cannot be compared like for like."
         )
-    if block["all"][block["measure"]] == 0:
+    if of_all(block) == 0:
         return f"There is no verdict by {spec}, since no list has a hit."
     if is_vague(part):
         return (
@@ -127,8 +126,7 @@ def activity(spec: str, block: Figures) -> str:
     if not part["controlled_for"]:
         return control(spec, block)
     if raw["verdict"] != "gap":
-        hidden = part["verdict"] == "gap"
-        return "The raw means alone show no clear gap." * hidden
+        return "The raw means alone show no clear gap." if part["verdict"] == "gap" else ""
     size, worst = words.gap_size(raw["gap"]), quoted(raw["gap"]["worst"])
     said = f"The gap in raw means is {size}, with {worst} lowest"
     if part["verdict"] == "gap":
@@ -141,10 +139,7 @@ def activity(spec: str, block: Figures) -> str:
 def overall_quality(block: Figures) -> str:
     """All users together, and the popular list beside them."""
     overall, name = block["all"], plain_name(block)
-    value, users = (
-        overall[block["measure"]],
-        f"{overall['users']:,} user{'s' * (overall['users'] != 1)}",
-    )
+    value, users = of_all(block), words.counted(overall["users"], "user")
     if not value:
         return f"No user chose an item of their list. {_SAME_IDS}"
     said = (
@@ -298,20 +293,15 @@ def grouping_section(spec: str, block: Figures) -> Section:
     columns |= {title: sections.estimates(groups, key) for title, key in keys.items()}
     if "popular" in block["all"]:
         columns["Popular list, raw"] = sections.values(groups, "popular", words.number)
-    caption = f"In brackets: 95% intervals. {control(spec, block)}{others}"
-    return Section(
-        f"By {spec}",
-        [
-            RowChart(
-                [*labels], [Intervals(measure.axis(), series)], "How good each group's lists are."
-            ),
-            sections.group_table(labels, columns, caption),
-            sections.small_groups(part),
-            _measures_table(groups, labels, block),
-            sections.baseline_table(part, labels, measure.title),
-            _reach_table(groups, labels),
-        ],
-    )
+    panels, note = [Intervals(measure.axis(), series)], control(spec, block) + others
+    meaning = "How good each group's lists are."
+    parts = [
+        *sections.group_parts(part, labels, panels, meaning, columns, note),
+        _measures_table(groups, labels, block),
+        sections.baseline_table(part, labels, measure.title),
+        _reach_table(groups, labels),
+    ]
+    return Section(f"By {spec}", parts)
 
 
 def overall_section(block: Figures) -> Section:
@@ -325,7 +315,7 @@ def _measures_table(groups: Figures, labels: dict[str, str], block: Figures) -> 
     hidden = {*_NOT_MEASURES, *(("ndcg", "recall") if block["click_rate"] else ())}
     keys = [k for k in words.estimated(block["all"]) if k not in hidden or k == block["measure"]]
     rows = [[labels[name], *(words.give_or_take(groups[name], k) for k in keys)] for name in labels]
-    header = ["Group", *(measure_title(key, block["click_rate"]) for key in keys)]
+    header = ["Group", *(measure_title(key, block) for key in keys)]
     caption = f"Raw means at {block['n']} places, with their 95% margins."
     return Table(header, rows, caption, title="Every measure")
 

@@ -6,7 +6,7 @@ from equirec.evaluation.figures import Figures
 from equirec.report import findings, sections, words
 from equirec.report.documents import AuditBlock, AuditDocument
 from equirec.report.findings import ERROR
-from equirec.report.layout import Axis, Intervals, Page, RowChart, Section, Table
+from equirec.report.layout import Axis, Intervals, Page, Section, Table
 
 _BY_GROUPING = ("r_grp", "gap_p_value")
 _YAO_HUANG = {
@@ -46,7 +46,7 @@ def audit_page(document: AuditDocument) -> Page:
         headlines=(),
         body=[
             sections.overview(groupings, {"Groups": lambda block: f"{len(block['groups']):,}"}),
-            *(_grouping(document, spec) for spec in groupings),
+            *(_grouping(spec, block, document["options"]) for spec, block in groupings.items()),
         ],
         limits=(*_LIMITS, *sections.RATING_LIMITS),
         method=[_statistics(groupings), _measures(overall)],
@@ -86,18 +86,15 @@ def _statistics(groupings: dict[str, AuditBlock]) -> Section:
     return Section("Statistics", [tests, *pairs])
 
 
-def _grouping(document: AuditDocument, spec: str) -> Section:
-    block = document["groupings"][spec]
+def _grouping(spec: str, block: AuditBlock, options: Figures) -> Section:
     if block["individual"]:
         return _single_users(block)
     groups, members = block["groups"], block["members"]
     labels, others = sections.shown(block, marked=True)
-    errors, leans = (
-        {"fair": sections.points(groups, labels, key)} for key in ("rmse", "mean_error")
-    )
+    errors, leans = (sections.points(groups, labels, key) for key in ("rmse", "mean_error"))
     panels = [
-        Intervals(ERROR.axis(), errors),
-        Intervals(Axis("Mean error (right is too high)"), leans, 0),
+        Intervals(ERROR.axis(), {"fair": errors}),
+        Intervals(Axis("Mean error (right is too high)"), {"fair": leans}, 0),
     ]
     columns = {
         **{key.capitalize(): sections.values(groups, key) for key in (members, "ratings")},
@@ -106,26 +103,16 @@ def _grouping(document: AuditDocument, spec: str) -> Section:
         **{key: sections.estimates(groups, key) for key in sections.added_measures(block)},
     }
     meaning = "How far off each group's predictions are, and whether they run high or low."
-    caption = f"In brackets: 95% intervals.{sections.weighting(document, members)}{others}"
-    return Section(
-        f"By {spec}",
-        [
-            RowChart(list(labels), panels, meaning),
-            sections.group_table(labels, columns, caption),
-            sections.small_groups(block),
-            sections.baseline_table(block, labels, "RMSE"),
-        ],
-    )
+    note = sections.weighting(options, members) + others
+    parts = sections.group_parts(block, labels, panels, meaning, columns, note)
+    return Section(f"By {spec}", [*parts, sections.baseline_table(block, labels, "RMSE")])
 
 
 def _single_users(block: AuditBlock) -> Section:
-    quantiles = block["user_rmse_quantiles"] or []
+    row = [*map(words.number, block["user_rmse_quantiles"] or [])] or [words.UNKNOWN] * 5
     header = ["5%", "25%", "Median", "75%", "95%"]
     caption = "Users' own RMSE, from the best served to the worst. The JSON report has every user."
-    return Section(
-        "By user",
-        [Table(header, [list(map(words.number, quantiles)) or [words.UNKNOWN] * 5], caption, 0)],
-    )
+    return Section("By user", [Table(header, [row], caption, labels=0)])
 
 
 def _yao_huang(spec: str, measures: Figures | None) -> Table | None:

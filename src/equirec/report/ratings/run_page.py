@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import cast
 
 from equirec.evaluation.figures import Figures
 from equirec.report import findings, outcome, sections, words
-from equirec.report.documents import RunDocument, by_grouping
+from equirec.report.documents import by_grouping
 from equirec.report.layout import (
     Axis,
     Boxes,
@@ -19,7 +18,7 @@ from equirec.report.layout import (
     Table,
 )
 from equirec.report.ratings import run_summary
-from equirec.report.ratings.run_summary import outcome_of
+from equirec.report.ratings.run_summary import Run
 
 _NOISE = "within chance"
 _BY_GROUP = "Adjusting treats people by group, which some laws restrict. Check before you deploy."
@@ -44,30 +43,27 @@ _LIMITS = {
 
 
 def run_page(document: Figures) -> Page:
-    runs = [
-        cast(RunDocument, {**document, **part, "options": document["options"] | {"group": spec}})
-        for spec, part in by_grouping(document).items()
-    ]
-    first, options = runs[0], document["options"]
-    shown, held_out = (first[sample]["base"]["ratings"] for sample in ("in_sample", "held_out"))
-    chose = first["method"].get("ratings", shown)
+    runs = [Run(document, spec, part) for spec, part in by_grouping(document).items()]
+    first, options, specs = runs[0], document["options"], [run.spec for run in runs]
+    shown, held_out = first.part["in_sample"]["base"]["ratings"], first.base["ratings"]
+    chose = first.method.get("ratings", shown)
     use = f"{chose:,} chose the adjustment (in-sample), and {held_out:,} were held out to judge it."
     if chose > shown:
         use += f" The in-sample figures are on the {shown:,} that were predicted out of fold."
-    is_run, specs = document["command"] == "run", list(by_grouping(document))
+    is_run = document["command"] == "run"
     base = f"Recommender {words.quoted(options['recommender'])}" if is_run else "An outside model"
     source = "Synthetic data. " if document["data"]["counts"].get("synthetic") else ""
     body, samples = [], []
-    for spec, run in zip(specs, runs, strict=True):
-        body += sections.of_grouping(spec, _sections(run), len(runs))
-        samples += sections.of_grouping(spec, [_samples(run)], len(runs))
+    for run in runs:
+        body += sections.of_grouping(run.spec, _sections(run), len(runs))
+        samples += sections.of_grouping(run.spec, [_samples(run)], len(runs))
     return sections.build_page(
         document,
         kind="Fairness report",
-        about=sections.subject(first) or ", ".join(specs),
+        about=sections.subject(document) or ", ".join(specs),
         subtitle=f"{source}{base}, adjusted by {words.listed(specs)}",
         opening=[run_summary.verdict(runs), *run_summary.summary(runs)],
-        tone=outcome.tone([*map(outcome_of, runs)], bool(run_summary.harms(runs))),
+        tone=outcome.tone(runs, bool(run_summary.harms(runs))),
         headlines=run_summary.headlines(runs),
         body=[*body, _attributes(first)],
         limits=(_BY_GROUP, *_LIMITS[options["method"]], *sections.RATING_LIMITS),
@@ -77,26 +73,26 @@ def run_page(document: Figures) -> Page:
             _measures(first, with_r_grp=len(runs) == 1),
         ],
         use=use,
-        settings=_settings(first, options),
+        settings=_settings(first),
     )
 
 
-def _sections(run: RunDocument) -> Iterator[Section | None]:
+def _sections(run: Run) -> Iterator[Section | None]:
     """What is said of one grouping."""
-    labels = {} if run["individual"] else sections.shown(run["held_out"]["base"])[0]
+    labels = {} if run.individual else sections.shown(run.base)[0]
     if labels:
-        yield sections.variants_section(run["held_out"], findings.ERROR, sections.weighting(run))
+        note = sections.weighting(run.options)
+        yield sections.variants_section(run.part["held_out"], findings.ERROR, note)
         yield _effects(run, labels)
-    yield _lists(run, list(labels))
+    if run.part["lists"]:
+        yield _lists(run.part["lists"], list(labels))
     yield _spread(run, list(labels))
-    yield _trade_off(run) if outcome_of(run).has_any_gap else None
+    if run.has_any_gap and run.base["r_grp"] is not None:
+        yield _trade_off(run)
 
 
-def _trade_off(document: RunDocument) -> Section | None:
-    held_out, others = document["held_out"], document["trade_off"]
-    base = held_out["base"]
-    if base["r_grp"] is None:
-        return None
+def _trade_off(run: Run) -> Section:
+    base, others = run.base, run.part["trade_off"]
     rows = [
         [
             f"{other['setting']:g}%",
@@ -114,7 +110,7 @@ def _trade_off(document: RunDocument) -> Section | None:
         "well-served group's error rise by up to that much, and helps nobody else.",
     )
     chart = PlotChart(
-        [_choices(held_out, others)],
+        [_choices(run.part["held_out"], others)],
         "Each choice, on held-out ratings. The ideal, accurate and equal, is at the bottom left.",
     )
     return Section("Equality against accuracy", [chart, budgets if rows else None], in_text=False)
@@ -143,20 +139,20 @@ def _choices(blocks: Figures, others: Sequence[Figures]) -> Plot:
     )
 
 
-def _samples(document: RunDocument) -> Section:
+def _samples(run: Run) -> Section:
     def cells(blocks: Figures, key: str, is_noise: bool) -> list[str]:
         before, after = blocks["base"][key], blocks["fair"][key]
         moved = words.change(words.percent_change(before, after))
         is_noise &= key == "r_grp"
         return [words.number(before), words.number(after), _NOISE if is_noise else moved]
 
-    is_level = not outcome_of(document).has_any_gap
-    was_level = is_level and not document["method"].get("by_group")
+    is_level = not run.has_any_gap
+    was_level = is_level and not run.is_levelled
     rows = [
         [
             sections.MEASURE_TITLES[key][0],
-            *cells(document["held_out"], key, is_level),
-            *cells(document["in_sample"], key, was_level),
+            *cells(run.part["held_out"], key, is_level),
+            *cells(run.part["in_sample"], key, was_level),
         ]
         for key in ("r_grp", "r_indv", "rmse")
     ]
@@ -166,22 +162,22 @@ def _samples(document: RunDocument) -> Section:
         "In-sample ratings chose the adjustment, so their figures flatter it; only held-out ones "
         "count."
     )
-    if not document["individual"] and document["gap_p_value"] is not None:
-        caption += f" The test for a gap under base gave {words.p_value(document['gap_p_value'])}."
+    if not run.individual and (p_value := run.part["gap_p_value"]) is not None:
+        caption += f" The test for a gap under base gave {words.p_value(p_value)}."
     return Section("Held out against in-sample", [Table(header, rows, caption)])
 
 
-def _attributes(document: RunDocument) -> Section | None:
+def _attributes(run: Run) -> Section | None:
     rows = [
         [
             spec,
             f"{len(blocks['base']['groups']):,}",
-            *(words.gap_with_interval(block["gap"]) for block in blocks.values()),
+            *(words.gap_with_interval(block["gap"], "") for block in blocks.values()),
             words.change(words.percent_change(blocks["base"]["r_grp"], blocks["fair"]["r_grp"]))
             if any(map(findings.shows_gap, blocks.values()))
             else _NOISE,
         ]
-        for spec, blocks in document["attributes"].items()
+        for spec, blocks in run.part["attributes"].items()
     ]
     table = Table(
         ["Attribute", "Groups", "Gap, base", "Gap, fair", "Inequality (R_grp)"],
@@ -192,9 +188,9 @@ def _attributes(document: RunDocument) -> Section | None:
     return Section("The effect on other attributes", [table], in_text=False) if rows else None
 
 
-def _measures(document: RunDocument, with_r_grp: bool) -> Section:
+def _measures(run: Run, with_r_grp: bool) -> Section:
     caption = ""
-    if r_pol := document["method"].get("r_pol"):
+    if r_pol := run.method.get("r_pol"):
         caption = (
             "R_pol, how far users lie apart on an item, is taken over the whole matrix: "
             f"{words.number(r_pol['base'])} for base and {words.number(r_pol['fair'])} for fair."
@@ -202,16 +198,16 @@ def _measures(document: RunDocument, with_r_grp: bool) -> Section:
     hidden = ("gap_p_value",) if with_r_grp else ("gap_p_value", "r_grp")
     columns = {
         variant: {key: value for key, value in block.items() if key not in hidden}
-        for variant, block in document["held_out"].items()
+        for variant, block in run.part["held_out"].items()
     }
     table = sections.measures_table(columns, caption)
     return Section("All measures, held out", [table], in_text=False)
 
 
-def _settings(document: RunDocument, options: Figures) -> Figures:
+def _settings(run: Run) -> Figures:
     """The options that had an effect, and the recommender's own settings."""
-    unused = _UNUSED_OPTIONS[options["method"]] + _UNUSED_OPTIONS.get(document["command"], ())
-    own = document["method"].get("recommender") or {}
+    options, own = run.options, run.method.get("recommender") or {}
+    unused = _UNUSED_OPTIONS[options["method"]] + _UNUSED_OPTIONS.get(run.document["command"], ())
     return {name: value for name, value in options.items() if name not in unused} | {
         f"{options['recommender']} {name}": value
         for name, value in own.items()
@@ -219,8 +215,8 @@ def _settings(document: RunDocument, options: Figures) -> Figures:
     }
 
 
-def _effects(document: RunDocument, labels: dict[str, str]) -> Section:
-    effects, steps = document["effects"], document["method"].get("steps")
+def _effects(run: Run, labels: dict[str, str]) -> Section:
+    effects, steps = run.part["effects"], run.method.get("steps")
     changes = {"Change from base": (effects, "against_base")}
     meaning = "A change below 0 is a gain: the group's error fell."
     if "against_best" in effects[next(iter(labels))]:
@@ -230,45 +226,38 @@ def _effects(document: RunDocument, labels: dict[str, str]) -> Section:
     if steps:
         further["Step towards best"] = lambda name: words.share(steps.get(name))
         caption += " A step of 0% is base and 100% is best; below 0, predictions are less personal."
-        caption += " It is the mean over a group's users." * ("step_ranges" in document["method"])
+        caption += " It is the mean over a group's users." * ("step_ranges" in run.method)
     return sections.changes_section(labels, changes, further, meaning, caption)
 
 
-def _spread(document: RunDocument, names: list[str]) -> Section:
-    blocks = {variant: document["held_out"][variant] for variant in ("base", "fair")}
+def _spread(run: Run, names: list[str]) -> Section:
     series = {
         variant: [
             block["user_rmse_quantiles"],
             *(block["groups"][name]["rmse_quantiles"] for name in names),
         ]
-        for variant, block in blocks.items()
+        for variant, block in (("base", run.base), ("fair", run.fair))
     }
     axis = Axis("A user's own error on held-out ratings, RMSE", from_zero=True)
-    before, after = (block["r_indv"] for block in blocks.values())
-    return Section(
-        "How errors spread over users",
-        [
-            "A group's mean hides how much its members differ. The inequality between single "
-            f"users (R_indv) {words.movement(before, after)}: from {words.number(before)} to "
-            f"{words.number(after)}.",
-            RowChart(
-                ["All users", *names],
-                [Boxes(axis, series)],
-                "The mark is the median user. The thick line spans the middle half of users, and "
-                "the thin one 90% of them.",
-            ),
-        ],
-        in_text=False,
+    caption = (
+        "The mark is the median user. The thick line spans the middle half of users, and the thin "
+        "one 90% of them."
     )
+    before, after = run.base["r_indv"], run.fair["r_indv"]
+    said = (
+        "A group's mean hides how much its members differ. The inequality between single users "
+        f"(R_indv) {words.movement(before, after)}: from {words.span((before, after))}."
+    )
+    chart = RowChart(["All users", *names], [Boxes(axis, series)], caption)
+    return Section("How errors spread over users", [said, chart], in_text=False)
 
 
-def _lists(document: RunDocument, names: list[str]) -> Section | None:
-    if not (lists := document["lists"]):
-        return None
+def _lists(lists: Figures, names: list[str]) -> Section:
     entries = [("All users", lists["all"]), *((name, lists["groups"][name]) for name in names)]
     keys = [key for key in lists["all"]["fair"] if not key.endswith("_interval")]
     n, variants = lists["n"], [v for v in ("base", "fair", "popular") if v in lists["all"]]
     popular = '"popular" lists the most rated items that a user has not rated. '
+    popular *= "popular" in variants
 
     def row(name: str, entry: Figures, variant: str) -> list[str]:
         mean = entry["relevant_per_user"]
@@ -279,24 +268,13 @@ def _lists(document: RunDocument, names: list[str]) -> Section | None:
         changed = words.share(entry["changed"]) if variant == "fair" else ""
         return ["", variant, "", "", *figures, changed]
 
-    titles = [
-        key.upper() if key in ("ndcg", "auc") else key.capitalize().replace("_", " ")
-        for key in keys
-    ]
-    return Section(
-        f"Top-{n} lists, held out",
-        [
-            Table(
-                ["Group", "List", "Users", "Liked", *titles, "Changed"],
-                [row(*entry, variant) for entry in entries for variant in variants],
-                "Lists are measured, not equalised; ± spans the 95% interval. "
-                + popular * ("popular" in variants)
-                + "Liked is the mean number of held-out items "
-                "that a user rated highly. NDCG, precision and recall say how many of those a list "
-                "found, and depend on that number; AUC, the chance that a liked item outranks an "
-                "unrated one, does not. Coverage is the share of items listed for anyone, and "
-                f"grows with a group's size. Changed is the share of a top {n} that is new.",
-                labels=2,
-            )
-        ],
+    header = ["Group", "List", "Users", "Liked", *map(words.measure_title, keys), "Changed"]
+    rows = [row(*entry, variant) for entry in entries for variant in variants]
+    caption = (
+        f"Lists are measured, not equalised; ± spans the 95% interval. {popular}Liked is the mean "
+        "number of held-out items that a user rated highly. NDCG, precision and recall say how "
+        "many of those a list found, and depend on that number; AUC, the chance that a liked item "
+        "outranks an unrated one, does not. Coverage is the share of items listed for anyone, and "
+        f"grows with a group's size. Changed is the share of a top {n} that is new."
     )
+    return Section(f"Top-{n} lists, held out", [Table(header, rows, caption, labels=2)])
