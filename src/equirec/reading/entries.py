@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,21 +17,21 @@ from equirec.data.ids import ANONYMOUS, TEXT, IdTypes, as_text
 from equirec.errors import InputError
 from equirec.reading.columns.choice import BY_LAYOUT, BY_NAME, Choice
 from equirec.reading.columns.header import open_table
-from equirec.reading.columns.kinds import IDS, INTERACTIONS, PREDICTIONS, Kind
+from equirec.reading.columns.kinds import IDS, INTERACTIONS, LATER, LISTS, PREDICTIONS, Kind
 from equirec.reading.columns.matrix import is_matrix, unpivot
 from equirec.reading.columns.nested import as_table, flattened, unnest
 from equirec.reading.columns.roles import find_roles, holds_interactions
+from equirec.reading.columns.types import TypeColumns
 from equirec.reading.formats.sources import Source
 from equirec.reading.names import is_summary
 from equirec.reading.state import Reading
-from equirec.reading.table import Table, advice, shown
-from equirec.reading.timestamps import find_times
+from equirec.reading.table import Table, advice, numbered
 from equirec.reading.values.ids import Coded, IdColumn, keep_rows, without_guests
 from equirec.reading.values.numbers import plain_numbers, read_numbers, require_ratings
-from equirec.reading.values.times import plain_times, read_times, times_of_day
-from equirec.reading.values.types import TypeColumns
+from equirec.reading.values.times import find_times, plain_times, read_times
 
 _LIST_IDS = ("list", "list_id", "impression_id", "request_id")
+_SMALL_ID = re.compile("[0-9]{1,8}")
 _FOOT_ROWS = 20
 _LEFT_OUT = {
     "user": ("guests", "with no user"),
@@ -56,12 +55,15 @@ class Entries:
     id_types: IdTypes
     is_numbered: bool
     """Whether the ids are the numbers of a matrix's rows and columns."""
-    place: Callable[[int], str] | None = None
+    place: Callable[[int], str] = numbered
     """Where a row stands in the source. It keeps the source in memory, so only some callers ask."""
     time_fault: InputError | None = None
     """Why the timestamps could not be read. That matters only if they are needed."""
     types: tuple[str, ...] = ()
     """What the positions in `numbers["type"]` stand for."""
+
+    def coded(self, role: str) -> Coded:
+        return self.users if role == "user" else self.items
 
 
 def read_entries(source: Source, kind: Kind, reading: Reading, *, placed: bool = False) -> Entries:
@@ -81,25 +83,14 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, placed: bool =
         for role in roles
         if role not in (*IDS, "timestamp")
     }
-    labels = (
-        types.read(plain.pop("type", np.zeros(1, np.uint32)), numbers, users, items)
-        if is_events
-        else ()
-    )
-    named = (n for n in choice.free() if choice.headers[n] in _LIST_IDS)
-    for column in islice(
-        named, kind.name in ("lists", "feedback") and "rating" not in kind.required
-    ):
-        choice.further[column], ids_of_lists = ("list", BY_NAME), as_text(table.column(column))
-        # As many bits as a float holds; 0 is none.
-        numbers["list"] = (
-            ((ids_of_lists.hash() // 2**12 + 1) * (ids_of_lists != ""))
-            .fill_null(0)
-            .cast(pl.Float64)
-            .to_numpy(writable=True)
-        )
+    labels: tuple[str, ...] = ()
+    if is_events:
+        lacks_id = [each.empty() for each in (users, items) if each.has_empty()]
+        labels = types.read(plain.pop("type", np.zeros(1, np.uint32)), numbers, lacks_id)
+    if choice.kind in (LISTS, LATER) and (lists := _list_ids(choice)) is not None:
+        numbers["list"] = lists
         if kind.is_lists and "timestamp" in roles and users.has_empty():
-            users = users.filled(~items.empty() & (numbers["list"] > 0), ANONYMOUS)
+            users = users.filled(~items.empty() & (lists > 0), ANONYMOUS)
     if "count" in numbers:
         numbers["count"][numbers["count"] == 0] = np.nan
     kept = None
@@ -115,9 +106,7 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, placed: bool =
         require_ratings(table, numbers, reading, clicks)
     if "timestamp" in roles:
         try:
-            times = read_times(table, roles["timestamp"], plain.pop("timestamp"), reading)
-            clocks = (times_of_day(table, n) for n in choice.having("time of day"))
-            numbers["timestamp"] = reduce(np.add, clocks, times)
+            numbers["timestamp"] = read_times(choice, plain.pop("timestamp"))
         except InputError as error:
             # The order of ratings seldom matters. That of interactions always does.
             if reading.time_format or is_events:
@@ -138,7 +127,7 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, placed: bool =
     names = (str(table.dtype(roles[role]).base_type()) for role in IDS)
     id_types = TEXT if table.is_file else IdTypes(*names)
     found = Entries(table.label, choice.kind, users, items, numbers, id_types, table.is_numbered)
-    return replace(found, place=place if placed else None, time_fault=time_fault, types=labels)
+    return replace(found, place=place if placed else numbered, time_fault=time_fault, types=labels)
 
 
 def _choose(source: Source, kind: Kind, reading: Reading) -> Choice:
@@ -182,11 +171,21 @@ def _type_of(table: Table, role: str, column: int, reading: Reading) -> type[pl.
     """The type of number that a column's first cells have, if they are plain ones."""
     sample = table.sample(column)
     if role in IDS:
-        return pl.UInt32 if all(re.fullmatch("[0-9]{1,8}", text) for text in sample) else None
+        return pl.UInt32 if all(map(_SMALL_ID.fullmatch, sample)) else None
     if role == "timestamp":
         is_whole = not reading.time_format and all(map(str.isdecimal, sample))
         return pl.Int64 if is_whole else None
     return None if any("," in text for text in sample) else pl.Float64
+
+
+def _list_ids(choice: Choice) -> Floats | None:
+    """The id of each row's list, hashed to as many bits as a float holds. 0 is none."""
+    column = next((n for n in choice.free() if choice.headers[n] in _LIST_IDS), None)
+    if column is None:
+        return None
+    choice.further[column], ids = ("list", BY_NAME), as_text(choice.table.column(column))
+    hashed = (ids.hash() // 2**12 + 1) * ids.is_not_null()
+    return hashed.fill_null(0).cast(pl.Float64).to_numpy(writable=True)
 
 
 def _is_whole(values: Floats) -> bool:
@@ -219,9 +218,7 @@ def _complete_rows(choice: Choice, users: Coded, items: Coded, numbers: dict[str
         del empty["prediction"]  # These rows are counted by group, so their ids are needed.
     for role, is_empty in empty.items():
         if (is_empty := is_empty & kept).any():
-            title = shown(table.title(choice.columns[role]))
-            problem = f"the {role} ({title}) is empty. Fill it in, or delete the row."
-            raise table.fault(int(is_empty.argmax()), problem)
+            raise choice.empty_cell(role, int(is_empty.argmax()))
     for values in numbers.values():
         values[~kept] = np.nan
     return kept
@@ -229,10 +226,9 @@ def _complete_rows(choice: Choice, users: Coded, items: Coded, numbers: dict[str
 
 def _totals(users: Coded, items: Coded, empty: dict[str, Mask]) -> list[int]:
     """Rows at the foot that have a word such as "Total" for one id, and nothing for the other."""
-    foot = range(len(users.codes))[-_FOOT_ROWS:]
     return [
         row
-        for row in foot
+        for row in range(len(users.codes))[-_FOOT_ROWS:]
         for coded, other in ((users, "item"), (items, "user"))
         if empty[other][row] and is_summary(str(coded.ids[int(coded.codes[row])]))
     ]

@@ -15,6 +15,7 @@ from equirec.reading.members import Members
 from equirec.reading.state import IdMatch, Reading
 from equirec.reading.table import advice, shown
 
+IdTable = Entries | Members
 _DENSE = 8
 """Integers are looked up in an array if it needs no more than this many slots for each."""
 
@@ -25,7 +26,7 @@ class IdMap:
 
     role: str
     ids: pl.Series
-    found: dict[Entries | None, Ints]
+    found: dict[IdTable, Ints]
     members: Members | None
     reading: Reading
 
@@ -33,33 +34,33 @@ class IdMap:
     def of(
         cls, role: str, tables: list[Entries], members: Members | None, reading: Reading
     ) -> "IdMap":
-        """The key of `members` in `found` is None."""
-        own: dict[Entries | None, pl.Series] = {
-            table: (table.users if role == "user" else table.items).ids for table in tables
-        }
-        listed = {} if members is None else {None: members.frame[role]}
-        columns = [*own.values(), *listed.values()]
-        ids, found = _of_numbers(columns) or _of_texts(role, columns, len(own), reading)
-        roster = cls(
-            role, ids.alias(role), dict(zip(own | listed, found, strict=True)), members, reading
-        )
+        own: dict[IdTable, pl.Series] = {table: table.coded(role).ids for table in tables}
+        if members:
+            own[members] = members.frame[role]
+        columns = list(own.values())
+        ids, found = _of_numbers(columns) or _of_texts(role, columns, len(tables), reading)
+        id_map = cls(role, ids.alias(role), dict(zip(own, found, strict=True)), members, reading)
         if members and tables:
-            roster._match_members(members, tables)
-        return roster
+            id_map._match_members(members, tables)
+        return id_map
 
-    def holds(self, *tables: Entries | None) -> Mask:
+    def positions(self, table: Entries) -> Ints:
+        """The position of each row's id."""
+        return self.found[table].take(table.coded(self.role).codes)
+
+    def holds(self, *tables: IdTable) -> Mask:
         """Which of the ids any of these tables has."""
         held = np.zeros(len(self.ids) + 1, dtype=bool)
         for table in tables:
             held[self.found[table]] = True
         return held[:-1]
 
-    def require_match(self, table: Entries | None, *others: Entries | None) -> IdMatch:
+    def require_match(self, table: IdTable, *others: IdTable) -> IdMatch:
         """Refuse a table that has none of the others' ids."""
         own, theirs = self.holds(table), self.holds(*others)
-        label, names = self._label(table), " or ".join(map(self._label, others))
-        sizes = (int(np.count_nonzero(ids)) for ids in (own, own & theirs, theirs))
-        match = IdMatch(self.role, label, next(sizes), next(sizes), names, next(sizes))
+        label, names = table.label, " or ".join(other.label for other in others)
+        n_own, n_both, n_theirs = (int(ids.sum()) for ids in (own, own & theirs, theirs))
+        match = IdMatch(self.role, label, n_own, n_both, names, n_theirs)
         if not match.shared:
             first, second = (
                 ", ".join(map(shown, self.ids.filter(ids).head(4))) for ids in (own, theirs)
@@ -67,7 +68,7 @@ class IdMap:
             raise InputError(
                 f"No {self.role} id in {label} matches {names}. It has {first or 'none'}, against "
                 f"{second}. Ids are compared as text: check that the tables use the same ones.",
-                *(self._other_column(theirs) if table is None else ()),
+                *(self._other_column(table, theirs) if isinstance(table, Members) else ()),
             )
         self.reading.matches.append(match)
         return match
@@ -76,25 +77,21 @@ class IdMap:
         """The members' columns, with a row for each id."""
         if self.members is None or self.members.frame.width == 1:
             return pl.DataFrame(height=len(self.ids))
-        frame, found = self.members.frame.drop(self.role), self.found[None]
+        frame, found = self.members.frame.drop(self.role), self.found[self.members]
         if np.array_equal(found, np.arange(len(self.ids))):
             return frame
         rows = np.full(len(self.ids), len(frame), dtype=np.uint32)
         rows[found] = np.arange(len(frame))
         return pl.concat((frame, frame.clear(1)), rechunk=True)[rows]
 
-    def _label(self, table: Entries | None) -> str:
-        source = table or self.members
-        return source.label if source else ""
-
     def _match_members(self, members: Members, tables: list[Entries]) -> None:
-        match = self.require_match(None, *tables)
-        unlisted, what = match.other_ids - match.shared, tables[0].kind.name
+        match = self.require_match(members, *tables)
+        unlisted = match.other_ids - match.shared
         what = "ratings" if "rating" in tables[0].kind.required else "other tables"
         note = f"{unlisted:,} of the {match.other_ids:,} {self.role}s in the {what} are not in "
         self.reading.count(f"unlisted_{self.role}s", unlisted, f"{note}{members.label}.")
         numbered = [table for table in tables if table.is_numbered]
-        listed = self.holds(None)
+        listed = self.holds(members)
         # Ids from 1 match all but one of the row numbers, and each would get its neighbour's row.
         is_shifted = self.ids[0] == "0" and not listed[0] and listed[1:].all()
         if numbered and is_shifted and not self.holds(*tables)[-1]:
@@ -103,20 +100,15 @@ class IdMap:
                 f"{members.label} numbers them from 1. Number them from 0 there too."
             )
 
-    def _other_column(self, theirs: Mask) -> list[str | Option]:
+    def _other_column(self, members: Members, theirs: Mask) -> list[str | Option]:
         """The remedy, if another of the members' columns has the ids."""
-        assert self.members is not None
-        known, frame = comparable(self.ids.filter(theirs)), self.members.frame
-        table = next(t for t in self.reading.tables[::-1] if t.label == self.members.label)
+        role, known, frame = self.role, comparable(self.ids.filter(theirs)), members.frame
+        table = next(t for t in self.reading.tables[::-1] if t.label == members.label)
         headers = [column.header for column in table.columns if column.header in frame.columns[1:]]
-        better = [
-            h
-            for h in headers
-            if 2 * count_known(frame[h], known) >= min(len(known), len(frame)) > 0
-        ]
-        options = ({self.role: self.reading.adding(self.role, header)} for header in better[:3])
-        when = (f"{shown(header)} is the {self.role}" for header in better)
-        return advice(*zip(when, (Option("columns", option) for option in options), strict=False))
+        most = min(len(known), len(frame))
+        better = [header for header in headers if 2 * count_known(frame[header], known) >= most > 0]
+        options = {h: Option("columns", {role: self.reading.adding(role, h)}) for h in better[:3]}
+        return advice(*((f"{shown(h)} is the {role}", option) for h, option in options.items()))
 
 
 def tags_and_attributes(items: IdMap) -> tuple[Tags, pl.DataFrame]:
@@ -167,10 +159,8 @@ def _of_texts(
     ids = one_form(spelt).unique()
     if merged := len(spelt) - len(ids):
         example = shown(spelt.filter(~spelt.is_in(ids.implode())).min())
-        note = (
-            f"{merged:,} {role} id(s) look the same as another, and were merged with it: {example}."
-        )
-        reading.count(f"lookalike_{role}s", merged, note)
+        note = f"{merged:,} {role} id(s) look the same as another, and were merged with it"
+        reading.count(f"lookalike_{role}s", merged, f"{note}: {example}.")
     for listed in texts[n_entries:]:
         ids = pl.concat((ids, listed.filter(~comparable(listed).is_in(comparable(ids).implode()))))
     ids = sort_ids(ids)

@@ -26,7 +26,7 @@ from equirec.reading.columns.nested import is_by_row
 from equirec.reading.entries import Entries, read_entries
 from equirec.reading.formats.files import Upload, fingerprints
 from equirec.reading.formats.sources import Source, movielens_tables
-from equirec.reading.id_map import IdMap, tags_and_attributes
+from equirec.reading.id_map import IdMap, IdTable, tags_and_attributes
 from equirec.reading.log import find_log, rows_of
 from equirec.reading.members import read_members
 from equirec.reading.options import Columns, Layout, Missing, ScaleLike, Words, options_among
@@ -179,6 +179,7 @@ def read_dataset(
         _require_rows_for_all(tables, [n for n in tables if is_by_row(given[n])], users)
         parts = _interactions(tables, users, items, reading)
     tags, item_attributes = tags_and_attributes(items)
+    first = tables.get("ratings") or next(iter(tables.values()), None)
     return Dataset(
         user_ids=users.ids,
         item_ids=items.ids,
@@ -187,9 +188,7 @@ def read_dataset(
         item_attributes=item_attributes,
         notes=tuple(map(shorten, reading.notes)),
         counts=reading.counts,
-        id_types=next(
-            (tables[name].id_types for name in ("ratings", *tables) if name in tables), TEXT
-        ),
+        id_types=first.id_types if first else TEXT,
         files=files,
         digests={shorten(name): digest.result() for name, digest in digests.items()},
         **parts,
@@ -306,24 +305,22 @@ def _match_lists(tables: Tables, users: IdMap, items: IdMap, reading: Reading) -
     ranked = [table for table in tables.values() if table.kind.is_lists and len(table.users.codes)]
     done = [table for table in tables.values() if not table.kind.is_lists]
     later = tables.get("feedback")
-    catalogue = [*done, *([None] if items.members else [])]
+    catalogue: list[IdTable] = [*done, *([items.members] if items.members else [])]
     for table in ranked:
         if judges := [later] if later else done:
             match = users.require_match(table, *judges)
             if later:
                 unserved = match.other_ids - match.shared
-                note = (
-                    f"{unserved:,} of the {match.other_ids:,} users in {later.label} have no list"
-                )
-                reading.count(
-                    f"users_without_{table.kind.name}", unserved, f"{note} in {table.label}."
-                )
+                note = f"{unserved:,} of the {match.other_ids:,} users in {later.label} have no "
+                name = f"users_without_{table.kind.name}"
+                reading.count(name, unserved, f"{note}list in {table.label}.")
         if catalogue:
             match = items.require_match(table, *catalogue)
             unknown = match.ids - match.shared
             note = f"{unknown:,} of the {match.ids:,} items in {table.label} are in no other table."
-            # Feedback alone lacks every item that nobody clicked.
-            reading.count("unknown_items", unknown * (catalogue != [later]), note)
+            # Feedback alone lacks every item that nobody clicked, and the items' table has a note.
+            is_news = catalogue not in ([later], [items.members])
+            reading.count("unknown_items", unknown * is_news, note)
     if len(ranked) == 2:
         users.require_match(ranked[1], ranked[0])
     for table in done[not ranked :] if len(tables) > 1 else ():
@@ -353,25 +350,18 @@ def _interactions(tables: Tables, users: IdMap, items: IdMap, reading: Reading) 
         return to_lists(tables[name], users, items, readings[name], rows)
 
     log = find_log(tables["lists"], users, items, reading) if "lists" in tables else None
-    logged = {}
-    if log is not None:
-        logged["log"] = log.unique("row").sort("row").drop("row")
-        if "feedback" in tables and log["list"].count():
-            logged["named_lists"] = (
-                rows_of(tables["feedback"], users, items)
-                .drop_nulls()
-                .unique(["user", "item", "time"])
-            )
+    named_lists = None
+    if log is not None and "feedback" in tables and log["list"].count():
+        naming = rows_of(tables["feedback"], users, items).drop_nulls()
+        named_lists = naming.unique(["user", "item", "time"])
     # Each table has a reading of its own, so that the order of the notes is fixed.
     readings = {name: replace(reading) for name in tables}
     found = dict(zip(tables, map_threads(order, list(tables)), strict=True))
     for part in readings.values():
         reading.absorb(part)
     nobody = np.empty(0, dtype=np.int32)
-    history = Interactions(nobody, nobody, np.empty(0), len(users.ids), len(items.ids))
-    history = next(
-        (found[n] for n in ("ratings", "interactions", "history") if n in found), history
-    )
+    nothing = Interactions(nobody, nobody, np.empty(0), len(users.ids), len(items.ids))
+    history = found.get("ratings", found.get("interactions", found.get("history", nothing)))
     later = found.get("feedback")
     hits = None if later is None else later.goal_pairs
     if hits is not None and not hits:
@@ -390,5 +380,6 @@ def _interactions(tables: Tables, users: IdMap, items: IdMap, reading: Reading) 
         "has_impressions": Effect.NEITHER in map(reading.types.effect, types),
         "lists": found.get("lists", found.get("candidates")),
         "baseline_lists": found.get("baseline"),
-        **logged,
+        "log": None if log is None else log.unique("row").sort("row").drop("row"),
+        "named_lists": named_lists,
     }

@@ -11,10 +11,10 @@ from equirec.reading.state import Reading
 def rows_of(entries: Entries, users: IdMap, items: IdMap) -> pl.DataFrame:
     """The `user`, `item`, `time` in microseconds and `list` of each entry."""
     numbers = {name: entries.numbers.get(name) for name in ("timestamp", "list")}
-    frame = pl.DataFrame(numbers | {"user": users.found[entries].take(entries.users.codes)})
+    frame = pl.DataFrame(numbers | {"user": users.positions(entries)})
     return frame.select(
         "user",
-        item=items.found[entries].take(entries.items.codes),
+        item=items.positions(entries),
         time=(pl.col("timestamp").cast(pl.Float64).fill_nan(None) * 1e6).round().cast(pl.Int64),
         list=pl.col("list").cast(pl.Int64).replace(0, None),
     )
@@ -26,28 +26,20 @@ def find_log(entries: Entries, users: IdMap, items: IdMap, reading: Reading) -> 
     Without ids, a user's entries of one time are one list. Times alone do not make a log, since
     they may be those at which one list's rows were written.
     """
-    is_timed = "timestamp" in entries.numbers
-    if reading.is_log and not is_timed:
+    if "timestamp" not in entries.numbers:
+        if not reading.is_log:
+            return None
         raise entries.time_fault or InputError(
             Option("period"), f" needs the time of each list, and {entries.label} has none."
         )
-    if not is_timed:
-        return None
-    rows = rows_of(entries, users, items).with_columns(
-        rank=entries.numbers.get("rank", pl.col("item"))
-    )
+    rows = rows_of(entries, users, items)
+    rows = rows.with_columns(rank=entries.numbers.get("rank", pl.col("item")))
     key = "list" if rows["list"].count() == len(rows) else "time"
-    if not (
-        reading.is_log
-        or key == "list"
-        or rows.n_unique(["user", "rank", "time"]) > rows.n_unique(["user", "rank"])
-    ):
+    is_sure = reading.is_log or key == "list"
+    if not (is_sure or rows.n_unique(["user", "rank", "time"]) > rows.n_unique(["user", "rank"])):
         return None
-    if rows["time"].has_nulls():
-        assert entries.place is not None
-        raise InputError(
-            f"{entries.place(rows['time'].is_null().arg_true()[0])}: this list has no time."
-        )
+    for row in rows["time"].is_null().arg_true().head(1):
+        raise InputError(f"{entries.place(row)}: this list has no time.")
     first = pl.int_range(pl.len()).alias("entry")
     rows = rows.with_columns(first).with_columns(pl.col("entry", "time").min().over("user", key))
     return rows.select("user", "time", "list", row=pl.col("entry").rank("dense").cast(pl.Int32) - 1)

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -17,7 +16,7 @@ from equirec.reading.columns.header import open_table
 from equirec.reading.columns.kinds import IDS, ITEMS, Kind
 from equirec.reading.columns.roles import find_roles
 from equirec.reading.formats.sources import Source
-from equirec.reading.names import is_personal, is_summary, name_tier
+from equirec.reading.names import is_personal, is_summary, names_role
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, is_number, shown
 from equirec.reading.values.ids import undo_floats
@@ -29,7 +28,8 @@ _PRINTED = r"""(?s)^(set\(\)|[\[({]+\s*(['"].*)?[\])}]|\[[\[\s]*\].*\])$"""
 _NAME = r"""['"]name['"]:\s*"""
 
 
-class Members(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Members:
     """`frame` has each id once, in its first column, as text or as the integers that it was.
 
     Items also have `name` and `tags`, which came from `tags_header`. `place` tells where a row
@@ -48,10 +48,9 @@ def read_members(source: Source, kind: Kind, reading: Reading) -> Members:
     cells = table.collect(pl.col(map(str, range(len(table.headers)))))
     table = replace(table, frame=cells.lazy(), widths=None)
     choice, member = find_roles(table, kind, reading), kind.required[0]
-    given = cells[str(choice.columns[member])]
-    ids = (
-        given if given.dtype.is_integer() else one_form(undo_floats(table, member, as_text(given)))
-    )
+    ids = cells[str(choice.columns[member])]
+    if not ids.dtype.is_integer():
+        ids = one_form(undo_floats(table, member, as_text(ids)))
     rows = pl.DataFrame({member: ids, **_attributes(choice, cells)})
     kept = _real_rows(choice, rows)
     rows = rows.filter(kept) if not kept.all() else rows
@@ -59,8 +58,8 @@ def read_members(source: Source, kind: Kind, reading: Reading) -> Members:
     if kind == ITEMS:
         tags: pl.Series | pl.Expr = pl.lit([], pl.List(pl.String))
         if (column := choice.columns.get("tags")) is not None:
-            codes = reading.missing_codes("tags", table.title(column))
-            tags = read_tags(rows[member], cells[str(column)].filter(kept), codes)
+            codes = choice.missing_codes("tags")
+            tags = _tags(rows[member], cells[str(column)].filter(kept), codes)
             tags_header = table.headers[column] or "tags"
         name = pl.col("name") if "name" in frame.columns else pl.lit(None, pl.String)
         frame = frame.with_columns(name=name, tags=tags)
@@ -96,7 +95,6 @@ def _widened(table: Table, kind: Kind) -> Table:
     rows = wide.drop_in_place("row")
     for number, part in enumerate(values.partition_by(feature, include_key=False), start=1):
         wide = wide.join(part.rename({value: f"_{number}"}), member, "left", maintain_order="left")
-    wide.columns = [str(number) for number in range(wide.width)]
     return table.reshaped([kind.required[0], *names], wide, lambda row: table.place(rows[row]))
 
 
@@ -162,10 +160,7 @@ def _real_rows(choice: Choice, rows: pl.DataFrame) -> pl.Series:
     if not kept.all():
         has_values = rows.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
         for row in (has_values & ~kept).arg_true().head(1):
-            title = shown(table.title(choice.columns[member]))
-            raise table.fault(
-                row, f"the {member} ({title}) is empty. Fill it in, or delete the row."
-            )
+            raise choice.empty_cell(member, row)
     if table.has_header and len(rows) > _LEAST_ROWS and _is_second_header(choice):
         raise table.fault(0, f"this is a second header, and no {member}. Delete the row.")
     for row in kept.arg_true()[1:].tail(3).reverse():
@@ -204,8 +199,9 @@ def _merged(table: Table, rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
         return rows
     by_id = rows.group_by(member, maintain_order=True)
     variety = by_id.agg(pl.all().drop_nulls().str.to_lowercase().n_unique()).drop(member)
-    if all(map(table.names, IDS)) and _is_entries(table, variety):
-        # What varies from rating to rating is no attribute.
+    has_other_id = any(names_role(name, *IDS, tier=1) for name in variety.columns)
+    if all(map(table.names, IDS)) and (has_other_id or table.names("rating")):
+        # The attributes stand beside ratings or interactions. What varies among those is none.
         varying = [c.name for c in variety if (c > 1).any() and c.name != "name"]
         return by_id.agg(pl.exclude(varying).drop_nulls().last())
     conflicts = int((variety.max_horizontal() > 1).sum()) if variety.width else 0
@@ -220,13 +216,7 @@ def _merged(table: Table, rows: pl.DataFrame, reading: Reading) -> pl.DataFrame:
     return by_id.agg(pl.all().drop_nulls().last())
 
 
-def _is_entries(table: Table, variety: pl.DataFrame) -> bool:
-    """Whether the attributes stand beside ratings or interactions."""
-    sure = (name_tier(name, role) for name in variety.columns for role in IDS)
-    return table.names("rating") or any(tier is not None and tier <= 1 for tier in sure)
-
-
-def read_tags(items: pl.Series, cells: pl.Series, codes: list[str]) -> pl.Series:
+def _tags(items: pl.Series, cells: pl.Series, codes: list[str]) -> pl.Series:
     """For each distinct item in order, the list of the tags that its rows have."""
     tags = pl.DataFrame({"item": items, "tags": _as_lists(cells)})
     while isinstance(tags["tags"].dtype, pl.List | pl.Array):

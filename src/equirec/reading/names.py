@@ -2,6 +2,7 @@
 and German.
 """
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable
@@ -135,9 +136,17 @@ def name_tier(header: str, role: str, *, alone: bool = False) -> float | None:
     return None if is_id and role != "tags" else tier
 
 
+def names_role(header: str, *roles: str, tier: float = math.inf, alone: bool = False) -> bool:
+    """Whether a header names one of the roles, at least as surely as the words of this tier."""
+    for role in roles:
+        if (found := name_tier(header, role, alone=alone)) is not None and found <= tier:
+            return True
+    return False
+
+
 def mentions(header: str, role: str) -> bool:
     """Whether a part of it names the role, as in `reviewer_email`."""
-    return any(name_tier(word, role) is not None for word in _parts(header) if len(word) > 2)
+    return any(names_role(word, role) for word in _parts(header) if len(word) > 2)
 
 
 def says_type(header: str) -> bool:
@@ -150,9 +159,7 @@ def is_known(header: str) -> bool:
     """Whether it names any role. One letter could as well be a value."""
     word = _stem(header)[0]
     roles = (role for role, words in _TIERS.items() if word in words or word.endswith("timestamp"))
-    return is_bare_id(header) or (
-        len(header) > 1 and any(name_tier(header, r) is not None for r in roles)
-    )
+    return is_bare_id(header) or (len(header) > 1 and names_role(header, *roles))
 
 
 def is_bare_id(header: str) -> bool:

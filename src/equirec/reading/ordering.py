@@ -197,9 +197,9 @@ def to_lists(
 
     There is a list for each user; or in a log, for each of the rows that the entries are `in_log`.
     """
-    of_users = users.found[entries].take(entries.users.codes)
+    of_users = users.positions(entries)
     owners, count = (of_users, len(users.ids)) if in_log is None else (in_log, in_log.max() + 1)
-    listed = items.found[entries].take(entries.items.codes)
+    listed = items.positions(entries)
     ranks, scores = entries.numbers.get("rank"), entries.numbers.get("score")
     if ranks is not None:
         _require_ranks(entries, ranks)
@@ -211,7 +211,6 @@ def to_lists(
     rows, is_repeat = np.empty(len(listed), np.uint32), np.zeros(len(listed), np.bool_)
     _order(owners, listed, keys, starts, starts.copy(), rows)
     ties = _mark_repeats(listed, keys, starts, rows, np.full(len(items.ids), -1), is_repeat)
-    assert entries.place is not None
     if is_repeat.any():
         row = int(rows[is_repeat].min())
         if entries.kind != CANDIDATES:
@@ -237,15 +236,13 @@ def to_lists(
         reading.count("gapped_lists", gapped, note)
     if scores is not None and (unscored := np.count_nonzero(np.isnan(scores))):
         scores = None
-        reading.notes.append(
-            f"{entries.label}: {unscored:,} row(s) have no score, so only ranks count."
-        )
+        note = f"{entries.label}: {unscored:,} row(s) have no score, so only ranks count."
+        reading.notes.append(note)
     return RankedLists(starts, listed.take(rows), None if scores is None else scores.take(rows))
 
 
 def _require_ranks(entries: Entries, ranks: Floats) -> None:
     """pandas gives tied items the mean of their ranks, so halves are ranks too."""
-    assert entries.place is not None
     start = ranks[:_RANKS_CHECKED]
     for row in np.flatnonzero((start < 0) | (2 * start % 1 > 0))[:1].tolist():
         raise InputError(
@@ -258,7 +255,6 @@ def _count_ties(
     entries: Entries, ties: int, owners: Ints, ranks: Floats, rows: Ints, reading: Reading
 ) -> None:
     """A few are ties. Many are two lists for each user, as of two days or two models."""
-    assert entries.place is not None
     if 3 * ties > len(rows) and entries.kind != CANDIDATES:
         at = int(((owners[1:] == owners[:-1]) & (ranks[1:] == ranks[:-1])).argmax())
         raise InputError(

@@ -12,7 +12,7 @@ import polars as pl
 from equirec.arrays import Ints
 from equirec.compute.parallel import map_threads
 from equirec.data.ids import TEXT, IdTypes, positions
-from equirec.reading.columns.kinds import PAIRS, SCORED_PAIRS, Kind
+from equirec.reading.columns.kinds import IDS, PAIRS, SCORED_PAIRS, Kind
 from equirec.reading.entries import Entries, read_entries
 from equirec.reading.formats.sources import Source, movielens_tables
 from equirec.reading.members import read_members
@@ -39,7 +39,7 @@ def read_table(kind: Kind, source: Source, reading: Reading | None = None) -> pl
             state.locate = members.place
             return members.frame.cast({kind.required[0]: pl.String})
         entries = read_entries(source, kind, state, placed=True)
-        state.locate = entries.place or str
+        state.locate = entries.place
         return next(_frames(entries))
 
 
@@ -70,15 +70,13 @@ def _frames(entries: Entries, id_types: IdTypes = TEXT, blocks: int = 1) -> Iter
     if entries.time_fault:
         raise entries.time_fault
     # Casting the distinct ids is many times quicker than casting every row.
-    ids = {
-        role: (id_types.restore(coded.ids.cast(pl.String).to_frame(role))[role].rechunk(), coded)
-        for role, coded in (("user", entries.users), ("item", entries.items))
-    }
+    distinct = {role: entries.coded(role).ids.cast(pl.String).to_frame(role) for role in IDS}
+    ids = {role: id_types.restore(distinct[role])[role].rechunk() for role in IDS}
     roles = [role for role in entries.kind.roles if role in entries.numbers]
     count = len(entries.users.codes)
     for block in range(blocks):
         rows = slice(count * block // blocks, count * (block + 1) // blocks)
-        columns = {role: distinct[coded.codes[rows]] for role, (distinct, coded) in ids.items()}
+        columns = {role: ids[role][entries.coded(role).codes[rows]] for role in IDS}
         numbers: dict[str, Any] = {role: entries.numbers[role][rows] for role in roles}
         if entries.types:
             numbers["type"] = pl.Series(entries.types)[numbers["type"].astype(np.int32)]

@@ -118,6 +118,10 @@ class Reading(ReadingOptions):
         value = self.sheet if what == "sheet" else (self.columns or {}).get(what)
         return [] if value is None else [str(each) for each in _listed(value)]
 
+    def is_given(self, role: str, header: str) -> bool:
+        """Whether the options give this header for the role."""
+        return any(fold(name) == fold(header) for name in self.given(role))
+
     def meet(self, what: str, name: str, otherwise: InputError | None = None) -> None:
         """Record that one of `given(what)` was found, or else the error if no table has it."""
         self._unmet[what, name] = otherwise and self._unmet.get((what, name), otherwise)

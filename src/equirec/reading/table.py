@@ -3,7 +3,7 @@
 import math
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,7 +18,7 @@ from polars import selectors
 from equirec.arrays import Ints
 from equirec.data.ids import as_text
 from equirec.errors import InputError, Option
-from equirec.reading.names import is_summary, name_tier
+from equirec.reading.names import is_summary, names_role
 
 # Polars knows no zone such as +05:30, but the instants that it holds are right all the same.
 os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
@@ -75,26 +75,30 @@ class Table:
         blanked = self.blank_copies and self.blank_copies(header_row)
         return replace(blanked, notes=self.notes) if blanked else self
 
-    def below(self, rows: int, **changes: Any) -> "Table":
+    def below(self, rows: int) -> "Table":
         """Without its first rows."""
         parse, widths = self.parse, self.widths
-        rest: dict[str, Any] = {
-            "frame": self.frame.slice(rows),
-            "preview": self.preview[rows:],
-            "place": lambda row: self.place(rows + row),
-            "parse": parse and (lambda types: parse(types).slice(rows)),
-            "widths": widths and (lambda: widths()[rows:]),
-        }
-        return replace(self, blank_copies=None, **rest | changes)
+        return replace(
+            self,
+            frame=self.frame.slice(rows),
+            preview=self.preview[rows:],
+            place=lambda row: self.place(rows + row),
+            parse=parse and (lambda types: parse(types).slice(rows)),
+            widths=widths and (lambda: widths()[rows:]),
+            blank_copies=None,
+        )
 
     def reshaped(
-        self, headers: list[str], frame: pl.DataFrame, place: Callable[[int], str], **changes: Any
+        self, headers: list[str], columns: Iterable[pl.Series], place: Callable[[int], str]
     ) -> "Table":
-        """The same source, with its cells rearranged."""
-        cells = frame_cells(self.label, frame)
-        shape: dict[str, Any] = {"headers": headers, "has_header": True, "place": place}
-        shape |= {"frame": cells.frame, "preview": cells.preview, "parse": None, "most_rows": None}
-        return replace(self, widths=None, **shape, **changes)
+        """The same source, with its cells rearranged into these columns."""
+        cells = frame_cells(self.label, by_position(columns))
+        found = replace(self, headers=headers, frame=cells.frame, preview=cells.preview)
+        return replace(found, has_header=True, place=place, parse=None, most_rows=None, widths=None)
+
+    def cells(self, column: int) -> list[str]:
+        """A column's cell in each of the first rows, empty where the row is short."""
+        return [row[column] if column < len(row) else "" for row in self.preview]
 
     def sample(self, column: int) -> list[str]:
         """The first values of a column that are not empty."""
@@ -104,10 +108,9 @@ class Table:
         """The columns that have a value in the first rows."""
         return [n for n in range(len(self.headers)) if self.sample(n)]
 
-    def names(self, role: str, tier: float = math.inf) -> bool:
-        """Whether a header names the role, at least as surely as those of this tier."""
-        tiers = (name_tier(header, role) for header in self.headers)
-        return any(found is not None and found <= tier for found in tiers)
+    def names(self, role: str, tier: float = math.inf, *, alone: bool = False) -> bool:
+        """Whether any header names the role, as `names_role` tells."""
+        return any(names_role(header, role, tier=tier, alone=alone) for header in self.headers)
 
     def column(self, column: int) -> pl.Series:
         return self.collect(pl.col(str(column))).to_series()
@@ -146,7 +149,7 @@ class Table:
         rows, has_gaps, has_spills = 0, False, False
         with self._parsing():
             size = self.most_rows or self.frame.select(pl.len()).collect().item()
-            empty = query.clear().collect()
+            empty = pl.DataFrame(schema=query.collect_schema())
             arrays = {name: np.empty(size, empty[name].to_numpy().dtype) for name in columns}
             for batch in query.collect_batches():
                 for name, array in arrays.items():
@@ -260,6 +263,10 @@ def frame_cells(
     texts = (column if column.dtype == pl.String else as_text(column) for column in head)
     preview = [trimmed(row) for row in zip(*(text.to_list() for text in texts), strict=True)]
     return Table(label, frame.lazy(), preview, place, headers if named else (), most_rows=rows)
+
+
+def by_position(columns: Iterable[pl.Series]) -> pl.DataFrame:
+    return pl.DataFrame({str(position): column for position, column in enumerate(columns)})
 
 
 def preview_rows(width: int) -> int:

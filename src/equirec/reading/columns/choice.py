@@ -13,7 +13,7 @@ from equirec.errors import InputError, Option
 from equirec.reading import names
 from equirec.reading.columns import fit
 from equirec.reading.columns.kinds import IDS, SCORED_PAIRS, Kind
-from equirec.reading.names import is_known, is_personal, mentions, name_tier, says_id
+from equirec.reading.names import is_known, is_personal, mentions, name_tier, names_role, says_id
 from equirec.reading.state import ColumnReading, Reading, TableReading
 from equirec.reading.table import Remedy, Table, shown
 
@@ -99,9 +99,9 @@ class Choice:
     def is_named_flag(self, column: int) -> bool:
         """As `clicked` is. `clicks` is a count, even where it starts with 0 and 1."""
         header = self.table.headers[column]
-        is_count = header.lower().endswith("s") and name_tier(header, "count") is not None
+        is_count = header.lower().endswith("s") and names_role(header, "count")
         is_type = self.reading.types.of_header(header) is not None and not is_count
-        is_type &= name_tier(header, "rating") is None
+        is_type &= not names_role(header, "rating")
         return is_type and fit.are_flags(self.table.sample(column))
 
     def may_be_type(self, column: int) -> bool:
@@ -110,6 +110,63 @@ class Choice:
             return False
         is_named = any(word in self.reading.types for word in set(values))
         return is_named or names.says_type(self.table.headers[column]) or fit.are_events(values)
+
+    def named(self, role: str) -> list[tuple[float, int]]:
+        """The tier and position of each column without a role whose name and values suit `role`."""
+        table, found = self.table, []
+        for column, header in enumerate(table.headers):
+            tier = name_tier(header, role, alone=self.kind.is_members)
+            if tier is None or column in self.taken or self.is_named_flag(column):
+                continue
+            values = table.sample(column)
+            # Under a vague name, the key of a table of users or items must be distinct.
+            is_key = self.kind.required == (role,) and not all(map(table.names, IDS))
+            if is_key and tier and column and not (says_id(header) or fit.are_distinct(values)):
+                continue
+            # The surest name holds whatever the values are: a fault in them is then named.
+            if not (tier or role == "timestamp") or not values or _FITS.get(role, bool)(values):
+                found.append((tier, column))
+            elif role in ("rating", "count") and tier == 1 and re.search(r"\d", values[0][:3]):
+                found.append((_UNFIT, column))  # Such as "4/5" or "3 stars".
+        return sorted(found)
+
+    def matching(self, role: str, columns: list[int]) -> list[int]:
+        """The columns in which most of the first values are ids that the other tables have."""
+        if role not in IDS or not len(known := self.reading.known_ids(role)):
+            return []
+        samples = {n: pl.Series(self.table.sample(n), dtype=pl.String).unique() for n in columns}
+        return [n for n, ids in samples.items() if 2 * fit.count_known(ids, known) > len(ids)]
+
+    def unknown_ids(self) -> list[int]:
+        """The free columns that could hold ids, under a header that names no role of theirs."""
+        headers = self.table.headers
+        unknown = (n for n in self.free() if not is_known(headers[n]) or self.headers[n] == "name")
+        return [n for n in unknown if headers[n] and self.could_be("user", n)]
+
+    def could_be(self, role: str, column: int) -> bool:
+        """For a column that no name or option speaks for."""
+        values, header = self.table.sample(column), self.table.headers[column]
+        if role not in IDS:
+            return fit.are_ratings(values) and not says_id(header)
+        # Where the first rows are of several users or items, the other id cannot run on.
+        vary = any(len(set(self.table.sample(n))) > 1 for r, n in self.columns.items() if r in IDS)
+        is_index = len(values) > 20 and vary and fit.are_running(values)
+        is_other = is_personal(header) or names.is_of_a_row(header) or names.is_money(header)
+        is_other |= bool(header) and (self.may_be_type(column) or mentions(header, "timestamp"))
+        return (says_id(header) or fit.are_ids(values)) and not (is_other or is_index)
+
+    def unexplained(self, *taken: int) -> list[int]:
+        """Columns of numbers that have no role, and are neither ids, times nor an index."""
+        table, free = self.table, self.headed(self.free())
+        free = [n for n in free if n not in taken and not says_id(table.headers[n])]
+        numeric = (n for n in free if fit.are_numbers(table.sample(n)))
+        return [n for n in numeric if not fit.are_times(table.sample(n))]
+
+    def either(self, role: str, rivals: list[int]) -> InputError:
+        titles = " and ".join(map(self.title, rivals[:MOST_REMEDIES]))
+        remedies = [self.remedy(**{role: column}) for column in rivals[:MOST_REMEDIES]]
+        rename = "" if all(remedies) else " Give the right one a header of its own."
+        return self.table.doubt(f"has {titles}, which could each be the {role}.{rename}", *remedies)
 
     def title(self, column: int) -> str:
         header = self.table.headers[column]
@@ -146,6 +203,15 @@ class Choice:
         when = [f"{self.title(column)} is the {role}" for role, column in columns.items()]
         listed = " and ".join(filter(None, (", ".join(when[:-1]), when[-1])))
         return listed, Option("columns", given)
+
+    def empty_cell(self, role: str, row: int) -> InputError:
+        title = shown(self.table.title(self.columns[role]))
+        problem = f"the {role} ({title}) is empty. Fill it in, or delete the row."
+        return self.table.fault(row, problem)
+
+    def missing_codes(self, role: str) -> list[str]:
+        """The values declared missing for a role, or for its column's header."""
+        return self.reading.missing_codes(role, self.table.title(self.columns[role]))
 
     def remedy_without(self, role: str, when: str) -> Remedy:
         return when, Option("columns", {role: self.reading.adding(role, NO_COLUMN)})
@@ -207,83 +273,40 @@ def gather(table: Table, kind: Kind, reading: Reading) -> Choice:
     return choice
 
 
-def named(choice: Choice, role: str) -> list[tuple[float, int]]:
-    """The tier and position of each column without a role whose name and values suit `role`."""
-    table, found = choice.table, []
-    for column, header in enumerate(table.headers):
-        tier = name_tier(header, role, alone=choice.kind.is_members)
-        if tier is None or column in choice.taken or choice.is_named_flag(column):
-            continue
-        values = table.sample(column)
-        # Under a vague name, the key of a table of users or items must be distinct.
-        is_key = choice.kind.required == (role,) and not all(map(table.names, IDS))
-        if is_key and tier and column and not (says_id(header) or fit.are_distinct(values)):
-            continue
-        # The surest name holds whatever the values are: a fault in them is then named.
-        if not (tier or role == "timestamp") or not values or _FITS.get(role, bool)(values):
-            found.append((tier, column))
-        elif role in ("rating", "count") and tier == 1 and re.search(r"\d", values[0][:3]):
-            found.append((_UNFIT, column))  # Such as "4/5" or "3 stars".
-    return sorted(found)
-
-
 def _by_name(choice: Choice) -> None:
     """The surest names go first. Beside a rating, `score` is the prediction."""
     roles = sorted(choice.open_roles(), key=lambda role: role != "prediction")
     roles = [role for role in roles if not choice.kind.is_interactions or role in _BY_NAME]
-    while best := [(found[0][0], n) for n, r in enumerate(roles) if (found := named(choice, r))]:
-        tier, role = min(best)[0], roles.pop(min(best)[1])
-        rivals = [column for rival, column in named(choice, role) if rival == tier]
+    claims = [(tier, role, column) for role in roles for tier, column in choice.named(role)]
+    while claims:
+        tier, role, _ = min(claims, key=lambda claim: claim[0])
+        rivals = [column for *claim, column in claims if claim == [tier, role]]
         if len(rivals) > 1 and role not in ("timestamp", "name", "tags"):
-            rivals = matching(choice, role, rivals) or rivals
+            rivals = choice.matching(role, rivals) or rivals
             if len(rivals) > 1:
-                raise either(choice, role, rivals)
+                raise choice.either(role, rivals)
         choice.give(role, rivals[0], BY_NAME)
-
-
-def either(choice: Choice, role: str, rivals: list[int]) -> InputError:
-    titles = " and ".join(map(choice.title, rivals[:MOST_REMEDIES]))
-    remedies = [choice.remedy(**{role: column}) for column in rivals[:MOST_REMEDIES]]
-    rename = "" if all(remedies) else " Give the right one a header of its own."
-    return choice.table.doubt(f"has {titles}, which could each be the {role}.{rename}", *remedies)
-
-
-def matching(choice: Choice, role: str, columns: list[int]) -> list[int]:
-    """The columns in which most of the first values are ids that the other tables have."""
-    if role not in IDS or not len(known := choice.reading.known_ids(role)):
-        return []
-    samples = {n: pl.Series(choice.table.sample(n), dtype=pl.String).unique() for n in columns}
-    return [n for n, ids in samples.items() if 2 * fit.count_known(ids, known) > len(ids)]
-
-
-def unknown_ids(choice: Choice) -> list[int]:
-    """The free columns that could hold ids, under a header that names no role of theirs."""
-    headers = choice.table.headers
-    unknown = (n for n in choice.free() if not is_known(headers[n]) or choice.headers[n] == "name")
-    return [n for n in unknown if headers[n] and _could_be(choice, "user", n)]
+        claims = [(t, r, column) for t, r, column in claims if r != role and column != rivals[0]]
 
 
 def _by_ids(choice: Choice) -> None:
     """An id column with an unknown name: it matches the other tables, or is the only one left."""
-    table = choice.table
-    unknown = unknown_ids(choice)
+    table, unknown = choice.table, choice.unknown_ids()
     lacking = [role for role in choice.lacking() if role in IDS]
     for role in lacking:
-        free = [column for column in unknown if column not in choice.columns.values()]
+        free = [column for column in unknown if column not in choice.taken]
         same = [n for n in free if choice.headers[n] in choice.reading.id_headers(role)]
-        found = matching(choice, role, same or free)
-        others = [matching(choice, other, found) for other in lacking if other != role]
+        found = choice.matching(role, same or free)
+        others = [choice.matching(other, found) for other in lacking if other != role]
         # Small numbers match by chance, so they count only under the same header.
         is_sure = same or not (any(others) or any(fit.are_numbers(table.sample(n)) for n in found))
         if len(found) == 1 and is_sure:
             choice.give(role, found[0], BY_IDS)
-    free = [column for column in unknown if column not in choice.columns.values()]
-    free = [column for column in free if says_id(table.headers[column])] or free
-    lacking = [role for role in choice.lacking() if role in IDS]
-    if len(lacking) == len(free) == 1 and (
-        choice.lacking() == lacking or says_id(table.headers[free[0]])
-    ):
-        choice.give(lacking[0], free[0], "as the only column of ids left")
+    free = [column for column in unknown if column not in choice.taken]
+    sure = [column for column in free if says_id(table.headers[column])]
+    lacking, left = [role for role in choice.lacking() if role in IDS], sure or free
+    if len(lacking) == len(left) == 1 and (sure or choice.lacking() == lacking):
+        choice.give(lacking[0], left[0], "as the only column of ids left")
 
 
 def _by_place(choice: Choice) -> None:
@@ -303,7 +326,7 @@ def _by_place(choice: Choice) -> None:
     if kind == SCORED_PAIRS and len(free) == 4 and len(wanted) == 3:
         del free[2]
     places, spare = dict(zip(wanted, free, strict=False)), free[len(wanted) :]
-    if len(places) < len(wanted) or not all(_could_be(choice, *pair) for pair in places.items()):
+    if len(places) < len(wanted) or not all(choice.could_be(*pair) for pair in places.items()):
         return
     if {"rating", "prediction"} <= places.keys():
         rated, predicted = (table.sample(places[role]) for role in ("rating", "prediction"))
@@ -319,36 +342,12 @@ def _by_place(choice: Choice) -> None:
             choice.give(role, column, BY_PLACE)
 
 
-def _could_be(choice: Choice, role: str, column: int) -> bool:
-    """For a column that no name or option speaks for."""
-    values, header = choice.table.sample(column), choice.table.headers[column]
-    if role not in IDS:
-        return fit.are_ratings(values) and not says_id(header)
-    # Where the first rows are of several users or items, the other id cannot run on.
-    vary = any(len(set(choice.table.sample(n))) > 1 for r, n in choice.columns.items() if r in IDS)
-    is_index = len(values) > 20 and vary and fit.are_running(values)
-    is_other = (
-        is_personal(header) or names.is_of_a_row(header) or names.is_money(header) or is_index
-    )
-    is_other |= bool(header) and (choice.may_be_type(column) or mentions(header, "timestamp"))
-    return (says_id(header) or fit.are_ids(values)) and not is_other
-
-
-def unexplained(choice: Choice, *taken: int) -> list[int]:
-    """Columns of numbers that have no role, and are neither ids, times nor an index."""
-    table, free = choice.table, choice.headed(choice.free())
-    others = (
-        (n, table.sample(n)) for n in free if n not in taken and not says_id(table.headers[n])
-    )
-    return [n for n, values in others if fit.are_numbers(values) and not fit.are_times(values)]
-
-
 def proposals(choice: Choice, roles: list[str]) -> list[dict[str, int]]:
     """Ways to fill the roles from the free columns, the likeliest first."""
     table, free = choice.table, choice.headed(choice.free())
     fitting = {
-        role: {n for n in free if _could_be(choice, role, n)}
-        or {n for n in unexplained(choice) if role not in IDS}
+        role: {n for n in free if choice.could_be(role, n)}
+        or {n for n in choice.unexplained() if role not in IDS}
         for role in roles
     }
     rows = sum(map(any, table.preview))
@@ -378,7 +377,7 @@ def _suggests(table: Table, column: int, role: str) -> bool:
 
 def _id_column(choice: Choice, role: str) -> tuple[int, str]:
     """The key of a table of users or items. Its whole column is compared with the known ids."""
-    table, ranks = choice.table, {column: tier for tier, column in named(choice, role)}
+    table, ranks = choice.table, {column: tier for tier, column in choice.named(role)}
     same = [n for n in choice.free() if choice.headers[n] in choice.reading.id_headers(role)]
     surest = [column for column, tier in ranks.items() if tier == min(ranks.values())]
     if len(surest) == 1 and ranks[surest[0]] <= 1 and set(same) <= set(surest):
@@ -400,7 +399,7 @@ def _id_column(choice: Choice, role: str) -> tuple[int, str]:
     if any(shared.values()):
         return _best_match(choice, role, shared, {*same, *ranks}, index, len(known))
     if len(surest) > 1:
-        raise either(choice, role, surest)
+        raise choice.either(role, surest)
     if surest or placed:
         return (surest[0], BY_NAME) if surest else (placed[0], BY_PLACE)
     if distinct == index != []:
@@ -428,6 +427,5 @@ def _best_match(
             raise choice.table.doubt(f"has no {role} column.", choice.remedy(**{role: best}))
     # The other tables' own header for their ids settles it against row numbers.
     if rivals and not (rivals == index and best in named):
-        raise either(choice, role, [best, *rivals])
-    is_named = name_tier(choice.table.headers[best], role, alone=True) is not None
-    return best, BY_NAME if is_named else BY_IDS
+        raise choice.either(role, [best, *rivals])
+    return best, BY_NAME if names_role(choice.table.headers[best], role, alone=True) else BY_IDS

@@ -1,6 +1,7 @@
 """Whether a column's first values are of the sort that a role calls for."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 
@@ -29,7 +30,7 @@ _EVIDENCE_ROWS = 20_000
 _MOST_TYPES = 30
 
 
-def numbers_in(values: list[str]) -> list[float]:
+def numbers_in(values: Iterable[str]) -> list[float]:
     return [float(v.replace(",", ".").replace("−", "-")) for v in values if is_number(v)]
 
 
@@ -47,7 +48,7 @@ def are_ratings(values: list[str]) -> bool:
 
 def has_fractions(values: list[str]) -> bool:
     """Finer than the half stars that people give, as averages and predictions have."""
-    return any(2 * number % 1 for number in numbers_in(values))
+    return any(2 * number % 1 for number in numbers_in(set(values)))
 
 
 def are_times(values: list[str]) -> bool:
@@ -56,7 +57,7 @@ def are_times(values: list[str]) -> bool:
 
 
 def are_clocks(values: list[str]) -> bool:
-    return 2 * sum(bool(re.match(CLOCK, value)) for value in values) > len(values)
+    return 2 * sum(bool(re.match(CLOCK, value)) for value in values if ":" in value) > len(values)
 
 
 def are_answers(values: list[str]) -> bool:
@@ -93,7 +94,7 @@ def are_distinct(values: list[str]) -> bool:
 
 def are_running(values: list[str]) -> bool:
     """0, 1, 2… or 1, 2, 3…, as an index is."""
-    numbers = numbers_in(values)
+    numbers = numbers_in(values) if are_distinct(values) else []
     is_rising = all(b == a + 1 for a, b in pairwise(numbers))
     return len(numbers) == len(values) > 1 and numbers[0] in (0, 1) and is_rising
 
@@ -128,8 +129,7 @@ def constant_repeats(table: Table, key: int, column: int) -> int:
 
     Rows of its commonest value show nothing, since a rare flag agrees with any key by chance.
     """
-    rows = (row for row in table.preview if max(key, column) < len(row))
-    pairs = {(row[key], row[column]) for row in rows if row[key] and row[column]}
+    pairs = set(filter(all, zip(table.cells(key), table.cells(column), strict=True)))
     if len(pairs) > len(dict(pairs)):
         return 0
     start = replace(table, frame=table.frame.head(_EVIDENCE_ROWS), widths=None)

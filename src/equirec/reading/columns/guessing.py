@@ -5,11 +5,11 @@ from pathlib import PurePath
 
 from equirec.reading.columns.fit import are_distinct, are_events, are_running
 from equirec.reading.columns.header import open_table
-from equirec.reading.columns.kinds import RATINGS
+from equirec.reading.columns.kinds import IDS, RATINGS
 from equirec.reading.columns.matrix import is_matrix
 from equirec.reading.columns.nested import as_table, flattened, unnest
 from equirec.reading.formats.sources import Source, movielens_tables
-from equirec.reading.names import is_personal, name_tier, says_id
+from equirec.reading.names import is_personal, names_role, says_id
 from equirec.reading.state import Reading
 from equirec.reading.table import Table
 
@@ -33,13 +33,8 @@ def guess_table(source: Source, file: str | None, reading: Reading) -> str:
     )
     if is_ranked and (names("user") or not names("item")):
         return next((name for name in ("baseline", "candidates") if name in words), "lists")
-    is_long = names("user") and names("item")
-    if (
-        is_long
-        or table.is_sparse
-        or is_matrix(table, reading)
-        or _repeats_ids(table, names("tags"))
-    ):
+    is_long = table.is_sparse or (names("user") and names("item"))
+    if is_long or is_matrix(table, reading) or _repeats_ids(table, names("tags")):
         if names("prediction", tier=1) or (names("prediction") and names("rating", tier=1)):
             return "predictions" if names("rating") else "candidates"
         if not words.isdisjoint(("lists", "recs", "recommendations", "candidates")):
@@ -47,9 +42,7 @@ def guess_table(source: Source, file: str | None, reading: Reading) -> str:
         return "ratings" if words.isdisjoint(_LATER) else "feedback"
     if names("user") or any(map(is_personal, table.headers)):
         return "users"
-    is_of_items = (
-        names("item") or names("tags") or any(name_tier(word, "item") is not None for word in words)
-    )
+    is_of_items = names("item") or names("tags") or any(names_role(word, "item") for word in words)
     return "items" if is_of_items else "users"
 
 
@@ -62,12 +55,7 @@ def _has_lists(table: Table, reading: Reading, words: set[str]) -> bool:
 def _repeats_ids(table: Table, has_tags: bool) -> bool:
     """A table of users or items has each once, unless it has a row for each tag."""
     columns = [n for n in table.filled() if table.headers[n] or not are_running(table.sample(n))]
-    keys = [
-        n
-        for n in columns
-        for role in ("user", "item")
-        if name_tier(table.headers[n], role, alone=True) is not None
-    ]
+    keys = [n for n in columns if names_role(table.headers[n], *IDS, alone=True)]
     is_log = table.names("timestamp") and any(are_events(table.sample(n)) for n in columns)
     has_values = table.names("rating") or table.names("count") or is_log
     may_be_entries = len(columns) > 1 and not has_tags and (has_values or not keys)

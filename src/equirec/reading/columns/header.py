@@ -5,9 +5,9 @@ A row is data if its cells are like those below it, whatever words it holds.
 
 import re
 from collections import Counter
+from dataclasses import replace
 from functools import lru_cache
 from itertools import takewhile
-from typing import Any
 
 import polars as pl
 
@@ -18,7 +18,7 @@ from equirec.reading.columns.kinds import IDS, Kind
 from equirec.reading.columns.matrix import are_labels, is_matrix
 from equirec.reading.formats.objects import flat_headers
 from equirec.reading.formats.sources import Source, read_cells
-from equirec.reading.names import is_bare_id, is_known, is_row_number, name_tier
+from equirec.reading.names import is_bare_id, is_known, is_row_number, names_role
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, advice, is_number, shown
 
@@ -65,8 +65,10 @@ def _choose(file: str, sheets: dict[str, Table], kind: Kind, reading: Reading) -
         return name
     best = [name for name in best if fold(name) == kind.name] or best
     if len(best) > 1 and kind.is_members:
-        known = reading.known_ids(kind.required[0])
-        best = [name for name in best if _has_any(sheets[name], set(known))] or best
+        known = set(reading.known_ids(kind.required[0]))
+        best = [
+            name for name in best if not all(map(known.isdisjoint, sheets[name].preview))
+        ] or best
     if len(best) > 1:
         options = ((name, Option("sheet", reading.adding("sheet", name))) for name in best[:8])
         raise InputError(
@@ -77,20 +79,13 @@ def _choose(file: str, sheets: dict[str, Table], kind: Kind, reading: Reading) -
     return best[0]
 
 
-def _has_any(table: Table, ids: set[str]) -> bool:
-    return any(not ids.isdisjoint(row) for row in table.preview)
-
-
 def _fit(table: Table, kind: Kind, reading: Reading) -> float:
     """The share of the required columns that the header names."""
     if kind.may_be_matrix and is_matrix(table, reading):
         return 1
-    headers = set(map(fold, table.headers))
     named = [
-        not headers.isdisjoint(map(fold, reading.given(role)))
-        or any(
-            name_tier(header, role, alone=kind.is_members) is not None for header in table.headers
-        )
+        table.names(role, alone=kind.is_members)
+        or any(reading.is_given(role, header) for header in table.headers)
         for role in kind.required
     ]
     if kind.is_members and table.names("rating", 0):
@@ -126,8 +121,7 @@ def find_table(cells: Table, kind: Kind, reading: Reading) -> Table:
         cells = cells.without_repeats(start) if has_header else cells
     if titles := sum(map(any, rows[:start])):
         notes += (f"{cells.label}: {titles} line(s) above the table were skipped as a title.",)
-    found: dict[str, Any] = {"headers": headers, "has_header": has_header, "notes": notes}
-    return cells.below(below, is_numbered=cells.is_sparse, **found)
+    return replace(cells.below(below), headers=headers, has_header=has_header, notes=notes)
 
 
 def _two_level_header(rows: Rows) -> list[str] | None:
@@ -137,11 +131,8 @@ def _two_level_header(rows: Rows) -> list[str] | None:
     upper, lower, third = rows[:3]
     index = list(takewhile(bool, third))
     start = len(index)
-    if (
-        not index
-        or any(third[start:] + upper[:start])
-        or not all(upper[start:][:1] + lower[start:])
-    ):
+    has_blanks = not any(third[start:] + upper[:start])
+    if not (index and has_blanks and all(upper[start:][:1] + lower[start:])):
         return None
     is_named = start < len(upper) and any(map(is_known, [*index, upper[start]]))
     if not is_named or _is_like_column(rows[2:], 0):
@@ -201,7 +192,7 @@ def _names_ids(rows: Rows, named: set[str]) -> bool:
     ]
     if not any(map(is_known, words)) and not named:
         return False
-    if all(any(name_tier(word, role) == 0 for word in words) for role in IDS):
+    if all(any(names_role(word, role, tier=0) for word in words) for role in IDS):
         return True
     if _is_like_column(rows, 0) and not is_number(first[0]):
         return False
@@ -211,7 +202,7 @@ def _names_ids(rows: Rows, named: set[str]) -> bool:
     return (
         not named.isdisjoint(map(fold, words))
         or _has_sure_id([*leading, *(word for word in words if fold(word) not in IDS)])
-        or all(any(len(w) > 1 and name_tier(w, role) is not None for w in words) for role in IDS)
+        or all(any(len(w) > 1 and names_role(w, role) for w in words) for role in IDS)
     )
 
 
@@ -221,8 +212,7 @@ def _may_name(cell: str, named: set[str]) -> bool:
 
 def _has_sure_id(row: list[str]) -> bool:
     """`user`, `movieId` and `id` are sure. `student` and `Book` could be values."""
-    ranks = (name_tier(cell, role) for cell in row for role in IDS)
-    return any(r is not None and r <= 1 for r in ranks) or any(map(is_bare_id, row[:1]))
+    return any(names_role(cell, *IDS, tier=1) for cell in row) or any(map(is_bare_id, row[:1]))
 
 
 def _is_header(rows: Rows, named: set[str], cells: Table, kind: Kind, reading: Reading) -> bool:
@@ -242,12 +232,12 @@ def _is_header(rows: Rows, named: set[str], cells: Table, kind: Kind, reading: R
         return not re.search(r"\d", "".join(first))
     if _has_empty_corner(first) and any(row and row[0] for row in below):
         return True
-    alike = (is_number(cell) or _is_like_column(rows, n) for n, cell in enumerate(first))
-    if sum(map(is_known, first)) > 1 and not any(map(is_number, first)):
-        alike = (
-            _is_like_column(rows, n) for n, cell in enumerate(first) if not n or is_known(cell)
-        )
-    return not any(alike) and first[0] not in reading.known_ids(kind.required[0])
+    if any(map(is_number, first)):
+        return False
+    known = [n for n, cell in enumerate(first) if is_known(cell)]
+    telling = [0, *known] if len(known) > 1 else range(len(first))
+    is_alike = any(_is_like_column(rows, column) for column in telling)
+    return not is_alike and first[0] not in reading.known_ids(kind.required[0])
 
 
 def _has_empty_corner(row: list[str]) -> bool:

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from itertools import islice, takewhile, zip_longest
+from dataclasses import replace
+from itertools import islice, takewhile
 from statistics import median
 
 import numpy as np
@@ -11,19 +12,9 @@ import polars as pl
 from equirec.data.attributes import fold
 from equirec.data.ids import as_text
 from equirec.errors import InputError, Option
+from equirec.reading import names
 from equirec.reading.columns.fit import NO_VALUE, are_distinct, are_ratings, are_running, numbers_in
-from equirec.reading.names import (
-    contact_rank,
-    is_bare_id,
-    is_known,
-    is_of_a_form,
-    is_personal,
-    is_row_number,
-    is_summary,
-    name_tier,
-    opening,
-    question_signs,
-)
+from equirec.reading.names import is_bare_id, is_known, names_role
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, is_number, shown
 
@@ -39,10 +30,10 @@ def is_matrix(table: Table, reading: Reading) -> bool:
         return reading.layout == "matrix"
     first, *others = _span(table)
     header = table.headers[first]
-    is_corner = not header or is_bare_id(header) or any(_names(header, r) for r in ("user", "item"))
-    sure = (name_tier(table.headers[n], role) for n in others for role in ("item", "rating"))
-    has_users = any(name_tier(table.headers[n], "user") == 0 for n in others)
-    if not (is_corner or has_users or _is_form(table)) or 0 in sure:
+    is_corner = not header or is_bare_id(header) or names_role(header, "user", "item")
+    is_long = any(names_role(table.headers[n], "item", "rating", tier=0) for n in others)
+    has_users = any(names_role(table.headers[n], "user", tier=0) for n in others)
+    if is_long or not (is_corner or has_users or _is_form(table)):
         return False
     ids, items, _ = _parts(table, reading)
     headers = [table.headers[column] for column in items]
@@ -52,7 +43,7 @@ def is_matrix(table: Table, reading: Reading) -> bool:
         # Among many titles, one may be called "Time" or "Stars".
         and sum(is_known(table.headers[n]) and bool(table.sample(n)) for n in items) * 10
         <= len(headers)
-        and all(name_tier(header, "user") != 0 for header in headers)
+        and not any(names_role(header, "user", tier=0) for header in headers)
         and (ids is None or are_distinct(table.sample(ids)))
         and are_ratings(cells)
     )
@@ -75,7 +66,7 @@ def unpivot(table: Table, reading: Reading, value: str) -> Table:
     if not others:
         raise InputError(f"{table.label} is not a users × items sheet: no column holds numbers.")
     header = "" if corner is None else table.headers[corner]
-    is_of_items = _names(header, "item") and not _names(header, "user")
+    is_of_items = names_role(header, "item") and not names_role(header, "user")
     down, across = ("item", "user") if is_of_items else ("user", "item")
     beside = any(table.headers[_span(table)[-1] + 1 :])
     id_column = pl.int_range(pl.len()) if corner is None else pl.col(str(corner))
@@ -101,16 +92,12 @@ def unpivot(table: Table, reading: Reading, value: str) -> Table:
     texts = pl.concat([c if c.dtype == pl.String else as_text(c) for c in columns])
     filled = texts.is_not_null().to_numpy().reshape(len(others), len(wide))
     cell_rows, cell_columns = np.nonzero(filled.T)
-    labels = pl.Series(
-        [table.headers[n] for n in others] if table.has_header else range(len(others))
-    )
-    long = pl.DataFrame(
-        {
-            "0": wide["id"].gather(cell_rows),
-            "1": labels.gather(cell_columns),
-            "2": texts.gather(cell_columns * len(wide) + cell_rows),
-        }
-    )
+    labels = [table.headers[n] for n in others] if table.has_header else range(len(others))
+    long = [
+        wide["id"].gather(cell_rows),
+        pl.Series(labels).gather(cell_columns),
+        texts.gather(cell_columns * len(wide) + cell_rows),
+    ]
     numbered = [f"{down}s"] * (corner is None) + [f"{across}s"] * (not table.has_header)
     reading.notes.append(
         f"{table.label} was read as a sheet with a row for each {down} and {len(others):,} "
@@ -124,24 +111,22 @@ def unpivot(table: Table, reading: Reading, value: str) -> Table:
         title = shown(table.headers[column]) if table.has_header else column + 1
         return f"{table.place(int(cell_rows[cell]))}, column {title}"
 
-    return table.reshaped([down, across, value], long, place, is_numbered=corner is None)
+    return replace(table.reshaped([down, across, value], long, place), is_numbered=corner is None)
 
 
 def _parts(table: Table, reading: Reading) -> tuple[int | None, list[int], list[int]]:
     """The column of ids if there is one, the items' columns, and those that are neither."""
     span = _span(table)
     first, header = span[0], table.headers[span[0]]
-    given = set(map(fold, reading.given("user")))
-    named = [n for n in span if given and fold(table.headers[n]) in given]
+    given = [n for n in span if reading.is_given("user", table.headers[n])]
+    sure = [n for n in span if names_role(table.headers[n], "user", tier=0)]
     ids: int | None = first
-    if named:
-        ids = named[0]
+    if given:
+        ids = given[0]
         for name in reading.given("user"):
             if fold(name) == fold(table.headers[ids]):
                 reading.meet("user", name)
-    elif (sure := [n for n in span if name_tier(table.headers[n], "user") == 0]) and not _names(
-        header, "item"
-    ):
+    elif sure and not names_role(header, "item"):
         ids = sure[0]
     elif _is_form(table):
         asked = [(_asks_who(table.headers[n]), n) for n in span[1:] if not _has_ratings(table, n)]
@@ -154,7 +139,7 @@ def _parts(table: Table, reading: Reading) -> tuple[int | None, list[int], list[
     others = [n for n in span if n != ids]
     left_out = {n for n in others if _is_attribute(table, n, codes)}
     if _is_form(table):
-        left_out |= {n for n in others if n == first or is_of_a_form(table.headers[n])}
+        left_out |= {n for n in others if n == first or names.is_of_a_form(table.headers[n])}
     elif ids != first and table.has_header and (not header or is_bare_id(header)):
         left_out.add(first)
     return ids, [n for n in others if n not in left_out], sorted(left_out)
@@ -163,23 +148,25 @@ def _parts(table: Table, reading: Reading) -> tuple[int | None, list[int], list[
 def _is_form(table: Table) -> bool:
     """A form's answers start with the time at which they were sent."""
     header = table.headers[0]
-    return (_names(header, "timestamp") or is_of_a_form(header)) and not _has_ratings(table, 0)
+    return (names_role(header, "timestamp") or names.is_of_a_form(header)) and not _has_ratings(
+        table, 0
+    )
 
 
 def _asks_who(header: str) -> int | None:
-    return -1 if _names(header, "user") or is_bare_id(header) else contact_rank(header)
+    return -1 if names_role(header, "user") or is_bare_id(header) else names.contact_rank(header)
 
 
 def _has_ratings(table: Table, column: int) -> bool:
-    return are_ratings(table.sample(column)) and not _names(table.headers[column], "user")
+    return are_ratings(table.sample(column)) and not names_role(table.headers[column], "user")
 
 
 def _is_attribute(table: Table, column: int, codes: set[str]) -> bool:
     """By its name, or by holding words alone."""
     header = table.headers[column]
-    if is_personal(header) or is_row_number(header):
+    if names.is_personal(header) or names.is_row_number(header):
         return True
-    if any(is_number(row[column]) for row in table.preview if column < len(row) and row[column]):
+    if any(map(is_number, table.sample(column))):
         return False
     return sum(fold(word) not in codes for word in table.sample(column)) >= 2 - is_known(header)
 
@@ -191,10 +178,10 @@ def _questions(table: Table, columns: list[int], reading: Reading) -> list[int]:
     """
 
     def signs(column: int) -> int:
-        return question_signs(table.headers[column])
+        return names.question_signs(table.headers[column])
 
     ends = (takewhile(lambda n: signs(n) > 1, side) for side in (columns, columns[::-1]))
-    asked = {column: opening(table.headers[column]) for end in ends for column in end}
+    asked = {column: names.opening(table.headers[column]) for end in ends for column in end}
     uses = Counter(asked.values())
     apart = sorted(column for column, words in asked.items() if uses[words] < _LEAST_ITEMS)
     if len(apart) == len(columns):
@@ -214,17 +201,16 @@ def _questions(table: Table, columns: list[int], reading: Reading) -> list[int]:
 def _off_scale(table: Table, columns: list[int], reading: Reading) -> list[int]:
     """Columns whose numbers are far above the others'. They need a declared scale to tell."""
     codes = set(numbers_in(reading.missing_codes("rating")))
-    cells = dict(enumerate(zip_longest(*table.preview, fillvalue="")))
     spelt = {text: numbers_in([text]) for text in set().union(*table.preview)}
 
     def numbers_of(texts: Iterable[str]) -> list[float]:
         return [number for text in texts for number in spelt.get(text, ()) if number not in codes]
 
-    tops = {n: max(found) for n in columns if (found := numbers_of(set(cells.get(n, ()))))}
+    tops = {n: max(found) for n in columns if (found := numbers_of(set(table.sample(n))))}
     if len(tops) < 3:
         return []
     top = sorted(tops.values())[(len(tops) - 1) * 3 // 4]
-    values = {n: numbers_of(cells[n]) for n in tops if tops[n] > 2 * top > 0}
+    values = {n: numbers_of(table.sample(n)) for n in tops if tops[n] > 2 * top > 0}
     far = [n for n, found in values.items() if len(found) > 2 and median(found) > 2 * top]
     if scale := reading.declared_scale:
         return [column for column in far if median(values[column]) > scale.high]
@@ -249,7 +235,7 @@ def _extent(columns: pl.DataFrame, codes: set[float]) -> tuple[float, float]:
 
 def _pop_summaries(positions: list[int], label: Callable[[int], str]) -> list[str]:
     labels = []
-    while len(positions) > 1 and is_summary(label(positions[-1])):
+    while len(positions) > 1 and names.is_summary(label(positions[-1])):
         labels.append(label(positions.pop()))
     return labels
 
@@ -261,7 +247,3 @@ def _span(table: Table) -> list[int]:
         return list(range(width))
     first = next((n for n in range(width) if table.headers[n] or table.sample(n)), 0)
     return [first, *takewhile(lambda column: table.headers[column], range(first + 1, width))]
-
-
-def _names(header: str, role: str) -> bool:
-    return name_tier(header, role) is not None

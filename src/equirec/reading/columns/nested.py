@@ -13,7 +13,7 @@ from equirec.errors import InputError
 from equirec.reading.columns.fit import are_distinct, are_ids, are_numbers
 from equirec.reading.formats import objects
 from equirec.reading.formats.sources import Source
-from equirec.reading.names import is_known, name_tier, says_id
+from equirec.reading.names import is_known, names_role, says_id
 from equirec.reading.state import Reading
 from equirec.reading.table import Table, shown
 
@@ -61,28 +61,24 @@ def flattened(table: Table) -> Table:
     cells = table.frame.collect().get_columns()
     named = [column.alias(header) for column, header in zip(cells, table.headers, strict=False)]
     parts = [p for c in named for p in (c.struct.unnest() if c.dtype == pl.Struct else [c])]
-    frame = pl.DataFrame({str(number): part for number, part in enumerate(parts)})
-    return flattened(table.reshaped([part.name for part in parts], frame, table.place))
+    return flattened(table.reshaped([part.name for part in parts], parts, table.place))
 
 
 def unnest(table: Table, reading: Reading) -> Table:
     """If one cell holds a user's items in order, give each item a row, with its rank."""
     table = _joined_places(table, reading)
     nested = table.list_columns()
-    scores = [n for n in nested if name_tier(table.headers[n], "score") is not None][
-        : len(nested) - 1
-    ]
+    scores = [n for n in nested if names_role(table.headers[n], "score")][: len(nested) - 1]
     lists = [column for column in nested if column not in scores]
-    named = [n for n in lists if fold(table.headers[n]) in map(fold, reading.given("item"))]
-    has_item = any(
-        name_tier(table.headers[n], "item") == 0 for n in table.filled() if n not in nested
-    )
+    named = [n for n in lists if reading.is_given("item", table.headers[n])]
+    plain = [n for n in table.filled() if n not in nested]
+    has_item = any(names_role(table.headers[n], "item", tier=0) for n in plain)
     if has_item and lists:
         return table
     column, separator = ((named or lists)[0], None) if lists else _text_lists(table)
     if column is None:
         return table
-    beside = [n for n in table.filled() if n != column and n not in nested]
+    beside = [n for n in plain if n != column]
     whole = table.collect(pl.col(map(str, (*beside, column, *scores))))
     cells = whole[str(column)]
     cells = _split(table, cells, separator) if separator else _as_list(cells)
@@ -100,20 +96,15 @@ def unnest(table: Table, reading: Reading) -> Table:
     columns = [*(whole[str(n)].gather(rows) for n in beside), items, pl.Series(places)]
     columns += [] if found_scores is None else [found_scores]
     headers = [table.headers[n] for n in beside] if table.has_header else ["user"]
-    is_named = fold(table.headers[column]) in map(fold, reading.given("item"))
+    is_named = reading.is_given("item", table.headers[column])
     headers += [table.headers[column] if is_named else "item", "rank", "score"]
-    long = pl.DataFrame({str(n): values for n, values in enumerate(columns)})
-    return table.reshaped(headers[: long.width], long, lambda row: table.place(int(rows[row])))
+    return table.reshaped(headers[: len(columns)], columns, lambda row: table.place(int(rows[row])))
 
 
 def _joined_places(table: Table, reading: Reading) -> Table:
     """A column for each place, as in `user, rec_1, rec_2`, becomes one column of lists."""
     named = [n for n, header in enumerate(table.headers) if header]
-    if (
-        len(named) < 3
-        or reading.given("item")
-        or name_tier(table.headers[named[0]], "user") is None
-    ):
+    if len(named) < 3 or reading.given("item") or not names_role(table.headers[named[0]], "user"):
         return table
     user, *places = named
     headers = [table.headers[n] for n in places]
@@ -125,9 +116,8 @@ def _joined_places(table: Table, reading: Reading) -> Table:
         return table
     cells = table.collect(pl.col(map(str, named)))
     items = pl.DataFrame([as_text(cells[str(n)]) for n in places])
-    lists = items.select(pl.concat_list(pl.all()).list.drop_nulls().alias("items"))
-    whole = lists.insert_column(0, cells[str(user)])
-    return table.reshaped([table.headers[user], "items"], whole, table.place)
+    lists = items.select(pl.concat_list(pl.all()).list.drop_nulls()).to_series()
+    return table.reshaped([table.headers[user], "items"], [cells[str(user)], lists], table.place)
 
 
 def _as_list(cells: pl.Series) -> pl.Series:
@@ -140,14 +130,14 @@ def _text_lists(table: Table) -> tuple[int | None, str | None]:
     for n in (n for n in columns[2:] and columns if fold(table.headers[n]) == "items"):
         if all("|" in cell or cell.startswith("[") for cell in table.sample(n)):
             return n, "," if table.sample(n)[0].startswith("[") else "|"
-    columns.sort(key=lambda n: name_tier(table.headers[n], "user") is None)
+    columns.sort(key=lambda n: not names_role(table.headers[n], "user"))
     if len(columns) != 2 or not are_distinct(table.sample(columns[0])):
         return None, None
     header, cells = table.headers[columns[1]], table.sample(columns[1])
     separator = next((mark for mark in _SEPARATORS if any(mark in cell for cell in cells)), None)
     parts = [part.strip() for cell in cells for part in cell.split(separator)]
     # Under `item`, "Toy Story" is one item.
-    is_one = name_tier(header, "item") is not None and not fold(header).endswith("s")
+    is_one = names_role(header, "item") and not fold(header).endswith("s")
     is_plain = separator == "|" or are_numbers(parts) or says_id(header)
     if all(cell.startswith("[") for cell in cells) or (separator and (is_plain or not is_one)):
         return columns[1], separator or ","
@@ -176,12 +166,10 @@ def _parts(table: Table, entries: pl.Series) -> tuple[pl.Series, pl.Series | Non
     if not isinstance(entries.dtype, pl.Struct):
         return entries, None
     fields = entries.struct.unnest()
-    names = [name for name in fields.columns if name_tier(name, "rank") is None]
-    scores = [
-        n for n in names if name_tier(n, "score") is not None or name_tier(n, "rating") is not None
-    ]
+    names = [name for name in fields.columns if not names_role(name, "rank")]
+    scores = [name for name in names if names_role(name, "score", "rating")]
     items = [name for name in names if name not in scores]
-    items = [name for name in items if name_tier(name, "item") is not None] or items
+    items = [name for name in items if names_role(name, "item")] or items
     if len(items) != 1:
         raise table.doubt(
             f"has lists of {', '.join(fields.columns)}. Name the item's field 'item'."

@@ -13,13 +13,8 @@ from equirec.reading.columns.choice import (
     BY_OPTION,
     MOST_REMEDIES,
     Choice,
-    either,
     gather,
-    matching,
-    named,
     proposals,
-    unexplained,
-    unknown_ids,
 )
 from equirec.reading.columns.kinds import IDS, INTERACTIONS, Kind
 from equirec.reading.columns.matrix import UNORIENTED
@@ -50,7 +45,7 @@ def find_roles(table: Table, kind: Kind, reading: Reading) -> Choice:
         _check_lists(choice)
     for role, column in choice.columns.items():
         if choice.reasons[role] == BY_NAME and (rivals := _rivals(choice, role, column)):
-            raise either(choice, role, sorted((column, *rivals)))
+            raise choice.either(role, sorted((column, *rivals)))
     return choice
 
 
@@ -63,7 +58,7 @@ def holds_interactions(table: Table, reading: Reading) -> bool:
     choice = gather(table, INTERACTIONS, reading)
     types = [n for n in choice.free() if choice.may_be_type(n) or choice.is_named_flag(n)]
     # Beside an event, `value` is what it was worth.
-    if any(tier != 3 or not types for tier, _ in named(choice, "rating")):
+    if any(tier != 3 or not types for tier, _ in choice.named("rating")):
         return False
 
     def may_be_rating(column: int) -> bool:
@@ -75,7 +70,7 @@ def holds_interactions(table: Table, reading: Reading) -> bool:
         return not (is_worth or (is_other and not is_known(header)))
 
     ids = proposals(choice, choice.lacking())[:1] if table.has_header else []
-    spare = unexplained(choice, *types, *(ids[0].values() if ids else ()))
+    spare = choice.unexplained(*types, *(ids[0].values() if ids else ()))
     return "count" in choice.columns or not any(map(may_be_rating, spare))
 
 
@@ -85,13 +80,13 @@ def _rivals(choice: Choice, role: str, column: int) -> list[int]:
     if role in IDS:
         # `artist` is the item, unless it only describes the one in a column before it.
         is_vague = (name_tier(table.headers[column], role) or 0) >= _VAGUE_ID
-        rivals = [n for n in unknown_ids(choice) if n < column and is_vague]
+        rivals = [n for n in choice.unknown_ids() if n < column and is_vague]
         rivals += [n for n in choice.free() if _is_other_id(table, role, column, n)]
-        matched = matching(choice, role, [column, *rivals]) if rivals else []
+        matched = choice.matching(role, [column, *rivals]) if rivals else []
         return [n for n in rivals if column not in matched]
     if role in ("rating", "timestamp") or (role == "score" and "rank" in choice.columns):
         return []
-    others = [n for n in unexplained(choice) if table.sample(n) != table.sample(column)]
+    others = [n for n in choice.unexplained() if table.sample(n) != table.sample(column)]
     others = [n for n in others if not is_money(table.headers[n])]
     # A merge with the items' table brings each item's own `score` or `plays`.
     is_merged = others and choice.owner(column, _LEAST_REPEATS) == "item"
@@ -111,13 +106,10 @@ def _is_other_id(table: Table, role: str, column: int, other: int) -> bool:
 
 def _require_single_ids(choice: Choice) -> None:
     table = choice.table
+    is_open = choice.kind.is_interactions and choice.reasons["item"] != BY_OPTION
     for role, column in ((role, n) for role, n in choice.columns.items() if role in IDS):
-        is_open = (
-            role == "item" and choice.kind.is_interactions and choice.reasons[role] != BY_OPTION
-        )
-        is_many = is_open and fit.are_lists(
-            table.sample(column), choice.headers[column][-1:] == "s"
-        )
+        is_plural = choice.headers[column].endswith("s")
+        is_many = role == "item" and is_open and fit.are_lists(table.sample(column), is_plural)
         if (is_nested := table.dtype(column).is_nested()) or is_many:
             problem = f"has several values in a cell of {choice.title(column)}. Give each a row."
             raise table.doubt(problem, None if is_nested else choice.remedy(**{role: column}))
@@ -136,7 +128,7 @@ def _lacking(choice: Choice) -> InputError:
         problem = f"has no header, and its columns are not plainly {', '.join(kind.required)}."
     if table.is_keyed and kind.is_lists:
         return table.doubt("is a dict of dicts. Give a row for each user, item and score.")
-    if "rating" in lacking and (table.list_columns() or named(choice, "rank")):
+    if "rating" in lacking and (table.list_columns() or choice.named("rank")):
         return table.doubt(f"{problem} It looks like ranked lists. {TO_AUDIT_LISTS}")
     if "rating" in lacking and "prediction" in kind.required and table.has_header:
         problem += f" An audit of predictions needs the true ratings. {TO_AUDIT_LISTS}"
@@ -166,19 +158,15 @@ def _check_rating(choice: Choice) -> None:
     table, column = choice.table, choice.columns["rating"]
     title, values = choice.title(column), table.sample(column)
     keep = choice.remedy(rating=column)
-    others = [choice.remedy(rating=n) for n in unexplained(choice)[: MOST_REMEDIES - 1]]
-    if choice.headers[column] == "score" and named(choice, "rank"):
+    others = [choice.remedy(rating=n) for n in choice.unexplained()[: MOST_REMEDIES - 1]]
+    if choice.headers[column] == "score" and choice.named("rank"):
         raise table.doubt(f"looks like ranked lists, and not ratings. {TO_AUDIT_LISTS}", keep)
     is_vague = (name_tier(table.headers[column], "rating") or 0) > 1
-    counts = [found for found in named(choice, "count") if found[0] <= 1]
+    counts = [n for tier, n in choice.named("count") if tier <= 1]
     if is_vague and counts and "prediction" not in choice.columns:
-        problem = f"has {title}, which may be a rating, and {choice.title(counts[0][1])}, a count."
-        as_counts, as_ratings = (
-            choice.remedy(**{role: counts[0][1]}) for role in ("count", "rating")
-        )
-        raise table.doubt(
-            problem, keep, as_counts if choice.kind.or_interactions else None, as_ratings
-        )
+        problem = f"has {title}, which may be a rating, and {choice.title(counts[0])}, a count."
+        as_counts = choice.remedy(count=counts[0]) if choice.kind.or_interactions else None
+        raise table.doubt(problem, keep, as_counts, choice.remedy(rating=counts[0]))
     if values and fit.are_times(values):
         raise table.doubt(f"has times, and not ratings, under {title}.", *others, keep)
     if len(values) > _LEAST_REPEATS and fit.are_running(values):
@@ -191,7 +179,7 @@ def _check_rating(choice: Choice) -> None:
         owner = choice.owner(column, least)
         return owner if has_fractions or owner == "item" else None
 
-    rivals = [n for tier, n in named(choice, "rating") if tier <= 1 and table.sample(n) != values]
+    rivals = [n for tier, n in choice.named("rating") if tier <= 1 and table.sample(n) != values]
     rivals = [n for n in rivals if table.sample(n) and not averaged_over(n, 1)]
     if not (rivals or others or has_fractions):
         return
@@ -200,7 +188,7 @@ def _check_rating(choice: Choice) -> None:
     if owner and len(rivals) == 1:
         choice.give("rating", rivals[0], f"by its name, and since {title} is the {owner}'s")
     elif rivals:
-        raise either(choice, "rating", rivals if owner else [column, *rivals])
+        raise choice.either("rating", rivals if owner else [column, *rivals])
     elif owner:
         raise table.doubt(problem, *others, keep)
 
@@ -209,7 +197,7 @@ def _check_lists(choice: Choice) -> None:
     table = choice.table
     if "rank" in choice.columns or choice.reasons.get("score") == BY_OPTION:
         return
-    rated = [column for _, column in named(choice, "rating")]
+    rated = [column for _, column in choice.named("rating")]
     if (score := choice.columns.get("score")) is not None:
         if rated and choice.kind.name != "candidates":
             problem = f"has ratings and predictions, and no rank. {_TO_AUDIT}"
@@ -218,7 +206,7 @@ def _check_lists(choice: Choice) -> None:
             problem = f"has places from the first under {choice.title(score)}, as ranks are."
             raise table.doubt(problem, choice.remedy(rank=score), choice.remedy(score=score))
         return
-    spare = unexplained(choice)
+    spare = choice.unexplained()
     is_unordered = choice.kind.name == "candidates" and (not spare or "score" in choice.reasons)
     if is_unordered or (not spare and fit.are_distinct(table.sample(choice.columns["user"]))):
         return
@@ -231,9 +219,9 @@ def _check_lists(choice: Choice) -> None:
     problem = "has no rank and no score column, so the order of its lists is not known."
     if not (table.has_header or table.is_file) and len(spare) > 1:
         problem += " If each row holds one user's items, give (ids, scores) or {user: items}."
-    raise table.doubt(
-        problem + " Add a column 'rank', from 1 for the best." * (not spare), *remedies
-    )
+    if not spare:
+        problem += " Add a column 'rank', from 1 for the best."
+    raise table.doubt(problem, *remedies)
 
 
 def _are_places(table: Table, user: int, column: int) -> bool:

@@ -135,7 +135,7 @@ def _atomic_cells(cells: Table) -> Table:
         for column, (name, kind) in enumerate(zip(names, types, strict=True))
         if kind.endswith("_seq") and not re.search("title|name", name, re.IGNORECASE)
     ]
-    cells = cells.below(1, headers=names)
+    cells = replace(cells.below(1), headers=names)
     return replace(cells, frame=cells.frame.with_columns(lists), parse=None) if lists else cells
 
 

@@ -12,7 +12,7 @@ import polars as pl
 
 from equirec.data.ids import cell_text
 from equirec.errors import InputError, TooLargeError
-from equirec.reading.table import Table, frame_cells
+from equirec.reading.table import Table, by_position, frame_cells
 
 MOST_FIELDS = 100
 """Objects with more distinct keys than this are kept as text, since each key takes a column."""
@@ -145,7 +145,7 @@ def _all_rows(rows: Iterable[Any]) -> bool:
 
 
 def _unnamed_cells(columns: Iterable[Any], label: str) -> Table:
-    frame = pl.DataFrame({str(number): column(values) for number, values in enumerate(columns)})
+    frame = by_position(map(column, columns))
     return replace(frame_cells(label, frame, named=False), is_listed=True)
 
 
@@ -172,7 +172,7 @@ def _sparse_cells(matrix: Any, label: str) -> Table:
     values = entries.data.astype(np.uint8) if matrix.dtype == bool else entries.data
     frame = pl.DataFrame({"user": entries.row, "item": entries.col, "rating": values})
     cells = frame_cells(label, frame, lambda n: f"entry [{entries.row[n]}, {entries.col[n]}]")
-    return replace(cells, is_sparse=True)
+    return replace(cells, is_sparse=True, is_numbered=True)
 
 
 def _pandas_cells(frame: Any, label: str) -> Table:

@@ -84,9 +84,8 @@ class IdColumn:
 
 def without_guests(choice: Choice, role: str, coded: Coded) -> Coded:
     """Ids that stand for nobody become null: those declared missing, and words among codes."""
-    codes = choice.reading.missing_codes(role, choice.table.title(choice.columns[role]))
     ids = coded.ids
-    if codes:
+    if codes := choice.missing_codes(role):
         ids = ids.set(is_among(as_text(ids), codes), None)
     if ids.dtype == pl.String:
         ids = ids.set(_are_absent(ids.str.to_lowercase(), _GUESTS, 1), None)

@@ -73,7 +73,7 @@ def doubtful_mark(text: pl.Series, largest: float, least: float = USUAL_TOP) -> 
 def read_numbers(choice: Choice, role: str, values: Floats) -> Floats:
     """Finish the first pass. NaN stands for an empty cell, or a code declared missing."""
     table, column = choice.table, choice.columns[role]
-    codes = choice.reading.missing_codes(role, table.title(column))
+    codes = choice.missing_codes(role)
     largest = np.finfo(float).max if role == "score" else LARGEST
     ruled_out = np.flatnonzero(values < _LOWEST_SCORE if role == "score" else False)
     values[ruled_out] = 0
@@ -81,9 +81,7 @@ def read_numbers(choice: Choice, role: str, values: Floats) -> Floats:
         values = _closer_look(choice, role, values, largest, codes)
     if role == "count" and table.is_text:
         # 2.034 among whole counts is two thousand, though it passes for a plain number.
-        first = pl.Series(
-            [row[column] if column < len(row) else "" for row in table.preview], dtype=pl.String
-        )
+        first = pl.Series(table.cells(column), dtype=pl.String)
         _require_plain_marks(table, role, first, np.arange(len(first)), values)
     if codes:
         values = np.where(np.isin(values, to_numbers(pl.Series(codes))), np.nan, values)
@@ -109,16 +107,13 @@ def _closer_look(
     if len(unread):
         words = text.gather(unread).unique(maintain_order=True).head(_MOST_CODES + 1).to_list()
         too_large = np.isfinite(to_numbers(pl.Series(words[:1]))[0])
-        remedy = (
-            f"{' or '.join(map(shown, words))} means 'none'",
-            reading.adding_missing(role, words),
-        )
+        when = f"{' or '.join(map(shown, words))} means 'none'"
         can_help = len(words) <= _MOST_CODES and is_optional and len(unread) < len(values)
         raise table.fault(
             rows[unread[0]],
             f"the {role} {shown(words[0])} is {'too large' if too_large else 'not a number'}. "
             "Correct it.",
-            *advice(remedy if can_help else None),
+            *advice((when, reading.adding_missing(role, words)) if can_help else None),
         )
     _require_plain_marks(table, role, text, rows, values)
     return values
@@ -146,12 +141,8 @@ def require_ratings(
     low, high = extremes(values := numbers["rating"])
     scale = reading.declared_scale
     if "prediction" in numbers:
-        _require_near(
-            table,
-            numbers["prediction"],
-            *((scale.low, scale.high) if scale else (low, high)),
-            reading,
-        )
+        ends = (scale.low, scale.high) if scale else (low, high)
+        _require_near(table, numbers["prediction"], *ends, reading)
     if scale:
         if low < scale.low or high > scale.high:
             levels = np.unique(values[(values < scale.low) | (values > scale.high)])

@@ -1,4 +1,4 @@
-"""A column of timestamps, as seconds since 1970 in UTC.
+"""When each row took place: the columns that tell it, and their seconds since 1970 in UTC.
 
 Polars parses dates, by the `strftime` format that a date's own shape gives.
 """
@@ -13,8 +13,9 @@ from equirec.compute.columns import extremes
 from equirec.data.attributes import MISSING, is_among
 from equirec.data.ids import as_text
 from equirec.errors import InputError, Option
-from equirec.reading.columns.fit import CLOCK
-from equirec.reading.state import Reading
+from equirec.reading.columns import fit
+from equirec.reading.columns.choice import BY_NAME, BY_VALUES, MOST_REMEDIES, Choice
+from equirec.reading.names import is_harmless, name_tier
 from equirec.reading.table import Table, is_number, shown
 from equirec.reading.values.numbers import plain_numbers, to_numbers
 
@@ -46,6 +47,61 @@ _MONTHS = (
     "Aug=aug|ago|aoû Sep=se[pt] Oct=o[cuk]t Nov=nov Dec=d[eéi][cz]"
 )
 _RESPELT = {rf"(?i)\b({month[4:]})\p{{L}}*": month[:3] for month in _MONTHS.split()}
+_RESPELT |= {r"(?i)([ap])\.m\.?": "${1}m", r"(:\d\d),(\d)": "$1.$2", r"(GMT.)(\d)\b": "${1}0$2"}
+_RECENT = re.compile(r"(([89]|1\d|2[01])\d{8}(\d{3}){0,3}|4\d{4})(\.\d+)?|20\d\d[01]\d[0-3]\d")
+"""Unix time in any unit, a spreadsheet's days, or a date as eight digits."""
+_DAY_ALONE = re.compile(r"(?!\d{9})[^:]*?(.00:00(:00[.0]*)?)?")
+
+
+def find_times(choice: Choice) -> InputError | None:
+    """Use the one column of dates, and any time of day. Where in doubt, return the question."""
+    table, chosen = choice.table, choice.columns.get("timestamp")
+    if chosen is None and "timestamp" in choice.reasons:
+        return None
+    # The service's export of feedback tells when each row was `received`.
+    samples = {n: table.sample(n)[:5] for n in choice.free() if choice.headers[n] != "received"}
+    dates = [n for n, values in samples.items() if _are_dates(values)]
+    # A date of birth or of release goes with the user or the item.
+    rivals = [n for n in dates if _is_open(choice, chosen, n) and not choice.owner(n)]
+    if chosen is None and len(rivals) == 1:
+        choice.give("timestamp", chosen := rivals.pop(), BY_VALUES)
+    elif chosen is None and not rivals:
+        large = [n for n in samples if all(map(_RECENT.fullmatch, table.sample(n)))]
+        rivals = dates + [
+            n for n in large if not (is_harmless(table.headers[n]) or choice.owner(n) == "item")
+        ]
+    if rivals:
+        rivals = [n for n in (chosen, *rivals[:MOST_REMEDIES]) if n is not None]
+        return table.doubt(
+            f"has times under {' and '.join(map(choice.title, rivals))}, which may tell when each "
+            "row took place.",
+            *(choice.remedy(timestamp=n) for n in rivals),
+            choice.remedy_without("timestamp", "the rows have no time"),
+        )
+    if chosen is None or choice.having("time of day"):
+        return None
+    clocks = [n for n, v in samples.items() if fit.are_clocks(v) and choice.owner(n) != "item"]
+    if clocks and all(map(_DAY_ALONE.fullmatch, table.sample(chosen))):
+        if clocks[1:]:
+            return table.doubt("has several times of day. Name one of them, beside the date.")
+        choice.further[clocks[0]] = "time of day", BY_VALUES
+    return None
+
+
+def _are_dates(values: list[str]) -> bool:
+    if fit.are_numbers(values) or fit.are_clocks(values):
+        return False
+    return fit.are_times(values) or 2 * sum(bool(date_formats(v)[0]) for v in values) > len(values)
+
+
+def _is_open(choice: Choice, chosen: int | None, rival: int) -> bool:
+    """`date` may be that of the order or of its delivery. For ratings either will do."""
+    if chosen is None:
+        return True
+    header, table = choice.headers[chosen], choice.table
+    is_sure = "timestamp" in header or (name_tier(header, "timestamp") or 0) <= 1
+    is_vague = choice.kind.is_interactions and choice.reasons["timestamp"] == BY_NAME
+    return is_vague and not is_sure and table.sample(rival) != table.sample(chosen)
 
 
 def plain_times(table: Table, column: int, time_format: str | None) -> pl.Expr:
@@ -70,35 +126,32 @@ def plain_times(table: Table, column: int, time_format: str | None) -> pl.Expr:
     return plain_numbers(table, column)
 
 
-def read_times(table: Table, column: int, plain: Floats, reading: Reading) -> Floats:
+def read_times(choice: Choice, plain: Floats) -> Floats:
     """Finish the first pass. NaN stands for an empty cell, or a code declared missing."""
-    codes = reading.missing_codes("timestamp", table.title(column))
+    table, column = choice.table, choice.columns["timestamp"]
+    codes, time_format = choice.missing_codes("timestamp"), choice.reading.time_format
     unread = np.flatnonzero(np.isnan(plain))
     is_code = np.isin(plain, to_numbers(pl.Series(codes))) if codes else False
-    seconds = plain
-    if not reading.time_format and any(map(is_number, table.sample(column))):
-        seconds = _in_seconds(seconds)
+    is_numeric = not time_format and any(map(is_number, table.sample(column)))
+    seconds = _in_seconds(plain) if is_numeric else plain
     seconds[is_code] = np.nan
     if len(unread):
-        cells = table.column(column)
-        blanks = [*MISSING, "nat", *codes]
+        cells, blanks = table.column(column), [*MISSING, "nat", *codes]
         if not is_among(as_text(cells.gather(unread)), blanks).all():
             text = as_text(cells)
-            is_open = pl.repeat(not reading.time_format, len(text), eager=True).scatter(
-                unread, True
-            )
+            is_open = pl.repeat(not time_format, len(text), eager=True).scatter(unread, True)
             rows = (is_open & ~is_among(text, blanks)).arg_true()
-            seconds[rows] = _spelt(table, text.gather(rows), rows, reading.time_format)
+            seconds[rows] = _spelt(table, text.gather(rows), rows, time_format)
     if _largest(seconds) > _LATEST_SECONDS:
         row = int(np.nanargmax(np.abs(seconds)))
         raise table.fault(row, f"the timestamp {plain[row]} is out of range. Correct it.")
-    return seconds
+    return sum((_times_of_day(table, n) for n in choice.having("time of day")), start=seconds)
 
 
-def times_of_day(table: Table, column: int) -> Floats:
+def _times_of_day(table: Table, column: int) -> Floats:
     """Seconds since midnight. An empty cell stands for that."""
     text = as_text(table.column(column))
-    *numbers, half = text.str.extract_groups(CLOCK).struct.unnest()
+    *numbers, half = text.str.extract_groups(fit.CLOCK).struct.unnest()
     for row in (numbers[0].is_null() & text.is_not_null()).arg_true()[:1]:
         raise table.fault(row, f"{shown(text[row])} is no time of day, such as 14:30.")
     hour, minute, second = (part.cast(pl.Float64).fill_null(0).to_numpy() for part in numbers)
@@ -126,8 +179,7 @@ def _spelt(table: Table, text: pl.Series, rows: pl.Series, time_format: str | No
     """Whether the day comes first is settled by the column as a whole, or not at all."""
 
     def fault(row: int, *problem: str | Option) -> InputError:
-        where = f"{table.label}, {table.place(rows[row])}: the timestamp {shown(text[row])} "
-        return InputError(where, *problem, ".")
+        return table.fault(rows[row], f"the timestamp {shown(text[row])} ", *problem, ".")
 
     if time_format:
         raise fault(0, f"cannot be read as {time_format}. Correct it, or ", Option("time_format"))
@@ -152,9 +204,6 @@ def _spelt(table: Table, text: pl.Series, rows: pl.Series, time_format: str | No
     for row in np.flatnonzero(np.isnan(seconds))[:1].tolist():
         raise fault(row, "is no date. Write it as 2024-12-31 23:59, or set ", Option("time_format"))
     return seconds
-
-
-_RESPELT |= {r"(?i)([ap])\.m\.?": "${1}m", r"(:\d\d),(\d)": "$1.$2", r"(GMT.)(\d)\b": "${1}0$2"}
 
 
 def date_formats(text: str) -> list[str | None]:
