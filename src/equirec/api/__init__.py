@@ -1,1 +1,1 @@
-"""One file for each public call. Their steps are in `ratings/` and `top_n/`."""
+"""One file for each public call. Their steps are in `of_ratings.py` and `of_lists.py`."""

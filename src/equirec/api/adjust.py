@@ -11,9 +11,8 @@ import polars as pl
 
 from equirec.api.saving import Saveable
 from equirec.arrays import Floats, Ints, Mask
-from equirec.data.dataset import Dataset, Scale
+from equirec.data.dataset import Dataset
 from equirec.data.ranked import RankedLists
-from equirec.data.ratings import Ratings
 from equirec.data.splits import fold_numbers, split_for_judging
 from equirec.errors import InputError, Option
 from equirec.evaluation.ratings.plausibility import require_predicted_ratings
@@ -127,9 +126,8 @@ class Adjuster(Listing[_Adjusted], Saveable):
         """
         located = self.trained.locate(pairs)
         base = located.table["prediction"].to_numpy(writable=True)
-        return prediction_table(
-            located, base, *self.trained.adjust(located.users, located.items, base)
-        )
+        adjusted, is_unknown = self.trained.adjust(located.users, located.items, base)
+        return prediction_table(located, base, adjusted, is_unknown)
 
     def __repr__(self) -> str:
         return f"Adjuster(group={self.options.group!r})"
@@ -223,17 +221,12 @@ def _adjust(data: Dataset, options: RunOptions, progress: Progress, title: str |
     assert data.predictions is not None
     require_predicted_ratings(data.predictions, data.scale, data.feedback.values)
     seen, unseen, visible, is_held_out = split_for_judging(data, options)
-    groupings, scale = (
-        repairable_groupings(data, visible, options),
-        visible_scale(data.scale, visible),
-    )
+    groupings = repairable_groupings(data, visible, options)
+    scale = visible_scale(data.scale, visible)
     base = scale.clip(data.predictions)
     notes = []
-    off_scale = int(np.count_nonzero(base != data.predictions))
-    if off_scale:
-        notes.append(
-            f"{off_scale:,} predictions lay outside the scale, and were moved to its ends."
-        )
+    if moved := np.count_nonzero(base != data.predictions):
+        notes.append(f"{moved:,} predictions lay outside the scale, and were moved to its ends.")
 
     progress("Training", 0.1)
     seen_base = base[~is_held_out]
@@ -245,9 +238,13 @@ def _adjust(data: Dataset, options: RunOptions, progress: Progress, title: str |
         delivered = learn_from_errors(data.feedback, base, scale)
         tested = learn_from_errors(seen, seen_base, scale)
         folds = fold_numbers(seen, options.folds, options.seed)
-        predictions = out_of_fold(
-            folds, lambda fold: _of_fold(seen, seen_base, scale, folds == fold)
-        )
+
+        def of_fold(fold: int) -> Predictions:
+            inside = folds == fold
+            auxiliary = learn_from_errors(seen.take(~inside), seen_base[~inside], scale)
+            return auxiliary.predict(seen.users[inside], seen.items[inside], seen_base[inside])
+
+        predictions = out_of_fold(folds, of_fold)
 
     progress("Closing the gap", 0.7)
     held_out = Sample(unseen, tested.predict(unseen.users, unseen.items, base[is_held_out]))
@@ -255,14 +252,8 @@ def _adjust(data: Dataset, options: RunOptions, progress: Progress, title: str |
     method = Calibrated(samples[0], groupings, scale, options)
     adjuster = Adjuster(Catalogue.of(data), method.adjustment(delivered, data.scale), options)
     progress("Measuring", 0.8)
-    adjuster._report = Report(
-        run_document(
-            "adjust", data, groupings, options, method, samples, visible, None, notes, title
-        )
+    document = run_document(
+        "adjust", data, groupings, options, method, samples, visible, None, notes, title
     )
+    adjuster._report = Report(document)
     return adjuster
-
-
-def _of_fold(ratings: Ratings, base: Floats, scale: Scale, inside: Mask) -> Predictions:
-    auxiliary = learn_from_errors(ratings.take(~inside), base[~inside], scale)
-    return auxiliary.predict(ratings.users[inside], ratings.items[inside], base[inside])

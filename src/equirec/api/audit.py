@@ -17,13 +17,7 @@ from equirec.evaluation.intervals import MAX_RESAMPLES, MIN_RESAMPLES, RESAMPLES
 from equirec.evaluation.ratings.errors import Errors, compare
 from equirec.evaluation.ratings.plausibility import require_predicted_ratings
 from equirec.groups.forming import Groups, form_groups
-from equirec.options import (
-    MAX_SEED,
-    GroupLoss,
-    as_specs,
-    require_choice,
-    require_whole,
-)
+from equirec.options import MAX_SEED, GroupLoss, as_specs, require_choice, require_whole
 from equirec.reading.loading import Source, load, read_dataset
 from equirec.reading.options import Columns, Layout, Missing, ScaleLike, options_among
 from equirec.reading.state import Reading
@@ -43,9 +37,8 @@ class Audit(AuditReport):
         """One row for each user with a prediction, with a column `group:SPEC` for each grouping."""
         by_user = self._errors.by_user
         columns = {"user": self._data.user_ids, "ratings": self._errors.ratings.user_counts}
-        figures = (
-            dict.fromkeys(("loss", "rmse", "mae")) | by_user | {"rmse": np.sqrt(by_user["loss"])}
-        )
+        figures = dict.fromkeys(("loss", "rmse", "mae")) | by_user
+        figures["rmse"] = np.sqrt(by_user["loss"])
         table = pl.DataFrame(columns | figures | group_labels(self._groupings))
         return self._data.id_types.restore(table.filter(pl.col("ratings") > 0))
 
@@ -139,9 +132,8 @@ def _earlier_predictions(source: Source, data: Dataset, reading: dict[str, Any])
     users = positions(old.user_ids, data.user_ids)[theirs.users]
     items = positions(old.item_ids, data.item_ids)[theirs.items]
     shared = np.flatnonzero(ours.holds(users, items))
-    rows = np.searchsorted(
-        ours.keys(), users[shared].astype(np.int64) * ours.n_items + items[shared]
-    )
+    keys = users[shared].astype(np.int64) * ours.n_items + items[shared]
+    rows = np.searchsorted(ours.keys(), keys)
     differing = np.count_nonzero(~np.isclose(ours.values[rows], theirs.values[shared]))
     if differing or 2 * len(shared) < max(len(ours), len(theirs)):
         fault = (

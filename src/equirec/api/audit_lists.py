@@ -135,19 +135,15 @@ def audit_lists(
         **reading,
     )
     assert data.lists is not None
+    options: dict[str, Any] = {"n": n, "group": specs, "providers": providers, "target": target}
+    resampling = {"resamples": resamples, "seed": seed}
     if data.log is not None:
         unused = {"baseline": baseline is not None, "measure": measure not in (None, "precision")}
         unused |= {"click_rate": click_rate is False, "visits": visits not in ("auto", "none")}
         for name in filter(unused.get, unused):
             raise InputError(Option(name), " is not for a log, which is judged by its click rates.")
-        options: dict[str, Any] = {
-            "n": depth,
-            "group": specs,
-            "providers": providers,
-            "target": target,
-        }
-        options |= {"period": period or "day", "resamples": resamples, "seed": seed}
-        return _audit_log(data, options, title)
+        options |= {"n": depth, "period": period or "day"}
+        return _audit_log(data, options | resampling, title)
     if len(data.user_ids) * n > MAX_PLACES:
         raise TooLargeError(
             f"An audit covers {MAX_PLACES:,} places, and {len(data.user_ids):,} users have more. ",
@@ -171,18 +167,9 @@ def audit_lists(
     notes += [note for groups in judge.groupings for note in groups.notes]
     if (longest := int(data.lists.lengths.max())) < n and data.feedback:
         notes.append(f"No list is longer than {longest}. Up to {n}, empty places count as misses.")
-    options = {
-        "n": n,
-        "group": specs,
-        "providers": judge.targets and (providers or EACH_ITEM),
-        "target": target,
-        "visits": visits,
-        "measure": block["measure"],
-        "click_rate": block["click_rate"],
-        "resamples": resamples,
-        "seed": seed,
-    }
-    facts = origin("audit-lists", options, data, notes, title)
+    options |= {"providers": judge.targets and (providers or EACH_ITEM), "visits": visits}
+    options |= {"measure": block["measure"], "click_rate": block["click_rate"]}
+    facts = origin("audit-lists", options | resampling, data, notes, title)
     document = ListAuditDocument(**block, **facts, data=list_data(data, judge))
     return ListAudit(plain(document), data, judge, top, earlier)
 
@@ -193,9 +180,8 @@ def _audit_log(data: Dataset, options: dict[str, Any], title: str | None) -> Lis
     assert data.log is not None
     notes, later = [], data.later
     if not data.ratings and later and later.times is not None:
-        data = replace(
-            data, ratings=later.take(later.times < data.log["time"].to_numpy().min()).pairs
-        )
+        before = later.take(later.times < data.log["time"].to_numpy().min())
+        data = replace(data, ratings=before.pairs)
         notes += ["There is no history, so demand is that of the feedback before the first list."]
     targets, is_optional = None, options["providers"] is None and options["target"] == "demand"
     if data.ratings or not is_optional:

@@ -24,6 +24,7 @@ from equirec.report.layout import Bullets, Page, Section, Table
 from equirec.report.text import to_text
 
 _SECOND = {"ratings": "feedback", "lists": "baseline"}
+_MATCH_HEADER = ("Table", "Ids", "Against", "It has", "Shared", "It lacks")
 _MOST_COLUMNS, _WIDEST_CELL, _MOST_GROUPS = 50, 24, 6
 
 
@@ -67,33 +68,17 @@ class Inspection:
     def page(self) -> Page:
         """Its sentences and tables, before they become text or HTML."""
         scale = f" Ratings go from {self.scale[0]:g} to {self.scale[1]:g}." if self.scale else ""
-        matches = [
-            (
-                m.table,
-                f"{m.role}s",
-                m.others,
-                f"{m.ids:,}",
-                f"{m.shared:,}",
-                f"{m.other_ids - m.shared:,}",
-            )
-            for m in self.matches
-        ]
-        groupings = [(each.spec, _sizes(each), f"{each.ungrouped:,}") for each in self.groupings]
-        match_header = ("Table", "Ids", "Against", "It has", "Shared", "It lacks")
+        matches = Table(_MATCH_HEADER, list(map(_match_row, self.matches)), labels=3)
+        sizes = [(each.spec, _sizes(each), f"{each.ungrouped:,}") for each in self.groupings]
+        groupings = Table(("Group by", "Sizes", "In none"), sizes, labels=2)
         return Page(
             title="How the tables are read",
             verdict=f"{self.users:,} user(s) and {self.items:,} item(s).{scale}",
             sections=[
                 *map(_table_section, self.tables),
-                Section(
-                    "Ids across tables", [Table(match_header, matches, labels=3)] * bool(matches)
-                ),
-                Section(
-                    "Groupings",
-                    [Table(("Group by", "Sizes", "In none"), groupings, labels=2)]
-                    * bool(groupings),
-                ),
-                Section("Notes", [Bullets(self.notes)] * bool(self.notes)),
+                Section("Ids across tables", [matches] if self.matches else []),
+                Section("Groupings", [groupings] if self.groupings else []),
+                Section("Notes", [Bullets(self.notes)] if self.notes else []),
             ],
         )
 
@@ -238,6 +223,11 @@ def _table_section(table: TableReading) -> Section:
     return Section(
         f"{table.label}: {table.kind}, {table.rows:,} row(s)", [Table(header, rows, labels=4)]
     )
+
+
+def _match_row(match: IdMatch) -> tuple[str, ...]:
+    counts = match.ids, match.shared, match.other_ids - match.shared
+    return match.table, f"{match.role}s", match.others, *(f"{count:,}" for count in counts)
 
 
 def _short(text: str) -> str:

@@ -6,12 +6,7 @@ from pathlib import Path
 import click
 
 from equirec.cli.options import json_option
-from equirec.cli.output import (
-    notice,
-    progress_bar,
-    save_with_lists,
-    show_result,
-)
+from equirec.cli.output import notice, progress_bar, save_with_lists, show_result
 from equirec.errors import InputError
 from equirec.progress import silent
 

@@ -39,10 +39,7 @@ list_options = together(
     click.option(
         "--tag", multiple=True, help="Only items with this tag. Repeat it for any of several."
     ),
-    _rule(
-        "where",
-        "Only items with this attribute. Also !=, <= and >=. Can be repeated.",
-    ),
+    _rule("where", "Only items with this attribute. Also !=, <= and >=. Can be repeated."),
     _rule("cap", "The most items with one value of an attribute."),
     _rule("boost", "Multiply these items' scores."),
     click.option("--exclude", metavar="ID", multiple=True, help="Leave this item out."),
@@ -258,11 +255,8 @@ def _of_visit(model: Any, users: Sequence[str | None], session: Sequence[str], q
     if not hasattr(model, "for_user") or (session and model.trained.data == "ratings"):
         raise InputError("--session needs a model of interactions, and --like one from run.")
     catalogue, rows = model.trained.catalogue, []
-    if (
-        not users
-        and model.trained.pipeline(Query()).scorer.fixed_candidates(np.zeros(0, np.int32))
-        is not None
-    ):
+    scorer = None if users else model.trained.pipeline(Query()).scorer
+    if scorer is not None and scorer.fixed_candidates(np.zeros(0, np.int32)) is not None:
         raise InputError("This model reorders its users' candidates, and a visitor has none.")
     for where, ids in (("the session", session), ("--like", query.get("like", ()))):
         if unknown := [item for item in ids if catalogue.item_positions[item] < 0]:

@@ -100,18 +100,13 @@ def form_groups(spec: str, data: Dataset, seen: Ratings, seed: int = 0) -> Group
     _require_two(groups, members)
     grouped = int(np.count_nonzero(active & (codes >= 0)))
     if len(names) > _FEW_GROUPS and grouped < _LEAST_MEAN_SIZE * len(names):
-        remedy = next(
-            (
-                ["Cut it into ranges: ", Option("group", p.suggestion)]
-                for p in parts
-                if p.suggestion
-            ),
-            ["Choose a column with fewer values, or give a numeric one cut points (age:18,35,50)"],
-        )
+        size = f"{len(names):,} groups for {grouped:,} {members}"
+        start = f"'{spec}' has nearly unique values: {size}."
+        if coarser := next((part.suggestion for part in parts if part.suggestion), None):
+            raise InputError(start, " Cut it into ranges: ", Option("group", coarser), ".")
         raise InputError(
-            f"'{spec}' has nearly unique values: {len(names):,} groups for {grouped:,} {members}. ",
-            *remedy,
-            ".",
+            f"{start} Choose a column with fewer values, or give a numeric one cut points "
+            "(age:18,35,50)."
         )
     return groups
 

@@ -85,19 +85,13 @@ def form_targets(
 ) -> ExposureTargets:
     """Without `providers`, each item is its own. `floors` are in percent."""
     specs = [providers] if isinstance(providers, str) else providers or [EACH_ITEM]
-    return ExposureTargets(
-        tuple(form_providers(spec, data, demand, target) for spec in specs),
-        tuple(
-            Floor(name, _members(name, data, demand), percent / 100)
-            for name, percent in (floors or {}).items()
-        ),
-        visits,
-    )
+    columns = tuple(_providers(spec, data, demand, target) for spec in specs)
+    percents = (floors or {}).items()
+    least = (Floor(name, _members(name, data, demand), percent / 100) for name, percent in percents)
+    return ExposureTargets(columns, tuple(least), visits)
 
 
-def form_providers(
-    spec: str, data: Dataset, demand: Ratings, target: Target = "demand"
-) -> Providers:
+def _providers(spec: str, data: Dataset, demand: Ratings, target: Target) -> Providers:
     """`spec` is a column of the items, `item`, or shares such as `80-20`.
 
     Popularity, and the target `demand`, count the user-item pairs in `demand`.

@@ -144,12 +144,11 @@ def by_clusters(setting: str, seen: Ratings, seed: int, implicit: bool) -> Label
     codes[raters] = rule.nearest(habits) if sampled else np.argsort(order)[found]
     names = tuple(f"cluster {number + 1}" for number in range(len(order)))
     habit = "has {:,.0f} items, whose counts have" if implicit else "gives {:,.0f} ratings, with"
+    typical = rule.centroids * spread + centre
     notes = tuple(
         f"A user in {name} typically {habit.format(np.exp(count))} mean {mean:.3g} "
         f"and deviation {deviation:.2g}."
-        for name, (count, mean, deviation) in zip(
-            names, centroids[order] * spread + centre, strict=True
-        )
+        for name, (count, mean, deviation) in zip(names, typical, strict=True)
     )
     return Labels(rule, names, codes, notes)
 
