@@ -108,6 +108,19 @@ def test_predict_says_what_it_guessed(result):
     assert "'team' was taken as the item" in command("predict result users.csv").stderr
 
 
+@pytest.mark.parametrize("name", ["recommend", "similar"])
+def test_the_notes_on_further_items_are_shown(result, name):
+    Path("new.csv").write_text("item,name\ni001,One\ni001,Another\n")
+    assert "1 item(s) have rows that disagree" in command(f"{name} result --items new.csv").stderr
+
+
+def test_ids_that_were_floats_are_written_alike_by_every_command(tmp_path):
+    ratings = tables()["ratings"].with_columns(pl.col("item").str.tail(-1).cast(pl.Float64))
+    equirec.FairRecommender(group="50-50").fit(ratings).save(tmp_path)
+    for name in ("recommend", "similar"):
+        assert printed(f"{name} {tmp_path}")["item"].dtype == pl.Int64
+
+
 def test_a_pipe_with_a_narrow_code_page_takes_any_name(result):
     tables()["users"].with_columns(pl.col("team").replace("a", "女")).write_csv("users.csv")
     tables()["items"].with_columns(name=pl.lit("歌")).write_csv("items.csv")

@@ -35,6 +35,9 @@ FORMS = {
     "a dict of pairs": {0: [(7, 0.9), (5, 0.5), (9, 0.2)], 1: [(5, 0.1)]},
     "two columns of lists": {"user": [0, 1], "items": [[7, 5, 9], [5]], "scores": [[3, 2, 1], [1]]},
     "a sparse matrix": sparse.coo_matrix((LONG["score"], (LONG["user_id"], LONG["item_id"]))),
+    "a sparse dict": sparse.dok_array(
+        np.array([[0] * 5 + [2, 0, 3, 0, 1], [0] * 5 + [1] + [0] * 4])
+    ),
     "bars": file("user,items\n0,7|5|9\n1,5\n"),
     "spaces": file("customer_id,prediction\n0,7 5 9\n1,5\n"),
     "printed lists": file(pd.DataFrame({"user": [0, 1], "recs": [[7, 5, 9], [5]]}).to_csv()),
@@ -117,3 +120,13 @@ def test_candidates_may_repeat_an_item_or_have_no_order():
     assert (data.lists.scores.tolist(), data.counts["repeated_candidates"]) == ([3, 2, 0], 1)
     plain = load_lists(file("user,item\n1,b\n1,a\n"), as_candidates=True)
     assert (as_dict(plain), plain.lists.scores) == ({"1": ["b", "a"]}, None)
+
+
+def test_an_empty_row_is_skipped_beside_the_ids_of_lists():
+    data = load_lists(file("user,item,rank,request_id\n1,a,1,x\n1,b,2,x\n,,,\n2,a,1,y\n"))
+    assert as_dict(data) == {"1": ["a", "b"], "2": ["a"]}
+
+
+def test_a_row_with_nothing_but_the_id_of_a_list_is_not_empty():
+    lists = file("user,item,rank,request_id\n1,a,1,x\n,,,y\n2,a,1,z\n")
+    assert "line 3: the user ('user') is empty" in refusal(lists, reader=load_lists)

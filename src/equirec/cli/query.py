@@ -66,8 +66,7 @@ def read_pairs_for(
 
     state, is_outside = Reading(**reading), model.kind == "Adjuster"
     blocks = read_pairs_in_blocks(source, state, block_rows, with_prediction=is_outside)
-    for note in state.notes:
-        notice(note)
+    _noted(state)
     return blocks
 
 
@@ -157,7 +156,6 @@ def recommend(
     score in place of the prediction.
     """
     from equirec.api.blocks import lists_in_blocks
-    from equirec.data.ids import as_text
     from equirec.reading.loading import load, load_lists
 
     given = _given(query)
@@ -189,14 +187,13 @@ def recommend(
             blocks = lists_in_blocks(model, users or None, candidates=pairs, **given)
     listed: set[str] = set()
 
-    def with_text_ids(lists: Any) -> Any:
-        """A model that was trained on a frame answers in its types."""
-        lists = lists.with_columns(as_text(lists["user"]), as_text(lists["item"]))
+    def as_written(lists: Any) -> Any:
+        lists = _with_text_ids(lists, "user", "item")
         listed.update(lists["user"].unique() if users else ())
         is_plain = "because" not in lists or as_json or (out and out.suffix.lower() == ".parquet")
         return lists if is_plain else _with_reasons_as_text(lists)
 
-    count = hand_over(map(with_text_ids, blocks), out, as_json)
+    count = hand_over(map(as_written, blocks), out, as_json)
     if model.kind == "Reranker" and (absent := [u for u in users if u not in listed]):
         notice(f"No candidate is left for {', '.join(absent)}. Give some with --candidates.")
     elif not count:
@@ -228,7 +225,7 @@ def similar(
         if not hasattr(model, "similar"):
             raise InputError("An adjusted outside model has no similar items. Use that of run.")
         lists = model.similar(asked or None, **_given(query))
-    hand_over([lists.cast({"item": str, "similar": str})], out, as_json)
+    hand_over([_with_text_ids(lists, "item", "similar")], out, as_json)
 
 
 def _given(query: dict[str, Any]) -> dict[str, Any]:
@@ -240,9 +237,11 @@ def _with_items(model: Any, items: str | None, reading: dict[str, Any]) -> Any:
     from equirec.reading.single import read_table
     from equirec.reading.state import Reading
 
-    return (
-        model if items is None else model.with_items(read_table(ITEMS, items, Reading(**reading)))
-    )
+    if items is None:
+        return model
+    table = read_table(ITEMS, items, state := Reading(**reading))
+    _noted(state)
+    return model.with_items(table)
 
 
 def _of_visit(model: Any, users: Sequence[str | None], session: Sequence[str], query: Any) -> Any:
@@ -272,6 +271,13 @@ def _of_visit(model: Any, users: Sequence[str | None], session: Sequence[str], q
     return catalogue.with_names(table.drop("base", strict=False), items)
 
 
+def _with_text_ids(lists: "pl.DataFrame", *columns: str) -> "pl.DataFrame":
+    """A model that was trained on a frame answers in its types."""
+    from equirec.data.ids import as_text
+
+    return lists.with_columns(as_text(lists[column]) for column in columns)
+
+
 def _with_reasons_as_text(lists: "pl.DataFrame") -> "pl.DataFrame":
     """A cell of CSV holds no structure."""
     import polars as pl
@@ -294,7 +300,8 @@ def _require_options_of(model: Any, query: dict[str, Any], history: str | None) 
             )
 
 
-def _noted(data: Any) -> Any:
-    for note in data.notes:
+def _noted(read: Any) -> Any:
+    """Show the notes of a Dataset or a Reading."""
+    for note in read.notes:
         notice(note)
-    return data
+    return read

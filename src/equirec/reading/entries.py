@@ -197,7 +197,10 @@ def _complete_rows(choice: Choice, users: Coded, items: Coded, numbers: dict[str
     table, reading = choice.table, choice.reading
     empty = {"user": users.empty(), "item": items.empty()}
     empty |= {role: np.isnan(values) for role, values in numbers.items()}
+    if "list" in numbers:
+        empty["list"] = numbers["list"] == 0
     blank = reduce(np.logical_and, (mask for role, mask in empty.items() if role != "type"))
+    empty.pop("list", None)  # A row need not name its list.
     totals = _totals(users, items, empty)
     blank[totals] = True
     reading.count("totals", len(totals), f"{table.label}: the totals at its foot were left out.")

@@ -41,7 +41,8 @@ def as_table(source: Any) -> Source:
         is_padding = (items == 0) & (scores == 0) & ((items == 0).cumsum(axis=1) > 1)
         ranked = {"rank": places, "score": np.where(is_padding, -np.inf, scores).ravel()}
         return {"user": users.gather(rows), "item": items.ravel(), **ranked}
-    if isinstance(source, Mapping) and source and not any(is_known(str(key)) for key in source):
+    is_dict = isinstance(source, Mapping) and not hasattr(source, "tocoo")  # SciPy's DOK is one.
+    if is_dict and source and not any(is_known(str(key)) for key in source):
         if not all(isinstance(each, Mapping) for each in source.values()):
             return {"user": list(source), "items": list(source.values())}
         return [{"user": u, "item": i, "score": s} for u in source for i, s in source[u].items()]
