@@ -94,7 +94,7 @@ def read_entries(source: Source, kind: Kind, reading: Reading, *, placed: bool =
     if "count" in numbers:
         numbers["count"][numbers["count"] == 0] = np.nan
     kept = None
-    if users.has_empty() or items.has_empty() or not all(map(_is_whole, numbers.values())):
+    if users.has_empty() or items.has_empty() or not all(map(_is_complete, numbers.values())):
         kept = _complete_rows(choice, users, items, numbers)
     count = len(users.codes) if kept is None else int(kept.sum())
     if not count and kind.name not in ("pairs", "candidates"):
@@ -188,7 +188,7 @@ def _list_ids(choice: Choice) -> Floats | None:
     return hashed.fill_null(0).cast(pl.Float64).to_numpy(writable=True)
 
 
-def _is_whole(values: Floats) -> bool:
+def _is_complete(values: Floats) -> bool:
     return bool(values.min(initial=0) > -np.inf)
 
 

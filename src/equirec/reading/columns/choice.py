@@ -162,7 +162,7 @@ class Choice:
         numeric = (n for n in free if fit.are_numbers(table.sample(n)))
         return [n for n in numeric if not fit.are_times(table.sample(n))]
 
-    def either(self, role: str, rivals: list[int]) -> InputError:
+    def doubt_between(self, role: str, rivals: list[int]) -> InputError:
         titles = " and ".join(map(self.title, rivals[:MOST_REMEDIES]))
         remedies = [self.remedy(**{role: column}) for column in rivals[:MOST_REMEDIES]]
         rename = "" if all(remedies) else " Give the right one a header of its own."
@@ -284,7 +284,7 @@ def _by_name(choice: Choice) -> None:
         if len(rivals) > 1 and role not in ("timestamp", "name", "tags"):
             rivals = choice.matching(role, rivals) or rivals
             if len(rivals) > 1:
-                raise choice.either(role, rivals)
+                raise choice.doubt_between(role, rivals)
         choice.give(role, rivals[0], BY_NAME)
         claims = [(t, r, column) for t, r, column in claims if r != role and column != rivals[0]]
 
@@ -399,7 +399,7 @@ def _id_column(choice: Choice, role: str) -> tuple[int, str]:
     if any(shared.values()):
         return _best_match(choice, role, shared, {*same, *ranks}, index, len(known))
     if len(surest) > 1:
-        raise choice.either(role, surest)
+        raise choice.doubt_between(role, surest)
     if surest or placed:
         return (surest[0], BY_NAME) if surest else (placed[0], BY_PLACE)
     if distinct == index != []:
@@ -427,5 +427,5 @@ def _best_match(
             raise choice.table.doubt(f"has no {role} column.", choice.remedy(**{role: best}))
     # The other tables' own header for their ids settles it against row numbers.
     if rivals and not (rivals == index and best in named):
-        raise choice.either(role, [best, *rivals])
+        raise choice.doubt_between(role, [best, *rivals])
     return best, BY_NAME if names_role(choice.table.headers[best], role, alone=True) else BY_IDS

@@ -45,7 +45,7 @@ def find_roles(table: Table, kind: Kind, reading: Reading) -> Choice:
         _check_lists(choice)
     for role, column in choice.columns.items():
         if choice.reasons[role] == BY_NAME and (rivals := _rivals(choice, role, column)):
-            raise choice.either(role, sorted((column, *rivals)))
+            raise choice.doubt_between(role, sorted((column, *rivals)))
     return choice
 
 
@@ -188,7 +188,7 @@ def _check_rating(choice: Choice) -> None:
     if owner and len(rivals) == 1:
         choice.give("rating", rivals[0], f"by its name, and since {title} is the {owner}'s")
     elif rivals:
-        raise choice.either("rating", rivals if owner else [column, *rivals])
+        raise choice.doubt_between("rating", rivals if owner else [column, *rivals])
     elif owner:
         raise table.doubt(problem, *others, keep)
 

@@ -1,1 +1,1 @@
-"""The cells of one column, as ids, numbers or times."""
+"""The cells of a column, as ids, numbers or times; and which columns tell the time."""
