@@ -4,23 +4,18 @@ import math
 import threading
 import time
 from collections import OrderedDict
-from typing import Protocol, get_args
+from typing import get_args
 
 from equirec.service.errors import Forbidden, TooManyAttempts, Unauthorized
 from equirec.service.settings import LOGIN_WINDOW_SECONDS, MAX_FAILED_LOGINS
 from equirec.service.store.database import Database
 from equirec.service.store.keys import Key, Role, find_key, key_digest
+from equirec.service.store.lookups import Versions
 
 _RANKS = {role: rank for rank, role in enumerate(get_args(Role))}
 _REMEMBERED = 10_000
 
-
-class Grant(Protocol):
-    @property
-    def role(self) -> Role: ...
-
-    @property
-    def project(self) -> str | None: ...
+Grant = Key | Versions
 
 
 def digest_of(secret: str | None) -> str:

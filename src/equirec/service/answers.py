@@ -3,7 +3,8 @@
 import time
 from collections import OrderedDict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import polars as pl
@@ -17,20 +18,18 @@ from equirec.pipeline.catalogue import source_column
 from equirec.service.core import Service
 from equirec.service.errors import NotFound, invalid_field
 from equirec.service.live_models import NO_LABEL, Label, LiveModel, groups_of
-from equirec.service.rows import ListRequest, Showing
+from equirec.service.rows import ListQuery, ListRequest, Showing
 from equirec.service.store import attributes
 from equirec.service.store import impressions as log
 from equirec.service.store.erased import any_deleted
-from equirec.service.store.histories import (
-    History,
-    histories,
-)
+from equirec.service.store.histories import History, histories
 from equirec.service.store.ids import ROLES, in_stored_form, spelt, stored_id
 from equirec.service.store.impressions import SERIAL_BITS
 from equirec.service.store.projects import Project
 from equirec.service.store.tables import impressions
 
 _WRITTEN_WITHIN, _MOST_PAGES = 2.0, 100
+Asked = TypeVar("Asked", bound=ListQuery)
 
 
 class Reply(NamedTuple):
@@ -75,9 +74,8 @@ class RecentActivity(NamedTuple):
         # With no ratings, a group's step would be all that set a list apart, and so reveal it.
         if not history.items:
             return cls(history.version)
-        return cls(
-            history.version, history.types or history.items, attributes.as_texts(history.attributes)
-        )
+        described = attributes.as_texts(history.attributes)
+        return cls(history.version, history.types or history.items, described)
 
     def followed_by(self, session: Sequence[str]) -> "RecentActivity":
         if not session:
@@ -121,8 +119,7 @@ def answer(service: Service, project_id: str, asked: ListRequest, is_trusted: bo
     viewer = asked.user or asked.visitor
     live = service.live_model(project_id).arm_for(viewer)
     if asked.after:
-        shown = shown_until(service, live.project, viewer or log.NOBODY, asked.after)
-        asked = asked.model_copy(update={"exclude": (*asked.exclude, *shown)})
+        asked = next_page(service, live.project, viewer or log.NOBODY, asked)
     made = recommend(live, read_recent(service, live, asked.user), asked)
     return deliver(service, live, viewer or log.NOBODY, made.to_json(is_trusted), made.items, asked)
 
@@ -185,9 +182,9 @@ def predict(service: Service, project_id: str, pairs: pl.DataFrame) -> Reply:
         return Reply(live, predict_pairs(connection, live, pairs).drop("unseen").to_dicts())
 
 
-def shown_until(service: Service, project: Project, user: str, after: str) -> list[str]:
-    """The items of one of a user's lists, and of the pages before it."""
-    number: int | None = int(after, 16)
+def next_page(service: Service, project: Project, user: str, asked: Asked) -> Asked:
+    """Exclude the items of the user's list that it comes `after`, and of the pages before that."""
+    number = int(asked.after, 16) if asked.after else None
     pages: list[Sequence[str]] = []
     while number is not None and len(pages) < _MOST_PAGES:
         if (own := service.recorder.waiting(project.id, number)) and own.user == stored_id(user):
@@ -205,7 +202,7 @@ def shown_until(service: Service, project: Project, user: str, after: str) -> li
         if abs(time.time() - seconds) > _WRITTEN_WITHIN:
             raise invalid_field("after", "the log has no such list for this user or visitor")
         time.sleep(0.05)  # Another process may be about to write it.
-    return [item for page in pages for item in page]
+    return asked.model_copy(update={"exclude": (*asked.exclude, *chain(*pages))})
 
 
 def _listed(row: Any, label: Label) -> dict[str, Any]:

@@ -13,8 +13,9 @@ from starlette.types import ASGIApp
 
 from equirec import __version__
 from equirec.service.api import problems, schemas
-from equirec.service.api.edge import Claim, Edge, Extensions, Metrics
+from equirec.service.api.edge import Claim, Edge, Extensions
 from equirec.service.api.fast_path import FastPath
+from equirec.service.api.metrics import Metrics
 from equirec.service.api.routes import ROUTERS
 from equirec.service.api.scheduling import Scheduler, provide_threads
 from equirec.service.console import app as console
@@ -43,7 +44,6 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     app.state.metrics = Metrics(service)
-    app.state.gauges = {}
     app.state.extensions = []
     app.state.scheduler = Scheduler()
     app.state.refreshing = WeakValueDictionary()

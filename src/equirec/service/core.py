@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any
 
 import sqlalchemy as sa
 from alembic.util import CommandError
@@ -14,8 +16,10 @@ from equirec.service.recorder import Recorder
 from equirec.service.settings import Settings
 from equirec.service.store.database import MIGRATIONS, UNAVAILABLE, Database, reason_of
 from equirec.service.store.keys import ensure_admin_key
-from equirec.service.store.projects import Project, get_project
+from equirec.service.store.paging import count
+from equirec.service.store.projects import Project, get_project, lock_project
 from equirec.service.store.queue import RunQueue
+from equirec.service.store.tables import now, workers
 from equirec.service.upgrade import finish_upgrade, keep_merged_rows
 
 _GRANTS = (
@@ -61,6 +65,12 @@ class Service:
         with self.database.read() as connection:
             yield connection, get_project(connection, project_id)
 
+    @contextmanager
+    def writing(self, project_id: str, **changes: Any) -> Iterator[tuple[sa.Connection, Project]]:
+        """One transaction, and the project as `lock_project` gives it with these `changes`."""
+        with self.database.write() as connection:
+            yield connection, lock_project(connection, project_id, **changes)
+
     def project(self, project_id: str) -> Project:
         with self.database.autocommit() as connection:
             return get_project(connection, project_id)
@@ -68,6 +78,11 @@ class Service:
     def live_model(self, project_id: str) -> LiveModel:
         with self.reading(project_id) as (connection, project):
             return self.live.current(connection, project)
+
+    def count_workers(self) -> int:
+        lately = now() - timedelta(seconds=self.settings.worker_timeout)
+        with self.database.autocommit() as connection:
+            return count(connection, workers.select().where(workers.c.last_beat > lately))
 
     def close(self) -> None:
         self.recorder.flush()

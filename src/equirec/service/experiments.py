@@ -18,14 +18,10 @@ from equirec.service.errors import Conflict, invalid_field
 from equirec.service.fairness.of_lists import LogJudge
 from equirec.service.rows import NewExperiment
 from equirec.service.runs import go_live, require_model
+from equirec.service.store import experiments as stored
 from equirec.service.store import impressions
-from equirec.service.store.experiments import (
-    Experiment,
-    get_experiment,
-    list_experiments,
-    running_experiment,
-)
-from equirec.service.store.projects import Project, lock_project
+from equirec.service.store.experiments import Experiment
+from equirec.service.store.projects import Project
 from equirec.service.store.runs import get_run
 from equirec.service.store.tables import daily_sums, experiments, moved_prices, now
 from equirec.service.store.writing import stamp
@@ -49,12 +45,11 @@ class Measured(Described):
 
 
 def start_experiment(service: Service, project_id: str, new: NewExperiment) -> Measured:
-    with service.database.write() as connection:
-        project = lock_project(connection, project_id)
+    with service.writing(project_id) as (connection, project):
         project.require("events")
         if project.live_run is None:
             raise Conflict(f"The project {project_id!r} has no live model yet. Start a run.")
-        if running := running_experiment(connection, project):
+        if running := stored.running_experiment(connection, project):
             raise Conflict(f"The experiment {running.id} is running. Stop it first.")
         arms, shares = [], new.shares or [1] * len(new.arms)
         for (name, arm), share in zip(new.arms.items(), shares, strict=True):
@@ -75,15 +70,13 @@ def stop_experiment(
     if keep is not None and keep not in measured.arms:
         raise invalid_field("keep", f"choose one of the arms: {', '.join(measured.arms)}")
     result = measured.model_dump(exclude={*Described.model_fields, "summary"} - {"arms"})
-    with service.database.write() as connection:
-        project = lock_project(connection, project_id)
-        if get_experiment(connection, project, experiment_id).stopped_at:
+    with service.writing(project_id) as (connection, project):
+        if stored.get_experiment(connection, project, experiment_id).stopped_at:
             raise Conflict("The experiment has stopped already.")
         ended = experiments.update().filter_by(id=experiment_id)
         connection.execute(ended.values(stopped_at=now(), kept=keep, result=result))
-        connection.execute(
-            moved_prices.delete().where(moved_prices.c.arm.startswith(experiment_id))
-        )
+        of_its_arms = moved_prices.c.arm.startswith(experiment_id)
+        connection.execute(moved_prices.delete().where(of_its_arms))
         if keep is not None:
             arm = measured.arms[keep]
             go_live(connection, project, arm["run"], arm["variant"])
@@ -94,16 +87,16 @@ def stop_experiment(
 def describe_experiments(service: Service, project_id: str) -> list[Described]:
     """The newest first, without their figures."""
     with service.reading(project_id) as (connection, project):
-        return [Described(**_facts(each)) for each in list_experiments(connection, project)]
+        found = stored.list_experiments(connection, project)
+    return [Described(**_facts(each)) for each in found]
 
 
 def measure_experiment(service: Service, project_id: str, experiment_id: str) -> Measured:
     service.recorder.catch_up(project_id)
     with service.reading(project_id) as (connection, project):
-        experiment = get_experiment(connection, project, experiment_id)
-        figures = _facts(experiment) | (
-            experiment.result or _figures(connection, project, experiment)
-        )
+        experiment = stored.get_experiment(connection, project, experiment_id)
+        result = experiment.result or _figures(connection, project, experiment)
+    figures = _facts(experiment) | result
     return Measured(**figures, summary=summary(figures))
 
 
@@ -135,25 +128,18 @@ def _figures(connection: sa.Connection, project: Project, experiment: Experiment
     (_, control), *others = members.items()
     alpha = ALPHA / len(others)
     effects = {name: _effects(control, own, judge.specs, alpha) for name, own in others}
+    sizes, shares = zip(*((arm["users"], arm["share"]) for arm in arms.values()), strict=True)
+    figures = {"lopsided": is_lopsided(sizes, shares), "arms": arms, "effects": effects}
     verdicts = {each["verdict"] for each in effects.values()}
-    verdict = (
-        "better" if "better" in verdicts else "worse" if verdicts == {"worse"} else "undecided"
-    )
+    if "better" in verdicts or verdicts == {"worse"}:
+        verdict = "better" if "better" in verdicts else "worse"
+        return plain(figures | {"verdict": verdict, "users_needed": 0})
     needed = [
-        each["users_needed"] * 100 / (experiment.arms[0]["share"] + arms[name]["share"])
+        round(each["users_needed"] * 100 / (shares[0] + arms[name]["share"]))
         for name, each in effects.items()
         if each["users_needed"]
     ]
-    sizes, shares = zip(*((arm["users"], arm["share"]) for arm in arms.values()), strict=True)
-    return plain(
-        {
-            "verdict": verdict,
-            "lopsided": is_lopsided(sizes, shares),
-            "users_needed": 0 if verdict != "undecided" else round(min(needed)) if needed else None,
-            "arms": arms,
-            "effects": effects,
-        }
-    )
+    return plain(figures | {"verdict": "undecided", "users_needed": min(needed, default=None)})
 
 
 def _effects(control: pl.DataFrame, arm: pl.DataFrame, specs: list[str], alpha: float) -> Any:
@@ -163,9 +149,7 @@ def _effects(control: pl.DataFrame, arm: pl.DataFrame, specs: list[str], alpha: 
         column = f"group:{spec}"
         sizes = pl.concat((control, arm)).drop_nulls(column)[column].value_counts().sort(column)
         samples: Any = {
-            name: [
-                each.filter(pl.col(column) == name)["rate"].to_numpy() for each in (control, arm)
-            ]
+            name: [own["rate"].filter(own[column] == name).to_numpy() for own in (control, arm)]
             for name, size in sizes.rows()
             # The figures outlast erasures, so they name no group that could be one person.
             if size >= MIN_MEMBERS

@@ -35,10 +35,8 @@ _DESCRIPTION = "name", "tags", "attributes"
 
 
 def _since(table: sa.Table, *columns: Any) -> sa.Select[Any]:
-    is_later = table.c.version > sa.bindparam("since")
-    return sa.select(table.c.item, *columns).where(
-        table.c.project == sa.bindparam("number"), is_later
-    )
+    later = table.c.project == sa.bindparam("number"), table.c.version > sa.bindparam("since")
+    return sa.select(table.c.item, *columns).where(*later)
 
 
 _CHANGED = sa.union_all(
@@ -127,12 +125,10 @@ class LiveModels:
             return live
 
     def _usable(self, project: Project, run: runs.Run) -> LiveModel | None:
-        live = self.cached(project.number)
-        if live and (
-            live.is_current(run.id, run.revision, project.items_version)
-            or live.project.version > project.version
-        ):
-            return live
+        if live := self.cached(project.number):
+            is_later = live.project.version > project.version
+            if is_later or live.is_current(run.id, run.revision, project.items_version):
+                return live
         return None
 
     def _load(self, connection: sa.Connection, project: Project, run: runs.Run) -> LiveModel:
@@ -149,10 +145,8 @@ class LiveModels:
         experiment = running_experiment(connection, project)
         sources = [Source(None, run.id, project.variant)]
         if experiment:
-            keys = (
-                (arm["run"], arm["variant"], experiment.id, arm["name"]) for arm in experiment.arms
-            )
-            sources += [Source(None, *key) for key in keys]
+            for arm in experiment.arms:
+                sources.append(Source(None, arm["run"], arm["variant"], experiment.id, arm["name"]))
         live, *arms = (_as_arm(connection, updated(s.run), s, earlier.get(s)) for s in sources)
         live.experiment, live.arms = experiment, tuple(arms)
         return live
@@ -176,10 +170,8 @@ def _as_arm(
 ) -> LiveModel:
     """With its own prices, and its own replies for as long as those and the model stay."""
     unset: Any = {"prices": None, "traffic": None, "experiment": None, "arms": ()}
-    arm, trained = (
-        replace(shared, source=source, replies=OrderedDict(), **unset),
-        shared.model.trained,
-    )
+    arm = replace(shared, source=source, replies=OrderedDict(), **unset)
+    trained = shared.model.trained
     if source.variant == "fair" and (sets := getattr(trained.adjustment, "sets", None)):
         moved = read_prices(connection, arm.run.id, arm.arm_key)
         arm.prices = sets.prices if moved is None else moved
@@ -229,8 +221,7 @@ def _with_changed_items(
     stored = _described(old.stored, described) if described else old.stored
     is_fewer = since >= 0 and not described and withdrawn >= old.withdrawn
     model = old.model.without_items(gone) if is_fewer else stored.without_items(withdrawn)
-    changes: Any = {"stored": stored, "model": model, "withdrawn": withdrawn}
-    return replace(old, project=project, **changes)
+    return replace(old, project=project, stored=stored, model=model, withdrawn=withdrawn)
 
 
 def _changed_items(connection: sa.Connection, project: Project, since: int) -> Sequence[Any]:
@@ -243,9 +234,8 @@ def _described(model: Model, rows: list[tuple[Any, ...]]) -> Model:
     stored = pl.DataFrame(rows, columns, orient="row").with_columns(available=True)
     table = attributes.as_table(stored).drop("available")
     lacking = {*map(fold, model.trained.catalogue.attributes)} - {*map(fold, table.columns)}
-    return model._with_items(
-        table.hstack([table["name"].clear(len(table)).alias(n) for n in lacking])
-    )
+    empty = [table["name"].clear(len(table)).alias(name) for name in lacking]
+    return model._with_items(table.hstack(empty))
 
 
 def groups_of(
@@ -262,11 +252,7 @@ def groups_of(
 
 
 def _group_names(
-    connection: sa.Connection,
-    project: Project,
-    model: Model,
-    groups: Groups,
-    pairs: pl.DataFrame,
+    connection: sa.Connection, project: Project, model: Model, groups: Groups, pairs: pl.DataFrame
 ) -> list[str | None]:
     catalogue = model.trained.catalogue
     ids = list(map(stored_id, pairs["item" if groups.of_items else "user"].to_list()))

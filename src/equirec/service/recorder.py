@@ -8,10 +8,9 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from equirec.evaluation.lists.log import discounts_of
 from equirec.service.errors import FAILURES, NotFound, log_failure
@@ -19,7 +18,7 @@ from equirec.service.live_models import LiveModel, groups_of
 from equirec.service.store.database import UNAVAILABLE, Database, is_passing
 from equirec.service.store.experiments import read_prices, write_prices
 from equirec.service.store.ids import stored_id
-from equirec.service.store.impressions import SERIAL_BITS, list_id, put_impressions
+from equirec.service.store.impressions import SERIAL_BITS, as_frame, list_id, put_impressions
 from equirec.service.store.projects import lock_project
 from equirec.service.store.runs import get_run
 from equirec.service.store.tables import projects
@@ -29,8 +28,6 @@ _FLUSH_SECONDS = 0.5
 _RETRY_SECONDS = 30
 _LISTS_A_STEP = 100
 _MOST_WAITING = 200_000
-_SCHEMA: Any = {"list": pl.Int64, "user": pl.String, "items": pl.List(pl.String)}
-_SCHEMA |= {"placement": pl.String, "after": pl.Int64}
 
 
 class Impression(NamedTuple):
@@ -135,21 +132,15 @@ class Recorder:
 
     def _write(self, batch: list[Impression]) -> None:
         live = batch[-1].live
-        frame = pl.DataFrame(dict(zip(_SCHEMA, zip(*batch, strict=True), strict=False)), _SCHEMA)
-        source = {name: pl.lit(text, pl.String) for name, text in live.source._asdict().items()}
-        del source["placement"]
+        frame = as_frame(batch, live.source)
         with self._database.write() as connection:
             lost = self._lost[live.project.number]
-            project = lock_project(
-                connection, live.project.id, lost_lists=projects.c.lost_lists + lost
-            )
+            lost_lists = projects.c.lost_lists + lost
+            project = lock_project(connection, live.project.id, lost_lists=lost_lists)
             get_run(connection, live.run.id)
             # Groups of items say nothing of a list, and lists of ratings are not judged.
-            is_judged = project.kind == "interactions"
-            groups = (
-                groups_of(connection, project, live.model, frame) if is_judged else pl.lit("{}")
-            )
-            frame = frame.with_columns(groups=groups, **source)
+            if project.kind == "interactions":
+                frame = frame.with_columns(groups_of(connection, project, live.model, frame))
             written, _ = put_impressions(connection, project, frame, batch[0].live.project.version)
         self._lost[project.number] -= lost
         self.counts["written"] += written

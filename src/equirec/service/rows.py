@@ -34,6 +34,7 @@ from equirec.pipeline.rules import MAX_BOOSTS
 from equirec.reading.options import ReadingOptions
 from equirec.service.errors import Fault, InvalidFields, invalid_field
 from equirec.service.settings import MAX_ARMS, MAX_FIELDS, MAX_ID, MAX_LIST, MAX_PAIRS, MAX_TEXT
+from equirec.service.store.keys import Role
 from equirec.service.store.projects import ProjectKind
 
 OPTIONS: dict[ProjectKind, Any] = {"ratings": RunOptions, "interactions": RerankOptions}
@@ -58,6 +59,11 @@ _PATTERNS = {
 }
 _UPLOADED_ROLES = ("user", "item", "rating", "timestamp", "count", "type", "name", "tags")
 STRICT = ConfigDict(extra="forbid", strict=True)
+
+
+def example(**fields: Any) -> ConfigDict:
+    """For the OpenAPI document."""
+    return ConfigDict(json_schema_extra={"examples": [fields]})
 
 
 def _number_as_text(value: Any) -> Any:
@@ -93,6 +99,7 @@ Types = Annotated[Text | None, BeforeValidator(_with_commas, list[Label] | Text 
 Scalar = Text | bool | int | Annotated[float, Field(allow_inf_nan=False)] | None
 Attributes = Annotated[dict[Label, Scalar], Field(max_length=MAX_FIELDS)]
 _Code = Annotated[str, StringConstraints(pattern=_CODE)]
+_Scale = Annotated[list[Number], Field(min_length=2, max_length=2), AfterValidator(_ascending)]
 ListId = Annotated[str, StringConstraints(pattern=_LIST_ID)]
 Placement = Annotated[str, StringConstraints(min_length=1, max_length=64, pattern=NO_NUL)]
 Repeat = Annotated[Literal["live"] | None, Field(description="Start from the live run's options.")]
@@ -156,7 +163,7 @@ class ImpressionRow(TypedDict):
 class EventSettings(BaseModel):
     """As the commands' options. `goal` counts from the next run, and the rest for later events."""
 
-    model_config = STRICT | {"json_schema_extra": {"examples": [{"goal": ["purchase"]}]}}
+    model_config = STRICT | example(goal=["purchase"])
 
     positive: Types = None
     negative: Types = None
@@ -168,13 +175,10 @@ class EventSettings(BaseModel):
 class NewProject(EventSettings):
     """Without a scale any rating is accepted, and each run reads the scale from the data."""
 
-    model_config = STRICT | {"json_schema_extra": {"examples": [{"id": "music", "scale": [1, 5]}]}}
+    model_config = STRICT | example(id="music", scale=[1, 5])
 
     id: ProjectId
-    scale: (
-        Annotated[list[Number], Field(min_length=2, max_length=2), AfterValidator(_ascending)]
-        | None
-    ) = None
+    scale: _Scale | None = None
     name: Text | None = None
     kind: ProjectKind = Field(
         "ratings", description="`interactions` are clicks, plays or purchases."
@@ -256,9 +260,7 @@ class ListQuery(Showing):
 class ListRequest(ListQuery):
     """Any list. Every field may be left out."""
 
-    model_config = STRICT | {
-        "json_schema_extra": {"examples": [{"session": ["42", "43"], "cap": {"seller": 2}}]}
-    }
+    model_config = STRICT | example(session=["42", "43"], cap={"seller": 2})
 
     user: Id | None = None
     visitor: Id | None = Field(
@@ -278,9 +280,7 @@ class ListRequest(ListQuery):
 
 
 class Candidates(Showing):
-    model_config = STRICT | {
-        "json_schema_extra": {"examples": [{"user": "7", "candidates": ["42", "43", "44"], "n": 2}]}
-    }
+    model_config = STRICT | example(user="7", candidates=["42", "43", "44"], n=2)
 
     user: Id
     candidates: _Candidates = Field(description=_ABOUT_CANDIDATES)
@@ -290,6 +290,14 @@ class Candidates(Showing):
     def in_full(self) -> ListRequest:
         given: Any = vars(self) | {"n": self.n or len(self.candidates) or 1}
         return ListRequest.model_construct(**given)
+
+
+class NewKey(BaseModel):
+    model_config = STRICT | example(project="music", role="read")
+
+    project: ProjectId | None = Field(description="Null gives the role in every project.")
+    role: Role
+    name: Text | None = None
 
 
 class FairnessQuery(BaseModel):
@@ -325,9 +333,7 @@ class Arm(BaseModel):
 
 
 class NewExperiment(BaseModel):
-    model_config = STRICT | {
-        "json_schema_extra": {"examples": [{"arms": {"control": {"variant": "base"}, "fair": {}}}]}
-    }
+    model_config = STRICT | example(arms={"control": {"variant": "base"}, "fair": {}})
 
     arms: dict[Placement, Arm] = Field(min_length=2, max_length=MAX_ARMS)
     shares: list[Annotated[float, Field(ge=1e-3, le=1e6)]] | None = None
@@ -388,7 +394,7 @@ def _run_fields() -> dict[str, Any]:
 
 NewRun = create_model(
     "NewRun",
-    __config__=STRICT | {"json_schema_extra": {"examples": [{"group": "gender"}]}},
+    __config__=STRICT | example(group="gender"),
     __doc__="Those of `equirec run`, by the project's kind. `activate` false holds it back.",
     **_run_fields(),
     activate=(bool, True),

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
 
 import sqlalchemy as sa
 from croniter import CroniterError, croniter
@@ -14,7 +13,7 @@ from equirec.service.core import Service
 from equirec.service.errors import Conflict, NotFound, invalid_field, log
 from equirec.service.rows import options_for
 from equirec.service.store import runs
-from equirec.service.store.projects import Project, get_project, lock_project, make_live
+from equirec.service.store.projects import Project, lock_project, make_live
 from equirec.service.store.reports import read_report
 from equirec.service.store.runs import Run
 from equirec.service.store.tables import now, projects
@@ -23,28 +22,21 @@ from equirec.service.store.writing import stamp
 
 def start_run(service: Service, project_id: str, new: BaseModel) -> Run:
     """`new` is a `NewRun`."""
-    with service.database.write() as connection:
-        given = new.model_dump(exclude_unset=True)
-        return _enqueue(service, connection, lock_project(connection, project_id), **given)
+    with service.writing(project_id) as (connection, project):
+        return _enqueue(service, connection, project, new.model_dump(exclude_unset=True))
 
 
-def _enqueue(
-    service: Service,
-    connection: sa.Connection,
-    project: Project,
-    activate: bool = True,
-    repeat: str | None = None,
-    **given: Any,
-) -> Run:
-    if repeat:
+def _enqueue(service: Service, connection: sa.Connection, project: Project, given: dict) -> Run:
+    """`given` has the fields of a `NewRun` that were set."""
+    activate = given.pop("activate", True)
+    if given.pop("repeat", None):
         if project.live_run is None:
             raise Conflict(f"The project {project.id!r} has no live run to repeat.")
         given = runs.get_run(connection, project.live_run).options | given
     options = options_for(project.kind, given)
     if not project.has_activity:
-        raise Conflict(
-            f"The project {project.id!r} has no {project.tables[0]} yet. Upload some first."
-        )
+        lacking = project.tables[0]
+        raise Conflict(f"The project {project.id!r} has no {lacking} yet. Upload some first.")
     run = runs.create_run(connection, project, options, activate)
     service.queue.add(connection, run.id)
     return run
@@ -55,9 +47,8 @@ def set_schedule(service: Service, project_id: str, cron: str | None) -> Project
     try:
         next_run = None if cron is None else _next_time(cron)
     except CroniterError:
-        raise invalid_field(
-            "cron", "write five fields, such as `0 3 * * *` for 03:00 UTC"
-        ) from None
+        remedy = "write five fields, such as `0 3 * * *` for 03:00 UTC"
+        raise invalid_field("cron", remedy) from None
     with service.database.write() as connection:
         return lock_project(connection, project_id, cron=cron, next_run=next_run)
 
@@ -69,13 +60,12 @@ def start_due_runs(service: Service) -> None:
     with service.database.autocommit() as connection:
         due = connection.scalars(sa.select(projects.c.id).where(projects.c.next_run <= now())).all()
     for project_id in due:
-        with suppress(NotFound), service.database.write() as connection:
-            project = lock_project(connection, project_id)
+        with suppress(NotFound), service.writing(project_id) as (connection, project):
             if project.cron and project.next_run and project.next_run <= now():
                 lock_project(connection, project_id, next_run=_next_time(project.cron))
                 try:
                     if not runs.count_unfinished(connection, project):
-                        _enqueue(service, connection, project, repeat="live")
+                        _enqueue(service, connection, project, {"repeat": "live"})
                 except EquirecError as error:
                     log.warning("project=%s skipped its schedule: %s", project_id, error)
 
@@ -97,9 +87,9 @@ def cancel_run(service: Service, project_id: str, run_id: str) -> Run:
 
 def activate_run(service: Service, project_id: str, run_id: str) -> Run:
     """Serve from this run's model, and let no run that is under way replace it."""
-    with service.database.write() as connection:
-        require_model(runs.lock_run(connection, run_id, project_id))
-        go_live(connection, get_project(connection, project_id), run_id)
+    with service.writing(project_id) as (connection, project):
+        require_model(runs.get_run(connection, run_id, project_id))
+        go_live(connection, project, run_id)
         return runs.get_run(connection, run_id)
 
 

@@ -19,12 +19,7 @@ from equirec.service.errors import FAILURES, NotFound, log_failure
 from equirec.service.settings import MAX_ATTEMPTS
 from equirec.service.store import runs
 from equirec.service.store.database import UNAVAILABLE, is_passing, reason_of
-from equirec.service.store.models import (
-    SplitModel,
-    drop_old_models,
-    split_model,
-    write_model,
-)
+from equirec.service.store.models import SplitModel, drop_old_models, split_model, write_model
 from equirec.service.store.projects import get_project, make_live
 from equirec.service.store.reports import SplitReport, split_report, write_report
 from equirec.service.store.runs import Run
@@ -191,11 +186,8 @@ def _reason_to_wait(run: Run, ratings: int, live: Run | None) -> str | None:
     if live and live.number > run.number:
         return "A later run is live already."
     # One that names another in its place is a change that the caller meant.
-    fewer = [
-        (kind, had) for kind, had in (live.aims if live else {}).items() if run.aims[kind] < had
-    ]
-    if dropped := [
-        f"{kind} {aim!r}" for kind, had in fewer for aim in sorted(had - run.aims[kind])
-    ]:
+    fewer = {kind: had for kind, had in (live.aims if live else {}).items() if run.aims[kind] < had}
+    dropped = [f"{kind} {aim!r}" for kind in fewer for aim in sorted(fewer[kind] - run.aims[kind])]
+    if dropped:
         return f"It would drop the live run's {', '.join(dropped)}."
     return None

@@ -16,7 +16,7 @@ from equirec.api.saving import Saveable
 from equirec.errors import InputError
 from equirec.service.errors import log
 from equirec.service.live_models import groups_of
-from equirec.service.store import models, reports, runs
+from equirec.service.store import models, reports, runs, tables
 from equirec.service.store.bulk import insert_frame, read_frame
 from equirec.service.store.database import Database
 from equirec.service.store.ids import ROLES, in_stored_form
@@ -24,9 +24,6 @@ from equirec.service.store.projects import get_project
 from equirec.service.store.queue import RunQueue
 from equirec.service.store.reading import TABLES, matching
 from equirec.service.store.tables import feedback
-from equirec.service.store.tables import models as model_files
-from equirec.service.store.tables import reports as report_rows
-from equirec.service.store.tables import runs as run_rows
 
 _IDS_IN_PLAIN_FORM = "0009"
 _UNGROUPED = feedback.c.groups.is_(None) & feedback.c.run.is_not(None)
@@ -37,10 +34,8 @@ def keep_merged_rows(connection: sa.Connection, revision: str) -> None:
     if revision >= _IDS_IN_PLAIN_FORM:
         return
     (schema := sa.MetaData()).reflect(connection)
-    found = [
-        _colliding(connection, schema.tables[name]) for name in TABLES if name in schema.tables
-    ]
-    if not (found := [rows for rows in found if len(rows)]):
+    stored = (schema.tables[name] for name in TABLES if name in schema.tables)
+    if not (found := [rows for table in stored if len(rows := _colliding(connection, table))]):
         return
     url = connection.engine.url
     folder = Path(str(url.database)).parent if url.get_backend_name() == "sqlite" else Path.cwd()
@@ -79,11 +74,11 @@ def _colliding(connection: sa.Connection, table: sa.Table) -> pl.DataFrame:
 
 def finish_upgrade(database: Database, queue: RunQueue) -> None:
     with database.write() as connection:
-        unfinished = sa.select(run_rows.c.id).where(run_rows.c.status.in_(runs.UNFINISHED))
-        for run_id in connection.scalars(unfinished.order_by(run_rows.c.number)).all():
+        unfinished = sa.select(tables.runs.c.id).where(tables.runs.c.status.in_(runs.UNFINISHED))
+        for run_id in connection.scalars(unfinished.order_by(tables.runs.c.number)).all():
             queue.add(connection, run_id)
-    _for_each(database, sa.select(report_rows.c.run).where(~report_rows.c.is_split), _split)
-    kept = feedback.c.run.in_(sa.select(model_files.c.run))
+    _for_each(database, sa.select(tables.reports.c.run).filter_by(is_split=False), _split)
+    kept = feedback.c.run.in_(sa.select(tables.models.c.run))
     _for_each(database, sa.select(feedback.c.run).where(_UNGROUPED, kept), _record_groups)
 
 
@@ -102,10 +97,8 @@ def _for_each(
 
 def _split(connection: sa.Connection, run: runs.Run) -> None:
     """Take apart a report and a model that were stored whole, less any erasure that was due."""
-    erased, report = (
-        runs.pending_erasures(connection, run.id),
-        reports.read_report(connection, run.id),
-    )
+    erased = runs.pending_erasures(connection, run.id)
+    report = reports.read_report(connection, run.id)
     assert report
     reports.write_report(connection, run.id, reports.split_report(report.without_users(erased)))
     if run.has_model:
@@ -121,10 +114,5 @@ def _record_groups(connection: sa.Connection, run: runs.Run) -> None:
     query = sa.select(*feedback.c["user", "item", "rating"]).filter_by(run=run.id)
     rows = read_frame(connection, query.where(matching(feedback, project), _UNGROUPED))
     groups = groups_of(connection, project, models.read_model(connection, run.id), rows)
-    insert_frame(
-        connection,
-        feedback,
-        rows.with_columns(groups),
-        constants={"project": project.number},
-        on_conflict='DO UPDATE SET "groups" = excluded."groups"',
-    )
+    own, update = {"project": project.number}, 'DO UPDATE SET "groups" = excluded."groups"'
+    insert_frame(connection, feedback, rows.with_columns(groups), own, update)

@@ -23,16 +23,8 @@ from starlette.routing import Match, Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from equirec.errors import EquirecError
-from equirec.service import access
-from equirec.service.answers import (
-    NOTHING_RECENT,
-    RecentActivity,
-    Reply,
-    deliver,
-    read_recent,
-    recommend,
-    shown_until,
-)
+from equirec.service import access, answers
+from equirec.service.answers import NOTHING_RECENT, RecentActivity, Reply
 from equirec.service.api import edge  # noqa: F401 (registers `:id`)
 from equirec.service.api.callers import address_of, secret_of
 from equirec.service.api.problems import problem_for
@@ -85,10 +77,8 @@ class FastPath:
 
     async def _write(self, kind: Kind, request: Request) -> Response:
         await _authorize(request, "write", user="")
-        rows, queue = (
-            parse(ROWS[kind], await request.body()),
-            (request.path_params["project"], kind),
-        )
+        rows = parse(ROWS[kind], await request.body())
+        queue = request.path_params["project"], kind
         if queue not in self._waiting:
             self._waiting[queue] = []
             self._writers.add(task := asyncio.create_task(self._commit(request.app.state, *queue)))
@@ -144,7 +134,7 @@ async def answer_list(request: Request) -> Response:
         # Someone with no row has no version: nothing would tell when their reply went stale.
         if version is not None and len(reply[0]) + len(query_text) <= _LONGEST_CACHED:
             _cache(live.replies, asked, reply)
-    content = deliver(state.service, live, user, reply[0], reply[1], query)
+    content = answers.deliver(state.service, live, user, reply[0], reply[1], query)
     return Response(content, media_type="application/json")
 
 
@@ -153,8 +143,7 @@ async def _make_list(
 ) -> Reply:
     recent = await _recent(state, live, user, version)
     if query.after:
-        shown = await asyncio.to_thread(shown_until, state.service, live.project, user, query.after)
-        query = query.model_copy(update={"exclude": (*query.exclude, *shown)})
+        query = await asyncio.to_thread(answers.next_page, state.service, live.project, user, query)
     make = partial(_timed_list, live, user, recent, query)
     if live.list_seconds < _INLINE_SECONDS:
         return await state.scheduler.on_loop(live.project.id, make)
@@ -175,7 +164,7 @@ async def _recent(state: State, live: LiveModel, user: str, version: int | None)
     if history := await short_history(state.lookups, live.project, user, live.data_version):
         recent = RecentActivity.of(history)
     else:
-        recent = await asyncio.to_thread(read_recent, state.service, live, user)
+        recent = await asyncio.to_thread(answers.read_recent, state.service, live, user)
     _cache(live.recent, (user, recent.version), recent)
     return recent
 
@@ -183,7 +172,7 @@ async def _recent(state: State, live: LiveModel, user: str, version: int | None)
 def _timed_list(live: LiveModel, user: str, recent: RecentActivity, query: ListQuery) -> Reply:
     """A quick list is best made on the event loop, and a slow one must not be."""
     started = time.thread_time()
-    reply = recommend(live, recent, query.of(user))
+    reply = answers.recommend(live, recent, query.of(user))
     # Over several lists, or one that is a little slow would send its followers to threads.
     live.list_seconds += (time.thread_time() - started - live.list_seconds) / 8
     return reply

@@ -95,11 +95,8 @@ def problem_for(error: BaseException, word: Callable[[Option], str] = as_paramet
     if isinstance(error, HTTPException):
         return Problem(error.status_code, str(error.detail), error.headers)
     if isinstance(error, UNAVAILABLE):
-        return Problem(
-            503,
-            FULL if is_full(error) else "The database is unavailable. Try again.",
-            {"Retry-After": "2"},
-        )
+        detail = FULL if is_full(error) else "The database is unavailable. Try again."
+        return Problem(503, detail, {"Retry-After": "2"})
     return Problem(500, "The service failed. Its log has more, under this X-Request-ID.")
 
 

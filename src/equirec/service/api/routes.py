@@ -8,16 +8,15 @@ import polars as pl
 from anyio import to_thread
 from fastapi import APIRouter, Body, Depends, HTTPException, Query, Request, Response, params
 from fastapi.dependencies.utils import get_flat_params
-from fastapi.responses import HTMLResponse, PlainTextResponse
-from pydantic import BaseModel, Field
+from fastapi.responses import HTMLResponse, PlainTextResponse, StreamingResponse
 from starlette.datastructures import UploadFile
 
 from equirec import __version__
 from equirec.data.events import EventTypes
 from equirec.errors import InputError
 from equirec.reading.loading import Upload
-from equirec.service import access, answers, runs
-from equirec.service.api import fast_path, monitoring, schemas
+from equirec.service import access, answers, experiments, fairness, rows, runs
+from equirec.service.api import fast_path, schemas
 from equirec.service.api.callers import (
     Administered,
     Caller,
@@ -28,49 +27,30 @@ from equirec.service.api.callers import (
     TheService,
     Uploadable,
     Writable,
+    address_of,
+    secret_of,
 )
-from equirec.service.api.edge import allow_upload, count_workers
+from equirec.service.api.edge import allow_upload
 from equirec.service.api.problems import FULL
 from equirec.service.api.schemas import Health, upload_body
 from equirec.service.core import Service
-from equirec.service.data import erasure, exports, uploads
-from equirec.service.data.impressions import expire
+from equirec.service.data import erasure, exports, impressions, uploads
 from equirec.service.errors import NotFound
-from equirec.service.rows import (
-    STRICT,
-    Candidates,
-    EventSettings,
-    Id,
-    Label,
-    ListQuery,
-    ListRequest,
-    NewProject,
-    NewRun,
-    Pair,
-    ProjectId,
-    ReadingQuery,
-    Text,
-    for_reader,
-    require_once,
-)
+from equirec.service.fairness import of_lists, of_ratings
+from equirec.service.rows import Id, ImpressionRow, Label, ListQuery, ListRequest, Pair
 from equirec.service.settings import MAX_ERASED, MAX_PAIRS
 from equirec.service.store import keys, projects, reading
 from equirec.service.store import runs as stored
 from equirec.service.store.ids import stored_id
 from equirec.service.store.projects import Kind
-from equirec.service.store.reading import count_rows
 
 
 async def _known_parameters(request: Request) -> None:
     """A misspelt or repeated one would be passed over, and the reply would look right."""
     if given := request.query_params:
         fields = get_flat_params(request.scope["route"].dependant)
-        known = {
-            f.alias: f.field_info.annotation
-            for f in fields
-            if not isinstance(f.field_info, params.Path)
-        }
-        require_once(given, known)
+        queried = (field for field in fields if not isinstance(field.field_info, params.Path))
+        rows.require_once(given, {field.alias: field.field_info.annotation for field in queried})
 
 
 _Router = partial(APIRouter, dependencies=[Depends(_known_parameters)])
@@ -79,19 +59,12 @@ _projects = _Router(prefix="/v1/projects", tags=["projects"])
 _data = _Router(prefix="/v1/projects/{project}", tags=["data"])
 _runs = _Router(prefix="/v1/projects/{project}", tags=["runs"])
 _keys = _Router(prefix="/v1/keys", tags=["keys"])
-_monitoring = _Router()
-_monitoring.include_router(monitoring.router)
+_monitoring = _Router(prefix="/v1/projects/{project}", tags=["monitoring"])
 _operations = APIRouter(tags=["operations"])
 ROUTERS = _serving, _projects, _data, _runs, _monitoring, _keys, _operations
 _JSON_ROWS = re.compile(rb"\s*\[\s*[{\]]")
-_ROWS: dict[Kind, Any] = {
-    "users": schemas.User,
-    "items": schemas.Item,
-    "ratings": schemas.Rating,
-    "feedback": schemas.Feedback,
-    "events": schemas.Event,
-}
-REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+_OR_CSV: Any = {200: {"content": {"text/csv": {}}}}
+_REPORT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 # For the OpenAPI document: `FastPath` gives the same answer before a request gets here.
@@ -144,7 +117,9 @@ def predict(
 
 
 @_serving.post("/v1/projects/{project}/rerank", response_model=schemas.Recommendations)
-def rerank(service: TheService, project_id: Readable, key: Caller, asked: Candidates) -> Response:
+def rerank(
+    service: TheService, project_id: Readable, key: Caller, asked: rows.Candidates
+) -> Response:
     """A user's candidates from your own ranker, in fair order. For a project of interactions.
 
     Only providers' prices move your ranking, unless you ask to `rescore`.
@@ -159,7 +134,7 @@ def _list(service: Service, project_id: str, key: keys.Key, asked: ListRequest) 
 
 
 @_projects.post("", status_code=201, response_model=schemas.Project)
-def create_project(service: TheService, key: Caller, new: NewProject) -> Any:
+def create_project(service: TheService, key: Caller, new: rows.NewProject) -> Any:
     """Needs an admin key for all projects."""
     access.authorize(key, "admin", None)
     with service.database.write() as connection:
@@ -179,19 +154,19 @@ def list_projects(
 @_projects.get("/{project}", response_model=schemas.CountedProject)
 def read_project(service: TheService, project_id: Writable) -> Any:
     with service.reading(project_id) as (connection, project):
-        return vars(project) | {"scale": project.scale, "counts": count_rows(connection, project)}
+        counts = reading.count_rows(connection, project)
+    return vars(project) | {"scale": project.scale, "counts": counts}
 
 
 @_projects.patch("/{project}", response_model=schemas.Project)
-def change_project(service: TheService, project_id: Administered, new: EventSettings) -> Any:
+def change_project(service: TheService, project_id: Administered, new: rows.EventSettings) -> Any:
     """What its types of event mean, and how long it keeps lists. A field left out stays."""
-    with service.database.write() as connection:
-        changes = new.model_dump(exclude_unset=True)
-        project = projects.lock_project(connection, project_id, **changes)
+    changes = new.model_dump(exclude_unset=True)
+    with service.writing(project_id, **changes) as (_, project):
         if changes.keys() - {"keep_days"}:
             project.require("events")
         EventTypes.of(project.positive, project.negative, project.goal)
-    expire(service, project_id)
+    impressions.expire(service, project_id)
     return project
 
 
@@ -220,6 +195,17 @@ async def _sent_rows(request: Request) -> bytes | Upload:
     return body if is_json else Upload("upload", body)
 
 
+async def _wants_csv(request: Request, format: Literal["json", "csv"] | None = None) -> bool:
+    return format == "csv" if format else request.headers.get("accept") == "text/csv"
+
+
+AsCsv = Annotated[bool, Depends(_wants_csv)]
+
+
+def _saved_as(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
+
+
 async def _no_filter() -> dict[str, str | None]:
     return {}
 
@@ -240,44 +226,37 @@ async def _pair(user: str, item: str) -> dict[str, str]:
     return {"user": user, "item": item}
 
 
-def _add_routes(kind: Kind, one: str, key_of: Any, filter_of: Any) -> None:
+def _add_routes(kind: Kind, row: Any, one: str, key_of: Any, filter_of: Any) -> None:
     Key = Annotated[dict[str, str], Depends(key_of)]
-    row, singular = _ROWS[kind], kind.removesuffix("s")
+    page, singular = schemas.Page[row], kind.removesuffix("s")
 
     @_data.post(f"/{kind}", name=f"write_{kind}", openapi_extra=upload_body(kind))
     async def write(
         service: TheService,
         project_id: Uploadable,
         request: Request,
-        options: Annotated[ReadingQuery, Query()],  # type: ignore[valid-type]
+        options: Annotated[rows.ReadingQuery, Query()],  # type: ignore[valid-type]
     ) -> uploads.Written:
         """Upsert a JSON array or a file, all or nothing. The parameters apply to files."""
         source = await _sent_rows(request)
-        upload = partial(uploads.upload, service, project_id, kind, source, **for_reader(options))
+        given = rows.for_reader(options)
+        upload = partial(uploads.upload, service, project_id, kind, source, **given)
         async with request.app.state.scheduler.slot(project_id, "writing"):
             return await to_thread.run_sync(upload)
 
-    @_data.get(
-        f"/{kind}",
-        name=f"list_{kind}",
-        response_model=schemas.Page[row],  # type: ignore[valid-type]
-        responses={200: {"content": {"text/csv": {}}}},
-    )
+    @_data.get(f"/{kind}", name=f"list_{kind}", response_model=page, responses=_OR_CSV)
     def list_all(
         service: TheService,
         project_id: Writable,
-        request: Request,
+        as_csv: AsCsv,
         only: Annotated[dict[str, str | None], Depends(filter_of)],
         limit: Limit = 100,
         cursor: Cursor = None,
-        format: Literal["json", "csv"] | None = None,
     ) -> Any:
         """A page; or every row as CSV, with `format=csv` or `Accept: text/csv`."""
-        if format == "csv" or (not format and request.headers.get("accept") == "text/csv"):
-            headers = {"Content-Disposition": f'attachment; filename="{kind}.csv"'}
-            return Response(
-                exports.export(service, project_id, kind, False, **only), 200, headers, "text/csv"
-            )
+        if as_csv:
+            content = exports.export(service, project_id, kind, False, **only)
+            return Response(content, 200, _saved_as(f"{kind}.csv"), "text/csv")
         with service.reading(project_id) as (connection, project):
             return reading.list_rows(connection, project, kind, limit, cursor, None, **only)
 
@@ -307,18 +286,18 @@ def erase_users(
     return schemas.Erased(erased=erasure.delete_users(service, project_id, users))
 
 
-_add_routes("users", "{user:id}", _user, _no_filter)
-_add_routes("items", "{item:id}", _item, _no_filter)
-_add_routes("ratings", "{user:id}/{item:id}", _pair, _pair_filter)
-_add_routes("feedback", "{user:id}/{item:id}", _pair, _pair_filter)
-_add_routes("events", "{user:id}/{item:id}", _pair, _pair_filter)
+_add_routes("users", schemas.User, "{user:id}", _user, _no_filter)
+_add_routes("items", schemas.Item, "{item:id}", _item, _no_filter)
+_add_routes("ratings", schemas.Rating, "{user:id}/{item:id}", _pair, _pair_filter)
+_add_routes("feedback", schemas.Feedback, "{user:id}/{item:id}", _pair, _pair_filter)
+_add_routes("events", schemas.Event, "{user:id}/{item:id}", _pair, _pair_filter)
 
 
 @_runs.post("/runs", status_code=202, response_model=schemas.Run)
 def start_run(
     service: TheService,
     project_id: Writable,
-    new: NewRun,  # type: ignore[valid-type]
+    new: rows.NewRun,  # type: ignore[valid-type]
     response: Response,
 ) -> Any:
     """Train in the background, on the rows that are there when it starts."""
@@ -346,7 +325,7 @@ def read_run(service: TheService, project_id: Writable, run: str) -> Any:
 def read_report(service: TheService, project_id: Writable, run: str) -> HTMLResponse:
     """The report as one page that needs no other file."""
     _, report = runs.get_reported_run(service, project_id, run)
-    return HTMLResponse(report.to_html(), headers={"Content-Security-Policy": REPORT_POLICY})
+    return HTMLResponse(report.to_html(), headers={"Content-Security-Policy": _REPORT_POLICY})
 
 
 @_runs.post("/runs/{run}/cancel", response_model=schemas.Run)
@@ -380,18 +359,79 @@ def end_schedule(service: TheService, project_id: Writable) -> None:
     runs.set_schedule(service, project_id, None)
 
 
-class NewKey(BaseModel):
-    model_config = STRICT | {
-        "json_schema_extra": {"examples": [{"project": "music", "role": "read"}]}
-    }
+@_monitoring.post("/impressions")
+def write_impressions(
+    service: TheService,
+    project_id: Writable,
+    rows: Annotated[
+        list[ImpressionRow] | ImpressionRow,
+        Body(examples=[[{"user": "7", "items": ["42", "43"], "timestamp": 1_790_000_000}]]),
+    ],
+) -> uploads.Written:
+    """Lists that another ranker made. Those that this service makes are recorded already."""
+    lists = rows if isinstance(rows, list) else [rows]
+    return impressions.add_impressions(service, project_id, lists)
 
-    project: ProjectId | None = Field(description="Null gives the role in every project.")
-    role: keys.Role
-    name: Text | None = None
+
+@_monitoring.get("/impressions", response_model=schemas.Page[schemas.Impression], responses=_OR_CSV)
+def list_impressions(
+    service: TheService,
+    project_id: Writable,
+    as_csv: AsCsv,
+    user: Id | None = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+) -> Any:
+    """A page; or with `format=csv`, a row for each place of every list."""
+    if as_csv:
+        pieces = impressions.export_impressions(service, project_id, user)
+        return StreamingResponse(pieces, 200, _saved_as("impressions.csv"), "text/csv")
+    return impressions.list_impressions(service, project_id, limit, cursor, user)
+
+
+@_monitoring.get("/fairness")
+def read_fairness(
+    service: TheService, project_id: Writable, query: Annotated[rows.FairnessQuery, Query()]
+) -> of_ratings.Fairness | of_lists.ListFairness:
+    """The lists that were shown against their clicks; or predictions against their feedback."""
+    return fairness.measure(service, project_id, query)
+
+
+@_monitoring.post("/experiments", status_code=201)
+def start_experiment(
+    service: TheService, project_id: Administered, new: rows.NewExperiment
+) -> experiments.Measured:
+    """The first arm is the control. Shares are equal by default."""
+    return experiments.start_experiment(service, project_id, new)
+
+
+@_monitoring.get("/experiments", response_model=schemas.Page[experiments.Described])
+def list_experiments(service: TheService, project_id: Writable) -> Any:
+    """All of them, the newest first."""
+    found = experiments.describe_experiments(service, project_id)
+    return {"data": found, "total": len(found), "next": None}
+
+
+@_monitoring.get("/experiments/{experiment}")
+def read_experiment(
+    service: TheService, project_id: Writable, experiment: str
+) -> experiments.Measured:
+    """Its intervals stay valid however often it is read."""
+    return experiments.measure_experiment(service, project_id, experiment)
+
+
+@_monitoring.post("/experiments/{experiment}/stop")
+def stop_experiment(
+    service: TheService,
+    project_id: Administered,
+    experiment: str,
+    keep: Annotated[Label | None, Body(embed=True, description="The arm that goes live.")] = None,
+) -> experiments.Measured:
+    return experiments.stop_experiment(service, project_id, experiment, keep)
 
 
 @_keys.post("", status_code=201, response_model=schemas.CreatedKey)
-def create_key(service: TheService, caller: Caller, new: NewKey) -> Any:
+def create_key(service: TheService, caller: Caller, new: rows.NewKey) -> Any:
     access.authorize(caller, "admin", new.project)
     with service.database.write() as connection:
         key, secret = keys.create_key(connection, new.project, new.role, new.name)
@@ -427,11 +467,11 @@ def _health(service: Service) -> Health:
         raise HTTPException(503, FULL, {"Retry-After": "2"})
     with service.database.read() as connection:
         service.database.require_writable(connection)
-        return Health(status="ok", version=__version__, workers=count_workers(service, connection))
+    return Health(status="ok", version=__version__, workers=service.count_workers())
 
 
 @_operations.get("/metrics", response_class=PlainTextResponse)
 def read_metrics(request: Request) -> PlainTextResponse:
     """In Prometheus's text format. A `write` key adds the fairness of the projects it reaches."""
-    text = request.app.state.metrics.render() + monitoring.fairness_metrics(request)
+    text = request.app.state.metrics.render(secret_of(request), address_of(request))
     return PlainTextResponse(text, media_type="text/plain; version=0.0.4")

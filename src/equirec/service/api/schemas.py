@@ -7,12 +7,13 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, Field
 
 from equirec.evaluation.figures import Verdict
 from equirec.service.api.problems import MEDIA_TYPE, as_field
 from equirec.service.data.frames import ROWS
 from equirec.service.errors import Fault
+from equirec.service.rows import example
 from equirec.service.store.keys import Key
 from equirec.service.store.projects import Kind, ProjectKind
 from equirec.service.store.runs import Status
@@ -44,14 +45,10 @@ _REFUSALS = {
 }
 
 
-def _example(**fields: Any) -> ConfigDict:
-    return ConfigDict(json_schema_extra={"examples": [fields]})
-
-
 class Problem(BaseModel):
     """RFC 9457 problem details."""
 
-    model_config = _example(
+    model_config = example(
         type="about:blank",
         title="Unprocessable Entity",
         status=422,
@@ -204,7 +201,7 @@ class ScoredSuggestion(BaseModel):
 
 
 class Recommendations(BaseModel):
-    model_config = _example(
+    model_config = example(
         data=[{"item": "42", "name": "Blue in Green", "prediction": 4.4, "source": "model"}],
         run="5f1c0a9be2d47733",
     )
@@ -265,10 +262,8 @@ def document(app: FastAPI) -> dict[str, Any]:
     for operations in spec["paths"].values():
         for operation in operations.values():
             for status in _REFUSALS if "security" in operation else ("400", "422", "503"):
-                operation["responses"][status] = {
-                    "description": _REFUSALS[status],
-                    "content": content,
-                }
+                refusal = {"description": _REFUSALS[status], "content": content}
+                operation["responses"][status] = refusal
             # The HTTP server itself refuses these, in plain text.
             operation["responses"]["400"]["content"] = content | {"text/plain": {}}
     return spec

@@ -60,15 +60,9 @@ def show_error(request: Request, error: Exception) -> Response:
         return go_to(f"/?{urlencode({'next': _page_behind(request), **ended})}")
     status, detail, headers, _ = problem_for(error, as_label)
     title, advice = _PAGES.get(status, ("That did not work", "Go back, and change the request."))
-    page = render(
-        "error",
-        status,
-        visit=getattr(request.state, "visit", Visit(request)),
-        title=title,
-        detail="" if status == 503 else detail,
-        advice=advice,
-        retries=status == 503 and is_page,
-    )
+    visit, is_down = getattr(request.state, "visit", Visit(request)), status == 503
+    said = {"title": title, "detail": "" if is_down else detail, "advice": advice}
+    page = render("error", status, visit=visit, retries=is_down and is_page, **said)
     page.headers.update(headers or {})
     return page
 

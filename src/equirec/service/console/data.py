@@ -24,7 +24,7 @@ from equirec.service.store.bulk import insert_parts
 from equirec.service.store.deleting import count_held
 from equirec.service.store.ids import stored_id
 from equirec.service.store.keys import key_digest
-from equirec.service.store.projects import Kind, lock_project
+from equirec.service.store.projects import Kind
 from equirec.service.store.reading import count_rows, key_columns, list_rows
 from equirec.service.store.tables import staged_files
 
@@ -100,9 +100,7 @@ def delete_row(visit: Writer, kind: Kind) -> Response:
     """The row's ids are in the query, where a browser changes none of their characters."""
     query = visit.request.query_params
     with visit.keeping_refusal():
-        key: dict[str, Any] = {
-            name: query.get(name, "") for name in (column.name for column in key_columns(kind))
-        }
+        key: Any = {column.name: query.get(column.name, "") for column in key_columns(kind)}
         if "timestamp" in key:
             key |= parse(_TIME, {"timestamp": key["timestamp"]})
         erasure.delete_row(visit.service, visit.project_id, kind, **key)
@@ -144,12 +142,11 @@ def _stage(visit: Visit, file: Upload, outcome_of: str | None = None) -> str:
     row = {"id": staged, "name": file.name.replace("\0", ""), "is_stored": bool(outcome_of), **own}
     others = sa.select(staged_files.c.id).filter_by(part=0, **own)
     others = others.where(staged_files.c.id != staged).order_by(staged_files.c.id.desc())
-    with visit.service.database.write() as connection:
-        number = lock_project(connection, visit.project_id).number
+    with visit.service.writing(visit.project_id) as (connection, project):
         replaced = [staged, *connection.scalars(others.offset(_MOST_STAGED - 1))]
         theirs = staged_files.delete().filter_by(**own)
         connection.execute(theirs.where(staged_files.c.id.in_(replaced)))
-        insert_parts(connection, staged_files, file.content, project=number, **row)
+        insert_parts(connection, staged_files, file.content, project=project.number, **row)
     return staged
 
 

@@ -6,16 +6,7 @@ from fastapi import APIRouter, Response
 
 from equirec.options import Period
 from equirec.report import sections, words
-from equirec.report.layout import (
-    Axis,
-    Chart,
-    Intervals,
-    Page,
-    Plot,
-    PlotChart,
-    RowChart,
-    Series,
-)
+from equirec.report.layout import Axis, Chart, Intervals, Page, Plot, PlotChart, RowChart, Series
 from equirec.report.lists import log_page
 from equirec.service.console import sample
 from equirec.service.console.runs import groupings
@@ -62,9 +53,8 @@ def send_sample_feedback(visit: Writer) -> Response:
             sample.send_feedback(visit.service, visit.project_id)
             return go_to(visit.url("/fairness", done="feedback"))
         running = sample.play_visits(visit.service, visit.project_id)
-        return go_to(
-            visit.url(f"/experiments/{running}" if running else "/fairness", done="played")
-        )
+        page = f"/experiments/{running}" if running else "/fairness"
+        return go_to(visit.url(page, done="played"))
     return show_fairness(visit)
 
 

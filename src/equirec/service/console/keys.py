@@ -3,8 +3,8 @@
 from fastapi import APIRouter, Response
 
 from equirec.service import access
-from equirec.service.api.routes import NewKey
 from equirec.service.console.visit import Admin, Visit, go_to
+from equirec.service.rows import NewKey
 from equirec.service.settings import MAX_PAGE
 from equirec.service.store import keys
 from equirec.service.store.projects import list_projects

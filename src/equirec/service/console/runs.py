@@ -1,6 +1,7 @@
 """Starting runs, watching them, reading their reports, and comparing them."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, Literal
 
 import polars as pl
@@ -15,7 +16,6 @@ from equirec.report.layout import Axis, Chart, Estimate, Headline, Intervals, Pa
 from equirec.report.lists import rerank_page
 from equirec.report.result import Report
 from equirec.service import runs
-from equirec.service.api.edge import count_workers
 from equirec.service.console.rendering import FIELDS, download
 from equirec.service.console.visit import PAGE_SIZE, Admin, Visit, Writer, go_to
 from equirec.service.rows import BASES, OPTIONS, NewRun
@@ -81,8 +81,7 @@ def start_run(visit: Writer) -> Response:
 @router.get("/runs/{run}")
 def show_run(visit: Writer, run: str) -> Response:
     found, report = runs.get_run(visit.service, visit.project_id, run)
-    with visit.service.database.read() as connection:
-        workers = count_workers(visit.service, connection)
+    workers = visit.service.count_workers()
     return visit.show("run", run=found, report=report and report.page(), workers=workers)
 
 
@@ -170,19 +169,14 @@ def compare_runs(visit: Writer) -> Response:
         if len(compared) < len(found):
             raise InputError("Only runs that have succeeded can be compared.")
         compared.sort(key=lambda pair: pair[0].number)
+        differing = _differing(compared)
+        show = partial(visit.show, "comparison", compared=compared, differing=differing)
         if visit.project.kind == "interactions":
             pages = [(run, Report(document).page()) for run, document in compared]
-            differing = _differing(compared)
             tiles = {run.id: _tiles(run, page, differing) for run, page in pages}
-            shown = {"compared": compared, "differing": differing, "pages": pages, "tiles": tiles}
-            return visit.show("comparison", **shown)
+            return show(pages=pages, tiles=tiles)
         specs = dict.fromkeys(spec for run, _ in compared for spec in run.specs)
-        return visit.show(
-            "comparison",
-            compared=compared,
-            differing=_differing(compared),
-            groupings={spec: _grouping(spec, compared) for spec in specs},
-        )
+        return show(groupings={spec: _grouping(spec, compared) for spec in specs})
     return show_runs(visit)
 
 
@@ -222,23 +216,15 @@ def _sizes(part: Figures) -> dict[str, int]:
 
 def _charts(compared: list[tuple[Run, Figures]]) -> list[Chart]:
     names = [f"{run.id[:8]} {run.options['recommender']}" for run, _ in compared]
-    blocks = {
-        variant: [part["held_out"][variant] for _, part in compared] for variant in ("base", "fair")
-    }
-
-    def gap(block: Figures) -> Estimate:
-        return (block["gap"]["percent"], block["gap"]["interval"]) if block["gap"] else (None, None)
-
-    gaps = {variant: list(map(gap, row)) for variant, row in blocks.items()}
-    errors = {
-        variant: [(block["rmse"], [block["rmse"]] * 2) for block in row]
-        for variant, row in blocks.items()
-    }
+    gaps: dict[str, list[Estimate]] = {}
+    errors: dict[str, list[Estimate]] = {}
+    for variant in ("base", "fair"):
+        blocks = [part["held_out"][variant] for _, part in compared]
+        found = (block["gap"] or {} for block in blocks)
+        gaps[variant] = [(gap.get("percent"), gap.get("interval")) for gap in found]
+        errors[variant] = [(block["rmse"], [block["rmse"]] * 2) for block in blocks]
+    of_gaps = Intervals(Axis("Gap between groups", unit="%"), gaps, 0)
     return [
-        RowChart(
-            names,
-            [Intervals(Axis("Gap between groups", unit="%"), gaps, 0)],
-            "Left is more equal. The lines are 95% intervals.",
-        ),
+        RowChart(names, [of_gaps], "Left is more equal. The lines are 95% intervals."),
         RowChart(names, [Intervals(Axis("Overall error, RMSE"), errors)], "Left is more accurate."),
     ]

@@ -15,7 +15,7 @@ from equirec.service.core import Service
 from equirec.service.data import frames, uploads
 from equirec.service.errors import Conflict
 from equirec.service.rows import ListQuery
-from equirec.service.store.projects import Kind, ProjectKind, lock_project
+from equirec.service.store.projects import Kind, ProjectKind
 from equirec.service.store.reading import count_rows
 from equirec.service.store.writing import put_rows
 
@@ -27,8 +27,7 @@ _LIKED, _OTHER = 0.8, 0.01
 
 
 def load_sample(service: Service, project_id: str) -> None:
-    with service.database.write() as connection:
-        project = lock_project(connection, project_id, is_synthetic=True)
+    with service.writing(project_id, is_synthetic=True) as (connection, project):
         if any(count_rows(connection, project).values()):
             raise Conflict("The sample goes only into an empty project, so that it spoils no data.")
         loaded, _ = _tables(project.kind)
@@ -66,26 +65,20 @@ def play_visits(service: Service, project_id: str) -> str | None:
     if not service.project(project_id).is_synthetic:
         raise Conflict("Simulated visits go only into a project that holds the sample.")
     loaded, (_, later) = _tables("interactions")
-    liked, random, query = (
-        set(later["user", "item"].rows()),
-        np.random.default_rng(),
-        ListQuery.model_validate({}),
-    )
+    liked, random = set(later["user", "item"].rows()), np.random.default_rng()
+    query = ListQuery.model_validate({})
     for day in range(-7, 0):
         live, clicks = service.live_model(project_id), []
         moments = time.time() + 86_400 * (day + random.random(_VISITS_A_DAY))
         for user, at in zip(loaded["events"]["user"].sample(_VISITS_A_DAY), moments, strict=True):
             arm = live.arm_for(user)
             items = answers.recommend(arm, answers.NOTHING_RECENT, query.of(user)).items
-            service.recorder.record(
-                arm, user, items, random.choice(["home", "radio"]).item(), at=at
-            )
+            placement = random.choice(["home", "radio"]).item()
+            service.recorder.record(arm, user, items, placement, at=at)
             chances = [_LIKED if (user, item) in liked else _OTHER for item in items]
             is_clicked = random.random(len(items)) < chances * position_discounts(len(items))
-            clicks += [
-                {"user": user, "item": i, "timestamp": float(at)}
-                for i in compress(items, is_clicked)
-            ]
+            for item in compress(items, is_clicked):
+                clicks.append({"user": user, "item": item, "timestamp": float(at)})
         service.recorder.flush(project_id)
         uploads.upload(service, project_id, "events", clicks)
     return live.experiment.id if live.experiment else None

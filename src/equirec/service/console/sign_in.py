@@ -1,17 +1,13 @@
 """Signing in and out."""
 
+import secrets
+
 from fastapi import APIRouter, Response
 
 from equirec.service.api.callers import address_of
-from equirec.service.console.visit import (
-    COOKIE,
-    LIFETIME,
-    Anyone,
-    Reader,
-    begin_sign_in,
-    end_sign_in,
-    go_to,
-)
+from equirec.service.console.visit import COOKIE, LIFETIME, Anyone, Reader, go_to
+from equirec.service.store.keys import key_digest
+from equirec.service.store.tables import now, sign_ins
 
 router = APIRouter()
 
@@ -27,12 +23,16 @@ def show_entrance(visit: Anyone) -> Response:
 def sign_in(visit: Anyone) -> Response:
     with visit.keeping_refusal():
         key = visit.service.logins.authenticate(visit.fields.get("key"), address_of(visit.request))
-        if visit.key:
-            end_sign_in(visit.service, visit.token)
+        token = secrets.token_urlsafe(32)
+        row = {"digest": key_digest(token), "key": key.id, "expires_at": now() + LIFETIME}
+        ended = (sign_ins.c.digest == key_digest(visit.token)) | (sign_ins.c.expires_at < now())
+        with visit.service.database.write() as connection:
+            connection.execute(sign_ins.delete().where(ended))
+            connection.execute(sign_ins.insert().values(row))
         response = go_to(_destination(visit))
         response.set_cookie(
             COOKIE,
-            begin_sign_in(visit.service, key),
+            token,
             max_age=int(LIFETIME.total_seconds()),
             secure=visit.request.url.scheme == "https",
             httponly=True,
@@ -44,7 +44,8 @@ def sign_in(visit: Anyone) -> Response:
 
 @router.post("/console/sign-out")
 def sign_out(visit: Reader) -> Response:
-    end_sign_in(visit.service, visit.token)
+    with visit.service.database.write() as connection:
+        connection.execute(sign_ins.delete().filter_by(digest=key_digest(visit.token)))
     response = go_to("/")
     response.delete_cookie(COOKIE)
     return response
@@ -53,6 +54,5 @@ def sign_out(visit: Reader) -> Response:
 def _destination(visit: Anyone) -> str:
     """The page that was asked for, if it is one of ours."""
     wanted = visit.fields.get("next", "")
-    return (
-        wanted if wanted.startswith(("/console/projects", "/console/keys")) else "/console/projects"
-    )
+    is_ours = wanted.startswith(("/console/projects", "/console/keys"))
+    return wanted if is_ours else "/console/projects"

@@ -9,7 +9,6 @@ from equirec.service.errors import NotFound
 from equirec.service.rows import ListQuery
 from equirec.service.store.deleting import count_held, delete_users
 from equirec.service.store.ids import stored_id
-from equirec.service.store.projects import lock_project
 from equirec.service.store.reading import get_row, list_rows
 
 _ROWS_SHOWN = 10
@@ -43,8 +42,8 @@ def show_user(visit: Writer) -> Response:
 def erase_user(visit: Writer) -> Response:
     user = visit.request.query_params.get("user", "")
     visit.service.recorder.catch_up(visit.project_id)
-    with visit.service.database.write() as connection:
-        held = count_held(connection, lock_project(connection, visit.project_id), stored_id(user))
+    with visit.service.writing(visit.project_id) as (connection, project):
+        held = count_held(connection, project, stored_id(user))
         if not delete_users(connection, visit.project_id, [user]):
             raise NotFound("The project has no such user. They may have been erased already.")
     visit.service.database.flush_deleted()

@@ -4,7 +4,6 @@ A sign-in's cookie holds a random token, and the database only that token's dige
 """
 
 import hmac
-import secrets
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
@@ -31,7 +30,7 @@ from equirec.service.errors import Forbidden, Unauthorized, status_of
 from equirec.service.rows import invalid
 from equirec.service.store.keys import ACTIVE_KEYS, Key, Role, key_digest
 from equirec.service.store.projects import Project
-from equirec.service.store.tables import keys, now, sign_ins
+from equirec.service.store.tables import now, sign_ins
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -67,7 +66,8 @@ class Visit:
 
     @property
     def form_token(self) -> str:
-        return form_token(self.token)
+        """The CSRF token of its sign-in. The cookie cannot be derived from it."""
+        return hmac.new(self.token.encode(), b"form", "sha256").hexdigest()
 
     def several(self, name: str) -> list[str]:
         """The values of a field that was repeated, or that holds several with `;` between."""
@@ -88,10 +88,8 @@ class Visit:
     def url(self, path: str = "", **query: Any) -> str:
         """A page of this project."""
         # As a form sends them, with nothing for an empty field or an unticked box.
-        given = urlencode(
-            {name: value for name, value in query.items() if not (value is None or value is False)},
-            doseq=True,
-        )
+        filled = {name: each for name, each in query.items() if not (each is None or each is False)}
+        given = urlencode(filled, doseq=True)
         return f"/console/projects/{self.project_id}{path}{'?' * bool(given)}{given}"
 
     def parse(self, model: type[Model], **replaced: Any) -> Model:
@@ -125,10 +123,18 @@ def _identify(request: Request) -> Visit:
     visit = request.state.visit = Visit(request, request.cookies.get(COOKIE, ""))
     visit.sent, visit.fields = request.query_params, _filled(request.query_params.items())
     if visit.token:
-        visit.key = key_of(visit.service, visit.token)
+        visit.key = _key_behind(visit.service, visit.token)
     if "\0" in request.scope["path"] or b"%00" in request.scope["query_string"]:
         raise InputError("An address cannot hold a NUL character.")
     return visit
+
+
+def _key_behind(service: Service, token: str) -> Key | None:
+    """None if the token has expired, or its key was revoked."""
+    is_valid = sign_ins.c.digest == key_digest(token), sign_ins.c.expires_at > now()
+    with service.database.autocommit() as connection:
+        row = connection.execute(ACTIVE_KEYS.join(sign_ins).where(*is_valid)).one_or_none()
+    return Key(*row) if row else None
 
 
 async def _read_form(visit: Visit) -> None:
@@ -187,35 +193,3 @@ Reader = Annotated[Visit, _holding("read")]
 Writer = Annotated[Visit, _holding("write")]
 Uploader = Annotated[Visit, _holding("write", uploading=True)]
 Admin = Annotated[Visit, _holding("admin")]
-
-
-def begin_sign_in(service: Service, key: Key) -> str:
-    """The token for a new cookie."""
-    token = secrets.token_urlsafe(32)
-    row = {"digest": key_digest(token), "key": key.id, "expires_at": now() + LIFETIME}
-    with service.database.write() as connection:
-        connection.execute(sign_ins.delete().where(sign_ins.c.expires_at < now()))
-        connection.execute(sign_ins.insert().values(row))
-    return token
-
-
-def key_of(service: Service, token: str) -> Key | None:
-    """The key behind a token, unless the token has expired or the key was revoked."""
-    query = ACTIVE_KEYS.where(
-        sign_ins.c.digest == key_digest(token),
-        sign_ins.c.expires_at > now(),
-        sign_ins.c.key == keys.c.id,
-    )
-    with service.database.read() as connection:
-        row = connection.execute(query).one_or_none()
-    return Key(*row) if row else None
-
-
-def end_sign_in(service: Service, token: str) -> None:
-    with service.database.write() as connection:
-        connection.execute(sign_ins.delete().where(sign_ins.c.digest == key_digest(token)))
-
-
-def form_token(token: str) -> str:
-    """The CSRF token of a sign-in. The cookie cannot be derived from it."""
-    return hmac.new(token.encode(), b"form", "sha256").hexdigest()

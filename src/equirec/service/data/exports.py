@@ -37,19 +37,11 @@ class Snapshot:
         # A user without ratings stays out of the model, to be folded in once they have some.
         raters = self.users.join(self.ratings, on="user", how="semi")
         is_rated = self.project.kind == "ratings"
-        roles = (
-            "user",
-            "item",
-            *(["rating"] if is_rated else ["count"] + ["type"] * bool(self.types)),
-        )
+        roles = ["user", "item", "rating" if is_rated else "count"] + ["type"] * bool(self.types)
         words = {word for label in self.types for word in label.split("|")}
         negative = [word for word, effect in self.types.items() if effect > Effect.CHOICE]
         positive = sorted(words - {*negative})
-        typed: dict[str, Any] = {
-            "positive": positive,
-            "negative": negative,
-            "goal": self.project.goal,
-        }
+        typed: Any = {"positive": positive, "negative": negative, "goal": self.project.goal}
         data = load(
             _timed(self.ratings.drop("version", "list", strict=False)),
             users=as_table(raters),
@@ -70,13 +62,10 @@ def read_snapshot(
     """With every rating, unless some are given."""
     project = get_project(connection, project_id)
     users, items = all_rows(connection, project, "users"), all_rows(connection, project, "items")
-    if ratings is None:
-        is_rated = project.kind == "ratings"
-        ratings = (
-            known_ratings(connection, project)
-            if is_rated
-            else all_rows(connection, project, "events")
-        )
+    if ratings is None and project.kind == "ratings":
+        ratings = known_ratings(connection, project)
+    elif ratings is None:
+        ratings = all_rows(connection, project, "events")
     types = stored_types(connection, project) if "type" in ratings.columns else {}
     return Snapshot(project, ratings, users, items, types)
 

@@ -1,4 +1,4 @@
-"""JSON rows and files as frames for the store; and stored frames as the library's tables.
+"""JSON rows and files as frames for the store.
 
 A frame for the store has its table's columns, with ids in their stored form. Where a caller spells
 some in another way, `user_spelling` or `item_spelling` holds the first such spelling, and
@@ -8,7 +8,7 @@ some in another way, `user_spelling` or `item_spelling` holds the first such spe
 import re
 import threading
 import time
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 import numpy as np
 import polars as pl
@@ -25,41 +25,30 @@ from equirec.service.errors import InvalidFields, invalid_field
 from equirec.service.rows import EventRow, ItemRow, RatingRow, UserRow, parse
 from equirec.service.settings import MAX_FIELDS, MAX_ID, MAX_TEXT
 from equirec.service.store import attributes
+from equirec.service.store.bulk import schema_of
 from equirec.service.store.connections import to_json
 from equirec.service.store.ids import ROLES, spelt, stored_id
 from equirec.service.store.projects import Kind
+from equirec.service.store.reading import TABLES
 
 Scale = tuple[float, float] | None
 
 
-def _rows_of(row: Any) -> TypeAdapter[Any]:
-    # A million bad rows are refused at the first.
-    return TypeAdapter(Annotated[list[row], FailFast()])
-
-
-_RATINGS = _rows_of(RatingRow)
-ROWS: dict[Kind, TypeAdapter[Any]] = {
-    "users": _rows_of(UserRow),
-    "items": _rows_of(ItemRow),
-    "ratings": _RATINGS,
-    "feedback": _RATINGS,
-    "events": _rows_of(EventRow),
+_ROW_TYPES: dict[Kind, Any] = {
+    "users": UserRow,
+    "items": ItemRow,
+    "ratings": RatingRow,
+    "feedback": RatingRow,
+    "events": EventRow,
 }
-_RATING = {"user": pl.String, "item": pl.String, "rating": pl.Float64, "timestamp": pl.Float64}
-_SCHEMAS: dict[Kind, dict[str, Any]] = {
-    "users": dict.fromkeys(("user", "attributes"), pl.String),
-    "items": dict.fromkeys(("item", "name", "tags", "attributes"), pl.String)
-    | {"available": pl.Boolean},
-    "ratings": _RATING,
-    "feedback": _RATING,
-    "events": {
-        "user": pl.String,
-        "item": pl.String,
-        "timestamp": pl.Float64,
-        "type": pl.String,
-        "count": pl.Float64,
-        "list": pl.String,
-    },
+# A million bad rows are refused at the first.
+ROWS: dict[Kind, TypeAdapter[Any]] = {
+    kind: TypeAdapter(Annotated[list[row], FailFast()])  # type: ignore[arg-type, valid-type]
+    for kind, row in _ROW_TYPES.items()
+}
+_SCHEMAS = {
+    kind: schema_of(column for column in TABLES[kind].c if column.name in get_type_hints(row))
+    for kind, row in _ROW_TYPES.items()
 }
 _KINDS = {
     "users": kinds.USERS,
@@ -86,9 +75,8 @@ def from_rows(kind: Kind, parsed: list[Any]) -> pl.DataFrame:
         columns[name] = [None if value is None else to_json(value) for value in columns[name]]
     frame = pl.DataFrame(columns, schema=_SCHEMAS[kind])
     if kind == "events" and any("rating" in row for row in parsed):
-        frame = frame.hstack(
-            [pl.Series("grade", [row.get("rating") for row in parsed], pl.Float64)]
-        )
+        grades = pl.Series("grade", [row.get("rating") for row in parsed], pl.Float64)
+        frame = frame.hstack([grades])
     return _with_stored_ids(frame)
 
 
@@ -129,9 +117,7 @@ def from_file(kind: Kind, source: Any, reading: Reading | None = None) -> pl.Dat
 def _as_stored(kind: Kind, frame: pl.DataFrame) -> pl.DataFrame:
     _check_text(frame)
     if kind == "items":
-        frame.columns = [
-            "available" if fold(name) == "available" else name for name in frame.columns
-        ]
+        frame = frame.rename(lambda name: "available" if fold(name) == "available" else name)
     schema = _SCHEMAS[kind]
     if "attributes" in schema:
         others = [name for name in frame.columns if name == "attributes" or name not in schema]
@@ -139,9 +125,7 @@ def _as_stored(kind: Kind, frame: pl.DataFrame) -> pl.DataFrame:
             frame = frame.with_columns(attributes=_stored_attributes(frame, others))
     if kind == "items":
         frame = _stored_items(frame)
-    absent = (
-        pl.lit(None, dtype).alias(name) for name, dtype in schema.items() if name not in frame
-    )
+    absent = (pl.lit(None).alias(name) for name in schema if name not in frame)
     frame = frame.with_columns(absent).select(list(schema)).cast(pl.Schema(schema))
     return _with_stored_ids(frame)
 

@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 from zlib import crc32
 
@@ -22,9 +23,8 @@ from equirec.service.store import impressions as log
 from equirec.service.store.bulk import insert_frame
 from equirec.service.store.connections import to_json
 from equirec.service.store.ids import stored_id
-from equirec.service.store.impressions import Source
 from equirec.service.store.paging import Page, page_of
-from equirec.service.store.projects import Project, lock_project
+from equirec.service.store.projects import Project
 from equirec.service.store.reading import spellings
 from equirec.service.store.tables import daily_groups, impressions
 
@@ -38,20 +38,15 @@ def add_impressions(service: Service, project_id: str, rows: list[ImpressionRow]
         placement, seconds = row.get("placement"), row.get("timestamp")
         serial = crc32(to_json([items, placement, seconds, seconds is None and at]).encode())
         number = log.list_id(now if seconds is None else seconds, serial)
-        return number, stored_id(row["user"]), items, None, *Source(placement)
+        return number, stored_id(row["user"]), items, placement, None
 
-    schema: Any = {"list": pl.Int64, "user": pl.String, "items": pl.List(pl.String)}
-    schema |= {"after": pl.Int64} | dict.fromkeys(Source._fields, pl.String)
-    frame = pl.DataFrame([stored(*each) for each in enumerate(rows)], schema, orient="row")
-    groups: Any = pl.lit("{}")
+    frame = log.as_frame([stored(*each) for each in enumerate(rows)], log.Source())
     with service.reading(project_id) as (connection, known):
         known.require("events")
         if known.live_run and rows:
-            groups = groups_of(
-                connection, known, service.live.current(connection, known).model, frame
-            )
-    with service.database.write() as connection:
-        project, frame = lock_project(connection, project_id), frame.with_columns(groups=groups)
+            model = service.live.current(connection, known).model
+            frame = frame.with_columns(groups_of(connection, known, model, frame))
+    with service.writing(project_id) as (connection, project):
         new, erased = log.put_impressions(connection, project, frame, known.version)
     counts = {(0, "new"): new, (0, "erased"): erased, (0, "ignored"): len(rows) - new - erased}
     return Written.of(Counter(counts), 0, len(rows), None)
@@ -68,22 +63,13 @@ def list_impressions(
             total = int(log.count_logged(connection, project)["logged"].sum())
         else:
             which = log.of_users(connection, project, [stored_id(user)])
-        query = (
-            sa.select(*[*impressions.c][1:])
-            .where(which)
-            .order_by(*map(sa.desc, impressions.c["day", "hash", "list"]))
-        )
-        page = page_of(
-            connection,
-            query,
-            (int, range(-1, log.HASHES), range(2**63)),
-            limit,
-            cursor,
-            dict,
-            total,
-        )
-        rows = _described(connection, project, pl.DataFrame(page.data)) if page.data else None
-        return replace(page, data=[] if rows is None else rows.to_dicts())
+        latest = map(sa.desc, impressions.c["day", "hash", "list"])
+        query = sa.select(*[*impressions.c][1:]).where(which).order_by(*latest)
+        key = int, range(-1, log.HASHES), range(2**63)
+        if not (page := page_of(connection, query, key, limit, cursor, dict, total)).data:
+            return page
+        rows = _described(connection, project, pl.DataFrame(page.data))
+        return replace(page, data=rows.to_dicts())
 
 
 def export_impressions(
@@ -92,17 +78,13 @@ def export_impressions(
     """CSV with a row for each place, which `audit-lists` reads. It is read a piece at a time."""
     service.recorder.catch_up(project_id)
     with service.reading(project_id) as (connection, project):
-        days = (
-            log.count_logged(connection, project).group_by("day").agg(pl.sum("logged")).sort("day")
-        )
+        days = log.count_logged(connection, project)
         steps = [each for day, n in days.rows() for each in log.in_steps(project, [day], n)]
         steps = steps if user is None else [log.of_users(connection, project, [stored_id(user)])]
 
     def places(which: Any) -> pl.DataFrame:
         with service.database.read() as connection:
-            rows = _described(
-                connection, project, log.read_impressions(connection, which).sort("list")
-            )
+            rows = _described(connection, project, log.read_impressions(connection, which))
         rank = pl.int_ranges(1, pl.col("items").list.len() + 1)
         rows = rows.with_columns(as_text(rows["timestamp"]), rank=rank, item="items")
         columns = "list", "user", "timestamp", "rank", "item", "placement", "run", "arm"
@@ -123,9 +105,7 @@ def _described(connection: sa.Connection, project: Project, rows: pl.DataFrame) 
     listed, ends = items.to_list(), lengths.cumsum().tolist()
     return log.with_sources(connection, project, rows).with_columns(
         user=users.replace(log.NOBODY, None),
-        items=pl.Series(
-            [listed[a:b] for a, b in zip([0, *ends], ends, strict=False)], dtype=pl.List(pl.String)
-        ),
+        items=pl.Series([listed[a:b] for a, b in pairwise([0, *ends])], dtype=pl.List(pl.String)),
         timestamp=(log.TIME / 1e6).round(3),
         list=pl.Series([f"{number:016x}" for number in rows["list"]], dtype=pl.String),
     )
@@ -134,16 +114,14 @@ def _described(connection: sa.Connection, project: Project, rows: pl.DataFrame) 
 def expire(service: Service, project_id: str) -> None:
     """Delete the lists that are older than `keep_days`, and keep their groups' daily sums."""
     with service.reading(project_id) as (connection, project):
-        days = log.count_logged(connection, project).group_by("day").agg(pl.sum("logged"))
+        days = log.count_logged(connection, project)
     is_old = pl.col("day") < time.time() * 1e6 // DAY - project.keep_days
     # Oldest first, since an event may belong to a list of the next day.
-    for day, lists in days.filter(is_old).sort("day").rows():
+    for day, lists in days.filter(is_old).rows():
         for which in log.in_steps(project, [day, day + 1], 2 * lists):
-            with service.database.write() as connection:
-                project, keys = lock_project(connection, project_id), ("day", "source")
-                members = by_user(
-                    log.read_tally(connection, project, which).filter(day=day), *keys, "groups"
-                )
+            with service.writing(project_id) as (connection, project):
+                tally, keys = log.read_tally(connection, project, which), ("day", "source")
+                members = by_user(tally.filter(day=day), *keys, "groups")
                 # No erasure reaches these sums, so they name no group that could be one person.
                 is_large = pl.len().over(*keys, "groups") >= MIN_MEMBERS
                 groups = pl.when(is_large).then("groups").otherwise(pl.lit("{}"))

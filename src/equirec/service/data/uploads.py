@@ -20,18 +20,12 @@ from equirec.service.core import Service
 from equirec.service.data import frames
 from equirec.service.errors import Conflict, log
 from equirec.service.rows import parse
-from equirec.service.store import tables
+from equirec.service.store import tables, writing
 from equirec.service.store.attributes import as_table
 from equirec.service.store.ids import ROLES
-from equirec.service.store.projects import Kind, Project, lock_project, no_project
+from equirec.service.store.projects import Kind, Project, no_project
 from equirec.service.store.reading import stored_ids
-from equirec.service.store.writing import (
-    Outcomes,
-    count_merged,
-    declare_scale,
-    put_rows,
-    requests_of,
-)
+from equirec.service.store.writing import Outcomes, put_rows, requests_of
 
 _PREVIEWED = 5
 _NOTES = {
@@ -91,10 +85,9 @@ def write_together(
     """
     try:
         frame = frames.from_rows(kind, [row for body in bodies for row in body])
-        requests = pl.Series(
-            "request", [n for n, body in enumerate(bodies) for _ in body], pl.Int64
-        )
-        outcomes = _write(service, project_id, kind, frame.hstack([requests]))
+        requests = [n for n, body in enumerate(bodies) for _ in body]
+        frame = frame.hstack([pl.Series("request", requests, pl.Int64)])
+        outcomes = _write(service, project_id, kind, frame)
         return [Written.of(outcomes, n, len(body), None) for n, body in enumerate(bodies)]
     except EquirecError as error:
         if len(bodies) == 1:
@@ -132,17 +125,16 @@ def _write(
             project.require(kind)
             known = known or project
             rows = with_predictions(service, connection, project, rows, scale or project.scale)
-    with service.database.write() as connection:
-        project = lock_project(connection, project_id)
+    with service.writing(project_id) as (connection, project):
         if known and known.number != project.number:
             raise no_project(project_id)
         if known and known.scale != project.scale:
             raise Conflict("The project was given a scale meanwhile. Send this again.")
         frames.require_on_scale(frame, scale or project.scale)
         if scale and not project.scale:
-            declare_scale(connection, project, *scale)
-        read_at, merged = known.version if known else None, count_merged(connection, project, frame)
-        outcomes = put_rows(connection, project, kind, rows, read_at)
+            writing.declare_scale(connection, project, *scale)
+        merged = writing.count_merged(connection, project, frame)
+        outcomes = put_rows(connection, project, kind, rows, known.version if known else None)
         if is_trial:
             connection.rollback()
     if merged and not is_trial:
@@ -153,10 +145,8 @@ def _write(
 def _event_settings(project: Project, reading: Reading | None) -> tuple[EventTypes, float | None]:
     """An upload's own options replace the project's."""
     names = "positive", "negative", "goal", "min_rating"
-    given = (getattr(reading, name, None) for name in names)
-    *words, least = (
-        getattr(project, n) if g is None else g for n, g in zip(names, given, strict=True)
-    )
+    given = {name: getattr(reading, name, None) for name in names}
+    *words, least = (getattr(project, name) if own is None else own for name, own in given.items())
     return EventTypes.of(*words), least
 
 

@@ -13,7 +13,6 @@ import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field
 
 from equirec.data.dataset import Dataset, Scale
-from equirec.data.events import Effect
 from equirec.data.ids import positions
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
@@ -24,20 +23,14 @@ from equirec.groups.providers import ExposureTargets, form_targets
 from equirec.options import Period
 from equirec.report.lists import log_page
 from equirec.service.data.exports import read_snapshot
-from equirec.service.fairness.slices import (
-    MAX_SLICES,
-    Memory,
-    apart_by_origin,
-    run_number,
-    spec_key,
-    with_kept_groups,
-)
+from equirec.service.fairness import slices
+from equirec.service.fairness.slices import MAX_SLICES, Memory, run_number, spec_key
 from equirec.service.rows import FairnessQuery
 from equirec.service.store import impressions as log
 from equirec.service.store.attributes import as_table
 from equirec.service.store.bulk import read_frame
 from equirec.service.store.projects import Project
-from equirec.service.store.reading import all_rows, matching
+from equirec.service.store.reading import IS_POSITIVE, all_rows, matching
 from equirec.service.store.runs import Run, get_run
 from equirec.service.store.tables import daily_groups, daily_sums, events
 
@@ -130,7 +123,7 @@ def measure(judge: "LogJudge", query: FairnessQuery, sliced: bool) -> ListFairne
     if share == 1:
         sums = chosen(log.with_sources(judge.connection, project, log.sums_of(tally)))
     block: Any = {}
-    slices = _slices(judge, tally, sums, share) if sliced else {}
+    blocks = _slices(judge, tally, sums, share) if sliced else {}
     if len(sums):
         days = sums["day"].cast(pl.Date)
         block = judge.block(tally, sums, share) | {"covers": [str(days.min()), str(days.max())]}
@@ -141,25 +134,24 @@ def measure(judge: "LogJudge", query: FairnessQuery, sliced: bool) -> ListFairne
     if sliced and len(expired):
         groups = judge.with_groups(chosen(judge.read(daily_groups, first)), may_form=False)
         for day in expired["start"].unique().sort()[-MAX_SLICES - 1 :]:
-            slices["periods"].append(
-                judge.expired(groups.filter(start=day), expired.filter(start=day))
-            )
-        slices["periods"].sort(key=lambda each: each["start"])
-    notes = [_SAMPLED.format(100 * share)] * (share < 1) + judge.notes
-    notes += [_LATEST.format(name) for name, each in slices.items() if len(each) > MAX_SLICES]
-    notes += [_MIXED] * (sums["variant"].n_unique() > 1 and "fair" in sums["variant"]) + [
-        _SYNTHETIC
-    ] * bool(project.is_synthetic)
+            of_period = groups.filter(start=day), expired.filter(start=day)
+            blocks["periods"].append(judge.expired(*of_period))
+        blocks["periods"].sort(key=lambda each: each["start"])
+    notes = [_LOST.format(project.lost_lists)] * bool(project.lost_lists)
+    notes += [_SAMPLED.format(100 * share)] * (share < 1) + judge.notes
+    notes += [_LATEST.format(name) for name, each in blocks.items() if len(each) > MAX_SLICES]
+    notes += [_MIXED] * (sums["variant"].n_unique() > 1 and "fair" in sums["variant"])
+    notes += [_SYNTHETIC] * bool(project.is_synthetic)
     notes += [_EARLIER] * ("before-0.3" in sums["placement"])
     return ListFairness(
         **block,
-        **{name: each[-MAX_SLICES:] for name, each in slices.items()},
+        **{name: each[-MAX_SLICES:] for name, each in blocks.items()},
         group=judge.specs,
         period=query.period,
         not_judged=max(0, project.n_events - block.get("events", 0)),
         lost=project.lost_lists,
         sampled=share,
-        notes=[_LOST.format(project.lost_lists)] * bool(project.lost_lists) + notes,
+        notes=notes,
     )
 
 
@@ -196,13 +188,12 @@ class LogJudge:
 
     def with_groups(self, rows: pl.DataFrame, may_form: bool = True) -> pl.DataFrame:
         for spec in self.specs:
-            kept = with_kept_groups(rows["groups", "run"], spec)
+            kept = slices.with_kept_groups(rows["groups", "run"], spec)
             if may_form and not kept["is_kept"].all():
-                formed = rows["user"].replace_strict(
-                    self._groups_today(spec), default=None, return_dtype=pl.String
-                )
+                today = self._groups_today(spec)
+                formed = rows["user"].replace_strict(today, default=None, return_dtype=pl.String)
                 kept = kept.with_columns(kept["group"].zip_with(kept["is_kept"], formed))
-            rows = rows.with_columns(apart_by_origin(kept).alias(f"group:{spec}"))
+            rows = rows.with_columns(slices.apart_by_origin(kept).alias(f"group:{spec}"))
         return rows
 
     def block(self, tally: pl.DataFrame, sums: pl.DataFrame, share: float = 1) -> dict[str, Any]:
@@ -217,9 +208,7 @@ class LogJudge:
         """A user counts once for each day and source that they saw."""
 
         def figures(rows: pl.DataFrame) -> dict[str, Any]:
-            counts: Any = rows.select(pl.sum("users", "lists", "clicks", "rates")).row(
-                0, named=True
-            )
+            counts: Any = rows["users", "lists", "clicks", "rates"].sum().row(0, named=True)
             rate = counts.pop("rates") / (counts["users"] or np.nan)
             return counts | {"precision": rate, "click_rate": rate}
 
@@ -229,11 +218,8 @@ class LogJudge:
 
         overall = figures(groups)
         block = {"all": overall, "groupings": {spec: by(spec) for spec in self.specs}}
-        counts = {
-            "users": overall["users"],
-            "clicks": overall["clicks"],
-            "lists": sums["lists"].sum(),
-        }
+        counts = {name: overall[name] for name in ("users", "clicks")}
+        counts["lists"] = sums["lists"].sum()
         block |= self.exposure(sums, pl.ones(overall["users"], eager=True))
         return plain(block | counts | {"expired": True, "start": sums["start"][0]})
 
@@ -287,11 +273,7 @@ class LogJudge:
         versions = sorted({run.data_version or 0 for run in self.runs.values()} | {0})
         first = sa.func.min(events.c.version)
         seen_by = sa.case(*((first <= each, each) for each in versions)).label("version")
-        own = (
-            matching(events, self.project),
-            events.c.version <= versions[-1],
-            events.c.effect <= Effect.CHOICE.value,
-        )
+        own = matching(events, self.project), events.c.version <= versions[-1], IS_POSITIVE
         pairs = sa.select(events.c.item, seen_by).where(*own).group_by("user", "item").subquery()
         query = sa.select(pairs, sa.func.count().label("users")).group_by(*pairs.c)
         key = self.project.number, self.project.last_deletion, *self.runs
@@ -321,10 +303,8 @@ class LogJudge:
 def _with_attributes(role: str, table: pl.DataFrame) -> Dataset:
     """Users or items in their stored order, each with one interaction. They have no tags."""
     count, other = len(table), "item" if role == "user" else "user"
-    codes: Any = {
-        f"{role}s": np.arange(count, dtype=np.int32),
-        f"{other}s": np.zeros(count, np.int32),
-    }
+    codes: Any = {f"{role}s": np.arange(count, dtype=np.int32)}
+    codes[f"{other}s"] = np.zeros(count, np.int32)
     sizes: Any = {f"n_{role}s": count, f"n_{other}s": 1}
     parts: Any = {"ratings": Ratings(**codes, **sizes, values=np.ones(count))}
     parts |= {f"{role}_ids": table[role], f"{role}_attributes": table.drop(role, "^tags$")}

@@ -14,6 +14,7 @@ from equirec.data.ids import positions, sort_ids
 from equirec.data.ratings import Ratings
 from equirec.errors import InputError
 from equirec.evaluation.figures import GapVerdict, plain
+from equirec.evaluation.lists.log import SECOND, period_of
 from equirec.evaluation.ratings.errors import Errors, compare
 from equirec.groups.forming import Groups, form_groups
 from equirec.groups.specs import ColumnRule
@@ -23,15 +24,9 @@ from equirec.report import findings
 from equirec.report.ratings.audit_page import verdict_sentence
 from equirec.service.data.exports import read_snapshot
 from equirec.service.errors import invalid_field
-from equirec.service.fairness.slices import (
-    MAX_SLICES,
-    Memory,
-    apart_by_origin,
-    period_start,
-    run_number,
-    spec_key,
-    with_kept_groups,
-)
+from equirec.service.fairness import slices
+from equirec.service.fairness.slices import MAX_SLICES, Memory, run_number, spec_key
+from equirec.service.settings import LAST_SECOND
 from equirec.service.store import attributes
 from equirec.service.store.projects import Project
 from equirec.service.store.reading import judged_feedback, known_ratings
@@ -42,6 +37,8 @@ _NO_GROUP = "no group"
 _slices = Memory[dict[str, Any]](size=lambda block: 1 + len(block["groups"]), most=20_000)
 _ANY_SCALE = (-LARGEST, LARGEST)
 _COLUMNS = ("user", "item", "rating", "timestamp")
+_DATES = (-62_135_596_800 + 7 * 86_400, LAST_SECOND)
+"""The seconds of the years 1 to 9999. Feedback with another timestamp is dated by its arrival."""
 
 
 class Figures(BaseModel):
@@ -118,7 +115,9 @@ class _Study:
     def figures(self, period: Period) -> dict[str, Any]:
         if self.rows.is_empty():
             return {"group": self.spec}
-        rows = self.rows.with_columns(start=period_start(period, pl.col("received")))
+        dated = pl.when(pl.col("timestamp").is_between(*_DATES)).then("timestamp")
+        seconds = dated.otherwise("received").floor().cast(pl.Int64)
+        rows = self.rows.with_columns(start=period_of(seconds * SECOND, period))
         overall = self._compared(rows, with_empty=True)
         return overall | {
             "group": self.spec,
@@ -129,25 +128,20 @@ class _Study:
         }
 
     def _sliced(self, rows: pl.DataFrame, column: str) -> list[dict[str, Any]]:
-        slices = rows.partition_by(column)[-MAX_SLICES:]
-        return [self._compared(part) | {column: part[column][0]} for part in slices]
+        parts = rows.partition_by(column)[-MAX_SLICES:]
+        return [self._compared(part) | {column: part[column][0]} for part in parts]
 
     def _compared(self, rows: pl.DataFrame, with_empty: bool = False) -> dict[str, Any]:
         with_empty = with_empty and rows["origin"].n_unique() == 1
         present = set(rows["group"].unique())
         extra = [name for name in self.order if with_empty and name not in present]
         # The rows name their project and their runs.
-        key = (
-            self.spec,
-            self.groupings,
-            (*self.order,),
-            (*extra,),
-            rows.hash_rows().to_numpy().sum(),
-        )
+        digest = rows.hash_rows().to_numpy().sum()
+        key = self.spec, self.groupings, tuple(self.order), tuple(extra), digest
         return _slices.recall(key, lambda: self._worked_out(rows, extra))
 
     def _worked_out(self, rows: pl.DataFrame, extra: list[str]) -> dict[str, Any]:
-        rows = rows.with_columns(apart_by_origin(rows))
+        rows = rows.with_columns(slices.apart_by_origin(rows))
         group_loss = self.runs[rows["run"][rows["number"].arg_max() or 0]].options["group_loss"]
         ungrouped = rows.filter(pl.col("group").is_null()).with_columns(group=pl.lit(_NO_GROUP))
         blocks = self._blocks(rows, group_loss, extra)
@@ -180,11 +174,16 @@ class _Study:
         return blocks
 
 
+def _as_ratings(rows: pl.DataFrame, n_users: int, n_items: int) -> Ratings:
+    """From rows that are sorted by their positions, `user` and `item`."""
+    users, items, values = (rows[name].to_numpy(writable=True) for name in _COLUMNS[:3])
+    return Ratings(users, items, values, n_users, n_items)
+
+
 def _errors(rows: pl.DataFrame, column: str) -> Errors:
     rows = rows.sort("user", "item")
-    users, items, values = (rows[n].to_numpy(writable=True) for n in ("user", "item", "rating"))
-    ratings = Ratings(users, items, values, int(np.max(users)) + 1, int(np.max(items)) + 1)
-    return Errors(ratings, rows[column].to_numpy())
+    shape = (last + 1 for last in rows["user", "item"].max().row(0))
+    return Errors(_as_ratings(rows, *shape), rows[column].to_numpy())
 
 
 def _study(
@@ -195,7 +194,7 @@ def _study(
     runs: dict[str, Run],
     groupings: int,
 ) -> _Study:
-    rows = with_kept_groups(rows, spec).with_columns(number=run_number(runs))
+    rows = slices.with_kept_groups(rows, spec).with_columns(number=run_number(runs))
     theirs, others = rows.filter("is_kept"), rows.remove("is_kept")
     order, notes = _order(connection, spec, theirs), []
     if len(others):
@@ -258,13 +257,9 @@ def regroup(
     data = replace(snapshot, ratings=ratings).dataset(_ANY_SCALE)
     early = ratings.filter(pl.col("version") <= (first.data_version or 0))
     early = (early if len(early) else ratings).unique(("user", "item"), keep="last")
-    early = early.select(
-        "rating",
-        user=positions(early["user"], data.user_ids),
-        item=positions(early["item"], data.item_ids),
-    ).sort("user", "item")
-    users, items, values = (early[name].to_numpy(writable=True) for name in _COLUMNS[:3])
-    seen = Ratings(users, items, values, len(data.user_ids), len(data.item_ids))
+    users, items = positions(early["user"], data.user_ids), positions(early["item"], data.item_ids)
+    early = early.with_columns(user=users, item=items).sort("user", "item")
+    seen = _as_ratings(early, len(data.user_ids), len(data.item_ids))
     groups = form_groups(spec, data, seen, first.options["seed"])
     if groups.of_items:
         return groups, _names(groups, rows, data.item_ids)

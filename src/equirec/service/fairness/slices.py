@@ -10,14 +10,9 @@ from typing import Generic, TypeVar
 import polars as pl
 
 from equirec.data.attributes import fold
-from equirec.evaluation.lists.log import SECOND, period_of
-from equirec.options import Period
-from equirec.service.settings import LAST_SECOND
 from equirec.service.store.runs import Run
 
 MAX_SLICES = 60
-_DATES = (-62_135_596_800 + 7 * 86_400, LAST_SECOND)
-"""The seconds of the years 1 to 9999. Feedback with another timestamp is dated by its arrival."""
 Value = TypeVar("Value")
 
 
@@ -25,12 +20,6 @@ def run_number(runs: dict[str, Run]) -> pl.Expr:
     """Of each row's `run`. A later run has a higher one."""
     numbers = {run.id: run.number for run in runs.values()}
     return pl.col("run").replace_strict(numbers, default=None, return_dtype=pl.Int64)
-
-
-def period_start(period: Period, otherwise: pl.Expr) -> pl.Expr:
-    """Of each row's `timestamp`; or of `otherwise`, in seconds too, where that is no date."""
-    seconds = pl.when(pl.col("timestamp").is_between(*_DATES)).then("timestamp")
-    return period_of(seconds.otherwise(otherwise).floor().cast(pl.Int64) * SECOND, period)
 
 
 def with_kept_groups(rows: pl.DataFrame, spec: str) -> pl.DataFrame:

@@ -33,7 +33,6 @@ def insert_frame(
     connection: sa.Connection,
     table: sa.Table,
     frame: pl.DataFrame,
-    *,
     constants: Mapping[str, int] | None = None,
     on_conflict: str | None = None,
 ) -> int:
@@ -83,9 +82,13 @@ def insert_parts(connection: sa.Connection, table: sa.Table, content: bytes, **r
         connection.execute(table.insert(), row | {"part": part, "content": piece})
 
 
+def schema_of(columns: Iterable[sa.ColumnElement[Any]]) -> dict[str, Any]:
+    return {column.name: _DTYPES[column.type.python_type] for column in columns}
+
+
 def read_frame(connection: sa.Connection, query: ExecutableReturnsRows) -> pl.DataFrame:
     """The rows of a query over text, numbers and booleans."""
-    schema = {column.name: _DTYPES[column.type.python_type] for column in query.exported_columns}
+    schema = schema_of(query.exported_columns)
     chunks = [pl.DataFrame(schema=schema)]
     with connection.execute(query) as result:
         # The driver's own tuples: wrapping each in a Row would double the time.

@@ -43,11 +43,9 @@ class Experiment:
 _NEWEST = experiments.select().order_by(experiments.c.created_at.desc())
 _OWN = _NEWEST.where(experiments.c.project == sa.bindparam("number"))
 _RUNNING = _OWN.where(experiments.c.stopped_at.is_(None))
-_PRICES = sa.select(moved_prices.c.content).where(moved_prices.c.run == sa.bindparam("of_run"))
-_PRICES = _PRICES.where(
-    sa.or_(moved_prices.c.arm == sa.bindparam("of_arm"), moved_prices.c.arm == "")
-)
-_PRICES = _PRICES.order_by(moved_prices.c.arm.desc()).limit(1)
+_PRICES = sa.select(moved_prices.c.content).order_by(moved_prices.c.arm.desc()).limit(1)
+_PRICES = _PRICES.filter_by(run=sa.bindparam("of_run"))
+_PRICES = _PRICES.where(moved_prices.c.arm.in_([sa.bindparam("of_arm"), sa.literal("")]))
 
 
 def list_experiments(connection: sa.Connection, project: Project) -> list[Experiment]:

@@ -58,10 +58,9 @@ class Project:
     @property
     def tables(self) -> tuple[Kind, ...]:
         """The kinds of row that it holds, with what it learns from first."""
-        is_rated = self.kind == "ratings"
-        return (
-            ("ratings", "users", "items", "feedback") if is_rated else ("events", "users", "items")
-        )
+        if self.kind == "ratings":
+            return "ratings", "users", "items", "feedback"
+        return "events", "users", "items"
 
     @property
     def has_activity(self) -> bool:
@@ -95,12 +94,10 @@ def create_project(
     low, high = scale or (None, None)
     values = {"id": project_id, "name": name, "low": low, "high": high, "created_at": tables.now()}
     try:
-        added = connection.execute(
-            projects.insert().values(**values, **settings, kind=kind).returning(projects)
-        )
+        connection.execute(projects.insert().values(**values, **settings, kind=kind))
     except sa.exc.IntegrityError:
         raise Conflict(f"The project {project_id!r} exists already.") from None
-    return Project(**added.one()._asdict())
+    return get_project(connection, project_id)
 
 
 def get_project(connection: sa.Connection, project_id: str) -> Project:
@@ -137,9 +134,7 @@ def delete_project(connection: sa.Connection, project_id: str) -> int:
 
 def empty_project(connection: sa.Connection, project_id: str) -> int:
     """Delete its rows, runs and models, and return its number."""
-    unset: dict[str, Any] = dict.fromkeys(
-        ("live_run", "previous_run", "is_synthetic", "cron", "next_run")
-    )
+    unset: Any = dict.fromkeys(("live_run", "previous_run", "is_synthetic", "cron", "next_run"))
     unset |= {"variant": "fair", "lost_lists": 0}
     unset |= {f"n_{table.name}": 0 for table in tables.ACTIVITY}
     number = lock_project(connection, project_id, **unset).number

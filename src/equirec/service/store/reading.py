@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, get_args
 
 import polars as pl
 import sqlalchemy as sa
@@ -16,13 +16,8 @@ from equirec.service.store.ids import ROLES, spelt, stored_id
 from equirec.service.store.paging import Page, count, page_of
 from equirec.service.store.projects import Kind, Project
 
-TABLES: dict[Kind, sa.Table] = {
-    "users": tables.users,
-    "items": tables.items,
-    "ratings": tables.ratings,
-    "feedback": tables.feedback,
-    "events": tables.events,
-}
+TABLES: dict[Kind, sa.Table] = {kind: tables.metadata.tables[kind] for kind in get_args(Kind)}
+IS_POSITIVE = tables.events.c.effect <= Effect.CHOICE.value
 
 _MOST_CASED = 20
 _INTERNAL = ("project", "version", "first_rated", "groups", "spelling", "effect")
@@ -49,13 +44,11 @@ def matching(table: sa.Table, project: Project, **key: Any) -> sa.ColumnElement[
     return found
 
 
-def is_hit(events: Any, project: Project) -> sa.ColumnElement[bool]:
+def is_hit(project: Project) -> sa.ColumnElement[bool]:
     """Whether an event is positive, and of the project's goal if it has one."""
-    label = "|" + events.c.type + "|"
-    goal = (
-        label.contains(f"|{n}|", autoescape=True) for n in EventTypes.of(goal=project.goal).goal
-    )
-    return (events.c.effect <= Effect.CHOICE.value) & (sa.or_(*goal) if project.goal else sa.true())
+    label, goal = "|" + tables.events.c.type + "|", EventTypes.of(goal=project.goal).goal
+    is_goal = (label.contains(f"|{name}|", autoescape=True) for name in goal)
+    return IS_POSITIVE & (sa.or_(*is_goal) if project.goal else sa.true())
 
 
 def get_row(connection: sa.Connection, project: Project, kind: Kind, **key: str) -> dict[str, Any]:
@@ -90,9 +83,8 @@ def list_rows(
 
 def _contains(column: sa.ColumnElement[str], text: str) -> sa.ColumnElement[bool]:
     """In any case. The databases know the cases of ASCII alone, so they are told the others."""
-    for letter in sorted({c for c in text.lower() if not c.isascii() and c.islower()})[
-        :_MOST_CASED
-    ]:
+    cased = {letter for letter in text.lower() if not letter.isascii() and letter.islower()}
+    for letter in sorted(cased)[:_MOST_CASED]:
         if len(letter.upper()) == 1:
             column = sa.func.replace(column, letter.upper(), letter, type_=sa.Text)
     return column.icontains(text.lower(), autoescape=True)
@@ -135,10 +127,8 @@ def known_ratings(connection: sa.Connection, project: Project) -> pl.DataFrame:
 
 def judged_feedback(connection: sa.Connection, project: Project) -> pl.DataFrame:
     """The feedback whose predictions were made without its rating."""
-    feedback = tables.feedback
-    return read_frame(
-        connection, feedback.select().where(matching(feedback, project), feedback.c.unseen)
-    )
+    query = tables.feedback.select().filter_by(project=project.number)
+    return read_frame(connection, query.where(tables.feedback.c.unseen))
 
 
 def stored_ids(connection: sa.Connection, project: Project, role: str) -> pl.Series:

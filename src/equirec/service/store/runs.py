@@ -69,9 +69,8 @@ _COLUMNS: dict[str, Any] = dict(runs.c.items()) | {
     "live": sa.func.coalesce(projects.c.live_run, "") == runs.c.id,
     "has_model": HAS_MODEL,
 }
-_RUNS = sa.select(*(_COLUMNS[field.name].label(field.name) for field in fields(Run))).select_from(
-    runs.join(projects)
-)
+_RUNS = sa.select(*(_COLUMNS[field.name].label(field.name) for field in fields(Run)))
+_RUNS = _RUNS.select_from(runs.join(projects))
 _ONE = _RUNS.where(runs.c.id == sa.bindparam("wanted"))
 
 

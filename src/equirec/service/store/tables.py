@@ -57,15 +57,33 @@ def _key(**kinds: Any) -> list[sa.Column[Any]]:
     return [sa.Column(name, kind, primary_key=True) for name, kind in kinds.items()]
 
 
+def _of_project(name: str, *parts: Any, **options: Any) -> sa.Table:
+    """Its key starts with a project, and its rows are deleted with that project."""
+    project = _owner("project", "projects.number", primary_key=True)
+    return sa.Table(name, metadata, project, *parts, **options)
+
+
+def _of_run(name: str, *parts: Any) -> sa.Table:
+    """Its key starts with a run, and its rows are deleted with that run."""
+    return sa.Table(name, metadata, _owner("run", "runs.id", primary_key=True), *parts)
+
+
+def _counter(name: str) -> sa.Column[Any]:
+    """A version or a count."""
+    return required(name, sa.BigInteger, server_default="0")
+
+
+def _content() -> sa.Column[Any]:
+    return required("content", sa.LargeBinary)
+
+
 def _rating_columns() -> list[sa.Column[Any]]:
     # No foreign keys: checking three for each row would triple the time of an upload.
     return [
-        sa.Column("project", sa.Integer, primary_key=True),
-        sa.Column("user", Id, primary_key=True),
-        sa.Column("item", Id, primary_key=True),
+        *_key(project=sa.Integer, user=Id, item=Id),
         required("rating", sa.Double),
         sa.Column("timestamp", sa.Double),
-        required("version", sa.BigInteger, server_default="0"),
+        _counter("version"),
     ]
 
 
@@ -73,36 +91,33 @@ def _rating_columns() -> list[sa.Column[Any]]:
 projects = sa.Table(
     "projects",
     metadata,
-    sa.Column("number", sa.Integer, primary_key=True),
+    *_key(number=sa.Integer),
     sa.Column("id", Id, nullable=False, unique=True),
     sa.Column("name", sa.Text),
     sa.Column("low", sa.Double),
     sa.Column("high", sa.Double),
     required("created_at", Instant),
-    required("version", sa.BigInteger, server_default="0"),
-    required("items_version", sa.BigInteger, server_default="0"),
+    _counter("version"),
+    _counter("items_version"),
     sa.Column("live_run", Id),
     sa.Column("is_synthetic", sa.Boolean),
     # The version at which ratings, feedback or events were last deleted.
-    required("last_deletion", sa.BigInteger, server_default="0"),
+    _counter("last_deletion"),
     # The run that was live before this one.
     sa.Column("previous_run", Id),
     required("kind", server_default="ratings"),
     # Its rows in these tables, which are too many to count at each request.
-    *(
-        required(f"n_{n}", sa.BigInteger, server_default="0")
-        for n in ("ratings", "feedback", "events")
-    ),
+    *(_counter(f"n_{n}") for n in ("ratings", "feedback", "events")),
     # The versions at which a user was last erased, and an id last came in another spelling.
-    required("last_erasure", sa.BigInteger, server_default="0"),
-    required("last_spelling", sa.BigInteger, server_default="0"),
+    _counter("last_erasure"),
+    _counter("last_spelling"),
     # Types of event, with commas between them.
     *(sa.Column(name, sa.Text) for name in ("positive", "negative", "goal")),
     sa.Column("min_rating", sa.Double),
     # Which of the live run's lists are served. Only an experiment can choose the base's.
     required("variant", server_default="fair"),
     required("keep_days", sa.Integer, server_default="90"),
-    required("lost_lists", sa.BigInteger, server_default="0"),
+    _counter("lost_lists"),
     sa.Column("cron", sa.Text),
     sa.Column("next_run", Instant),
     sqlite_autoincrement=True,
@@ -110,42 +125,32 @@ projects = sa.Table(
 
 # `attributes` and `tags` are JSON text, and null until they are first given.
 # `spelling` is the id as its caller writes it, unless that is the stored form.
-users = sa.Table(
+users = _of_project(
     "users",
-    metadata,
-    _owner("project", "projects.number", primary_key=True),
-    sa.Column("user", Id, primary_key=True),
+    *_key(user=Id),
     sa.Column("attributes", sa.Text),
-    required("version", sa.BigInteger, server_default="0"),
+    _counter("version"),
     # The version of their first rating or feedback. No run that read earlier data holds them.
     sa.Column("first_rated", sa.BigInteger),
     sa.Column("spelling", sa.Text),
     sqlite_with_rowid=False,
 )
 
-items = sa.Table(
+items = _of_project(
     "items",
-    metadata,
-    _owner("project", "projects.number", primary_key=True),
-    sa.Column("item", Id, primary_key=True),
+    *_key(item=Id),
     sa.Column("name", sa.Text),
     sa.Column("tags", sa.Text),
     sa.Column("attributes", sa.Text),
     sa.Column("available", sa.Boolean),
-    required("version", sa.BigInteger, server_default="0"),
+    _counter("version"),
     sa.Column("spelling", sa.Text),
     sa.Index("ix_items_version", "project", "version"),
     sqlite_with_rowid=False,
 )
 
 # It tells a process which items to drop, without reading all that remain.
-deleted_items = sa.Table(
-    "deleted_items",
-    metadata,
-    _owner("project", "projects.number", primary_key=True),
-    sa.Column("version", sa.BigInteger, primary_key=True),
-    required("item", Id),
-)
+deleted_items = _of_project("deleted_items", *_key(version=sa.BigInteger), required("item", Id))
 
 ratings = sa.Table("ratings", metadata, *_rating_columns(), sqlite_with_rowid=False)
 
@@ -171,16 +176,13 @@ feedback = sa.Table(
 events = sa.Table(
     "events",
     metadata,
-    sa.Column("project", sa.Integer, primary_key=True),
-    sa.Column("user", Id, primary_key=True),
-    sa.Column("item", Id, primary_key=True),
-    sa.Column("timestamp", sa.Double, primary_key=True),
+    *_key(project=sa.Integer, user=Id, item=Id, timestamp=sa.Double),
     sa.Column("type", Id, primary_key=True, server_default="interaction"),
     required("count", sa.Double),
     # The `Effect` that its type had when it came.
     required("effect", sa.Integer, server_default="1"),
     sa.Column("list", sa.Text),
-    required("version", sa.BigInteger, server_default="0"),
+    _counter("version"),
     sqlite_with_rowid=False,
 )
 
@@ -233,7 +235,7 @@ ACTIVITY = (ratings, feedback, events)
 runs = sa.Table(
     "runs",
     metadata,
-    sa.Column("number", sa.Integer, primary_key=True),
+    *_key(number=sa.Integer),
     sa.Column("id", Id, nullable=False, unique=True),
     _owner("project", "projects.number", nullable=False, index=True),
     required("options", sa.JSON),
@@ -257,7 +259,7 @@ runs = sa.Table(
 experiments = sa.Table(
     "experiments",
     metadata,
-    sa.Column("id", Id, primary_key=True),
+    *_key(id=Id),
     _owner("project", "projects.number", nullable=False),
     required("arms", sa.JSON),
     required("created_at", Instant),
@@ -266,75 +268,32 @@ experiments = sa.Table(
     sa.Column("result", sa.JSON),
 )
 
-moved_prices = sa.Table(
-    "moved_prices",
-    metadata,
-    _owner("run", "runs.id", primary_key=True),
-    sa.Column("arm", Id, primary_key=True),
-    required("content", sa.LargeBinary),
-)
+moved_prices = _of_run("moved_prices", *_key(arm=Id), _content())
 
 # A report without what an erasure takes from it; or, until `is_split`, whole.
-reports = sa.Table(
-    "reports",
-    metadata,
-    _owner("run", "runs.id", primary_key=True),
-    required("is_split", sa.Boolean),
-    required("content", sa.JSON),
-)
+reports = _of_run("reports", required("is_split", sa.Boolean), required("content", sa.JSON))
 
 # What a report says of one user; or, under the empty id, of its small groups.
-report_patches = sa.Table(
-    "report_patches",
-    metadata,
-    _owner("run", "runs.id", primary_key=True),
-    sa.Column("user", Id, primary_key=True),
-    required("content", sa.LargeBinary),
-)
+report_patches = _of_run("report_patches", *_key(user=Id), _content())
 
 # The file that a model's users share, in parts.
-models = sa.Table(
-    "models",
-    metadata,
-    _owner("run", "runs.id", primary_key=True),
-    sa.Column("part", sa.Integer, primary_key=True),
-    required("content", sa.LargeBinary),
-)
+models = _of_run("models", *_key(part=sa.Integer), _content())
 
 # All that a model holds of one user, who was at this `position` when it was stored.
 # An early model can have a position for each spelling of their id.
-model_users = sa.Table(
-    "model_users",
-    metadata,
-    _owner("run", "runs.id", primary_key=True),
-    sa.Column("user", Id, primary_key=True),
-    sa.Column("position", sa.Integer, primary_key=True),
-    required("content", sa.LargeBinary),
-)
+model_users = _of_run("model_users", *_key(user=Id, position=sa.Integer), _content())
 
 # Where a model's erased users were. It tells a process whom to drop, and keeps no id.
-model_gaps = sa.Table(
-    "model_gaps",
-    metadata,
-    _owner("run", "runs.id", primary_key=True),
-    sa.Column("position", sa.Integer, primary_key=True),
-)
+model_gaps = _of_run("model_gaps", *_key(position=sa.Integer))
 
 # A deleted user whom a run in progress may have read.
-erasures = sa.Table(
-    "erasures",
-    metadata,
-    _owner("run", "runs.id", primary_key=True),
-    sa.Column("user", Id, primary_key=True),
-)
+erasures = _of_run("erasures", *_key(user=Id))
 
 # A deleted user is served nothing, where an unknown user gets the fallback list.
-deleted_users = sa.Table(
+deleted_users = _of_project(
     "deleted_users",
-    metadata,
-    _owner("project", "projects.number", primary_key=True),
-    sa.Column("digest", Id, primary_key=True),
-    required("version", sa.BigInteger, server_default="0"),
+    *_key(digest=Id),
+    _counter("version"),
     # Their rows up to this time are left out. Null once they are written to `users` again.
     sa.Column("until", sa.Double),
 )
@@ -342,7 +301,7 @@ deleted_users = sa.Table(
 keys = sa.Table(
     "keys",
     metadata,
-    sa.Column("id", Id, primary_key=True),
+    *_key(id=Id),
     sa.Column("secret_digest", Id, nullable=False, unique=True),
     _owner("project", "projects.id"),
     required("role", sa.Text),
@@ -356,7 +315,7 @@ keys = sa.Table(
 sign_ins = sa.Table(
     "sign_ins",
     metadata,
-    sa.Column("digest", Id, primary_key=True),
+    *_key(digest=Id),
     _owner("key", "keys.id", nullable=False, index=True),
     required("expires_at", Instant),
 )
@@ -366,17 +325,11 @@ staged_files = sa.Table(
     "staged_files",
     metadata,
     _owner("sign_in", "sign_ins.digest", primary_key=True),
-    sa.Column("id", Id, primary_key=True),
-    sa.Column("part", sa.Integer, primary_key=True),
+    *_key(id=Id, part=sa.Integer),
     _owner("project", "projects.number", nullable=False),
     required("is_stored", sa.Boolean),
     required("name"),
-    required("content", sa.LargeBinary),
+    _content(),
 )
 
-workers = sa.Table(
-    "workers",
-    metadata,
-    sa.Column("id", Id, primary_key=True),
-    required("last_beat", Instant),
-)
+workers = sa.Table("workers", metadata, *_key(id=Id), required("last_beat", Instant))

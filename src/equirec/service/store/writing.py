@@ -11,14 +11,7 @@ import sqlalchemy as sa
 
 from equirec.service.errors import Conflict, invalid_field
 from equirec.service.settings import MAX_COUNT
-from equirec.service.store import attributes, tables
-from equirec.service.store.bulk import (
-    for_ids,
-    insert_frame,
-    insert_returning,
-    is_asked,
-    rows_among,
-)
+from equirec.service.store import attributes, bulk, tables
 from equirec.service.store.erased import admitted, readmit
 from equirec.service.store.ids import ROLES
 from equirec.service.store.projects import Kind, Project, lock_project
@@ -91,7 +84,7 @@ def _require_readable_counts(
     events = tables.events
     pairs = sa.select(*events.c[ROLES]).where(matching(events, project)).group_by(*events.c[ROLES])
     over = pairs.having(sa.func.sum(events.c["count"]) > MAX_COUNT)
-    for user, item in rows_among(connection, over, events.c.user, list(set(written["user"]))):
+    for user, item in bulk.rows_among(connection, over, events.c.user, [*set(written["user"])]):
         raise invalid_field("count", f"those of {user!r} for {item!r} add up to over {MAX_COUNT:g}")
 
 
@@ -121,7 +114,7 @@ def count_merged(connection: sa.Connection, project: Project, frame: pl.DataFram
     is_merged = frame.get_column("is_respelt", default=pl.repeat(False, len(frame), eager=True))
     for ids in (frame[role] for role in ROLES if role in frame.columns):
         query = _stored_members(tables.metadata.tables[f"{ids.name}s"], ids.name, "spelling")
-        rows = for_ids(connection, query, ids.unique().to_list(), number=project.number)
+        rows = bulk.for_ids(connection, query, ids.unique().to_list(), number=project.number)
         stored = {key: spelling or key for key, spelling in rows}
         sent = frame.get_column(f"{ids.name}_spelling", default=ids).fill_null(ids)
         is_merged |= sent != ids.replace_strict(stored, default=sent, return_dtype=pl.String)
@@ -133,8 +126,9 @@ def _put_members(
 ) -> list[str]:
     """Write the users or items that are new or changed, and give each row's outcome."""
     ids, query = frame.to_series().to_list(), _stored_members(table, *frame.columns)
+    rows = bulk.for_ids(connection, query, ids, number=project.number)
     # The garbage collector, which stops every thread, soon learns to pass over plain tuples.
-    stored = {row[0]: tuple(row) for row in for_ids(connection, query, ids, number=project.number)}
+    stored = {row[0]: tuple(row) for row in rows}
     is_stored = pl.Series([key in stored for key in ids], dtype=pl.Boolean)
     given = frame.filter(is_stored).iter_rows(named=True)
     updates = (_updated(stored[row[frame.columns[0]]], row) for row in given)
@@ -148,8 +142,8 @@ def _add_members(connection: sa.Connection, project: Project, frame: pl.DataFram
     """Create the users and items that these ratings or events name, and stamp the users."""
     raters, rated = (_distinct(frame, role) for role in ROLES)
     stamps = project.stamps | {"first_rated": project.version}
-    insert_frame(connection, users, raters, constants=stamps, on_conflict=_RATED)
-    if insert_frame(connection, items, rated, constants=project.stamps, on_conflict="DO NOTHING"):
+    bulk.insert_frame(connection, users, raters, constants=stamps, on_conflict=_RATED)
+    if bulk.insert_frame(connection, items, rated, project.stamps, "DO NOTHING"):
         stamp(connection, project, "items_version")
 
 
@@ -164,10 +158,11 @@ def _put_few(
 ) -> list[str]:
     """The database names the rows that it wrote, which gives each one's outcome."""
     key = [name for name in rows.columns if table.c[name].primary_key]
-    keys, stamps = rows[key].rows(), project.stamps
-    new, changed = insert_returning(connection, table, rows, stamps, "DO NOTHING", key), set()
+    keys = rows[key].rows()
+    insert = partial(bulk.insert_returning, connection, table, rows, project.stamps, returned=key)
+    new, changed = insert("DO NOTHING"), set()
     if len(new) < len(rows) and table is not tables.events:
-        changed = insert_returning(connection, table, rows, stamps, _on_conflict(table), key)
+        changed = insert(_on_conflict(table))
     count_added(connection, project, table, len(new))
     return ["new" if key in new else "changed" if key in changed else "ignored" for key in keys]
 
@@ -177,14 +172,14 @@ def _put_many(
 ) -> Outcomes:
     """Naming each row would double the time, so the users' rows are counted before and after."""
     counting: Any = sa.select(table.c.user, sa.func.count()).where(matching(table, project))
-    count = partial(rows_among, connection, counting.group_by(table.c.user), table.c.user)
+    count = partial(bulk.rows_among, connection, counting.group_by(table.c.user), table.c.user)
     before: dict[str, int] = dict(count(rows["user"].unique().to_list()))
     rows, stamps = rows.sort(ROLES), project.stamps
     # Rows of a user who has none cannot conflict, so they can be copied straight in.
     may_conflict = rows["user"].is_in(list(before))
-    copied = insert_frame(connection, table, rows.filter(~may_conflict), constants=stamps)
+    copied = bulk.insert_frame(connection, table, rows.filter(~may_conflict), constants=stamps)
     rest, latest = rows.filter(may_conflict), _on_conflict(table)
-    written = insert_frame(connection, table, rest, constants=stamps, on_conflict=latest)
+    written = bulk.insert_frame(connection, table, rest, constants=stamps, on_conflict=latest)
     added = sum(n - before[user] for user, n in count(list(before)))
     count_added(connection, project, table, copied + added)
     counts = {"new": copied + added, "changed": written - added, "ignored": len(rest) - written}
@@ -216,7 +211,7 @@ def count_added(connection: sa.Connection, project: Project, table: sa.Table, ad
 def _stored_members(table: sa.Table, *columns: str) -> sa.Select[Any]:
     """The first of these columns holds the ids."""
     own = table.c.project == sa.bindparam("number")
-    return sa.select(*table.c[columns]).where(own, is_asked(table.c[columns[0]]))
+    return sa.select(*table.c[columns]).where(own, bulk.is_asked(table.c[columns[0]]))
 
 
 def _updated(stored: Iterable[Any], update: dict[str, Any]) -> tuple[Any, ...]:
@@ -242,7 +237,7 @@ def upsert(
     texts = frame.get_column("attributes", default=())
     has_new_name = attributes.has_new_name(connection, described, texts)
     update = "DO UPDATE SET " + ", ".join(f'"{n}" = excluded."{n}"' for n in (*others, "version"))
-    insert_frame(connection, table, frame.sort(key), constants=project.stamps, on_conflict=update)
+    bulk.insert_frame(connection, table, frame.sort(key), project.stamps, update)
     if has_new_name:
         attributes.require_few_names(connection.scalars(described), table.name)
     if table is items:
