@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from equirec.service.app import create_app
 from equirec.service.srh import install, tables
-from equirec.service.srh.settings import Settings
+from equirec.service.srh.access import Settings
 from tests.service.support import ADMIN_KEY, bearer, ok, open_client, open_service
 
 PASSWORD = "correct horse"

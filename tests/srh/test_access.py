@@ -8,8 +8,8 @@ from equirec.errors import InputError
 from equirec.service.app import create_app
 from equirec.service.settings import MAX_FAILED_LOGINS
 from equirec.service.srh import access, install
+from equirec.service.srh.access import MAX_OPEN_CALLS, TOKEN_SECONDS, Settings
 from equirec.service.srh.routes import MONITORING, ROUTES
-from equirec.service.srh.settings import MAX_OPEN_CALLS, TOKEN_SECONDS, Settings
 from tests.service.support import ADMIN_KEY, bearer, ok, open_client, open_service
 from tests.srh.support import ANONYMOUS, PASSWORD, SETTINGS, Srh, open_srh, person, shape
 

@@ -1,12 +1,14 @@
 """Who is calling: passwords, tokens, log-ins and limits on guessing."""
 
+import base64
 import hmac
+import os
 import re
 import secrets
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import jwt
@@ -21,21 +23,39 @@ from equirec.service.access import Throttle
 from equirec.service.api.callers import address_of
 from equirec.service.core import Service
 from equirec.service.errors import Refusal, Unauthorized, log
-from equirec.service.srh.messages import (
-    BrokenRules,
-    Credentials,
-    Paging,
-    WrongType,
-    bare,
-    parse,
-    validate,
-)
-from equirec.service.srh.settings import MAX_OPEN_CALLS, TOKEN_SECONDS, Settings
+from equirec.service.srh import messages
+from equirec.service.srh.messages import BrokenRules, Credentials, Paging, WrongType, bare, parse
 from equirec.service.srh.tables import api_users, counters, projects, tokens
 
+TOKEN_SECONDS = 24 * 3600
+MAX_OPEN_CALLS = 60
+"""From one address, to one route that hashes a password, in a minute."""
 # Argon2id with 19 MiB and two passes: the routes that hash are open to anyone.
 _HASHER = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
 _WRONG = "Usuário ou senha incorretos."
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`login` and `password` are those of the first API user."""
+
+    secret: bytes = field(repr=False)
+    login: str | None = None
+    password: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def from_environment(cls) -> "Settings":
+        try:
+            secret = base64.b64decode(os.getenv("EQUIREC_SRH_SECRET", "").strip(), validate=True)
+        except ValueError:
+            secret = b""
+        if not secret:
+            raise InputError(
+                Option("srh"),
+                " needs EQUIREC_SRH_SECRET: the Base64 signing secret that the clients were "
+                "built with. To make one, run: openssl rand -base64 32",
+            )
+        return cls(secret, os.getenv("EQUIREC_SRH_LOGIN"), os.getenv("EQUIREC_SRH_PASSWORD"))
 
 
 def hash_password(password: str) -> str:
@@ -79,10 +99,8 @@ class Gate:
     def is_admin(self, connection: sa.Connection, authorization: str) -> bool:
         """Raises unless the header holds a token that is still good."""
         scheme, _, token = authorization.partition(" ")
-        query = sa.select(api_users.c.is_admin).join(tokens)
-        query = query.where(
-            tokens.c.digest == self._digest(token), tokens.c.expires > int(time.time())
-        )
+        is_valid = tokens.c.digest == self._digest(token), tokens.c.expires > int(time.time())
+        query = sa.select(api_users.c.is_admin).join(tokens).where(*is_valid)
         if scheme.lower() != "bearer" or (is_admin := connection.scalar(query)) is None:
             raise Unauthorized("Send a token from POST /auth as 'Authorization: Bearer TOKEN'.")
         return is_admin
@@ -143,9 +161,8 @@ def authenticate(call: Call) -> Response:
             # A password that was changed while this one was checked must not earn a token.
             if connection.scalar(with_lock.filter_by(id=account.id, password=account.password)):
                 token = call.gate.issue(connection, account.id)
-                return bare(
-                    {"token": token, "type": "Bearer"}, {"Authorization": f"Bearer {token}"}
-                )
+                header = {"Authorization": f"Bearer {token}"}
+                return bare({"token": token, "type": "Bearer"}, header)
     raise Unauthorized(_WRONG)
 
 
@@ -164,8 +181,9 @@ def ensure_first_api_user(service: Service, settings: Settings) -> None:
             if settings.password and not matches(known.get(settings.login), settings.password):
                 log.warning("EQUIREC_SRH_LOGIN and _PASSWORD are ignored, because API users exist.")
             return
+        given = {"login": settings.login, "password": settings.password}
         try:
-            first = validate(Credentials, {"login": settings.login, "password": settings.password})
+            first = messages.validate(Credentials, given)
         except BrokenRules:
             raise InputError(
                 Option("srh"),

@@ -16,7 +16,7 @@ from equirec.errors import InputError
 from equirec.service.app import add_extension
 from equirec.service.core import Service
 from equirec.service.errors import Forbidden, Unauthorized
-from equirec.service.srh.access import Call, Gate, ensure_first_api_user
+from equirec.service.srh.access import Call, Gate, Settings, ensure_first_api_user
 from equirec.service.srh.messages import reply_to
 from equirec.service.srh.routes import (
     FOR_RATING_CLIENTS,
@@ -26,7 +26,6 @@ from equirec.service.srh.routes import (
     ROUTES,
     Route,
 )
-from equirec.service.srh.settings import Settings
 from equirec.service.srh.transaction import catch_up
 
 MIGRATIONS = Path(__file__).parent / "migrations"
@@ -64,10 +63,8 @@ class _Adapter:
         reading, writing, hashing, running = map(CapacityLimiter, (4, 4, 2, 2))
         routes = []
         for route in ROUTES + MONITORING:
-            limiter = reading if route.method == "GET" else writing
-            limiter = (
-                running if route.is_long else hashing if route.name in RATE_LIMITED else limiter
-            )
+            usual = reading if route.method == "GET" else writing
+            limiter = running if route.is_long else hashing if route.name in RATE_LIMITED else usual
             endpoint = partial(self._serve, route, limiter)
             routes.append(routing.Route(route.path, endpoint, methods=[route.method]))
         self._router = routing.Router(routes, redirect_slashes=False)

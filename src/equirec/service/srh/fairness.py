@@ -18,8 +18,9 @@ from equirec.service.srh.access import Call
 from equirec.service.srh.grid import Grid
 from equirec.service.srh.messages import Adjustment, Grouping, bare, parse
 from equirec.service.srh.runs import newest
-from equirec.service.srh.settings import MAX_CANDIDATE_ROWS
 
+MAX_CANDIDATE_ROWS = 50_000_000
+"""Members × `ListNumber`."""
 _SOLVER_SECONDS = 10
 
 
@@ -104,9 +105,8 @@ def adjusted_matrix(call: Call) -> Response:
     perturbation, _ = choose_perturbation(result.judged, result.base, groups, BOOK_SCALE, options)
     users, items = np.nonzero(~np.isnan(result.weights))
     moved = np.zeros(result.grid.shape)
-    moved[users, items] = BOOK_SCALE.clip(
-        perturbation.apply(users, items, result.weights[users, items])
-    )
+    perturbed = perturbation.apply(users, items, result.weights[users, items])
+    moved[users, items] = BOOK_SCALE.clip(perturbed)
     cells = result.with_ratings(moved)
     cells[codes < 0] = 0
     return bare(cells.tolist())

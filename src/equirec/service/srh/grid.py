@@ -10,14 +10,16 @@ from equirec.arrays import Floats, Ints
 from equirec.data.dataset import Tags
 from equirec.data.ratings import Ratings
 from equirec.errors import TooLargeError
+from equirec.service.srh.resources.accounts import MEMBERS
 from equirec.service.srh.resources.catalogue import WITHDRAWN
-from equirec.service.srh.resources.links import MEMBERS
 from equirec.service.srh.resources.ratings import SKIPS
-from equirec.service.srh.settings import MAX_ROWS
 from equirec.service.srh.tables import item_tags, items, raters, recommendations
 from equirec.service.srh.transaction import find_project
 from equirec.service.store import tables as core
 from equirec.service.store.bulk import read_frame
+
+MAX_ROWS = 2_000_000
+"""Members × items × the matrices that a run stores."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -30,9 +30,12 @@ from equirec.service.api.problems import problem_for
 from equirec.service.errors import Refusal, TooManyAttempts, log_failure
 from equirec.service.rows import NO_NUL, Label
 from equirec.service.settings import MAX_ID, MAX_TEXT
-from equirec.service.srh.settings import DEFAULT_PAGE, MAX_PAGE, SCALE
 from equirec.service.store.database import UNAVAILABLE
 
+DEFAULT_PAGE = 5
+MAX_PAGE = 2_000
+SCALE = (0.0, 5.0)
+"""Wider than the clients' one to five stars, because scripts post scores such as 0.5."""
 Parsed = TypeVar("Parsed", bound=BaseModel)
 _EMAIL = r"^[^@\s\x00]+@[^@\s\x00]+$"
 # The clients show these to the people who sign up and rate, on screens in Portuguese.
@@ -101,6 +104,7 @@ def _no_flag(value: Any) -> Any:
     return value
 
 
+_NOT_EMPTY = Field(min_length=1, fail_fast=True)
 _NUMERIC = BeforeValidator(_no_flag)
 Id = Annotated[int, Field(gt=-(10**18), lt=10**18), _NUMERIC]
 Score = Annotated[float, Field(ge=SCALE[0], le=SCALE[1], allow_inf_nan=False), _NUMERIC]
@@ -180,10 +184,7 @@ class Grouping(BaseModel):
 
     project_id: Id
     algorithm_id: Id
-    groups: Annotated[
-        list[Annotated[list[Id], Field(min_length=1, fail_fast=True)]],
-        Field(min_length=1, fail_fast=True),
-    ]
+    groups: Annotated[list[Annotated[list[Id], _NOT_EMPTY]], _NOT_EMPTY]
 
 
 class Adjustment(Grouping):
@@ -291,18 +292,17 @@ def hal(key: str, records: list[Record], total: int, paging: Paging, url: str) -
 
 def page(records: list[Record], total: int, paging: Paging) -> Response:
     pageable = {"offset": paging.offset, "pageNumber": paging.number, "pageSize": paging.size}
-    return bare(
-        {
-            "content": [_with_local_time(record) for record in records],
-            "pageable": pageable | {"sort": _UNSORTED, "paged": True, "unpaged": False},
-            **paging.summary(total),
-            "numberOfElements": len(records),
-            "first": paging.number == 0,
-            "last": paging.number + 1 >= paging.pages(total),
-            "empty": not records,
-            "sort": _UNSORTED,
-        }
-    )
+    body = {
+        "content": [_with_local_time(record) for record in records],
+        "pageable": pageable | {"sort": _UNSORTED, "paged": True, "unpaged": False},
+        **paging.summary(total),
+        "numberOfElements": len(records),
+        "first": paging.number == 0,
+        "last": paging.number + 1 >= paging.pages(total),
+        "empty": not records,
+        "sort": _UNSORTED,
+    }
+    return bare(body)
 
 
 def local_time(instant: datetime) -> str:

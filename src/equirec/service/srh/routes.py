@@ -14,24 +14,11 @@ from equirec.service.srh import fairness, runs, tables
 from equirec.service.srh.access import Call, Operation, authenticate, log_in
 from equirec.service.srh.grid import items_of
 from equirec.service.srh.messages import Record, bare, hal, one, page, parse
-from equirec.service.srh.resources.accounts import ADMINS, API_USERS, EVALUATORS, PROJECTS
-from equirec.service.srh.resources.base import Condition, Resource
-from equirec.service.srh.resources.catalogue import ATTRIBUTES, ITEM_TYPES, ITEMS, TAGS
-from equirec.service.srh.resources.links import (
-    ITEM_ATTRIBUTES,
-    ITEM_TAGS,
-    MEMBERS,
-    TYPE_ATTRIBUTES,
-    Link,
-    Pair,
-)
-from equirec.service.srh.resources.ratings import (
-    ALGORITHMS,
-    FEEDBACK,
-    ITEM_RATINGS,
-    RECOMMENDATIONS,
-    in_matrices,
-)
+from equirec.service.srh.resources import accounts, catalogue, ratings
+from equirec.service.srh.resources.accounts import ADMINS, EVALUATORS, PROJECTS
+from equirec.service.srh.resources.base import Condition, Link, Pair, Resource
+from equirec.service.srh.resources.catalogue import ITEM_TYPES, ITEMS, TAGS
+from equirec.service.srh.resources.ratings import ITEM_RATINGS, RECOMMENDATIONS, in_matrices
 from equirec.service.srh.tables import item_tags, items, matrices
 from equirec.service.srh.transaction import Transaction, writing
 from equirec.service.store.paging import count
@@ -280,7 +267,7 @@ _LISTS = {
     "/itemratings/projects/{id}": _among(ITEM_RATINGS, PROJECTS, "itemId", items_of, plain=True),
     "/recommendations/performances/{id}": Listing(
         RECOMMENDATIONS,
-        ALGORITHMS,
+        ratings.ALGORITHMS,
         lambda key: in_matrices(matrices.c.algorithm_id == key),
         plain=True,
     ),
@@ -289,11 +276,8 @@ _LISTS = {
     ),
     "/recommendations/tags/{id}": _among(RECOMMENDATIONS, TAGS, "itemId", _tagged, plain=True),
 }
-_RESOURCES = (
-    *(API_USERS, ADMINS, EVALUATORS, PROJECTS, ITEMS, TAGS, ITEM_TYPES, ATTRIBUTES, ALGORITHMS),
-    *(ITEM_RATINGS, RECOMMENDATIONS, FEEDBACK),
-)
-_LINKS = MEMBERS, ITEM_TAGS, ITEM_ATTRIBUTES, TYPE_ATTRIBUTES
+_RESOURCES = *accounts.RESOURCES, *catalogue.RESOURCES, *ratings.RESOURCES
+_LINKS = accounts.MEMBERS, *catalogue.LINKS
 
 ROUTES = [
     Route("POST", "/auth", authenticate),

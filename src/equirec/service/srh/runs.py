@@ -21,8 +21,8 @@ from equirec.service.errors import Refusal
 from equirec.service.srh.access import Call
 from equirec.service.srh.grid import Grid
 from equirec.service.srh.messages import Record, Run, hal, local_time, parse
+from equirec.service.srh.resources.accounts import MEMBERS
 from equirec.service.srh.resources.catalogue import WITHDRAWN
-from equirec.service.srh.resources.links import MEMBERS
 from equirec.service.srh.tables import matrices, recommendations, take_ids
 from equirec.service.srh.transaction import require_open, writing
 from equirec.service.store.bulk import insert_frame, read_frame
@@ -143,13 +143,10 @@ def store(service: Service, grid: Grid, computed: list[Matrix], as_published: bo
 
 def newest(connection: sa.Connection, project_id: int, algorithm_id: int) -> list[sa.Row]:
     """The matrices that are the algorithm's latest result in the project."""
-    query = (
-        matrices.select().filter_by(project_id=project_id).order_by(matrices.c.id.desc()).limit(1)
-    )
+    query = matrices.select().filter_by(project_id=project_id).order_by(matrices.c.id.desc())
     parts = ALGORITHMS[algorithm_id].lists if algorithm_id in ALGORITHMS else ()
-    found = [
-        row for part in parts for row in connection.execute(query.filter_by(algorithm_id=part))
-    ]
+    latest = (query.filter_by(algorithm_id=part).limit(1) for part in parts)
+    found = [row for each in latest for row in connection.execute(each)]
     return found if len(found) == len(parts) else []
 
 
@@ -157,9 +154,8 @@ def _recommendations(
     connection: sa.Connection, matrix: sa.Row, members: list[int], least: float
 ) -> dict[int, list[Record]]:
     """The recommendations of these members, who are in ascending order, from the weight `least`."""
-    query = sa.select(
-        *recommendations.c["id", "weight", "evaluator_id", "item_id", "fallback"]
-    ).where(
+    columns = recommendations.c["id", "weight", "evaluator_id", "item_id", "fallback"]
+    query = sa.select(*columns).where(
         recommendations.c.id.between(matrix.first_id, matrix.last_id),
         recommendations.c.evaluator_id.in_(members),
         recommendations.c.weight >= least,
@@ -172,9 +168,7 @@ def _recommendations(
         "matrixId": matrix.id,
     }
     listed: dict[int, list[Record]] = {member: [] for member in members}
-    for number, weight, member, item, fallback in (
-        read_frame(connection, query).sort("id").iter_rows()
-    ):
+    for number, weight, member, item, fallback in read_frame(connection, query).sort("id").rows():
         own = {"id": number, "weight": weight, "evaluatorId": member, "itemId": item}
         listed[member].append({**own, "fallback": fallback, **shared})
     return listed

@@ -18,16 +18,8 @@ from equirec.service.data.uploads import with_predictions
 from equirec.service.errors import NotFound, Refusal
 from equirec.service.rows import parse
 from equirec.service.settings import MAX_ID
-from equirec.service.srh.tables import (
-    evaluators,
-    item_tags,
-    items,
-    projects,
-    raters,
-    skips,
-    tags,
-    take_ids,
-)
+from equirec.service.srh import tables
+from equirec.service.srh.tables import evaluators, item_tags, items, projects, raters, skips, tags
 from equirec.service.store import tables as core
 from equirec.service.store.bulk import insert_frame, read_frame
 from equirec.service.store.projects import Kind, lock_project
@@ -41,11 +33,8 @@ _PROJECT = sa.select(
 ).select_from(JOINED_PROJECTS)
 _ADOPTION_LOCK = int.from_bytes(b"srh")
 _MANY = 200
-BEHIND = (
-    sa.select(projects.c.id)
-    .select_from(JOINED_PROJECTS)
-    .where(projects.c.adopted_version != core.projects.c.version)
-)
+_IDS = sa.select(projects.c.id).select_from(JOINED_PROJECTS).order_by(projects.c.id)
+_BEHIND = _IDS.where(projects.c.adopted_version != core.projects.c.version)
 """The projects that were written to since the adapter last saw them."""
 
 
@@ -86,13 +75,8 @@ class Transaction:
         put_rows(self.connection, lock_project(self.connection, project.key), kind, frame)
 
     def _hold(self, which: sa.ColumnElement[bool]) -> list[int]:
-        held = (
-            sa.select(projects.c.id)
-            .select_from(JOINED_PROJECTS)
-            .where(which)
-            .order_by(projects.c.id)
-        )
-        return list(self.connection.scalars(held.with_for_update(of=core.projects, key_share=True)))
+        held = _IDS.where(which).with_for_update(of=core.projects, key_share=True)
+        return list(self.connection.scalars(held))
 
 
 @contextmanager
@@ -111,7 +95,7 @@ def writing(service: Service) -> Iterator[Transaction]:
 def catch_up(service: Service) -> None:
     """Number the users, items and tags that were written through /v1."""
     with service.database.read() as connection:
-        behind = connection.scalars(BEHIND).all()
+        behind = connection.scalars(_BEHIND).all()
     for project_id in behind:
         with suppress(NotFound), writing(service) as transaction:
             transaction.lock(project_id)
@@ -161,43 +145,32 @@ def adopt(connection: sa.Connection, project: sa.Row) -> None:
 
 def _unnumbered(key: sa.Column[str], ours: sa.Table, project: sa.Row) -> sa.Select:
     """The service's rows that `ours` lacks, in an order that puts "2" before "10"."""
-    lacking = ~sa.exists().where(
-        *(ours.c[column.name] == column for column in key.table.primary_key)
-    )
-    query = sa.select(key.table.c.project, key).where(
-        key.table.c.project == project.number, lacking
-    )
-    return query.order_by(sa.func.length(key), key)
+    numbered = (ours.c[column.name] == column for column in key.table.primary_key)
+    query = sa.select(key.table.c.project, key).filter_by(project=project.number)
+    return query.where(~sa.exists().where(*numbered)).order_by(sa.func.length(key), key)
 
 
 def _adopt_users(connection: sa.Connection, project: sa.Row) -> int:
     # Always a new evaluator: a user called "7" need not be the person who signed up as number 7.
     unnumbered = _unnumbered(core.users.c.user, raters, project)
     added = evaluators.insert().from_select(["project", "user"], unnumbered)
-    members = pl.DataFrame(
-        [(*row, True) for row in connection.execute(added.returning(*evaluators.c["id", "user"]))],
-        schema=["evaluator_id", "user", "member"],
-        orient="row",
-    )
+    members = read_frame(connection, added.returning(*evaluators.c["id", "user"]))
+    members = members.rename({"id": "evaluator_id"}).with_columns(member=True)
     constants = {"project_id": project.id, "project": project.number}
-    insert_frame(connection, raters, members, constants=constants)
-    return len(members)
+    return insert_frame(connection, raters, members, constants)
 
 
 def _adopt_items(connection: sa.Connection, project: sa.Row) -> int:
     unnumbered = read_frame(connection, _unnumbered(core.items.c.item, items, project))
-    ids = take_ids(connection, items, len(unnumbered)) + pl.int_range(pl.len())
-    insert_frame(
-        connection, items, unnumbered.with_columns(id=ids), constants={"project_id": project.id}
-    )
-    return len(unnumbered)
+    ids = tables.take_ids(connection, items, len(unnumbered)) + pl.int_range(pl.len())
+    numbered = unnumbered.with_columns(id=ids)
+    return insert_frame(connection, items, numbered, {"project_id": project.id})
 
 
 def _adopt_tags(connection: sa.Connection, project: sa.Row) -> None:
     ours = items.c.project_id == project.id
-    stored = connection.execute(
-        sa.select(items.c.id, core.items.c.tags).join(core.items).where(ours)
-    )
+    tagged = sa.select(items.c.id, core.items.c.tags).join(core.items).where(ours)
+    stored = connection.execute(tagged)
     links = pl.DataFrame(
         [(item, name[:MAX_ID]) for item, names in stored for name in json.loads(names or "[]")],
         schema={"item_id": pl.Int64, "name": pl.String},
@@ -213,18 +186,12 @@ def _adopt_tags(connection: sa.Connection, project: sa.Row) -> None:
 
 
 def _drop_rated_skips(connection: sa.Connection, project: sa.Row) -> None:
-    user, item = (
-        sa.select(key)
-        .filter_by(project_id=project.id)
-        .where(own)
-        .correlate(skips)
-        .scalar_subquery()
-        for key, own in (
-            (raters.c.user, raters.c.evaluator_id == skips.c.evaluator_id),
-            (items.c.item, items.c.id == skips.c.item_id),
-        )
-    )
-    rating = sa.select(core.ratings.c.rating).filter_by(
-        project=project.number, user=user, item=item
-    )
+    def stored_id(key: sa.Column[str], is_own: sa.ColumnElement[bool]) -> Any:
+        query = sa.select(key).filter_by(project_id=project.id).where(is_own)
+        return query.correlate(skips).scalar_subquery()
+
+    user = stored_id(raters.c.user, raters.c.evaluator_id == skips.c.evaluator_id)
+    item = stored_id(items.c.item, items.c.id == skips.c.item_id)
+    rating = sa.select(core.ratings.c.rating).filter_by(project=project.number)
+    rating = rating.filter_by(user=user, item=item)
     connection.execute(skips.delete().where(rating.scalar_subquery().is_not(None)))

@@ -1,26 +1,16 @@
-"""API users, admins and evaluators, and the projects that admins own."""
+"""API users, admins and evaluators, and the projects that admins own and evaluators join."""
 
 from functools import partial
 
 import sqlalchemy as sa
 
 from equirec.service.errors import Conflict, NotFound, Refusal
-from equirec.service.srh import messages
+from equirec.service.srh import messages, tables
 from equirec.service.srh.access import Call, hash_password
-from equirec.service.srh.messages import Record
-from equirec.service.srh.resources.base import Key, Resource, of_projects, view
-from equirec.service.srh.settings import SCALE
-from equirec.service.srh.tables import (
-    admins,
-    api_users,
-    evaluators,
-    matrices,
-    projects,
-    raters,
-    take_ids,
-    tokens,
-)
-from equirec.service.srh.transaction import JOINED_PROJECTS, Transaction, free_key
+from equirec.service.srh.messages import SCALE, Record
+from equirec.service.srh.resources.base import Key, Link, Pair, Resource, of_projects, view
+from equirec.service.srh.tables import admins, api_users, evaluators, matrices, projects, raters
+from equirec.service.srh.transaction import JOINED_PROJECTS, Transaction, free_key, require_open
 from equirec.service.store import projects as store
 from equirec.service.store import tables as core
 from equirec.service.store.deleting import delete_users
@@ -37,7 +27,7 @@ class Projects(Resource):
         connection = transaction.connection
         if not connection.scalar(sa.select(admins.c.id).filter_by(id=values["admin_id"])):
             raise NotFound(f"There is no admin with id {values['admin_id']}.")
-        project_id = take_ids(connection, projects)
+        project_id = tables.take_ids(connection, projects)
         key = free_key(connection, core.projects.c.id, f"srh-{project_id}")
         number = store.create_project(connection, key, SCALE, values.pop("name")).number
         return super().insert(transaction, values | {"id": project_id, "project": number})
@@ -112,7 +102,7 @@ class ApiUsers(Accounts):
     def update(self, transaction: Transaction, old: Record, values: Record) -> None:
         super().update(transaction, old, values)
         if "password" in values:
-            transaction.connection.execute(tokens.delete().filter_by(api_user_id=old["id"]))
+            transaction.connection.execute(tables.tokens.delete().filter_by(api_user_id=old["id"]))
         self._require_an_admin(transaction.connection)
 
     def delete(self, transaction: Transaction, old: Record) -> None:
@@ -158,6 +148,38 @@ class Evaluators(_InProjects):
         transaction.afterwards.append(service.database.flush_deleted)
 
 
+class Membership(Link):
+    def targets(self, owner_id: int) -> sa.Select:
+        return super().targets(owner_id).where(self.table.c.member)
+
+    def add(self, transaction: Transaction, pair: Pair) -> None:
+        connection, project = transaction.connection, transaction.lock(pair["project_id"])
+        require_open(project)
+        if connection.execute(self.table.update().filter_by(**pair).values(member=True)).rowcount:
+            return
+        user = str(pair["evaluator_id"])
+        if not _claim(connection, project, user):
+            in_project = core.users.c.project == project.number
+            user = free_key(connection, core.users.c.user, user, in_project)
+        transaction.put(project, "users", [{"user": user}])
+        rater = {"project": project.number, "user": user, "member": True}
+        connection.execute(self.table.insert().values(pair | rater))
+
+    def remove(self, transaction: Transaction, pair: Pair) -> None:
+        transaction.connection.execute(self.table.update().filter_by(**pair).values(member=False))
+
+
+def _claim(connection: sa.Connection, project: sa.Row, user: str) -> bool:
+    """Take over a /v1 user who has attributes alone: they were uploaded for this evaluator.
+
+    One who has rated anything is a person in their own right, such as from an earlier system.
+    """
+    own = {"project": project.number, "user": user}
+    scored = (table.select().filter_by(**own).exists() for table in (core.ratings, core.feedback))
+    stand_in = evaluators.delete().filter_by(**own).where(~sa.or_(*scored))
+    return bool(connection.execute(stand_in).rowcount)
+
+
 def _projects_of(connection: sa.Connection, admin: Record) -> list[int]:
     owned = sa.select(projects.c.id).filter_by(admin_id=admin["id"]).order_by("id")
     return list(connection.scalars(owned))
@@ -201,3 +223,7 @@ EVALUATORS = Evaluators(
     relations={"evaluators": "/users/evaluators"},
     taken="Este nome de usuário já está em uso.",
 )
+MEMBERS = Membership(
+    PROJECTS, EVALUATORS, raters, ("recommenders in project", "project", "recommender")
+)
+RESOURCES = API_USERS, ADMINS, EVALUATORS, PROJECTS

@@ -1,27 +1,31 @@
-"""A kind of record. As it stands it is a plain table; others override how they are written."""
+"""A kind of record, and a link between two. Others override how these plain tables are written."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import create_model
 from pydantic.alias_generators import to_camel
 
 from equirec.service.errors import Conflict, NotFound
 from equirec.service.srh import tables as t
 from equirec.service.srh.access import Call
-from equirec.service.srh.messages import Body, Record
+from equirec.service.srh.messages import Body, Id, Record
 from equirec.service.srh.transaction import Transaction
 
 Key = tuple[int, ...]
+Pair = dict[str, int]
+"""The ids of a link's owner and of its target, by the columns that hold them."""
 Condition = sa.ColumnElement[bool]
 Blockers = Callable[[int], Mapping[str, sa.Select]]
 """For a record's id: what stands in the way of deleting it, and the query that finds any."""
 
 
 def view(source: Any, *columns: Any, **computed: Any) -> sa.Subquery:
-    """Rows with the fields of a reply."""
-    named = {column.name: column for column in columns} | computed
+    """Rows with the fields of a reply: these columns, or else all of the table's."""
+    named = {column.name: column for column in columns or source.c} | computed
     labelled = (column.label(to_camel(name)) for name, column in named.items())
     return sa.select(*labelled).select_from(source).subquery()
 
@@ -92,11 +96,48 @@ class Resource:
         self, connection: sa.Connection, values: Record, *others: Condition
     ) -> None:
         for name, value in values.items():
-            column = self.table.c[name]
-            if column.unique and connection.scalar(
-                sa.exists().where(column == value, *others).select()
-            ):
+            same = sa.exists().where(self.table.c[name] == value, *others)
+            if self.table.c[name].unique and connection.scalar(same.select()):
                 raise Conflict(self.taken or f"Another {self.noun} has this {to_camel(name)}.")
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    owner: Resource
+    target: Resource
+    table: sa.Table
+    relations: tuple[str, str, str]
+    """The names of the links to the owner's list, to the owner and to the target."""
+
+    @property
+    def columns(self) -> list[str]:
+        return self.table.primary_key.columns.keys()
+
+    @property
+    def path(self) -> str:
+        return f"{self.owner.path}/{{id}}/{self.target.embedded}"
+
+    @cached_property
+    def body(self) -> type[Body]:
+        return create_model("Link", __base__=Body, **dict.fromkeys(self.columns, Id))  # type: ignore[call-overload]
+
+    def targets(self, owner_id: int) -> sa.Select:
+        owner, target = self.table.primary_key
+        return sa.select(target).where(owner == owner_id)
+
+    def of(self, owner_id: int) -> Condition:
+        """Picks the owner's targets from their view."""
+        return self.target.view.c.id.in_(self.targets(owner_id))
+
+    def holds(self, connection: sa.Connection, pair: Pair) -> bool:
+        linked = self.targets(pair[self.columns[0]]).filter_by(**pair)
+        return connection.scalar(linked) is not None
+
+    def add(self, transaction: Transaction, pair: Pair) -> None:
+        transaction.connection.execute(self.table.insert().values(pair))
+
+    def remove(self, transaction: Transaction, pair: Pair) -> None:
+        transaction.connection.execute(self.table.delete().filter_by(**pair))
 
 
 def of_projects(which: Condition) -> dict[str, sa.Select]:

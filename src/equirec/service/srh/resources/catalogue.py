@@ -1,4 +1,4 @@
-"""Items, and the tags, types and attributes that describe them."""
+"""Items, and the tags, types and attributes that describe them, with the links to those."""
 
 from collections import defaultdict
 from typing import Any
@@ -6,23 +6,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from equirec.service.errors import Refusal
-from equirec.service.srh import messages
+from equirec.service.srh import messages, tables
 from equirec.service.srh.messages import Record
-from equirec.service.srh.resources.base import (
-    Key,
-    Resource,
-    of_items,
-    view,
-)
-from equirec.service.srh.tables import (
-    attributes,
-    item_tags,
-    item_types,
-    items,
-    tags,
-    take_ids,
-    type_attributes,
-)
+from equirec.service.srh.resources.base import Key, Link, Pair, Resource, of_items, view
+from equirec.service.srh.tables import item_tags, items, tags, take_ids
 from equirec.service.srh.transaction import Transaction, free_key, require_writable
 from equirec.service.store import tables as core
 from equirec.service.store.deleting import delete_item
@@ -57,10 +44,8 @@ class Items(Resource):
         super().update(transaction, old, values)
 
     def delete(self, transaction: Transaction, old: Record) -> None:
-        connection = transaction.connection
-        delete_item(
-            connection, transaction.lock(old["projectId"]).key, item_key(connection, old["id"])
-        )
+        connection, project = transaction.connection, transaction.lock(old["projectId"])
+        delete_item(connection, project.key, item_key(connection, old["id"]))
 
     def _project_for(self, transaction: Transaction, values: Record) -> sa.Row:
         require_writable(project := transaction.lock(values["project_id"]))
@@ -82,6 +67,30 @@ class Tags(Resource):
         super().delete(transaction, old)
 
 
+class ItemLink(Link):
+    def add(self, transaction: Transaction, pair: Pair) -> None:
+        self._require_writable(transaction, pair)
+        super().add(transaction, pair)
+
+    def remove(self, transaction: Transaction, pair: Pair) -> None:
+        self._require_writable(transaction, pair)
+        super().remove(transaction, pair)
+
+    def _require_writable(self, transaction: Transaction, pair: Pair) -> None:
+        item = ITEMS.find(transaction.connection, pair["item_id"])
+        require_writable(transaction.lock(item["projectId"]))
+
+
+class ItemTag(ItemLink):
+    def add(self, transaction: Transaction, pair: Pair) -> None:
+        super().add(transaction, pair)
+        publish_tags(transaction, self.table.c.item_id == pair["item_id"])
+
+    def remove(self, transaction: Transaction, pair: Pair) -> None:
+        publish_tags(transaction, self.table.c.item_id == pair["item_id"], without=pair["tag_id"])
+        super().remove(transaction, pair)
+
+
 def item_key(connection: sa.Connection, item_id: int, form: Any = items.c.item) -> str:
     """The item's id under /v1, as it is stored or in another `form`."""
     query = sa.select(form).select_from(items.join(core.items)).where(items.c.id == item_id)
@@ -96,9 +105,8 @@ def publish_tags(
     query = query.select_from(items.join(core.items).join(item_tags).join(tags)).order_by(tags.c.id)
     chosen = sa.select(item_tags.c.item_id).where(links).correlate(None)
     names: dict[int, dict[str, list[str]]] = defaultdict(dict)
-    for project_id, item, tag_id, name in transaction.connection.execute(
-        query.where(items.c.id.in_(chosen))
-    ):
+    found = transaction.connection.execute(query.where(items.c.id.in_(chosen)))
+    for project_id, item, tag_id, name in found:
         names[project_id].setdefault(item, []).extend([] if tag_id == without else [name])
     for project_id, tagged in names.items():
         rows = [{"item": item, "tags": tag_names} for item, tag_names in tagged.items()]
@@ -132,7 +140,7 @@ TAGS = Tags(
     path="/tags",
     embedded="tags",
     table=tags,
-    view=view(tags, *tags.c),
+    view=view(tags),
     body=messages.Named,
     relations={"tags": "/tags"},
 )
@@ -140,8 +148,8 @@ ITEM_TYPES = Resource(
     noun="item type",
     path="/typeitens",
     embedded="typeitems",
-    table=item_types,
-    view=view(item_types, *item_types.c),
+    table=tables.item_types,
+    view=view(tables.item_types),
     body=messages.Named,
     relations={
         "typeitems": "/typeitens",
@@ -150,18 +158,29 @@ ITEM_TYPES = Resource(
     },
     blockers=lambda type_id: {
         "items": items.select().filter_by(type_item_id=type_id),
-        "links to attributes": type_attributes.select().filter_by(type_item_id=type_id),
+        "links to attributes": tables.type_attributes.select().filter_by(type_item_id=type_id),
     },
 )
 ATTRIBUTES = Resource(
     noun="attribute",
     path="/attributes",
     embedded="attributes",
-    table=attributes,
-    view=view(attributes, *attributes.c),
+    table=tables.attributes,
+    view=view(tables.attributes),
     body=messages.Attribute,
     relations={"attributes": "/attributes"},
     blockers=lambda key: {
-        "links to item types": type_attributes.select().filter_by(attribute_id=key)
+        "links to item types": tables.type_attributes.select().filter_by(attribute_id=key)
     },
+)
+RESOURCES = ITEMS, TAGS, ITEM_TYPES, ATTRIBUTES
+LINKS = (
+    ItemTag(ITEMS, TAGS, item_tags, ("tags in item", "item", "tag")),
+    ItemLink(ITEMS, ATTRIBUTES, tables.item_attributes, ("item attributes", "item", "attribute")),
+    Link(
+        ITEM_TYPES,
+        ATTRIBUTES,
+        tables.type_attributes,
+        ("attributes in typeItem", "typeItem", "attribute"),
+    ),
 )

@@ -10,21 +10,12 @@ from typing import Any
 import sqlalchemy as sa
 
 from equirec.service.errors import NotFound, Refusal
-from equirec.service.srh import messages
+from equirec.service.srh import messages, tables
 from equirec.service.srh.messages import Record
-from equirec.service.srh.resources.accounts import EVALUATORS
+from equirec.service.srh.resources.accounts import EVALUATORS, MEMBERS
 from equirec.service.srh.resources.base import Key, Resource, view
 from equirec.service.srh.resources.catalogue import ITEMS, WITHDRAWN, item_key
-from equirec.service.srh.resources.links import MEMBERS
-from equirec.service.srh.tables import (
-    algorithms,
-    feedback,
-    items,
-    matrices,
-    raters,
-    recommendations,
-    skips,
-)
+from equirec.service.srh.tables import feedback, items, matrices, raters, recommendations, skips
 from equirec.service.srh.transaction import Transaction, require_open
 from equirec.service.store import tables as core
 from equirec.service.store.deleting import delete_rating
@@ -50,8 +41,8 @@ ALGORITHMS = Resource(
     noun="algorithm",
     path="/algorithms",
     embedded="algorithms",
-    table=algorithms,
-    view=view(algorithms, *algorithms.c),
+    table=tables.algorithms,
+    view=view(tables.algorithms),
     body=messages.Algorithm,
     relations={"algoritms": "/algorithms"},  # The protocol's spelling.
     blockers=lambda key: {"recommendations": _FILLED.filter_by(algorithm_id=key)},
@@ -75,16 +66,11 @@ RECOMMENDATIONS = Resource(
 
 def scores(table: sa.Table) -> sa.Select:
     """The service's ratings or feedback, by the protocol's ids."""
-    rated = table.join(
-        raters, (raters.c.project == table.c.project) & (raters.c.user == table.c.user)
-    )
-    return sa.select(
-        raters.c.evaluator_id.label("evaluatorId"),
-        items.c.id.label("itemId"),
-        table.c.rating.label("score"),
-    ).select_from(
-        rated.join(items, (items.c.project == table.c.project) & (items.c.item == table.c.item))
-    )
+    by_user = (raters.c.project == table.c.project) & (raters.c.user == table.c.user)
+    by_item = (items.c.project == table.c.project) & (items.c.item == table.c.item)
+    ids = raters.c.evaluator_id.label("evaluatorId"), items.c.id.label("itemId")
+    rated = table.join(raters, by_user).join(items, by_item)
+    return sa.select(*ids, table.c.rating.label("score")).select_from(rated)
 
 
 def locate(
@@ -195,12 +181,10 @@ class Feedback(Resource):
     def _record(self, transaction: Transaction, values: Record) -> Record:
         """Give the service the score, and return the row to keep here."""
         connection, rated = transaction.connection, values["recommendation_id"]
-        recommendation = RECOMMENDATIONS.find(connection, rated)
-        if recommendation["evaluatorId"] != values["evaluator_id"]:
+        found = RECOMMENDATIONS.find(connection, rated)
+        if found["evaluatorId"] != values["evaluator_id"]:
             raise Refusal(f"Recommendation {rated} was made for another evaluator.")
-        project, pair = locate(
-            transaction, recommendation["itemId"], values["evaluator_id"], to_rate=True
-        )
+        project, pair = locate(transaction, found["itemId"], values["evaluator_id"], to_rate=True)
         served = connection.execute(_SERVED.where(recommendations.c.id == rated)).mappings().first()
         put_score(transaction, project, "feedback", pair, values["score"], **served or {})
         return {"recommendation_id": rated, "project": project.number, "date": core.now(), **pair}
@@ -214,9 +198,8 @@ def in_matrices(which: sa.ColumnElement[bool]) -> sa.ColumnElement[bool]:
         for end in (sa.func.min(matrices.c.first_id), sa.func.max(matrices.c.last_id))
     )
     # The range lets the database use the primary key.
-    return RECOMMENDATIONS.view.c.id.between(first, last) & RECOMMENDATIONS.view.c.matrixId.in_(
-        chosen
-    )
+    in_range = RECOMMENDATIONS.view.c.id.between(first, last)
+    return in_range & RECOMMENDATIONS.view.c.matrixId.in_(chosen)
 
 
 FEEDBACK = Feedback(
@@ -237,3 +220,4 @@ FEEDBACK = Feedback(
         "evaluator": "/users/evaluators/{evaluatorId}",
     },
 )
+RESOURCES = ALGORITHMS, ITEM_RATINGS, RECOMMENDATIONS, FEEDBACK
