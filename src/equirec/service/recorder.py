@@ -107,6 +107,10 @@ class Recorder:
         """Lets a reader of the log find their own lists, unless a long write holds those up."""
         wait(self._start(project_id), _FLUSH_SECONDS * 4)
 
+    def forget(self, project_id: str) -> None:
+        """Let the thread of a project that was deleted or emptied end."""
+        self._lanes.pop(project_id, None)
+
     def lost(self, project_number: int) -> int:
         return self._lost[project_number]
 

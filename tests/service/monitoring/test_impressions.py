@@ -2,6 +2,7 @@
 
 import io
 import math
+import threading
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -320,3 +321,14 @@ def test_an_audit_of_the_export_gives_the_services_figures(api, live, tmp_path):
         for key in ("shortfall", "random_shortfall", "never_shown", "gini"):
             assert audited["providers"][key] == pytest.approx(own["providers"][key]), key
     assert report.page().verdict == served["summary"][0]
+
+
+@on_sqlite
+def test_a_deleted_project_leaves_no_thread_behind(api, live):
+    earlier = set(threading.enumerate())
+    ask(api, "u1")
+    api.app.state.service.recorder.flush()
+    (thread,) = (t for t in set(threading.enumerate()) - earlier if "equirec-log" in t.name)
+    ok(api.delete(MUSIC), 204)
+    thread.join(30)
+    assert not thread.is_alive()

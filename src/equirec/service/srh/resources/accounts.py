@@ -44,10 +44,9 @@ class Projects(Resource):
 
 
 def delete_project(transaction: Transaction, project_id: int) -> None:
-    project, service = transaction.lock(project_id), transaction.service
-    store.delete_project(transaction.connection, project.key)
-    forget = partial(service.live.forget, project.number)
-    transaction.afterwards += [forget, service.database.flush_deleted]
+    key = transaction.lock(project_id).key
+    number = store.delete_project(transaction.connection, key)
+    transaction.afterwards.append(partial(transaction.service.forget, key, number))
 
 
 PROJECTS = Projects(
