@@ -332,3 +332,10 @@ def test_a_deleted_project_leaves_no_thread_behind(api, live):
     ok(api.delete(MUSIC), 204)
     thread.join(30)
     assert not thread.is_alive()
+
+
+@on_sqlite
+def test_a_grouping_of_items_is_refused_with_a_remedy_that_the_api_has(api, live):
+    ask(api, "u1")
+    refusal = ok(api.get(FAIRNESS, params={"group": "item:artist"}), 422)
+    assert refusal["detail"].endswith('use a run with "providers": "artist".')
