@@ -165,8 +165,23 @@ def test_no_prices_list_a_candidate_that_is_no_contender(seed):
     case = problem(seed, width=150, providers=(3,), ragged=True)
     starts, scores = case.candidates.starts, case.candidates.scores
     scores[:], is_kept = scores.round(1), np.zeros(len(scores), bool)
-    mark_contenders(starts, scores, case.classes, 3, is_kept)
+    mark_contenders(starts, scores, case.classes, np.empty(0, np.int32), 3, is_kept)
     assert is_kept.mean() < 0.5
     for prices in np.random.default_rng(seed).random((20, 4)):
         lists = plain_lists(case, np.full(30, 3.0), prices)
         assert is_kept[(starts[:-1, None] + lists)[lists >= 0]].all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("step", [0, 0.02, 0.5, 1])
+def test_nor_does_any_step(seed, step):
+    case = problem(seed, width=150, providers=(3,), ragged=True)
+    random, offered = np.random.default_rng(seed), case.candidates
+    places = np.concatenate([random.permutation(size) for size in offered.lengths])
+    places, is_kept = np.where(places < 12, places, -1).astype(np.int32), np.zeros(len(places), bool)
+    mark_contenders(offered.starts, offered.scores, case.classes, places, 3, is_kept)
+    assert is_kept.mean() < 0.6
+    mixed = step * offered.scores + (1 - step) * np.where(places < 0, 0, 1 / (places + 2))
+    for prices in random.random((20, 4)):
+        lists = plain_lists(case.rescored(mixed), np.full(30, 3.0), prices)
+        assert is_kept[(offered.starts[:-1, None] + lists)[lists >= 0]].all()

@@ -89,19 +89,46 @@ def _above(scores: Floats, first: int, count: int, bar: float) -> int:
 
 
 @kernel
-def mark_contenders(starts: Ints, scores: Floats, owners: Ints, n: int, is_kept: Mask) -> None:
-    """Mark each row's `n` best of every owner, and their ties. No prices could list any other."""
-    best = np.empty((owners.max() + 1 if len(owners) else 0, n), scores.dtype)
+def mark_contenders(
+    starts: Ints, scores: Floats, owners: Ints, places: Ints, n: int, is_kept: Mask
+) -> None:
+    """Mark each row's `n` best of every owner, and their ties. No prices could list any other.
+
+    With `places` in the base's order, where -1 comes last, the same holds at any step: an entry is
+    left out only if `n` of its owner's beat it in both orders. At the step 0 all entries without a
+    place tie, so each owner's first are marked too.
+    """
+    n_owners, may_step = owners.max() + 1 if len(owners) else 0, len(places) > 0
+    best, unplaced = np.empty((n_owners, n), scores.dtype), np.empty(n_owners, np.int64)
+    by_place = np.full(places.max() + 1 if may_step else 0, -1)
     for row in range(len(starts) - 1):
-        best[:] = -np.inf
-        for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            owner, score = np.uint32(owners[entry]), scores[entry]
-            if score > best[owner, n - 1]:
-                for rank in range(np.uint64(n)):
-                    held = best[owner, rank]
-                    best[owner, rank], score = max(held, score), min(held, score)
+        best[:], unplaced[:], depth = -np.inf, 0, 0
+        for entry in range(starts[row], starts[row + 1] * may_step):
+            if places[entry] >= 0:
+                by_place[places[entry]], depth = entry, max(depth, places[entry] + 1)
+        for entry in by_place[:depth]:
+            if entry >= starts[row]:  # What an earlier row has left is no entry of this one.
+                is_kept[entry] |= _joins(best, owners[entry], scores[entry])
+        for entry in range(starts[row], starts[row + 1]):
+            if not may_step or places[entry] < 0:
+                owner = owners[entry]
+                _joins(best, owner, scores[entry])
+                is_kept[entry] |= may_step & (unplaced[owner] < n)
+                unplaced[owner] += 1
         for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
             is_kept[entry] |= scores[entry] >= best[np.uint32(owners[entry]), n - 1]
+
+
+@inner_kernel
+def _joins(best: Floats, owner: int, score: float) -> bool:
+    """Put the score in its place among its owner's best, and say whether it has one."""
+    row = np.uint32(owner)
+    if score < best[row, best.shape[1] - 1]:
+        return False
+    for rank in range(np.uint64(best.shape[1])):
+        held = best[row, rank]
+        best[row, rank], score = max(held, score), min(held, score)
+    return True
 
 
 @kernel

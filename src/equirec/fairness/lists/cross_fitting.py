@@ -77,13 +77,15 @@ class Problem:
             lists, scores = self.source.chances(found, weightings)
             table = np.array(scores, np.float32)
             places = self.source.base_places(found.users, lists) if may_step else np.empty(0, int)
-            if not may_step and 2 * n * n_classes * len(found.users) <= len(lists):
+            places = places.astype(np.int32)
+            if 2 * n * n_classes * len(found.users) <= len(lists):
                 # With few providers, most candidates stand behind a whole list of their provider's.
                 is_kept, classes = np.zeros(len(lists), np.bool_), self.sets.classes[lists.items]
                 for row in table:
-                    mark_contenders(lists.starts, row, classes, n, is_kept)
+                    mark_contenders(lists.starts, row, classes, places, n, is_kept)
                 lists, table = filtered(lists.scored(None), is_kept), table.compress(is_kept, 1)
-            return lists.lengths, lists.items.copy(), places.astype(np.int32), table
+                places = places[is_kept] if may_step else places
+            return lists.lengths, lists.items.copy(), places, table
 
         rows = np.flatnonzero(chosen).astype(np.int32)
         blocks = map_threads(scored, described) or in_blocks(
