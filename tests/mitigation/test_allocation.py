@@ -178,7 +178,10 @@ def test_nor_does_any_step(seed, step):
     case = problem(seed, width=150, providers=(3,), ragged=True)
     random, offered = np.random.default_rng(seed), case.candidates
     places = np.concatenate([random.permutation(size) for size in offered.lengths])
-    places, is_kept = np.where(places < 12, places, -1).astype(np.int32), np.zeros(len(places), bool)
+    places, is_kept = (
+        np.where(places < 12, places, -1).astype(np.int32),
+        np.zeros(len(places), bool),
+    )
     mark_contenders(offered.starts, offered.scores, case.classes, places, 3, is_kept)
     assert is_kept.mean() < 0.6
     mixed = step * offered.scores + (1 - step) * np.where(places < 0, 0, 1 / (places + 2))

@@ -155,7 +155,9 @@ def test_outside_scores_that_cannot_be_scaled_follow_the_usual_ones():
 def test_an_items_best_users_have_the_most_of_its_neighbours(parts):
     items = np.array([40, 0, 7], np.int32)
     lists = parts.best_users(items, 4)
-    closeness = unpacked(parts.close) @ (HAD.T / np.sqrt(HAD.sum(axis=1).clip(1))) * (1 - HAD.T)
+    closest = unpacked(parts.close)
+    closest[closest < np.sort(closest)[:, [-8]]] = 0
+    closeness = closest @ (HAD.T / np.sqrt(HAD.sum(axis=1).clip(1))) * (1 - HAD.T)
     for item in items:
         best = -np.sort(-closeness[item])[:4]
         users = rows_of(lists)[lists.items == item]

@@ -81,7 +81,7 @@ def test_lists_are_ordered_by_score_and_then_by_item(seed, n):
     "damping", [Damping(0.5, 0.25, 0.5), Damping(0.8, 0.5, 1), Damping(0, 0, 0)]
 )
 def test_similarities_keep_the_largest_of_each_row(damping):
-    found = unpacked(learn_similarities(HISTORY.pairs, 12, Damping(1, 0, 0), damping)[1])
+    found = unpacked(learn_similarities(HISTORY.pairs, {Damping(1, 0, 0): 30, damping: 12})[1])
     expected = expected_similarities(HAD, damping)
     np.testing.assert_allclose(found[found > 0], expected[found > 0], rtol=1e-5)
     np.testing.assert_allclose(np.sort(found)[:, -12:], np.sort(expected)[:, -12:], rtol=1e-5)
@@ -92,15 +92,22 @@ def test_a_crawler_is_sampled_down(monkeypatch):
     monkeypatch.setattr(neighbours, "MOST_ITEMS_OF_A_USER", 50)
     items = np.append(np.arange(1000), [1000, 1001]).astype(np.int32)
     history = Interactions((items >= 1000).astype(np.int32), items, np.ones(1002), 2, 1002)
-    lengths = np.diff(learn_similarities(history.pairs, 200, Damping(0, 0, 0))[0].starts)
+    lengths = np.diff(learn_similarities(history.pairs, {Damping(0, 0, 0): 200})[0].starts)
     assert 25 < np.count_nonzero(lengths[:1000]) < 75
     assert lengths[1000:].tolist() == [1, 1]
+
+
+def test_every_item_of_a_long_history_keeps_some_partners():
+    items = np.arange(1000, dtype=np.int32)
+    history = Interactions(np.zeros_like(items), items, np.ones(1000), 1, 1000)
+    lengths = np.diff(learn_similarities(history.pairs, {Damping(0, 0, 0): 200}, 50)[0].starts)
+    assert 25 < lengths.min() <= lengths.max() < 75
 
 
 @pytest.mark.parametrize("recency", [False, True])
 def test_neighbour_scores_are_the_history_times_the_similarities(recency):
     similarities, users = (
-        *learn_similarities(HISTORY.pairs, 12, Damping(0.5, 0.25, 0.5)),
+        *learn_similarities(HISTORY.pairs, {Damping(0.5, 0.25, 0.5): 12}),
         everyone(HISTORY),
     )
     ranker, had = NeighbourRanker(similarities, HISTORY, recency), HAD.copy()

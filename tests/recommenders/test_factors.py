@@ -48,9 +48,10 @@ def test_products(seed, width):
     pairs = pair_products(widen(left), widen(right), ratings.users, ratings.items)
     np.testing.assert_allclose(table[:, :20], expected, atol=1e-4)
     np.testing.assert_allclose(pairs, expected[ratings.users, ratings.items], atol=1e-4)
-    np.testing.assert_allclose(row_sums(ratings.by_user, right), dense(ratings) @ right, atol=1e-4)
+    plain = row_sums(ratings.by_user, right, np.ones(ratings.n_users))
+    np.testing.assert_allclose(plain, dense(ratings) @ right, atol=1e-4)
     before, after = random.random(20), random.random((30, 1))
-    scaled = row_sums(ratings.by_user, right, before, after)
+    scaled = row_sums(ratings.by_user, right, after, before[:, None])
     np.testing.assert_allclose(scaled, after * dense(ratings) * before @ right, atol=1e-4)
 
 

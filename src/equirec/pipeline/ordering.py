@@ -105,21 +105,20 @@ def _gathered(lists: RankedLists, starts: Ints, entries: Ints) -> RankedLists:
 def _insert_best(starts: Ints, items: Ints, scores: Floats, n: int) -> tuple[Ints, Ints]:
     edges = np.zeros(len(starts), np.int64)
     best = np.empty(min(len(items), n * (len(starts) - 1)) + 1, np.int64)
+    keys, one = np.empty(n + 1), np.uint64(1)
     for row in range(len(starts) - 1):
-        first = end = edges[row]
+        first, count = np.uint64(edges[row]), 0
         for entry in range(starts[row], starts[row + 1]):
-            score, place = scores[entry], end
+            score, place = scores[entry], np.uint64(count)
             if np.isnan(score):
                 continue
-            while place > first:
-                above = best[place - 1]
-                if scores[above] > score or (
-                    scores[above] == score and items[above] < items[entry]
-                ):
+            while place and keys[place - one] <= score:
+                above = best[first + place - one]
+                if keys[place - one] == score and items[above] < items[entry]:
                     break
-                best[place], place = above, place - 1
-            best[place], end = entry, min(end + 1, first + n)
-        edges[row + 1] = end
+                best[first + place], keys[place], place = above, keys[place - one], place - one
+            best[first + place], keys[place], count = entry, score, min(count + 1, n)
+        edges[row + 1] = edges[row] + count
     return edges, best[: edges[-1]]
 
 

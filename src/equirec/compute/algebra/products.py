@@ -20,7 +20,7 @@ from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_blocks, map_rows, share_of
 from equirec.compute.simd import (
     LANES,
-    LOOK_AHEAD,
+    add,
     address,
     aligned_zeros,
     as_vector,
@@ -29,9 +29,9 @@ from equirec.compute.simd import (
     intrinsic,
     load,
     load_one,
+    multiply,
     multiply_add,
     padded,
-    prefetch,
     repeat,
     splat,
     store,
@@ -45,6 +45,7 @@ HAS_WIDE_REGISTERS = "+avx512f" in _FEATURES
 FULL_ROWS = 8 if HAS_WIDE_REGISTERS else 4
 HALF = LANES // 2
 TILE_ROWS = 8
+_PANEL = 4 * LANES
 
 
 def _tile(rows: int, lanes: int) -> Callable[..., None]:
@@ -166,51 +167,45 @@ def _pair_products(
         out[pair] = dot(left, row, right, column) if row | column >= 0 else np.nan
 
 
-def row_sums(
-    rows: Rows, vectors: Floats, before: Floats | None = None, after: Floats | None = None
-) -> Floats:
-    """For each sparse row r, after[r] · Σ before[c] · vectors[c] over its columns c."""
-    table, count = padded_table(vectors), len(rows.starts) - 1
-    out = aligned_zeros(count, table.shape[1])
-    inner, outer = (
-        np.ones(size, np.float32) if scale is None else scale.astype(np.float32).ravel()
-        for scale, size in ((before, len(table)), (after, count))
-    )
-    map_rows(
-        lambda start, stop: _row_sums(
-            rows.starts, rows.columns, table, (inner, outer), start, stop, out
-        ),
-        rows.starts,
-        share_of(len(rows.columns)),
-    )
+def row_sums(rows: Rows, vectors: Floats, after: Floats, before: Floats | None = None) -> Floats:
+    """For each sparse row r, after[r] · Σ before[c] · vectors[c] over its columns c.
+
+    Scaled vectors are copied a panel at a time, which is narrow enough to stay in the cache.
+    """
+    out = aligned_zeros(len(rows.starts) - 1, padded(vectors.shape[1]))
+    scales = after.astype(np.float32).ravel()
+
+    def fill(table: Floats, first: int) -> None:
+        def block(start: int, stop: int) -> None:
+            own = scales[start:stop], first, out[start:stop]
+            _row_sums(rows.starts[start : stop + 1], rows.columns, table, *own)
+
+        map_rows(block, rows.starts, share_of(len(rows.columns)))
+
+    if before is None:
+        fill(padded_table(vectors), 0)
+    else:
+        for first in range(0, vectors.shape[1], _PANEL):
+            panel = vectors[:, first : first + _PANEL]
+            table = aligned_zeros(len(panel), padded(panel.shape[1]))
+            np.multiply(panel, before, out=table[:, : panel.shape[1]])
+            fill(table, first)
     return out[:, : vectors.shape[1]]
 
 
 @kernel
 def _row_sums(
-    starts: Ints,
-    columns: Ints,
-    vectors: Floats,
-    scales: tuple[Floats, Floats],
-    start: int,
-    stop: int,
-    out: Floats,
+    starts: Ints, columns: Ints, table: Floats, scales: Floats, first: int, out: Floats
 ) -> None:
-    """Four columns at a time, which spares most of the writing. A short batch adds zeros."""
-    (before, after), zero = scales, np.float32(0.0)
-    for row in range(start, stop):
-        last = starts[row + 1] - 1
-        for at in range(starts[row], last + 1, 4):
-            a, b = np.uint32(columns[at]), np.uint32(columns[min(at + 1, last)])
-            c, d = np.uint32(columns[min(at + 2, last)]), np.uint32(columns[min(at + 3, last)])
-            for ahead in range(at + LOOK_AHEAD, min(at + LOOK_AHEAD + 4, len(columns))):
-                prefetch(vectors, columns[ahead])
-            of_a = splat(after[row] * before[a])
-            of_b = splat(after[row] * before[b] if at + 1 <= last else zero)
-            of_c = splat(after[row] * before[c] if at + 2 <= last else zero)
-            of_d = splat(after[row] * before[d] if at + 3 <= last else zero)
-            for lane in range(0, vectors.shape[1], LANES):
-                sums = multiply_add(of_a, load(vectors, a, lane), load(out, row, lane))
-                sums = multiply_add(of_b, load(vectors, b, lane), sums)
-                sums = multiply_add(of_c, load(vectors, c, lane), sums)
-                store(out, row, lane, multiply_add(of_d, load(vectors, d, lane), sums))
+    """A panel's sums stay in four registers. Past the table's edge they repeat the last lanes."""
+    last = table.shape[1] - LANES
+    for a in range(0, table.shape[1], _PANEL):
+        b, c, d = min(a + LANES, last), min(a + 2 * LANES, last), min(a + 3 * LANES, last)
+        for row in range(len(out)):
+            of_a = of_b = of_c = of_d = splat(0.0)
+            for entry in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+                column = np.uint32(columns[entry])
+                of_a, of_b = add(of_a, load(table, column, a)), add(of_b, load(table, column, b))
+                of_c, of_d = add(of_c, load(table, column, c)), add(of_d, load(table, column, d))
+            for lane, sums in ((a, of_a), (b, of_b), (c, of_c), (d, of_d)):
+                store(out, row, first + lane, multiply(sums, splat(scales[row])))

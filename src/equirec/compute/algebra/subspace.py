@@ -31,10 +31,10 @@ def leading_vectors(
     """
 
     def to_users(items: Floats) -> Floats:
-        return row_sums(by_user, items, per_item, per_user)
+        return row_sums(by_user, items, per_user, per_item)
 
     def to_items(users: Floats) -> Floats:
-        return row_sums(by_item, users, per_user, per_item)
+        return row_sums(by_item, users, per_item, per_user)
 
     # The vectors are kept apart on the shorter side, where that costs least.
     on_items = len(per_item) <= len(per_user)
@@ -60,11 +60,11 @@ def _whitened(vectors: Floats, duals: Floats, least: float) -> Floats:
         return block.T @ (block if duals is vectors else duals[start:stop])
 
     def rotate(start: int, stop: int) -> None:
-        whitened[start:stop] = vectors[start:stop] @ turn
+        np.matmul(vectors[start:stop], turn, out=whitened[start:stop])
 
     squares, rotation = np.linalg.eigh(sum(map_blocks(products, len(vectors), _ROWS_IN_A_BLOCK)))
     present = np.flatnonzero(squares > squares[-1] * least)[::-1]
-    turn = rotation[:, present] / np.sqrt(squares[present])
+    turn = (rotation[:, present] / np.sqrt(squares[present])).astype(np.float32)
     whitened = aligned_zeros(len(vectors), len(present))
     map_blocks(rotate, len(vectors), _ROWS_IN_A_BLOCK)
     return whitened

@@ -11,21 +11,22 @@ from equirec.compute.simd import add_two, load
 
 
 def shared_users(
-    by_item: Rows, by_user: Rows, per_user: Floats, per_item: Floats, size: int
+    by_item: Rows, by_user: Rows, per_user: Floats, per_item: Floats, sizes: Ints
 ) -> list[Rows]:
-    """For each item i, the `size` others j with the largest per_item[j] · Σ per_user[u].
+    """For each item i, the others j with the largest per_item[j] · Σ per_user[u].
 
     The sum is over the users of both. The weights are float32 and above 0, and each of their one or
-    two columns gives one result. Neighbours come in no order, and ties go to the lower item.
+    two columns gives one result, with rows of at most its size. Neighbours come in no order, and
+    ties go to the lower item.
     """
     n_items, kinds = per_item.shape
-    size, shares = min(size, n_items), widen(per_user)
+    size, shares = min(sizes.max(), n_items), widen(per_user)
 
     def block(start: int, stop: int) -> list[tuple[Ints, Ints, Floats]]:
         lengths = np.empty((kinds, stop - start), np.int64)
         items = np.empty((kinds, stop - start, size), np.int32)
         out = lengths, items, np.empty(items.shape, np.float32)
-        _neighbours(by_item, by_user, shares, per_item, start, Scratch.of(n_items, 2), out)
+        _neighbours(by_item, by_user, shares, per_item, start, sizes, Scratch.of(n_items, 2), out)
         is_used = np.arange(size) < lengths[:, :, None]
         return [(lengths[k], items[k][is_used[k]], out[2][k][is_used[k]]) for k in range(kinds)]
 
@@ -43,6 +44,7 @@ def _neighbours(
     shares: Floats,
     per_item: Floats,
     first: int,
+    sizes: Ints,
     scratch: Scratch,
     out: tuple[Ints, Ints, Floats],
 ) -> None:
@@ -57,7 +59,7 @@ def _neighbours(
             for place in range(np.uint64(count)):
                 chosen[place] = other = np.uint32(reached[place])
                 keys[0, place] = sums[other, np.uint64(kind)] * per_item[other, np.uint64(kind)]
-            lengths[kind, row] = kept = keep_largest(keys, chosen, count, items.shape[2])
+            lengths[kind, row] = kept = keep_largest(keys, chosen, count, sizes[kind])
             for place in range(kept):
                 items[kind, row, place], values[kind, row, place] = chosen[place], keys[0, place]
         for other in reached[:count]:

@@ -29,7 +29,7 @@ from equirec.measures.exposure import position_discounts, shortfall, slot_counts
 ROUNDS = 80
 
 _GROWTH, _FIRST_STEP, _WARM_STEP, _LARGEST_STEP = 1.2, 0.1, 0.03, 0.25
-_CLOSE_ENOUGH = 2e-4
+_CLOSE_ENOUGH, _MOVES_AHEAD = 2e-4, 20
 _ENTRIES_IN_A_BLOCK = 360_000
 
 
@@ -141,14 +141,14 @@ class Allocation:
         """Raise the price of a set below its target exposure, and lower that of one above.
 
         Each has its own step, which grows while its sign holds and halves when it flips. Whole
-        places make that oscillate, so the best round is kept.
+        places make that oscillate, so the best round is kept. The rounds end once the floors are
+        met and the duality gap is small, or the prices move too little to close it.
         """
         due = self.due if due is None else due
         floors, providers, total = self.sets.floors, self.sets.providers, self._total
         # A provider due less than one place gains only its due from one, which caps its price.
         needs = np.where(due > 0, np.maximum(due, self.discounts[-1] * self._visits.min()), 0)
         caps = due / np.where(due > 0, needs, 1)
-        prices = start.prices if start else np.zeros(len(due))
         entries = (start.entries if start else self.unpriced).copy()
         steps, signs = caps * (_WARM_STEP if start else _FIRST_STEP), np.zeros(len(due))
         # One place above a floor, so that the rounds oscillate on its right side.
@@ -156,20 +156,21 @@ class Allocation:
         caps[floors] *= self._dominant_price
         caps[providers] *= np.any(strengths)
         best, least = None, (np.inf, np.inf)
+        prices = start.prices.clip(0, caps) if start else np.zeros(len(due))
         for _ in range(rounds):
-            prices = prices.clip(0, caps)
             shown = self._update(entries, strengths, prices, scores)
             missing = np.maximum(due - shown, 0)
             gap = (missing + prices * (shown - needs))[providers].sum() / total * np.any(strengths)
             surplus = ((shown - needs).clip(0) * (prices > 0))[floors].sum() / total
             if (distance := (missing[floors].sum() / total, gap + surplus)) < least:
                 best, least = Solution(prices, entries.copy(), shown, gap), distance
-            if least < (0, _CLOSE_ENOUGH):
-                break
             last, signs = signs, np.sign(needs - shown)
             steps = steps * np.where(signs * last > 0, _GROWTH, np.where(signs * last < 0, 0.5, 1))
             steps = np.minimum(steps, _LARGEST_STEP * np.maximum(caps.clip(max=1), prices))
-            prices = prices + signs * steps
+            before, prices = prices, (prices + signs * steps).clip(0, caps)
+            within_reach = _MOVES_AHEAD * ((prices - before) * (needs - shown)).sum() / total
+            if min(least, (distance[0], within_reach + surplus)) < (0, _CLOSE_ENOUGH):
+                break
         assert best is not None
         return best
 

@@ -21,7 +21,7 @@ from equirec.pipeline.request import Request
 from equirec.storable import replace_keeping, storable
 
 _ITEMS_THAT_DOUBLE, _POWER = 20, 0.8
-_PLACES_KEPT = 50
+_PLACES_KEPT, _BLOCKS_THAT_SUFFICE = 50, 8
 
 
 def eases_of(history: Ratings) -> Floats:
@@ -40,6 +40,7 @@ def typical_chances(blocks: Sequence[Candidates], weights: Floats) -> Floats:
         best = best_first(block.chances(weights), _PLACES_KEPT)
         return np.bincount(places_of(best), best.scores, _PLACES_KEPT).astype(np.float64)
 
+    blocks = blocks[:: -(-len(blocks) // _BLOCKS_THAT_SUFFICE)]
     sums = np.sum(map_threads(summed, blocks), axis=0)
     return sums[sums > 0] / sum(len(block.users) for block in blocks)
 

@@ -1,5 +1,6 @@
 """Item neighbourhoods: an item scores by how often it goes with those that the user has had."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, NamedTuple
@@ -42,26 +43,33 @@ class Similarities:
         return Rows(self.starts, self.items, self.values)
 
 
-def learn_similarities(pairs: Ratings, size: int, *dampings: Damping) -> list[Similarities]:
-    """The `size` largest cells in each row of S but the diagonal, for one damping or two."""
+def learn_similarities(
+    pairs: Ratings, sizes: Mapping[Damping, int], partners: int = MOST_ITEMS_OF_A_USER
+) -> list[Similarities]:
+    """The largest cells in each row of S but the diagonal, for one damping or two.
+
+    Each item of a user is paired with a sample of about `partners` of their others.
+    """
 
     def damped(counts: Ints, side: int) -> Floats:
-        powers = [-float(damping[side]) for damping in dampings]
+        powers = [-float(damping[side]) for damping in sizes]
         return (np.maximum(counts, 1)[:, None] ** powers).astype(np.float32)
 
     per_source, per_target = damped(pairs.item_counts, 0), damped(pairs.item_counts, 1)
-    per_user, pairs = damped(pairs.user_counts, 2), _without_excess(pairs)
-    found = shared_users(pairs.by_item, pairs.by_user, per_user, per_target, size)
+    per_user, pairs = damped(pairs.user_counts, 2), _sampled(pairs, MOST_ITEMS_OF_A_USER)
+    others, counts = _sampled(pairs, partners).by_user, np.array([*sizes.values()], np.int64)
+    found = shared_users(pairs.by_item, others, per_user, per_target, counts)
     for (starts, _, values), scales in zip(found, per_source.T, strict=True):
         values *= scales.repeat(np.diff(starts))
     return [Similarities(*rows) for rows in found]
 
 
-def _without_excess(pairs: Ratings) -> Ratings:
-    if pairs.user_counts.max(initial=0) <= MOST_ITEMS_OF_A_USER:
+def _sampled(pairs: Ratings, most: int) -> Ratings:
+    if pairs.user_counts.max(initial=0) <= most:
         return pairs
     draws = np.random.default_rng(0).random(len(pairs), np.float32)
-    return pairs.take(draws * pairs.user_counts[pairs.users] < MOST_ITEMS_OF_A_USER)
+    chances = (most / pairs.user_counts.clip(1)).astype(np.float32)
+    return pairs.take(draws < chances.repeat(pairs.user_counts))
 
 
 @storable("NeighbourRanker")

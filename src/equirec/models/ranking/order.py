@@ -9,7 +9,8 @@ from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_blocks, map_rows
 from equirec.compute.ranking.sequences import in_time, nearby_events
 from equirec.compute.ranking.shortlist import Barred
-from equirec.compute.ranking.sparse import largest_products, take_rows
+from equirec.compute.ranking.sparse import largest_products, longest_row, take_rows
+from equirec.compute.simd import LANES, prefetch
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.models.ranking.signals import SignalPart, Users
@@ -115,18 +116,24 @@ def _add_successors(
     of_users: Rows, by_item: Rows, tables: Ints, edges: Ints, candidates: Ints, signals: Floats
 ) -> None:
     (rows, latest, weights), (starts, items, values) = of_users, by_item
-    after = np.zeros(len(starts), np.int32)
+    after, found = np.zeros(len(starts), np.int32), np.empty(longest_row(starts) + 1, np.uint64)
     for row in range(len(rows) - 1):
         for entry in range(edges[row], edges[row + 1]):
-            after[candidates[entry]] = entry + 1
+            after[np.uint32(candidates[entry])] = entry + 1
         for pair in range(rows[row], rows[row + 1]):
-            weight = weights[pair]
-            for cell in range(starts[latest[pair]], starts[latest[pair] + 1]):
+            item, weight, count = latest[pair], weights[pair], np.uint64(0)
+            for ahead in range(starts[item], starts[item + 1], LANES):
+                prefetch(values, ahead)
+            # Listed first, as a branch on each cell would often be missed.
+            for cell in range(np.uint64(starts[item]), np.uint64(starts[item + 1])):
+                found[count] = cell
                 # What an earlier row has left is no entry of this one.
-                entry = after[items[cell]] - 1
-                if entry >= edges[row]:
-                    signals[entry, 3 * tables[cell]] += values[cell] * (weight == 1)
-                    signals[entry, 3 * tables[cell] + 1] += values[cell] * weight
-    for entry in range(len(signals)):
-        signals[entry, 2] = signals[entry, 0] ** 3
-        signals[entry, 5], signals[entry, 8] = signals[entry, 4] ** 3, signals[entry, 7] ** 3
+                count += np.uint64(after[np.uint32(items[cell])] > edges[row])
+            for cell in found[:count]:
+                entry, column = np.uint32(after[np.uint32(items[cell])] - 1), 3 * tables[cell]
+                signals[entry, np.uint32(column)] += values[cell] * np.float32(weight == 1)
+                signals[entry, np.uint32(column + 1)] += values[cell] * weight
+        for entry in range(np.uint64(edges[row]), np.uint64(edges[row + 1])):
+            for plain, sharpened in ((0, 2), (4, 5), (7, 8)):
+                value = signals[entry, plain]
+                signals[entry, sharpened] = value * value * value

@@ -37,10 +37,14 @@ VECTORS = 256
 
 BROAD = Damping(0.5, 0.25, 0.5)
 CLOSE = Damping(0.8, 0.5, 1.0)
+# A mean history reaches about this many close neighbours. More only blur the signal, and take time.
+_CLOSE_TERMS, _LEAST_CLOSE = 5_500, 20
+_PARTNERS = 300
+_ROUNDS = 4
 # A user's own habits fade this many times as slowly as popularity does.
 _HABITS_LAST = 3
 _USUAL_LOG_COUNT = 3.5
-_NEIGHBOURS_ASKED = 20
+_NEIGHBOURS_ASKED = 8
 _USUAL_WEIGHTS = 0.5, 0, 0.5, 0.5, 1.5, 1.5, 1.5, 3, 1, 0, 0.5, 0, 0, 0, 0.5, 0.5
 
 
@@ -202,7 +206,9 @@ def learn_parts(
     pairs, clock = history.pairs, Clock.of(history, half_life) if recency else None
     spectrum = learn_spectrum(pairs, seed, vectors)
     affinities = affinities or learn_affinities(pairs, seed, factors=factors)
-    broad, close = learn_similarities(pairs, neighbours, BROAD, CLOSE)
+    closest = _CLOSE_TERMS * np.count_nonzero(pairs.user_counts) // len(pairs)
+    sizes = {BROAD: neighbours, CLOSE: min(neighbours, max(int(closest), _LEAST_CLOSE))}
+    broad, close = learn_similarities(pairs, sizes, _PARTNERS)
     traits = _traits(pairs, close)
     for similarities in (broad, close):
         np.sqrt(similarities.values, out=similarities.values)
@@ -253,9 +259,6 @@ def _habits(history: Interactions, clock: Clock | None) -> Floats:
     return np.add.reduceat(visits, history.pair_starts).astype(np.float32)
 
 
-ROUNDS = 4
-
-
 def learn_spectrum(pairs: Ratings, seed: int, count: int = VECTORS) -> Floats:
     """D^-½·V, strongest column first and padded to whole vectors.
 
@@ -266,6 +269,6 @@ def learn_spectrum(pairs: Ratings, seed: int, count: int = VECTORS) -> Floats:
     count, random = max(1, min(count, int(min(sides)) // 4)), np.random.default_rng([seed, 3])
     per_user, per_item = damping(pairs.by_user, 0.5), damping(pairs.by_item, 0.5)
     table = pairs.by_user, pairs.by_item, per_user, per_item
-    vectors = leading_vectors(*table, count, random, ROUNDS)
+    vectors = leading_vectors(*table, count, random, _ROUNDS)
     vectors *= per_item
     return padded_table(vectors)

@@ -197,7 +197,7 @@ class ItemKNN(ListRecommender):
         self, history: Interactions, seed: int, terms: ItemTerms | None = None
     ) -> NeighbourRanker:
         damping = Damping(self.source_damping, self.target_damping, self.user_damping)
-        (similarities,) = learn_similarities(history.pairs, self.neighbours, damping)
+        (similarities,) = learn_similarities(history.pairs, {damping: self.neighbours})
         return NeighbourRanker(similarities, history, self.recency is not False)
 
 

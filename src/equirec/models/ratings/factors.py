@@ -1,4 +1,4 @@
-"""Side features from who rated what: a user's choice of items says much about their taste."""
+"""What the factor models of ratings share: their problem, their side effects and their predictor."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,8 +23,6 @@ from equirec.models.patterns import USER_DAMPING
 from equirec.models.ratings.predictor import Predictor
 from equirec.storable import replace_keeping, storable
 
-# Rows and columns are damped by these powers of their counts, so that the busiest do not rule.
-
 
 @storable("SideEffects")
 class SideEffects:
@@ -35,7 +33,7 @@ class SideEffects:
     constant: Annotated[Floats, "f8[k+1]"]
 
     def prior_means(self, by_user: Rows) -> Floats:
-        sums = row_sums(by_user, self.per_item, after=damping(by_user, USER_DAMPING))
+        sums = row_sums(by_user, self.per_item, damping(by_user, USER_DAMPING))
         return sums + log_counts(by_user) * self.activity + self.constant
 
 
