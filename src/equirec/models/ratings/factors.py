@@ -1,4 +1,4 @@
-"""What the factor models of ratings share: their problem, their side effects and their predictor."""
+"""What the factor models of ratings share: the problem, side effects and the predictor."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
