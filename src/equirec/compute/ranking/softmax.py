@@ -103,7 +103,8 @@ def likelihood(
                 value += share * np.log(room[place] + 1e-300)
             if carried >= _LEAST_CHANCE:
                 count, carried = count + 1, 0.0
-        add_products(table, table, count, True, hessian)
+        # A literal would have the kernel compiled anew for its value.
+        add_products(table, table, np.int64(count), np.bool_(True), hessian)  # type: ignore[arg-type]
     return value, gradient[0], hessian
 
 

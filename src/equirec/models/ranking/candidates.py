@@ -44,6 +44,7 @@ class Candidates:
         """Only the rows that hold one of these pairs. Weights learn nothing from the others."""
         starts = self.lists.starts
         rows = np.diff(np.flatnonzero(self.hits(later)).searchsorted(starts)).nonzero()[0]
+        rows = rows.astype(np.int32)
         edges, entries = row_entries(starts, rows)
         lists, ends = RankedLists(edges, self.lists.items[entries]), self.ends[rows] - starts[rows]
         signals = self.signals.take(entries, axis=0)

@@ -10,7 +10,6 @@ from equirec.compute.parallel import map_blocks, map_rows
 from equirec.compute.ranking.sequences import in_time, nearby_events
 from equirec.compute.ranking.shortlist import Barred
 from equirec.compute.ranking.sparse import largest_products, longest_row, take_rows
-from equirec.compute.simd import LANES, prefetch
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.models.ranking.signals import SignalPart, Users
@@ -122,8 +121,6 @@ def _add_successors(
             after[np.uint32(candidates[entry])] = entry + 1
         for pair in range(rows[row], rows[row + 1]):
             item, weight, count = latest[pair], weights[pair], np.uint64(0)
-            for ahead in range(starts[item], starts[item + 1], LANES):
-                prefetch(values, ahead)
             # Listed first, as a branch on each cell would often be missed.
             for cell in range(np.uint64(starts[item]), np.uint64(starts[item + 1])):
                 found[count] = cell

@@ -212,7 +212,7 @@ class Blend(ListRecommender):
 
     Args:
         factors: The length of the vectors of its implicit ALS.
-        neighbours: How many of its most similar items each item keeps.
+        neighbours: How many of its most similar items each item keeps, at most.
         vectors: The number of singular vectors in its graph filter.
         candidates: How many items are scored for each user; more if a list needs them.
         recency: With timestamps, learn what each user has next. It is on by default, except in a
