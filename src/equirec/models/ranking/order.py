@@ -127,9 +127,9 @@ def _add_successors(
                 # What an earlier row has left is no entry of this one.
                 count += np.uint64(after[np.uint32(items[cell])] > edges[row])
             for cell in found[:count]:
-                entry, column = np.uint32(after[np.uint32(items[cell])] - 1), 3 * tables[cell]
-                signals[entry, np.uint32(column)] += values[cell] * np.float32(weight == 1)
-                signals[entry, np.uint32(column + 1)] += values[cell] * weight
+                own, column = np.uint32(after[np.uint32(items[cell])] - 1), 3 * tables[cell]
+                signals[own, np.uint32(column)] += values[cell] * np.float32(weight == 1)
+                signals[own, np.uint32(column + 1)] += values[cell] * weight
         for entry in range(np.uint64(edges[row]), np.uint64(edges[row + 1])):
             for plain, sharpened in ((0, 2), (4, 5), (7, 8)):
                 value = signals[entry, plain]
