@@ -73,6 +73,16 @@ def test_newer_history_takes_its_own_words_for_types(shop, tmp_path):
     assert "name the types in --history" in shop[1](line).stderr
 
 
+def test_a_reading_option_need_only_meet_one_of_the_files(shop, tmp_path):
+    (items := tmp_path / "items.csv").write_text("ref,brand,price\nfresh,Z,-1\n")
+    (log := tmp_path / "log.csv").write_text("user,thing\nnew,i5\n")
+    line = f"recommend --user new --where brand=Z --items '{items}' --history '{log}'"
+    line += " --item-column ref --item-column thing"
+    assert table(shop[1](f"{line} --missing price=-1"))["item"].to_list() == ["fresh"]
+    assert "'cost', which was not read" in shop[1](f"{line} --missing cost=-1").stderr
+    assert "'sku'" in shop[1](f"{line} --item-column sku").stderr
+
+
 def test_a_visitor_is_told_that_a_reranker_has_no_candidates_for_them(tmp_path):
     history = shop_events(60)
     equirec.rerank(equirec.Popular().fit(history).recommend(n=20), history=history).save(tmp_path)

@@ -15,6 +15,8 @@ from equirec.pipeline.typed_rules import FORMS, parse_rule
 if TYPE_CHECKING:
     import polars as pl
 
+    from equirec.reading.state import Reading
+
 
 answering_options = together(
     click.option(
@@ -59,14 +61,13 @@ def open_result(
 
 
 def read_pairs_for(
-    model: Any, source: str, reading: dict[str, Any], block_rows: int | None = None
+    model: Any, source: str, reading: "Reading", block_rows: int | None = None
 ) -> Iterator["pl.DataFrame"]:
     from equirec.reading.single import read_pairs_in_blocks
-    from equirec.reading.state import Reading
 
-    state, is_outside = Reading(**reading), model.kind == "Adjuster"
-    blocks = read_pairs_in_blocks(source, state, block_rows, with_prediction=is_outside)
-    _noted(state)
+    is_outside = model.kind == "Adjuster"
+    blocks = read_pairs_in_blocks(source, reading, block_rows, with_prediction=is_outside)
+    _noted(reading)
     return blocks
 
 
@@ -88,6 +89,7 @@ def predict(
     prediction.
     """
     from equirec.api.blocks import BLOCK_ROWS
+    from equirec.reading.state import Reading
 
     with prints_aside():
         model = open_result(folder, recommender, out, pairs)
@@ -95,7 +97,7 @@ def predict(
             raise InputError(
                 "This model is of interactions, and predicts no ratings. Use recommend."
             )
-        blocks = read_pairs_for(model, pairs, reading, BLOCK_ROWS)
+        blocks = read_pairs_for(model, pairs, Reading(**reading), BLOCK_ROWS)
     hand_over(map(model.predict, blocks), out, as_json)
 
 
@@ -156,7 +158,8 @@ def recommend(
     score in place of the prediction.
     """
     from equirec.api.blocks import lists_in_blocks
-    from equirec.reading.loading import load, load_lists
+    from equirec.reading.loading import read_dataset
+    from equirec.reading.state import Reading
 
     given = _given(query)
     if candidates is not None and (session or "like" in given):
@@ -167,20 +170,18 @@ def recommend(
         raise click.UsageError(
             "--users describes the new users of --history. To choose users, repeat --user."
         )
-    with prints_aside():
+    with prints_aside(), Reading(**reading) as whole:
         model = open_result(folder, recommender, out, candidates, history, attributes, items)
         _require_options_of(model, given, history)
-        types = {name: reading.pop(name, None) for name in ("positive", "negative")}
-        model = _with_items(model, items, reading)
+        model = _with_items(model, items, whole.part())
         if history is not None:
-            model = model.with_interactions(
-                _noted(load(history, attributes, implicit=True, **reading | types))
-            )
+            newer = read_dataset(whole.part(), implicit=True, ratings=history, users=attributes)
+            model = model.with_interactions(_noted(newer))
         pairs: Any = None
         if candidates is not None and model.kind == "Reranker":
-            pairs = _noted(load_lists(candidates, as_candidates=True, **reading))
+            pairs = _noted(read_dataset(whole.part(), implicit=True, candidates=candidates))
         elif candidates is not None:
-            (pairs,) = read_pairs_for(model, candidates, reading)
+            (pairs,) = read_pairs_for(model, candidates, whole.part())
         if session or "like" in given:
             blocks = iter([_of_visit(model, users, session, given)])
         else:
@@ -220,8 +221,11 @@ def similar(
 
     DIR comes from `run`. A list is what a visitor who has had only that item wants next.
     """
+    from equirec.reading.state import Reading
+
     with prints_aside():
-        model = _with_items(open_result(folder, recommender, out, items), items, reading)
+        model = open_result(folder, recommender, out, items)
+        model = _with_items(model, items, Reading(**reading))
         if not hasattr(model, "similar"):
             raise InputError("An adjusted outside model has no similar items. Use that of run.")
         lists = model.similar(asked or None, **_given(query))
@@ -232,15 +236,14 @@ def _given(query: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in query.items() if value not in (None, ())}
 
 
-def _with_items(model: Any, items: str | None, reading: dict[str, Any]) -> Any:
+def _with_items(model: Any, items: str | None, reading: "Reading") -> Any:
     from equirec.reading.columns.kinds import ITEMS
     from equirec.reading.single import read_table
-    from equirec.reading.state import Reading
 
     if items is None:
         return model
-    table = read_table(ITEMS, items, state := Reading(**reading))
-    _noted(state)
+    table = read_table(ITEMS, items, reading)
+    _noted(reading)
     return model.with_items(table)
 
 

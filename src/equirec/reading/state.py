@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, SupportsInt
 
 import polars as pl
@@ -69,7 +69,7 @@ class Reading(ReadingOptions):
     """
 
     is_further: bool = False
-    """True if an earlier reading had the same options, which may be meant for its tables."""
+    """True if another reading has the same options, which may be meant for its tables."""
     is_log: bool = False
     """True if the lists are known to be a log, even where each user has just one."""
     notes: list[str] = field(default_factory=list, init=False)
@@ -107,6 +107,12 @@ class Reading(ReadingOptions):
         self.counts[what] = self.counts.get(what, 0) + int(number)
         if int(number):
             self.notes.append(note)
+
+    def part(self) -> "Reading":
+        """For tables that are read apart. An option need only meet one of all the parts' tables."""
+        part = replace(self, is_further=True)
+        part._unmet, part._columns_seen = self._unmet, self._columns_seen
+        return part
 
     def absorb(self, other: "Reading") -> None:
         """Take over its notes and counts."""
