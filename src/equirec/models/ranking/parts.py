@@ -38,8 +38,9 @@ VECTORS = 256
 BROAD = Damping(0.5, 0.25, 0.5)
 CLOSE = Damping(0.8, 0.5, 1.0)
 # A mean history reaches about this many close neighbours. More only blur the signal, and take time.
-_CLOSE_TERMS, _LEAST_CLOSE = 5_500, 20
-_PARTNERS = 300
+_CLOSE_TERMS, _LEAST_CLOSE = 8_000, 20
+# With fewer partners for each item of a long history, Gowalla loses recall.
+_PARTNERS = 500
 _ROUNDS = 4
 # A user's own habits fade this many times as slowly as popularity does.
 _HABITS_LAST = 3
