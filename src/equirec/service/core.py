@@ -79,10 +79,9 @@ class Service:
         with self.reading(project_id) as (connection, project):
             return self.live.current(connection, project)
 
-    def forget(self, project_id: str, number: int) -> None:
+    def forget(self, number: int) -> None:
         """Drop what memory and SQLite's log hold of a project that was deleted or emptied."""
         self.live.forget(number)
-        self.recorder.forget(project_id)
         self.database.flush_deleted()
 
     def count_workers(self) -> int:

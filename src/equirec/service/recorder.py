@@ -49,7 +49,10 @@ def _by_source(impressions: Iterable[Impression]) -> Iterable[list[Impression]]:
 
 
 class _Lane:
-    """A project's lists, and a thread of its own: another project may be locked for long."""
+    """A project's lists, and a thread of its own: another project may be locked for long.
+
+    Both last only while lists wait, since a process may never hear of a project's deletion.
+    """
 
     def __init__(self) -> None:
         self.unwritten: dict[int, Impression] = {}
@@ -63,6 +66,8 @@ class Recorder:
         self.counts: Counter[str] = Counter(written=0, lost=0)
         self._database = database
         self._lanes: dict[str, _Lane] = {}
+        self._entering = threading.Lock()
+        """Keeps a list out of a lane that is ending."""
         self._lost: Counter[int] = Counter()
         """By project, until the database can be told."""
         self._serials = itertools.count(secrets.randbits(SERIAL_BITS))
@@ -80,15 +85,16 @@ class Recorder:
         number = list_id(at or time.time(), next(self._serials))
         impression = Impression(number, stored_id(user), items, placement, after, live)
         project = live.project.id
-        lane = self._lanes.get(project) or self._lanes.setdefault(project, _Lane())
-        if len(lane.unwritten) < _MOST_WAITING:
-            lane.unwritten[number] = impression
-        else:
-            self._lose([impression])
-        if live.traffic:
-            lane.unpriced.append(impression)
-            if len(lane.unpriced) == _LISTS_A_STEP:
-                lane.thread.submit(self._price, lane)
+        with self._entering:
+            lane = self._lanes.get(project) or self._lanes.setdefault(project, _Lane())
+            if len(lane.unwritten) < _MOST_WAITING:
+                lane.unwritten[number] = impression
+            else:
+                self._lose([impression])
+            if live.traffic:
+                lane.unpriced.append(impression)
+                if len(lane.unpriced) == _LISTS_A_STEP:
+                    lane.thread.submit(self._price, lane)
         return number
 
     def waiting(self, project_id: str, number: int) -> Impression | None:
@@ -107,18 +113,14 @@ class Recorder:
         """Lets a reader of the log find their own lists, unless a long write holds those up."""
         wait(self._start(project_id), _FLUSH_SECONDS * 4)
 
-    def forget(self, project_id: str) -> None:
-        """Let the thread of a project that was deleted or emptied end."""
-        self._lanes.pop(project_id, None)
-
     def lost(self, project_number: int) -> int:
         return self._lost[project_number]
 
     def _start(self, project_id: str | None = None) -> list[Future[None]]:
-        lanes = (lane for key, lane in self._lanes.copy().items() if project_id in (None, key))
-        return [lane.thread.submit(self._drain, lane) for lane in lanes if lane.unwritten]
+        lanes = (each for each in self._lanes.copy().items() if project_id in (None, each[0]))
+        return [lane.thread.submit(self._drain, key, lane) for key, lane in lanes]
 
-    def _drain(self, lane: _Lane) -> None:
+    def _drain(self, project_id: str, lane: _Lane) -> None:
         self._price(lane)
         for batch in _by_source(lane.unwritten.copy().values()):
             try:
@@ -128,6 +130,9 @@ class Recorder:
                 batch = self._give_up(batch, error)
             for each in batch:
                 del lane.unwritten[each.list]
+        with self._entering:
+            if self._lanes.get(project_id) is lane and not (lane.unwritten or lane.unpriced):
+                del self._lanes[project_id]
 
     def _price(self, lane: _Lane) -> None:
         for batch in _by_source(lane.unpriced.popleft() for _ in range(len(lane.unpriced))):

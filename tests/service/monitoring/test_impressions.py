@@ -325,13 +325,30 @@ def test_an_audit_of_the_export_gives_the_services_figures(api, live, tmp_path):
 
 @on_sqlite
 def test_a_deleted_project_leaves_no_thread_behind(api, live):
-    earlier = set(threading.enumerate())
+    service, earlier = api.app.state.service, set(threading.enumerate())
+    served_from = service.live_model("music")
     ask(api, "u1")
-    api.app.state.service.recorder.flush()
-    (thread,) = (t for t in set(threading.enumerate()) - earlier if "equirec-log" in t.name)
     ok(api.delete(MUSIC), 204)
-    thread.join(30)
-    assert not thread.is_alive()
+    service.recorder.record(served_from, "u2", ["s1"])  # A request that was under way.
+    service.recorder.flush()
+    for thread in (t for t in set(threading.enumerate()) - earlier if "equirec-log" in t.name):
+        thread.join(10)
+        assert not thread.is_alive()
+
+
+@on_sqlite
+def test_no_list_is_lost_while_the_logs_thread_ends(api, live):
+    service = api.app.state.service
+    served_from = service.live_model("music")
+
+    def serve(user):
+        for _ in range(30):
+            service.recorder.record(served_from, user, ["s1"])
+            service.recorder.flush()
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(serve, ["u1", "u2", "u3"]))
+    assert service.recorder.counts == {"written": 90, "lost": 0}
 
 
 @on_sqlite

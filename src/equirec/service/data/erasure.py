@@ -36,4 +36,4 @@ def delete_project(service: Service, project_id: str, *, keep_empty: bool = Fals
     delete = projects.empty_project if keep_empty else projects.delete_project
     with service.database.write() as connection:
         number = delete(connection, project_id)
-    service.forget(project_id, number)
+    service.forget(number)

@@ -46,7 +46,7 @@ class Projects(Resource):
 def delete_project(transaction: Transaction, project_id: int) -> None:
     key = transaction.lock(project_id).key
     number = store.delete_project(transaction.connection, key)
-    transaction.afterwards.append(partial(transaction.service.forget, key, number))
+    transaction.afterwards.append(partial(transaction.service.forget, number))
 
 
 PROJECTS = Projects(
