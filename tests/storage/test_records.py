@@ -1,5 +1,10 @@
 """A model without some of its records is the model that `without_users` gives."""
 
+import gc
+import inspect
+import io
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -43,3 +48,30 @@ def test_a_record_that_is_cut_short_is_refused():
     for length in (3, len(records[0]) - 1):
         with pytest.raises(InputError, match="cut short"):
             put_together(shared, [records[0][:length], *records[1:]], model.report)
+
+
+def test_threads_can_open_models_together():
+    """A collection inside one thread's parser lets another in, which broke Python 3.11's."""
+    data, threshold = (
+        next(f for f in FILES if f.name == "shop.zip").read_bytes(),
+        gc.get_threshold(),
+    )
+
+    def opened(depth):
+        return opened(depth - 1) if depth else unpack(io.BytesIO(data), "")["kind"]
+
+    def pause(*_):
+        caller = inspect.currentframe().f_back
+        if caller and caller.f_code.co_name == "parse":
+            time.sleep(1e-3)
+
+    expected = opened(0)
+    gc.callbacks.append(pause)
+    gc.set_threshold(1)
+    try:
+        with ThreadPoolExecutor(3) as pool:
+            kinds = set(pool.map(opened, [0, 5, 9]))
+    finally:
+        gc.callbacks.remove(pause)
+        gc.set_threshold(*threshold)
+    assert kinds == {expected}

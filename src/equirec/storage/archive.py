@@ -2,6 +2,7 @@
 
 import io
 import json
+import threading
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,6 @@ import numpy as np
 import polars as pl
 
 from equirec import __version__
-from equirec.compute.parallel import map_threads
 from equirec.errors import InputError
 from equirec.storable import STORABLE, STORED_NAMES
 
@@ -24,6 +24,8 @@ MODEL_FILE = "model.zip"
 _MANIFEST = "manifest.json"
 # The packages that define stored classes, or import those that do.
 _HOMES = ("equirec.models", "equirec.groups", "equirec.pipeline", "equirec.fairness")
+# NumPy parses an array's header with `ast`, which Python 3.11 can break if two threads are in it.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def pack(content: dict[str, Any]) -> bytes:
@@ -73,8 +75,8 @@ def unpack(file: IO[bytes], label: str) -> dict[str, Any]:
                 f"one ({__version__}). Upgrade equirec to open it."
             )
         names = [name for name in archive.namelist() if name != _MANIFEST]
-        arrays = map_threads(_read_array, [archive.open(name) for name in names])
-        return _decode(manifest["content"], dict(zip(names, arrays, strict=True)))
+        arrays = {name: _read_array(archive.open(name)) for name in names}
+        return _decode(manifest["content"], arrays)
 
 
 @contextmanager
@@ -89,7 +91,8 @@ def refusing_damage(label: str) -> Iterator[None]:
 
 
 def _read_array(member: IO[bytes]) -> Any:
-    return np.asarray(np.lib.format.read_array(member, allow_pickle=False), order="C")
+    with _ONE_AT_A_TIME:
+        return np.asarray(np.lib.format.read_array(member, allow_pickle=False), order="C")
 
 
 def _decode(value: Any, arrays: dict[str, Any]) -> Any:
