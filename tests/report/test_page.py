@@ -12,6 +12,7 @@ import pytest
 from markupsafe import escape
 from rich.cells import cell_len
 
+from equirec.report.drawing import scale
 from equirec.report.layout import (
     Axis,
     Bars,
@@ -296,3 +297,10 @@ def test_a_notebook_keeps_its_own_styles(browser, report):
     assert page.evaluate(ground) == "rgb(255, 255, 255)"
     page.evaluate("document.body.dataset.jpThemeLight = false")
     assert page.evaluate(ground) != "rgb(255, 255, 255)"
+
+
+def test_a_single_point_stands_at_its_own_date():
+    days = {739_982: "2027-01-02", 739_985: "2027-01-05"}
+    found = scale(Axis("", ticks=days), [739_985], 400, upright=False)
+    assert found.ticks == days
+    assert found(739_985) - found(739_982) > 50

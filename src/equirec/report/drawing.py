@@ -72,7 +72,7 @@ class Scale:
 def scale(axis: Axis, values: Iterable[float | None], pixels: float, upright: bool) -> Scale:
     """The scale with the most round ticks that have room in `pixels`."""
     known = [value for value in values if value is not None]
-    known += [*(axis.span or ()), *[0] * axis.from_zero]
+    known += [*(axis.span or ()), *dict(axis.ticks or ()), *[0] * axis.from_zero]
     low, high = min(known, default=0), max(known, default=0)
     if math.isclose(low, high, rel_tol=1e-6):
         low, high = (low - abs(low) / 20, high + abs(high) / 20) if low else (0, 1)
