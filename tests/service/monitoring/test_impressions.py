@@ -355,4 +355,4 @@ def test_no_list_is_lost_while_the_logs_thread_ends(api, live):
 def test_a_grouping_of_items_is_refused_with_a_remedy_that_the_api_has(api, live):
     ask(api, "u1")
     refusal = ok(api.get(FAIRNESS, params={"group": "item:artist"}), 422)
-    assert refusal["detail"].endswith('use a run with "providers": "artist".')
+    assert refusal["detail"].endswith("providers. They show here once a run has them.")

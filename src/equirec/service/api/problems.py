@@ -33,8 +33,6 @@ def as_parameter(option: Option) -> str:
     """Such as `?missing=rating=0`, quoted so that a URL takes it as it stands."""
     if option.value is None:
         return of_project(option) or f"'{option.name}'"
-    if option.name == "providers":  # No route takes it as a parameter.
-        return f"a run with {as_field(option)}"
     query = f"?{urlencode(flattened(option), safe='=:,')}"
     return of_project(option) or query + " in the upload's URL" * (option.name not in RUN_FIELDS)
 

@@ -249,6 +249,8 @@ class LogJudge:
         return form_targets(options["providers"], self._items, demand, *settings)
 
     def _groups_today(self, spec: str) -> dict[str, str]:
+        if spec_key(spec).startswith("item:"):
+            raise InputError("Groups of items are providers. They show here once a run has them.")
         if spec not in self._formed:
             users = as_table(all_rows(self.connection, self.project, "users"))
             data = _with_attributes("user", users)
