@@ -144,6 +144,20 @@ def test_floors_are_just_met_at_any_strength(seed, strength):
     assert found.prices[case.sets.floors[2]] == 0
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_providers_prices_do_not_push_a_floor_onto_users_without_strength(seed):
+    case = problem(seed, users=400, width=40, providers=(6,))
+    (column,) = case.sets.targets.columns
+    floor = Floor("", np.append(column.codes == 0, False), column.targets[0] + 0.2)
+    sets = ItemSets.of(ExposureTargets((column,), (floor,)))
+    case = Allocation.of(case.candidates, case.base, sets, case.eases)
+    is_spared = np.arange(400) < 80
+    found = case.solve(np.where(is_spared, 0.0, 3.0))
+    assert share(case, found, 0) >= floor.share
+    added = floor.members[case.lists(found.entries)].mean(1) - floor.members[case.base].mean(1)
+    assert added[is_spared].mean() <= max(added[~is_spared].mean(), 0) + 0.05
+
+
 def test_a_floor_beyond_the_candidates_gets_all_that_they_hold():
     case = problem(0, users=200, floors=[(20, 0.9)])
     held = (case.candidates.items.reshape(200, 12) % 20 == 0).sum(axis=1).clip(max=3)

@@ -10,7 +10,7 @@ as far as whole places allow. The Lagrangian at any prices is an upper bound on 
 The root lies between judging each user once, under which frequent visitors pay for nearly all
 exposure, and judging each visit, which buys a third less of it.
 
-A floor is an order, not a trade: its price has no such cap, and acts at one strength on everyone.
+A floor is an order, not a trade: its price has no such cap, and in the end reaches everyone.
 """
 
 from dataclasses import dataclass, replace
@@ -92,6 +92,18 @@ class ItemSets:
     def shortfalls(self, shown: Floats) -> Floats:
         columns = zip(self.targets.columns, np.split(shown, self.starts[1:-1]), strict=False)
         return np.array([shortfall(part[:-1], column.targets) for column, part in columns])
+
+
+def split_prices(
+    of_providers: Floats, of_floors: Floats, strongest: float, columns: int
+) -> tuple[Floats, Floats]:
+    """The prices that act at a user's own strength, and the bonus that everyone gets alike.
+
+    Up to the most that providers' prices can add to a score, a floor's bonus acts as they do.
+    Otherwise those could cancel it for some groups, and leave the whole floor to the worst-served.
+    """
+    first = np.minimum(of_floors, columns * strongest)
+    return of_providers + first / (strongest or 1), of_floors - first
 
 
 class Solution(NamedTuple):
@@ -238,9 +250,11 @@ class Allocation:
         self, entries: Ints, strengths: Floats | float, prices: Floats, scores: Floats | None = None
     ) -> Floats:
         """Bring `entries` up to date, and return each set's exposure."""
-        by_class, starts = self.sets.class_prices(prices), self.candidates.starts
-        floor_strength = self.unit if by_class[:, 1].any() else 0.0
-        pulls = np.column_stack((strengths * self._pulls, floor_strength * self._pulls))
+        (of_providers, of_floors), starts = self.sets.class_prices(prices).T, self.candidates.starts
+        bonuses = self.unit * of_floors if of_floors.any() else of_floors
+        limits = float(np.max(strengths)), len(self.sets.targets.columns)
+        by_class = np.column_stack(split_prices(of_providers, bonuses, *limits))
+        pulls = np.column_stack((strengths * self._pulls, self._pulls))
         offered = (self._scores if scores is None else scores)[None], self.classes, by_class
 
         def block(start: int, stop: int) -> Floats:

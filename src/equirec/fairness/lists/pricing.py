@@ -12,6 +12,7 @@ from equirec.compute.parallel import map_threads
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.data.ratings import Ratings
+from equirec.fairness.lists.allocation import split_prices
 from equirec.groups.combinations import renumbered
 from equirec.measures.exposure import position_discounts
 from equirec.models.ranking.candidates import Candidates
@@ -83,9 +84,10 @@ class Pricing:
     """The stepped score + the user's ease × √visits × (their strength × price + floors' price).
 
     Each combination of groups has a strength and a step, and the last are for users in no group.
-    The last of each kind of price is for new items. `eases` is None where the scores are no
-    chances, and `steps` where all are 1. Models of 0.2.0 have `anchors` in place of steps: those
-    multiply the discount of the item's place in the base's order, and add that to the score.
+    The last of each kind of price is for new items, and `split_prices` moves a part of the floors'
+    to the providers'. `eases` is None where the scores are no chances, and `steps` where all are 1.
+    Models of 0.2.0 have `anchors` in place of steps: those multiply the discount of the item's
+    place in the base's order, and add that to the score.
     """
 
     strengths: Annotated[Floats, "f8[groups+1]"]
@@ -120,10 +122,12 @@ class Pricing:
                 np.float32
             )
             scores = scores + anchors.repeat(lengths) * discounts[places]
-        scores = scores + (self.strengths[codes] * pulls).repeat(lengths) * self.prices[lists.items]
-        if self.floor_prices is not None:
-            scores += pulls.repeat(lengths) * self.floor_prices[lists.items]
-        return scores
+        prices = self.prices[lists.items]
+        if self.floor_prices is not None and self.sets is not None:
+            limits = self.strengths.max(), self.sets.columns
+            prices, bonuses = split_prices(prices, self.floor_prices[lists.items], *limits)
+            scores = scores + pulls.repeat(lengths) * bonuses
+        return scores + (self.strengths[codes] * pulls).repeat(lengths) * prices
 
     def at_prices(self, prices: Floats) -> "Pricing":
         """With these prices of the `sets`. A new item of no known provider keeps the mean."""
