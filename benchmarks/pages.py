@@ -188,7 +188,7 @@ def latency() -> None:
 
 
 def sasrec(*names: str) -> None:
-    """Fit and all lists, beside RecTools' SASRec. That takes an hour."""
+    """Fit and all lists, beside RecTools' SASRec. That takes two hours."""
     readers = {"ml-100k": movielens_100k, "complete-journey": complete_journey}
     python, rows = peers_python(ROOT / "benchmarks/peers/requirements-sasrec.txt"), []
     for name in names or ["beauty", *readers]:
