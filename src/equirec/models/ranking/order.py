@@ -9,7 +9,7 @@ from equirec.compute.compiled import kernel
 from equirec.compute.parallel import map_blocks, map_rows
 from equirec.compute.ranking.sequences import in_time, nearby_events
 from equirec.compute.ranking.shortlist import Barred
-from equirec.compute.ranking.sparse import largest_products, longest_row, take_rows
+from equirec.compute.ranking.sparse import largest_products, take_rows
 from equirec.data.interactions import Interactions
 from equirec.data.ranked import RankedLists
 from equirec.models.ranking.signals import SignalPart, Users
@@ -115,7 +115,10 @@ def _add_successors(
     of_users: Rows, by_item: Rows, tables: Ints, edges: Ints, candidates: Ints, signals: Floats
 ) -> None:
     (rows, latest, weights), (starts, items, values) = of_users, by_item
-    after, found = np.zeros(len(starts), np.int32), np.empty(longest_row(starts) + 1, np.uint64)
+    longest = 0
+    for item in latest:  # Not the whole catalogue's rows, which one list would wait for.
+        longest = max(longest, starts[item + 1] - starts[item])
+    after, found = np.zeros(len(starts), np.int32), np.empty(longest + 1, np.uint64)
     for row in range(len(rows) - 1):
         for entry in range(edges[row], edges[row + 1]):
             after[np.uint32(candidates[entry])] = entry + 1
